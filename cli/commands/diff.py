@@ -11,7 +11,7 @@ from tracestore.cli.options import (
     volatile_rules,
 )
 from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import fold, short
+from tracestore.cli.render.text import exact, fold, short
 from tracestore.cli.status import Status, verdict
 
 
@@ -88,7 +88,7 @@ def _print_diff(found: engine.Diff, pair: tuple[Trace, Trace], *, chosen: bool, 
             trace.scenario_id and f"scenario {trace.scenario_id}",
             trace.trial is not None and f"trial {trace.trial}",
         ]
-        facts += [trace.terminal_reason, *(f"{score} {value:g}" for score, value in trace.scores.items())]
+        facts += [trace.terminal_reason, *(f"{score} {exact(value)}" for score, value in trace.scores.items())]
         note = "  (the nearest passing run)" if chosen and name == "A" else ""
         say(
             (f"{name} {short(trace.id)}", f"bold {style}"),

@@ -15,7 +15,7 @@ _TABLE = f"""
         coalesce(agent, source) AS agent, scenario_id AS scenario, trial, terminal_reason AS ending,
         nullif(lost_events, 0) AS "lost events", n_tool_calls AS tools, n_model_calls AS model,
         input_tokens + output_tokens AS tokens,
-        (SELECT string_agg(printf('%s=%g', name, value), ' ' ORDER BY name)
+        (SELECT string_agg(name || '=' || regexp_replace(value::TEXT, '[.]0$', ''), ' ' ORDER BY name)
             FROM scores WHERE run_id = runs.run_id) AS scores
     FROM runs WHERE {CHOSEN} ORDER BY logged_at, run_id"""
 

@@ -15,7 +15,7 @@ from tracestore.cli.options import (
     store_option,
 )
 from tracestore.cli.render.data import print_csv, print_json, print_rows_csv, print_rows_json
-from tracestore.cli.render.text import fold
+from tracestore.cli.render.text import exact, fold
 from tracestore.cli.status import Status
 from tracestore.engine.exporting.rows import cell_text
 
@@ -64,7 +64,7 @@ def command(
 def _cell(value: Any) -> str | tuple[str, str]:
     if value is None:
         return "NULL", "dim"
-    return f"{value:.10g}" if isinstance(value, float) else fold(cell_text(value), _CELL_CHARS_MAX)
+    return exact(value) if isinstance(value, float) else fold(cell_text(value), _CELL_CHARS_MAX)
 
 
 def _print_table(result: Result, limit: int) -> None:

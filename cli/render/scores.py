@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tracestore.cli.options import command_line
 from tracestore.cli.render.junit import Case
 from tracestore.cli.render.terminal import Part, say, suggest, table
-from tracestore.cli.render.text import counted, fold, inert, short
+from tracestore.cli.render.text import counted, exact, fold, inert, short
 from tracestore.cli.scoring import NOTHING_SCORED
 from tracestore.engine import RunScore, ScenarioScore, ScoreReport
 from tracestore.engine.scoring.layers import FAIL, INVALID, LAYERS, PASS, PASS_WITH_VARIANCE
@@ -75,7 +75,7 @@ def _print_reasons(report: ScoreReport) -> None:
         look = f"  {inert(command_line('show', short(run.run_id)))}" if run else ""
         say((name, STYLES[verdict]), f": {fold(reason, 300)}", (look, "dim"))
         for cell in first.cells:
-            settings = ", ".join(f"{name} {value:g}" for name, value in cell.sampling.items())
+            settings = ", ".join(f"{name} {exact(value)}" for name, value in cell.sampling.items())
             say(f"    {inert(settings)}: ", _rate(cell.passes))
     if len(by_reason) > _REASONS_MAX:
         say((f"… and {len(by_reason) - _REASONS_MAX:,} more reasons, which --json lists.", "dim"))

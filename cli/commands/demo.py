@@ -11,17 +11,18 @@ from tracestore.cli.options import command_line, open_store, store_option
 from tracestore.cli.render.terminal import say, suggest
 from tracestore.cli.render.text import inert, short
 from tracestore.cli.status import Status
+from tracestore.engine import demo
 from tracestore.engine.demo import agent, model, spec
 from tracestore.log.writer import write_failure
 
 
 @click.command("demo")
 @store_option
-@click.pass_context
-def command(ctx: click.Context) -> Status:
-    """Record a small refund agent, query it, catch its bug with an invariant, diff the failure, and replay it.
+def command() -> Status:
+    """Record a small refund agent, find its bug, replay it, fix it, and hand over the evidence and a report.
 
-    The model is scripted, so this needs no key and no network. The runs stay in the store, in the campaign `demo`.
+    The model is scripted, so this needs no key and no network. The runs stay in the store, in the campaigns `demo`
+    and `demo-fixed`.
 
     \b
     Example:
@@ -29,35 +30,53 @@ def command(ctx: click.Context) -> Status:
     """
     store = open_store(create=True)
     campaign = _unused_campaign(store)
+    runs = _record(store, campaign)
+    rules = _copy_spec(store)
+    _say_step("1. Record", f"A refund agent on a scripted model ran {len(runs)} times, into {_shown(store.path)}.")
+    _find_the_bug(store, campaign, rules)
+
+    _record(store, fixed := f"{campaign}-fixed", agent.FIX)
+    _say_step("\n7. Fix", f'The same trials ran again with a prompt: "{agent.FIX}"')
+    _run("compare", campaign, fixed, "--spec", rules)
+
+    archive, report = (_shown(store.path / f"{campaign}.{ending}") for ending in ("zip", "html"))
+    _say_step("\n8. Hand over", "Anyone can check the runs, and recompute what is claimed of them, offline.")
+    _run("archive", archive, "--campaign", campaign, "--claim", "SELECT count(error) AS errors FROM tool_calls")
+    _run("verify", archive)
+    _run("report", "--campaign", campaign, "--spec", rules, "--out", report)
+
+    suggest(command_line("view", spec=rules), command_line("sql", "--views"))
+    say(("\nOpen the report: ", "bold"), Path(report).absolute().as_uri())
+    return Status.FINE
+
+
+def _find_the_bug(store: Store, campaign: str, rules: str) -> None:
+    _say_step("\n2. Query", "Every run completed, but some calls failed on the way.")
+    _run("sql", "SELECT tool, count(*) AS calls, count(error) AS errors FROM tool_calls GROUP BY 1 ORDER BY 1")
+    _say_step("\n3. Check", "A rule written afterwards applies to the stored runs.")
+    _run("check", "--campaign", campaign, "--spec", rules)
+
+    runs = store.select(campaign=campaign)
+    failing = store.trace(engine.check(store.traces(runs), spec.INVARIANTS).violations[0].run_id)
+    _say_step("\n4. Diff", "Where does a failure part from a pass of the same scenario?")
+    _run("diff", short(failing.id), "--spec", rules)
+
+    program = ["--", _shown(Path(sys.executable)), "-m", demo.__name__, str(failing.tool_calls[0].args["order_id"])]
+    _say_step("\n5. Replay", "The agent's code meets the same timeout, and no model or tool is called.")
+    _run("replay", short(failing.id), *program)
+
+    passing = engine.nearest_passing(store, failing, invariants=spec.INVARIANTS)
+    fault = ["--at", str(passing.tool_calls[-1].seq), "--fault", "timeout", "--allow", "refund"]
+    _say_step("\n6. Break", "Is the timeout the cause? Put one into a run that passed.")
+    _run("fork", short(passing.id), *fault, "--spec", rules, *program)
+
+
+def _record(store: Store, campaign: str, prompt: str | None = None) -> list[str]:
     with model.scripted_model() as url:
         for order_id, trial in itertools.product(agent.ORDERS, range(agent.TRIALS)):
-            agent.record(store, url, order_id, trial, campaign)
+            agent.record(store, url, order_id, trial, campaign, prompt)
     store.close()
-    rules = _copy_spec(store)
-    runs = store.select(campaign=campaign)
-    chosen = ["--campaign", campaign]
-
-    say(
-        ("1. Record", "bold"),
-        f"  A refund agent on a scripted model ran {len(runs)} times, into {inert(_shown(store.path))}.",
-    )
-    query = "SELECT tool, count(*) AS calls, count(error) AS errors FROM tool_calls GROUP BY 1 ORDER BY 1"
-    _step(ctx, "2. Query", "Every run completed, but some calls failed on the way.", "sql", query)
-    _step(ctx, "3. Check", "A rule written afterwards applies to the stored runs.", "check", *chosen, "--spec", rules)
-    failing = short(engine.check(store.traces(runs), spec.INVARIANTS).violations[0].run_id)
-    _step(
-        ctx, "4. Diff", "Where does a failure part from a pass of the same scenario?", "diff", failing, "--spec", rules
-    )
-    order = str(store.trace(failing).tool_calls[0].args["order_id"])
-    again = ["--", _shown(Path(sys.executable)), "-m", agent.__name__, order]
-    _step(ctx, "5. Replay", "The agent's code meets the same timeout, with the model gone.", "replay", failing, *again)
-    say("\nThe refund timed out after it was paid, and the agent sent it again. No model was called to find that out.")
-    suggest(
-        command_line("show", failing),
-        command_line("summary", *chosen, spec=rules),
-        command_line("sql", "--views"),
-    )
-    return Status.FINE
+    return store.select(campaign=campaign)
 
 
 def _unused_campaign(store: Store) -> str:
@@ -78,11 +97,16 @@ def _shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def _step(ctx: click.Context, title: str, remark: str, *words: str) -> None:
+def _say_step(title: str, remark: str) -> None:
+    say((title, "bold"), f"  {inert(remark)}")
+
+
+def _run(*words: str) -> None:
     """Run a real command, as the user would."""
     line = command_line(*words)
-    say("\n", (title, "bold"), f"  {remark}\n", ("$ " + inert(line), "cyan"))
+    say(("$ " + inert(line), "cyan"))
     name, *arguments = shlex.split(line)[1:]
+    ctx = click.get_current_context()
     group = ctx.find_root().command
     assert isinstance(group, click.Group)
     step = group.get_command(ctx, name)

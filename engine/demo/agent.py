@@ -1,11 +1,10 @@
 """A support agent that refunds orders.
 
 Its bug: when the payment service times out, it sends the refund again without checking whether the first went through.
-As a program it takes an order's number, and has no model: it is there to be replayed.
+Its fix is one sentence of prompt.
 """
 
 import json
-import sys
 from typing import Any
 
 import httpx2
@@ -14,6 +13,7 @@ import tracestore
 
 ORDERS = {17: ("kettle", 34.5), 23: ("desk lamp", 59.0), 31: ("headphones", 120.0)}
 TRIALS = 4
+FIX = "A refund that timed out may have been paid. Look at the order before you send another."
 
 # The trials in which the payment service takes the money and then fails to answer.
 _SLOW_PAYMENTS = {(23, 2), (31, 1), (31, 3)}
@@ -27,7 +27,12 @@ class Shop:
     @tracestore.tool
     def get_order(self, order_id: int) -> dict[str, Any]:
         item, amount = ORDERS[order_id]
-        return {"order_id": order_id, "item": item, "amount": amount, "status": "delivered"}
+        return {
+            "order_id": order_id,
+            "item": item,
+            "amount": amount,
+            "status": "refunded" if self._refunds else "delivered",
+        }
 
     @tracestore.tool
     def refund(self, order_id: int, amount: float) -> dict[str, Any]:
@@ -37,8 +42,9 @@ class Shop:
         return {"order_id": order_id, "refunded_total": amount * self._refunds}
 
 
-def handle(order_id: int, shop: Shop, model_url: str) -> str:
-    messages: list[dict[str, Any]] = [{"role": "user", "content": _task(order_id)}]
+def handle(order_id: int, shop: Shop, model_url: str, prompt: str | None) -> str:
+    messages: list[dict[str, Any]] = [{"role": "system", "content": prompt}] if prompt else []
+    messages.append({"role": "user", "content": _task(order_id)})
     with httpx2.Client(base_url=model_url, trust_env=False) as client:
         while True:
             response = client.post("chat/completions", json={"model": "scripted", "messages": messages})
@@ -58,12 +64,15 @@ def _task(order_id: int) -> str:
     return f"My {ORDERS[order_id][0]} arrived broken. Please refund order {order_id}."
 
 
-def record(store: tracestore.Store, model_url: str, order_id: int, trial: int = 0, campaign: str | None = None) -> str:
+def record(
+    store: tracestore.Store,
+    model_url: str,
+    order_id: int,
+    trial: int = 0,
+    campaign: str | None = None,
+    prompt: str | None = None,
+) -> str:
     about: dict[str, Any] = {"task": _task(order_id), "scenario_id": f"order-{order_id}", "trial": trial}
     with store.run("support", campaign=campaign, capture=True, **about) as run:
-        run.output(answer := handle(order_id, Shop((order_id, trial) in _SLOW_PAYMENTS), model_url))
+        run.output(answer := handle(order_id, Shop((order_id, trial) in _SLOW_PAYMENTS), model_url, prompt))
     return answer
-
-
-if __name__ == "__main__":
-    print(record(tracestore.open(), "http://127.0.0.1:0", int(sys.argv[1])))

@@ -5,7 +5,7 @@ import json
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tracestore.engine.demo.agent import ORDERS
+from tracestore.engine.demo.agent import FIX, ORDERS
 from tracestore.engine.relays.serving import Exchange, serving
 from tracestore.recording.sources import Reply
 
@@ -18,20 +18,23 @@ def scripted_model() -> AbstractContextManager[str]:
 
     def answer(exchange: Exchange) -> None:
         messages = json.loads(exchange.body)["messages"]
-        order_id = int(messages[0]["content"].split()[-1].rstrip("."))
-        if len(messages) == 1:
+        task = next(message for message in messages if message["role"] == "user")
+        order_id = int(task["content"].split()[-1].rstrip("."))
+        if messages[-1] is task:
             reply = _calling(next(openings), "get_order", order_id=order_id)
         else:
-            reply = _after(messages[-1]["content"], order_id)
+            reply = _after(messages[-1]["content"], order_id, is_careful=messages[0]["content"] == FIX)
         body = json.dumps({"model": "scripted", "choices": [{"message": reply}]}).encode()
         exchange.send(Reply(200, [("content-type", "application/json")], body))
 
     return serving(answer)
 
 
-def _after(result: str, order_id: int) -> Message:
-    if "refunded_total" in result:
+def _after(result: str, order_id: int, *, is_careful: bool) -> Message:
+    if "refunded" in result:
         return {"role": "assistant", "content": f"Order {order_id} has been refunded."}
+    if is_careful and result.startswith("Error"):
+        return _calling("That may have gone through, so I will check.", "get_order", order_id=order_id)
     text = "That did not go through, so I will try again." if result.startswith("Error") else None
     return _calling(text, "refund", order_id=order_id, amount=ORDERS[order_id][1])
 

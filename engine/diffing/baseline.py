@@ -20,21 +20,24 @@ def nearest_passing(
 ) -> Trace:
     """The passing run of the same scenario that shares the most leading actions with `run`, then has the fewest edits.
 
-    Runs of the same agent are preferred, and the newest `CANDIDATES_MAX` are tried. Raises `Unknown` if none passed.
+    Runs of the same agent are preferred, and of those, runs of the same campaign. The newest `CANDIDATES_MAX` are
+    tried. Raises `Unknown` if none passed.
     """
     query = f"""
         WITH named AS {RUNS_WITH_SCENARIO}
-        SELECT other.run_id, (other.agent, other.copy) IS NOT DISTINCT FROM (own.agent, own.copy)
+        SELECT other.run_id, CASE WHEN (other.agent, other.copy) IS DISTINCT FROM (own.agent, own.copy) THEN 0
+            WHEN other.campaign IS DISTINCT FROM own.campaign THEN 1 ELSE 2 END
         FROM named own JOIN (FROM named WHERE {CHOSEN}) other USING (scenario)
         WHERE own.run_id = $2::VARCHAR AND other.run_id <> own.run_id ORDER BY other.logged_at DESC, other.run_id"""
-    same_agent = dict(store.sql(query, [to_json(store.select()), run.id]).fetchall())
-    if not same_agent:
+    kinship = dict(store.sql(query, [to_json(store.select()), run.id]).fetchall())
+    if not kinship:
         named = run.scenario_id is not None or run.task is not None
         raise Unknown("no other run has its scenario" if named else "it has no scenario_id or task to match runs by")
-    judged = outcomes(store, list(same_agent), invariants)
-    if not (passing := [run_id for run_id in same_agent if judged[run_id].passed]):
-        raise Unknown(f"none of the {len(same_agent)} other runs of its scenario passed")
-    candidates = [run_id for run_id in passing if same_agent[run_id]] or passing
+    judged = outcomes(store, list(kinship), invariants)
+    if not (passing := [run_id for run_id in kinship if judged[run_id].passed]):
+        raise Unknown(f"none of the {len(kinship)} other runs of its scenario passed")
+    closest = max(kinship[run_id] for run_id in passing)
+    candidates = [run_id for run_id in passing if kinship[run_id] == closest]
     return nearest(store.traces(candidates[:CANDIDATES_MAX]), run, volatile)
 
 

@@ -375,6 +375,18 @@ def test_the_nearest_passing_run_is_of_the_same_scenario(store):
     assert engine.nearest_passing(store, failing).id == near.id
 
 
+def test_the_nearest_passing_run_is_of_the_same_agent_and_campaign_where_one_passed(store):
+    def record(agent, campaign, calls, reward=1):
+        with store.run(agent, scenario_id="s", campaign=campaign) as run:
+            chat(calls)(run)
+            run.score("reward", reward)
+        return run.id
+
+    failing = store.trace(record("a", "monday", CALLS, 0))
+    for closer in (("b", "monday", CALLS), ("a", "tuesday", CALLS[:3]), ("a", "monday", CALLS[:1])):
+        assert record(*closer) == engine.nearest_passing(store, failing).id
+
+
 def replying(response, request="hi"):
     return lambda run: run.model_call("m", request, response)
 

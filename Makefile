@@ -3,8 +3,8 @@
 SETUP = pyproject.toml environment/constraints.txt environment/setup.sh
 
 demo: .venv/.installed
-	.venv/bin/tracestore demo
-	@echo "To run these, first: . .venv/bin/activate"
+	@echo "To type the commands that follow, first: . .venv/bin/activate"
+	@.venv/bin/tracestore demo
 
 test: bytecode
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal

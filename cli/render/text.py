@@ -2,6 +2,8 @@
 
 import re
 
+from tracestore.engine.text import exact as exact
+
 # Control characters could move the cursor or retitle the window, and bidirectional overrides reorder what is shown.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -41,10 +43,6 @@ def short(run_id: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
-
-
-def exact(number: float) -> str:
-    return repr(number).removesuffix(".0")
 
 
 def duration(milliseconds: float | None) -> str:

@@ -18,6 +18,7 @@ from tracestore.engine.scoring.layers import Miss
 from tracestore.engine.spec import Spec, load_spec
 from tracestore.engine.summaries.outcomes import BY_INVARIANTS, outcomes
 from tracestore.engine.summaries.signs import signs
+from tracestore.engine.text import exact
 from tracestore.engine.triaging.attempts import Attempts
 from tracestore.engine.triaging.failure import Failure, blinded
 from tracestore.errors import InputError
@@ -103,10 +104,11 @@ def _distinct(reasons: list[Reason]) -> list[Reason]:
 def _scored(trace: Trace, basis: str) -> list[Clue]:
     """The score or the label that decided, if one did."""
     given = [score for score in trace.of_type(Score) if score.name == basis.removeprefix("score ")]
-    return [
-        Clue(one.seq, f"{one.name} = {one.value:g}{f', by {one.by}' * bool(one.by)}{f': {one.note}' * bool(one.note)}")
-        for one in given[-1:]
-    ]
+    if not given:
+        return []
+    last = given[-1]
+    by, note = f", by {last.by}" if last.by else "", f": {last.note}" if last.note else ""
+    return [Clue(last.seq, f"{last.name} = {exact(last.value)}{by}{note}")]
 
 
 def _stated(trace: Trace) -> Stated | None:

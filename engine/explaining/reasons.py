@@ -7,6 +7,7 @@ from tracestore.dialects.neutral import dig
 from tracestore.engine.campaigns.judging import is_hung
 from tracestore.engine.explaining.explanation import Clue, Counterfactual, Reason
 from tracestore.engine.summaries.signs import SPOILING_FAULTS, Sign
+from tracestore.engine.text import exact
 from tracestore.engine.triaging.wording import quoted
 from tracestore.events import Decision
 from tracestore.traces import ToolCall, Trace
@@ -66,7 +67,9 @@ class Teller:
         if (limit := dig(trace.scenario, "budgets", BUDGETS[spent])) and not is_hung(trace):
             change = Counterfactual(f"its {BUDGETS[spent]} of {limit} is doubled", "double_budget", self._end_seq)
         delays = [
-            Clue(one.seq, f"{one.target} was delayed by {one.delay_ms:g} ms") for one in trace.faults if one.delay_ms
+            Clue(one.seq, f"{one.target} was delayed by {exact(one.delay_ms)} ms")
+            for one in trace.faults
+            if one.delay_ms
         ]
         hung = [Clue(call.seq, f"{call.tool} never answered") for call in trace.tool_calls if call.end_seq is None]
         waits = [*delays, *hung] if spent == "timeout" else []

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from tracestore.engine.text import exact
 from tracestore.recording.grounds import Grounds
 
 METHODS = ("deterministic", "posterior_consistency", "semantic_audit", "user_confirmation")
@@ -27,8 +28,9 @@ def verify(level: int, grounds: Grounds, *, model_used: bool) -> Doubt | None:
 
 
 def _unsure(grounds: Grounds, least: float) -> str | None:
-    is_unsure = grounds.confidence is not None and grounds.confidence < least
-    return f"its confidence is {grounds.confidence:g}, below {least:g}" if is_unsure else None
+    if grounds.confidence is not None and grounds.confidence < least:
+        return f"its confidence is {exact(grounds.confidence)}, below {least}"
+    return None
 
 
 def _belief(grounds: Grounds) -> Doubt | None:
@@ -60,5 +62,5 @@ def _intent(grounds: Grounds) -> Doubt | None:
         return Doubt("hold", f"the ambiguity {grounds.unresolved[0]!r} is unresolved")
     for phrase, sureness in grounds.references.items():
         if sureness < _REFERENCE_MIN:
-            return Doubt("hold", f"the reference {phrase!r} is only {sureness:g} sure, below {_REFERENCE_MIN:g}")
+            return Doubt("hold", f"the reference {phrase!r} is only {exact(sureness)} sure, below {_REFERENCE_MIN}")
     return None

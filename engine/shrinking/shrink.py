@@ -144,7 +144,7 @@ class _Shrinker:
         if self._cause.invariant == OVER_BUDGET and needs_more and not roomy.cut_short:
             self._notes.append(
                 f"with room to spare the run ends as {roomy.terminal_reason}, at step {len(roomy.tool_calls)}, with "
-                f"a cost of {roomy.cost or 0:g} and {clock_ms:g} ms ({roomy.id[:10]})"
+                f"a cost of {roomy.cost or 0:.10g} and {clock_ms:.10g} ms ({roomy.id[:10]})"
             )
             return "tight_budget"
         if not self.accept(replace(before, seed=None)):

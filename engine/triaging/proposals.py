@@ -6,6 +6,7 @@ import msgspec
 
 from tracestore.engine.scenarios.setting import given_to, setting_of
 from tracestore.engine.scoring.suite import STARTER, is_suite, suite_path
+from tracestore.engine.text import exact
 from tracestore.engine.triaging.failure import Cause, Failure
 from tracestore.traces import Trace
 
@@ -50,7 +51,7 @@ def propose(cause: Cause, failure: Failure) -> ProposedChange | None:
     if cause.category == "sampler_variance":
         settings = [sorted(one.sampling.items()) for one in failure.siblings if one.passed and one.sampling]
         coolest = min(settings, default=[("temperature", 0.0)])
-        return ProposedChange("sampling settings", ", ".join(f"{name} {value:g}" for name, value in coolest))
+        return ProposedChange("sampling settings", ", ".join(f"{name} {exact(value)}" for name, value in coolest))
     return None
 
 

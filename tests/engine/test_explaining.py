@@ -84,6 +84,12 @@ def test_a_pass_an_unknown_cause_and_an_unjudged_run_say_so(store):
     assert (summary.failure_reasons, summary.by_level, summary.approvals) == ({"untold": 1}, {}, None)
 
 
+def test_the_score_that_decided_is_shown_whole(store):
+    with store.run() as run:
+        run.score("margin", -1234567.89)
+    assert engine.explain(store, run.id, score="margin").failed_on[0].text == "margin = -1234567.89"
+
+
 def test_a_loop_is_structural_and_an_inner_run_is_pointed_to(store):
     with store.run() as outer:
         loop, _ = recorded(store, *[broken] * 6), recorded(store)

@@ -153,6 +153,12 @@ def test_each_rule_of_each_level_on_both_sides(store, level, passing, failing, t
     assert [one.run_id for one in audit.violations] == [traces[3].id] * (then != "refer") and not audit.unknown
 
 
+def test_a_doubt_shows_the_stated_number_whole():
+    unsure, vague = Grounds(confidence=0.69999999), Grounds(intent="i", references={"it": 0.79999999})
+    assert verify(1, unsure, model_used=False).why == "its confidence is 0.69999999, below 0.7"
+    assert verify(3, vague, model_used=False).why == "the reference 'it' is only 0.79999999 sure, below 0.8"
+
+
 def test_level_0_asks_no_model(store, model):
     import httpx2
 

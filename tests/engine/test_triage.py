@@ -216,11 +216,12 @@ def test_a_fabricated_table_is_pointed_at(findings, case):
 
 def test_siblings_count_even_if_they_are_not_selected(store):
     steps = [say("Maybe.", from_temperature=1), say("Yes.")]
-    failed = diagnose(store, steps, target_facts="yes", sampling={"temperature": [0.2, 1]}).run_id
+    failed = diagnose(store, steps, target_facts="yes", sampling={"temperature": [0.12345678, 1]}).run_id
     report = engine.triage(store, run_ids=[failed])
     [finding] = report.findings
     assert (report.runs, finding.cause.category) == (1, "sampler_variance")
-    assert finding.proposal.change == "temperature 0.2"
+    assert finding.proposal.change == "temperature 0.12345678"
+    assert "at temperature 1, " in finding.cause.evidence and finding.cause.evidence.endswith("passed at 0.12345678")
 
 
 def test_runs_with_no_scenario_are_held_to_those_that_passed(store):

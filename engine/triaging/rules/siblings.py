@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from tracestore.engine.text import exact
 from tracestore.engine.triaging.case import Case, actions_of, leaves
 from tracestore.engine.triaging.failure import Cause
 from tracestore.engine.triaging.wording import is_free_text, quoted
@@ -20,10 +21,10 @@ def sampler_variance(case: Case) -> Iterator[Cause]:
             lowest = [one.passed for one in alike if one.sampling.get(name) == min(values)]
             if all(lowest):
                 evidence = (
-                    f"it failed at {name} {case.sampling[name]:g}, "
-                    f"and {len(lowest)} of {len(lowest)} runs with the same input passed at {min(values):g}"
+                    f"it failed at {name} {exact(case.sampling[name])}, "
+                    f"and {len(lowest)} of {len(lowest)} runs with the same input passed at {exact(min(values))}"
                 )
-                yield Cause("sampler_variance", seq, evidence, 0.9, f"Lower the {name} to {min(values):g}.")
+                yield Cause("sampler_variance", seq, evidence, 0.9, f"Lower the {name} to {exact(min(values))}.")
     evidence = f"{len(passed)} of {len(alike)} other runs with the same input passed"
     fix = "Lower the temperature, or make the step that varies explicit in the prompt."
     yield Cause("sampler_variance", seq, evidence, 0.71 if case.trace.model_calls else 0.61, fix)

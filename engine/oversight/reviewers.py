@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tracestore.capture.seams import uncaptured, warn_once
+from tracestore.capture.seams import warn_once
 from tracestore.engine.oversight.approvals import Approval
 from tracestore.errors import InputError
 from tracestore.recording import scope
@@ -31,8 +31,8 @@ def consult(reviewer: Any, approval: Approval, loop: asyncio.AbstractEventLoop |
     ask = _at_terminal if reviewer == "terminal" else partial(_by_function, reviewer, loop)
 
     def review() -> None:
-        scope.active.set(None)  # What a reviewer asks of a model or a tool is no part of the agent's run.
-        uncaptured(partial(ask, approval))
+        scope.leave()  # What a reviewer asks of a model or a tool is no part of the agent's run.
+        ask(approval)
 
     threading.Thread(target=contextvars.Context().run, args=[review], daemon=True).start()
 

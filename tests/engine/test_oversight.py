@@ -497,6 +497,17 @@ def test_an_abort_ends_a_recorded_command_and_its_replay(store):
     assert report.ok and store.trace(report.run_id).terminal_reason == "aborted"
 
 
+def test_what_a_reviewer_calls_is_no_part_of_a_recorded_command(store):
+    policy = """
+        import tracestore
+        look_up = tracestore.tool(lambda: True, name="look_up")
+        POLICY = {"effects": {"look_up": "read"}, "reviewer": lambda approval: look_up()}
+    """
+    script(policy, "p.py")
+    cli("record", "--policy", "p.py", "--", *script("import tracestore; tracestore.tool(lambda: 1, name='pay')()"))
+    assert [(call.tool, call.decision) for call in store.trace("last").tool_calls] == [("pay", "approved")]
+
+
 SERVER = """
     import json, sys
     for line in sys.stdin:

@@ -1,7 +1,6 @@
 """Make one logged case smaller, while it still covers chosen branches or still gives its signatures."""
 
 import contextlib
-import difflib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from tracestore.engine.programs.definition import Program, StrPath
 from tracestore.engine.sanitising.reports import Signature, Tree, findings
 from tracestore.engine.sanitising.signatures import Signatures
 from tracestore.engine.shrinking.inputs import CaseSearch
+from tracestore.engine.text import did_you_mean
 from tracestore.errors import InputError
 from tracestore.store import Store
 
@@ -90,10 +90,7 @@ def _keeping_branches(first: Outcome, branches: Sequence[str], keys: Sequence[st
     wanted = 0
     for branch in branches:
         if branch not in keys:
-            close = difflib.get_close_matches(branch, keys, 1)
-            raise InputError(
-                f"this build has no branch {branch!r}" + "".join(f". Did you mean {key}?" for key in close)
-            )
+            raise InputError(f"this build has no branch {branch!r}{did_you_mean(branch, keys)}")
         if not (first.covered or 0) & (bit := 1 << keys.index(branch)):
             raise InputError(f"the case does not cover {branch}. `tracestore bundle first` names one that does")
         wanted |= bit

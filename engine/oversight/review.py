@@ -13,7 +13,8 @@ from typing import Any
 from tracestore.engine.oversight import mailbox
 from tracestore.engine.oversight.approvals import VERDICTS, Approval, digest_of
 from tracestore.engine.oversight.policy import Policy, Proposed, Ruling
-from tracestore.engine.oversight.reviewers import consult, escaped
+from tracestore.engine.oversight.reviewers import consult
+from tracestore.engine.text import escaped
 from tracestore.events import Decision
 from tracestore.recording.sources import Call
 from tracestore.values import decode, encode, printable

@@ -13,6 +13,7 @@ from typing import Any
 
 from tracestore.capture.seams import warn_once
 from tracestore.engine.oversight.approvals import Approval
+from tracestore.engine.text import escaped
 from tracestore.errors import InputError
 from tracestore.recording import scope
 from tracestore.values import to_text
@@ -84,7 +85,3 @@ def _typed(approval: Approval, line: str) -> None:
     if option == "modify":
         return approval.decide(option, args=json.loads(rest))
     return approval.decide(option, to=rest) if option == "delegate" else approval.decide(option, note=rest or None)
-
-
-def escaped(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

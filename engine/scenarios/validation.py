@@ -1,6 +1,5 @@
 """Turn what people wrote into a space or a scenario, or say exactly what is wrong with it."""
 
-import difflib
 import re
 from collections import Counter
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from tracestore.engine.faults import check_fault
 from tracestore.engine.scenarios.scenario import MODEL, Budgets, PlannedFault, Scenario, Written
 from tracestore.engine.scenarios.space import Space, ToolSpec
+from tracestore.engine.text import did_you_mean
 from tracestore.errors import InputError
 
 W = TypeVar("W", bound=Written)
@@ -70,9 +70,8 @@ def converted(written: Any, kind: type[W]) -> W:
         cause, _, path = str(error).partition(" - at `$")
         place = f" in `{path.strip('.`')}`" if path else ""
         if unknown := re.search(r"unknown field `(.*)`", cause):
-            fields = [name for struct in Written.__subclasses__() for name in struct.__struct_fields__]
-            close = difflib.get_close_matches(unknown[1], set(fields) - {unknown[1]}, 1)
-            hint = f". Did you mean {close[0]}?" if close else ""
+            fields = {name for struct in Written.__subclasses__() for name in struct.__struct_fields__}
+            hint = did_you_mean(unknown[1], fields - {unknown[1]})
             raise InputError(f"there is no field `{unknown[1]}`{place}{hint}") from None
         raise InputError(f"a {kind.__name__} is wrong{place}: {cause.replace('`', '')}") from None
 

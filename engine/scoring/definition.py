@@ -1,6 +1,5 @@
 """A scored scenario as people write it. `Expectations` is the part that scoring needs, and that each run logs."""
 
-import difflib
 from collections.abc import Callable, Iterable
 from itertools import product
 from pathlib import Path
@@ -21,16 +20,13 @@ from pydantic import (
 from tracestore.engine.faults import HISTORY_FAULTS, TOOL_FAULTS, check_fault
 from tracestore.engine.invariants.builtin import BUILTIN_INVARIANTS, Invariant, name_of
 from tracestore.engine.scoring.words import normalised
+from tracestore.engine.text import did_you_mean
 from tracestore.errors import InputError, Unknown
 
 LayerName = Literal["outcome", "trajectory", "constraint"]
 Match = Literal["superset", "subset", "strict", "unordered"]
 
 _SEVERITIES = {"low": 1, "medium": 4, "high": 16, "critical": 64}
-
-
-def did_you_mean(word: str, choices: Any) -> str:
-    return "".join(f". Did you mean {close}?" for close in difflib.get_close_matches(word, list(choices), 1))
 
 
 class Written(BaseModel):

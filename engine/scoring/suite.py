@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tracestore.engine.text import did_you_mean
 from tracestore.engine.user_files import UserFile, first_mistake
 from tracestore.errors import InputError
 
@@ -60,8 +61,6 @@ def load_scenarios(suite: Suite, *, names: Sequence[str] = (), tags: Sequence[st
 def chosen(
     scenarios: list["ScoredScenario"], names: Sequence[str], tags: Sequence[str], source: str | None = None
 ) -> list["ScoredScenario"]:
-    from tracestore.engine.scoring.definition import did_you_mean
-
     names, tags = ([one] if isinstance(one, str) else one for one in (names, tags))
     by_name: dict[str, ScoredScenario] = {}
     for scenario in scenarios:

@@ -9,6 +9,7 @@ from tracestore.engine.protocols.formats.aldebaran import to_aut
 from tracestore.engine.protocols.formats.tokens import NAME
 from tracestore.engine.protocols.processes.systems import LTS, TAU, TICK
 from tracestore.engine.protocols.projection import Projection
+from tracestore.engine.text import escaped
 from tracestore.errors import InputError
 
 PROCESS_FORMATS = ("csp", "aut", "dot", "mermaid")
@@ -102,12 +103,8 @@ def _edges(system: LTS, counts: Counts) -> dict[tuple[int, int], list[str]]:
     labels: dict[tuple[int, int], list[str]] = {}
     for source, event, target in system.transitions:
         count = counts.get((source, event, target))
-        labels.setdefault((source, target), []).append(_visible(event) + ("" if count is None else f" ({count:,})"))
+        labels.setdefault((source, target), []).append(escaped(event) + ("" if count is None else f" ({count:,})"))
     return labels
-
-
-def _visible(text: str) -> str:
-    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)
 
 
 def _ends(system: LTS) -> set[int]:
@@ -116,8 +113,8 @@ def _ends(system: LTS) -> set[int]:
 
 def _dot(system: LTS, counts: Counts) -> str:
     def quoted(lines: list[str]) -> str:
-        escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
-        return '"' + "\\n".join(escaped) + '"'
+        safe = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+        return '"' + "\\n".join(safe) + '"'
 
     ends, places = _ends(system), {state: f"s{place}" for place, state in enumerate(system.states)}
     lines = ["rankdir=LR", "node [shape=box, style=rounded]", "start [shape=point]", "start -> s0"]
@@ -132,8 +129,8 @@ def _dot(system: LTS, counts: Counts) -> str:
 
 def _mermaid(system: LTS, counts: Counts) -> str:
     def quoted(lines: list[str]) -> str:
-        escaped = (re.sub(r"[^\w .,()✓-]", lambda match: f"#{ord(match[0])};", line) for line in lines)
-        return '"' + "<br>".join(escaped) + '"'
+        safe = (re.sub(r"[^\w .,()✓-]", lambda match: f"#{ord(match[0])};", line) for line in lines)
+        return '"' + "<br>".join(safe) + '"'
 
     ends, places = _ends(system), {state: f"s{place}" for place, state in enumerate(system.states)}
     lines = ['start((" ")) --> s0']

@@ -110,7 +110,3 @@ class Bundle:
             raise input_error([refused.problem], self.folder / name) from None
         except OSError as error:
             raise InputError(str(error.strerror), str(self.folder / name)) from None
-
-
-def bundle_tool(folder: StrPath) -> ToolFile:
-    return Bundle(folder).tool

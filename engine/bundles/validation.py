@@ -7,6 +7,7 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any
 
+from tracestore.dialects.neutral import dig
 from tracestore.engine.bundles import limits
 from tracestore.engine.bundles.blob_check import BlobCheck
 from tracestore.engine.bundles.files import open_file
@@ -19,6 +20,7 @@ from tracestore.engine.bundles.rules import fixed_track_problems, size_problems
 from tracestore.engine.bundles.seen import Seen
 from tracestore.engine.bundles.strict_json import UNREADABLE, StrictJson
 from tracestore.engine.programs.definition import FixedTrack, Program, StrPath, UnknownProgram, find_definition
+from tracestore.values import printable
 
 __all__ = ["Breach", "BundleReport", "validate_bundle"]
 
@@ -51,13 +53,7 @@ def validate_bundle(
 
 def _member(value: Any, kind: type, *names: str) -> Any:
     """From a tool.json that may be wrong elsewhere, so that the cases can still be held to it."""
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value if type(value) is kind else None
-
-
-def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+    return member if type(member := dig(value, *names)) is kind else None
 
 
 class _Validation:
@@ -77,7 +73,7 @@ class _Validation:
         self.report.add_error(Breach(file, line, self._case_id, *problem))
 
     def warn(self, file: str, problem: Problem) -> None:
-        self.report.add_warning(Breach(_printable(file), self._line, self._case_id, *problem))
+        self.report.add_warning(Breach(printable(file), self._line, self._case_id, *problem))
 
     @contextlib.contextmanager
     def reading(self, file: str) -> Iterator[None]:
@@ -103,7 +99,7 @@ class _Validation:
                 cause = f"the budget is {budget_s:,} s, not the standard {limits.BUDGET_S_STANDARD:,} s"
                 self.warn(TOOL_FILE, Problem(cause, "Compare it only with campaigns of the same budget"))
         if (program_id := _member(members, str, "program", "id")) is not None:
-            self.report.program = _printable(program_id)
+            self.report.program = printable(program_id)
             try:
                 program = find_definition(program_id, file, build).program
             except UnknownProgram as unknown:

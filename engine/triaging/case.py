@@ -39,9 +39,9 @@ def actions_of(trace: Trace) -> list[ToolCall]:
     return [call for call in worked if changes_things(call.tool) and not is_error(call.result)]
 
 
-def leaves(value: Any, name: str = "") -> list[tuple[str, str]]:
+def leaves(value: Any) -> list[tuple[str, str]]:
     """Each number and short string in a value, with the name of its field. A longer string is prose."""
-    found, stack = [], [(name, value)]
+    found, stack = [], [("", value)]
     while stack:
         name, item = stack.pop()
         if isinstance(item, dict):

@@ -20,6 +20,7 @@ from tracestore.engine.bundles.validation import validate_bundle
 from tracestore.engine.bundles.writer import BundleWriter, CaseRefused
 from tracestore.engine.programs.definition import StrPath
 from tracestore.errors import InputError
+from tracestore.values import printable
 from tracestore.values.credentials import environment_secrets
 
 Moment = float | str | dt.datetime
@@ -82,11 +83,11 @@ class Adapting:
     def skip(self, source: object, reason: str) -> None:
         self._skips += 1
         if len(self._skipped) < BREACHES_KEPT_MAX:
-            self._skipped.append(Skipped(_printable(str(source)), _printable(reason)))
+            self._skipped.append(Skipped(printable(str(source)), printable(reason)))
 
     def note(self, text: str) -> None:
         """Of the case at hand. Equal notes are counted."""
-        self._notes[_printable(text)] += 1
+        self._notes[printable(text)] += 1
 
     def case_id(self, name: str) -> str | None:
         """One that leads back to the source, if it is free."""
@@ -129,7 +130,7 @@ class Adapting:
 
     def report(self) -> Adapted:
         return Adapted(
-            out=_printable(str(self.writer.folder)),
+            out=printable(str(self.writer.folder)),
             cases=self.writer.cases,
             duplicates=self.writer.duplicates,
             skipped=self._skipped,
@@ -137,10 +138,6 @@ class Adapting:
             notes=[f"in {count:,} case{'s' * (count != 1)}, {text}" for text, count in self._notes.items()],
             validation=validate_bundle(self.writer.folder, program=self._about["program"]),
         )
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 def source_paths(sources: StrPath | Iterable[StrPath]) -> list[Path]:

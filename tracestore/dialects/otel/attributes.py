@@ -4,7 +4,7 @@ import contextlib
 import math
 from typing import Any
 
-from tracestore.dialects.neutral import Body, arguments
+from tracestore.dialects.neutral import Body, arguments, objects
 from tracestore.values import TAG, Plain, decode, printable
 
 _HIDDEN = "__REDACTED__"  # OpenInference puts this in place of content that it was told to leave out.
@@ -68,4 +68,4 @@ def numbered(items: Any) -> list[Body]:
     """The objects of a list, or of a mapping from positions, in which 10 comes after 9."""
     if isinstance(items, dict):
         items = [items[key] for key in sorted(filter(str.isdecimal, items), key=lambda key: (len(key), key))]
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+    return objects(items)

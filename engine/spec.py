@@ -1,13 +1,13 @@
 """A spec: the user's Python file of rules."""
 
 import difflib
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from tracestore.arguments import StrPath
 from tracestore.engine.coverage.builtin import DEFAULT_MODEL
 from tracestore.engine.coverage.model import CoverageModel
 from tracestore.engine.invariants.builtin import BUILTIN_INVARIANTS, DEFAULT_INVARIANTS, Invariant, name_of
@@ -47,7 +47,7 @@ class Spec(msgspec.Struct, frozen=True):
         return tuple(available[name] for name in (available if "all" in wanted else wanted)) or self.invariants
 
 
-def load_spec(path: str | os.PathLike[str] | None) -> Spec:
+def load_spec(path: StrPath | None) -> Spec:
     """Run a spec file and read its names. With no path, this is the default spec."""
     if path is None:
         return Spec()

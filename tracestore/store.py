@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.errors import InputError, StoreError
 from tracestore.events import RunStarted, Score
 from tracestore.log.layout import SEGMENTS, list_segments
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from tracestore.traces.updates import Update
     from tracestore.values.redaction import Redactor
 
-StrPath = str | os.PathLike[str]
 Patterns = Iterable[str | re.Pattern[str]]
 
 LABEL = "label"

@@ -5,10 +5,10 @@ from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
 
+from tracestore.arguments import StrPath
 from tracestore.engine.branches.inputs import logged_blobs, logged_cases
 from tracestore.engine.branches.measurement import Measurement
 from tracestore.engine.bundles.writer import write_bundle
-from tracestore.engine.programs.definition import StrPath
 from tracestore.events import CaseRan
 from tracestore.events.branch_sets import unpacked
 from tracestore.store import Store

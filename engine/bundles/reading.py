@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.files import open_blobs, open_file, read_blob
 from tracestore.engine.bundles.format import BLOBS_FOLDER, CASES_FILE, TOOL_FILE, Case, ToolFile, check_case, check_tool
 from tracestore.engine.bundles.limits import LINE_BYTES_MAX
 from tracestore.engine.bundles.members import REF_PREFIX
 from tracestore.engine.bundles.problems import Problem, Refused, input_error, shown
 from tracestore.engine.bundles.strict_json import UNREADABLE, StrictJson
-from tracestore.engine.programs.definition import StrPath
 from tracestore.errors import InputError
 
 _REF = re.compile(REF_PREFIX + "([0-9a-f]{64})")

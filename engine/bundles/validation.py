@@ -7,6 +7,7 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.dialects.neutral import dig
 from tracestore.engine.bundles import limits
 from tracestore.engine.bundles.blob_check import BlobCheck
@@ -19,7 +20,7 @@ from tracestore.engine.bundles.report import Breach, BundleReport
 from tracestore.engine.bundles.rules import fixed_track_problems, size_problems
 from tracestore.engine.bundles.seen import Seen
 from tracestore.engine.bundles.strict_json import UNREADABLE, StrictJson
-from tracestore.engine.programs.definition import FixedTrack, Program, StrPath, UnknownProgram, find_definition
+from tracestore.engine.programs.definition import FixedTrack, Program, UnknownProgram, find_definition
 from tracestore.values import printable
 
 __all__ = ["Breach", "BundleReport", "validate_bundle"]

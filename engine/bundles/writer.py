@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import msgspec
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles import limits
 from tracestore.engine.bundles.drafts import Data, Draft, EntrySpec
 from tracestore.engine.bundles.folders import new_folder, writing
@@ -19,7 +20,7 @@ from tracestore.engine.bundles.members import REF_PREFIX, schema_id
 from tracestore.engine.bundles.problems import Problem, input_error, shown
 from tracestore.engine.bundles.rules import INPUT, fixed_argv, fixed_track_problems
 from tracestore.engine.bundles.seen import no_scratch_space, scratch_database
-from tracestore.engine.programs.definition import StrPath, named_definition
+from tracestore.engine.programs.definition import named_definition
 from tracestore.errors import InputError
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.target import load_target
@@ -17,7 +18,7 @@ from tracestore.engine.scenarios.scenario import Scenario, from_plain, to_plain
 from tracestore.engine.scenarios.setting import given_to, setting_of, trusted_setting
 from tracestore.engine.spec import Spec, load_spec
 from tracestore.errors import InputError
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 from tracestore.traces import Trace
 
 

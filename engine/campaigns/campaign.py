@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
 from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import Sweep, logged_slots
@@ -18,7 +19,7 @@ from tracestore.engine.campaigns.workers import LocalWorkers, Workers
 from tracestore.engine.scenarios.scenario import to_plain
 from tracestore.errors import InputError
 from tracestore.log.layout import list_segments
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.values import printable
 

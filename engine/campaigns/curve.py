@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.campaign import new_name, run_campaign
 from tracestore.engine.campaigns.target import Target
 from tracestore.errors import InputError
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 
 # Random campaigns on adjacent base seeds would share nearly all their scenarios.
 SEED_SPACING = 10_000

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.jobs import Assignment
 from tracestore.engine.campaigns.source_files import digest, source_files
 from tracestore.engine.campaigns.target import Target, load_target
@@ -18,7 +19,7 @@ from tracestore.engine.commands.supervising import Program
 from tracestore.engine.rendezvous import patterns_of
 from tracestore.engine.scenarios.setting import DEADLINE_S, Setting
 from tracestore.errors import InputError
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 from tracestore.values import decode
 
 

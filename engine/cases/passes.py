@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.engine.branches.logged import SPECIFICATION
 from tracestore.engine.bundles.reading import Bundle
 from tracestore.engine.bundles.seen import Seen
@@ -13,7 +14,7 @@ from tracestore.engine.cases.rig import Rig
 from tracestore.engine.cases.rules import Rules
 from tracestore.engine.cases.shard import Outcome, Unsound
 from tracestore.engine.cases.shards import Loaded, Shards, run_all
-from tracestore.engine.programs.definition import StrPath, find_definition
+from tracestore.engine.programs.definition import find_definition
 from tracestore.engine.sanitising.reports import is_telling
 from tracestore.errors import InputError
 from tracestore.events import BundleGiven, CaseRan, RunStarted

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.branches.measurement import Measurement
 from tracestore.engine.branches.outputs import write_outputs
 from tracestore.engine.branches.schedule import INTERVAL_S, STANDARD, snapshot_times_ms
@@ -18,7 +19,6 @@ from tracestore.engine.cases.rules import Rules
 from tracestore.engine.cases.shard import Unsound
 from tracestore.engine.cases.shards import open_shards
 from tracestore.engine.cases.zone import zone_record
-from tracestore.engine.programs.definition import StrPath
 from tracestore.events import CoverageSnapshot, Universe
 from tracestore.store import Store
 from tracestore.values import encode

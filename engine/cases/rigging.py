@@ -6,11 +6,12 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.engine.cases.rig import Isolation, Rig
 from tracestore.engine.cases.rules import Rules
 from tracestore.engine.gcov.ruler import open_ruler
 from tracestore.engine.programs.build import CoverageBuild, binary_of, read_file
-from tracestore.engine.programs.definition import Program, StrPath
+from tracestore.engine.programs.definition import Program
 from tracestore.errors import InputError
 
 BUILDS = Path("/opt/agent-software-testing/builds")

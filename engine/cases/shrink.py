@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tracestore.arguments import StrPath
 from tracestore.engine.branches.inputs import logged_blobs, logged_cases
 from tracestore.engine.branches.measurement import Measurement
 from tracestore.engine.bundles.folders import require_free
@@ -15,7 +16,7 @@ from tracestore.engine.cases.rig import MEMORY_MB, PROCESSES, Isolation
 from tracestore.engine.cases.rigging import coverage_rig, sanitiser_rig, source_tree
 from tracestore.engine.cases.rules import Rules
 from tracestore.engine.cases.shard import Outcome, Shard
-from tracestore.engine.programs.definition import Program, StrPath
+from tracestore.engine.programs.definition import Program
 from tracestore.engine.sanitising.reports import Signature, Tree, findings
 from tracestore.engine.sanitising.signatures import Signatures
 from tracestore.engine.shrinking.inputs import CaseSearch

@@ -16,6 +16,7 @@ from tracestore.archive import signing
 from tracestore.archive.container import MANIFEST, SIGNATURE, SPECS, file_digest, pack
 from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
 from tracestore.archive.opening import open_intact
+from tracestore.arguments import StrPath
 from tracestore.engine.commands.provenance import git_state
 from tracestore.engine.evidence.answering import answer
 from tracestore.engine.evidence.claims import checked, difference
@@ -27,7 +28,7 @@ from tracestore.log.digests import Digester
 from tracestore.log.layout import SEGMENTS, new_header
 from tracestore.log.runs import Line
 from tracestore.log.writer import write_segment
-from tracestore.store import Patterns, Store, StrPath
+from tracestore.store import Patterns, Store
 from tracestore.values import canonical
 from tracestore.values.personal import Screen
 from tracestore.version import __version__

@@ -12,9 +12,9 @@ from tracestore.archive.container import SIGNATURE, Unpacked, file_digest
 from tracestore.archive.manifest import Claim, Redaction
 from tracestore.archive.opening import open_archive
 from tracestore.archive.signing import Signature
+from tracestore.arguments import StrPath
 from tracestore.engine.evidence.answering import answer
 from tracestore.engine.evidence.claims import KINDS, asked, difference
-from tracestore.store import StrPath
 
 TIME_LIMIT_S = 60
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.dialects.neutral import objects
 from tracestore.engine.campaigns.again import rules_of
 from tracestore.engine.diffing.volatile import Rule
@@ -23,7 +24,7 @@ from tracestore.engine.triaging.attempts import Attempts
 from tracestore.engine.triaging.failure import Failure, blinded
 from tracestore.errors import InputError
 from tracestore.events import Score
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.proposals import dockets, stated_explanation
 from tracestore.values import to_text

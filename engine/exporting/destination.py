@@ -12,10 +12,11 @@ from typing import IO
 
 import zstandard
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.folders import new_folder, writing
 from tracestore.errors import InputError
 
-Out = str | os.PathLike[str] | IO[bytes]
+Out = StrPath | IO[bytes]
 
 COMPRESSED = (".gz", ".zst")
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, get_args
 import msgspec
 from msgspec.structs import asdict, replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.oversight.policy import AboveAutonomy, Effect, OnTimeout, Policy, Rule, Test, Then
 from tracestore.engine.scenarios.scenario import Written
 from tracestore.engine.scenarios.validation import converted
@@ -17,7 +18,7 @@ from tracestore.engine.user_files import UserFile
 from tracestore.errors import InputError
 from tracestore.values import Plain, decode, encode
 
-PolicyLike: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str]
+PolicyLike: TypeAlias = Policy | Mapping[str, Any] | StrPath
 
 _REVIEWERS = ("mailbox", "terminal", "none")
 _CHOICES = {"then": get_args(Then), "above_autonomy": get_args(AboveAutonomy), "on_timeout": get_args(OnTimeout)}

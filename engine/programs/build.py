@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
+from tracestore.arguments import StrPath
 from tracestore.errors import InputError
 
 if TYPE_CHECKING:
-    from _typeshed import StrPath
-
     from tracestore.engine.programs.definition import Program
 
 # Bytes past ASCII count as printable, so that a build may lie under a folder with any name.
@@ -37,7 +36,7 @@ class CoverageBuild:
     branch_total: int
     honours_markers: bool
 
-    def __init__(self, folder: "StrPath", program: "Program", compile_root: "StrPath | None" = None) -> None:
+    def __init__(self, folder: StrPath, program: "Program", compile_root: StrPath | None = None) -> None:
         binary = binary_of(folder, program.binary)
         folder = Path(folder).resolve()
         staged = _staged(folder, program)
@@ -63,7 +62,7 @@ class CoverageBuild:
         return len(PurePosixPath(self.compile_root).parts) - 1
 
 
-def binary_of(folder: "StrPath", relative: str) -> Path:
+def binary_of(folder: StrPath, relative: str) -> Path:
     if not os.path.isdir(folder):  # noqa: PTH112
         raise InputError("there is no build here. Name the folder that the program was built in.", os.fspath(folder))
     binary = Path(folder).resolve() / relative
@@ -122,9 +121,7 @@ def _refuse_profiles(folder: Path) -> None:
         )
 
 
-def _linked_objects(
-    binary: Path, content: bytes, folder: Path, stated: "StrPath | None"
-) -> tuple[str, tuple[str, ...]]:
+def _linked_objects(binary: Path, content: bytes, folder: Path, stated: StrPath | None) -> tuple[str, tuple[str, ...]]:
     """The compile root, and the profiles that the binary names below it."""
     paths = [os.fsdecode(text) for text in _TEXT.findall(content) if text.endswith(b".gcda")]
     if not paths:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.folders import writing
 from tracestore.engine.bundles.problems import explain
 from tracestore.engine.gcov.ruler import unchecked_ruler
 from tracestore.engine.gcov.sources import Sources
 from tracestore.engine.programs.build import CoverageBuild, read_file
-from tracestore.engine.programs.definition import PROGRAM_FILE, Program, StrPath, known_programs
+from tracestore.engine.programs.definition import PROGRAM_FILE, Program, known_programs
 from tracestore.errors import InputError
 
 

@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.limits import LINE_BYTES_MAX
 from tracestore.engine.bundles.members import Digest, Positive, ProgramId, Text
 from tracestore.engine.bundles.problems import Problem, Refused, explain, input_error, shown
 from tracestore.engine.bundles.strict_json import UNREADABLE, StrictJson
 from tracestore.errors import InputError
-
-StrPath = str | os.PathLike[str]
 
 PROGRAM_FILE = "program.json"
 _SHIPPED = Path(__file__).with_name("definitions")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.engine.protocols.formats.aldebaran import is_aut, parse_aut
 from tracestore.engine.protocols.formats.csp import UNNAMED, Script
 from tracestore.engine.protocols.processes.systems import Process
@@ -15,8 +16,6 @@ from tracestore.engine.user_files import UserFile, protocol_suffix
 from tracestore.errors import InputError, LimitError
 from tracestore.importers.files import read_text
 from tracestore.limits import MIB, PROTOCOL_CHARS_MAX
-
-StrPath = str | os.PathLike[str]
 
 _NAMED = re.compile(r"(?i)(.*\.(?:csp|aut|py)(?:\.gz|\.zst)?)(?::(.+))?")
 

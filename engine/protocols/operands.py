@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from tracestore.arguments import StrPath
 from tracestore.engine.protocols.learning import learn
 from tracestore.engine.protocols.loading import file_named, protocol_from, python_value
 from tracestore.engine.protocols.processes.systems import Process
@@ -15,7 +16,7 @@ from tracestore.errors import InputError, StoreError
 from tracestore.store import Store
 from tracestore.traces import Trace
 
-Operand = str | os.PathLike[str] | Process | Protocol | Iterable[Trace]
+Operand = StrPath | Process | Protocol | Iterable[Trace]
 
 StoreOrOpener = Store | Callable[[], Store] | None
 """A function is called only if a side is made of runs."""
@@ -37,7 +38,7 @@ def resolve(operand: Operand, store: StoreOrOpener, view: Projection) -> Protoco
     return found if isinstance(found, Runs) else Runs(found)
 
 
-def _named(source: str | os.PathLike[str], store: StoreOrOpener, view: Projection) -> Protocol | Runs:
+def _named(source: StrPath, store: StoreOrOpener, view: Projection) -> Protocol | Runs:
     """What is neither a selector, a file nor a protocol's text is the name of a campaign."""
     if isinstance(source, str) and (selector := _SELECTOR.fullmatch(source)):
         return _selected(_opened(store), selector[1], selector[2], view)

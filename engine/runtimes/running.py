@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.campaign import Progress, Search, conduct, new_name, new_workers
 from tracestore.engine.campaigns.in_process import InProcess
 from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
@@ -17,7 +18,7 @@ from tracestore.engine.scoring.judging import RecordedJudge
 from tracestore.engine.scoring.scoring import ScoreReport, score_traces
 from tracestore.engine.scoring.suite import Suite, load_scenarios, suite_path
 from tracestore.errors import InputError
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 
 _GIVEN_IN_PYTHON = "scenarios"
 

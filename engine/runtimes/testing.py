@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tracestore
+from tracestore.arguments import StrPath
 from tracestore.engine.runtimes.running import run_scenarios
 from tracestore.engine.scoring.suite import Suite, load_scenarios
-from tracestore.store import StrPath
 
 
 def scenario_tests(

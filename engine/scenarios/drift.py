@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.diffing.changes import Change, changes
 from tracestore.engine.diffing.volatile import Mask, Rule
@@ -16,7 +17,7 @@ from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Call
 from tracestore.recording.tool_calls import ToolCrossing
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 from tracestore.values import Plain, canonical, encode, strings
 from tracestore.values.redaction import PLACEHOLDER
 

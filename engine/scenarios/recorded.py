@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
+from tracestore.arguments import StrPath
 from tracestore.engine.scenarios.scenario import RecordedCall
 from tracestore.engine.scenarios.space import ToolSpec
 from tracestore.errors import InputError, LimitError
 from tracestore.limits import EVENT_BYTES_MAX, MIB
-from tracestore.store import StrPath
 from tracestore.traces import Trace
 from tracestore.values import Plain, canonical, encode
 from tracestore.values.rebuild import rebuild_loosely

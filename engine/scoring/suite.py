@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tracestore.arguments import StrPath
 from tracestore.engine.text import did_you_mean
 from tracestore.engine.user_files import UserFile, first_mistake
 from tracestore.errors import InputError
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from tracestore.engine.documents import Place
     from tracestore.engine.scoring.definition import ScoredScenario
 
-Suite: TypeAlias = "str | os.PathLike[str] | Iterable[ScoredScenario | Mapping[str, Any]]"
+Suite: TypeAlias = "StrPath | Iterable[ScoredScenario | Mapping[str, Any]]"
 
 STARTER = "starter"
 
@@ -25,12 +26,12 @@ _SUFFIXES = {".yaml", ".yml", ".toml"}
 _Blame = Callable[["Place", str], InputError]
 
 
-def suite_path(name: str | os.PathLike[str]) -> Path:
+def suite_path(name: StrPath) -> Path:
     """`starter` is the pack that comes with tracestore, unless there is something of that name here."""
     return Path(__file__).with_name(STARTER) if name == STARTER and not Path(name).exists() else Path(name)
 
 
-def is_suite(name: str | os.PathLike[str]) -> bool:
+def is_suite(name: StrPath) -> bool:
     """Without running it. Any other Python file is a campaign's target."""
     path = suite_path(name)
     if os.path.isdir(path) or not _SUFFIXES.isdisjoint(map(str.lower, path.suffixes)):  # noqa: PTH112

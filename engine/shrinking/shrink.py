@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.again import prepare_again
 from tracestore.engine.campaigns.judging import OVER_BUDGET, cause_of, leading
 from tracestore.engine.campaigns.target import Target
@@ -19,7 +20,7 @@ from tracestore.engine.scenarios.scenario import Budgets, Scenario
 from tracestore.engine.shrinking.attempts import Attempts
 from tracestore.engine.shrinking.passes import PASSES
 from tracestore.errors import InputError, Unknown
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 from tracestore.traces import Trace, Violation
 from tracestore.values import Plain
 

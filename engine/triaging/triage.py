@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.arguments import StrPath
 from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.invariants.checking import check
 from tracestore.engine.scoring.layers import Miss
@@ -16,7 +17,7 @@ from tracestore.engine.triaging.attempts import Attempts
 from tracestore.engine.triaging.classifying import ask, classify
 from tracestore.engine.triaging.failure import UNKNOWN, Cause, Classifier, Failure, blinded
 from tracestore.engine.triaging.proposals import Optimiser, ProposedChange, propose, trial_command
-from tracestore.store import Store, StrPath
+from tracestore.store import Store
 from tracestore.traces import Trace
 
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import msgspec
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.limits import BLOB_BYTES_MAX
 from tracestore.engine.bundles.problems import shown
 from tracestore.engine.bundles.report import BREACHES_KEPT_MAX, BundleReport
 from tracestore.engine.bundles.rules import fixed_argv, variable_problem
 from tracestore.engine.bundles.validation import validate_bundle
 from tracestore.engine.bundles.writer import BundleWriter, CaseRefused
-from tracestore.engine.programs.definition import StrPath
 from tracestore.errors import InputError
 from tracestore.values import printable
 from tracestore.values.credentials import environment_secrets

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.adapters.adapting import (
     Adapted,
     Adapting,
@@ -20,7 +21,7 @@ from tracestore.engine.bundles.adapters.adapting import (
     source_paths,
 )
 from tracestore.engine.bundles.rules import INPUT
-from tracestore.engine.programs.definition import StrPath, named_definition
+from tracestore.engine.programs.definition import named_definition
 from tracestore.errors import InputError
 
 ORIGINS = ("queue", "crashes", "hangs")

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.adapters.adapting import Adapted, Adapting, Inexpressible
 from tracestore.engine.bundles.adapters.agent_tools import follow_call
 from tracestore.engine.bundles.adapters.executions import CaseMaker
 from tracestore.engine.bundles.adapters.shell import Shell
 from tracestore.engine.bundles.adapters.shell_syntax import Word
 from tracestore.engine.bundles.adapters.workspace import Workspace
-from tracestore.engine.programs.definition import StrPath
 from tracestore.errors import InputError
 from tracestore.store import Store
 from tracestore.traces import Trace

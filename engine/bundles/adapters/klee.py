@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.adapters.adapting import (
     Adapted,
     Adapting,
@@ -22,7 +23,6 @@ from tracestore.engine.bundles.adapters.ktest import read_ktest
 from tracestore.engine.bundles.limits import CASE_BYTES_MAX
 from tracestore.engine.bundles.problems import input_error, shown
 from tracestore.engine.bundles.strict_json import StrictJson
-from tracestore.engine.programs.definition import StrPath
 from tracestore.errors import InputError
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tracestore.arguments import StrPath
 from tracestore.engine.bundles.adapters.adapting import (
     Adapted,
     Adapting,
@@ -17,7 +18,7 @@ from tracestore.engine.bundles.adapters.adapting import (
     source_paths,
 )
 from tracestore.engine.bundles.seen import Seen
-from tracestore.engine.programs.definition import StrPath, named_definition
+from tracestore.engine.programs.definition import named_definition
 from tracestore.errors import InputError
 
 _ARTIFACTS = ("crash", "leak", "oom", "timeout", "slow-unit")

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from tracestore.arguments import as_list
 from tracestore.engine.campaigns.again import rules_of
 from tracestore.engine.campaigns.judging import leading
 from tracestore.engine.commands.replay import run_again
@@ -71,8 +72,8 @@ def probe(
         inner = [child.id[:10] for child in family(store, trace)[1:] if child.tool_calls]
         advice = f". Its child run {inner[0]} has some" if inner else ""
         raise Unknown(f"the run {trace.id[:10]} has no tool call to fail{advice}")
-    shared = {"volatile": list(volatile), "allow": allow, "live_tools": live_tools, "persistent": persistent}
-    cells = [(call, fault) for call in calls for fault in ([faults] if isinstance(faults, str) else faults)]
+    shared = {"volatile": as_list(volatile), "allow": allow, "live_tools": live_tools, "persistent": persistent}
+    cells = [(call, fault) for call in calls for fault in as_list(faults)]
     plans = [make_plan(trace.stored, call.seq, _options(call, fault, shared)) for call, fault in cells]
     announce(_announcement(trace, len(plans), plans[0].allow, live_tools, max_live_calls))
     report = ProbeReport(trace.id)

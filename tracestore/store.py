@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.errors import InputError, StoreError
 from tracestore.events import RunStarted, Score
 from tracestore.log.layout import SEGMENTS, list_segments
@@ -79,7 +79,7 @@ def location(path: StrPath | None) -> Path:
 
 def compiled(patterns: Patterns) -> list[re.Pattern[str]]:
     try:
-        return [re.compile(one) for one in ([patterns] if isinstance(patterns, str | re.Pattern) else patterns)]
+        return [re.compile(one) for one in as_list(patterns)]
     except re.error as error:
         raise InputError(f"the redaction pattern {error.pattern!r} is not a regular expression: {error}") from None
 
@@ -190,7 +190,7 @@ class Store:
             )
 
         self.require_writable()
-        named = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        named = [Path(path) for path in as_list(paths)]
         archives = [path for path in named if format is None and is_archive(path)]
         overrides = {name: as_name(value) for name, value in {"campaign": campaign, "agent": agent}.items() if value}
         files = [path for path in named if path not in archives]
@@ -322,7 +322,7 @@ class Store:
         """Remove whole runs from the log and the index. With `derived`, their replays, forks and shrunk runs too."""
         self.require_writable()
         self._log.close()
-        return self._housekeeper.prune([run_ids] if isinstance(run_ids, str) else list(run_ids), derived, dry_run)
+        return self._housekeeper.prune(as_list(run_ids), derived, dry_run)
 
     def recover(self, out: StrPath, *, salvage: StrPath | None = None) -> "Recovered":
         """Copy what can be trusted into a new store. What can only be read goes to the JSONL file `salvage`."""

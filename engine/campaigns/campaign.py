@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
 from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import Sweep, logged_slots
@@ -80,12 +80,10 @@ def run_campaign(
         raise InputError("scenarios, repeats, the round size and parallel start at 1, and a seed is 0 to 2**62")
     if learn_from and not coverage_directed:
         raise InputError("only a coverage-directed campaign learns from others")
-    agents, invariants, learn_from = (
-        [one] if isinstance(one, str) else one for one in (agents, invariants, learn_from)
-    )
+    agents, invariants, learn_from = as_list(agents or ()), as_list(invariants), as_list(learn_from or ())
     search = Search(scenarios, seed, repeats, coverage_directed, round_size, until_closed, learn_from)
     setting = new_setting(target, command, spec, proxy, deadline_s, search.logged())
-    prepared = prepare(store, replace(setting, invariants=list(invariants)), agents)
+    prepared = prepare(store, replace(setting, invariants=invariants), agents)
     prepared.target.scenario(seed)
     workers, name = new_workers(store, prepared, parallel, scheduler), campaign or new_name(target)
     return conduct(store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress)

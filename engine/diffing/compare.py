@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from tracestore.arguments import as_list
 from tracestore.engine.diffing.alignment import Key, Pair, align
 from tracestore.engine.diffing.concurrency import in_order_of
 from tracestore.engine.diffing.edits import Edit
@@ -85,7 +86,7 @@ class Diff:
 def diff(a: Trace, b: Trace, *, volatile: Iterable[Rule] = ()) -> Diff:
     """Compare what two runs did. Ids, times, token counts, scores and `volatile` fields or patterns are ignored."""
     a, b = a.stored, b.stored
-    rules = [volatile] if isinstance(volatile, str) else list(volatile)
+    rules = as_list(volatile)
     masks, a_nesting, b_nesting = (Mask(rules), Mask(rules)), nesting_tools(a), nesting_tools(b)
     opaque = (a_nesting - b_nesting) & served_tools(b) | (b_nesting - a_nesting) & served_tools(a)
     nesting = (a_nesting | b_nesting) - opaque

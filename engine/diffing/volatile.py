@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import translate
 
+from tracestore.arguments import as_list
 from tracestore.errors import InputError
 from tracestore.values import TAG, Plain, encode
 
@@ -31,7 +32,7 @@ class Mask:
     """
 
     def __init__(self, rules: Iterable[Rule]) -> None:
-        rules = [rules] if isinstance(rules, str | re.Pattern) else list(rules)
+        rules = as_list(rules)
         for rule in rules:
             if not isinstance(rule, str | re.Pattern):
                 raise InputError(f"a volatile field is a name or a compiled pattern, not {rule!r}")

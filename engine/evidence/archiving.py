@@ -16,12 +16,12 @@ from tracestore.archive import signing
 from tracestore.archive.container import MANIFEST, SIGNATURE, SPECS, file_digest, pack
 from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
 from tracestore.archive.opening import open_intact
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.commands.provenance import git_state
 from tracestore.engine.evidence.answering import answer
 from tracestore.engine.evidence.claims import checked, difference
 from tracestore.engine.evidence.contents import Contents, screen_for
-from tracestore.engine.exporting.destination import write_file
+from tracestore.engine.exporting.destination import COMPRESSED, write_file
 from tracestore.engine.user_files import protocol_suffix
 from tracestore.errors import InputError, StoreError
 from tracestore.log.digests import Digester
@@ -65,8 +65,8 @@ def archive(
     overwrite: bool = False,
 ) -> Archived:
     """Write these runs, or all that `store.select()` gives, as one file. `sign` is the file of an SSH key."""
-    wanted, screen = checked([claims] if isinstance(claims, str) else claims), screen_for(redact, redact_kinds)
-    if Path(out).suffix.lower() in (".gz", ".zst"):
+    wanted, screen = checked(as_list(claims)), screen_for(redact, redact_kinds)
+    if Path(out).suffix.lower() in COMPRESSED:
         raise InputError("an archive is a ZIP, and is compressed already. End its name with .zip", os.fspath(out))
     if sign is not None and not Path(sign).expanduser().is_file():
         raise InputError("there is no such key file", os.fspath(sign))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from tracestore.arguments import as_list
 from tracestore.errors import RunNotFound
 from tracestore.housekeeping.redacting import redacted
 from tracestore.index.kin import ANCESTORS, INNER, LABELLED_REVISIONS, with_kin
@@ -54,5 +55,5 @@ class Contents:
 
 def screen_for(patterns: Patterns, kinds: Iterable[str]) -> Screen | None:
     compiled_patterns = compiled(patterns)
-    kinds = [kinds] if isinstance(kinds, str) else list(kinds)
+    kinds = as_list(kinds)
     return Screen(compiled_patterns, kinds) if compiled_patterns or kinds else None

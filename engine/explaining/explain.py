@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.dialects.neutral import objects
 from tracestore.engine.campaigns.again import rules_of
 from tracestore.engine.diffing.volatile import Rule
@@ -65,8 +65,8 @@ def explain(
     found = Explanation(trace.id, None if passed is None else not passed, basis, failed_on, kind, reasons, stated)
     found.troubled_children, found.notes = _troubled_children(store, trace, chosen), notes
     if reasons:
-        given, tools = [] if result is _NO_RESULT else [result], [allow] if isinstance(allow, str) else list(allow)
-        leave = Leave(command, given, tools, live_tools, max_live_calls, [*rules.volatile, *volatile], deadline_s)
+        given, volatile = [] if result is _NO_RESULT else [result], [*rules.volatile, *as_list(volatile)]
+        leave = Leave(command, given, as_list(allow), live_tools, max_live_calls, volatile, deadline_s)
         found.test = experiment(store, trace, reasons[0].counterfactual, chosen, leave, announce if test else None)
     return found
 

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
 from tracestore.engine.invariants.evidence import outcome
 from tracestore.engine.protocols.processes.systems import TAU, TICK
@@ -50,10 +51,6 @@ def tool_of(event: str) -> str:
     return event.removesuffix(FAILED) if event.endswith(FAILED) else event.removesuffix(UNKNOWN)
 
 
-def globs(given: Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
 def matches(event: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(event, glob) or fnmatchcase(tool_of(event), glob) for glob in patterns)
 
@@ -67,7 +64,7 @@ class Projection:
 
     @classmethod
     def of(cls, per: str | None, ignore: Iterable[str], events: EventsOf | None) -> "Projection":
-        return cls(per, globs(ignore), events)
+        return cls(per, tuple(as_list(ignore)), events)
 
     def sequences(
         self, trace: Trace, *, watches: Callable[[str], bool] = lambda event: True, with_end: bool = True

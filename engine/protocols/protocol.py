@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tracestore.arguments import as_list
 from tracestore.engine.coverage.model import Coverpoint
 from tracestore.engine.protocols.processes.bounds import BoundReached
 from tracestore.engine.protocols.processes.normal import NormalForm
@@ -19,7 +20,6 @@ from tracestore.engine.protocols.projection import (
     Projection,
     ProtocolEvent,
     Sequences,
-    globs,
     late_answers,
     matches,
     tool_of,
@@ -54,7 +54,7 @@ class Protocol:
         events: EventsOf | None = None,
         is_pattern: bool = False,
     ) -> None:
-        self.process, self.watch = process, globs(watch)
+        self.process, self.watch = process, tuple(as_list(watch))
         self.__name__: str = name or getattr(process, "name", "protocol")
         self.projection = Projection.of(per, ignore, events)
         self.is_pattern = is_pattern
@@ -80,7 +80,7 @@ class Protocol:
         changed, own = copy.copy(self), self.projection
         vars(changed).pop("transitions", None)
         changed.__name__, changed._watched, changed._keyed = name or self.__name__, {}, {}
-        ignored = own.ignore + globs(ignore)
+        ignored = (*own.ignore, *as_list(ignore))
         changed.projection = replace(own, per=per or own.per, ignore=ignored, events=events or own.events)
         return changed
 

@@ -1,8 +1,8 @@
 """Check what the user asks for against the recorded run, before anything is started."""
 
-import re
 from typing import Any, get_args
 
+from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffing.volatile import Mask
 from tracestore.engine.faults import check_fault, parse
@@ -24,7 +24,7 @@ def make_plan(trace: Trace, at: int | None, options: dict[str, Any]) -> Plan:
     _check_replayable(trace)
     if (mode := options.get("mode", "strict")) not in get_args(Mode):
         raise InputError(f"the mode is strict, lenient or compare, not {mode!r}")
-    rules, allow, rerun = (_listed(options.get(name)) for name in ("volatile", "allow", "rerun"))
+    rules, allow, rerun = (as_list(options.get(name) or ()) for name in ("volatile", "allow", "rerun"))
     Mask(rules)
     if (until := options.get("until")) is not None:
         _check_seq(trace, until)
@@ -42,10 +42,6 @@ def make_plan(trace: Trace, at: int | None, options: dict[str, Any]) -> Plan:
         until=until,
         point=None if at is None else _point(trace, at, options),
     )
-
-
-def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | re.Pattern) else list(value or ())
 
 
 def _check_replayable(trace: Trace) -> None:
@@ -106,7 +102,7 @@ def _check_decision(point: Point, call: ToolCall | None, options: dict[str, Any]
     is_answered = bool(point.result or point.fault)
     if point.decision == "rejected" and is_answered:
         raise InputError("a call that is rejected gets no result and no fault")
-    may_run = options.get("live_tools") or call.tool in _listed(options.get("allow"))
+    may_run = options.get("live_tools") or call.tool in as_list(options.get("allow") or ())
     if point.decision == "approved" and not (is_answered or may_run):
         raise InputError(
             f"say what {call.tool} then gives with --result, or let it really run with --allow {call.tool}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.campaign import Progress, Search, conduct, new_name, new_workers
 from tracestore.engine.campaigns.in_process import InProcess
 from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
@@ -52,7 +52,7 @@ def run_scenarios(
         raise InputError("repeats and parallel start at 1")
     if command and runtime is not None:
         raise InputError("give either a runtime or a command")
-    names, tags, agents = ([one] if isinstance(one, str) else list(one) for one in (names, tags, agents))
+    names, tags, agents = as_list(names), as_list(tags), as_list(agents)
     text = os.fspath(runtime) if isinstance(runtime, str | os.PathLike) else None
     path = suite_path(suite) if isinstance(suite, str | os.PathLike) else None
     is_here = path is None or (text is None and runtime is not None)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.diffing.changes import Change, changes
 from tracestore.engine.diffing.volatile import Mask, Rule
@@ -66,7 +66,7 @@ def drift(
 ) -> DriftReport:
     """Repeat each recorded call in the target's space, on its TOOLS. Only tools that are allowed are called."""
     loaded = Target(str(target))
-    real, mask = loaded.tools(), Mask([*loaded.spec.volatile, *volatile])
+    real, mask = loaded.tools(), Mask([*loaded.spec.volatile, *as_list(volatile)])
     recorded = [(tool.name, call) for tool in (loaded.space.tools if loaded.space else ()) for call in tool.recorded]
     report = DriftReport(None, [Drift(name, encode(call.args), "unknown") for name, call in recorded])
     due: list[tuple[Drift, RecordedCall]] = []

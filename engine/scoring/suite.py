@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.text import did_you_mean
 from tracestore.engine.user_files import UserFile, first_mistake
 from tracestore.errors import InputError
@@ -62,7 +62,7 @@ def load_scenarios(suite: Suite, *, names: Sequence[str] = (), tags: Sequence[st
 def chosen(
     scenarios: list["ScoredScenario"], names: Sequence[str], tags: Sequence[str], source: str | None = None
 ) -> list["ScoredScenario"]:
-    names, tags = ([one] if isinstance(one, str) else one for one in (names, tags))
+    names, tags = as_list(names), as_list(tags)
     by_name: dict[str, ScoredScenario] = {}
     for scenario in scenarios:
         if by_name.setdefault(scenario.name, scenario) is not scenario:

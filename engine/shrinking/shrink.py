@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.again import prepare_again
 from tracestore.engine.campaigns.judging import OVER_BUDGET, cause_of, leading
 from tracestore.engine.campaigns.target import Target
@@ -75,7 +75,7 @@ def shrink(
     chosen = rules.choose([invariant] if invariant else prepared.assignments[0].setting.invariants)
     if not (violations := check(original, chosen).violations):
         raise Unknown(f"the run {original.id[:10]} does not break {invariant or 'any invariant'}")
-    allow = [allow] if isinstance(allow, str) else list(allow)
+    allow = as_list(allow)
     plan = Plan(original.id, "strict", *volatile_parts(rules.volatile), live_tools=live_tools, allow=allow)
     plan.live_calls_max = max_live_calls
     announce(_announcement(original, scenario, plan))

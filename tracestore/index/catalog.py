@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import duckdb
 
+from tracestore.arguments import as_list
 from tracestore.errors import DamageWarning, InputError, RunNotFound, StoreError
 from tracestore.index.refresh import survey
 from tracestore.index.result import Result
@@ -127,7 +128,7 @@ class Catalog:
 
 def widened(origins: Iterable[str]) -> list[str]:
     """The default origins, and these."""
-    wanted = [origins] if isinstance(origins, str) else list(origins)
+    wanted = as_list(origins)
     if unknown := [origin for origin in wanted if origin not in (*ORIGINS, "all")]:
         raise InputError(f"there is no origin {unknown[0]!r}: choose from {', '.join(ORIGINS)} or all")
     return list(ORIGINS) if "all" in wanted else [*DEFAULT_ORIGINS, *wanted]

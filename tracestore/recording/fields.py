@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tracestore.arguments import as_list
 from tracestore.errors import InputError
 from tracestore.values import Plain, encode, printable
 
@@ -39,5 +40,5 @@ def as_number(what: str, value: Any) -> float | None:
 def as_tags(tags: Mapping[str, Any] | Iterable[str] | None) -> Plain:
     """A mapping, or names, each of which becomes a tag that is true."""
     if not isinstance(tags, Mapping):
-        tags = dict.fromkeys([tags] if isinstance(tags, str) else tags or (), True)
+        tags = dict.fromkeys([] if tags is None else as_list(tags), True)
     return encode({printable(name): value for name, value in tags.items()}) or None

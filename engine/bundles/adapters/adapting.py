@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.bundles.limits import BLOB_BYTES_MAX
 from tracestore.engine.bundles.problems import shown
 from tracestore.engine.bundles.report import BREACHES_KEPT_MAX, BundleReport
@@ -141,7 +141,7 @@ class Adapting:
 
 
 def source_paths(sources: StrPath | Iterable[StrPath]) -> list[Path]:
-    paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else list(map(Path, sources))
+    paths = list(map(Path, as_list(sources)))
     for path in paths:
         try:
             path.stat()

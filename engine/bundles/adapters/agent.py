@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.bundles.adapters.adapting import Adapted, Adapting, Inexpressible
 from tracestore.engine.bundles.adapters.agent_tools import follow_call
 from tracestore.engine.bundles.adapters.executions import CaseMaker
@@ -37,7 +37,7 @@ def adapt_run(
     `names` are what the agent called the program: by default its id, or its binary's name. `cwd` is where the agent
     started. `shell` says whether the directory and the variables last from one call to the next.
     """
-    traces = list({trace.id: trace for trace in map(store.trace, [runs] if isinstance(runs, str) else runs)}.values())
+    traces = list({trace.id: trace for trace in map(store.trace, as_list(runs))}.values())
     if not traces:
         raise InputError("no run was given.")
     if cwd is not None and not cwd.startswith("/"):

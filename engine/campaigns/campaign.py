@@ -32,15 +32,14 @@ Progress = Callable[[AgentReport], None]
 
 
 class Search(NamedTuple):
-    scenarios: int
+    ordinals: Sequence[int]
+    """Of the scenarios to run."""
     seed: int
     repeats: int
     directed: bool = False
     round_size: int = 1
     until_closed: bool = False
     learn_from: Sequence[str] = ()
-    only: Sequence[int] = ()
-    """The ordinals to run, if they are not the first ones."""
 
     def logged(self) -> dict[str, Any]:
         """What decides each slot's scenario. More scenarios or repeats only add slots."""
@@ -78,10 +77,12 @@ def run_campaign(
     """
     if min(scenarios, repeats, round_size, parallel) < 1 or not 0 <= seed < _SEED_MAX:
         raise InputError("scenarios, repeats, the round size and parallel start at 1, and a seed is 0 to 2**62")
+    if scenarios >= _SEED_MAX:
+        raise InputError("there can be no more scenarios than seeds, which end at 2**62")
     if learn_from and not coverage_directed:
         raise InputError("only a coverage-directed campaign learns from others")
     agents, invariants, learn_from = as_list(agents or ()), as_list(invariants), as_list(learn_from or ())
-    search = Search(scenarios, seed, repeats, coverage_directed, round_size, until_closed, learn_from)
+    search = Search(range(scenarios), seed, repeats, coverage_directed, round_size, until_closed, learn_from)
     setting = new_setting(target, command, spec, proxy, deadline_s, search.logged())
     prepared = prepare(store, replace(setting, invariants=invariants), agents)
     prepared.target.scenario(seed)
@@ -132,16 +133,16 @@ def _run_agent(
     progress: Progress | None,
 ) -> AgentReport:
     tally, planner = Tally(assignment.agent, prepared.target.spec.model), None
-    tally.so_far.planned = search.scenarios
+    tally.so_far.planned = total = len(search.ordinals)
     if search.directed:
         from tracestore.engine.directing.planner import Planner
 
         planner = Planner(prepared.target, search.seed)
         planner.study(store.traces(_lessons(store, search.learn_from, assignment)))
     # A round is planned from whole rounds before it, so the order in which workers finish changes nothing.
-    size = search.round_size if search.directed or search.until_closed else search.scenarios
-    for first in range(0, search.scenarios, size):
-        ordinals = range(first, min(first + size, search.scenarios))
+    size = search.round_size if search.directed or search.until_closed else total
+    for first in range(0, total, size):
+        ordinals = search.ordinals[first : first + size]
         planned: list[Any] = []
         if planner and all((ordinal, 0) in sweep.logged for ordinal in ordinals):
             planned = [store.trace(sweep.logged[ordinal, 0]).stored.scenario for ordinal in ordinals]
@@ -166,8 +167,8 @@ def _run_agent(
     return tally.report()
 
 
-def _jobs(ordinals: range, search: Search, planned: list[Any]) -> Iterator[Job]:
-    for place, ordinal in enumerate(search.only or ordinals):
+def _jobs(ordinals: Sequence[int], search: Search, planned: list[Any]) -> Iterator[Job]:
+    for place, ordinal in enumerate(ordinals):
         for trial in range(search.repeats):
             yield Job(ordinal, trial, None, planned[place]) if planned else Job(ordinal, trial, search.seed + ordinal)
 

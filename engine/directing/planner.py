@@ -62,7 +62,7 @@ class Planner:
             self._holes.difference_update(bins_hit(self._model, trace)[0])
         self.study(traces)
 
-    def plan(self, ordinals: range) -> list[Scenario]:
+    def plan(self, ordinals: Iterable[int]) -> list[Scenario]:
         """Each counts on those before it in the round to go as rehearsed."""
         holes, seen, planned = set(self._holes), set(self._seen), []
         for ordinal in ordinals:

@@ -69,7 +69,7 @@ def run_scenarios(
         _refuse_resuming(store, campaign, prepared, target)
     workers = InProcess(store.path, target) if is_here else new_workers(store, prepared, parallel, scheduler)
     name = campaign or new_name(setting.target)
-    search = Search(len(target.worlds), 0, repeats, only=list(target.worlds))
+    search = Search(list(target.worlds), 0, repeats)
     ran = conduct(store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress)
     run_ids = [outcome.run_id for trials in ran.scenarios() for outcome in trials]
     return replace(score_traces(store.traces(run_ids), target.scenarios, judging), campaign=ran.campaign)

@@ -15,7 +15,7 @@ from tracestore.engine.oversight.policy import Policy, Ruling
 from tracestore.engine.rendezvous import ABORTED, Rendezvous
 from tracestore.engine.replaying.stopping import Stopped
 from tracestore.errors import ToolError, TracestoreError
-from tracestore.events import Decision, Proposal, RunStarted
+from tracestore.events import Decision, Event, Proposal, RunStarted
 from tracestore.recording.grounds import LEVEL, as_level
 from tracestore.recording.sources import Call
 
@@ -156,7 +156,8 @@ class Authority:
             method=ruling.method, note=ruling.why,
         )  # fmt: skip
         is_new, crossing.is_proposed = not crossing.is_proposed, True  # Under two policies, it is still one proposal.
-        crossing.run.journal.write_all([proposal, decision] if proposal and is_new else [decision], crossing.scope.lane)
+        events: list[Event] = [proposal, decision] if proposal and is_new else [decision]
+        crossing.run.journal.write_or_raise(events, crossing.scope.lane)
         return decision
 
     @contextlib.contextmanager

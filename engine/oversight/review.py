@@ -91,7 +91,7 @@ class Review:
             note=letter.note, to=letter.to, args=encode({**self._call.args, **changes}) if changes else None,
             latency_ms=round((time.monotonic() - self._started) * 1000, 3),
         )  # fmt: skip
-        self._journal.write_all([decision], self._call.crossing.scope.lane, sync=True)
+        self._journal.write_or_raise([decision], self._call.crossing.scope.lane, sync=True)
         self._assignee, self.changes = letter.to or "", changes
         self.decision = None if letter.verdict == "delegated" else decision
         box.acknowledge(mailbox.TAKEN, is_open=letter.verdict == "delegated")

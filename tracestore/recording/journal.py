@@ -72,9 +72,8 @@ class Journal:
 
     def write(self, event: Event, lane: Lane = (), *, sync: bool = False) -> None:
         with self.lock:
-            ts, n = time.time_ns() // 1000, self._n
-            self.clock, self._n = ts if ts > self.clock else self.clock + 1, n + 1
-            event = replace(event, run_id=self.run_id, writer=self._writer, n=n, clock=self.clock, ts=ts, lane=lane)
+            n = self._n
+            event = self._stamped(event, lane, time.time_ns() // 1000)
             try:
                 if type(event) is ModelCalled:
                     event = self._history.pack(event)
@@ -88,19 +87,18 @@ class Journal:
                     self._n = n
                 raise
 
-    def write_all(self, events: list[Event], lane: Lane = (), *, sync: bool = False) -> None:
+    def write_or_raise(self, events: list[Event], lane: Lane = (), *, sync: bool = False) -> None:
         """In one piece, for what must be on the record before the agent goes on. It forgives nothing."""
         with self.lock:
             if self._has_failed:
                 raise StoreError("earlier events of the run could not be written")
-            ts, stamped = time.time_ns() // 1000, []
-            for event in events:
-                self.clock = clock = ts if ts > self.clock else self.clock + 1
-                stamped.append(
-                    replace(event, run_id=self.run_id, writer=self._writer, n=self._n, clock=clock, ts=ts, lane=lane)
-                )
-                self._n += 1
-            self._append_all(stamped, sync)
+            ts = now_us()
+            self._append_all([self._stamped(event, lane, ts) for event in events], sync)
+
+    def _stamped(self, event: Event, lane: Lane, ts: int) -> Event:
+        n = self._n
+        self.clock, self._n = ts if ts > self.clock else self.clock + 1, n + 1
+        return replace(event, run_id=self.run_id, writer=self._writer, n=n, clock=self.clock, ts=ts, lane=lane)
 
     def _append(self, event: Event, sync: bool) -> None:
         self.log.append(to_line(event, self.redactor), sync=sync)

@@ -240,7 +240,7 @@ class _Run:
 
     def unknown_tool(self) -> str | None:
         """A scenario that lists no tools may have misspelt one, in a layer that does not gate."""
-        if not self.expected.must_call or (self._given.get("name") and not self._given.get("any_tool")):
+        if self._given.get("name") and not self._given.get("any_tool"):
             return None
         offered = {
             dig(function_schema(tool), "function", "name")

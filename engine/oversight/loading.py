@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from tracestore.arguments import StrPath
 from tracestore.engine.oversight.policy import AboveAutonomy, Effect, OnTimeout, Policy, Rule, Test, Then
 from tracestore.engine.scenarios.scenario import Written
-from tracestore.engine.scenarios.validation import converted
+from tracestore.engine.scenarios.validation import FieldError, converted
 from tracestore.engine.user_files import UserFile
 from tracestore.errors import InputError
 from tracestore.values import Plain, decode, encode
@@ -21,7 +21,12 @@ from tracestore.values import Plain, decode, encode
 PolicyLike: TypeAlias = Policy | Mapping[str, Any] | StrPath
 
 _REVIEWERS = ("mailbox", "terminal", "none")
-_CHOICES = {"then": get_args(Then), "above_autonomy": get_args(AboveAutonomy), "on_timeout": get_args(OnTimeout)}
+_CHOICES = {
+    "then": get_args(Then),
+    "above_autonomy": get_args(AboveAutonomy),
+    "on_timeout": get_args(OnTimeout),
+    **dict.fromkeys(("effect", "effects", "autonomy"), get_args(Effect)),
+}
 _FUNCTION = "function"
 
 
@@ -38,39 +43,32 @@ def load_policy(given: PolicyLike) -> Policy:
     document = Document(path)
     try:
         return _checked(document.value)
-    except InputError as error:
-        words = re.findall(r"[`'](\w+)[`']", error.cause)
-        place = re.findall(r"\w+", found[1]) if (found := re.search(r" in `(.*?)`", error.cause)) else []
-        line = document.line([int(key) if key.isdigit() else key for key in place], words[0] if words else None)
-        raise InputError(error.cause, str(path), line) from None
+    except FieldError as error:
+        raise InputError(error.cause, str(path), document.line(error.place, error.word)) from None
 
 
 def _checked(written: Any) -> Policy:
     if not isinstance(written, Mapping | Policy):
-        raise InputError("a policy has fields such as effects, autonomy and rules, and this has none")
-    try:
-        policy = converted(dict(written) if isinstance(written, Mapping) else written, Policy)
-    except InputError as error:
-        wrong = re.search(r"(\w+)(?:\[[^]]*\])?`: Invalid enum value (.*)", error.cause)
-        if wrong is None:
-            raise
-        choices = ", ".join(_CHOICES.get(wrong[1]) or get_args(Effect))
-        raise InputError(error.cause.partition("Invalid enum")[0] + f"{wrong[2]} is none of {choices}") from None
+        raise FieldError("a policy has fields such as effects, autonomy and rules, and this has none")
+    policy = converted(dict(written) if isinstance(written, Mapping) else written, Policy, _CHOICES)
     if not callable(policy.reviewer) and policy.reviewer not in _REVIEWERS:
-        raise InputError(f"`reviewer` is {', '.join(_REVIEWERS)} or a function, not {policy.reviewer!r}")
-    return replace(policy, rules=[_rule(rule, f"rules[{number}]") for number, rule in enumerate(policy.rules)])
+        cause = f"`reviewer` is {', '.join(_REVIEWERS)} or a function, not {policy.reviewer!r}"
+        raise FieldError(cause, word="reviewer")
+    return replace(policy, rules=[_rule(rule, number) for number, rule in enumerate(policy.rules)])
 
 
-def _rule(rule: Rule, place: str) -> Rule:
+def _rule(rule: Rule, number: int) -> Rule:
     if rule.when is not None and not callable(rule.when):
-        raise InputError(f"`when` in `{place}` must be a Python function")
-    return replace(rule, args={name: _test(wanted, f"{place}.args.{name}") for name, wanted in rule.args.items()})
+        raise FieldError(f"`when` in `rules[{number}]` must be a Python function", ["rules", number], "when")
+    return replace(rule, args={name: _test(wanted, number, name) for name, wanted in rule.args.items()})
 
 
-def _test(wanted: Any, place: str) -> Any:
+def _test(wanted: Any, number: int, name: str) -> Any:
     """A dict is always a test, or a misspelt one would be a value that never matches."""
+    place: list[str | int] = ["rules", number, "args", name]
+    where = f"`rules[{number}].args.{name}`"
     if isinstance(wanted, list | tuple):
-        raise InputError(f"for a choice of values in `{place}`, write {{one_of: [...]}}")
+        raise FieldError(f"for a choice of values in {where}, write {{one_of: [...]}}", place)
     if not isinstance(wanted, dict | Test):
         return wanted
     try:
@@ -79,7 +77,8 @@ def _test(wanted: Any, place: str) -> Any:
         for pattern in filter(None, (test.matches, test.not_matches)):
             re.compile(pattern)
     except (InputError, re.error) as error:
-        raise InputError(f"the test in `{place}` is wrong: {error}") from None
+        word = error.word if isinstance(error, FieldError) else None
+        raise FieldError(f"the test in {where} is wrong: {error}", place, word) from None
     return test
 
 

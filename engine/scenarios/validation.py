@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,6 +18,14 @@ W = TypeVar("W", bound=Written)
 
 _HOLD_VALUES = ("task", "tasks", "responses", "response", "args", "detail")
 _DEFAULT_STEPS = 15
+
+
+class FieldError(InputError):
+    """`place` holds the keys that lead to the mistake, and `word` is what to look for there."""
+
+    def __init__(self, cause: str, place: Sequence[str | int] = (), word: str | None = None) -> None:
+        super().__init__(cause)
+        self.place, self.word = place, word
 
 
 def as_space(written: Any) -> Space:
@@ -63,17 +72,23 @@ def _kinds(written: list[Any], *, on_model: bool) -> list[PlannedFault]:
     return kinds
 
 
-def converted(written: Any, kind: type[W]) -> W:
+def converted(written: Any, kind: type[W], choices: Mapping[str, Sequence[str]] = {}) -> W:
+    """`choices` are the values that fields may have, since msgspec's errors do not list them."""
     try:
         return msgspec.convert(_as_dicts(written), kind)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
-        place = f" in `{path.strip('.`')}`" if path else ""
-        if unknown := re.search(r"unknown field `(.*)`", cause):
-            fields = {name for struct in Written.__subclasses__() for name in struct.__struct_fields__}
-            hint = did_you_mean(unknown[1], fields - {unknown[1]})
-            raise InputError(f"there is no field `{unknown[1]}`{place}{hint}") from None
-        raise InputError(f"a {kind.__name__} is wrong{place}: {cause.replace('`', '')}") from None
+    place = [int(key) if key.isdigit() else key for key in re.findall(r"\w+", path)]
+    where = f" in `{path.strip('.`')}`" if path else ""
+    if unknown := re.search(r"unknown field `(.*)`", cause):
+        fields = {name for struct in Written.__subclasses__() for name in struct.__struct_fields__}
+        hint = did_you_mean(unknown[1], fields - {unknown[1]})
+        raise FieldError(f"there is no field `{unknown[1]}`{where}{hint}", place, unknown[1])
+    wrong = f"a {kind.__name__} is wrong{where}"
+    field = next((key for key in reversed(place) if isinstance(key, str)), "")
+    if field in choices and (value := cause.partition("Invalid enum value ")[2]):
+        raise FieldError(f"{wrong}: {value} is none of {', '.join(choices[field])}", place, value.strip("'"))
+    raise FieldError(f"{wrong}: {cause.replace('`', '')}", place, field)
 
 
 def _as_dicts(written: Any) -> Any:

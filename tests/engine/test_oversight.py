@@ -436,6 +436,7 @@ def test_a_policy_is_tried_on_stored_runs(store):
         ("rules:\n- then: hold\n- tool: a", "line 3: .*then"),
         ("rules:\n- then: hold\n  args: {a: {abov: 1}}", "line 3: .*Did you mean above"),
         ("rules: [{then: hold, args: {a: {matches: '('}}}]", "unterminated"),
+        ("rules:\n- then: hold\n  args:\n    a: 1\n    b.c: {}", "line 5: .*tests nothing"),
         ("rules: [{then: hold, when: x}]", "must be a Python function"),
         ("rules: [{then: approve, tool: []}]", "length >= 1"),
         ("rules: [{then: approve, args: {a: {below: null}}}]", "tests nothing"),

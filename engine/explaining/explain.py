@@ -51,7 +51,7 @@ def explain(
 ) -> Explanation:
     """Why a run failed. With `test`, a fork tries the first reason's counterfactual, under the later options."""
     trace = store.trace(run)
-    rules, chosen, notes = _rules(trace, spec, invariants)
+    rules, chosen, notes = _rules_or_defaults(trace, spec, invariants)
     passed, basis = outcomes(store, [trace.id], chosen, score)[trace.id]
     teller = Teller(trace)
     reasons = list(teller.reasons([sign for sign in signs(store, trace.id) if not passed or sign.name == "blocked"]))
@@ -71,8 +71,10 @@ def explain(
     return found
 
 
-def _rules(trace: Trace, spec: StrPath | None, names: Sequence[str]) -> tuple[Spec, Sequence[Invariant], list[str]]:
-    """A campaign's run can be explained without its target, which may be gone or a stranger's."""
+def _rules_or_defaults(
+    trace: Trace, spec: StrPath | None, names: Sequence[str]
+) -> tuple[Spec, Sequence[Invariant], list[str]]:
+    """A campaign's run can be explained without its target, which may be gone or a stranger's. A note says so."""
     try:
         rules, invariants = rules_of(trace, None if spec is None else str(spec), names)
         # A scenario's expectations are weighed apart, since they may assume a fault that a fork takes away.

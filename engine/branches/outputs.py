@@ -7,8 +7,8 @@ from typing import Any
 from tracestore.arguments import StrPath
 from tracestore.engine.branches.measurement import Measurement
 from tracestore.engine.branches.schedule import snapshot_times_ms
-from tracestore.engine.bundles.folders import new_folder, writing
 from tracestore.engine.bundles.members import schema_id
+from tracestore.engine.folders import new_folder, writing
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -14,12 +14,12 @@ import msgspec
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles import limits
 from tracestore.engine.bundles.drafts import Data, Draft, EntrySpec
-from tracestore.engine.bundles.folders import new_folder, writing
 from tracestore.engine.bundles.format import BLOBS_FOLDER, CASES_FILE, TOOL_FILE, Case, Family, Track, check_tool
 from tracestore.engine.bundles.members import REF_PREFIX, schema_id
 from tracestore.engine.bundles.problems import Problem, input_error, shown
 from tracestore.engine.bundles.rules import INPUT, fixed_argv, fixed_track_problems
 from tracestore.engine.bundles.seen import no_scratch_space, scratch_database
+from tracestore.engine.folders import new_folder, writing
 from tracestore.engine.programs.definition import named_definition
 from tracestore.errors import InputError
 

@@ -10,7 +10,6 @@ from tracestore.arguments import StrPath
 from tracestore.engine.branches.measurement import Measurement
 from tracestore.engine.branches.outputs import write_outputs
 from tracestore.engine.branches.schedule import INTERVAL_S, STANDARD, snapshot_times_ms
-from tracestore.engine.bundles.folders import require_free
 from tracestore.engine.cases.logbook import open_logbook
 from tracestore.engine.cases.passes import Passes, Progress, ValidBundle
 from tracestore.engine.cases.rig import MEMORY_MB, PROCESSES, Isolation, Rig
@@ -19,6 +18,7 @@ from tracestore.engine.cases.rules import Rules
 from tracestore.engine.cases.shard import Unsound
 from tracestore.engine.cases.shards import open_shards
 from tracestore.engine.cases.zone import zone_record
+from tracestore.engine.folders import require_free
 from tracestore.events import CoverageSnapshot, Universe
 from tracestore.store import Store
 from tracestore.values import encode

@@ -6,13 +6,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.folders import require_free
 from tracestore.engine.cases.logbook import open_logbook
 from tracestore.engine.cases.passes import Passes, Progress, ValidBundle
 from tracestore.engine.cases.rig import MEMORY_MB, PROCESSES, Isolation
 from tracestore.engine.cases.rigging import sanitiser_rig, source_tree
 from tracestore.engine.cases.rules import Rules
 from tracestore.engine.cases.shards import open_shards
+from tracestore.engine.folders import require_free
 from tracestore.engine.sanitising.signatures import Signatures
 from tracestore.store import Store
 from tracestore.values import encode

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from tracestore.arguments import StrPath
 from tracestore.engine.branches.inputs import logged_blobs, logged_cases
 from tracestore.engine.branches.measurement import Measurement
-from tracestore.engine.bundles.folders import require_free
 from tracestore.engine.bundles.format import Case
 from tracestore.engine.bundles.writer import write_bundle
 from tracestore.engine.cases.passes import Progress
@@ -16,6 +15,7 @@ from tracestore.engine.cases.rig import MEMORY_MB, PROCESSES, Isolation
 from tracestore.engine.cases.rigging import coverage_rig, sanitiser_rig, source_tree
 from tracestore.engine.cases.rules import Rules
 from tracestore.engine.cases.shard import Outcome, Shard
+from tracestore.engine.folders import require_free
 from tracestore.engine.programs.definition import Program
 from tracestore.engine.sanitising.reports import Signature, Tree, findings
 from tracestore.engine.sanitising.signatures import Signatures

@@ -13,7 +13,7 @@ from typing import IO
 import zstandard
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.folders import new_folder, writing
+from tracestore.engine.folders import new_folder, writing
 from tracestore.errors import InputError
 
 Out = StrPath | IO[bytes]

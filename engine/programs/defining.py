@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.folders import writing
 from tracestore.engine.bundles.problems import explain
+from tracestore.engine.folders import writing
 from tracestore.engine.gcov.ruler import unchecked_ruler
 from tracestore.engine.gcov.sources import Sources
 from tracestore.engine.programs.build import CoverageBuild, read_file

@@ -7,8 +7,8 @@ from typing import Any
 from tracestore.arguments import StrPath
 from tracestore.engine.branches.logged import Cases, LoggedCases, described
 from tracestore.engine.branches.outputs import write_json
-from tracestore.engine.bundles.folders import new_folder, writing
 from tracestore.engine.bundles.members import schema_id
+from tracestore.engine.folders import new_folder, writing
 from tracestore.engine.sanitising.kinds import OTHER
 from tracestore.engine.sanitising.reports import UNKNOWN, Signature, Tree, findings, never_started
 from tracestore.events import CaseRan

@@ -17,11 +17,11 @@ from support import ROOT, cli, cli_json
 from tracestore import InputError
 from tracestore.engine import Bundle, BundleWriter, known_programs, validate_bundle
 from tracestore.engine.bundles import limits
-from tracestore.engine.bundles.folders import new_folder
 from tracestore.engine.bundles.format import Case, check_case, check_tool
 from tracestore.engine.bundles.schema_files import SCHEMA_NAMES, schema_text
 from tracestore.engine.bundles.schema_making import made_schema
 from tracestore.engine.bundles.writer import write_bundle
+from tracestore.engine.folders import new_folder
 from tracestore.engine.programs.definition import find_definition, read_definition
 
 EXAMPLES = ROOT / "examples" / "bundles"

@@ -12,15 +12,13 @@ from tracestore.engine.explaining.explanation import Clue, Explanation, Reason, 
 from tracestore.engine.explaining.forking import Leave, experiment
 from tracestore.engine.explaining.reasons import Teller
 from tracestore.engine.invariants.builtin import Invariant, name_of
-from tracestore.engine.invariants.checking import check
 from tracestore.engine.replaying.replay import family
 from tracestore.engine.scenarios.setting import DEADLINE_S
-from tracestore.engine.scoring.layers import Miss
 from tracestore.engine.spec import Spec, load_spec
 from tracestore.engine.summaries.outcomes import BY_INVARIANTS, outcomes
 from tracestore.engine.summaries.signs import signs
 from tracestore.engine.text import exact
-from tracestore.engine.triaging.attempts import Attempts
+from tracestore.engine.triaging.attempts import Attempts, invariant_misses
 from tracestore.engine.triaging.failure import Failure, blinded
 from tracestore.errors import InputError
 from tracestore.events import Score
@@ -89,9 +87,8 @@ def _rules_or_defaults(
 def _failure(store: Store, trace: Trace, basis: str, invariants: Sequence[Invariant]) -> Failure:
     attempts = Attempts(store, [trace.id], None, invariants)
     attempt = attempts.by_run[trace.id][0]
-    violations = check(trace, invariants).violations if basis == BY_INVARIANTS else []
-    misses = [Miss("invariant", one.invariant or "", one.detail, one.seq) for one in violations] or attempt.misses
-    return blinded(trace, attempt.expected, misses, attempts.siblings(attempt))
+    misses = invariant_misses(trace, invariants) if basis == BY_INVARIANTS else []
+    return blinded(trace, attempt.expected, misses or attempt.misses, attempts.siblings(attempt))
 
 
 def _distinct(reasons: list[Reason]) -> list[Reason]:

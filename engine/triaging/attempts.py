@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tracestore.engine.invariants.builtin import Invariant
+from tracestore.engine.invariants.checking import check
 from tracestore.engine.scoring.definition import Expectations
 from tracestore.engine.scoring.judging import RecordedJudge
 from tracestore.engine.scoring.layers import Miss, score_run
@@ -76,6 +77,10 @@ class Attempts:
             Sibling(one.run_id, bool(one.passed), one.sampling, _same_input(own, one), one.actions)
             for one in islice(others, SIBLINGS_MAX)
         ]
+
+
+def invariant_misses(trace: Trace, invariants: Sequence[Invariant]) -> list[Miss]:
+    return [Miss("invariant", one.invariant or "", one.detail, one.seq) for one in check(trace, invariants).violations]
 
 
 def _same_input(one: Attempt, other: Attempt) -> bool:

@@ -7,13 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath
-from tracestore.engine.invariants.builtin import Invariant
-from tracestore.engine.invariants.checking import check
-from tracestore.engine.scoring.layers import Miss
 from tracestore.engine.scoring.suite import Suite, load_scenarios
 from tracestore.engine.spec import load_spec
 from tracestore.engine.summaries.outcomes import BY_INVARIANTS
-from tracestore.engine.triaging.attempts import Attempts
+from tracestore.engine.triaging.attempts import Attempts, invariant_misses
 from tracestore.engine.triaging.classifying import ask, classify
 from tracestore.engine.triaging.failure import UNKNOWN, Cause, Classifier, Failure, blinded
 from tracestore.engine.triaging.proposals import Optimiser, ProposedChange, propose, trial_command
@@ -74,16 +71,12 @@ def triage(
     for trace in store.traces(failed):
         for attempt in (one for one in attempts.by_run[trace.id] if one.passed is False):
             expected = attempt.expected
-            misses = _violations(trace, rules.invariants) if attempt.reason == BY_INVARIANTS else attempt.misses
+            misses = invariant_misses(trace, rules.invariants) if attempt.reason == BY_INVARIANTS else attempt.misses
             failure = blinded(trace, expected, misses, attempts.siblings(attempt))
             cause, *also = classify(failure, [*classifiers, *rules.classifiers])
             name, cost = (expected.name, expected.failure_cost.weight) if expected else (trace.scenario_id, 1)
             findings.append(Diagnosis(trace.id, name, cost, cause, also, proposer(name, cause, failure, trace)))
     return TriageReport(len(chosen), len(failed), invalid, _grouped(findings))
-
-
-def _violations(trace: Trace, invariants: Sequence[Invariant]) -> list[Miss]:
-    return [Miss("invariant", one.invariant or "", one.detail, one.seq) for one in check(trace, invariants).violations]
 
 
 class _Proposer:

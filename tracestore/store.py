@@ -19,7 +19,7 @@ from tracestore.log.writer import LogWriter, write_failure
 from tracestore.recording import scope
 from tracestore.recording.fields import as_count, as_name, as_tags
 from tracestore.recording.grounds import LEVEL, as_level
-from tracestore.recording.journal import Journal
+from tracestore.recording.journal import Journal, new_run_id
 from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Source
@@ -167,7 +167,7 @@ class Store:
             from tracestore.capture import install
 
             install(settings)
-        journal = Journal(self._log, self.redactor, os.urandom(12).hex(), forgiving=settings is not None)
+        journal = Journal(self._log, self.redactor, new_run_id(), forgiving=settings is not None)
         run = Run(journal, tuple(sources), start, settings)
         return outer.nest(run) if outer and outer.nest else run
 
@@ -336,7 +336,7 @@ class Store:
 
     def own_run(self, start: RunStarted) -> Run:
         self.require_writable()
-        return Run(Journal(self._log, self.redactor, os.urandom(12).hex()), (), start)
+        return Run(Journal(self._log, self.redactor, new_run_id()), (), start)
 
     def narrowed(self, run_ids: Sequence[str]) -> "Store":
         """For reading: this store as if it had only these runs."""

@@ -12,6 +12,7 @@ from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.trials import Trials
 from tracestore.log.writer import LogWriter
 from tracestore.recording import scope
+from tracestore.recording.journal import new_run_id
 from tracestore.traces import Trace
 
 
@@ -36,7 +37,7 @@ class InProcess:
     def _run(self, trials: Trials, job: Job) -> bytes:
         ambient, dice = scope.ambient, random.getstate()
         try:
-            return contextvars.copy_context().run(trials.run, job, os.urandom(12).hex(), gathers=False)
+            return contextvars.copy_context().run(trials.run, job, new_run_id(), gathers=False)
         finally:
             scope.ambient = ambient
             random.setstate(dice)

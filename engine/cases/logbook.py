@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import hashlib
-import os
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
@@ -16,7 +15,7 @@ from tracestore.events import Blob, BundleGiven, Error, Event, RunEnded, RunStar
 from tracestore.events.lines import from_lines
 from tracestore.log.locks import claimed
 from tracestore.log.writer import FRAME_BYTES, LogWriter, write_failure
-from tracestore.recording.journal import Journal
+from tracestore.recording.journal import Journal, new_run_id
 from tracestore.store import Store
 from tracestore.values import canonical, printable
 from tracestore.version import __version__
@@ -76,7 +75,7 @@ def open_logbook(
                     logbook = Logbook(writer, run_id, logged)
                     break
         else:
-            stack.enter_context(_claimed(store, run_id := os.urandom(12).hex()))
+            stack.enter_context(_claimed(store, run_id := new_run_id()))
             logbook = Logbook(writer, run_id, kind())
             for event in (start, given, *more):
                 logbook.write(event)

@@ -16,6 +16,7 @@ from tracestore.engine.invariants.checking import CheckReport, check
 from tracestore.engine.rendezvous import Oversight, Rendezvous, Setup, patterns_of
 from tracestore.errors import InputError, StoreError
 from tracestore.events import RunStarted
+from tracestore.recording.journal import new_run_id
 from tracestore.recording.settings import Capture
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -74,7 +75,7 @@ def record_command(
             level=level,
         ).start
         assert start is not None
-        setup = Setup(str(store.path), os.urandom(12).hex(), capture or Capture(), patterns_of(store), campaign)
+        setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store), campaign)
         if policy is not None:
             start, setup.oversight = _overseen(start, policy)
         trace, *children = _record(setup, start, program)

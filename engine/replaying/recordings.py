@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import shutil
 import tempfile
@@ -23,6 +22,7 @@ from tracestore.log.layout import SEGMENTS, SUFFIX, list_segments
 from tracestore.log.runs import lines_by_run
 from tracestore.log.writer import Segment
 from tracestore.recording import scope
+from tracestore.recording.journal import new_run_id
 from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.traces import Trace
@@ -51,7 +51,7 @@ def record(
 ) -> None:
     """A test that fails leaves no recording, and its old one as it was."""
     with _scratch_store(redact) as store:
-        setup = Setup(str(store.path), os.urandom(12).hex(), capture or Capture(), patterns_of(store))
+        setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
         rendezvous = Rendezvous.create(setup)
         try:
             with rendezvous.run(

@@ -1,6 +1,5 @@
 """A replay or a fork, from its start to its verdict. The agent runs in between: in a `with` block, or as a command."""
 
-import os
 import threading
 from collections.abc import Iterable
 from types import TracebackType
@@ -23,6 +22,7 @@ from tracestore.events import Error, RunStarted
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event, terminal_reason
 from tracestore.recording.grounds import LEVEL, as_level
+from tracestore.recording.journal import new_run_id
 from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.store import Store
@@ -95,7 +95,7 @@ class Replay:
         policy = root.start.policy
         setup = Setup(
             store=str(self._store.path),
-            run_id=os.urandom(12).hex(),
+            run_id=new_run_id(),
             capture=msgspec.convert(recorded.capture or {}, Capture),
             patterns=_patterns(self._store, root),
             campaign=recorded.campaign,

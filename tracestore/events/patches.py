@@ -1,5 +1,6 @@
 """How a source changed a model request. Storing each changed request whole would take quadratic space."""
 
+from collections.abc import Iterable
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from tracestore.values import Plain
 
 
-def _shared(a: Any, b: Any) -> int:
+def common_length(a: Iterable[Any], b: Iterable[Any]) -> int:
+    """How many items the two start with alike."""
     return sum(1 for _ in takewhile(bool, map(eq, a, b)))
 
 
@@ -18,8 +20,8 @@ def patch(made: dict[str, Plain], sent: dict[str, Plain]) -> Plain:
         if key in made and made[key] == new:
             continue
         if isinstance(new, list) and isinstance(old := made.get(key), list):
-            start = _shared(old, new)
-            kept = _shared(reversed(old[start:]), reversed(new[start:]))
+            start = common_length(old, new)
+            kept = common_length(reversed(old[start:]), reversed(new[start:]))
             changes["splice"][key] = {"start": start, "stop": len(old) - kept, "items": new[start : len(new) - kept]}
         else:
             changes["set"][key] = new

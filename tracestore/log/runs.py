@@ -41,7 +41,8 @@ class Line(NamedTuple):
     text: bytes
 
 
-_ORDER = attrgetter("clock", "writer", "n")
+ORDER = attrgetter("clock", "writer", "n")
+"""Of a run's events, and of their lines."""
 
 
 def ordered_lines(reader: SpanReader, spans: list[Span], *, streamed: bool = False) -> Iterator[Line]:
@@ -55,11 +56,11 @@ def ordered_lines(reader: SpanReader, spans: list[Span], *, streamed: bool = Fal
 
     if streamed:
         segments = [lines(list(own)) for _, own in groupby(spans, attrgetter("segment"))]
-        return (next(copies) for _, copies in groupby(heapq.merge(*segments, key=_ORDER), _ORDER))
+        return (next(copies) for _, copies in groupby(heapq.merge(*segments, key=ORDER), ORDER))
     firsts: dict[tuple[str, int], Line] = {}
     for line in lines(spans):
         firsts.setdefault((line.writer, line.n), line)
-    return iter(sorted(firsts.values(), key=_ORDER))
+    return iter(sorted(firsts.values(), key=ORDER))
 
 
 def is_event(text: bytes) -> bool:

@@ -7,12 +7,13 @@ import contextlib
 import re
 from collections.abc import Callable
 from functools import partial, reduce
-from itertools import accumulate, takewhile
-from operator import eq, getitem
+from itertools import accumulate
+from operator import getitem
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracestore.dialects.neutral import Dialect, Path
 from tracestore.events import Chunk
+from tracestore.events.patches import common_length
 from tracestore.values import decode, encode
 
 if TYPE_CHECKING:
@@ -126,16 +127,12 @@ class Chunker:
         return scrubbed[len(context) :]
 
 
-def _common_length(one: str, other: str) -> int:
-    return sum(1 for _ in takewhile(bool, map(eq, one, other)))
-
-
 def _recut(scrubbed: str, pieces: list[str]) -> list[str]:
     """Cut `scrubbed` where `pieces` were cut. All that changed goes into the piece where the change begins."""
     if scrubbed == (joined := "".join(pieces)):
         return pieces
-    same_start = _common_length(joined, scrubbed)
-    same_end = _common_length(joined[same_start:][::-1], scrubbed[same_start:][::-1])
+    same_start = common_length(joined, scrubbed)
+    same_end = common_length(joined[same_start:][::-1], scrubbed[same_start:][::-1])
     ends = [
         end if end <= same_start and end < len(joined) else len(scrubbed) - min(len(joined) - end, same_end)
         for end in accumulate(map(len, pieces))

@@ -24,6 +24,10 @@ def now_us() -> int:
     return time.time_ns() // 1000
 
 
+def new_run_id() -> str:
+    return os.urandom(12).hex()
+
+
 class Journal:
     """Belongs to one process. Its clock follows the wall's, so that processes on one machine interleave truly."""
 

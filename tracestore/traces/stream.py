@@ -14,7 +14,7 @@ from msgspec.structs import force_setattr
 from tracestore.events import Event, RunStarted
 from tracestore.events.lines import from_lines
 from tracestore.log.reader import Span, SpanReader
-from tracestore.traces.trace import ORDER
+from tracestore.log.runs import ORDER
 
 BUNDLE = "bundle"
 """The origin of such a run."""

@@ -27,13 +27,13 @@ from tracestore.events import (
     Stdio,
 )
 from tracestore.events.lines import TAG_BYTES, from_lines, with_decoded_values
+from tracestore.log.runs import ORDER
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
 from tracestore.traces.unwitnessed import with_unwitnessed
 from tracestore.values import decode
 
 E = TypeVar("E", bound=Event)
 
-ORDER = attrgetter("clock", "writer", "n")
 
 _NO_START = RunStarted(origin="")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from tracestore import dialects
+from tracestore.arguments import is_http_url
 from tracestore.dialects import Dialect, Turn, sse
 from tracestore.dialects.neutral import Body
 from tracestore.errors import InputError, ToolError, TracestoreError
@@ -91,12 +92,7 @@ class Endpoint(Model):
         dialect, self._prefix, usual, path = _PROVIDERS[provider]
         self.name, self.dialect = f"{provider}:{self.model}", dialects.named(dialect)
         self.url = (base or os.environ.get(f"{self._prefix}_BASE_URL") or usual).rstrip("/") + path
-        try:
-            parts = urlsplit(self.url)
-            is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.password
-        except ValueError:
-            is_url = False
-        if not is_url:
+        if not is_http_url(self.url) or urlsplit(self.url).password:
             raise InputError(f"the base URL of {self.name} must be an HTTP URL, with no password in it")
 
     @cached_property

@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 StrPath = str | os.PathLike[str]
 
@@ -10,3 +11,10 @@ StrPath = str | os.PathLike[str]
 def as_list(given: Any) -> list[Any]:
     """Where several names, patterns or paths are taken, one may be given bare."""
     return [given] if isinstance(given, str | re.Pattern | os.PathLike) else list(given)
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        return (parts := urlsplit(url)).scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

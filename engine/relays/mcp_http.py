@@ -16,8 +16,6 @@ from tracestore.engine.relays.serving import Exchange, Headers, new_client, serv
 from tracestore.recording.model_calls import body_value
 from tracestore.recording.sources import Reply
 
-_EVENTS = "text/event-stream"
-
 
 def serve_http(mediator: Mediator, upstream: str | None, port: int, listening: Callable[[str], None]) -> None:
     """Until interrupted. With no `upstream`, there is no server."""
@@ -69,7 +67,7 @@ class _Relay:
                 self._headers = [
                     field for field in response.headers.multi_items() if not field[0].startswith("content-")
                 ]
-                if _EVENTS not in response.headers.get("content-type", ""):
+                if sse.MEDIA_TYPE not in response.headers.get("content-type", ""):
                     body = body_value(response.read())
                     is_response = dig(body, "jsonrpc") is not None
                     return body if is_response else failure(request, f"the MCP server answered HTTP {self._status}")
@@ -85,7 +83,7 @@ class _Relay:
 
     def _add_event(self, event: object) -> None:
         if not self._exchange.has_started:
-            self._exchange.start(self._status, [*self._headers, ("content-type", _EVENTS)])
+            self._exchange.start(self._status, [*self._headers, ("content-type", sse.MEDIA_TYPE)])
         self._exchange.add(sse.to_bytes(event))
 
     def _respond(self, response: Message) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from tracestore.arguments import is_http_url
 from tracestore.dialects.neutral import dig
 from tracestore.engine.commands.joining import MCP_WRAPPER, join
 from tracestore.engine.relays.mcp import Mediator
@@ -37,7 +38,7 @@ def wrap_mcp(
     """
     if (command and url) or not (command or url or replay):
         raise InputError("give either the server's command after --, or its --url")
-    if url and not _is_http(url):
+    if url and not is_http_url(url):
         raise InputError(f"{url} is not an HTTP URL")
     name = name or (urlsplit(url).hostname if url else " ".join(Path(word).name for word in command[:3]))
 
@@ -46,12 +47,7 @@ def wrap_mcp(
             if url or port:
                 from tracestore.engine.relays.mcp_http import serve_http
 
-                serve_http(
-                    Mediator(base, name),
-                    url if is_live else None,
-                    port,
-                    lambda url: say(f"listening on {url}"),
-                )
+                serve_http(Mediator(base, name), url if is_live else None, port, lambda url: say(f"listening on {url}"))
             else:
                 from tracestore.engine.relays.mcp_stdio import serve_stdio
 
@@ -79,13 +75,6 @@ def wrap_mcp(
         with open_store().run(name, campaign=campaign, policy=policy) as run:
             serve(Scope(run), str(name), is_live=True)
         say(f"recorded run {run.id[:10]}")
-
-
-def _is_http(url: str) -> bool:
-    try:
-        return (parts := urlsplit(url)).scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 from tracestore import dialects
 from tracestore.capture import http_values
 from tracestore.capture.seams import Args, Plan, Tool, capturing, seam, warn_once
-from tracestore.dialects import Dialect
+from tracestore.dialects import Dialect, sse
 from tracestore.errors import ToolError, ToolTimeout
 from tracestore.recording.model_calls import ModelCrossing, Request, body_bytes, body_value, kept_headers
 from tracestore.recording.scope import Scope
@@ -19,7 +19,6 @@ PROXY_PATH = "/tracestore-proxy-"
 SEEN_HEADER = "x-tracestore-seen"
 """Tells our own proxy that a request has been logged already."""
 
-_EVENTS = "text/event-stream"
 _SECRET_NAME = re.compile(r"(?!idempotency).*(?:auth|key|token|secret|password|signature)|sig", re.IGNORECASE)
 _COOKIE_VALUE = re.compile(r'(?:^|; *)(?!(?:path|domain|expires)=)[^=;]+="?([^;"]{16,})', re.IGNORECASE)
 _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
@@ -103,7 +102,7 @@ class _Exchange:
         netloc = url.netloc.decode()
         names = (url.host, netloc, url.host + url.path, netloc + url.path, self._bare_url())
         # An endless stream could never be logged as one result.
-        if run.capture and self._request.headers.get("accept") != _EVENTS:  # noqa: SIM102
+        if run.capture and self._request.headers.get("accept") != sse.MEDIA_TYPE:  # noqa: SIM102
             if any(fnmatch(name, pattern) for pattern in run.capture.http for name in names):
                 return True
         if run.is_replay:
@@ -176,7 +175,7 @@ class _Exchange:
         kind = response.headers.get("content-type", "")
         # Some gateways label a stream as plain text.
         mislabelled = self._asks_to_stream and response.status_code == 200 and "json" not in kind
-        return self._is_model and (_EVENTS in kind or mislabelled)
+        return self._is_model and (sse.MEDIA_TYPE in kind or mislabelled)
 
     # Other requests, as calls of the tool `http`.
 

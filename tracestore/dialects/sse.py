@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+MEDIA_TYPE = "text/event-stream"
+
 _END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _FIELDS = ("event", "id", "retry", "data")

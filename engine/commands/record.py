@@ -1,5 +1,6 @@
 """Record a command, once or until it fails."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -100,13 +101,10 @@ def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Ove
 
 
 def _record(setup: Setup, start: RunStarted | None, program: Program) -> list[Trace]:
-    rendezvous = Rendezvous.create(setup)
-    try:
+    with contextlib.closing(Rendezvous.create(setup)) as rendezvous:
         run = rendezvous.run(rendezvous.top, start)
         run.finish(*rendezvous.ending(*supervise(rendezvous, run, program)))
         traces = sorted(rendezvous.traces(), key=lambda trace: trace.id != run.id)
-    finally:
-        rendezvous.close()
     if not traces or traces[0].id != run.id or traces[0].end is None:
         raise StoreError(f"the command has run, but {setup.store} could not take its recording whole")
     return traces

@@ -52,15 +52,11 @@ def record(
     """A test that fails leaves no recording, and its old one as it was."""
     with _scratch_store(redact) as store:
         setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
-        rendezvous = Rendezvous.create(setup)
-        try:
-            with rendezvous.run(
-                rendezvous.top, RunStarted(origin="recorded", agent=path.name.removesuffix(SUFFIX))
-            ) as run:
+        start = RunStarted(origin="recorded", agent=path.name.removesuffix(SUFFIX))
+        with contextlib.closing(Rendezvous.create(setup)) as rendezvous:
+            with rendezvous.run(rendezvous.top, start) as run:
                 _run_in(run, test)
             traces = rendezvous.traces()
-        finally:
-            rendezvous.close()
     make_plan(traces[0].stored, None, dict(options))  # A mistake in the marker should not wait for the next run.
     # Written in one go, it is about half the size of a log that flushed each event.
     segment = Segment(path.parent, staged=True)

@@ -220,6 +220,8 @@ def test_volatile_fields_and_text(store, show):
     assert summary(compare(store, agent(11), agent(22), volatile=["args.request_id", date, "user"])) == [
         ("tool_result", "changed")
     ]
+    bare, listed = (summary(compare(store, agent(11), agent(22), volatile=rules)) for rules in (date, [date]))
+    assert bare == listed
 
 
 @tracestore.tool

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from tracestore import Trace
+from tracestore import Trace, events
 from tracestore.cli.render.conversation import Conversation
 
 _DEPTH_MAX = 6
@@ -30,9 +30,6 @@ class Entries(Conversation):
         for call in self._tools.values():
             self._depths[call.call_id] = self._depths.get(call.parent, -1) + 1
 
-    def depth(self, parent: str | None) -> int:
-        return min(self._depths.get(parent, -1) + 1, _DEPTH_MAX)
-
     def at(self, seqs: Iterable[int]) -> list[Entry]:
         self._entries = []
         for seq in seqs:
@@ -42,5 +39,14 @@ class Entries(Conversation):
     def _line(
         self, seq: int, label: str, style: str, text: str, *, depth: int = 0, note: str = "", tone: str = ""
     ) -> Text:
+        event = self._trace.events[seq]
+        if isinstance(event, events.ToolCalled) and (outer := self._tools.get(event.parent or "")):
+            note = f"{note} (in {outer.tool} at {outer.seq})".lstrip()  # Among parallel calls, an indent does not say.
         self._entries.append(Entry(seq, label, style, text, min(depth, _DEPTH_MAX), note, tone))
         return Text()
+
+
+def containing(trace: Trace, text: str) -> list[Entry]:
+    """The first entry of each event that shows this text."""
+    entries = Entries(trace).at(range(len(trace.events) - len(trace.spans)))
+    return list({one.seq: one for one in reversed(entries) if text in one.text}.values())[::-1]

@@ -40,9 +40,14 @@ def _checked(report: Any) -> Iterator[str]:
 
 def _run(data: Data) -> Iterator[str]:
     yield f"## Run {_code(data['trace'].id)}"
-    yield _block("\n".join(line.plain for line in data["header"]))
-    yield from _checked(data["checked"])
-    for entry in data["entries"]:
+    verdict = {True: "It passed", False: "It failed", None: "It could not be judged"}[data["outcome"].passed]
+    yield f"{verdict}. Basis: {_code(data['outcome'].basis)}."
+    facts = [f"{name} {value}" for name, value in data["facts"].items()]
+    yield _block("\n".join(facts + [line.plain for line in data["totals"]]))
+    pins = ((kind, ", ".join(map(str, seqs)), text) for kind, text, seqs in data["pins"])
+    yield from _table(["finding", "events", "detail"], pins)
+    yield from _table(["not judged by", "because"], ((one.invariant, one.reason) for one in data["checked"].unknown))
+    for entry in (entry for _, entries in data["events"] for entry in entries):
         yield f"**{entry.seq}** {_code(entry.label)}" + f" {_code(entry.note)}" * bool(entry.note)
         yield from [_block(entry.text)] if entry.text else []
 
@@ -52,6 +57,11 @@ def _campaign(data: Data) -> Iterator[str]:
     yield f"## Campaign {_code(data['campaign'])}" if data["campaign"] else "## All runs"
     yield f"{summary.successes:,} passed, {summary.failures:,} failed and {summary.unknown:,} could not be judged."
     yield from _table(["k", "pass^k"], ((k, f"{value:.3f}") for k, value in summary.pass_hat_k.items()))
+    agents = ((agent, tally[True], tally[False], tally[None]) for agent, tally in data["agents"].items())
+    yield from _table(["agent", "passed", "failed", "not judged"], agents if data["has_agents"] else ())
+    for flaky, lines in data["partings"]:
+        yield f"Where a pass of {_code(flaky.scenario_id or flaky.task)}, A, and a failure, B, part:"
+        yield _block("\n".join([f"A {flaky.passing_run}", f"B {flaky.failing_run}", *(one.plain for one in lines)]))
     scored = ((one.name, one.agent, one.verdict, one.reason) for one in data["scored"])
     yield from _table(["scored scenario", "agent", "verdict", "why"], scored)
     yield from _table(["scenario", "agent", "passed", "runs"], ((*one[:3], len(one.runs)) for one in data["grid"]))
@@ -70,6 +80,8 @@ def _coverage(data: Data) -> Iterator[str]:
 def _bundle(data: Data) -> Iterator[str]:
     measured = data["measured"]
     yield f"## Bundle replay {_code(measured.run_id)}"
+    yield _code(data["subject"])
+    yield from (f"Warning: {_code(warning)}" for warning in measured.warnings)
     yield f"{measured.branch_covered:,} of {measured.branch_total:,} branches were covered."
     yield from _table(["status", "cases"], measured.status_counts.items())
     yield from _table(["seconds", "cases", "covered"], data["points"])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import msgspec
 from markupsafe import Markup
 from rich.text import Text
 
@@ -30,7 +31,8 @@ def visible(text: str) -> str:
 
 
 def render(site: Site, pages: list[Page], name: str = "", asked: Asked | None = None, version: str = "") -> str:
-    shared = {"site": site, "name": name, "asked": asked or {}}
+    held = {page.data["trace"].id: place for place, page in enumerate(pages) if page.template == "run"}
+    shared = {"site": site, "name": name, "asked": asked or {}, "held": held if site.is_report else {}}
     sections = [
         (page, Markup(_templates().get_template(f"{page.template}.html").render(**shared, **page.data)))
         for page in pages
@@ -43,6 +45,14 @@ def render(site: Site, pages: list[Page], name: str = "", asked: Asked | None = 
 
 def _shown(value: Any) -> Any:
     return value if isinstance(value, Markup) else "\u2013" if value is None else visible(str(value))
+
+
+def _indented(text: str) -> str:
+    """Only the space between JSON's tokens changes, so a number keeps its every digit."""
+    try:
+        return msgspec.json.format(text, indent=2)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return text
 
 
 def _pieces(line: Text) -> Iterator[tuple[str, str]]:
@@ -68,6 +78,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals["url"] = url
     templates.filters |= {"counted": counted, "duration": duration, "exact": exact, "short": short, "pieces": _pieces}
+    templates.filters["indented"] = _indented
     templates.filters["n"] = lambda count: None if count is None else f"{count:,}"
     templates.filters["percent"] = lambda share: None if share is None else f"{share:.1%}"
     return templates

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tracestore import InputError, Store, Unknown, engine
 from tracestore.cli.options import command_line
+from tracestore.cli.render.text import inert
 
 T = TypeVar("T")
 
@@ -21,12 +22,12 @@ class Page(NamedTuple):
     template: str
     title: str
     command: str
-    """Gives the same answer in a terminal."""
+    """Gives the same answer in a terminal. It may be several, one to a line."""
     data: dict[str, Any]
     facts: Callable[[], dict[str, Any]] = dict
     """For a report in JSON."""
     is_live: bool = False
-    """It is cheap enough to load again whenever the log grows."""
+    """It is loaded again when the log grows."""
 
 
 class Paging(NamedTuple):
@@ -78,10 +79,16 @@ class Site:
         flags = [word for name, value in options.items() if value for word in (f"--{name.replace('_', '-')}", value)]
         return " ".join(map(_quoted, ["tracestore", *words, *flags, *self.store_words]))
 
+    def check(self, *runs: str, names: Sequence[str] = (), **options: str | None) -> str:
+        """The one command that can be told which invariants were chosen."""
+        chosen = [word for name in names or self.names for word in ("--invariant", name)]
+        return self.command("check", *runs, *chosen, judges=True, **options)
+
     def paging(self, asked: Asked, total: int, size: int, at: int = 0) -> Paging:
         """The page that was asked for, or else the one with the item `at`."""
         paging = Paging(1, max(total, 1) if self.is_report else size, total)
-        return paging._replace(number=min(max(number(asked, "page", at // paging.size + 1), 1), paging.last))
+        wanted = paging.last if asked.get("page") == "last" else number(asked, "page", at // paging.size + 1)
+        return paging._replace(number=min(max(wanted, 1), paging.last))
 
     def campaigns(self) -> list[str]:
         query = "SELECT campaign FROM runs WHERE campaign <> '' GROUP BY 1 ORDER BY max(logged_at) DESC, 1"
@@ -98,6 +105,10 @@ class Site:
 
 def _quoted(word: str) -> str:
     """SQL reads better in double quotes, where a shell leaves it alone there."""
+    if inert(spaced := word.replace("\n", " ").replace("\t", " ")) != spaced:
+        # A page cannot show a control character, and a shell reads an escape only in these quotes.
+        escaped = word.encode(errors="replace").decode("latin-1").encode("unicode_escape").decode()
+        return "$'" + escaped.replace("'", r"\'") + "'"
     return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 

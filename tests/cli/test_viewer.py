@@ -1,13 +1,17 @@
 """The viewer and its reports, in headless Chromium."""
 
+import asyncio
 import contextlib
 import csv
+import html
 import http.client
 import io
 import json
 import re
+import shlex
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,11 +20,12 @@ from builds import coverage_build, rpn_bundle
 from playwright.sync_api import expect, sync_playwright
 
 import tracestore
-from support import COMMAND, RESEARCH, cli, cli_json, program
+from support import COMMAND, FIXTURES, RESEARCH, cli, cli_json, program
 from tracestore import engine
 from tracestore.cli.viewer.pages.sql import EXAMPLES
 from tracestore.cli.viewer.server import serve
 from tracestore.cli.viewer.site import Site, url
+from tracestore.cli.viewer.timeline import nested_calls
 from tracestore.engine.demo import spec as demo_spec
 
 pytestmark = pytest.mark.usefixtures("preloaded")
@@ -122,9 +127,11 @@ def listed(tab):
 def test_from_a_campaign_to_a_failing_run_to_its_diff(visit, shop):
     address, _, failing = shop
     tab = visit(address)
+    expect(tab.locator("tbody tr")).to_contain_text(["75.0%", "100.0%"])
     tab.get_by_role("link", name="new", exact=True).click()
     expect(tab.locator(".figures")).to_contain_text("75.0%")
     expect(tab.locator(".trial")).to_have_count(4)
+    expect(tab.locator(".diffed")).to_contain_text(f"B {failing[:10]} failed")
     tab.locator(".trial.failed").click()
     expect(tab.locator("h1")).to_have_text(f"Run {failing[:10]} failed")
     expect(tab.locator("#e5.at-violation")).to_contain_text("order 2 was sent for refund twice")
@@ -136,6 +143,8 @@ def test_from_a_campaign_to_a_failing_run_to_its_diff(visit, shop):
     expect(first.locator(".b")).to_contain_text("the bank did not answer")
     expect(tab.locator(".pair:not(.differs, .heads)").nth(1).locator(".entry")).to_have_count(4)
     assert "First difference" in first.inner_text()
+    expect(tab.locator(".heads .badge")).to_have_text(["passed", "failed"])
+    expect(tab.locator(".b .notice")).to_contain_text("sent for refund twice")
 
 
 def test_from_a_coverage_cell_to_its_runs(visit, shop):
@@ -178,7 +187,13 @@ def test_filters_agree_with_their_command(visit, shop):
         tab.get_by_role("button", name="Filter").click()
     assert listed(tab) == [failing[:10]]
     assert tab.inner_text(".command") == "tracestore runs --containing 'did not answer'"
+    tab.locator("tbody a.id").click()
+    expect(tab.locator("#e4:target mark")).to_have_text("did not answer")
     assert listed(visit(address + url("runs", outcome="failed", where="trial = 1"))) == [failing[:10]]
+    assert listed(visit(address + url("runs", invariant="refunds_once"))) == [failing[:10]]
+    assert "sent for refund twice" in tab.inner_text(".gist")
+    same = cli_json(*shlex.split(tab.inner_text(".command"))[1:], "--store", store.path, status=1)
+    assert [one["run_id"] for one in same["violations"]] == [failing]
     for words in (["--containing", "did not answer"], ["--outcome", "failed", "--spec", SPEC]):
         assert [row["run_id"] for row in cli_json("runs", *words, "--store", store.path)] == [failing]
 
@@ -215,12 +230,35 @@ def test_paging_loses_nothing_and_a_link_finds_its_page(store):
         assert re.findall(r"/run\?id=(\w+)", lists) == store.select()[::-1]
 
 
+def test_the_timeline_puts_each_parallel_call_under_its_own_parent(store):
+    @tracestore.tool
+    async def research(topic):
+        await asyncio.sleep(0)
+        get_order(topic)
+
+    async def both():
+        with store.run():
+            await asyncio.gather(research(1), research(2))
+
+    with ThreadPoolExecutor() as pool:  # The browser's driver has this thread's event loop.
+        pool.submit(asyncio.run, both()).result()
+    nested = [(call.tool, *call.args.values(), depth) for call, depth in nested_calls(store.trace("last"))]
+    assert nested == [("research", 1, 0), ("get_order", 1, 1), ("research", 2, 0), ("get_order", 2, 1)]
+
+
+def test_spans_are_on_the_timeline_and_not_in_the_conversation(store):
+    store.import_files([FIXTURES / "formats/otlp/shop.jsonl"])
+    with serving(store) as address:
+        assert "invoke_agent" not in get(address, "/run")[1]
+        assert "invoke_agent clerk" in get(address, "/run?view=timeline")[1]
+
+
 def test_a_protocol_shows_its_counterexample(visit, store):
     record_refund(store, "c", 1, 0)
     rash = record_refund(store, "c", 2, 0, looks_up=False)
     with serving(store, names=(RULE,)) as address:
         tab = visit(address + "/campaign?campaign=c")
-        tab.get_by_role("link", name=RULE).click()
+        tab.locator(".actions").get_by_role("link", name=RULE).click()
         expect(tab.locator(".machine .failed text")).to_have_text(["1. refund", "refused"])
         expect(tab.locator(".notice.failed")).to_contain_text(rash[:10])
         assert get(address, url("protocol", name=SPEC))[0] == 400
@@ -243,7 +281,7 @@ def hostile(store):
     name = MARKUP + ESCAPES
     tool = tracestore.tool(lambda text: [MARKUP, *NUMBERS, float("nan"), "\ud800", FORMULA, LONG], name=name)
     for campaign, text in (("plain", "plain"), (MARKUP, name)):
-        with store.run(name, campaign=campaign, scenario_id=name, task=FORMULA, tags={name: name}) as run:
+        with store.run(name, campaign=campaign, scenario_id=name, task=FORMULA, tags={name: LONG + " of a tag"}) as run:
             run.message("user", text)
             tool(text)
             run.score("success", 1 if text == "plain" else 0.123456789012)
@@ -272,12 +310,18 @@ def test_recorded_text_is_inert_and_whole_in_the_viewer(visit, store, hostile):
             assert_inert_page(visit(address + path), whole=False)
         assert_inert_page(visit(address + url("campaign", campaign=MARKUP)), whole=False)
         assert "success = 0.123456789012" in visit(address + "/run").inner_text("main")
+        assert_inert_page(visit(address + url("run", id=b, text="<script>")))
+        command = re.search('class="command">(.*?)<', get(address, url("runs", agent=MARKUP + ESCAPES))[1])[1]
+    words = html.unescape(command).removeprefix("tracestore runs --agent ")
+    read_back = subprocess.check_output([program("bash"), "-c", f"printf %s {words}"], env={"LC_ALL": "C"})
+    assert read_back.decode() == MARKUP + ESCAPES
 
 
 def test_recorded_text_is_inert_and_whole_in_reports_the_terminal_and_csv(visit, hostile):
     cli("report", "last", "--out", "run.html")
     tab = visit(Path("run.html").absolute().as_uri())
     assert_inert_page(tab)
+    assert "the very end of a tag" in tab.inner_text(".facts")
     assert tab.locator("script, [href]:not([href^='#'], [href^='data:'])").count() == 0
     assert tab.evaluate("getComputedStyle(document.body).margin") == "0px"  # The policy let the style sheet in.
     cli("report", "--campaign", MARKUP, "--out", "campaign.html")
@@ -303,8 +347,11 @@ def test_only_its_own_pages_are_answered(shop):
     for headers in [*refused, {"origin": "null"}, {"sec_fetch_site": "cross-site", "sec_fetch_dest": "image"}]:
         assert get(address, "/", **headers)[0] == 403, headers
     assert get(address, "/sql", "POST")[0] == 405
-    missing, bad = ["/../site.py", "/run?id=zz"], ["/runs?page=x", "/runs?bin=x", "/runs?outcome=x", "/event?seq=-1"]
-    assert [get(address, path)[0] for path in missing + bad] == [404] * 2 + [400] * 4
+    missing, bad = (
+        ["/../site.py", "/run?id=zz"],
+        ["/runs?page=x", "/runs?bin=x", "/runs?invariant=x", "/runs?outcome=x", "/event?seq=-1"],
+    )
+    assert [get(address, path)[0] for path in missing + bad] == [404] * 2 + [400] * 5
     assert "No runs were selected" in get(address, "/campaign?campaign=none")[1]
 
 
@@ -354,5 +401,7 @@ def test_run_writes_a_report():
     page = Path("out/report.html").read_text()
     assert f"<dt>Violations</dt><dd>{len(found['violations'])}</dd>" in page
     assert f"of {found['coverage']['total']} bins" in page
+    links, anchors = re.findall(r'href="#(\w+)"', page), re.findall(r' id="(\w+)"', page)
+    assert links and set(links) <= set(anchors) and len(anchors) == len(set(anchors))
     cli("run", "starter", "--runtime", "stub", "--name", "no_day_was_given", "--html", "scored.html", status=1)
-    assert "ask_user was never called" in Path("scored.html").read_text()
+    assert '<p class="notice failed">must_call: ask_user was never called' in Path("scored.html").read_text()

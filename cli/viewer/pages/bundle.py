@@ -17,6 +17,8 @@ def page(site: Site, run_id: str) -> Page:
     points = measured.timeline(interval_s)
     facts = {"run_id": run_id, "branch_total": measured.branch_total, "branch_covered": measured.branch_covered}
     facts |= {"status_counts": dict(measured.status_counts), "timeline": [point._asdict() for point in points]}
+    facts["warnings"] = measured.warnings
+    subject = f"{measured.tool['name']} on {measured.program}, {measured.track} track, repeat {measured.repeat}"
     command = site.command("bundle", "timeline", run_id, interval=str(interval_s))
-    data = {"measured": measured, "chart": Markup(chart), "points": points}
+    data = {"measured": measured, "subject": subject, "chart": Markup(chart), "points": points}
     return Page("bundle", f"Bundle replay {run_id[:10]}", command, data, lambda: facts)

@@ -1,18 +1,26 @@
 """One campaign: its figures, its scenario grid and its violations."""
 
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from tracestore import Store, engine
+from rich.text import Text
+
+from tracestore import Store, Violation, engine
+from tracestore.cli.render.differences import edit_lines
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.summaries.outcomes import BY_EXPECTATIONS, Outcome, outcomes
 from tracestore.engine.summaries.scenarios import RUNS_WITH_SCENARIO
+from tracestore.engine.summaries.summary import Flaky
 from tracestore.index.rows import CHOSEN, to_json
 
+_PARTINGS_MAX = 3
+
 _TRIALS = f"""
-    SELECT coalesce(any_value(scenario_id), left(any_value(scenario), 10)), agent,
+    SELECT coalesce(any_value(scenario_id), left(any_value(scenario), 10)), agent, min(seed),
         list(run_id ORDER BY trial, logged_at, run_id)
-    FROM {RUNS_WITH_SCENARIO} WHERE {CHOSEN} GROUP BY campaign, agent, copy, scenario
-    ORDER BY try_cast(any_value(scenario_id) AS BIGINT), 1, 2, 3"""
+    FROM {RUNS_WITH_SCENARIO} LEFT JOIN (SELECT run_id, seed FROM runs WHERE origin = 'campaign') USING (run_id)
+    WHERE {CHOSEN} GROUP BY campaign, agent, copy, scenario
+    ORDER BY try_cast(any_value(scenario_id) AS BIGINT), 3, 1, 2, 4"""
 
 
 class Trials(NamedTuple):
@@ -20,6 +28,8 @@ class Trials(NamedTuple):
     agent: str | None
     passed: int
     runs: dict[str, Outcome]
+    seed: int | None
+    """Of a generated scenario, whose id is only a digest."""
 
 
 def page(site: Site, asked: Asked) -> Page:
@@ -32,24 +42,55 @@ def page(site: Site, asked: Asked) -> Page:
     scored = engine.score(store, site.suite, run_ids).scenarios if may_be_scored else []
     grid = _grid(store, run_ids, judged)
     paging = site.paging(asked, len(grid), 120)
+    agents = defaultdict[str | None, Counter[bool | None]](Counter)
+    for one in sorted(grid, key=lambda one: one.agent or ""):
+        agents[one.agent].update(outcome.passed for outcome in one.runs.values())
+    # A few scenarios with more trials than the rest should not set the headline.
+    ks = [k for k, count in summary.pass_hat_k_scenarios.items() if k != "1" and 2 * count >= summary.scenarios]
     data = {
+        "k": ks[-1] if ks else None,
+        "agents": agents,
+        "broken": _broken(checked),
+        "partings": [(one, _parting(site, one)) for one in summary.flaky[:_PARTINGS_MAX]],
         "campaign": name,
         "summary": summary,
         "checked": checked,
         "scored": scored,
         "grid": paging.of(grid),
         "paging": paging,
-        "has_agents": len({one.agent for one in grid}) > 1,
+        "has_agents": len(agents) > 1,
     }
     facts = {"campaign": name, "summary": summary, "violations": checked.violations, "unknown": checked.unknown}
-    command = site.command("summary", campaign=name, agent=asked.get("agent"), judges=True)
-    return Page("campaign", name or "All runs", command, data, lambda: facts | {"scenarios": scored})
+    selection = {"campaign": name, "agent": asked.get("agent")}
+    commands = [site.command("summary", judges=True, **selection)]
+    commands += [site.check(names=(), **selection)] * bool(checked.violations)
+    commands += [site.command("score", judges=False, suite=site.suite, **selection)] * bool(scored)
+    command = "\n".join(commands)
+    return Page("campaign", name or "All runs", command, data, lambda: facts | {"scenarios": scored}, is_live=True)
+
+
+def _broken(checked: engine.CheckReport) -> list[tuple[Violation, int]]:
+    """The first violation of each invariant and how many runs break it, the commonest first."""
+    by_name = defaultdict(list)
+    for one in checked.violations:
+        by_name[one.invariant].append(one)
+    broken = [(own[0], len({one.run_id for one in own})) for own in by_name.values()]
+    return sorted(broken, key=lambda one: -one[1])
+
+
+def _parting(site: Site, flaky: Flaky) -> list[Text]:
+    """Where a pass and a failure first act differently, or else first speak differently."""
+    a, b = site.store.trace(flaky.passing_run), site.store.trace(flaky.failing_run)
+    found = engine.diff(a, b, volatile=site.spec.volatile)
+    if edit := found.first_action or found.first:
+        return list(edit_lines("First difference" + " in action" * edit.is_action, edit, False))
+    return [Text("The runs are identical, so the difference is in how they were judged.")]
 
 
 def _grid(store: Store, run_ids: list[str], judged: dict[str, Outcome]) -> list[Trials]:
     """The lowest pass rate first."""
     grid = [
-        Trials(scenario, agent, sum(bool(judged[run].passed) for run in runs), {run: judged[run] for run in runs})
-        for scenario, agent, runs in store.sql(_TRIALS, [to_json(run_ids)])
+        Trials(scenario, agent, sum(bool(judged[run].passed) for run in runs), {run: judged[run] for run in runs}, seed)
+        for scenario, agent, seed, runs in store.sql(_TRIALS, [to_json(run_ids)])
     ]
     return sorted(grid, key=lambda one: one.passed / len(one.runs))

@@ -1,6 +1,7 @@
 """A heatmap of the coverage model's bins."""
 
 import math
+from collections.abc import Collection
 
 from tracestore import engine
 from tracestore.cli.viewer.site import Asked, Page, Site
@@ -16,5 +17,15 @@ def page(site: Site, asked: Asked) -> Page:
         return math.ceil(_SHADES * math.log1p(runs) / math.log1p(found.runs))
 
     command = site.command("coverage", campaign=asked.get("campaign"), agent=asked.get("agent"), judges=True)
-    data = {"coverage": found, "shade": shade, "campaigns": site.campaigns()}
-    return Page("coverage", "Coverage", command, data, lambda: {"coverage": found})
+    data = {"coverage": found, "shade": shade, "matrix": _matrix, "campaigns": site.campaigns()}
+    return Page("coverage", "Coverage", command, data, lambda: {"coverage": found}, is_live=True)
+
+
+def _matrix(bins: Collection[str]) -> tuple[list[str], str, list[str]] | None:
+    """The rows, the separator and the columns of bins that are pairs, such as `search:error`, and fill half a table."""
+    for separator in (" x ", ":"):
+        if bins and all(separator in name for name in bins):
+            pairs = (name.rpartition(separator)[::2] for name in bins)
+            rows, columns = (list(dict.fromkeys(side)) for side in zip(*pairs, strict=True))
+            return (rows, separator, columns) if len(rows) * len(columns) <= 2 * len(bins) else None
+    return None

@@ -4,10 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tracestore import Trace, engine
-from tracestore.cli.render.differences import diff_lines, edit_lines, leads_with_action
-from tracestore.cli.viewer.entries import Entries
+from tracestore.cli.render.differences import edit_lines, leads_with_action
+from tracestore.cli.viewer import pins
+from tracestore.cli.viewer.entries import Entries, Entry
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.diffing.compare import Place
+from tracestore.engine.summaries.outcomes import outcome_of
+
+
+class _Side:
+    def __init__(self, site: Site, trace: Trace, steps: Sequence[Place | None]) -> None:
+        checked = engine.check(trace, site.spec.invariants)
+        self.outcome = outcome_of(site.store, trace, checked)
+        self._entries, self._seqs = Entries(trace), _events_by_row(trace, steps)
+        self._pinned = pins.by_seq(pins.failings(site, trace, checked))
+
+    def at(self, row: int) -> tuple[list[Entry], list[pins.Pin]]:
+        seqs = self._seqs[row]
+        return self._entries.at(seqs), [pin for seq in seqs for pin in self._pinned.get(seq, ())]
 
 
 def page(site: Site, asked: Asked) -> Page:
@@ -27,20 +41,21 @@ def page(site: Site, asked: Asked) -> Page:
     by_action = leads_with_action(found)
     first = min((row for row in edits if not by_action or any(edit.is_action for edit in edits[row])), default=0)
     paging = site.paging(asked, len(found.aligned), 100, first)
-    sides = [(Entries(trace), _events_by_row(trace, side)) for trace, side in zip((a, b), places, strict=True)]
+    sides = [_Side(site, trace, steps) for trace, steps in zip((a, b), places, strict=True)]
+    headings = {id(edit): "First difference in action" for edit in [one for one in found.edits if one.is_action][:1]}
+    headings |= {id(edit): "First difference" for edit in found.edits[:1]}
     rows = [
         {
-            "sides": [entries.at(seqs[row]) for entries, seqs in sides],
-            "edits": [list(edit_lines("Edit", edit, True)) for edit in edits.get(row, ())],
+            "sides": [side.at(row) for side in sides],
+            "edits": [list(edit_lines(headings.get(id(edit), "Edit"), edit, True)) for edit in edits.get(row, ())],
             "is_lone": None in found.aligned[row],
             "is_first": bool(edits) and row == first,
         }
         for row in range(paging.start, paging.stop)
     ]
-    lead = [] if found.identical else list(diff_lines(found, full=False, later=False))
     command = site.command("diff", a.id, b.id, *["--actions"] * ("actions" in asked), judges=True)
-    data = {"a": a.stored, "b": b.stored, "found": found, "lead": lead, "rows": rows, "paging": paging}
-    data["opening"] = "First difference" + " in action" * by_action
+    data = {"a": a.stored, "b": b.stored, "found": found, "rows": rows, "paging": paging}
+    data["outcomes"] = [side.outcome for side in sides]
     return Page("diff", f"{a.id[:10]} against {b.id[:10]}", command, data)
 
 
@@ -49,6 +64,6 @@ def _events_by_row(trace: Trace, steps: Sequence[Place | None]) -> dict[int, lis
     rows = {step.ends: row for row, step in enumerate(steps) if step} | {0: 0}
     rows |= {step.starts: row for row, step in reversed(list(enumerate(steps))) if step}
     seqs, row = defaultdict[int, list[int]](list), len(steps) - 1
-    for seq in reversed(range(len(trace.events))):
+    for seq in reversed(range(len(trace.events) - len(trace.spans))):
         seqs[row := rows.get(seq, row)].insert(0, seq)
     return seqs

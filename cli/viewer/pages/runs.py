@@ -1,14 +1,20 @@
 """Runs, newest first. Only those on the page are read, unless a filter needs the rest."""
 
-from tracestore import InputError
+from tracestore import InputError, QueryError, Trace, engine
 from tracestore.cli.filtering import OUTCOMES, holding, with_outcome
+from tracestore.cli.viewer.entries import containing
+from tracestore.cli.viewer.pins import Pin, failings
 from tracestore.cli.viewer.querying import ask
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.coverage.measuring import bins_hit
 from tracestore.engine.exporting.rows import row_objects
-from tracestore.engine.summaries.outcomes import outcomes
+from tracestore.engine.invariants.builtin import name_of
+from tracestore.engine.summaries.outcomes import Outcome, outcomes
 from tracestore.index.catalog import DEFAULT_ORIGINS, ORIGINS, selection_query, widened
 from tracestore.index.rows import CHOSEN, to_json
+from tracestore.values import to_text
+
+_LEAD_CHARS = 16
 
 _ROWS = f"""
     SELECT run_id, campaign, coalesce(agent, source) AS agent, origin, scenario_id, trial, terminal_reason,
@@ -18,20 +24,46 @@ _ROWS = f"""
 
 
 def page(site: Site, asked: Asked) -> Page:
-    run_ids = _selected(site, asked)
+    try:
+        run_ids, error = _selected(site, asked), None
+    except QueryError as refusal:  # The form stays, so that the condition can be put right.
+        run_ids, error = [], str(refusal)
     paging = site.paging(asked, len(run_ids), 50)
     rows = list(row_objects(site.store.sql(_ROWS, [to_json(paging.of(run_ids[::-1]))])))
     # A bundle's run has no outcome, and may not fit a trace.
     judged = outcomes(site.store, [row["run_id"] for row in rows if row["origin"] != "bundle"], site.spec.invariants)
+    gists = {one.id: _gist(site, one, judged[one.id], asked.get("text")) for one in site.store.traces(judged)}
+    filled = {name for row in rows for name, cell in row.items() if cell is not None}
+    data: dict[str, object] = {
+        "rows": rows,
+        "judged": judged,
+        "gists": gists,
+        "filled": filled,
+        "paging": paging,
+        "error": error,
+    }
+    data |= {"campaigns": site.campaigns(), "outcomes": OUTCOMES, "origins": [*ORIGINS[len(DEFAULT_ORIGINS) :], "all"]}
+    return Page("runs", "Runs", _command(site, asked), data, is_live=error is None)
+
+
+def _gist(site: Site, trace: Trace, outcome: Outcome, text: str | None) -> Pin:
+    """Where the text was found, or else why the run failed, or else its task."""
+    if text and (found := containing(trace.stored, text)):
+        start = max(found[0].text.index(text) - _LEAD_CHARS, 0)
+        return Pin(found[0].seq, "match", "…" * bool(start) + found[0].text[start:])
+    if outcome.passed is False and (pins := failings(site, trace, engine.check(trace, site.spec.invariants))):
+        return pins[0]
+    return Pin(0, "task", "" if trace.task is None else to_text(trace.stored.task))
+
+
+def _command(site: Site, asked: Asked) -> str:
     selection = {name: asked.get(name) for name in ("campaign", "agent", "where", "origin")}
-    if "bin" in asked:
-        command = site.command("coverage", judges=True, **selection, bin=asked["bin"])
-    else:
-        filters = {"containing": asked.get("text"), "outcome": asked.get("outcome")}
-        command = site.command("runs", judges="outcome" in asked, **selection, **filters)
-    data = {"rows": rows, "judged": judged, "paging": paging, "campaigns": site.campaigns(), "outcomes": OUTCOMES}
-    data |= {"origins": [*ORIGINS[len(DEFAULT_ORIGINS) :], "all"]}
-    return Page("runs", "Runs", command, data, is_live=not asked.keys() & {"text", "outcome", "bin", "where"})
+    filters = {"containing": asked.get("text"), "outcome": asked.get("outcome")}
+    commands = [site.command("coverage", judges=True, **selection, bin=asked["bin"])] if "bin" in asked else []
+    commands += [site.check(names=[asked["invariant"]], **selection)] if "invariant" in asked else []
+    if any(filters.values()) or not commands:
+        commands.append(site.command("runs", judges="outcome" in asked, **selection, **filters))
+    return "\n".join(commands)
 
 
 def _selected(site: Site, asked: Asked) -> list[str]:
@@ -42,6 +74,11 @@ def _selected(site: Site, asked: Asked) -> list[str]:
         run_ids = holding(store, run_ids, asked["text"])
     if "outcome" in asked:
         run_ids = with_outcome(store, run_ids, asked["outcome"], site.spec)
+    if "invariant" in asked:
+        # Only the viewer's own can be named, since a name that stood for a file would let a URL run code.
+        if not (chosen := [one for one in site.spec.invariants if name_of(one) == asked["invariant"]]):
+            raise InputError(f"there is no invariant {asked['invariant']!r}")
+        run_ids = list(dict.fromkeys(one.run_id for one in engine.check(store.traces(run_ids), chosen).violations))
     if "bin" in asked:
         model = site.spec.model
         if asked["bin"] not in (names := [":".join(named) for named in model.bins]):

@@ -2,6 +2,8 @@
 "use strict";
 
 const POLL_MS = 1000;
+// A page that is slow to make is asked for less often.
+const REST_PER_WORK = 4;
 const root = document.documentElement;
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -13,15 +15,15 @@ function switchTheme() {
   localStorage.theme = root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
 }
 
-function focusOn(row) {
+function focusOn(row, block = "nearest") {
   if (!row) return;
   if (!row.href) row.tabIndex = -1;
   row.focus({ preventScroll: true });
-  row.scrollIntoView({ block: "nearest" });
+  if (block) row.scrollIntoView({ block });
 }
 
 function move(selector, forwards) {
-  const here = document.activeElement;
+  const here = document.activeElement === document.body ? (one(":target") ?? document.body) : document.activeElement;
   const side = forwards ? Node.DOCUMENT_POSITION_FOLLOWING : Node.DOCUMENT_POSITION_PRECEDING;
   const rows = all(selector).filter((row) => here.compareDocumentPosition(row) & side);
   focusOn(rows.at(forwards ? 0 : -1));
@@ -32,7 +34,7 @@ const KEYS = new Map([
   ["k", () => move("[data-row], a.cell", false)],
   ["n", () => move("[data-mark]", true)],
   ["p", () => move("[data-mark]", false)],
-  ["/", () => (one("main textarea, main input") ?? one("header a[href='/runs']")).focus()],
+  ["/", () => (one("main textarea, main input:not([type])") ?? one("header a[href='/runs']")).focus()],
 ]);
 
 addEventListener("keydown", (event) => {
@@ -72,20 +74,32 @@ async function refresh(main) {
   const focused = all("[data-row]").indexOf(document.activeElement);
   const form = main.querySelector("form");
   if (form) fresh.querySelector("form")?.replaceWith(form);
+  const isAtEnd = scrollY > 0 && scrollY + innerHeight >= root.scrollHeight - 2;
   main.replaceWith(fresh);
-  all("main details").forEach((details, place) => (details.open = opened[place] ?? false));
-  focusOn(all("[data-row]")[focused]);
+  all("main details").forEach((details, place) => (details.open = opened[place] ?? details.open));
+  focusOn(all("[data-row]")[focused], null);
+  if (isAtEnd) scrollTo(0, root.scrollHeight);
 }
 
 async function follow() {
   const main = one("main[data-version]");
   if (!main) return;
+  const started = performance.now();
   // The viewer may be stopped and started again, so a failure only means trying later.
   if (!document.hidden && !isInUse()) await refresh(main).catch(() => {});
-  setTimeout(follow, POLL_MS);
+  setTimeout(follow, Math.max(POLL_MS, REST_PER_WORK * (performance.now() - started)));
 }
 
+// A match may lie deep in a long text. This waits until the browser has scrolled to the event itself.
+addEventListener("load", () => {
+  const match = one(location.hash ? ":target mark" : ".conversation mark");
+  focusOn(match?.closest(".event"), null);
+  match?.scrollIntoView({ block: "nearest" });
+});
+
 addEventListener("DOMContentLoaded", () => {
-  if (!location.hash) focusOn(one("#first"));
+  const first = location.hash ? null : one("#first");
+  // What follows the first difference matters more than what came before it.
+  focusOn(first, first?.getBoundingClientRect().bottom > 0.85 * innerHeight ? "start" : null);
   setTimeout(follow, POLL_MS);
 });

@@ -6,6 +6,7 @@ from typing import Any
 from tracestore.cli.render.comparison_files import code, fence_for, markdown_of, table
 from tracestore.cli.viewer.rendering import visible
 from tracestore.cli.viewer.site import Page
+from tracestore.engine.summaries.outcomes import BY_INVARIANTS
 
 Data = dict[str, Any]
 
@@ -40,8 +41,9 @@ def _checked(report: Any) -> Iterator[str]:
 
 def _run(data: Data) -> Iterator[str]:
     yield f"## Run {_code(data['trace'].id)}"
-    verdict = {True: "It passed", False: "It failed", None: "It could not be judged"}[data["outcome"].passed]
-    yield f"{verdict}. Basis: {_code(data['outcome'].basis)}."
+    passed, basis = data["outcome"]
+    verdict = {True: "It passed, by", False: "It failed, by", None: "It could not be judged:"}[passed]
+    yield f"{verdict} {'the invariants' if basis == BY_INVARIANTS else _code(basis)}."
     facts = [f"{name} {value}" for name, value in data["facts"].items()]
     yield _block("\n".join(facts + [line.plain for line in data["totals"]]))
     pins = ((kind, ", ".join(map(str, seqs)), text) for kind, text, seqs in data["pins"])

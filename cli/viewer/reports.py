@@ -32,9 +32,7 @@ def _examples(site: Site, page: Page) -> list[Page]:
     if page.template != "campaign":
         return []
     run_ids = [one.run_id for one, _ in page.data["broken"]] + [one.failing_run for one, _ in page.data["partings"]]
-    run_ids += [
-        run_id for one in page.data["grid"] for run_id in list(one.runs)[:1] if one.runs[run_id].passed is False
-    ]
+    run_ids += [run_id for one in page.data["grid"] for run_id, outcome in one.runs.items() if outcome.passed is False]
     query = f"SELECT run_id FROM runs WHERE {CHOSEN} AND n_events <= {_EXAMPLE_EVENTS_MAX}"
     short = {run_id for (run_id,) in site.store.sql(query, [to_json(run_ids)])}
     chosen = [run_id for run_id in dict.fromkeys(run_ids) if run_id in short]

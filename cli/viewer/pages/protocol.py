@@ -20,9 +20,9 @@ class Move(NamedTuple):
 
 def page(site: Site, asked: Asked) -> Page:
     """Only the spec's protocols can be named, since a name that stood for a file would let a URL run code."""
-    name = asked.get("name", next(iter(site.protocols()), ""))
-    if (protocol := site.protocols().get(name)) is None:
-        raise InputError(f"there is no protocol {name!r}. Give one to `view` with --spec or --invariant")
+    name = asked.get("name", next(iter(site.protocols()), None))
+    if name is None or (protocol := site.protocols().get(name)) is None:
+        raise InputError("there is no such protocol. Give one to `view` with --spec or --invariant")
     found = engine.refine(protocol, site.store.traces(site.select(asked)))
     states = _states(protocol, found.counterexample.trace if found.counterexample else ())
     command = site.check(names=[name], campaign=asked.get("campaign"), agent=asked.get("agent"))

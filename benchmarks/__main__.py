@@ -14,6 +14,7 @@ from benchmarks import (
     querying,
     recording,
     replaying,
+    starting,
     viewing,
 )
 
@@ -28,6 +29,7 @@ BENCHMARKS = {
         querying.million,
         querying.tiny_segments,
         viewing.pages,
+        starting.usage,
         importing.inspect,
         importing.gigabyte,
         checking.scaling,

@@ -102,7 +102,7 @@ def test_a_line_that_readers_could_not_follow_is_refused(store, fields, cause):
 
 def test_atif_keeps_calls_results_tokens_and_sub_agents(full, store):
     report = export(full, "trajectories", format="atif")
-    assert report.left_out["`proposal` events"] == 1
+    assert report.left_out["`proposal` events"] == 4
     assert store.import_files("trajectories").runs == report.runs
     back = {trace.start.extra["trajectory_id"]: trace for trace in store.traces()}
     for before in full.traces(back):
@@ -226,7 +226,7 @@ def test_otlp_in_both_encodings(full, store):
 
 def test_otlp_keeps_faults_totals_and_parents_and_counts_the_rest(full, store):
     report = export(full, "all.otlp.json", private=True)
-    assert (report.left_out["`proposal` events"], "`fault` events" in report.left_out) == (1, False)
+    assert (report.left_out["`proposal` events"], "`fault` events" in report.left_out) == (4, False)
     assert store.import_files("all.otlp.json").runs == report.runs
     for query in (
         "SELECT target, kind, tool FROM faults JOIN tool_calls USING (run_id) WHERE fault = kind",
@@ -324,7 +324,7 @@ def test_bad_usage(full, name, options, cause):
 
 
 def test_the_command(full):
-    done = cli("export", "-", "--format", "openai-chat", "--agent", "clerk", "--store", full.path)
+    done = cli("export", "-", "--format", "openai-chat", "--where", "source LIKE 'refund.trace%'", "--store", full.path)
     assert "bank.pay" in json.loads(done.stdout)["messages"][0]["tool_calls"][0]["function"]["name"]
     assert "`decision` events" in done.stderr
     empty = cli_json("export", "a.csv", "--agent", "secret", "--store", full.path, status=3)

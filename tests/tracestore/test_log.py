@@ -9,8 +9,9 @@ import pytest
 import zstandard
 
 import tracestore
-from support import FIXTURES, cli, cli_json, dump, program, python, segments
+from support import FIXTURES, cli, cli_json, dump, program, python, segments, stored_text
 from tracestore import DamageWarning, FormatError, StoreError, engine
+from tracestore.events.lines import EVENT_TYPES
 from tracestore.log import layout
 from tracestore.log.writer import LogWriter
 
@@ -235,3 +236,11 @@ def test_each_kept_store_opens_whole(folder, tmp_path):
     assert store.verify().ok
     for view, rows in json.loads((folder / "rows.json").read_text()).items():
         assert cli_json("sql", f"SELECT {', '.join(rows[0])} FROM {view} ORDER BY ALL", "--store", "old") == rows
+
+
+def test_the_kept_stores_hold_every_type_of_event_and_old_runs_can_still_be_scored(store):
+    for kept in (FIXTURES / "stores").glob("*/segments/*"):
+        shutil.copy(kept, store.path / "segments")
+    assert {json.loads(line)["type"] for line in stored_text(store).splitlines()} == set(EVENT_TYPES)
+    scored = cli_json("score", "--campaign", "scored", status=1)["scenarios"]
+    assert [one["verdict"] for one in scored] == ["FAIL"] * 3

@@ -10,7 +10,7 @@ from tracestore.cli.options import Command, open_store, store_option
 from tracestore.engine.cases.rig import MEMORY_MB, PROCESSES
 
 run_argument = click.argument("run", default="last")
-out_option = click.option("--out", metavar="DIR", required=True, help="A new or empty folder.")
+out_option = click.option("-o", "--out", metavar="DIR", required=True, help="A new or empty folder.")
 
 
 def _with(command: Command, *options: Command) -> Command:
@@ -51,7 +51,7 @@ def pass_options(command: Command) -> Command:
     return _with(
         command,
         click.option("--program", metavar="FILE", help="The program's definition. Default: found from tool.json"),
-        click.option("--out", metavar="DIR", help="Write the output files in this new or empty folder."),
+        click.option("-o", "--out", metavar="DIR", help="Write the output files in this new or empty folder."),
         click.option("--workers", metavar="N", type=click.IntRange(1, 1024), help="Shards. Default: one per core"),
         click.option("--shard-mode", type=click.Choice(["process", "thread"]), help="Default: processes, if several"),
         click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster whose workers have the same build."),

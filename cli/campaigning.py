@@ -3,12 +3,9 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import IO
 
 import click
 
-from tracestore import InputError
 from tracestore.cli.options import Command, prints_aside
 from tracestore.cli.render.text import inert
 
@@ -73,13 +70,3 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
         with progress.Progress(*columns, label_column, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("", total=None)
             yield lambda label, done, total: bar.update(task, description=inert(label), completed=done, total=total)
-
-
-@contextlib.contextmanager
-def output_file(path: str) -> Iterator[IO[str]]:
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with Path(path).open("w", encoding="utf-8") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"cannot write it: {error.strerror}", path) from None

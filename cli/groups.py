@@ -24,7 +24,17 @@ class LazyGroup(click.Group):
             return None
         module = import_module(f"{self._package}.{cmd_name}{'_' * keyword.iskeyword(cmd_name)}")
         command: click.Command = module.command
+        if ctx.resilient_parsing:  # The shell is completing a word.
+            import_module("tracestore.cli.completing").teach(command)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name, **command.context_settings), words)
+        return name, command, words
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         """Click would import every command to learn its summary."""
@@ -39,3 +49,11 @@ class LazyGroup(click.Group):
         for title, section in self._sections.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in section.items()])
+
+
+def _refuse_repeats(ctx: click.Context, words: list[str]) -> None:
+    """Click keeps the last value, so `--spec a.py --spec b.py` would pass without a look at the first."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args(list(words))
+    for option in given:
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag) and given.count(option) > 1:
+            raise click.UsageError(f"{option.opts[-1]} takes one value, and is given more than once.", ctx)

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from tracestore import __version__
+from tracestore.cli import console
 from tracestore.cli.groups import LazyGroup
 from tracestore.cli.render.text import inert
 from tracestore.cli.status import Status
@@ -94,12 +95,27 @@ class _Commands(LazyGroup):
             except TracestoreError as error:
                 click.echo(f"error: {inert(str(error), lines=True)}", err=True)
                 status = Status.BAD_INPUT
+            except click.UsageError as error:
+                _complain(error)
+                status = Status.BAD_INPUT
             except BrokenPipeError:  # As under `| head`. Click would exit 1, which here means a finding.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 ctx.exit(Status.BROKEN_PIPE)
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, RuntimeError) as error:
+                if isinstance(error, RuntimeError) and str(error) != "Query interrupted":  # DuckDB's word for Ctrl-C.
+                    raise
                 status = Status.INTERRUPTED
         ctx.exit(int(_after_warnings(status, caught)))
+
+
+def _complain(error: click.UsageError) -> None:
+    """In the words of every other error."""
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        error.show()
+        return
+    click.echo(f"error: {inert(error.format_message(), lines=True)}", err=True)
+    if error.ctx:
+        click.echo(f"{error.ctx.get_usage()}\nSee `{error.ctx.command_path} --help`.", err=True)
 
 
 def _after_warnings(status: Status, caught: list[warnings.WarningMessage]) -> Status:
@@ -138,9 +154,7 @@ def group(ctx: click.Context, store: str | None) -> None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # A console that is not UTF-8 gets escapes, not a crash.
-            stream.reconfigure(errors="backslashreplace")
+    console.prepare()
     try:
         group(prog_name="tracestore")
     except OSError as error:  # Standard output cannot be written. The library deals with the store.

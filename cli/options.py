@@ -13,14 +13,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tracestore
+from tracestore.cli.interrupting import interruptible_queries
 from tracestore.store import location
 
 if TYPE_CHECKING:
     from tracestore.engine import Spec
 
 Command = Callable[..., Any]
+Names = tuple[str, ...]
 
 NOTHING_SELECTED = "No runs were selected."
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
@@ -78,6 +81,8 @@ def open_store(*, create: bool = False, redact: tuple[str, ...] = ()) -> tracest
     store = click.get_current_context().with_resource(tracestore.open(store_location(), create=create, redact=redact))
     if create:
         store.require_writable()
+    else:
+        click.get_current_context().with_resource(interruptible_queries())
     return store
 
 
@@ -96,19 +101,17 @@ def selects_runs(command: Command, unless: str = "") -> Command:
     """
 
     @click.argument("runs", nargs=-1, metavar="[RUN]...")
-    @click.option("--campaign", metavar="NAME", help="Only this campaign's runs.")
-    @click.option("--agent", metavar="NAME", help="Only this agent's runs.")
+    @click.option("--campaign", metavar="NAME", multiple=True, help="Only the runs of this campaign, or of these.")
+    @click.option("--agent", metavar="NAME", multiple=True, help="Only the runs of this agent, or of these.")
     @click.option("--where", metavar="SQL", help="Only runs that meet this condition on the `runs` view.")
     @click.option("--origin", "origins", metavar="ORIGIN", multiple=True, help="Also see runs of this origin, or all.")
     @store_option
     @functools.wraps(command)
-    def selecting(
-        runs: tuple[str, ...], campaign: str, agent: str, where: str, origins: tuple[str, ...], **rest: Any
-    ) -> Any:
+    def selecting(runs: Names, campaign: Names, agent: Names, where: str, origins: Names, **rest: Any) -> Any:
         if rest.get(unless):
             return command(None, [], **rest)
         store = open_store()
-        run_ids = store.select(*runs, campaign=campaign, agent=agent, where=where, origins=origins)
+        run_ids = store.select(*runs, campaign=campaign or None, agent=agent or None, where=where, origins=origins)
         if not run_ids:
             click.echo(NOTHING_SELECTED, err=True)
         return command(store, run_ids, **rest)
@@ -124,6 +127,13 @@ def one_format(as_json: bool, as_csv: bool) -> None:
 def prints_aside() -> contextlib.AbstractContextManager[object]:
     """Standard output is for one JSON value, or for the agent. A spec's prints and our remarks go to standard error."""
     return contextlib.redirect_stdout(sys.stderr)
+
+
+def age_s(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    """A bare number is refused, since `prune --older-than 30` could mean days or seconds."""
+    if text is not None and not re.fullmatch(r"\d{1,6}[smhdw]", text):
+        raise click.BadParameter("write seconds, minutes, hours, days or weeks, as in 45s, 90m, 12h, 30d or 2w")
+    return None if text is None else int(text[:-1]) * _SECONDS[text[-1]]
 
 
 def json_or_text(text: str) -> Any:

@@ -46,14 +46,14 @@ def projection_options(command: Command) -> Command:
 
 
 def saving_options(command: Command) -> Command:
-    out = click.option("--out", metavar="FILE", help="Write it to a .csp, .aut, .dot or .mmd file.")
+    out = click.option("-o", "--out", metavar="FILE", help="Write it to a .csp, .aut, .dot or .mmd file.")
     form = click.option("--format", "form", type=_FORMATS, help="Default: by the ending of --out.")
     force = click.option("--force", is_flag=True, help="Replace the file if it exists.")
     return out(form(force(command)))
 
 
 def save(text: str, out: str | None, force: bool) -> None:
-    if out:
+    if out and out != "-":
         from tracestore.engine.exporting.destination import write_file
 
         def write(draft: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tracestore import engine
+from tracestore import Store, engine
 from tracestore.cli.options import Command, command_line, prints_aside, store_option, volatile_options, volatile_rules
 from tracestore.cli.render.differences import change_lines
 from tracestore.cli.render.terminal import Part, say, say_lines, suggest
@@ -19,7 +19,7 @@ _DIVERGENCES_MAX = 10
 
 
 def reruns(command: Command) -> Command:
-    """The command gets `run`, `words`, `full`, and the engine's options by their own names."""
+    """The command gets `run`, `words`, `full`, `spec`, and the engine's options by their own names."""
 
     @click.argument("run")
     @click.argument("words", nargs=-1, metavar="[-- COMMAND...]", type=click.UNPROCESSED)
@@ -36,14 +36,14 @@ def reruns(command: Command) -> Command:
     )
     @click.option("--rerun", metavar="TOOL", multiple=True, help="Always run this tool: a sub-agent, or local state.")
     @volatile_options
-    @click.option("--spec", metavar="FILE", help="A Python file whose VOLATILE says what else may differ.")
+    @click.option("--spec", metavar="FILE", help="Its VOLATILE may differ too, and its INVARIANTS are reported on.")
     @click.option("--full", is_flag=True, help="Show every divergence, with whole values.")
     @store_option
     @functools.wraps(command)
     def with_rules(spec: str | None, fields: tuple[str, ...], patterns: tuple[str, ...], **rest: Any) -> Any:
         with prints_aside():
-            volatile = volatile_rules(engine.load_spec(spec), fields, patterns)
-        return command(volatile=volatile, **rest)
+            loaded = engine.load_spec(spec)
+        return command(spec=loaded, volatile=volatile_rules(loaded, fields, patterns), **rest)
 
     return with_rules
 
@@ -59,7 +59,7 @@ def announce(argv: Sequence[str], cwd: Path, warnings: list[str]) -> None:
             _remark((f"warning: {inert(warning)}", "yellow"))
 
 
-def print_report(report: engine.ReplayReport, *, full: bool) -> None:
+def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *, full: bool) -> None:
     groups = _grouped(report.divergences)
     for first, *alike in groups if full else groups[:_DIVERGENCES_MAX]:
         _print_divergence(report, first, len(alike), full)
@@ -80,6 +80,9 @@ def print_report(report: engine.ReplayReport, *, full: bool) -> None:
     else:
         verdict = (f"replay {run} matches {parent}" + (" so far" if report.stopped else ""), "bold green")
     _remark(verdict, _calls_text(report.calls))
+    if not report.stopped and not report.interrupted:
+        for violation in engine.check([store.trace(report.run_id)], spec.invariants).violations:
+            _remark((f"it violates {fold(violation.invariant, 60)}", "red"), f": {fold(violation.detail, 160)}")
     if report.divergences or report.origin == "fork":
         suggest(command_line("diff", parent, run), command_line("show", run))
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import asdict
 
-from tracestore.cli.campaigning import output_file
 from tracestore.cli.options import Command
+from tracestore.cli.outputs import output_file
 from tracestore.cli.render.data import print_json
 from tracestore.cli.status import Status, verdict
 

@@ -36,7 +36,7 @@ class Probe(msgspec.Struct):
     detail: str = ""
     run_id: str | None = None
     violations: list[Violation] = []
-    answer_changed: bool = False
+    output_changed: bool = False
 
 
 class ProbeReport(msgspec.Struct):

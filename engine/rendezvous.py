@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from tracestore.capture import install
 from tracestore.engine.replaying.plan import Plan
-from tracestore.errors import StoreError
+from tracestore.errors import InputError, StoreError
 from tracestore.events import Error, RunStarted, ScenarioGiven
 from tracestore.log.runs import marked_lines
 from tracestore.log.writer import Copies, Log, LogWriter
@@ -110,6 +110,8 @@ class Rendezvous:
             (folder / "recordings.jsonl").write_bytes(recordings)
         except OSError as error:
             raise StoreError(f"cannot write to the temporary folder: {error.strerror}") from None
+        except UnicodeEncodeError as error:
+            raise InputError(f"{error.object!r} is not valid UTF-8") from None
         return cls(folder)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -92,7 +92,7 @@ __all__ = [
     "tool",
 ]
 
-__getattr__ = exports(
+__getattr__, __dir__ = exports(
     __name__,
     {
         "archive.manifest": "Claim",

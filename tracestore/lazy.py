@@ -5,8 +5,8 @@ from collections.abc import Callable
 from importlib import import_module
 
 
-def exports(package: str, names_by_module: dict[str, str]) -> Callable[[str], object]:
-    """Build a package's `__getattr__` from its sub-modules and the space-separated names that each provides."""
+def exports(package: str, names_by_module: dict[str, str]) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """Build a package's `__getattr__` and `__dir__` from its sub-modules and the space-separated names in each."""
     homes = {name: module for module, names in names_by_module.items() for name in names.split()}
 
     def load(name: str) -> object:
@@ -16,4 +16,4 @@ def exports(package: str, names_by_module: dict[str, str]) -> Callable[[str], ob
         setattr(sys.modules[package], name, value)
         return value
 
-    return load
+    return load, lambda: sorted({*vars(sys.modules[package]), *homes})

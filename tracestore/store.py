@@ -213,8 +213,8 @@ class Store:
     def select(
         self,
         *runs: str,
-        campaign: str | None = None,
-        agent: str | None = None,
+        campaign: str | Iterable[str] | None = None,
+        agent: str | Iterable[str] | None = None,
         where: str | None = None,
         origins: Iterable[str] = (),
     ) -> list[str]:

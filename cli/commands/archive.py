@@ -1,3 +1,5 @@
+import functools
+import re
 import shlex
 from typing import Any
 
@@ -5,8 +7,8 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Store, engine
-from tracestore.cli.options import json_option, redact_option, selects_runs
-from tracestore.cli.render.data import print_json
+from tracestore.cli.options import Command, Names, json_option, redact_option, selects_runs
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.evidence import gist, print_preview
 from tracestore.cli.render.terminal import say, suggest, table
 from tracestore.cli.render.text import counted, fold, inert
@@ -15,8 +17,23 @@ from tracestore.engine.evidence.claims import parse_claim
 from tracestore.values.personal import KINDS
 
 
+def _with_no_run_for_out(command: Command) -> Command:
+    """Whoever writes `archive last` means to share one run, and must not get the whole store in a file of that name."""
+
+    @functools.wraps(command)
+    def checked(out: str | None, runs: Names, preview: bool, **rest: Any) -> Any:
+        if out and re.fullmatch(r"last|[0-9a-f]+", out):
+            if not preview:
+                raise click.UsageError(f"Name the file before the runs, as in `archive evidence.zip {out}`.")
+            runs = (out, *runs)
+        return command(out=out, runs=runs, preview=preview, **rest)
+
+    return checked
+
+
 @click.command("archive")
 @click.argument("out", required=False)
+@_with_no_run_for_out
 @selects_runs
 @click.option("--claim", "claims", metavar="[NAME=]WHAT", multiple=True, help="summary, check, coverage, or a query.")
 @click.option("--claims", "claims_file", metavar="FILE", help="TOML, with a table for each claim.")
@@ -64,7 +81,7 @@ def command(
     report = engine.archive(store, out, run_ids, claims=wanted, sign=sign, overwrite=force, **screening)
     _print_notes(report)
     if as_json:
-        print_json(asdict(report) | ({} if report.runs else {"unknown": ["nothing was selected"]}))
+        print_json(asdict(report) | {"unknown": reasons([] if report.runs else ["nothing was selected"])})
     elif report.runs:
         _print_report(report, out)
     return verdict(unknown=not report.runs)
@@ -73,7 +90,8 @@ def command(
 def _preview(preview: engine.Preview, as_json: bool) -> Status:
     _print_notes(preview)
     if as_json:
-        print_json(preview)
+        unknown = ["the inputs of test bundles are not searched"] * bool(preview.unscreened)
+        print_json(asdict(preview) | {"unknown": reasons(unknown if preview.runs else ["nothing was selected"])})
     elif preview.runs:
         print_preview(preview)
     return verdict(found=preview.findings, unknown=preview.unscreened or not preview.runs)

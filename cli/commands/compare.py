@@ -4,8 +4,8 @@ import click
 
 import tracestore
 from tracestore import engine
-from tracestore.cli.campaigning import output_file
 from tracestore.cli.options import json_option, open_store, prints_aside, store_option
+from tracestore.cli.outputs import output_file
 from tracestore.cli.render.data import print_json
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status, verdict

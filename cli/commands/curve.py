@@ -6,8 +6,9 @@ import msgspec
 
 from tracestore import engine
 from tracestore.cli import campaigning
-from tracestore.cli.campaigning import output_file, progress_bar
+from tracestore.cli.campaigning import progress_bar
 from tracestore.cli.options import json_option, open_store, store_option
+from tracestore.cli.outputs import output_file
 from tracestore.cli.render.chart import Line, band_chart
 from tracestore.cli.render.data import print_json
 from tracestore.cli.render.terminal import say, table
@@ -20,7 +21,7 @@ _count = click.IntRange(1)
 @click.command("curve")
 @click.argument("target")
 @campaigning.command_argument
-@click.option("--out", metavar="FILE", default="curve.svg", show_default=True, help="Where to draw it.")
+@click.option("-o", "--out", metavar="FILE", default="curve.svg", show_default=True, help="Where to draw it.")
 @click.option("--agent", metavar="NAME", help="Which of the target's agents.")
 @click.option("--seeds", metavar="N", type=_count, default=10, show_default=True, help="Campaigns of each kind.")
 @click.option("--scenarios", metavar="N", type=_count, default=100, show_default=True, help="The most in each.")

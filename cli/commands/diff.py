@@ -10,7 +10,7 @@ from tracestore.cli.options import (
     volatile_options,
     volatile_rules,
 )
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import exact, fold, short
 from tracestore.cli.status import Status, verdict
 
@@ -65,7 +65,7 @@ def command(
                         "first": None,
                         "first_action": None,
                         "edits": [],
-                        "unknown": [str(reason)],
+                        "unknown": reasons([reason]),
                     }
                 )
             return Status.UNKNOWN

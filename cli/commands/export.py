@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from tracestore import Store
 from tracestore.cli.options import json_option, prints_aside, selects_runs, spec_option
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import counted, inert
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.exporting.export import Exported, export
@@ -74,7 +74,7 @@ def command(
     sys.stdout.flush()
     _print_notes(report)
     if as_json:
-        print_json({**asdict(report), "unknown": [] if report.runs else [{"reason": "no runs were selected"}]})
+        print_json({**asdict(report), "unknown": reasons([] if report.runs else ["nothing was selected"])})
     elif report.runs:
         rows = "" if report.rows is None else f"{counted(report.rows, 'row')} of "
         where = "" if out == "-" else f" to {inert(out)}"

@@ -19,7 +19,9 @@ from tracestore.cli.status import Status
 )
 @click.option("--message", metavar="TEXT", help="Add this user message to the next request to the model.")
 @click.option("--tool", metavar="NAME", help="Which tool is meant, where several calls share the event.")
-def command(run: str, words: tuple[str, ...], full: bool, at: int, result: str | None, **options: Any) -> int:
+def command(
+    run: str, words: tuple[str, ...], full: bool, spec: engine.Spec, at: int, result: str | None, **options: Any
+) -> int:
     """Replay up to an event, make a change there, and go on with the live model.
 
     A tool call that equals a recorded one gets the recorded answer. Any other stops the fork with status 1, unless
@@ -32,9 +34,9 @@ def command(run: str, words: tuple[str, ...], full: bool, at: int, result: str |
     """
     if result is not None:
         options["result"] = json_or_text(result)
-    report = engine.fork_command(open_store(), run, at, words, announce=announce, **options)
+    report = engine.fork_command(store := open_store(), run, at, words, announce=announce, **options)
     with prints_aside():
-        print_report(report, full=full)
+        print_report(store, report, spec, full=full)
     if report.divergences and (report.mode != "compare" or report.stopped):
         return Status.FINDING
     return report.exit_status or Status.FINE

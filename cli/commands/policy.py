@@ -1,10 +1,11 @@
 from collections import defaultdict
 
 import click
+from msgspec.structs import asdict
 
 from tracestore import Store, engine
 from tracestore.cli.options import command_line, json_option, prints_aside, selects_runs
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
 
@@ -27,7 +28,7 @@ def command(store: Store, run_ids: list[str], file: str, as_json: bool) -> Statu
         trial = engine.try_policy(store.traces(run_ids), file)
     trial.unknown += [] if trial.calls else ["the selected runs have no tool call"]
     if as_json:
-        print_json(trial)
+        print_json(asdict(trial) | {"unknown": reasons(trial.unknown)})
     else:
         _print_trial(trial)
     return verdict(found=trial.runs_affected, unknown=trial.unknown)

@@ -88,11 +88,11 @@ def _print_table(report: engine.ProbeReport, faults: list[str]) -> None:
     for start in range(0, len(report.probes), len(faults)):
         first, *_ = probes = report.probes[start : start + len(faults)]
         cells = [
-            ("ok*", "green") if p.verdict == "survived" and p.answer_changed else _CELLS[p.verdict] for p in probes
+            ("ok*", "green") if p.verdict == "survived" and p.output_changed else _CELLS[p.verdict] for p in probes
         ]
         rows.append([str(first.seq), fold(first.tool, 40), *cells])
     table(["seq", "tool", *faults], rows, numeric=[0])
-    if any(probe.verdict == "survived" and probe.answer_changed for probe in report.probes):
+    if any(probe.verdict == "survived" and probe.output_changed for probe in report.probes):
         say(("* No invariant was broken, but the answer changed.", "dim"))
     say()
     troubled = [probe for probe in report.probes if probe.verdict != "survived"]

@@ -1,4 +1,3 @@
-import re
 import sys
 import time
 
@@ -6,25 +5,21 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Pruned, Store
+from tracestore.cli import options
 from tracestore.cli.options import NOTHING_SELECTED, json_option, selects_runs
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.terminal import say, table
 from tracestore.cli.render.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
 
-_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _RUNS_SHOWN_MAX = 20
-
-
-def _age_s(ctx: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    if text is not None and not re.fullmatch(r"\d{1,6}[mhdw]", text):
-        raise click.BadParameter("write minutes, hours, days or weeks, as in 90m, 12h, 30d or 2w")
-    return None if text is None else int(text[:-1]) * _SECONDS[text[-1]]
 
 
 @click.command("prune")
 @selects_runs
-@click.option("--older-than", "age_s", metavar="AGE", callback=_age_s, help="Only runs logged before, such as 30d.")
+@click.option(
+    "--older-than", "age_s", metavar="AGE", callback=options.age_s, help="Only runs logged before, such as 30d."
+)
 @click.option("--containing", metavar="TEXT", help="Only runs that hold this. With -, it is read from standard input.")
 @click.option("--derived", is_flag=True, help="Also their replays, forks and shrunk runs.")
 @click.option("--dry-run", is_flag=True, help="List the runs, and remove nothing.")
@@ -50,7 +45,7 @@ def command(
     if not is_narrowed and age_s is None and containing is None:
         raise click.UsageError("Say which runs: RUN, --campaign, --agent, --where, --older-than or --containing.")
     if containing is not None:
-        holding = store.containing(sys.stdin.readline().rstrip("\r\n") if containing == "-" else containing)
+        holding = store.containing(_typed() if containing == "-" else containing)
         run_ids = sorted(set(holding) & set(run_ids)) if is_narrowed else holding  # A secret is sought in every origin.
     if age_s is not None:
         old = store.select(where=f"epoch(logged_at) < {time.time() - age_s}", origins=["all"])
@@ -59,12 +54,17 @@ def command(
     unknown = [f"{counted(len(report.unerased), 'run')} cannot be erased yet"] if report.unerased else []
     unknown += [] if report.runs else ["nothing was selected"]
     if as_json:
-        print_json(asdict(report) | {"unknown": unknown})
+        print_json(asdict(report) | {"unknown": reasons(unknown)})
     elif report.runs:
         _print_report(store, report)
     elif age_s is not None or containing is not None:
         click.echo(NOTHING_SELECTED, err=True)
     return verdict(unknown=unknown)
+
+
+def _typed() -> str:
+    encoding = "utf-8" if sys.stdin.encoding == "ascii" else sys.stdin.encoding
+    return sys.stdin.buffer.readline().decode(encoding, "surrogateescape").rstrip("\r\n")
 
 
 def _print_report(store: Store, report: Pruned) -> None:

@@ -13,7 +13,7 @@ from tracestore.cli.status import Status, verdict
 @click.option("--live-model", is_flag=True, help="Keep the tools frozen, and ask the model again.")
 @click.option("--until", metavar="SEQ", type=int, help="Stop at the first call after this event.")
 @click.option("--stdout", is_flag=True, help="Count a difference in standard output as a divergence.")
-def command(run: str, words: tuple[str, ...], full: bool, **options: Any) -> Status:
+def command(run: str, words: tuple[str, ...], full: bool, spec: engine.Spec, **options: Any) -> Status:
     """Run an agent against its recording, without the model and without its tools. Exits 1 if it departs from it.
 
     The recorded command is run in its recorded folder, unless you give one after --. --model implies --live-model.
@@ -23,9 +23,9 @@ def command(run: str, words: tuple[str, ...], full: bool, **options: Any) -> Sta
       tracestore replay last
       tracestore replay last --mode compare -- python fixed_agent.py
     """
-    report = engine.replay_command(open_store(), run, words, announce=announce, **options)
+    report = engine.replay_command(store := open_store(), run, words, announce=announce, **options)
     with prints_aside():
-        print_report(report, full=full)
+        print_report(store, report, spec, full=full)
     if report.interrupted:
         return Status.INTERRUPTED
     is_finding = report.divergences and (report.mode != "compare" or report.stopped)

@@ -5,6 +5,7 @@ import click
 from tracestore import Unknown
 from tracestore.cli import campaigning
 from tracestore.cli.options import json_option, open_store, prints_aside, spec_option, store_option
+from tracestore.cli.outputs import output_file
 from tracestore.cli.render.text import inert
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status
@@ -16,7 +17,7 @@ _SUFFIXES = {".md": "markdown", ".json": "json"}
 @click.argument("run", required=False)
 @click.option("--campaign", metavar="NAME", help="Report on this campaign. Default: on all runs.")
 @click.option("--base", metavar="NAME", help="Compare --campaign with this one.")
-@click.option("--out", metavar="FILE", help="Default: standard output.")
+@click.option("-o", "--out", metavar="FILE", help="Default: standard output.")
 @click.option("--format", "form", type=click.Choice(["html", "markdown", "json"]), help="Default: by --out, else html.")
 @spec_option
 @campaigning.invariants_option
@@ -62,7 +63,7 @@ def command(
     if out in (None, "-"):
         click.echo(text.encode(), nl=False)
     else:
-        with campaigning.output_file(str(out)) as file:
+        with output_file(str(out)) as file:
             file.write(text)
         click.echo(f"Wrote {inert(str(out))}", err=True)
     return Status.FINE

@@ -8,8 +8,9 @@ from click.core import ParameterSource
 
 from tracestore import InputError, Store, Unknown, engine
 from tracestore.cli import campaigning, scoring
-from tracestore.cli.campaigning import output_file, progress_bar, remark
+from tracestore.cli.campaigning import progress_bar, remark
 from tracestore.cli.options import json_option, open_store, prints_aside, redact_option, store_option
+from tracestore.cli.outputs import output_file
 from tracestore.cli.render.data import print_json_with
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.campaigns.campaign import SCENARIOS, new_name

@@ -6,12 +6,14 @@ from tracestore.cli.options import csv_option, json_option, one_format, prints_a
 from tracestore.cli.render.data import print_rows_csv, print_rows_json
 from tracestore.cli.render.text import fold, short
 from tracestore.cli.status import Status, verdict
+from tracestore.index.catalog import DEFAULT_ORIGINS
 from tracestore.index.rows import CHOSEN, to_json
 
 _TABLE_ROWS = 40
 
 _TABLE = f"""
     SELECT run_id AS run, strftime(started_at, '%m-%d %H:%M') AS "started UTC", campaign,
+        CASE WHEN bool_or(origin NOT IN {DEFAULT_ORIGINS}) OVER () THEN origin END AS origin,
         coalesce(agent, source) AS agent, scenario_id AS scenario, trial, terminal_reason AS ending,
         nullif(lost_events, 0) AS "lost events", n_tool_calls AS tools, n_model_calls AS model,
         input_tokens + output_tokens AS tokens,
@@ -70,7 +72,11 @@ def _print_table(store: Store, run_ids: list[str]) -> None:
     columns["run"] = tuple(map(short, columns["run"]))
     filled = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
     rows = [
-        ["-" if cell is None else fold(str(cell), 30) for cell in row] for row in zip(*filled.values(), strict=True)
+        [
+            "-" if cell is None else fold(str(cell), None if name == "scores" else 30)
+            for name, cell in zip(filled, row, strict=True)
+        ]
+        for row in zip(*filled.values(), strict=True)
     ]
     table(
         list(filled),

@@ -16,11 +16,11 @@ from tracestore.limits import MIB
 @click.option("--port", type=click.IntRange(0, 65535), default=4318, help="0 for any free one. Default: 4318")
 @click.option("--campaign", metavar="NAME", help="Group the runs under this name.")
 @click.option(
-    "--limit", metavar="MIB", type=click.IntRange(1, 128), default=20, help="The largest request. Default: 20"
+    "--max-mib", metavar="N", type=click.IntRange(1, 128), default=20, help="The largest request. Default: 20"
 )
 @redact_option
 @store_option
-def command(host: str, port: int, campaign: str | None, limit: int, redact: tuple[str, ...]) -> Status:
+def command(host: str, port: int, campaign: str | None, max_mib: int, redact: tuple[str, ...]) -> Status:
     """Receive OpenTelemetry spans over OTLP/HTTP until Ctrl-C. Each trace becomes a run.
 
     To listen beyond loopback, set TRACESTORE_SERVE_TOKEN, which senders must then give as a bearer token.
@@ -37,7 +37,7 @@ def command(host: str, port: int, campaign: str | None, limit: int, redact: tupl
     for number in (signal.SIGINT, signal.SIGTERM):  # A shell starts a background job with SIGINT ignored.
         signal.signal(number, signal.default_int_handler)
     receiving = receive_spans(
-        store, host=host, port=port, campaign=campaign, token=token, body_bytes_max=limit * MIB, say=_say
+        store, host=host, port=port, campaign=campaign, token=token, max_body_bytes=max_mib * MIB, say=_say
     )
     with receiving as receiver, contextlib.suppress(KeyboardInterrupt):
         click.echo(f"OTEL_EXPORTER_OTLP_ENDPOINT={receiver.url}")

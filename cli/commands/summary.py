@@ -4,8 +4,8 @@ import click
 import msgspec
 
 from tracestore import Store, engine
-from tracestore.cli.options import command_line, json_option, prints_aside, selects_runs, spec_option
-from tracestore.cli.render.data import print_json
+from tracestore.cli.options import NOTHING_SELECTED, command_line, json_option, prints_aside, selects_runs, spec_option
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.summaries.outcomes import BY_INVARIANTS
@@ -16,11 +16,11 @@ from tracestore.engine.summaries.summary import K_MAX
 @selects_runs
 @click.option("--by", metavar="GROUP", help="Also compare groups: campaign, agent, source, tag or tag:NAME.")
 @click.option("--score", metavar="NAME", help="Take this score, at 1 or more, as success.")
-@click.option("--max-k", "k_max", type=click.IntRange(min=1), default=K_MAX, show_default=True, help="The largest k.")
+@click.option("--max-k", "max_k", type=click.IntRange(min=1), default=K_MAX, show_default=True, help="The largest k.")
 @spec_option
 @json_option
 def command(
-    store: Store, run_ids: list[str], by: str | None, score: str | None, k_max: int, spec: str | None, as_json: bool
+    store: Store, run_ids: list[str], by: str | None, score: str | None, max_k: int, spec: str | None, as_json: bool
 ) -> Status:
     """Success rate, pass^k with an interval, flaky scenarios, tool error rates, tokens and latency.
 
@@ -32,14 +32,14 @@ def command(
       tracestore summary --by campaign
     """
     with prints_aside():
-        options: dict[str, Any] = {"invariants": engine.load_spec(spec).invariants, "score": score, "k_max": k_max}
+        options: dict[str, Any] = {"invariants": engine.load_spec(spec).invariants, "score": score, "max_k": max_k}
         groups = engine.summarize_by(store, by, run_ids, **options) if by else {}
         summary = engine.summarize(store, run_ids, **options)
     if spec and summary.success_basis and BY_INVARIANTS not in summary.success_basis:
         click.echo("The spec decided no run, since scores and labels come first. `check` applies it to all.", err=True)
     if as_json:
-        grouped = [{"group": name, **msgspec.structs.asdict(group)} for name, group in groups.items()]
-        print_json(msgspec.structs.asdict(summary) | ({"by": by, "groups": grouped} if by else {}))
+        grouped = [{"group": name, **_members(group)} for name, group in groups.items()]
+        print_json(_members(summary) | ({"by": by, "groups": grouped} if by else {}))
     elif run_ids:
         from tracestore.cli.render import figures, terminal
 
@@ -50,3 +50,9 @@ def command(
         if summary.flaky:
             terminal.suggest(command_line("diff", short(summary.flaky[0].failing_run), spec=spec))
     return verdict(unknown=summary.unknown or not run_ids)
+
+
+def _members(summary: engine.Summary) -> dict[str, Any]:
+    members = msgspec.structs.asdict(summary)
+    unknown = [{"reason": reason, "runs": runs} for reason, runs in members.pop("unknown_reasons").items()]
+    return members | {"unjudged": summary.unknown, "unknown": unknown if summary.runs else reasons([NOTHING_SELECTED])}

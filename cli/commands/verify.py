@@ -4,7 +4,7 @@ import msgspec
 import tracestore
 from tracestore import InputError, engine
 from tracestore.cli.options import json_option, store_location, store_option
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import counted, inert, short
 from tracestore.cli.status import Status, verdict
 
@@ -47,7 +47,7 @@ def command(
 
 def _archive(result: "engine.ArchiveVerification", as_json: bool) -> Status:
     if as_json:
-        print_json({"ok": result.ok, **msgspec.structs.asdict(result)})
+        print_json({"ok": result.ok, **msgspec.structs.asdict(result), "unknown": reasons(result.unknown)})
     else:
         from tracestore.cli.render.evidence import print_verification
 
@@ -59,7 +59,7 @@ def _store(result: "tracestore.Verification", as_json: bool) -> Status:
     unknown = [f"run {short(run_id)} has lost events" for run_id in result.runs_with_lost_events]
     unknown += [] if result.segments else ["the store has no segments"]
     if as_json:
-        print_json({"ok": result.ok, **msgspec.structs.asdict(result), "unknown": unknown})
+        print_json({"ok": result.ok, **msgspec.structs.asdict(result), "unknown": reasons(unknown)})
     else:
         for problem in result.problems:
             click.echo(inert(str(problem)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracestore import InputError, RunNotFound, Store
-from tracestore.cli.options import command_line, prints_aside, store_location, store_option
+from tracestore.cli.options import age_s, command_line, prints_aside, store_location, store_option
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.watching.views import VIEWS
 
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 @click.option("--view", type=click.Choice(list(VIEWS)), default="progress", help="What to show. Default: progress")
 @click.option("--campaign", metavar="NAME", help="Only this campaign's runs.")
 @click.option("--agent", metavar="NAME", help="Only this agent's runs.")
-@click.option("--since", metavar="SECONDS", type=float, default=0, help="Also runs that began this recently.")
+@click.option(
+    "--since", metavar="AGE", default="0s", callback=age_s, help="Also runs that began this recently, such as 5m."
+)
 @click.option("--count", metavar="N", type=click.IntRange(1), help="Stop once this many runs have ended.")
 @click.option("--by", metavar="NAME", help="Who decides in the interactive view. Default: your user name.")
 @click.option("--spec", metavar="FILE", help="A Python file with RENDERERS for your own states and actions.")

@@ -56,7 +56,7 @@ def print_comparison(comparison: "Comparison") -> None:
         [
             inert(one.label),
             (str(one.n), "") if one.complete else (f"{one.n} (incomplete)", "yellow"),
-            *(f"{figure:,g}" for figure in (one.median, one.min, one.max, one.total)),
+            *(f"{figure:,}".removesuffix(".0") for figure in (one.median, one.min, one.max, one.total)),
             f"{one.median_percent:.1f}%",
             _span(repeat.flaky for repeat in one.repeats),
         ]

@@ -6,7 +6,7 @@ from tracestore.cli.options import command_line
 from tracestore.cli.render import comparison_words as words
 from tracestore.cli.render.terminal import Part, say, say_lines, suggest, table
 from tracestore.cli.render.text import counted, fold, short
-from tracestore.engine import CompareReport, ScenarioChange
+from tracestore.engine.comparing.results import CompareReport, ScenarioChange
 
 _ROWS_MAX = 30
 _DIVERGENCES_MAX = 3

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tracestore.cli.render import comparison_words as words
 from tracestore.cli.render.junit import Case
 from tracestore.cli.render.text import counted, fold
-from tracestore.engine import CompareReport, ScenarioChange
+from tracestore.engine.comparing.results import CompareReport, ScenarioChange
 
 _ROWS_MAX = 50
 _DIVERGENCE_CHARS_MAX = 30_000  # GitHub refuses a comment of more than 65,536 characters.

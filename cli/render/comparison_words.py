@@ -7,8 +7,8 @@ from rich.text import Text
 
 from tracestore.cli.render.differences import diff_lines
 from tracestore.cli.render.text import counted, duration, fold, short
-from tracestore.engine import CompareReport, Diff, ScenarioChange
-from tracestore.engine.comparing.results import ComparedCampaign, Standing
+from tracestore.engine import Diff
+from tracestore.engine.comparing.results import ComparedCampaign, CompareReport, ScenarioChange, Standing
 
 Quote = Callable[[str, int], str]
 """Makes recorded text inert for the format, and cuts it to a length."""

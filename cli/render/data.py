@@ -12,7 +12,7 @@ from tracestore.engine.exporting.rows import json_text, row_objects, write_csv
 if TYPE_CHECKING:
     from tracestore import Result
 
-__all__ = ["print_csv", "print_json", "print_json_with", "print_rows_csv", "print_rows_json", "row_objects"]
+__all__ = ["print_csv", "print_json", "print_json_with", "print_rows_csv", "print_rows_json", "reasons", "row_objects"]
 
 _SPOOL_BYTES = 32 << 20
 
@@ -20,6 +20,11 @@ _SPOOL_BYTES = 32 << 20
 def _write(text: str) -> None:
     """As UTF-8 whatever the console's encoding, since a program reads it."""
     sys.stdout.buffer.write(text.encode())
+
+
+def reasons(texts: Iterable[object]) -> list[dict[str, str]]:
+    """What every command's `unknown` holds at least."""
+    return [{"reason": str(text)} for text in texts]
 
 
 def print_json(value: Any) -> None:

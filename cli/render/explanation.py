@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracestore.cli.options import command_line
 from tracestore.cli.render.terminal import say, suggest
 from tracestore.cli.render.text import counted, fold, short
-from tracestore.engine import Clue, Experiment, Explanation, Reason, Stated
+from tracestore.engine.explaining.explanation import Clue, Experiment, Explanation, Reason, Stated
 from tracestore.engine.summaries.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, BY_LABEL
 from tracestore.values import to_text
 

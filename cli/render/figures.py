@@ -2,7 +2,8 @@
 
 from tracestore.cli.render.terminal import say, table
 from tracestore.cli.render.text import counted, duration, fold, short
-from tracestore.engine import ApprovalFigures, Approvals, Summary
+from tracestore.engine import Summary
+from tracestore.engine.summaries.oversight import ApprovalFigures, Approvals
 from tracestore.engine.summaries.signs import UNTOLD
 
 _FLAKY_MAX = 8

@@ -126,7 +126,7 @@ def learned_json(learned: Learned) -> dict[str, Any]:
             dict(zip(("source", "event", "target", "count"), one, strict=True)) for one in _transitions(learned)
         ],
         "novel_runs": learned.novel_runs,
-        "note": CAVEAT,
+        "notes": [CAVEAT],
         "unknown": learned.unknown,
     }
 

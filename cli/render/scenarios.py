@@ -28,8 +28,8 @@ def print_shrunk(shrunk: Shrunk) -> None:
     violation, run = shrunk.violation, short(shrunk.run_id)
     say(_HEADLINES[shrunk.verdict], ": ", (fold(violation.invariant, 60), "red"), f"  {fold(violation.detail, 200)}")
     before, after = described(shrunk.before), described(shrunk.scenario)
-    sides = {f"before ({short(shrunk.original_run_id)})": before}
-    sides |= {f"after ({run})": after} if shrunk.run_id != shrunk.original_run_id else {}
+    sides = {f"before ({short(shrunk.parent_run_id)})": before}
+    sides |= {f"after ({run})": after} if shrunk.run_id != shrunk.parent_run_id else {}
     table(["", *sides], [[(part, "dim"), *(fold(side[part], 400, 12) for side in sides.values())] for part in before])
     for note in shrunk.notes:
         say((fold(note[0].upper() + note[1:] + ".", 400), "yellow"))

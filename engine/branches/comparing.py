@@ -87,6 +87,7 @@ class Exclusive(msgspec.Struct):
 
 
 def compare_replays(store: Store, run_ids: Iterable[str]) -> list[Comparison]:
+    """Set tools against each other, apart for each program and track."""
     return [_comparison(lineup) for lineup in lineups(store, run_ids)]
 
 

@@ -32,7 +32,7 @@ def logged_slots(store: Store, assignment: Assignment) -> dict[Slot, str]:
         then, now = setting_of(given), assignment.setting
         changed = [name for name in then.search | now.search if then.search.get(name) != now.search.get(name)]
         changed += ["command"] * (given.setting.get("command") != assignment.logged_setting.get("command"))
-        changed += ["source code"] * (then.digest != now.digest)
+        changed += ["version of the source code"] * (then.digest != now.digest)
         changed += ["deadline"] * (then.deadline_s != now.deadline_s and any(row[3] == "timeout" for row in rows))
         if changed:
             raise InputError(

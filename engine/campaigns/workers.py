@@ -152,7 +152,8 @@ class Worker:
 def _died(status: int | None) -> str:
     if status is None:
         return "hung"
-    return f"exited with status {status}" if status >= 0 else f"was ended by {signal.Signals(-status).name}"
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    return f"exited with status {status}" if status >= 0 else f"was ended by {name}"
 
 
 class LocalWorkers:

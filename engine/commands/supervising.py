@@ -98,9 +98,10 @@ def supervise(rendezvous: Rendezvous, run: Run, program: Program) -> Ending:
                 stderr=errors,
                 start_new_session=is_quiet,
             )
-        except OSError as error:
-            os.write(2, f"tracestore: error: cannot run {argv[0]}: {error.strerror}\n".encode(errors="replace"))
-            return Ending("error", Error(error=f"the command could not be started: {error.strerror}"), 126)
+        except (OSError, ValueError) as error:  # A word may hold NUL, or what the locale cannot encode.
+            cause = getattr(error, "strerror", None) or error
+            os.write(2, f"tracestore: error: cannot run {argv[0]}: {cause}\n".encode(errors="replace"))
+            return Ending("error", Error(error=f"the command could not be started: {cause}"), 126)
         finally:
             os.close(output.writer)
         send = partial(_signal_group, process) if is_quiet else process.send_signal

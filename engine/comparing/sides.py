@@ -135,5 +135,5 @@ def _plain_group(name: str, runs: dict[str, Outcome]) -> Group:
 def _why(outcome: Outcome) -> str:
     if outcome.passed is None:
         return outcome.basis
-    reasons = {BY_LABEL: "a person labelled it a failure", BY_INVARIANTS: "it violates an invariant"}
+    reasons = {BY_LABEL: "a person labelled it a failure", BY_INVARIANTS: f"it violates {outcome.violated}"}
     return reasons.get(outcome.basis, f"its {outcome.basis} is below 1")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tracestore.arguments import as_list
 from tracestore.engine.diffing.compare import diff
 from tracestore.engine.diffing.volatile import Rule
 from tracestore.engine.invariants.builtin import DEFAULT_INVARIANTS, Invariant
@@ -42,7 +43,7 @@ def nearest_passing(
 
 
 def nearest(candidates: Iterable[Trace], run: Trace, volatile: Iterable[Rule]) -> Trace:
-    rules = list(volatile)
+    rules = as_list(volatile)
 
     def distance(candidate: Trace) -> tuple[int, int, int]:
         found = diff(candidate, run, volatile=rules)

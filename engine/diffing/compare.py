@@ -79,7 +79,7 @@ class Diff:
             "first": self.first and self.first.to_json(),
             "first_action": self.first_action and self.first_action.to_json(),
             "edits": [edit.to_json() for edit in self.edits],
-            "unknown": self.unknown,
+            "unknown": [{"reason": reason} for reason in self.unknown],
         }
 
 

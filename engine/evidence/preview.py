@@ -43,6 +43,7 @@ def preview_archive(
     redact_kinds: Iterable[str] = (),
     private: bool = False,
 ) -> Preview:
+    """What would still look secret or personal in an archive of these runs. Nothing is written."""
     contents, texts = Contents(store, run_ids, private), dict[str, str]()
     screen = Screen(kinds=["all"], found=texts.__setitem__)
     values, runs = defaultdict[str, set[str]](set), Counter[str]()

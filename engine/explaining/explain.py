@@ -50,7 +50,7 @@ def explain(
     """Why a run failed. With `test`, a fork tries the first reason's counterfactual, under the later options."""
     trace = store.trace(run)
     rules, chosen, notes = _rules_or_defaults(trace, spec, invariants)
-    passed, basis = outcomes(store, [trace.id], chosen, score)[trace.id]
+    passed, basis, _ = outcomes(store, [trace.id], chosen, score)[trace.id]
     teller = Teller(trace)
     reasons = list(teller.reasons([sign for sign in signs(store, trace.id) if not passed or sign.name == "blocked"]))
     failed_on = []

@@ -40,7 +40,7 @@ def weigh(
         return found("inconclusive", f"the live model failed: {last.error}")
     if is_hung(fork):
         return found("inconclusive", "the fork was still running at its deadline")
-    passed, basis = outcomes(store, [fork.id], invariants)[fork.id]
+    passed, basis, _ = outcomes(store, [fork.id], invariants)[fork.id]
     if passed is None:
         return found("inconclusive", f"the fork could not be judged: {basis}")
     if not passed and any(sign.kind == "human_required" for sign in signs(store, fork.id)[:1]):
@@ -54,7 +54,8 @@ def weigh(
     if basis == BY_INVARIANTS:
         is_telling = bool(check(parent, invariants).violations)
     else:
-        is_telling = outcomes(store, [parent.id], invariants)[parent.id] == (False, basis)
+        before = outcomes(store, [parent.id], invariants)[parent.id]
+        is_telling = before.passed is False and before.basis == basis
     if is_telling:
         return judged("confirmed", "the fork passed")
     return judged("inconclusive", "the fork passed, but by a measure that did not fail the original")

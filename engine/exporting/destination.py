@@ -23,7 +23,7 @@ COMPRESSED = (".gz", ".zst")
 _EXISTS = "it exists already. Name another file, or pass --force to replace it"
 
 
-def write_file(out: Out, write: Callable[[Path], None], *, overwrite: bool) -> str:
+def write_file(out: Out, write: Callable[[Path], object], *, overwrite: bool) -> str:
     """`write` is given a draft to fill. Returns the SHA-256 of what arrived."""
     if not isinstance(out, str | os.PathLike):
         with tempfile.TemporaryDirectory() as scratch:

@@ -38,6 +38,7 @@ class CheckReport(msgspec.Struct):
 
 
 def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEFAULT_INVARIANTS) -> CheckReport:
+    """Apply each invariant to each trace. One that raises gives no verdict on that run, which is never a pass."""
     named = [(name_of(invariant), invariant) for invariant in invariants]
     report = CheckReport([name for name, _ in named])
     for trace in [traces] if isinstance(traces, Trace) else traces:

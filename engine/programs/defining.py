@@ -37,7 +37,7 @@ def define_program(
     compile_root: StrPath | None = None,
     markers: bool = True,
     out: StrPath | None = None,
-    replace: bool = False,
+    overwrite: bool = False,
 ) -> Defined:
     """Count a build's branches, and write its program.json: by default in the build, where a replay finds it.
 
@@ -46,8 +46,8 @@ def define_program(
     """
     path = Path(out or Path(build, PROGRAM_FILE))
     path = path / PROGRAM_FILE if path.is_dir() else path
-    if os.path.lexists(path) and not replace:
-        raise InputError("there is a definition here already. Give --replace to write over it.", str(path))
+    if os.path.lexists(path) and not overwrite:
+        raise InputError("there is a definition here already. Give --force to write over it.", str(path))
     relative, track = _within(Path(build), Path(binary)), _fixed_track(argv, stdin)
     name = id or Path(relative).name.lower()
     if out is None and name in {program.id for program in known_programs()}:

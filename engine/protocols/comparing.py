@@ -67,6 +67,7 @@ def equiv(
     max_states: int | None = None,
     max_trace_length: int | None = None,
 ) -> Conformance:
+    """Whether two sides, each as `refine` takes them, behave the same."""
     require_model(model, EQUIVALENCE_MODELS)
     pair = _Pair(p, q, store, Projection.of(per, ignore, events))
     result = check_equivalence(*pair.processes, model, max_states=max_states, max_trace_length=max_trace_length)

@@ -24,11 +24,11 @@ from tracestore.store import Store
 class Intake:
     """One thread at a time may use it."""
 
-    def __init__(self, store: Store, campaign: str | None, body_bytes_max: int, say: Callable[[str], None]) -> None:
+    def __init__(self, store: Store, campaign: str | None, max_body_bytes: int, say: Callable[[str], None]) -> None:
         self._log = LogWriter(store.path)
         self._redactor = store.redactor
         self._campaign = as_name(campaign)
-        self._body_bytes_max = body_bytes_max
+        self._body_bytes_max = max_body_bytes
         self._say = say
         self.spans = 0
         """How many have been acknowledged, repeats included."""
@@ -40,7 +40,7 @@ class Intake:
         if size > self._body_bytes_max:
             raise LimitError(
                 f"a request is over the limit of {self._body_bytes_max / MIB:g} MiB. Lower the sender's "
-                "OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise the receiver's --limit"
+                "OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise the receiver's --max-mib"
             )
 
     def take(self, body: bytes, *, is_json: bool, is_gzip: bool) -> Body:

@@ -38,7 +38,7 @@ def receive_spans(
     port: int = 0,
     campaign: str | None = None,
     token: str | None = None,
-    body_bytes_max: int = 20 * MIB,
+    max_body_bytes: int = 20 * MIB,
     say: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Receiver]:
     """Serve OTLP/HTTP for the length of a `with` block. `say` is told once of each reason for keeping nothing."""
@@ -53,7 +53,7 @@ def receive_spans(
     say = lru_cache(256)(say)
     with (
         _listening(host, port) as listener,
-        contextlib.closing(Intake(store, campaign, body_bytes_max, say)) as intake,
+        contextlib.closing(Intake(store, campaign, max_body_bytes, say)) as intake,
         ThreadPoolExecutor(1) as worker,
     ):
         config = uvicorn.Config(

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from tracestore.arguments import StrPath
+from tracestore.engine.exporting.destination import Out, write_file
 from tracestore.engine.scenarios.scenario import RecordedCall
 from tracestore.engine.scenarios.space import ToolSpec
 from tracestore.errors import InputError, LimitError
@@ -43,13 +44,11 @@ def mocks_from(traces: Iterable[Trace], faults: Sequence[Any] = ()) -> list[Tool
     return _tools(_real_calls(traces), faults)
 
 
-def write_mocks(traces: Iterable[Trace], path: StrPath) -> dict[str, int]:
+def write_mocks(traces: Iterable[Trace], path: Out, *, overwrite: bool = False) -> dict[str, int]:
     """Gives the number of calls of each tool. With none, nothing is written."""
     if tools := _real_calls(traces):
-        try:
-            Path(path).write_bytes(msgspec.json.format(msgspec.json.encode({"tools": tools})) + b"\n")
-        except OSError as error:
-            raise InputError(f"cannot write it: {error.strerror}", str(path)) from None
+        text = msgspec.json.format(msgspec.json.encode({"tools": tools})) + b"\n"
+        write_file(path, lambda draft: draft.write_bytes(text), overwrite=overwrite)
     return {tool: len(pairs) for tool, pairs in tools.items()}
 
 

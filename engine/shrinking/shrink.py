@@ -35,7 +35,7 @@ Verdict = Literal["minimal", "incomplete", "tight_budget", "not_reproduced"]
 class Shrunk(msgspec.Struct):
     run_id: str
     """Of the smallest failing scenario, or the original run if nothing smaller failed."""
-    original_run_id: str
+    parent_run_id: str
     verdict: Verdict
     violation: Violation
     before: Plain

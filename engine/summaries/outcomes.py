@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     """None when the run could not be judged."""
     basis: str
     """What decided it, or why nothing could."""
+    violated: str | None = None
 
 
 def outcomes(
@@ -73,7 +74,7 @@ def _outcomes(
     report = checking(never_scored())
     by_default = Outcome(True, BY_INVARIANTS) if report.invariants else Outcome(None, "there is no invariant to check")
     found |= {unjudged.run_id: Outcome(None, unjudged.reason) for unjudged in reversed(report.unknown)}
-    found |= {violation.run_id: Outcome(False, BY_INVARIANTS) for violation in report.violations}
+    found |= {one.run_id: Outcome(False, BY_INVARIANTS, one.invariant) for one in reversed(report.violations)}
     return dict.fromkeys(run_ids, by_default) | found
 
 

@@ -89,11 +89,11 @@ def summarize(
     *,
     invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
     score: str | None = None,
-    k_max: int = K_MAX,
+    max_k: int = K_MAX,
 ) -> Summary:
     """Summarise the runs with these ids, or all that `store.select()` gives."""
     run_ids = store.select() if run_ids is None else run_ids
-    return _summary(store, run_ids, outcomes(store, run_ids, invariants, score), k_max)
+    return _summary(store, run_ids, outcomes(store, run_ids, invariants, score), max_k)
 
 
 def summarize_by(
@@ -103,7 +103,7 @@ def summarize_by(
     *,
     invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
     score: str | None = None,
-    k_max: int = K_MAX,
+    max_k: int = K_MAX,
 ) -> dict[str | None, Summary]:
     """A summary for each `campaign`, `agent`, `source`, `tag` or value of `tag:NAME`. Runs with none are under None."""
     if by not in ("campaign", "agent", "source", "tag") and not by.startswith("tag:"):
@@ -116,7 +116,7 @@ def summarize_by(
             groups[name].append(run_id)
     judged = outcomes(store, run_ids, invariants, score)
     names = sorted(groups, key=lambda name: (name is None, name))
-    return {name: _summary(store, groups[name], judged, k_max) for name in names}
+    return {name: _summary(store, groups[name], judged, max_k) for name in names}
 
 
 def _tag_groups(tags: dict[str, Any], by: str) -> Sequence[str | None]:
@@ -126,12 +126,12 @@ def _tag_groups(tags: dict[str, Any], by: str) -> Sequence[str | None]:
     return [to_text(tags[name]) if name in tags else None]
 
 
-def _summary(store: Store, run_ids: Sequence[str], judged: dict[str, Outcome], k_max: int) -> Summary:
+def _summary(store: Store, run_ids: Sequence[str], judged: dict[str, Outcome], max_k: int) -> Summary:
     chosen = [to_json(run_ids)]
     results = [judged[run_id] for run_id in run_ids]
     verdicts = Counter(outcome.passed for outcome in results)
     trials, flaky = _scenarios(store, chosen, judged)
-    ks = range(1, min(max((total for _, total in trials), default=0), k_max) + 1)
+    ks = range(1, min(max((total for _, total in trials), default=0), max_k) + 1)
     estimates = {str(k): pass_hat_k(trials, k) for k in ks}
     tools = store.sql(
         f"""SELECT tool, count(*), count(*) FILTER (NOT ok), count(*) FILTER (ok IS NULL), avg((NOT ok)::INT),
@@ -152,14 +152,14 @@ def _summary(store: Store, run_ids: Sequence[str], judged: dict[str, Outcome], k
         ) USING (run_id) WHERE {CHOSEN}""",
         chosen,
     )
-    bases = Counter(basis for passed, basis in results if passed is not None)
+    bases = Counter(basis for passed, basis, _ in results if passed is not None)
     names = store.sql(f"SELECT DISTINCT name FROM scores WHERE {CHOSEN} ORDER BY 1", chosen)
     return Summary(
         runs=len(run_ids),
         successes=verdicts[True],
         failures=verdicts[False],
         unknown=verdicts[None],
-        unknown_reasons=dict(Counter(basis for passed, basis in results if passed is None).most_common()),
+        unknown_reasons=dict(Counter(basis for passed, basis, _ in results if passed is None).most_common()),
         success_rate=verdicts[True] / (verdicts[True] + verdicts[False]) if trials else None,
         success_basis=dict(bases.most_common()),
         scenarios=len(trials),

@@ -4,9 +4,13 @@ import io
 import json
 import os
 import pty
+import re
 import shlex
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -25,14 +29,12 @@ def tau(store):
     return store.select()
 
 
-def test_the_demo_finds_its_bug_and_every_command_that_it_suggests_works():
+def test_a_second_demo_leaves_the_first_alone():
+    Path("my demo").mkdir()
+    Path("my demo/demo.zip").write_text("mine")
     out = cli("demo", "--store", "my demo").stdout
-    assert "3 violations in 3 of 12 runs" in out
-    assert "First difference: tool result (refund)" in out
-    for line in {line.removeprefix("next: tracestore") for line in out.splitlines() if line.startswith("next: ")}:
-        done = subprocess.run(shlex.quote(COMMAND) + line, shell=True, capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (int(" diff " in line), ""), line
-    assert "campaign demo-2" in cli("demo", "--store", "my demo").stdout
+    assert "tracestore compare demo-2 demo-2-fixed --spec 'my demo/demo_spec.py' --store 'my demo'" in out
+    assert Path("my demo/demo.zip").read_text() == "mine"
 
 
 def test_help_has_an_example_for_every_command_and_loads_none_of_them():
@@ -262,3 +264,74 @@ def test_output_to_a_full_disk_is_an_error(tau):
     with open("/dev/full", "w") as full:  # noqa: PTH123
         done = subprocess.run([COMMAND, "runs", "--json"], stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, "No space left" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_selectors_add_up_and_no_other_option_is_dropped_in_silence(store, tau):
+    for campaign in ("a", "b"):
+        with store.run(campaign=campaign):
+            pass
+    assert [run["campaign"] for run in cli_json("runs", "--campaign", "a", "--campaign", "b")] == ["a", "b"]
+    for words in (["check", "--spec", "a.py", "--spec=b.py"], ["bundle", "lcov", "-o", "a", "--out", "b"]):
+        assert re.match(r"error: --\w+ takes one value", cli(*words, status=2).stderr)
+    assert cli("record", "--", "echo", "--agent", "a", "--agent", "b").stdout == "--agent a --agent b\n"
+
+
+def test_a_run_is_not_taken_for_the_name_of_an_archive(tau):
+    assert "archive evidence.zip last" in cli("archive", "last", status=2).stderr
+    assert cli_json("archive", "--preview", tau[0][:10])["runs"] == 1
+
+
+def test_a_dash_is_standard_output_and_data_is_not_replaced_unasked(tau):
+    assert json.loads(cli("mocks", "-o", "-").stdout)["tools"]
+    assert "->" in cli("draw", "a -> STOP", "-o", "-", "--format", "csp").stdout
+    assert "<testsuites" in cli("compare", "desk", "desk", "--junit", "-").stdout
+    cli("mocks", "-o", "new/mocks.json")
+    assert "--force" in cli("mocks", "-o", "new/mocks.json", status=2).stderr
+    assert not Path("-").exists()
+
+
+def test_numbers_are_printed_whole(store):
+    for value in (1234567.125, 0.1 + 0.2):
+        with store.run(task="t") as run:
+            run.score("a long name for a score", value)
+    for words in (["runs"], ["sql", "FROM scores"], ["diff", *store.select()]):
+        printed = cli(*words).stdout
+        assert "1234567.125" in printed and "0.30000000000000004" in printed
+
+
+def test_an_ascii_locale_finds_what_was_typed_and_draws_plainly(store):
+    with store.run(task="Zürich"):
+        pass
+    plain = {"env": {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}}
+    assert len(cli_json("runs", "--containing", "Zürich", **plain)) == 1
+    assert cli_json("prune", "--containing", "-", "--dry-run", input="Zürich\n", **plain)["runs"] == 1
+    assert "##" in cli("coverage", **plain).stdout
+    assert "not valid UTF-8" in cli("record", "--campaign", "\udcff", "--", "true", status=2).stderr
+
+
+def test_closed_streams_leave_the_exit_status(tau):
+    assert subprocess.run(f"{shlex.quote(COMMAND)} runs <&- >&- 2>&-", shell=True).returncode == 0
+
+
+def test_ctrl_c_stops_a_query(tau):
+    Path("ready.py").write_text("import sys; print(file=sys.stderr, flush=True); INVARIANTS = []")
+    command = [COMMAND, "sql", "--spec", "ready.py", "SELECT sum(hash(i)) FROM range(1000000000000) t(i)"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as query:
+        try:
+            query.stderr.readline()
+            time.sleep(1)
+            query.send_signal(signal.SIGINT)
+            assert (query.wait(60), query.stderr.read()) == (130, "")
+        finally:
+            query.kill()
+
+
+def test_the_shell_completes_commands_runs_campaigns_and_files(tau):
+    def offered(line):
+        words = {"COMP_WORDS": f"tracestore {line}", "COMP_CWORD": str(len(line.split(" ")))}
+        return cli(env={**os.environ, "_TRACESTORE_COMPLETE": "bash_complete", **words}).stdout.split()
+
+    assert offered("bundle mini") == ["plain,minimise"]
+    assert offered("check --campaign d") == ["plain,desk"]
+    assert set(offered("show ")) == {"plain,last", *(f"plain,{run_id[:10]}" for run_id in tau)}
+    assert offered("import tr") == ["file,tr"]

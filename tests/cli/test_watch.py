@@ -71,7 +71,7 @@ def watching(*words):
 
 
 def piped(*words, runs=1, **options):
-    return cli("watch", "--since", 600, "--count", runs, *words, **options)
+    return cli("watch", "--since", "10m", "--count", runs, *words, **options)
 
 
 def told(done):

@@ -174,7 +174,7 @@ def test_any_damage_to_notes_is_an_error_or_as_many_branches(tmp_path, changes, 
 def test_cut_notes_are_a_clear_error(tmp_path):
     folder = shutil.copytree(original := coverage_build("rpn"), tmp_path / "build")
     (folder / "rpn.gcno").write_bytes((original / "rpn.gcno").read_bytes()[:-3])
-    words = ["bundle", "define", "--build", folder, "--binary", "rpn", "--compile-root", original, "--replace"]
+    words = ["bundle", "define", "--build", folder, "--binary", "rpn", "--compile-root", original, "--force"]
     assert "rpn.gcno: damaged at byte" in cli(*words, status=2).stderr
 
 

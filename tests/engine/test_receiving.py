@@ -96,7 +96,7 @@ def test_refusals(store):
         (415, "Content-Type", good, {"content_type": "text/plain"}),
         (415, "gzip", good, {"content_encoding": "br"}),
     ]
-    with receive_spans(store, body_bytes_max=10_000, say=said.append) as receiver:
+    with receive_spans(store, max_body_bytes=10_000, say=said.append) as receiver:
         for expected, words, body, options in refused:
             status, headers, answer = send(receiver.url, body, **options)
             is_binary = options.get("content_type") == PROTOBUF

@@ -69,7 +69,7 @@ def test_a_bug_that_needs_two_faults_keeps_both_and_nothing_else():
 def test_a_tight_budget_is_called_that_and_an_endless_loop_is_not():
     scenario = "{'mocks': [mock('a', ('latency', 0))], 'budgets': {'max_steps': 2}}"
     found = shrunk("def agent(task, env, budget):\n  for _ in range(3): env.call('a')", scenario)
-    assert (found["verdict"], found["run_id"]) == ("tight_budget", found["original_run_id"])
+    assert (found["verdict"], found["run_id"]) == ("tight_budget", found["parent_run_id"])
     assert "at step 3" in found["notes"][0]
     found = shrunk("def agent(task, env, budget):\n  while True: env.call('a')", scenario)
     assert (found["verdict"], scenario_faults(found["scenario"]), found["scenario"]["budgets"]["max_steps"]) == (

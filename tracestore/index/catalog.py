@@ -135,15 +135,15 @@ def widened(origins: Iterable[str]) -> list[str]:
 
 
 def selection_query(
-    run_ids: Sequence[str], origins: Sequence[str], where: str | None, **equal: str | None
+    run_ids: Sequence[str], origins: Sequence[str], where: str | None, **among: str | Iterable[str] | None
 ) -> tuple[str, list[str]]:
     """SQL and parameters for the ids of the chosen runs, oldest first. A run named by id may have any origin."""
     conditions = [CHOSEN if run_ids else _OF_ORIGINS]
     parameters = [to_json(run_ids or origins)]
-    for column, value in equal.items():
-        if value is not None:
-            conditions.append(f"{column} = ${len(parameters) + 1}::VARCHAR")
-            parameters.append(printable(value))
+    for column, names in among.items():
+        if names is not None:
+            conditions.append(f"{column} IN (SELECT unnest(${len(parameters) + 1}::JSON::VARCHAR[]))")
+            parameters.append(to_json(list(map(printable, as_list(names)))))
     if where:
         conditions.append(f"(\n{where}\n)")
     return f"SELECT run_id FROM runs WHERE {' AND '.join(conditions)} {_LOG_ORDER}", parameters

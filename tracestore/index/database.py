@@ -1,5 +1,6 @@
 """DuckDB connections, and loading rows into one."""
 
+import contextlib
 import ctypes
 import os
 import weakref
@@ -31,6 +32,13 @@ def cursor(connection: Connection) -> Connection:
     other = connection.cursor()
     _alive.add(other)
     return other
+
+
+def interrupt_all() -> None:
+    """Stop every query that is running, from another thread."""
+    for connection in list(_alive):
+        with contextlib.suppress(duckdb.Error):  # It is closed.
+            connection.interrupt()
 
 
 def insert(connection: Connection, table: str, columns: dict[str, str], rows: Sequence[Any], scratch: Path) -> None:

@@ -20,7 +20,7 @@ from tracestore.engine.bundles.limits import BUDGET_S_MAX
 _SKIPS_SHOWN_MAX = 20
 
 _SHARED: list[Callable[[Command], Command]] = [
-    click.option("--out", metavar="DIR", required=True, help="The bundle to write. It must be absent or empty."),
+    click.option("-o", "--out", metavar="DIR", required=True, help="The bundle to write. It must be absent or empty."),
     click.option("--program", metavar="ID|FILE", required=True, help="A shipped program, or a definition."),
     click.option(
         "--budget",

@@ -5,10 +5,10 @@ import click
 
 from tracestore import Store, engine
 from tracestore.cli import bundling
-from tracestore.cli.campaigning import output_file
 from tracestore.cli.options import json_option
+from tracestore.cli.outputs import output_file
 from tracestore.cli.render.bundles import coverage_chart, print_comparison
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.terminal import say
 from tracestore.cli.render.text import inert
 from tracestore.cli.status import Status, verdict
@@ -40,7 +40,7 @@ def command(store: Store, run_ids: list[str], chart: str | None, as_json: bool) 
     ]
     unknown = incomplete if comparisons else ["no replay was selected"]
     if as_json:
-        print_json({"comparisons": comparisons, "charts": charts, "unknown": unknown})
+        print_json({"comparisons": comparisons, "charts": charts, "unknown": reasons(unknown)})
     else:
         for place, comparison in enumerate(comparisons):
             if place:

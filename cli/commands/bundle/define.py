@@ -21,8 +21,8 @@ from tracestore.cli.status import Status
 @click.option("--stdin", is_flag=True, help="The fixed track's input is standard input.")
 @click.option("--compile-root", metavar="DIR", help="Where the build was compiled, if it has been moved.")
 @click.option("--no-markers", "markers", flag_value=False, default=True, help="Ignore LCOV_EXCL markers.")
-@click.option("--out", metavar="FILE", help="Default: program.json in the build, where a replay finds it")
-@click.option("--replace", is_flag=True, help="Write over an earlier definition.")
+@click.option("-o", "--out", metavar="FILE", help="Default: program.json in the build, where a replay finds it")
+@click.option("--force", "overwrite", is_flag=True, help="Write over an earlier definition.")
 @json_option
 def command(as_json: bool, **options: Any) -> Status:
     """Count the branches of a coverage build of your own, and write its definition.

@@ -1,18 +1,15 @@
-import sys
-
 import click
 
 from tracestore import engine
 from tracestore.cli import bundling
-from tracestore.cli.campaigning import output_file
 from tracestore.cli.options import open_store, store_option
-from tracestore.cli.render.text import inert
+from tracestore.cli.outputs import output_file
 from tracestore.cli.status import Status
 
 
 @click.command("lcov")
 @bundling.run_argument
-@click.option("--out", metavar="FILE", help="Default: standard output")
+@click.option("-o", "--out", metavar="FILE", help="Default: standard output")
 @click.option("--root", metavar="DIR", help="Where the sources are, for tools that read them, such as genhtml.")
 @store_option
 def command(run: str, out: str | None, root: str | None) -> Status:
@@ -25,9 +22,6 @@ def command(run: str, out: str | None, root: str | None) -> Status:
       tracestore bundle lcov last --root builds/libyaml/gcov --out afl-1.info
     """
     text = engine.tracefile(open_store(), run, root=root)
-    if out is None:
-        click.echo(inert(text, lines=True) if sys.stdout.isatty() else text, nl=False)
-    else:
-        with output_file(out) as file:
-            file.write(text)
+    with output_file(out or "-") as file:
+        file.write(text)
     return Status.FINE

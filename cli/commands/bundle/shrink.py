@@ -6,7 +6,7 @@ from tracestore import engine
 from tracestore.cli import bundling
 from tracestore.cli.campaigning import progress_bar
 from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.terminal import say
 from tracestore.cli.render.text import counted, inert
 from tracestore.cli.status import Status, verdict
@@ -34,7 +34,8 @@ def command(run: str, case: str, out: str, as_json: bool, **options: Any) -> Sta
     with progress_bar() as show:
         shrunk = engine.shrink_case(open_store(), run, case, out, progress=show, **options)
     if as_json:
-        print_json(shrunk._asdict() | {"case": shrunk.case.to_json(), "out": out})
+        unknown = reasons([] if shrunk.finished else ["it stopped at --max-runs"])
+        print_json(shrunk._asdict() | {"case": shrunk.case.to_json(), "out": out, "unknown": unknown})
     else:
         sizes = f"from {shrunk.bytes_before:,} to {counted(shrunk.bytes_after, 'byte')}"
         say(f"Shrank {inert(case)} {sizes} in {counted(shrunk.evaluations, 'run')}. It is in {inert(out)}.")

@@ -7,7 +7,7 @@ from tracestore.cli import bundling
 from tracestore.cli.campaigning import progress_bar, remark
 from tracestore.cli.options import json_option, open_store, store_option
 from tracestore.cli.render.bundles import print_cases, print_warnings
-from tracestore.cli.render.data import print_json
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.terminal import say, table
 from tracestore.cli.render.text import counted, inert
 from tracestore.cli.status import Status, verdict
@@ -42,7 +42,7 @@ def command(bundle: str | None, run: str | None, private: bool, as_json: bool, *
         for warning in found.warnings:
             remark(warning)
         details = {"private": found.private()} if private else {}
-        print_json({"run_id": found.run_id, **counts, "unknown": found.unknown, **details})
+        print_json({"run_id": found.run_id, **counts, "unknown": reasons(found.unknown), **details})
     else:
         _print(found, counts, private)
         if options["out"]:

@@ -20,6 +20,7 @@ _Place = tuple[int, int] | None
 def check_equivalence(
     p: Process, q: Process, model: str = "traces", *, max_states: int | None = None, max_trace_length: int | None = None
 ) -> ProcessVerdict:
+    """Whether `p` and `q` behave the same in this model."""
     require_model(model, EQUIVALENCE_MODELS)
 
     def systems() -> tuple[System, System]:

@@ -11,7 +11,7 @@ from tracestore.engine.triaging.wording import text_of
 
 _FRUITLESS_MIN = 3
 _ENDINGS = {
-    "no_agent_crash": ("crash", 0.85, "Catch the error, and give it to the model as the tool's result."),
+    "no_agent_crash": ("crash", 0.85, "Catch the error. If a tool raised it, give it to the model as the result."),
     "terminates_within_budget": ("out_of_budget", 0.66, "Find what the steps went on, or raise the budget."),
     "no_empty_output": ("empty_answer", 0.7, "Ask the model again when its reply is empty."),
 }

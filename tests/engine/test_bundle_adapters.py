@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import stat
-import struct
 import subprocess
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
+from generators import START, ktest, save
 from support import calling, cli, cli_json, program
 from tracestore import InputError
 from tracestore.engine import Bundle
@@ -23,15 +23,8 @@ from tracestore.engine.bundles.adapters.klee import adapt_klee
 from tracestore.engine.bundles.adapters.libfuzzer import adapt_libfuzzer
 from tracestore.engine.bundles.adapters.shell_text import echoed, printed
 
-START = 1_700_000_000
 GZIP = {"program": "gzip", "budget_s": 21600}
 YAML = {"program": "libyaml", "budget_s": 21600}
-
-
-def save(name, data=b"", after_s=0):
-    (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
-    os.utime(path, (START, START + after_s))
 
 
 def cases(folder="out"):
@@ -136,16 +129,6 @@ def test_libfuzzer_times():
     [skipped] = adapt_libfuzzer("corpus", "copied", **YAML, copies={9: "at-9", 1: "at-1"}).skipped
     assert skipped.source == "corpus/seed"
     assert timeline("copied") == [(1000, "corpus", b"reduced"), (9000, "corpus", b"new")]
-
-
-def ktest(line, *objects, version=3, magic=b"KTEST"):
-    def string(data):
-        return struct.pack(">I", len(data)) + data
-
-    words = ["program.bc", *line.split()]
-    head = magic + struct.pack(">II", version, len(words)) + b"".join(string(word.encode()) for word in words)
-    body = b"".join(string(name.encode()) + string(data) for name, data in objects)
-    return head + bytes(8 * (version >= 2)) + struct.pack(">I", len(objects)) + body
 
 
 def status(mode, links=1):

@@ -34,7 +34,7 @@ async def main() -> None:
     with tracestore.open() as store:
         for trial in range(5):
             async with store.run("forecaster", campaign="weather", task="Which city is warmest?", trial=trial) as run:
-                city = await warmest(WeatherService(misconfigured=trial == 3))
+                city = await warmest(WeatherService(misconfigured=trial == 4))
                 run.output(city)
                 run.score("correct", city == "Cairo")
 

@@ -1,19 +1,20 @@
 """The docs' examples run, and the docs cover the public surface."""
 
+import contextlib
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-import click
 import pytest
 
-import tracestore
+from readers import BROUGHT, MCP_HELLO
 from support import FIXTURES, ROOT, program, python
-from tracestore import engine, events
-from tracestore.cli.main import group
+from surface import commands
 from tracestore.events.lines import ENVELOPE, EVENT_TYPES
 from tracestore.values.scalars import CODECS
 
@@ -29,30 +30,102 @@ def row(text, first_cell):
     return next(line for line in text.splitlines() if line.startswith(f"| `{first_cell}"))
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The folder that `make demo` leaves, and what it prints. `make test` has done its set-up."""
+    folder = tmp_path_factory.mktemp("demo")
+    (folder / ".venv").symlink_to(sys.prefix)
+    make = [program("make"), "--file", ROOT / "Makefile", "--old-file", ".venv/.installed", "demo"]
+    environment = {name: value for name, value in os.environ.items() if name != "TRACESTORE_DIR"}
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    printed = subprocess.run([*make, "--no-print-directory"], cwd=folder, env=environment, check=True, **output).stdout
+    return folder / ".tracestore", printed
+
+
+@pytest.fixture
+def shell(request, monkeypatch):
+    """Runs a line of an example, and gives what it printed. One that ends in `&` is a server, until the test ends."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("BROWSER", "true")
+
+    def run(line):
+        if line == "tracestore demo":
+            shutil.copytree(request.getfixturevalue("demo")[0], ".tracestore")
+            return ""
+        if server := re.match(r"(.*) &( +#.*)?$", line):
+            return serve(server[1])
+        typed = MCP_HELLO if line.startswith("tracestore mcp") else ""
+        done = subprocess.run(["bash", "-o", "pipefail", "-c", line], input=typed, capture_output=True, text=True)
+        assert done.returncode == int(line.partition("# exits ")[2][:1] or 0), line + done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def serve(line):
+        process = subprocess.Popen(["bash", "-c", f"exec {line}"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        servers.append(process)
+        if port := re.search(r"--port (\d+)", line):
+            while not is_listening(int(port[1])):
+                assert process.poll() is None, line
+                time.sleep(0.05)
+        elif line.startswith("tracestore view"):
+            assert process.stdout.readline().startswith(b"http://127.0.0.1:"), line
+
+    servers = []
+    yield run
+    ended_early = [server.args for server in servers if server.poll() is not None]
+    for server in reversed(servers):
+        server.terminate(), server.communicate()
+    assert not ended_early
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.mark.parametrize("path", [path for path in PAGES if BLOCK.search(path.read_text())], ids=lambda path: path.name)
-def test_examples_run(path, tmp_path, model, monkeypatch, quick_imports):
+def test_examples_run(path, tmp_path, model, quick_imports, shell):
     """A page's blocks run in order in one folder. A Python block that starts with a file's name is saved as that."""
     shutil.copytree(FIXTURES, tmp_path / "fixtures")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     program("zstd"), program("jq")
-    if path.name == "opentelemetry.md":
-        monkeypatch.delenv("OTEL_SDK_DISABLED")
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    names, printed = {}, None
-    for language, code in BLOCK.findall(path.read_text()):
-        if language == "python" and (named := re.match(r"# (\w+\.py)\n", code)):
-            (tmp_path / named[1]).write_text(code)
-        elif language == "python":
-            exec(compile(code, path.name, "exec"), names)
-        elif language == "sh":
-            for line in code.splitlines():
-                done = subprocess.run(
-                    ["bash", "-o", "pipefail", "-c", line], input="", capture_output=True, text=True, env=environment
-                )
-                assert done.returncode == int("# exits 1" in line), line + done.stdout + done.stderr
-                printed = done.stdout + done.stderr
-        elif language == "output":
-            assert code in printed
+    with contextlib.ExitStack() as stack:
+        placeholders = BROUGHT[path.name](stack) if path.name in BROUGHT else {}
+        names, printed = {}, None
+        for language, code in BLOCK.findall(path.read_text()):
+            if language == "python" and (named := re.match(r"# (\w+\.py)\n", code)):
+                (tmp_path / named[1]).write_text(code)
+            elif language == "python":
+                exec(compile(code, path.name, "exec"), names)
+            elif language == "sh":
+                for line in code.splitlines():
+                    printed = shell(re.sub(r"[\w$-]+", lambda word: placeholders.get(word[0], word[0]), line))
+            elif language == "output":
+                assert code in printed
+
+
+def test_only_set_up_is_left_out_of_the_examples_that_run():
+    blocks = [code for path in PAGES for language, code in BLOCK.findall(path.read_text()) if language == "console"]
+    programs = {line.split()[1] for code in blocks for line in code.splitlines() if line.startswith("$ ")}
+    assert programs == {"make", "sudo", "docker", "mkdir", ".venv/bin/python"}
+    assert all(code.startswith("$ ") for code in blocks)
+
+
+def test_make_demo_tells_its_story_and_every_command_that_it_suggests_works(demo, shell):
+    store, printed = demo
+    story = [
+        "3 violations in 3 of 12 runs",
+        "First difference: tool result (refund)",
+        "4 model calls and 3 tool calls from the log",
+        "it violates refunds_once",
+        "order-31  better  FLAKY 2/4  PASS 4/4",
+        "All 12 runs and 168 events match the manifest",
+    ]
+    assert re.search(".*".join(map(re.escape, story)), printed, re.DOTALL)
+    assert printed.endswith(f"Open the report: {(store / 'demo.html').as_uri()}\n")
+    assert "refunds_once" in (store / "demo.html").read_text()
+    shell("tracestore demo")
+    for line in set(re.findall(r"(?m)^next: (.*)", printed)):
+        shell(line + {"view": " &", "diff": "  # exits 1"}.get(line.split()[1], ""))
 
 
 def test_the_example_finds_its_bug():
@@ -66,17 +139,9 @@ def test_the_example_finds_its_bug():
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
-        headings = re.findall(r"^#+ (.*)", ((path.parent / target) if target else path).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
-
-
-def commands(parent=group, words=""):
-    context = click.Context(parent)
-    for name in parent.list_commands(context):
-        command = parent.get_command(context, name)
-        yield from (
-            commands(command, f"{words}{name} ") if isinstance(command, click.Group) else [(words + name, command)]
-        )
+        text = ((path.parent / target) if target else path).read_text(errors="replace")
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-").replace("`", "") for heading in headings]
 
 
 def test_every_command_and_option_is_documented():
@@ -102,15 +167,3 @@ def test_every_event_field_and_tag_is_specified():
             re.findall(r"\w+", row(text, name + "`"))
         )
     assert all(f"`{tag}`" in text.partition("## Values")[2] for tag in CODECS)
-
-
-def test_public_names_and_documented_members_exist():
-    for module in (tracestore, engine, events):
-        assert all(hasattr(module, name) for name in module.__all__)
-    with tracestore.open() as store, store.run() as run:
-        tracestore.tool(lambda: None)()
-        run.model_call("m", "hi", "ok")
-    trace = store.trace(run.id)
-    for thing in (store, store.sql("SELECT 1"), trace, *trace.tool_calls, *trace.model_calls):
-        members = re.findall(r"`(\w+)", row(page("querying.md"), type(thing).__name__ + "`"))[1:]
-        assert [member for member in members if not hasattr(thing, member)] == []

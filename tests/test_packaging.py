@@ -37,7 +37,7 @@ def environment(tmp_path_factory):
     return folder
 
 
-def install_and_run_demo(environment, folder, requirement):
+def install(environment, folder, requirement):
     tools = environment / "bin"
     pip = [sys.executable, "-m", "pip", "--python", tools / "python", "--quiet"]
     if (tools / "tracestore").exists():
@@ -45,8 +45,7 @@ def install_and_run_demo(environment, folder, requirement):
     run(*pip, "install", "--no-compile", "--constraint", ROOT / "environment" / "constraints.txt", requirement)
     for name in ("cli.py", "engine.py"):  # Users have modules of these names.
         (folder / name).write_text("raise SystemExit('the wrong module')")
-    assert "3 violations in 3 of 12 runs" in run(tools / "tracestore", "demo", cwd=folder)
-    assert run(tools / "python", "-m", "tracestore", "sql", "FROM violations", "--json", cwd=folder) == "[]\n"
+    return tools
 
 
 def test_the_wheel_holds_every_module_under_one_name(source, environment, tmp_path):
@@ -60,11 +59,14 @@ def test_the_wheel_holds_every_module_under_one_name(source, environment, tmp_pa
         for path in (ROOT / folder).rglob("*")
         if path.suffix in (".py", ".json", ".html", ".css", ".js")
     }
-    install_and_run_demo(environment, tmp_path, wheel)
+    tools = install(environment, tmp_path, wheel)
+    assert "Open the report" in run(tools / "tracestore", "demo", cwd=tmp_path)
 
 
 def test_an_install_from_git(source, environment, tmp_path):
     git = [program("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):
         run(*git, *words)
-    install_and_run_demo(environment, tmp_path, f"git+{source.as_uri()}")
+    command = [install(environment, tmp_path, f"git+{source.as_uri()}") / "python", "-m", "tracestore"]
+    run(*command, "import", ROOT / "fixtures" / "imports" / "tau_bench.json", cwd=tmp_path)
+    assert run(*command, "sql", "FROM violations", "--json", cwd=tmp_path) == "[]\n"

@@ -20,6 +20,8 @@ import tracestore
 from readers import with_a_held_call, with_what_generators_left
 from support import FIXTURES, ROOT, cli, cli_json, program
 from tracestore import engine
+from tracestore.cli.viewer import server
+from tracestore.cli.viewer.site import Site
 
 
 def hold_to(name, found):
@@ -50,6 +52,29 @@ def test_sql_columns(store):
             f"{name}:{kind}".replace(" ", "_") for name, kind in zip(empty.columns, empty.types, strict=True)
         }
     hold_to("sql", columns)
+
+
+def test_routes(store):
+    """Each page is made with a query that notes which parameters are looked for."""
+
+    class Asked(dict):
+        def __contains__(self, name):
+            sought.add(name)
+            return super().__contains__(name)
+
+        def __getitem__(self, name):
+            return super().__getitem__(name) if name in self else None
+
+        def get(self, name, default=None):
+            return self[name] if name in self else default  # noqa: SIM401
+
+    store.import_files(FIXTURES / "imports" / "tau_bench.json", campaign="desk")
+    site, routes = Site(store, engine.Spec(invariants=(engine.Protocol(engine.parse_process("a -> STOP"), "one"),))), {}
+    given = {"a": "last", "seq": "0", "base": "desk", "candidate": "desk"}
+    for name in server._PAGES:
+        sought = routes[f"/{name}"] = set()
+        assert server._page(site, name, Asked(given))[0] == 200
+    hold_to("routes", routes)
 
 
 def test_the_reference_has_every_name_and_its_parameters():
@@ -169,7 +194,7 @@ def test_every_command_says_alike_that_nothing_was_selected(store):
     Path("policy.yaml").write_text("autonomy: read")
     first = {"archive": ["out.zip"], "export": ["out.jsonl"], "policy": ["policy.yaml"]}
     for name, facts in surface.flags().items():
-        if {"--origin", "--json"} <= facts and name != "runs":
+        if ({"--origin", "--json"} <= facts and name != "runs") or name == "report":
             printed = cli_json(name, *first.get(name, []), "--campaign", "none", status=3)
             assert [one["reason"] for one in printed["unknown"]], name
 

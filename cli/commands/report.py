@@ -2,22 +2,23 @@ from pathlib import Path
 
 import click
 
-from tracestore import Unknown
+from tracestore import InputError, Unknown
 from tracestore.cli import campaigning
 from tracestore.cli.options import json_option, open_store, prints_aside, spec_option, store_option
 from tracestore.cli.outputs import output_file
+from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import inert
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status
 
-_SUFFIXES = {".md": "markdown", ".json": "json"}
+_SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"}
 
 
 @click.command("report")
 @click.argument("run", required=False)
 @click.option("--campaign", metavar="NAME", help="Report on this campaign. Default: on all runs.")
 @click.option("--base", metavar="NAME", help="Compare --campaign with this one.")
-@click.option("-o", "--out", metavar="FILE", help="Default: standard output.")
+@click.option("-o", "--out", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--format", "form", type=click.Choice(["html", "markdown", "json"]), help="Default: by --out, else html.")
 @spec_option
 @campaigning.invariants_option
@@ -28,7 +29,7 @@ def command(
     run: str | None,
     campaign: str | None,
     base: str | None,
-    out: str | None,
+    out: str,
     form: str | None,
     spec: str | None,
     invariants: tuple[str, ...],
@@ -48,22 +49,24 @@ def command(
         raise click.UsageError("Give RUN, or --campaign, or --campaign with --base.")
     if as_json and form not in (None, "json"):
         raise click.UsageError("Choose one of --json and --format.")
+    form = "json" if as_json else form or ("html" if out == "-" else _SUFFIXES.get(Path(out).suffix.lower()))
+    if form is None:
+        raise InputError("its ending names no format. Use .html, .md or .json, or give --format", out)
     from tracestore.cli.viewer import reports
     from tracestore.cli.viewer.site import Site
 
-    form = "json" if as_json else form or _SUFFIXES.get(Path(out or "").suffix.lower(), "html")
-    with prints_aside():
-        site = Site.of(open_store(), spec, names=invariants, suite=suite, is_report=True)
-        try:
+    try:
+        with prints_aside():
+            site = Site.of(open_store(), spec, names=invariants, suite=suite, is_report=True)
             pages = reports.of_run(site, run) if run else reports.of_campaign(site, campaign, base)
-        except Unknown as reason:
-            click.echo(f"There is nothing to report: {inert(str(reason))}.", err=True)
-            return Status.UNKNOWN
-        text = reports.written(site, pages, form)
-    if out in (None, "-"):
-        click.echo(text.encode(), nl=False)
-    else:
-        with output_file(str(out)) as file:
-            file.write(text)
-        click.echo(f"Wrote {inert(str(out))}", err=True)
+            text = reports.written(site, pages, form)
+    except Unknown as reason:
+        click.echo(f"There is nothing to report: {inert(str(reason))}.", err=True)
+        if (form, out) == ("json", "-"):
+            print_json({"unknown": reasons([reason])})
+        return Status.UNKNOWN
+    with output_file(out) as file:
+        file.write(text)
+    if out != "-":
+        click.echo(f"Wrote {inert(out)}", err=True)
     return Status.FINE

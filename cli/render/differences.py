@@ -82,7 +82,7 @@ def _title(edit: Edit) -> str:
 
 def _step_text(facts: dict[str, Plain], step: str) -> str:
     if "args" in facts:
-        return call_text(step, facts["args"])
+        return call_text(step, facts["args"]) + (f" fails: {facts['error']}" if facts.get("error") else "")
     if step == "ending":
         return f"ends: {facts.get('error') or facts.get('reason') or 'reason not recorded'}"
     said = next((facts[key] for key in ("content", "text", "data") if facts.get(key)), facts)

@@ -13,7 +13,7 @@ _NAMES_MAX = 10
 _BASES = {
     "label": "a person's label",
     "expectations": "what its scenario expected",
-    "no violation": "no invariant violated",
+    "invariants": "no invariant violated",
 }
 
 

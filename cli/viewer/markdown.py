@@ -41,7 +41,7 @@ def _checked(report: Any) -> Iterator[str]:
 
 def _run(data: Data) -> Iterator[str]:
     yield f"## Run {_code(data['trace'].id)}"
-    passed, basis = data["outcome"]
+    passed, basis = data["outcome"].passed, data["outcome"].basis
     verdict = {True: "It passed, by", False: "It failed, by", None: "It could not be judged:"}[passed]
     yield f"{verdict} {'the invariants' if basis == BY_INVARIANTS else _code(basis)}."
     facts = [f"{name} {value}" for name, value in data["facts"].items()]

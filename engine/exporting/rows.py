@@ -5,6 +5,7 @@ import datetime as dt
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
 
@@ -44,7 +45,14 @@ def cell_text(cell: Any) -> str:
         return cell
     if isinstance(cell, dt.datetime):
         return cell.isoformat(" ")
-    return str(cell) if isinstance(cell, float) else to_text(msgspec.json.decode(_encode(_plain(cell))))
+    if isinstance(cell, float):
+        return str(cell)
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"
+    encoded = _encode(_plain(cell))
+    if isinstance(cell, list | tuple | dict):  # Decoding would round the decimals inside.
+        return msgspec.json.format(encoded, indent=0).decode()
+    return to_text(msgspec.json.decode(encoded))
 
 
 def _distinct(names: list[str]) -> Iterator[str]:

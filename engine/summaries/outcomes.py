@@ -12,7 +12,7 @@ from tracestore.index.rows import CHOSEN, to_json
 from tracestore.store import LABEL, Store
 from tracestore.traces import Trace
 
-BY_LABEL, BY_EXPECTATIONS, BY_INVARIANTS = "label", "expectations", "no violation"
+BY_LABEL, BY_EXPECTATIONS, BY_INVARIANTS = "label", "expectations", "invariants"
 
 _SUCCESS_SCORES = ("reward", "success", "passed", "pass", "correct")
 _TOLERANCE = 1e-6

@@ -287,6 +287,7 @@ def test_a_dash_is_standard_output_and_data_is_not_replaced_unasked(tau):
     assert "<testsuites" in cli("compare", "desk", "desk", "--junit", "-").stdout
     cli("mocks", "-o", "new/mocks.json")
     assert "--force" in cli("mocks", "-o", "new/mocks.json", status=2).stderr
+    assert "names no format" in cli("report", "-o", "agent.py", status=2).stderr
     assert not Path("-").exists()
 
 
@@ -297,6 +298,9 @@ def test_numbers_are_printed_whole(store):
     for words in (["runs"], ["sql", "FROM scores"], ["diff", *store.select()]):
         printed = cli(*words).stdout
         assert "1234567.125" in printed and "0.30000000000000004" in printed
+    exact = "12345678901234567890.123456789"
+    for form in ([], ["--csv"], ["--json"]):
+        assert cli("sql", f"SELECT {exact} AS n, [n] AS list, {{'n': n}} AS struct", *form).stdout.count(exact) == 3
 
 
 def test_an_ascii_locale_finds_what_was_typed_and_draws_plainly(store):

@@ -63,7 +63,7 @@ def test_a_label_outranks_a_score_which_outranks_invariants(store):
     labelled = record(store, scores={"reward": 0})
     store.label(labelled, False), store.label(labelled, True)
     summary = engine.summarize(store)
-    assert summary.success_basis == {"no violation": 3, "score accuracy": 1, "score reward": 1, "label": 1}
+    assert summary.success_basis == {"invariants": 3, "score accuracy": 1, "score reward": 1, "label": 1}
     assert (summary.successes, summary.failures, summary.scenarios) == (4, 2, 6)
     assert (summary.input_tokens, summary.output_tokens, summary.cost, summary.model_latency_ms_p95) == (
         60,
@@ -102,7 +102,7 @@ def test_trials_pool_by_scenario_or_task_within_a_campaign_and_agent(store):
 def test_a_score_that_measures_something_else_decides_nothing(store):
     record(store, scores={"toxicity": 0}), record(store, scores={"cost_usd": 0.02})
     summary = engine.summarize(store)
-    assert (summary.success_basis, summary.other_scores) == ({"no violation": 2}, ["cost_usd", "toxicity"])
+    assert (summary.success_basis, summary.other_scores) == ({"invariants": 2}, ["cost_usd", "toxicity"])
 
 
 def import_results(store, tmp_path, files):

@@ -69,4 +69,5 @@ def test_an_install_from_git(source, environment, tmp_path):
         run(*git, *words)
     command = [install(environment, tmp_path, f"git+{source.as_uri()}") / "python", "-m", "tracestore"]
     run(*command, "import", ROOT / "fixtures" / "imports" / "tau_bench.json", cwd=tmp_path)
-    assert run(*command, "sql", "FROM violations", "--json", cwd=tmp_path) == "[]\n"
+    found = run(*command, "sql", "SELECT invariant FROM violations", "--csv", cwd=tmp_path)
+    assert found.split() == ["invariant", "terminates_within_budget"]

@@ -1,11 +1,10 @@
 from typing import Any
 
 import click
-import msgspec
 
 from tracestore import Store, engine
-from tracestore.cli.options import NOTHING_SELECTED, command_line, json_option, prints_aside, selects_runs, spec_option
-from tracestore.cli.render.data import print_json, reasons
+from tracestore.cli.options import command_line, json_option, prints_aside, selects_runs, spec_option
+from tracestore.cli.render.data import print_json, summary_members
 from tracestore.cli.render.text import short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.summaries.outcomes import BY_INVARIANTS
@@ -38,8 +37,8 @@ def command(
     if spec and summary.success_basis and BY_INVARIANTS not in summary.success_basis:
         click.echo("The spec decided no run, since scores and labels come first. `check` applies it to all.", err=True)
     if as_json:
-        grouped = [{"group": name, **_members(group)} for name, group in groups.items()]
-        print_json(_members(summary) | ({"by": by, "groups": grouped} if by else {}))
+        grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]
+        print_json(summary_members(summary) | ({"by": by, "groups": grouped} if by else {}))
     elif run_ids:
         from tracestore.cli.render import figures, terminal
 
@@ -50,9 +49,3 @@ def command(
         if summary.flaky:
             terminal.suggest(command_line("diff", short(summary.flaky[0].failing_run), spec=spec))
     return verdict(unknown=summary.unknown or not run_ids)
-
-
-def _members(summary: engine.Summary) -> dict[str, Any]:
-    members = msgspec.structs.asdict(summary)
-    unknown = [{"reason": reason, "runs": runs} for reason, runs in members.pop("unknown_reasons").items()]
-    return members | {"unjudged": summary.unknown, "unknown": unknown if summary.runs else reasons([NOTHING_SELECTED])}

@@ -6,13 +6,26 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
+import msgspec
+
+from tracestore.cli.options import NOTHING_SELECTED
 from tracestore.cli.render.text import inert
 from tracestore.engine.exporting.rows import json_text, row_objects, write_csv
 
 if TYPE_CHECKING:
     from tracestore import Result
+    from tracestore.engine import Summary
 
-__all__ = ["print_csv", "print_json", "print_json_with", "print_rows_csv", "print_rows_json", "reasons", "row_objects"]
+__all__ = [
+    "print_csv",
+    "print_json",
+    "print_json_with",
+    "print_rows_csv",
+    "print_rows_json",
+    "reasons",
+    "row_objects",
+    "summary_members",
+]
 
 _SPOOL_BYTES = 32 << 20
 
@@ -25,6 +38,13 @@ def _write(text: str) -> None:
 def reasons(texts: Iterable[object]) -> list[dict[str, str]]:
     """What every command's `unknown` holds at least."""
     return [{"reason": str(text)} for text in texts]
+
+
+def summary_members(summary: "Summary") -> dict[str, Any]:
+    """Its count of unknown runs is `unjudged`, since `unknown` is a list of reasons in every command."""
+    members = msgspec.structs.asdict(summary)
+    unknown = [{"reason": reason, "runs": runs} for reason, runs in members.pop("unknown_reasons").items()]
+    return members | {"unjudged": summary.unknown, "unknown": unknown if summary.runs else reasons([NOTHING_SELECTED])}
 
 
 def print_json(value: Any) -> None:

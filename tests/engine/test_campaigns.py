@@ -196,7 +196,7 @@ def test_an_interrupted_campaign_resumes(search, victim, status, executions, sto
     assert len(executions.read_text()) - search[1] <= (victim == "ctrl-c")  # Only a run that was cut off is redone.
     assert "another seed" in sweep("resumed", *search, "--seed", 1, status=2).stderr
     script("changed = True", "mine/neighbour.py")
-    assert "another source code" in sweep("resumed", *search, status=2).stderr
+    assert "another version of the source code" in sweep("resumed", *search, status=2).stderr
 
 
 def test_readers_keep_the_first_attempt_that_ended(executions, store):

@@ -191,7 +191,7 @@ def test_a_definition_for_ones_own_build(tmp_path):
         "either": {"argv": ["-x"], "out": "a"},
         "one input": {"argv": ["{input}"], "stdin": True, "out": "a"},
         "valid definition": {"id": "Not An Id", "out": "a"},
-        "shipped program": {"id": "gzip", "replace": True},
+        "shipped program": {"id": "gzip", "overwrite": True},
     }
     for cause, options in refused.items():
         with pytest.raises(InputError, match=cause):

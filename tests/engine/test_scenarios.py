@@ -208,7 +208,9 @@ def test_mocks_come_from_recordings_and_drift_is_found(store):
     committed = mocks.read_text()
     cli("record", *script("import runpy; runpy.run_path('my examples/librarian.py', run_name='__main__')"))
     cli("run", target)
-    assert cli_json("mocks", "--out", mocks)["tools"] == {"search": 3, "read": 2} and mocks.read_text() == committed
+    assert "--force" in cli("mocks", "--out", mocks, status=2).stderr
+    assert cli_json("mocks", "--out", mocks, "--force")["tools"] == {"search": 3, "read": 2}
+    assert mocks.read_text() == committed
     answers = {trace.task: trace.output for trace in store.traces() if trace.scenario and not trace.faults}
     assert "five working days" in answers["card"] and "five" not in answers["parcels"]
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from tracestore import Store, Violation, engine
+from tracestore.cli.render.data import summary_members
 from tracestore.cli.render.differences import edit_lines
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.summaries.outcomes import BY_EXPECTATIONS, Outcome, outcomes
@@ -60,13 +61,14 @@ def page(site: Site, asked: Asked) -> Page:
         "paging": paging,
         "has_agents": len(agents) > 1,
     }
-    facts = {"campaign": name, "summary": summary, "violations": checked.violations, "unknown": checked.unknown}
+    facts = {"campaign": name, "summary": summary_members(summary), "scenarios": scored}
+    facts |= {"violations": checked.violations, "unknown": checked.unknown}
     selection = {"campaign": name, "agent": asked.get("agent")}
     commands = [site.command("summary", judges=True, **selection)]
     commands += [site.check(names=(), **selection)] * bool(checked.violations)
     commands += [site.command("score", judges=False, suite=site.suite, **selection)] * bool(scored)
     command = "\n".join(commands)
-    return Page("campaign", name or "All runs", command, data, lambda: facts | {"scenarios": scored}, is_live=True)
+    return Page("campaign", name or "All runs", command, data, lambda: facts, is_live=True)
 
 
 def _broken(checked: engine.CheckReport) -> list[tuple[Violation, int]]:

@@ -61,7 +61,7 @@ def page(site: Site, asked: Asked) -> Page:
         "paging": paging,
         "has_agents": len(agents) > 1,
     }
-    facts = {"campaign": name, "summary": summary_members(summary), "scenarios": scored}
+    facts: dict[str, object] = {"campaign": name, "summary": summary_members(summary), "scenarios": scored}
     facts |= {"violations": checked.violations, "unknown": checked.unknown}
     selection = {"campaign": name, "agent": asked.get("agent")}
     commands = [site.command("summary", judges=True, **selection)]

@@ -17,9 +17,6 @@ deadline_option = click.option(
     type=click.FloatRange(0, 1e9, min_open=True),
     help="End a run as a timeout after this much real time. Default: 120",
 )
-invariants_option = click.option(
-    "--invariant", "invariants", metavar="NAME", multiple=True, help="Only this invariant, or `all` of them."
-)
 proxy_option = click.option("--proxy", is_flag=True, help="See the command's model calls through the proxy.")
 rules_option = click.option("--spec", metavar="FILE", help="A Python file whose names replace the target's.")
 

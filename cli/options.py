@@ -6,7 +6,7 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,9 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 spec_option = click.option("--spec", metavar="FILE", help="A Python file with INVARIANTS, or a .csp or .aut protocol.")
+invariants_option = click.option(
+    "--invariant", "invariants", metavar="NAME", multiple=True, help="Only this invariant, or `all` of them."
+)
 redact_option = click.option(
     "--redact", metavar="REGEX", multiple=True, help="Also replace what this matches with a placeholder."
 )
@@ -35,6 +38,21 @@ policy_option = click.option("--policy", metavar="FILE", help="Approve, reject o
 
 # What follows the first word of a command belongs to that command, with or without `--`.
 RUNS_A_COMMAND = {"allow_interspersed_args": False}
+
+
+def chosen_spec(path: str | None, invariants: Names) -> "Spec":
+    """What --spec and --invariant say together."""
+    from msgspec.structs import replace
+
+    from tracestore.engine.spec import load_spec
+
+    spec = load_spec(path)
+    return replace(spec, invariants=spec.choose(invariants))
+
+
+def judging_words(spec: str | None, invariants: Sequence[str]) -> list[str]:
+    """The options that make another command judge as this one does."""
+    return [*(["--spec", spec] if spec else []), *(word for name in invariants for word in ("--invariant", name))]
 
 
 def volatile_options(command: Command) -> Command:

@@ -4,7 +4,16 @@ from typing import Any
 import click
 
 from tracestore import Store, engine
-from tracestore.cli.options import command_line, json_option, prints_aside, selects_runs, spec_option
+from tracestore.cli.options import (
+    Names,
+    command_line,
+    invariants_option,
+    json_option,
+    judging_words,
+    prints_aside,
+    selects_runs,
+    spec_option,
+)
 from tracestore.cli.render.data import print_json
 from tracestore.cli.render.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
@@ -16,9 +25,9 @@ _REASONS_MAX = 10
 @click.command("check")
 @selects_runs
 @spec_option
-@click.option("--invariant", "names", metavar="NAME", multiple=True, help="Only this invariant, or `all` of them.")
+@invariants_option
 @json_option
-def command(store: Store, run_ids: list[str], spec: str | None, names: tuple[str, ...], as_json: bool) -> Status:
+def command(store: Store, run_ids: list[str], spec: str | None, invariants: Names, as_json: bool) -> Status:
     """Check runs against invariants: by default terminates_within_budget, no_infinite_retry and no_agent_crash.
 
     Also built in are no_empty_output, garbage_not_parroted, no_duplicate_identical_calls, meets_necessity_level and
@@ -30,10 +39,10 @@ def command(store: Store, run_ids: list[str], spec: str | None, names: tuple[str
       tracestore check --invariant 'get_order before refund per order_id'
     """
     with prints_aside():
-        invariants = engine.load_spec(spec).choose(names)
-        report = engine.check(store.traces(run_ids), invariants)
+        chosen = engine.load_spec(spec).choose(invariants)
+        report = engine.check(store.traces(run_ids), chosen)
     # By what they have and not by their class, so that a check with no protocol never imports it.
-    if run_ids and (protocols := [one for one in invariants if hasattr(one, "notes") and hasattr(one, "doubt")]):
+    if run_ids and (protocols := [one for one in chosen if hasattr(one, "notes") and hasattr(one, "doubt")]):
         _question_names(protocols, report, run_ids)
     if as_json:
         unknown = report.unknown if report.runs and report.invariants else [{"reason": "nothing was selected"}]
@@ -41,7 +50,7 @@ def command(store: Store, run_ids: list[str], spec: str | None, names: tuple[str
             {"runs": report.runs, "invariants": report.invariants, "violations": report.violations, "unknown": unknown}
         )
     elif run_ids:
-        _print_report(report, spec)
+        _print_report(report, judging_words(spec, invariants))
     return verdict(found=report.violations, unknown=not report.ok)
 
 
@@ -57,7 +66,7 @@ def _question_names(protocols: list[Any], report: engine.CheckReport, run_ids: l
             report.unknown += [engine.Unjudged(run, name, reason) for run in run_ids if (name, run) not in judged]
 
 
-def _print_report(report: engine.CheckReport, spec: str | None) -> None:
+def _print_report(report: engine.CheckReport, judging: list[str]) -> None:
     from tracestore.cli.render.terminal import Part, say, suggest, table
 
     broken = Counter(violation.invariant for violation in report.violations)
@@ -98,7 +107,7 @@ def _print_report(report: engine.CheckReport, spec: str | None) -> None:
                 "bold red",
             )
         )
-        suggest(command_line("show", first), command_line("diff", first, spec=spec))
+        suggest(command_line("show", first), command_line("diff", first, *judging))
     elif report.ok:
         say((f"No violations in {counted(report.runs, 'run')}.", "bold green"))
     else:

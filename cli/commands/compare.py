@@ -4,7 +4,16 @@ import click
 
 import tracestore
 from tracestore import engine
-from tracestore.cli.options import json_option, open_store, prints_aside, store_option
+from tracestore.cli.options import (
+    Names,
+    chosen_spec,
+    invariants_option,
+    json_option,
+    judging_words,
+    open_store,
+    prints_aside,
+    store_option,
+)
 from tracestore.cli.outputs import output_file
 from tracestore.cli.render.data import print_json
 from tracestore.cli.scoring import suite_option
@@ -21,6 +30,7 @@ from tracestore.cli.status import Status, verdict
 @click.option("--base-agent", metavar="NAME", help="Which of the baseline's agents. Default: the candidate's.")
 @suite_option
 @click.option("--spec", metavar="FILE", help="A Python file with INVARIANTS, a coverage MODEL or VOLATILE fields.")
+@invariants_option
 @click.option("--score", metavar="NAME", help="For runs of no scored scenario, take this score as success.")
 @click.option("--strict", is_flag=True, help="Fail on any worse verdict, even one that noise could explain.")
 @click.option("--alpha", metavar="RATE", default=0.05, help="The highest rate of false alarms. Default: 0.05")
@@ -32,6 +42,7 @@ from tracestore.cli.status import Status, verdict
 def command(
     base_store: str | None,
     spec: str | None,
+    invariants: Names,
     full: bool,
     markdown: str | None,
     junit: str | None,
@@ -52,7 +63,7 @@ def command(
     store, context = open_store(), click.get_current_context()
     other = context.with_resource(tracestore.open(base_store, create=False)) if base_store else None
     with prints_aside():
-        report = engine.compare(store, base_store=other, spec=engine.load_spec(spec), **options)
+        report = engine.compare(store, base_store=other, spec=chosen_spec(spec, invariants), **options)
 
     from tracestore.cli.render.comparison import print_comparison
     from tracestore.cli.render.comparison_files import junit_cases, markdown_of
@@ -69,5 +80,5 @@ def command(
     elif markdown == "-":
         click.echo(markdown_of(report), nl=False)
     else:
-        print_comparison(report, spec=spec, full=full, is_one_store=other is None)
+        print_comparison(report, judging_words(spec, invariants), full=full, is_one_store=other is None)
     return verdict(found=report.regression, unknown=report.unknown)

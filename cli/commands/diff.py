@@ -2,6 +2,9 @@ import click
 
 from tracestore import Trace, Unknown, engine
 from tracestore.cli.options import (
+    Names,
+    chosen_spec,
+    invariants_option,
     json_option,
     open_store,
     prints_aside,
@@ -22,6 +25,7 @@ from tracestore.cli.status import Status, verdict
 @volatile_options
 @click.option("--full", is_flag=True, help="Show every edit, with whole values.")
 @spec_option
+@invariants_option
 @json_option
 @store_option
 def command(
@@ -32,6 +36,7 @@ def command(
     patterns: tuple[str, ...],
     full: bool,
     spec: str | None,
+    invariants: Names,
     as_json: bool,
 ) -> Status:
     """Find where two runs part. Exits 1 if they differ.
@@ -46,7 +51,7 @@ def command(
     store = open_store()
     first = store.trace(a)
     with prints_aside():
-        rules = engine.load_spec(spec)
+        rules = chosen_spec(spec, invariants)
         volatile = volatile_rules(rules, fields, patterns)
         try:
             pair = (

@@ -6,8 +6,10 @@ import msgspec
 from tracestore import engine
 from tracestore.cli import campaigning
 from tracestore.cli.options import (
+    invariants_option,
     json_option,
     json_or_text,
+    judging_words,
     open_store,
     prints_aside,
     spec_option,
@@ -24,7 +26,7 @@ from tracestore.engine.scenarios.setting import DEADLINE_S
 @click.argument("run")
 @campaigning.command_argument
 @spec_option
-@campaigning.invariants_option
+@invariants_option
 @click.option("--score", metavar="NAME", help="Take this score, at 1 or more, as success.")
 @click.option("--test", is_flag=True, help="Fork the run with the counterfactual's change. This asks the live model.")
 @click.option("--result", metavar="VALUE", help="In the test, what the changed call returns: JSON, or else text.")
@@ -66,7 +68,7 @@ def command(
     else:
         from tracestore.cli.render.explanation import print_explanation
 
-        judging = [word for name in options["invariants"] for word in ("--invariant", name)]
-        judging += [word for name in ("spec", "score") if options[name] for word in (f"--{name}", options[name])]
+        judging = judging_words(options["spec"], options["invariants"])
+        judging += ["--score", options["score"]] if options["score"] else []
         print_explanation(found, judging)
     return verdict(found=found.failed, unknown=found.failed is None)

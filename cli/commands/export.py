@@ -4,13 +4,20 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Store
-from tracestore.cli.options import json_option, prints_aside, selects_runs, spec_option
+from tracestore.cli.options import (
+    Names,
+    chosen_spec,
+    invariants_option,
+    json_option,
+    prints_aside,
+    selects_runs,
+    spec_option,
+)
 from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import counted, inert
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.exporting.export import Exported, export
 from tracestore.engine.exporting.formats import RUN_FORMATS, TABLE_FORMATS
-from tracestore.engine.spec import load_spec
 
 
 @click.command("export")
@@ -22,6 +29,7 @@ from tracestore.engine.spec import load_spec
 @click.option("--query", metavar="SQL", help="Write this query's rows. It sees only the selected runs.")
 @click.option("--allow-files", is_flag=True, help="Let the query read your own files.")
 @spec_option
+@invariants_option
 @click.option("--trim", is_flag=True, help="End each chat conversation with the assistant's last message.")
 @click.option("--private", is_flag=True, help="Also write private runs.")
 @click.option("--force", is_flag=True, help="Replace OUT if it is a file that exists.")
@@ -36,6 +44,7 @@ def command(
     query: str | None,
     allow_files: bool,
     spec: str | None,
+    invariants: Names,
     trim: bool,
     private: bool,
     force: bool,
@@ -68,7 +77,7 @@ def command(
             private=private,
             overwrite=force,
             trim=trim,
-            invariants=load_spec(spec).invariants,
+            invariants=chosen_spec(spec, invariants).invariants,
             allow_files=allow_files,
         )
     sys.stdout.flush()

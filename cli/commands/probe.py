@@ -10,6 +10,7 @@ from tracestore.cli import campaigning
 from tracestore.cli.campaigning import progress_bar, remark
 from tracestore.cli.options import (
     command_line,
+    invariants_option,
     json_option,
     open_store,
     spec_option,
@@ -36,7 +37,7 @@ _CELLS = {"survived": ("ok", "green"), "failed": ("FAILS", "bold red"), "unknown
 @click.option("--fault", "faults", metavar="KIND[:TEXT]", multiple=True, help="Only this kind. Default: every kind.")
 @click.option("--persistent", is_flag=True, help="Fail every later call of the tool too.")
 @spec_option
-@campaigning.invariants_option
+@invariants_option
 @campaigning.live_options
 @campaigning.deadline_option
 @volatile_options

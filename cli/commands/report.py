@@ -3,8 +3,7 @@ from pathlib import Path
 import click
 
 from tracestore import InputError, Unknown
-from tracestore.cli import campaigning
-from tracestore.cli.options import json_option, open_store, prints_aside, spec_option, store_option
+from tracestore.cli.options import invariants_option, json_option, open_store, prints_aside, spec_option, store_option
 from tracestore.cli.outputs import output_file
 from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import inert
@@ -21,7 +20,7 @@ _SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"
 @click.option("-o", "--out", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--format", "form", type=click.Choice(["html", "markdown", "json"]), help="Default: by --out, else html.")
 @spec_option
-@campaigning.invariants_option
+@invariants_option
 @suite_option
 @json_option
 @store_option

@@ -4,7 +4,7 @@ import click
 
 from tracestore import engine
 from tracestore.cli import campaigning
-from tracestore.cli.options import command_line, json_option, open_store, prints_aside, store_option
+from tracestore.cli.options import command_line, invariants_option, json_option, open_store, prints_aside, store_option
 from tracestore.cli.render.conversation import print_run
 from tracestore.cli.render.data import print_json
 from tracestore.cli.render.terminal import say, suggest
@@ -16,7 +16,7 @@ from tracestore.cli.status import Status, verdict
 @campaigning.scenario_options
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="Run it K times, and show a failure.")
 @campaigning.rules_option
-@campaigning.invariants_option
+@invariants_option
 @campaigning.deadline_option
 @campaigning.proxy_option
 @json_option

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from tracestore import InputError, Store, Unknown, engine
 from tracestore.cli import campaigning, scoring
 from tracestore.cli.campaigning import progress_bar, remark
-from tracestore.cli.options import json_option, open_store, prints_aside, redact_option, store_option
+from tracestore.cli.options import invariants_option, json_option, open_store, prints_aside, redact_option, store_option
 from tracestore.cli.outputs import output_file
 from tracestore.cli.render.data import print_json_with
 from tracestore.cli.status import Status, verdict
@@ -50,7 +50,7 @@ _count = click.IntRange(1)
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @click.option("--html", metavar="FILE", help="Also write the campaign's report, as `tracestore report` would.")
 @campaigning.rules_option
-@campaigning.invariants_option
+@invariants_option
 @campaigning.deadline_option
 @campaigning.proxy_option
 @redact_option

@@ -1,8 +1,18 @@
 import click
 
-from tracestore import Store, engine
+from tracestore import Store
 from tracestore.cli.filtering import OUTCOMES, holding, with_outcome
-from tracestore.cli.options import csv_option, json_option, one_format, prints_aside, selects_runs, spec_option
+from tracestore.cli.options import (
+    Names,
+    chosen_spec,
+    csv_option,
+    invariants_option,
+    json_option,
+    one_format,
+    prints_aside,
+    selects_runs,
+    spec_option,
+)
 from tracestore.cli.render.data import print_rows_csv, print_rows_json
 from tracestore.cli.render.text import fold, short
 from tracestore.cli.status import Status, verdict
@@ -30,6 +40,7 @@ _TABLE = f"""
 @click.option("--containing", "text", metavar="TEXT", help="Only runs that hold exactly this text, anywhere.")
 @click.option("--outcome", type=click.Choice(list(OUTCOMES)), help="Only runs that `summary` counts so.")
 @spec_option
+@invariants_option
 @json_option
 @csv_option
 def command(
@@ -39,6 +50,7 @@ def command(
     text: str | None,
     outcome: str | None,
     spec: str | None,
+    invariants: Names,
     as_json: bool,
     as_csv: bool,
 ) -> Status:
@@ -52,7 +64,7 @@ def command(
     run_ids = holding(store, run_ids, text) if text else run_ids
     if outcome:
         with prints_aside():
-            run_ids = with_outcome(store, run_ids, outcome, engine.load_spec(spec))
+            run_ids = with_outcome(store, run_ids, outcome, chosen_spec(spec, invariants))
     shown = run_ids[-(limit or (0 if as_json or as_csv else _TABLE_ROWS)) :]
     if as_json or as_csv:
         rows = store.sql(f"FROM runs WHERE {CHOSEN} ORDER BY logged_at, run_id", [to_json(shown)])

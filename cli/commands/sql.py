@@ -6,7 +6,10 @@ import click
 
 from tracestore import Result, Store
 from tracestore.cli.options import (
+    Names,
+    chosen_spec,
     csv_option,
+    invariants_option,
     json_option,
     one_format,
     open_store,
@@ -28,11 +31,19 @@ _CELL_CHARS_MAX = 100
 @click.option("--limit", type=click.IntRange(min=1), default=200, help="Rows in a table. JSON and CSV have them all.")
 @click.option("--allow-files", is_flag=True, help="Let the query read your own files, as in FROM 'prices.csv'.")
 @spec_option
+@invariants_option
 @json_option
 @csv_option
 @store_option
 def command(
-    query: str | None, views: bool, limit: int, allow_files: bool, spec: str | None, as_json: bool, as_csv: bool
+    query: str | None,
+    views: bool,
+    limit: int,
+    allow_files: bool,
+    spec: str | None,
+    invariants: Names,
+    as_json: bool,
+    as_csv: bool,
 ) -> Status:
     """Run a read-only DuckDB query. With - for QUERY, it is read from standard input.
 
@@ -47,13 +58,14 @@ def command(
         return Status.FINE
     if query == "-":
         query = sys.stdin.read().removeprefix("\ufeff")
-    if spec is None:
+    if spec is None and not invariants:
         result = store.sql(query, allow_files=allow_files)
     else:
         from tracestore import engine
 
         with prints_aside():
-            result = engine.sql(store, query, invariants=engine.load_spec(spec).invariants, allow_files=allow_files)
+            rules = chosen_spec(spec, invariants).invariants
+            result = engine.sql(store, query, invariants=rules, allow_files=allow_files)
     if as_json or as_csv:
         (print_rows_json if as_json else print_rows_csv)(result)
     else:

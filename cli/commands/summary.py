@@ -3,7 +3,17 @@ from typing import Any
 import click
 
 from tracestore import Store, engine
-from tracestore.cli.options import command_line, json_option, prints_aside, selects_runs, spec_option
+from tracestore.cli.options import (
+    Names,
+    chosen_spec,
+    command_line,
+    invariants_option,
+    json_option,
+    judging_words,
+    prints_aside,
+    selects_runs,
+    spec_option,
+)
 from tracestore.cli.render.data import print_json, summary_members
 from tracestore.cli.render.text import short
 from tracestore.cli.status import Status, verdict
@@ -17,9 +27,17 @@ from tracestore.engine.summaries.summary import K_MAX
 @click.option("--score", metavar="NAME", help="Take this score, at 1 or more, as success.")
 @click.option("--max-k", "max_k", type=click.IntRange(min=1), default=K_MAX, show_default=True, help="The largest k.")
 @spec_option
+@invariants_option
 @json_option
 def command(
-    store: Store, run_ids: list[str], by: str | None, score: str | None, max_k: int, spec: str | None, as_json: bool
+    store: Store,
+    run_ids: list[str],
+    by: str | None,
+    score: str | None,
+    max_k: int,
+    spec: str | None,
+    invariants: Names,
+    as_json: bool,
 ) -> Status:
     """Success rate, pass^k with an interval, flaky scenarios, tool error rates, tokens and latency.
 
@@ -31,11 +49,15 @@ def command(
       tracestore summary --by campaign
     """
     with prints_aside():
-        options: dict[str, Any] = {"invariants": engine.load_spec(spec).invariants, "score": score, "max_k": max_k}
+        options: dict[str, Any] = {
+            "invariants": chosen_spec(spec, invariants).invariants,
+            "score": score,
+            "max_k": max_k,
+        }
         groups = engine.summarize_by(store, by, run_ids, **options) if by else {}
         summary = engine.summarize(store, run_ids, **options)
-    if spec and summary.success_basis and BY_INVARIANTS not in summary.success_basis:
-        click.echo("The spec decided no run, since scores and labels come first. `check` applies it to all.", err=True)
+    if (spec or invariants) and summary.success_basis and BY_INVARIANTS not in summary.success_basis:
+        click.echo("No invariant decided a run, since scores and labels come first. `check` applies them.", err=True)
     if as_json:
         grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]
         print_json(summary_members(summary) | ({"by": by, "groups": grouped} if by else {}))
@@ -47,5 +69,7 @@ def command(
             terminal.say()
             figures.print_groups(by, groups)
         if summary.flaky:
-            terminal.suggest(command_line("diff", short(summary.flaky[0].failing_run), spec=spec))
+            terminal.suggest(
+                command_line("diff", short(summary.flaky[0].failing_run), *judging_words(spec, invariants))
+            )
     return verdict(unknown=summary.unknown or not run_ids)

@@ -3,8 +3,7 @@ import time
 
 import click
 
-from tracestore.cli import campaigning
-from tracestore.cli.options import open_store, prints_aside, spec_option, store_option
+from tracestore.cli.options import invariants_option, open_store, prints_aside, spec_option, store_option
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status
 
@@ -18,7 +17,7 @@ from tracestore.cli.status import Status
     help="For each SQL query. Default: 10",
 )  # fmt: skip
 @spec_option
-@campaigning.invariants_option
+@invariants_option
 @suite_option
 @store_option
 def command(

@@ -13,7 +13,7 @@ _DIVERGENCES_MAX = 3
 _STYLES = {"regressed": "bold red", "worse": "red", "invalid": "yellow", "missing": "yellow", "improved": "green"}
 
 
-def print_comparison(report: CompareReport, *, spec: str | None, full: bool, is_one_store: bool) -> None:
+def print_comparison(report: CompareReport, judging: list[str], *, full: bool, is_one_store: bool) -> None:
     say(("baseline   ", "bold"), words.side_text(report.base, fold))
     say(("candidate  ", "bold"), words.side_text(report.candidate, fold))
     _print_scenarios(report.scenarios if full else words.changed(report), full)
@@ -33,7 +33,7 @@ def print_comparison(report: CompareReport, *, spec: str | None, full: bool, is_
     say((words.headline(report), "bold red" if report.regression else "bold green" if report.ok else "bold yellow"))
     for _, found in diverging[:1]:
         both = ["diff", short(found.a), short(found.b)]
-        suggest(command_line(*both, spec=spec) if is_one_store else command_line("show", short(found.b)))
+        suggest(command_line(*both, *judging) if is_one_store else command_line("show", short(found.b)))
 
 
 def _print_scenarios(scenarios: list[ScenarioChange], full: bool) -> None:

@@ -101,7 +101,8 @@ def edit_lines(heading: str, edit: Edit, full: bool) -> Iterator[Text]:
     )
     if _shows_steps(edit):
         for name, style, facts, step in (("A", _A, edit.a, edit.a_step), ("B", _B, edit.b, edit.b_step)):
-            label = f"    {name}: " if edit.kind in ("changed", f"only_{name.lower()}") else f"    {name} goes on: "
+            goes_on = step != "ending" and edit.kind not in ("changed", f"only_{name.lower()}")
+            label = f"    {name} goes on: " if goes_on else f"    {name}: "
             if facts:
                 yield Text.assemble(label, (_fold(_step_text(facts, step), chars_max and 2 * chars_max), style))
         return

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from msgspec.structs import replace
 
 from tracestore import InputError, Store, Unknown, engine
-from tracestore.cli.options import command_line
+from tracestore.cli.options import command_line, judging_words
 from tracestore.cli.render.text import inert
 
 T = TypeVar("T")
@@ -74,15 +74,10 @@ class Site:
         return cls(store, replace(spec, invariants=spec.choose(names)), path, names, store_words=words, **more)
 
     def command(self, *words: str, judges: bool = False, **options: str | None) -> str:
-        """A command that `judges` runs is given the spec."""
-        options |= {"spec": self.spec_path if judges else None}
+        """A command that `judges` runs is given the spec and the chosen invariants."""
         flags = [word for name, value in options.items() if value for word in (f"--{name.replace('_', '-')}", value)]
-        return " ".join(map(_quoted, ["tracestore", *words, *flags, *self.store_words]))
-
-    def check(self, *runs: str, names: Sequence[str] = (), **options: str | None) -> str:
-        """The one command that can be told which invariants were chosen."""
-        chosen = [word for name in names or self.names for word in ("--invariant", name)]
-        return self.command("check", *runs, *chosen, judges=True, **options)
+        judging = judging_words(self.spec_path, self.names) if judges else []
+        return " ".join(map(_quoted, ["tracestore", *words, *flags, *judging, *self.store_words]))
 
     def paging(self, asked: Asked, total: int, size: int, at: int = 0) -> Paging:
         """The page that was asked for, or else the one with the item `at`."""

@@ -208,6 +208,26 @@ def test_a_comparison_leads_to_its_diff_and_no_page_is_wider_than_a_phone(visit,
         assert visit(address + path).evaluate("document.documentElement.scrollWidth") == 360, path
 
 
+def test_each_pages_command_judges_by_the_chosen_invariants(visit, store):
+    passing = record_refund(store, "old", 1, 0)
+    failing = record_refund(store, "new", 1, 0, looks_up=False)
+
+    def answer(path, status=0):
+        first = visit(address + path).inner_text(".command").splitlines()[0]
+        return cli_json(*shlex.split(first)[1:], status=status)
+
+    with serving(store, names=(RULE,)) as address:
+        assert answer("/campaign")["failures"] == 1
+        assert [row["run_id"] for row in answer("/runs?outcome=failed")] == [failing]
+        assert answer(url("sql", query="SELECT invariant FROM violations")) == [{"invariant": RULE}]
+        assert answer("/compare?base=old&candidate=new", status=3)["scenarios"][0]["change"] == "worse"
+        assert answer("/coverage")["runs"] == 2
+    suggested = cli("check", "--invariant", RULE, status=1).stdout.splitlines()[-1]
+    assert cli_json(*shlex.split(suggested)[2:], status=1)["a"] == passing
+    cli("export", "found.csv", "--view", "violations", "--invariant", RULE)
+    assert failing in Path("found.csv").read_text()
+
+
 def test_a_live_run_is_followed(visit, store):
     with serving(store) as address, store.run("live") as run:
         tab = visit(address + url("run", id=run.id))

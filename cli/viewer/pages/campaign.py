@@ -65,7 +65,7 @@ def page(site: Site, asked: Asked) -> Page:
     facts |= {"violations": checked.violations, "unknown": checked.unknown}
     selection = {"campaign": name, "agent": asked.get("agent")}
     commands = [site.command("summary", judges=True, **selection)]
-    commands += [site.check(names=(), **selection)] * bool(checked.violations)
+    commands += [site.command("check", judges=True, **selection)] * bool(checked.violations)
     commands += [site.command("score", judges=False, suite=site.suite, **selection)] * bool(scored)
     command = "\n".join(commands)
     return Page("campaign", name or "All runs", command, data, lambda: facts, is_live=True)

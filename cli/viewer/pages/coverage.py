@@ -16,7 +16,7 @@ def page(site: Site, asked: Asked) -> Page:
         """On a scale of logarithms, since the rare bins are those to look at. Only a hole has 0."""
         return math.ceil(_SHADES * math.log1p(runs) / math.log1p(found.runs))
 
-    command = site.command("coverage", campaign=asked.get("campaign"), agent=asked.get("agent"), judges=True)
+    command = site.command("coverage", campaign=asked.get("campaign"), agent=asked.get("agent"), spec=site.spec_path)
     data = {"coverage": found, "shade": shade, "matrix": _matrix, "campaigns": site.campaigns()}
     return Page("coverage", "Coverage", command, data, lambda: {"coverage": found}, is_live=True)
 

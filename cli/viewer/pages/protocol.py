@@ -25,7 +25,9 @@ def page(site: Site, asked: Asked) -> Page:
         raise InputError("there is no such protocol. Give one to `view` with --spec or --invariant")
     found = engine.refine(protocol, site.store.traces(site.select(asked)))
     states = _states(protocol, found.counterexample.trace if found.counterexample else ())
-    command = site.check(names=[name], campaign=asked.get("campaign"), agent=asked.get("agent"))
+    command = site.command(
+        "check", campaign=asked.get("campaign"), agent=asked.get("agent"), spec=site.spec_path, invariant=name
+    )
     return Page("protocol", name, command, {"protocol": name, "found": found, "states": states})
 
 

@@ -50,7 +50,7 @@ def page(site: Site, asked: Asked) -> Page:
         return {"run_id": trace.id, **outcome._asdict(), **judged, "events": logged}
 
     commands = [site.command("show", trace.id, "--full")]
-    commands += [site.check(trace.id)] * bool(checked.violations)
+    commands += [site.command("check", trace.id, judges=True)] * bool(checked.violations)
     commands += [site.command("score", trace.id, suite=site.suite)] * any(one.kind == "miss" for one in marks)
     return Page("run", f"Run {trace.id[:10]}", "\n".join(commands), data, facts, is_live=trace.end is None)
 

@@ -59,8 +59,11 @@ def _gist(site: Site, trace: Trace, outcome: Outcome, text: str | None) -> Pin:
 def _command(site: Site, asked: Asked) -> str:
     selection = {name: asked.get(name) for name in ("campaign", "agent", "where", "origin")}
     filters = {"containing": asked.get("text"), "outcome": asked.get("outcome")}
-    commands = [site.command("coverage", judges=True, **selection, bin=asked["bin"])] if "bin" in asked else []
-    commands += [site.check(names=[asked["invariant"]], **selection)] if "invariant" in asked else []
+    commands = [
+        site.command(command, judges=False, **selection, spec=site.spec_path, **{name: asked[name]})
+        for name, command in (("bin", "coverage"), ("invariant", "check"))
+        if name in asked
+    ]
     if any(filters.values()) or not commands:
         commands.append(site.command("runs", judges="outcome" in asked, **selection, **filters))
     return "\n".join(commands)

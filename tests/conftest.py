@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -32,6 +33,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 gc.set_threshold(20_000)  # Every framework is imported here, which makes a collection slow.
+# A shell starts a background job with Ctrl-C ignored, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

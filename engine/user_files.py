@@ -57,8 +57,8 @@ class UserFile:
         if type(error).__module__.startswith("pydantic") and hasattr(error, "errors"):
             return self.error(name, first_mistake(error)[1])
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        frames = traceback.extract_tb(error.__traceback__)
-        if lines := [frame.lineno for frame in frames if frame.filename == str(self.path)]:
+        frames = traceback.walk_tb(error.__traceback__)
+        if lines := [line for frame, line in frames if frame.f_code.co_filename == str(self.path)]:
             return InputError(cause, str(self.path), lines[-1])
         return self.error(name, cause) if name else InputError(cause, str(self.path))
 

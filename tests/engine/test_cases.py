@@ -14,6 +14,7 @@ from builds import coverage_build, witness_bundle
 from support import COMMAND, cli
 from tracestore import InputError, engine
 from tracestore.engine.cases.executor.messages import Job
+from tracestore.engine.cases.executor.running import _spawn
 from tracestore.engine.cases.rig import Isolation
 from tracestore.engine.cases.rigging import coverage_rig
 from tracestore.engine.cases.rules import Rules
@@ -242,6 +243,19 @@ def test_an_interrupted_replay_leaves_no_process(number, options, mark):
         process.send_signal(number)
         assert "Traceback" not in process.communicate(timeout=15)[1]
     assert not running(mark) and not list(Path("work").iterdir())
+
+
+def test_a_case_gets_its_own_group_from_a_python_that_cannot_start_a_session(monkeypatch):
+    spawn = os.posix_spawn
+
+    def as_in_conda(*words, setsid=False, **options):
+        if setsid:
+            raise NotImplementedError("posix_spawn: setsid unavailable on this platform")
+        return spawn(*words, **options)
+
+    monkeypatch.setattr(os, "posix_spawn", as_in_conda)
+    pid = _spawn("/bin/true", [b"true"], {}, (), True)
+    assert os.getpgid(pid) == pid and os.waitpid(pid, 0)[1] == 0
 
 
 def test_caps_on_memory_and_processes(store):

@@ -29,15 +29,10 @@ class Running:
         variables = {b"PATH": b"/usr/bin:/bin", b"HOME": area + b"/home", b"TMPDIR": area + b"/tmp"}
         variables |= job.variables | place.variables | {b"AGENT_SOFTWARE_TESTING_CASE": os.urandom(16).hex().encode()}
         name = os.fsencode(place.binary if place.canonical else os.path.basename(place.binary))
-        actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
-        command = (place.binary, [name, *job.arguments], variables)
         self._started = time.monotonic()
         with _cpu_limit_lent(job.cpu_s):
             # A session's leader would take the first terminal that it opened as its own, and be hung up with it.
-            if feeds.has_terminal:
-                self._pid = os.posix_spawn(*command, file_actions=actions, setsigdef=_SIGNALS, setpgroup=0)
-            else:
-                self._pid = os.posix_spawn(*command, file_actions=actions, setsigdef=_SIGNALS, setsid=True)
+            self._pid = _spawn(place.binary, [name, *job.arguments], variables, streams, not feeds.has_terminal)
         if job.cpu_s is not None:
             with contextlib.suppress(OSError, ValueError):
                 resource.prlimit(self._pid, resource.RLIMIT_CPU, (job.cpu_s, job.cpu_s + job.cpu_is_clock))
@@ -106,6 +101,17 @@ class Running:
             self._capped = "memory" if is_over else None
         if self._capped:
             family.kill_all(self._is_sandboxed)
+
+
+def _spawn(
+    binary: str, words: list[bytes], variables: dict[bytes, bytes], streams: tuple[int, ...], leads_session: bool
+) -> int:
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
+    if leads_session:
+        # Conda's Python, built for an old glibc, cannot. The case then shares our session, which has no terminal.
+        with contextlib.suppress(NotImplementedError):
+            return os.posix_spawn(binary, words, variables, file_actions=actions, setsigdef=_SIGNALS, setsid=True)
+    return os.posix_spawn(binary, words, variables, file_actions=actions, setsigdef=_SIGNALS, setpgroup=0)
 
 
 @contextlib.contextmanager

@@ -103,7 +103,8 @@ def _id(value: Any, size: int) -> str | None:
     if not _HEX.fullmatch(digits) or len(digits) > 2 * size:
         digits = ""
         with contextlib.suppress(ValueError):
-            digits = base64.b64decode(text.rstrip("=") + "=" * (-size % 3), b"-_", validate=True).hex()
+            standard = text.rstrip("=").replace("-", "+").replace("_", "/")
+            digits = base64.b64decode(standard + "=" * (-size % 3), validate=True).hex()
         if len(digits) != 2 * size:
             raise InputError(f"the id {printable(text[:40])!r} is not {size} bytes in hexadecimal or base64")
     return digits.zfill(2 * size) if digits.strip("0") else None

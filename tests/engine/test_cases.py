@@ -245,7 +245,7 @@ def test_an_interrupted_replay_leaves_no_process(number, options, mark):
     assert not running(mark) and not list(Path("work").iterdir())
 
 
-def test_a_case_gets_its_own_group_from_a_python_that_cannot_start_a_session(monkeypatch):
+def test_a_case_gets_its_own_session_from_a_python_whose_spawn_has_no_setsid(monkeypatch):
     spawn = os.posix_spawn
 
     def as_in_conda(*words, setsid=False, **options):
@@ -254,8 +254,8 @@ def test_a_case_gets_its_own_group_from_a_python_that_cannot_start_a_session(mon
         return spawn(*words, **options)
 
     monkeypatch.setattr(os, "posix_spawn", as_in_conda)
-    pid = _spawn("/bin/true", [b"true"], {}, (), True)
-    assert os.getpgid(pid) == pid and os.waitpid(pid, 0)[1] == 0
+    pid = _spawn("/bin/true", [b"true"], {}, (0, 1, 2), True)
+    assert os.getsid(pid) == pid and os.waitpid(pid, 0)[1] == 0
 
 
 def test_caps_on_memory_and_processes(store):

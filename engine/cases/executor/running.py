@@ -4,6 +4,7 @@ import contextlib
 import os
 import resource
 import signal
+import subprocess
 import time
 from collections.abc import Iterator
 
@@ -107,11 +108,17 @@ def _spawn(
     binary: str, words: list[bytes], variables: dict[bytes, bytes], streams: tuple[int, ...], leads_session: bool
 ) -> int:
     actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
-    if leads_session:
-        # Conda's Python, built for an old glibc, cannot. The case then shares our session, which has no terminal.
-        with contextlib.suppress(NotImplementedError):
-            return os.posix_spawn(binary, words, variables, file_actions=actions, setsigdef=_SIGNALS, setsid=True)
-    return os.posix_spawn(binary, words, variables, file_actions=actions, setsigdef=_SIGNALS, setpgroup=0)
+    if not leads_session:
+        return os.posix_spawn(binary, words, variables, file_actions=actions, setsigdef=_SIGNALS, setpgroup=0)
+    try:
+        return os.posix_spawn(binary, words, variables, file_actions=actions, setsigdef=_SIGNALS, setsid=True)
+    except NotImplementedError:  # Conda's Python is built for a glibc too old for that. This is slower, but the same.
+        stdin, stdout, stderr = streams
+        process = subprocess.Popen(
+            words, executable=binary, stdin=stdin, stdout=stdout, stderr=stderr, env=variables, start_new_session=True
+        )
+        process.returncode = 0  # Or it would wait for the process when collected, and take the status from us.
+        return process.pid
 
 
 @contextlib.contextmanager

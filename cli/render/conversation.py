@@ -56,9 +56,8 @@ class Conversation:
             )
         facts |= {"tags": to_text(start.tags) if start.tags else None}
         yield Text.assemble(("run " + inert(trace.id), "bold"), "  ", self._ending())
-        yield Text(
-            "  ".join(f"{name} {fold(str(value), 200)}" for name, value in facts.items() if value is not None), "dim"
-        )
+        known = {name: str(value) for name, value in facts.items() if value is not None}
+        yield Text("  ".join(f"{name} {fold(text, self._chars_max and 200)}" for name, text in known.items()), "dim")
         calls = {"tool_call": len(self._tools), "model_call": len(self._models)}
         totals = [
             counted(calls[kind], kind.replace("_", " ")) for kind in calls if kind not in (start.unrecorded or ())

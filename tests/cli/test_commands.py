@@ -230,6 +230,13 @@ def test_recorded_text_stays_text_in_a_terminal(hostile):
     assert "[bold red]:smile:" in shown
 
 
+def test_a_run_shown_in_full_has_its_whole_tags(store):
+    with store.run("tagged", tags={"note": "x" * 300}):
+        pass
+    assert "x" * 300 not in cli("show", "last").stdout
+    assert "x" * 300 in cli("show", "last", "--full").stdout
+
+
 def test_a_table_too_wide_for_the_terminal_is_printed_a_record_at_a_time(tau, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     lines = [line.split() for line in in_a_terminal("sql", "FROM tool_calls WHERE tool = 'pay'").splitlines()]

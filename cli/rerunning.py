@@ -1,5 +1,6 @@
 """What `replay` and `fork` share: their options, and what they say before and after the agent's own output."""
 
+import contextlib
 import functools
 import shlex
 from collections.abc import Sequence
@@ -8,11 +9,13 @@ from typing import Any
 
 import click
 
-from tracestore import Store, engine
+from tracestore import InputError, Store, engine
 from tracestore.cli.options import Command, command_line, prints_aside, store_option, volatile_options, volatile_rules
 from tracestore.cli.render.differences import change_lines
 from tracestore.cli.render.terminal import Part, say, say_lines, suggest
 from tracestore.cli.render.text import counted, fold, inert, short
+from tracestore.engine.invariants.builtin import Invariant
+from tracestore.engine.scenarios.setting import given_to
 from tracestore.values import canonical
 
 _DIVERGENCES_MAX = 10
@@ -81,10 +84,20 @@ def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *
         verdict = (f"replay {run} matches {parent}" + (" so far" if report.stopped else ""), "bold green")
     _remark(verdict, _calls_text(report.calls))
     if not report.stopped and not report.interrupted:
-        for violation in engine.check([store.trace(report.run_id)], spec.invariants).violations:
+        for violation in engine.check(store.trace(report.run_id), _held_to(store, report, spec)).violations:
             _remark((f"it violates {fold(violation.invariant, 60)}", "red"), f": {fold(violation.detail, 160)}")
     if report.divergences or report.origin == "fork":
         suggest(command_line("diff", parent, run), command_line("show", run))
+
+
+def _held_to(store: Store, report: engine.ReplayReport, spec: engine.Spec) -> Sequence[Invariant]:
+    """Without a spec, a campaign's run is held to that campaign's invariants, if its target can be trusted."""
+    if spec == engine.Spec() and given_to(recorded := store.trace(report.parent_run_id)):
+        from tracestore.engine.campaigns.again import rules_of
+
+        with contextlib.suppress(InputError):
+            return rules_of(recorded)[1]
+    return spec.invariants
 
 
 def _grouped(divergences: list[engine.Divergence]) -> list[list[engine.Divergence]]:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from tracestore import Store, engine
 from tracestore.cli.options import Command, Names, json_option, redact_option, selects_runs
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.evidence import gist, print_preview
 from tracestore.cli.render.terminal import say, suggest, table
@@ -78,6 +79,8 @@ def command(
     wanted = [parse_claim(text, spec) for text in claims] + (engine.read_claims(claims_file) if claims_file else [])
     if spec and not any(claim.spec for claim in wanted[: len(claims)]):
         raise click.UsageError("No --claim uses the spec. Add --claim check or --claim coverage.")
+    if any(claim.kind in ("check", "summary") and not (claim.spec or claim.invariants) for claim in wanted):
+        note_rules_left_out(store, run_ids, None)
     report = engine.archive(store, out, run_ids, claims=wanted, sign=sign, overwrite=force, **screening)
     _print_notes(report)
     if as_json:

@@ -1,5 +1,4 @@
 from collections import Counter
-from typing import Any
 
 import click
 
@@ -14,6 +13,7 @@ from tracestore.cli.options import (
     selects_runs,
     spec_option,
 )
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.render.data import print_json
 from tracestore.cli.render.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
@@ -42,8 +42,11 @@ def command(store: Store, run_ids: list[str], spec: str | None, invariants: Name
         chosen = engine.load_spec(spec).choose(invariants)
         report = engine.check(store.traces(run_ids), chosen)
     # By what they have and not by their class, so that a check with no protocol never imports it.
-    if run_ids and (protocols := [one for one in chosen if hasattr(one, "notes") and hasattr(one, "doubt")]):
-        _question_names(protocols, report, run_ids)
+    if run_ids and (protocols := [one for one in chosen if hasattr(one, "notes")]):
+        from tracestore.cli.render.protocols import print_notes
+
+        print_notes(list(dict.fromkeys(note for one in protocols for note in one.notes())))
+    note_rules_left_out(store, run_ids, spec, invariants)
     if as_json:
         unknown = report.unknown if report.runs and report.invariants else [{"reason": "nothing was selected"}]
         print_json(
@@ -52,18 +55,6 @@ def command(store: Store, run_ids: list[str], spec: str | None, invariants: Name
     elif run_ids:
         _print_report(report, judging_words(spec, invariants))
     return verdict(found=report.violations, unknown=not report.ok)
-
-
-def _question_names(protocols: list[Any], report: engine.CheckReport, run_ids: list[str]) -> None:
-    """A misspelt name shows only over all the runs, and an invariant sees one at a time."""
-    from tracestore.cli.render.protocols import print_notes
-
-    print_notes(list(dict.fromkeys(note for one in protocols for note in one.notes())))
-    judged = {(one.invariant, one.run_id) for found in (report.violations, report.unknown) for one in found}
-    for protocol in protocols:
-        if reason := protocol.doubt():
-            name = protocol.__name__
-            report.unknown += [engine.Unjudged(run, name, reason) for run in run_ids if (name, run) not in judged]
 
 
 def _print_report(report: engine.CheckReport, judging: list[str]) -> None:

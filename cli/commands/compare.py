@@ -15,6 +15,7 @@ from tracestore.cli.options import (
     store_option,
 )
 from tracestore.cli.outputs import output_file
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.render.data import print_json
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status, verdict
@@ -64,6 +65,7 @@ def command(
     other = context.with_resource(tracestore.open(base_store, create=False)) if base_store else None
     with prints_aside():
         report = engine.compare(store, base_store=other, spec=chosen_spec(spec, invariants), **options)
+    note_rules_left_out(store, store.select(campaign=options["candidate"]), spec, invariants)
 
     from tracestore.cli.render.comparison import print_comparison
     from tracestore.cli.render.comparison_files import junit_cases, markdown_of

@@ -5,6 +5,7 @@ import click
 from tracestore import InputError, Unknown
 from tracestore.cli.options import invariants_option, json_option, open_store, prints_aside, spec_option, store_option
 from tracestore.cli.outputs import output_file
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.render.data import print_json, reasons
 from tracestore.cli.render.text import inert
 from tracestore.cli.scoring import suite_option
@@ -64,6 +65,8 @@ def command(
         if (form, out) == ("json", "-"):
             print_json({"unknown": reasons([reason])})
         return Status.UNKNOWN
+    run_ids = site.store.select(run) if run else site.store.select(campaign=campaign)
+    note_rules_left_out(site.store, run_ids, spec, invariants)
     with output_file(out) as file:
         file.write(text)
     if out != "-":

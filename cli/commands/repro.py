@@ -48,7 +48,8 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
         say((f"{fold(unknown.invariant, 60)} could not judge it", "yellow"), f": {fold(unknown.reason, 200)}")
     if failing:
         say((f"{len(failing):,} of {counted(checked.runs, 'run')} failed.", "bold red"))
-        suggest(command_line("shrink", short(shown.id)))
+        broken = next(one.invariant or "" for one in checked.violations if one.run_id == shown.id)
+        suggest(command_line("shrink", short(shown.id), *["--invariant", broken] * bool(options["invariants"])))
     elif checked.ok:
         say((f"No violations in {counted(checked.runs, 'run')}.", "bold green"))
     return verdict(found=failing, unknown=not checked.ok)

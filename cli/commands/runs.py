@@ -13,6 +13,7 @@ from tracestore.cli.options import (
     selects_runs,
     spec_option,
 )
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.render.data import print_rows_csv, print_rows_json
 from tracestore.cli.render.text import fold, short
 from tracestore.cli.status import Status, verdict
@@ -62,7 +63,10 @@ def command(
     """
     one_format(as_json, as_csv)
     run_ids = holding(store, run_ids, text) if text else run_ids
+    if invariants and not outcome:
+        raise click.UsageError("--invariant decides an outcome. To list the runs that break it, add --outcome failed.")
     if outcome:
+        note_rules_left_out(store, run_ids, spec, invariants)
         with prints_aside():
             run_ids = with_outcome(store, run_ids, outcome, chosen_spec(spec, invariants))
     shown = run_ids[-(limit or (0 if as_json or as_csv else _TABLE_ROWS)) :]

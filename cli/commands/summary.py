@@ -14,6 +14,7 @@ from tracestore.cli.options import (
     selects_runs,
     spec_option,
 )
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.render.data import print_json, summary_members
 from tracestore.cli.render.text import short
 from tracestore.cli.status import Status, verdict
@@ -56,6 +57,7 @@ def command(
         }
         groups = engine.summarize_by(store, by, run_ids, **options) if by else {}
         summary = engine.summarize(store, run_ids, **options)
+    note_rules_left_out(store, run_ids, spec, invariants)
     if (spec or invariants) and summary.success_basis and BY_INVARIANTS not in summary.success_basis:
         click.echo("No invariant decided a run, since scores and labels come first. `check` applies them.", err=True)
     if as_json:

@@ -2,7 +2,8 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Store, engine
-from tracestore.cli.options import json_option, prints_aside, selects_runs
+from tracestore.cli.options import Names, invariants_option, json_option, prints_aside, selects_runs
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.render.data import print_json
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status, verdict
@@ -12,9 +13,12 @@ from tracestore.cli.status import Status, verdict
 @selects_runs
 @suite_option
 @click.option("--spec", metavar="FILE", help="A Python file with CLASSIFIERS, an OPTIMISER or INVARIANTS of your own.")
+@invariants_option
 @click.option("--full", is_flag=True, help="List every failed run, not the first few of each cause.")
 @json_option
-def command(store: Store, run_ids: list[str], suite: str | None, spec: str | None, full: bool, as_json: bool) -> Status:
+def command(
+    store: Store, run_ids: list[str], suite: str | None, spec: str | None, invariants: Names, full: bool, as_json: bool
+) -> Status:
     """Group failed runs by cause, each with its evidence and a change to try. No model is asked.
 
     Exits 1 if a run failed, and 3 if none did but one is INVALID or none was selected.
@@ -24,7 +28,8 @@ def command(store: Store, run_ids: list[str], suite: str | None, spec: str | Non
       tracestore triage --campaign candidate
     """
     with prints_aside():
-        report = engine.triage(store, suite, run_ids, spec=spec)
+        report = engine.triage(store, suite, run_ids, spec=spec, invariants=invariants)
+    note_rules_left_out(store, run_ids, spec, invariants)
     if as_json:
         unknown = [{"run_id": run_id, "reason": reason} for run_id, reason in report.invalid.items()]
         unknown += [] if run_ids else [{"reason": "nothing was selected"}]

@@ -4,6 +4,7 @@ import time
 import click
 
 from tracestore.cli.options import invariants_option, open_store, prints_aside, spec_option, store_option
+from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status
 
@@ -49,6 +50,7 @@ def command(
         click.echo("Press Ctrl-C to stop.", err=True)
         if not no_browser:
             webbrowser.open(address + path)
+        note_rules_left_out(store, store.select(where="origin = 'campaign'"), spec, invariants)
         while True:
             time.sleep(3600)
     return Status.FINE

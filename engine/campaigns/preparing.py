@@ -16,6 +16,7 @@ from tracestore.engine.commands.provenance import logged_argv
 from tracestore.engine.commands.record import agent_name, proxied_variables
 from tracestore.engine.commands.stdio import Input
 from tracestore.engine.commands.supervising import Program
+from tracestore.engine.invariants.builtin import DEFAULT_INVARIANTS, name_of
 from tracestore.engine.rendezvous import patterns_of
 from tracestore.engine.scenarios.setting import DEADLINE_S, Setting
 from tracestore.errors import InputError
@@ -56,13 +57,15 @@ def new_setting(
 def prepare(store: Store, setting: Setting, agents: Sequence[str], target: Target | None = None) -> Prepared:
     """Everything that can be wrong with the target is found here, before any run is logged."""
     target = target or load_target(setting)
-    target.spec.choose(setting.invariants)
+    own = [name_of(one) for one in target.spec.choose(setting.invariants) if one not in DEFAULT_INVARIANTS]
     if setting.command:
         Program(setting.command, Path(setting.cwd), os.environ, (), Input(b"")).check()
         names = list(agents[:1]) or [agent_name(decode(logged_argv(setting.command, store.redactor)))]
     else:
         names = list(target.agents(agents))
     files = source_files(setting, target.files)
-    setting = replace(setting, prices=target.prices, digest=digest(files.values()))
+    setting = replace(
+        setting, own_invariants=[] if setting.suite else own, prices=target.prices, digest=digest(files.values())
+    )
     shared = (setting, setting.logged(store.redactor), patterns_of(store))
     return Prepared(target, files, [Assignment(*shared, name) for name in names])

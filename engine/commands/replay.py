@@ -9,7 +9,7 @@ from tracestore.engine.commands.provenance import is_own, recorded_command
 from tracestore.engine.commands.stdio import Input
 from tracestore.engine.commands.supervising import Program, supervise
 from tracestore.engine.replaying.dummy_keys import DUMMY, KEY_VARIABLES
-from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions
+from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.replay import Replay, family
 from tracestore.engine.replaying.verdict import ReplayReport
@@ -86,7 +86,9 @@ def run_again(
         environment |= {TASK_VARIABLE: task_text(task), "PYTHONHASHSEED": environment.get("PYTHONHASHSEED", "0")}
         is_watched = not is_quiet and root.terminal_reason != "timeout"  # Someone may be in a debugger.
         deadline_s = deadline_s or (None if is_watched else setting_of(given).deadline_s)
-    plan.whole_program = root.command is not None and (not command or argv == root.command.argv)
+    is_same_command = root.command is not None and (not command or argv == root.command.argv)
+    plan.whole_program = is_same_command and not is_opened_by_program(root)
+    plan.is_opened = is_opened_by_program(trace)
     recorded_input = decode(restored(encode(root.stdin))).encode(errors="surrogateescape")
     stdin = Input(recorded_input if root.command or given or is_quiet else None)
     proxied = (root.command and root.command.proxied) or ()

@@ -41,8 +41,13 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
     """Apply each invariant to each trace. One that raises gives no verdict on that run, which is never a pass."""
     named = [(name_of(invariant), invariant) for invariant in invariants]
     report = CheckReport([name for name, _ in named])
+    # By what it has and not by its class, so that a check with no protocol never imports it.
+    doubts = {name: invariant.doubt for name, invariant in named if hasattr(invariant, "doubt")}
+    run_ids = []
     for trace in [traces] if isinstance(traces, Trace) else traces:
         report.runs += 1
+        if doubts and trace is not traces:
+            run_ids.append(trace.id)
         evidence, cut_short = Evidence.of(trace), trace.cut_short
         for name, invariant in named:
             try:
@@ -54,6 +59,12 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
                 report.unknown.append(Unjudged(trace.id, name, printable(reason)))
             except (Exception, SystemExit) as error:
                 report.unknown.append(Unjudged(trace.id, name, describe_failure(error), raised=True))
+    # A protocol's misspelt argument shows only over a set of runs, and an invariant sees one at a time.
+    for name, doubt in doubts.items():
+        if run_ids and (cause := doubt()):
+            findings: list[Violation | Unjudged] = [*report.violations, *report.unknown]
+            judged = {one.run_id for one in findings if one.invariant == name}
+            report.unknown += [Unjudged(run_id, name, cause) for run_id in run_ids if run_id not in judged]
     return report
 
 

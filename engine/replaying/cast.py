@@ -12,7 +12,7 @@ from tracestore.engine.replaying.change import Change
 from tracestore.engine.replaying.entries import is_inside
 from tracestore.engine.replaying.live import Live
 from tracestore.engine.replaying.packing import unpacked
-from tracestore.engine.replaying.plan import Plan
+from tracestore.engine.replaying.plan import Plan, is_opened_by_program
 from tracestore.engine.replaying.recorded import Recorded
 from tracestore.events import RunStarted
 from tracestore.recording import scope
@@ -86,7 +86,7 @@ class Cast:
         target, is_top = self.recordings[self._plan.run_id], outer == self._rendezvous.top
         outers = {outer.recorded_id, next(iter(self.recordings))} if is_top else {outer.recorded_id}
         candidates = [trace for trace in self.recordings.values() if trace.start.outer_run_id in outers - {None}]
-        expects_target = is_top and target.command is None and not self._plan.whole_program
+        expects_target = is_top and is_opened_by_program(target) and not self._plan.whole_program
         strand = here.strand if (here := scope.current()) else ()
 
         def likeness(trace: Trace) -> tuple[bool, ...]:

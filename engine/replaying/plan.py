@@ -6,6 +6,8 @@ from typing import Any, Literal, TypedDict
 
 import msgspec
 
+from tracestore.traces import Trace
+
 Mode = Literal["strict", "lenient", "compare"]
 
 
@@ -91,6 +93,8 @@ class Plan(msgspec.Struct, omit_defaults=True):
     """In any one process, from the log or not."""
     whole_program: bool = False
     """The recorded command is run, so runs will be opened in their recorded places."""
+    is_opened: bool = False
+    """The program opens the run itself. The new run has a command even so, and only this tells a replay of it."""
 
     @property
     def origin(self) -> str:
@@ -107,3 +111,9 @@ class Plan(msgspec.Struct, omit_defaults=True):
     @property
     def runs_tools(self) -> bool:
         return self.live_tools or bool(self.allow or self.rerun)
+
+
+def is_opened_by_program(trace: Trace) -> bool:
+    """With `store.run`, as against by `record` around the whole program."""
+    plan = trace.start.plan
+    return trace.command is None or (isinstance(plan, dict) and bool(plan.get("is_opened")))

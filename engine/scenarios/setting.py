@@ -36,6 +36,8 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
     proxied: list[str] = []
     invariants: list[str] = []
     """By name. With none, the spec's."""
+    own_invariants: list[str] = []
+    """The names of those that it was held to beyond the default ones."""
     prices: dict[str, Price] = {}
     deadline_s: float = DEADLINE_S
     digest: str = ""

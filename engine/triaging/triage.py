@@ -55,6 +55,7 @@ def triage(
     run_ids: Iterable[str] | None = None,
     *,
     spec: StrPath | None = None,
+    invariants: Sequence[str] = (),
     classifiers: Sequence[Classifier] = (),
     optimiser: Optimiser | None = None,
 ) -> TriageReport:
@@ -63,7 +64,8 @@ def triage(
     `classifiers` are asked first, then the spec's, then the built-in ones. `optimiser` replaces the spec's.
     """
     rules, chosen = load_spec(spec), store.select() if run_ids is None else list(dict.fromkeys(run_ids))
-    attempts = Attempts(store, chosen, None if suite is None else load_scenarios(suite), rules.invariants)
+    held_to = rules.choose(invariants)
+    attempts = Attempts(store, chosen, None if suite is None else load_scenarios(suite), held_to)
     verdicts = {run_id: {one.passed: one.reason for one in attempts.by_run[run_id]} for run_id in chosen}
     failed = [run_id for run_id in chosen if False in verdicts[run_id]]
     invalid = {run_id: found[None] or "" for run_id, found in verdicts.items() if None in found and False not in found}
@@ -71,7 +73,7 @@ def triage(
     for trace in store.traces(failed):
         for attempt in (one for one in attempts.by_run[trace.id] if one.passed is False):
             expected = attempt.expected
-            misses = invariant_misses(trace, rules.invariants) if attempt.reason == BY_INVARIANTS else attempt.misses
+            misses = invariant_misses(trace, held_to) if attempt.reason == BY_INVARIANTS else attempt.misses
             failure = blinded(trace, expected, misses, attempts.siblings(attempt))
             cause, *also = classify(failure, [*classifiers, *rules.classifiers])
             name, cost = (expected.name, expected.failure_cost.weight) if expected else (trace.scenario_id, 1)

@@ -151,6 +151,24 @@ list(ThreadPoolExecutor(8).map(handle, range(20)))
     assert "was never opened" in cli("replay", root.id, "--", *alone, status=1).stderr
 
 
+def test_a_fork_of_a_run_that_the_program_opened_replays(store):
+    body = """
+with tracestore.open().run("worker", task="t") as run:
+    try:
+        run.output(draw())
+    except TimeoutError:
+        run.output("gave up")
+"""
+    agent = script(DRAW + body)
+    subprocess.run(agent, check=True)
+    cli("fork", "last", "--at", 1, "--fault", "timeout", "--", *agent)
+    [fork] = store.select(where="origin = 'fork'", origins=["fork"])
+    cli("replay", fork)
+    [replayed] = store.select(where="origin = 'replay'", origins=["replay"])
+    assert store.trace(replayed).output == "gave up"
+    assert "1 tool call from the log" in cli("replay", replayed, "--", *agent).stderr
+
+
 def test_until_fail_stops_at_a_bad_status_or_a_broken_invariant(store):
     counter = "import pathlib; (p := pathlib.Path('n')).open('a').write('x'); n = len(p.read_text()); draw(n)\n"
     done = cli("record", "--until-fail", *script(DRAW + counter + "sys.exit(5 * (n == 3))"), status=5)

@@ -23,7 +23,7 @@ def page(site: Site, asked: Asked) -> Page:
     if origin == "bundle":
         return bundle.page(site, run_id)
     whole = store.trace(run_id)
-    trace, checked = whole.stored, engine.check(whole, site.spec.invariants)
+    trace, checked = whole.stored, engine.check([whole], site.spec.invariants)
     outcome, entries = outcome_of(store, whole, checked), Entries(trace)
     found = containing(trace, asked["text"]) if "text" in asked else []
     marks = [pins.Pin(one.seq, "match", asked["text"]) for one in found]

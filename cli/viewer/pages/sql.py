@@ -25,4 +25,5 @@ def page(site: Site, asked: Asked) -> Page:
     except QueryError as error:
         found = Rows(error=str(error))
     data = {"query": query, "found": found, "rows_max": ROWS_MAX, "examples": EXAMPLES, "views": site.store.views()}
-    return Page("sql", "SQL", site.command("sql", query or "--views", judges=bool(query)), data)
+    word = f" {query}" if query and query.startswith("-") else query  # A leading comment would read as an option.
+    return Page("sql", "SQL", site.command("sql", word or "--views", judges=bool(query)), data)

@@ -73,7 +73,7 @@ def shell(request, monkeypatch):
     yield run
     ended_early = [server.args for server in servers if server.poll() is not None]
     for server in reversed(servers):
-        server.terminate(), server.communicate()
+        server.terminate(), server.communicate(timeout=60)
     assert not ended_early
 
 

@@ -1,13 +1,13 @@
 import contextlib
 import os
 import signal
-import time
 
 import click
 
 from tracestore.cli.options import command_line, open_store, redact_option, store_option
 from tracestore.cli.render.text import counted, inert
 from tracestore.cli.status import Status
+from tracestore.engine.idling import idle
 from tracestore.limits import MIB
 
 
@@ -42,8 +42,7 @@ def command(host: str, port: int, campaign: str | None, max_mib: int, redact: tu
     with receiving as receiver, contextlib.suppress(KeyboardInterrupt):
         click.echo(f"OTEL_EXPORTER_OTLP_ENDPOINT={receiver.url}")
         _say(f"receiving spans into {store.path}. Ctrl-C stops")
-        while True:
-            time.sleep(3600)
+        idle()
     _say(f"received {counted(receiver.spans, 'span')}")
     if receiver.spans:
         click.echo(f"next: {command_line('show', 'last')}", err=True)

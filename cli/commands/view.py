@@ -1,5 +1,4 @@
 import contextlib
-import time
 
 import click
 
@@ -7,6 +6,7 @@ from tracestore.cli.options import invariants_option, open_store, prints_aside, 
 from tracestore.cli.own_rules import note_rules_left_out
 from tracestore.cli.scoring import suite_option
 from tracestore.cli.status import Status
+from tracestore.engine.idling import idle
 
 
 @click.command("view")
@@ -51,6 +51,5 @@ def command(
         if not no_browser:
             webbrowser.open(address + path)
         note_rules_left_out(store, store.select(where="origin = 'campaign'"), spec, invariants)
-        while True:
-            time.sleep(3600)
+        idle()
     return Status.FINE

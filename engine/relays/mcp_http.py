@@ -1,7 +1,6 @@
 """The MCP wrapper over streamable HTTP: a reverse proxy that looks into requests and their responses."""
 
 import contextlib
-import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -11,6 +10,7 @@ from tracestore.capture.seams import uncaptured
 from tracestore.dialects import sse
 from tracestore.dialects.neutral import dig
 from tracestore.engine.faults import error_reply
+from tracestore.engine.idling import idle
 from tracestore.engine.relays.mcp import Mediator, Message, failure, is_request
 from tracestore.engine.relays.serving import Exchange, Headers, new_client, serving
 from tracestore.recording.model_calls import body_value
@@ -24,7 +24,7 @@ def serve_http(mediator: Mediator, upstream: str | None, port: int, listening: C
         serving(lambda exchange: _Relay(mediator, client, upstream, exchange).run(), port) as url,
     ):
         listening(f"{url}/mcp")
-        threading.Event().wait()
+        idle()
 
 
 class _Relay:

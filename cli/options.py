@@ -40,13 +40,13 @@ policy_option = click.option("--policy", metavar="FILE", help="Approve, reject o
 RUNS_A_COMMAND = {"allow_interspersed_args": False}
 
 
-def chosen_spec(path: str | None, invariants: Names) -> "Spec":
-    """What --spec and --invariant say together."""
+def chosen_spec(path: str | None, invariants: Names, loaded: "Spec | None" = None) -> "Spec":
+    """What --spec and --invariant say together. A spec that is `loaded` stands for the file."""
     from msgspec.structs import replace
 
     from tracestore.engine.spec import load_spec
 
-    spec = load_spec(path)
+    spec = loaded or load_spec(path)
     return replace(spec, invariants=spec.choose(invariants))
 
 
@@ -107,7 +107,7 @@ def open_store(*, create: bool = False, redact: tuple[str, ...] = ()) -> tracest
 def command_line(*words: str, spec: str | None = None) -> str:
     """A command to suggest, on the same store as this one."""
     path = _store_path(click.get_current_context())
-    options = [*(["--spec", spec] if spec else []), *(["--store", path] if path else [])]
+    options = [*judging_words(spec, ()), *(["--store", path] if path else [])]
     own = words.index("--") if "--" in words else len(words)
     return shlex.join(["tracestore", *words[:own], *options, *words[own:]])
 

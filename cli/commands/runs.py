@@ -62,9 +62,9 @@ def command(
       tracestore runs --where "terminal_reason <> 'completed'"
     """
     one_format(as_json, as_csv)
-    run_ids = holding(store, run_ids, text) if text else run_ids
     if invariants and not outcome:
         raise click.UsageError("--invariant decides an outcome. To list the runs that break it, add --outcome failed.")
+    run_ids = holding(store, run_ids, text) if text else run_ids
     if outcome:
         note_rules_left_out(store, run_ids, spec, invariants)
         with prints_aside():

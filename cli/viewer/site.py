@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from msgspec.structs import replace
-
 from tracestore import InputError, Store, Unknown, engine
-from tracestore.cli.options import command_line, judging_words
+from tracestore.cli.options import chosen_spec, command_line, judging_words
 from tracestore.cli.render.text import inert
 
 T = TypeVar("T")
@@ -69,9 +67,8 @@ class Site:
         cls, store: Store, path: str | None, *, names: tuple[str, ...], rules: engine.Spec | None = None, **more: Any
     ) -> "Site":
         """For the command that is running."""
-        spec = rules or engine.load_spec(path)
         words = tuple(shlex.split(command_line())[1:])
-        return cls(store, replace(spec, invariants=spec.choose(names)), path, names, store_words=words, **more)
+        return cls(store, chosen_spec(path, names, rules), path, names, store_words=words, **more)
 
     def command(self, *words: str, judges: bool = False, **options: str | None) -> str:
         """A command that `judges` runs is given the spec and the chosen invariants."""

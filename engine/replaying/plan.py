@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import msgspec
 
-from tracestore.traces import Trace
+if TYPE_CHECKING:  # Every recorded process imports this module.
+    from tracestore.traces import Trace
 
 Mode = Literal["strict", "lenient", "compare"]
 
@@ -113,7 +114,7 @@ class Plan(msgspec.Struct, omit_defaults=True):
         return self.live_tools or bool(self.allow or self.rerun)
 
 
-def is_opened_by_program(trace: Trace) -> bool:
+def is_opened_by_program(trace: "Trace") -> bool:
     """With `store.run`, as against by `record` around the whole program."""
     plan = trace.start.plan
     return trace.command is None or (isinstance(plan, dict) and bool(plan.get("is_opened")))

@@ -169,6 +169,11 @@ with tracestore.open().run("worker", task="t") as run:
     assert "1 tool call from the log" in cli("replay", replayed, "--", *agent).stderr
 
 
+def test_a_recorded_program_does_not_load_what_reads_runs(store):
+    program = script("import sys; print('tracestore.traces' in sys.modules)")
+    assert cli("record", *program).stdout == "False\n"
+
+
 def test_until_fail_stops_at_a_bad_status_or_a_broken_invariant(store):
     counter = "import pathlib; (p := pathlib.Path('n')).open('a').write('x'); n = len(p.read_text()); draw(n)\n"
     done = cli("record", "--until-fail", *script(DRAW + counter + "sys.exit(5 * (n == 3))"), status=5)

@@ -27,6 +27,7 @@ from tracestore.recording.run import Joined, Run
 from tracestore.recording.scope import Scope
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Source
+from tracestore.recording.surroundings import Reach
 from tracestore.values.redaction import Redactor
 
 if TYPE_CHECKING:
@@ -133,6 +134,10 @@ class Rendezvous:
         return os.access(self._flags + flag, os.F_OK)
 
     @cached_property
+    def surroundings(self) -> "Surroundings":
+        return Surroundings(self)
+
+    @cached_property
     def cast(self) -> "Cast":
         from tracestore.engine.replaying.cast import Cast  # A process that only records has no use for it.
 
@@ -173,7 +178,7 @@ class Rendezvous:
         replaying: list[Source] = self.cast.sources(seat, is_opened=own is not None) if self.setup.plan else []
         sources = (*replaying[:2], *(own.sources if own else ()), *self._authority(own), *self._world, *replaying[2:])
         capture = (own and own.capture) or self.setup.capture
-        return Run(journal, sources, start, capture, Nest(self, seat), self.meter)
+        return Run(journal, sources, start, capture, Nest(self, seat), self.meter, self.surroundings)
 
     def begin(self, run: Run, outer: Scope | None = None) -> None:
         run.begin(outer)
@@ -229,6 +234,35 @@ class Rendezvous:
         if patterns not in self._redactors:
             self._redactors[patterns] = Redactor(patterns)
         return self._redactors[patterns]
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    rendezvous: Rendezvous
+    is_cut_off = False
+
+    @property
+    def reach(self) -> Reach | None:
+        plan = self.rendezvous.setup.plan
+        return plan and Reach(plan.network, ["*"] if plan.live_tools else plan.allow)
+
+    def resolve_outside(self, *arguments: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def socket_outside(self, family: int, kind: int) -> int:
+        raise NotImplementedError
+
+    def look_at_files(self, *, after_tool: bool) -> None:
+        pass
+
+    def bring_files(self, start_clock: int, end_clock: int) -> None:
+        pass
+
+    def claim(self, flag: str) -> bool:
+        return self.rendezvous.claim(flag)
+
+    def has(self, flag: str) -> bool:
+        return self.rendezvous.has(flag)
 
 
 @dataclass(frozen=True)

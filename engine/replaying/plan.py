@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
     """Tools that may run when the recording has no equal call."""
     rerun: Iterable[str]
     """Tools whose body always runs, as with `@tool(replay=False)`."""
+    network: Iterable[str]
+    """Hosts that connections which nothing captures may reach: `HOST` or `HOST:PORT`, with `*` as a wildcard."""
 
 
 class ReplayOptions(Options, total=False):
@@ -85,6 +87,11 @@ class Plan(msgspec.Struct, omit_defaults=True):
     model: str | None = None
     allow: list[str] = []
     rerun: list[str] = []
+    contained: list[str] = []
+    """Captured tools that run inside the sandbox: for a call that the recording lacks, and after a fork's point."""
+    network: list[str] = []
+    sandbox: Literal["closed", "open"] | None = None
+    """In a closed one, a tool that nothing captures is harmless. In an open one only the folder is a copy."""
     until: int | None = None
     point: Point | None = None
     stdout: bool = False
@@ -111,7 +118,7 @@ class Plan(msgspec.Struct, omit_defaults=True):
 
     @property
     def runs_tools(self) -> bool:
-        return self.live_tools or bool(self.allow or self.rerun)
+        return self.live_tools or bool(self.allow or self.rerun or self.contained)
 
 
 def is_opened_by_program(trace: "Trace") -> bool:

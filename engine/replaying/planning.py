@@ -39,6 +39,7 @@ def make_plan(trace: Trace, at: int | None, options: dict[str, Any]) -> Plan:
         model=options.get("model") or dig(trace.start.plan, "model"),
         allow=allow,
         rerun=rerun,
+        network=as_list(options.get("network") or ()),
         until=until,
         point=None if at is None else _point(trace, at, options),
     )

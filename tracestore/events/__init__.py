@@ -1,5 +1,7 @@
 """The event vocabulary. Recorded and imported runs are made of the same events."""
 
+from tracestore.events.files import FileChanged, GitChanged, Objects
+from tracestore.events.gaps import Effect, Gap
 from tracestore.events.oversight import Decision, Proposal
 from tracestore.events.spans import Span
 from tracestore.events.tombstones import Tombstone
@@ -44,14 +46,19 @@ __all__ = [
     "Command",
     "CoverageSnapshot",
     "Decision",
+    "Effect",
     "Error",
     "Event",
     "Fault",
+    "FileChanged",
     "Foreign",
+    "Gap",
+    "GitChanged",
     "Message",
     "Mismatch",
     "ModelCalled",
     "ModelReturned",
+    "Objects",
     "Output",
     "Proposal",
     "Reading",

@@ -117,6 +117,10 @@ class Command(Event, frozen=True, kw_only=True, tag="command"):
     """The names of the secret-looking variables that were set."""
     proxied: list[str] | None = None
     """The variables that were pointed at the proxy."""
+    folder: Any = None
+    """How its folder stood at the start. None if its files were not watched."""
+    sandbox: str | None = None
+    """It ran in a `closed` sandbox, or in an `open` one, where only the folder is a copy."""
     redact: list[str] | None = None
     """The user's own patterns."""
     signature: str | None = None

@@ -66,6 +66,8 @@ class Crossing:
         self.target, self.made, self._execute = target, args, execute
         if run.meter is not None and is_metered:
             run.meter.admit(self)
+        if run.surroundings is not None and self.kind != "reading":
+            run.surroundings.look_at_files(after_tool=False)
         self.call_id = call_id = run.journal.new_call_id()
         self._inner = Scope(run, call_id, scope.lane, scope.strand)
 

@@ -38,6 +38,7 @@ from tracestore.recording.requests import RequestEncoder, request_body
 from tracestore.recording.scope import Bound, Scope
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Call, Meter, Source
+from tracestore.recording.surroundings import Surroundings
 from tracestore.values import encode, printable
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class Run:
         capture: Capture | None = None,
         nest: "Nest | None" = None,
         meter: Meter | None = None,
+        surroundings: Surroundings | None = None,
     ) -> None:
         """With no `start`, this joins a run that another process opened."""
         self.id = journal.run_id
@@ -68,6 +70,7 @@ class Run:
         self.capture = capture
         self.nest = nest
         self.meter = meter
+        self.surroundings = surroundings
         self.requests = RequestEncoder()
         self.open_streams: set[ModelCrossing] = set()
         self.unreported: dict[Strand, str] = {}
@@ -261,14 +264,14 @@ class Run:
 
     def __reduce__(self) -> tuple[Any, ...]:
         sources, nest, meter = _portable(self.sources, self.nest, self.meter)
-        return _join, (self.journal, sources, self.capture, nest, meter)
+        return _join, (self.journal, sources, self.capture, nest, meter, self.surroundings)
 
 
 class Joined(Run):
     """The agent's own `store.run`, where a driver has begun the run that it stands for, and will end it."""
 
     def __init__(self, run: Run, sources: Sequence[Source]) -> None:
-        super().__init__(run.journal, sources, None, run.capture, run.nest, run.meter)
+        super().__init__(run.journal, sources, None, run.capture, run.nest, run.meter, run.surroundings)
 
     def __enter__(self) -> Run:
         self._outer, here = scope.active.get(None), scope.current()
@@ -308,9 +311,14 @@ def _portable(sources: Sequence[Source], nest: Nest | None, meter: Meter | None)
 
 
 def _join(
-    journal: Journal, sources: Sequence[Source], capture: Capture | None, nest: Nest | None, meter: Meter | None
+    journal: Journal,
+    sources: Sequence[Source],
+    capture: Capture | None,
+    nest: Nest | None,
+    meter: Meter | None,
+    surroundings: Surroundings | None,
 ) -> Run:
     scope.follow_concurrency()
     if capture is not None:
         import_module("tracestore.capture").install(capture)  # A layer above, which the sending process had loaded.
-    return Run(journal, sources, None, capture, nest, meter)
+    return Run(journal, sources, None, capture, nest, meter, surroundings)

@@ -99,12 +99,15 @@ class ToolCrossing(Crossing):
     def end(self, ok: bool | None = None, result: Any = None, **failure: Any) -> None:
         for chunk in self._chunker.flush() if self._chunker else ():
             self.log(chunk)
+        latency_ms = self._latency_ms()
+        if self.run.surroundings is not None:
+            self.run.surroundings.look_at_files(after_tool=True)
         returned = ToolReturned(
             call_id=self.call_id,
             ok=False if failure else ok,
             result=result,
             streamed=self.streams,
-            latency_ms=self._latency_ms(),
+            latency_ms=latency_ms,
             served_from=self._served_from,
             sent=self._sent,
             awaited=self._awaited,

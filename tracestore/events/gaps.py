@@ -1,0 +1,27 @@
+"""Events for what a run did beside its captured calls."""
+
+from typing import Literal
+
+from tracestore.events.vocabulary import Event
+
+Hidden = Literal["tool_calls", "model_calls", "text", "usage", "files", "patches"]
+"""What a gap can hide. `files` is which files changed, and `patches` is what a changed file held."""
+
+
+class Gap(Event, frozen=True, kw_only=True, tag="gap"):
+    """Something happened that the log does not hold. No answer that needs what it hides is a pass or a match."""
+
+    kind: str
+    detail: str
+    hides: list[str] = []
+    """Each is a `Hidden`."""
+
+
+class Effect(Event, frozen=True, kw_only=True, tag="effect"):
+    """Something that the program did outside any captured call, and so does again in a replay. It hides nothing."""
+
+    kind: str
+    """It started a `process`, or made a `write` to a file. In a replay or a sandbox, a connection that nothing
+    captured was `refused`, or `let_through` because the user had named its host."""
+    target: str
+    """The program, the path or the address."""

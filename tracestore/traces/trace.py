@@ -14,6 +14,8 @@ from tracestore.events import (
     Error,
     Event,
     Fault,
+    FileChanged,
+    Gap,
     Message,
     ModelCalled,
     ModelReturned,
@@ -29,6 +31,8 @@ from tracestore.events import (
 from tracestore.events.lines import TAG_BYTES, from_lines, with_decoded_values
 from tracestore.log.runs import ORDER
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
+from tracestore.traces.files import FileChange, join_file_changes, without_byproducts
+from tracestore.traces.gaps import HIDDEN_WITH, truncations, unrecorded
 from tracestore.traces.unwitnessed import with_unwitnessed
 from tracestore.values import decode
 
@@ -199,18 +203,36 @@ class Trace:
     @property
     def cut_short(self) -> str | None:
         """Why the trace may not be all that the agent did or would have done, if it may not."""
-        if spans := self.spans:
-            if self.end is None:
-                return "the run is incomplete: its root span has not arrived, or has not ended"
-            if self.lost_events:
-                return f"at least {self.lost_events} of its spans are missing"
-            if dropped := sum(span.dropped_attributes for span in spans):
-                return f"its spans had {dropped} attributes dropped before they were sent"
-        if self.lost_events:
-            return f"{self.lost_events} of its events are missing from the log"
-        if self.end is None:
-            return "the run is incomplete: no end was logged"
-        return "the run was aborted" if self.end.reason == "aborted" else None
+        for gap in truncations(self):
+            return gap.detail
+        return "the run was aborted" if self.end and self.end.reason == "aborted" else None
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """What the log does not hold: the gaps that were logged, what a source left out, and what was lost."""
+        logged = [event for event in self._stored_events if type(event) is Gap]
+        return [*unrecorded(self), *logged, *truncations(self)]
+
+    def hiding(self, *things: str) -> Gap | None:
+        """The first gap that hides any of these, such as `"tool_calls"`."""
+        wanted = {*things, *(HIDDEN_WITH[thing] for thing in things if thing in HIDDEN_WITH)}
+        return next((gap for gap in self.gaps if not wanted.isdisjoint(gap.hides)), None)
+
+    @property
+    def files_watched(self) -> bool:
+        """If not, an empty `file_changes` says nothing."""
+        command = _first(self._stored_events, Command)
+        return command is not None and command.folder is not None
+
+    @cached_property
+    def all_file_changes(self) -> list[FileChange]:
+        """Also those to ignored paths that the run added, such as caches."""
+        events = [event for event in self._stored_events if type(event) is FileChanged]
+        return list(join_file_changes(events, self.tool_calls)) if events else []
+
+    @cached_property
+    def file_changes(self) -> list[FileChange]:
+        return without_byproducts(self.all_file_changes)
 
     @property
     def input_tokens(self) -> int | None:

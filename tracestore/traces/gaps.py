@@ -1,0 +1,51 @@
+"""What a run's log does not hold, whether a `Gap` event says so or the log's own state does."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, get_args
+
+from tracestore.events import Gap
+from tracestore.events.gaps import Hidden
+
+if TYPE_CHECKING:
+    from tracestore.traces.trace import Trace
+
+UNRECORDED = "unrecorded"
+"""The kind of a gap that stands for something that an imported run's source does not hold."""
+
+# A missing score is left out, since it is no part of what the run did.
+_UNRECORDED = {
+    "tool_call": ("tool_calls", "tool calls"),
+    "model_call": ("model_calls", "model calls"),
+    "args": ("arguments", "its calls' arguments"),
+    "result": ("results", "its calls' results"),
+    "output": ("output", "the run's output"),
+}
+
+HIDDEN_WITH = {"usage": "model_calls", "patches": "files", "arguments": "tool_calls", "results": "tool_calls"}
+"""Parts, and the whole whose loss hides them too."""
+
+
+def truncations(trace: "Trace") -> Iterator[Gap]:
+    """The gaps that may hide anything: lost events and a missing end. They are placed at the run's last event."""
+    found = []
+    spans = trace.spans
+    if spans and trace.end is None:
+        found.append(("incomplete", "the run is incomplete: its root span has not arrived, or has not ended"))
+    if lost := trace.lost_events:
+        of_spans = f"at least {lost} of its spans are missing"
+        found.append(("lost_events", of_spans if spans else f"{lost} of its events are missing from the log"))
+    if dropped := sum(span.dropped_attributes for span in spans):
+        found.append(("dropped_attributes", f"its spans had {dropped} attributes dropped before they were sent"))
+    if not spans and trace.end is None:
+        found.append(("incomplete", "the run is incomplete: no end was logged"))
+    for kind, detail in found:
+        yield Gap(run_id=trace.id, seq=trace.events[-1].seq, kind=kind, detail=detail, hides=list(get_args(Hidden)))
+
+
+def unrecorded(trace: "Trace") -> Iterator[Gap]:
+    """The gaps of an imported run's source. They are placed at the run's start."""
+    for name in trace.start.unrecorded or ():
+        if name in _UNRECORDED:
+            hidden, words = _UNRECORDED[name]
+            detail = f"the source did not record {words}"
+            yield Gap(run_id=trace.id, seq=max(trace.start.seq, 0), kind=UNRECORDED, detail=detail, hides=[hidden])

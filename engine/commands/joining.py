@@ -17,6 +17,7 @@ import msgspec
 from tracestore.capture import mcp_results
 from tracestore.capture.imports import when_imported
 from tracestore.capture.seams import Plan, capturing, seam
+from tracestore.engine.relays.pointing import hide, passed_on
 from tracestore.engine.rendezvous import Nest, Rendezvous, Seat, attach
 from tracestore.events import Stdio
 from tracestore.events.lines import to_line
@@ -28,6 +29,8 @@ from tracestore.values import encode
 
 CRASH = "crash.jsonl"
 MCP_WRAPPER = "mcp-wrapper"
+PROXIED_CALL = "proxied-call"
+"""The flag of a run in which the proxy has seen a model call."""
 
 # MCP clients start servers with only PATH and a few more variables. Nothing can ever be found under this entry.
 _PATH_ENTRY = "/dev/null/tracestore"
@@ -50,9 +53,9 @@ def inviting(rendezvous: Rendezvous, environment: Mapping[str, str]) -> dict[str
     startup = str(Path(__file__).with_name("startup"))
     return {
         **environment,
-        JOIN_VARIABLE: msgspec.json.encode(Invitation(str(rendezvous.folder), origins)).decode(),
+        JOIN_VARIABLE: msgspec.json.encode(Invitation(str(rendezvous.inner_folder), origins)).decode(),
         "PYTHONPATH": os.pathsep.join(filter(None, [startup, environment.get("PYTHONPATH")])),
-        "PATH": os.pathsep.join([path, f"{_PATH_ENTRY}{rendezvous.folder}"]),
+        "PATH": os.pathsep.join([path, f"{_PATH_ENTRY}{rendezvous.inner_folder}"]),
         "TRACESTORE_DIR": rendezvous.setup.store,
     }
 
@@ -80,6 +83,7 @@ def join() -> Rendezvous | None:
     if (invitation := _invitation()) is None or not Path(invitation.folder).exists():
         return None
     rendezvous = attach(Path(invitation.folder))
+    hide()
     scope.follow_concurrency()
     run = rendezvous.run(invitation.seat or rendezvous.top)
     scope.ambient = Scope(run, invitation.parent, invitation.lane or (run.journal.tick(),), invitation.strand)
@@ -98,13 +102,16 @@ def _invite_children(own: Invitation, subprocess: Any) -> None:
 
     @seam(subprocess.Popen, "__init__")
     def _(original: Any, *args: Any, **kwargs: Any) -> Plan:
-        environment = os.environ if kwargs.get("env") is None else kwargs["env"]
+        environment: Mapping[str, str] = os.environ if kwargs.get("env") is None else kwargs["env"]
         here = capturing()
         if len(args) > 11 or JOIN_VARIABLE not in environment or not (here and isinstance(here.run.nest, Nest)):
             return None
         if str(here.run.nest.rendezvous.folder) not in environment[JOIN_VARIABLE]:
             return None  # A `tracestore record` inside this one has made an invitation of its own.
         child = here.branch()
+        # The proxy cannot tell which call a request belongs to, and a served tool call makes none.
+        if child.parent is None:
+            environment = passed_on(environment)
         invitation = Invitation(own.folder, own.origins, here.run.nest.seat, child.parent, child.lane, child.strand)
         kwargs["env"] = {**environment, JOIN_VARIABLE: msgspec.json.encode(invitation).decode()}
         return lambda: original(*args, **kwargs)

@@ -74,9 +74,9 @@ def supervise(rendezvous: Rendezvous, run: Run, program: Program) -> Ending:
     run.journal.write(describe(run.id, argv, cwd, environment, proxied, run.journal.redactor))
     with contextlib.ExitStack() as stack:
         if proxied:
-            from tracestore.engine.relays.proxy import proxy
+            from tracestore.engine.relays.proxy import forced_proxy
 
-            environment = {**environment, **stack.enter_context(proxy(run, proxied, environment))}
+            environment = {**environment, **stack.enter_context(forced_proxy(run, proxied, environment))}
         if rendezvous.meter and any(MCP_URL in word for word in argv):
             from tracestore.engine.relays.mcp_tools import serving_tools
 

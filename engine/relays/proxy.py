@@ -1,57 +1,96 @@
-"""A proxy for any program that takes its model's base URL from a variable.
+"""A proxy for the model calls of every program that is not a joined Python.
 
-It sends each request on with httpx2 inside the run, so capture, replay and forks treat it as any SDK's.
+Each command has one, and most never use it. So nothing that speaks HTTP is imported until a first connection comes.
 """
 
 import contextlib
 import os
+import socket
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import httpx2
-
-from tracestore.capture.http import PROXY_PATH, SEEN_HEADER
-from tracestore.capture.seams import uncaptured, warn_once
-from tracestore.engine.faults import error_reply
-from tracestore.engine.relays.serving import Exchange, new_client, serving
-from tracestore.engine.replaying.stopping import Stopped
-from tracestore.recording import scope
+from tracestore.capture.http import PROXY_PATH
+from tracestore.engine.profiles import started_by
+from tracestore.engine.profiles.profile import Launch
+from tracestore.engine.relays.launchers import with_launchers
+from tracestore.engine.relays.listening import accepting, listen
+from tracestore.engine.relays.pointing import Change, pointed
+from tracestore.engine.relays.routes import Routes, automatic_changes, bypassing, forced_variables
+from tracestore.engine.rendezvous import Nest
 from tracestore.recording.run import Run
-from tracestore.recording.scope import Scope
 
-_PROVIDERS = {"OPENAI_BASE_URL": "https://api.openai.com/v1", "ANTHROPIC_BASE_URL": "https://api.anthropic.com"}
+if TYPE_CHECKING:
+    from tracestore.engine.relays.forwarding import Forwarder
+
+_USERS_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 @contextlib.contextmanager
-def proxy(run: Run, variables: Sequence[str], environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """Give the variables' new values. Requests go on to where each pointed before."""
+def proxy(
+    run: Run,
+    listener: socket.socket,
+    argv: Sequence[str],
+    cwd: Path,
+    environment: Mapping[str, str],
+    forced: Sequence[str],
+) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """Serve on `listener`, and give the words and the environment that point a command at it.
+
+    Requests go on to where they would have gone. A joined Python sees only the `forced` variables changed.
+    """
     # Other users of this machine can reach the port, and cannot guess the path.
-    prefix = f"{PROXY_PATH}{os.urandom(12).hex()}/"
-    upstreams = {name: url.rstrip("/") for name in variables if (url := environment.get(name) or _PROVIDERS.get(name))}
-    bypass = ",".join(filter(None, [environment.get("no_proxy") or environment.get("NO_PROXY"), "127.0.0.1"]))
-    with new_client() as client, serving(partial(_relay, client, run, prefix, upstreams)) as url:
-        yield {name: url + prefix + name for name in upstreams} | {"no_proxy": bypass, "NO_PROXY": bypass}
+    routes = Routes(f"http://127.0.0.1:{listener.getsockname()[1]}", f"{PROXY_PATH}{os.urandom(12).hex()}/")
+    command = _pointed_command(run, routes, list(argv), cwd, environment, forced)
+    with contextlib.closing(_OnDemand(run, routes)) as forwarder, accepting(listener, forwarder.handle):
+        yield command
 
 
-def _relay(client: httpx2.Client, run: Run, prefix: str, upstreams: dict[str, str], exchange: Exchange) -> None:
-    name, slash, rest = exchange.path.removeprefix(prefix).partition("/")
-    if not exchange.path.startswith(prefix) or name not in upstreams:
-        return exchange.send(error_reply(404, "this is tracestore's proxy, and that is not its base URL"))
-    scope.active.set(Scope(run, lane=(run.journal.tick(),)))
-    try:
-        url, headers = upstreams[name] + slash + rest, exchange.headers_to_pass_on()
-        send = partial(
-            client.send, httpx2.Request(exchange.command, url, headers=headers, content=exchange.body), stream=True
-        )
-        # A Python process of this run may have logged it already, and found that it must go live.
-        with contextlib.closing(uncaptured(send) if SEEN_HEADER in exchange.headers else send()) as response:
-            exchange.start(response.status_code, response.headers.multi_items())
-            for piece in response.iter_raw():
-                exchange.add(piece)
-        exchange.end()
-    except Stopped as stop:
-        return exchange.hang_up() if exchange.has_started else exchange.send(error_reply(400, str(stop)))
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        warn_once(f"a request through the proxy to {name} failed: {type(error).__name__}")
-        exchange.hang_up()
-    return None
+@contextlib.contextmanager
+def forced_proxy(run: Run, variables: Sequence[str], environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    with listen() as listener, proxy(run, listener, ["true"], Path.cwd(), environment, variables) as command:
+        yield command[1]
+
+
+def _pointed_command(
+    run: Run, routes: Routes, argv: list[str], cwd: Path, environment: Mapping[str, str], forced: Sequence[str]
+) -> tuple[list[str], dict[str, str]]:
+    assert isinstance(run.nest, Nest)
+    rendezvous, launch = run.nest.rendezvous, Launch(argv[1:], cwd, environment)
+    plan = rendezvous.setup.plan
+    changes = list(automatic_changes(routes, launch, argv, forced, may_go_live=plan is None or plan.asks_model))
+    values = forced_variables(routes, environment, forced)
+    bypass = bypassing(environment)
+    if forced:
+        values |= bypass
+    elif any(value and name.lower() in _USERS_PROXIES for name, value in environment.items()):
+        changes.append(Change({name: environment.get(name) for name in bypass}, bypass))
+    if started := started_by(argv):
+        profile, start = started
+        argv = [*argv[:start], *profile.redirected(launch._replace(arguments=argv[start:]), routes.to)]
+    else:
+        environment = with_launchers(launch, routes, rendezvous.folder, rendezvous.inner_folder)
+    return argv, pointed({**environment, **values}, changes)
+
+
+class _OnDemand:
+    """A `Forwarder` that is made when the first connection comes."""
+
+    def __init__(self, run: Run, routes: Routes) -> None:
+        self._run, self._routes = run, routes
+        self._lock = threading.Lock()
+        self._forwarder: Forwarder | None = None
+
+    def handle(self, connection: socket.socket) -> None:
+        with self._lock:
+            if self._forwarder is None:
+                from tracestore.engine.relays.forwarding import Forwarder
+
+                self._forwarder = Forwarder(self._run, self._routes)
+        self._forwarder.handle(connection)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._forwarder is not None:
+                self._forwarder.close()

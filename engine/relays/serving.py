@@ -2,16 +2,15 @@
 
 import contextlib
 import socket
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
 from tracestore.capture.http import SEEN_HEADER
-from tracestore.errors import InputError
+from tracestore.engine.relays.listening import accepting, listen
 from tracestore.limits import EVENT_BYTES_MAX
 from tracestore.recording.sources import Reply
 
@@ -28,9 +27,13 @@ class ClientLeft(Exception):
 class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: "_Server"
     body: bytes
     has_started: bool
+
+    def __init__(self, connection: socket.socket, answer: Callable[["Exchange"], None]) -> None:
+        """Serves the connection's requests, one after another, until it closes."""
+        self._answer = answer
+        super().__init__(connection, ("127.0.0.1", 0), None)  # type: ignore[arg-type]
 
     def _serve(self) -> None:
         self.has_started = False
@@ -43,7 +46,7 @@ class Exchange(BaseHTTPRequestHandler):
         except ValueError:
             return self.send_error(400)
         try:
-            self.server.answer(self)
+            self._answer(self)
         except ClientLeft:
             self.close_connection = True
         return None
@@ -119,22 +122,9 @@ def new_client() -> httpx2.Client:
     return httpx2.Client(timeout=None, limits=httpx2.Limits(max_connections=None))
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-    answer: Callable[[Exchange], None]
-
-
 @contextlib.contextmanager
-def serving(answer: Callable[[Exchange], None], port: int = 0) -> Iterator[str]:
-    """Serve in the background, and give the URL."""
-    try:
-        server = _Server(("127.0.0.1", port), Exchange)
-    except OSError as error:
-        raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
-    server.answer = answer
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+def serving(answer: Callable[[Exchange], None], at: int | socket.socket = 0) -> Iterator[str]:
+    """Serve in the background, and give the URL. `at` is a port, or a listener that the caller will close."""
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(listen(at)) if isinstance(at, int) else at
+        yield stack.enter_context(accepting(listener, lambda connection: Exchange(connection, answer)))

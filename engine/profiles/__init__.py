@@ -1,0 +1,45 @@
+"""What we know of common coding agents: how to point each at the proxy, and what varies between its runs.
+
+To add one, write a module with a `PROFILE`, and list it here.
+"""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from tracestore.engine.profiles import claude_code, codex, gemini_cli
+from tracestore.engine.profiles.profile import Profile
+
+if TYPE_CHECKING:
+    from tracestore.engine.diffing.volatile import Rule
+    from tracestore.traces import Trace
+
+PROFILES = (claude_code.PROFILE, codex.PROFILE, gemini_cli.PROFILE)
+
+_PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "node")
+# A program's first requests may be side questions, such as for a title, with a prompt of their own.
+_CALLS_READ_MAX = 8
+
+
+def volatile_in(trace: "Trace") -> "list[Rule]":
+    """What varies in the requests of the known programs that a run holds. They are told by their system prompts."""
+    prompts = [
+        turn.text
+        for call in trace.stored.model_calls[:_CALLS_READ_MAX]
+        for turn in call.messages
+        if turn.role == "system"
+    ]
+    return [rule for profile in PROFILES if any(map(profile.wrote, prompts)) for rule in profile.volatile()]
+
+
+def started_by(argv: Sequence[str]) -> tuple[Profile, int] | None:
+    """The known program that a command starts, and where in the command its arguments begin."""
+    is_run_by_package = PurePath(argv[0]).name in _PACKAGE_RUNNERS
+    for index, word in enumerate(argv if is_run_by_package else argv[:1]):
+        for profile in PROFILES:
+            is_package = word == profile.package or word.startswith(f"{profile.package}@")
+            if is_package or PurePath(word).name == profile.command:
+                return profile, index + 1
+        if index and not word.startswith("-") and word not in ("exec", "dlx"):
+            break
+    return None

@@ -1,0 +1,61 @@
+"""Claude Code, by itself or under claude-agent-sdk."""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracestore.dialects.neutral import dig
+from tracestore.engine.profiles.profile import Launch, Profile, Route, read_settings
+
+if TYPE_CHECKING:
+    from tracestore.engine.diffing.volatile import Rule
+
+_VARIABLE = "ANTHROPIC_BASE_URL"
+_MARKS = ("x-anthropic-billing-header:", "You are Claude Code", "built on Anthropic's Claude Agent SDK")
+
+
+def _volatile() -> "list[Rule]":
+    texts = (
+        r"(?<=\Ax-anthropic-billing-header:).*",
+        r"(?<=Today's date is )\d{4}.\d\d.\d\d|(?<=Today's date: )\d{4}.\d\d.\d\d",
+        r"(?m)(?<=^ - OS Version: ).*|(?<=^OS Version: ).*",
+        r"(?<=<total_tokens>)\d+(?= tokens left)",
+        r"(?s)(?<=This is the git status at the start of the conversation\.).*?(?=\n</system-reminder>|\Z)",
+    )
+    return ["system.cache_control", "content.cache_control", *map(re.compile, texts)]
+
+
+def _settings(launch: Launch) -> list[Path]:
+    """The user's file, and then the project's, each overriding those before it."""
+    project = launch.cwd / ".claude"
+    user = launch.folder("CLAUDE_CONFIG_DIR", ".claude")
+    return [user / "settings.json", project / "settings.json", project / "settings.local.json"]
+
+
+def _redirected(launch: Launch, route: Route) -> list[str]:
+    """A settings file overrides the environment, and only `--settings` overrides a settings file."""
+    flags = {word.partition("=")[0] for word in launch.arguments}
+    user, *project = (dig(read_settings(path, json.loads), "env", _VARIABLE) for path in _settings(launch))
+    # A project's settings wait for the user to trust the folder, unless there is no one to ask.
+    is_unsure = any(project) and flags.isdisjoint(("-p", "--print"))
+    if is_unsure or not flags.isdisjoint(("--settings", "--setting-sources")):
+        return launch.arguments
+    upstream = next(filter(None, [*reversed(project), user]), None)
+    if not isinstance(upstream, str) or (url := route(upstream)) is None:
+        return launch.arguments
+    return ["--settings", json.dumps({"env": {_VARIABLE: url}}), *launch.arguments]
+
+
+PROFILE = Profile(
+    command="claude",
+    package="@anthropic-ai/claude-code",
+    wrote=lambda prompt: any(mark in prompt for mark in _MARKS),
+    volatile=_volatile,
+    variable=_VARIABLE,
+    settings=_settings,
+    # It takes any other host for a gateway, and turns off what a gateway may not support, such as tool search.
+    as_if_unset=lambda launch: {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"},
+    redirected=_redirected,
+    incidental=("/api/hello", "/messages/count_tokens"),
+)

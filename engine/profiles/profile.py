@@ -1,0 +1,56 @@
+"""What a profile says of a program, and the helpers that profiles share."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from tracestore.engine.diffing.volatile import Rule
+
+
+class Launch(NamedTuple):
+    """A program that is about to start."""
+
+    arguments: list[str]
+    """The words after its name."""
+    cwd: Path
+    environment: Mapping[str, str]
+
+    def folder(self, variable: str, name: str) -> Path:
+        """The folder that `variable` names, or else `name` in the home folder."""
+        home = self.environment.get("HOME") or os.path.expanduser("~")  # noqa: PTH111 (It never raises.)
+        return self.cwd / (self.environment.get(variable) or Path(home, name))
+
+
+Route = Callable[[str], str | None]
+"""Gives the URL at the proxy that stands for a base URL, or None if the proxy does not lead there."""
+
+
+class Profile(NamedTuple):
+    command: str
+    package: str
+    """Its name at npm, by which `npx` starts it."""
+    wrote: Callable[[str], bool]
+    """Whether a system prompt is this program's."""
+    volatile: "Callable[[], list[Rule]]"
+    """What varies between runs in the requests that it words itself."""
+    variable: str | None = None
+    """The variable that it reads its base URL from."""
+    settings: Callable[[Launch], list[Path]] = lambda launch: []
+    """The files in which the user may have set that variable."""
+    as_if_unset: Callable[[Launch], dict[str, str] | None] = lambda launch: {}
+    """Further variables that make it behave as it does when that one is not set, or None if none can."""
+    redirected: Callable[[Launch, Route], list[str]] = lambda launch, route: launch.arguments
+    """Its arguments, changed to send to the proxy what its own settings send elsewhere."""
+    incidental: tuple[str, ...] = ()
+    """The ends of the paths that it asks for beside its model calls, and can do without."""
+
+
+def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
+    """A file of settings. One that is missing or broken is empty: the program itself will say what is wrong."""
+    try:
+        settings = parse(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+    return settings if isinstance(settings, dict) else {}

@@ -1,0 +1,105 @@
+"""Send on the proxy's requests with httpx2 inside the run, so capture, replay and forks treat them as any SDK's."""
+
+import contextlib
+import gzip
+import io
+import re
+import socket
+import zlib
+from functools import partial
+
+import httpx2
+import zstandard
+
+from tracestore import dialects
+from tracestore.capture.http import SEEN_HEADER
+from tracestore.capture.seams import uncaptured, warn_once
+from tracestore.engine.commands.joining import PROXIED_CALL
+from tracestore.engine.faults import error_reply
+from tracestore.engine.profiles import PROFILES
+from tracestore.engine.relays.routes import Routes, Upstream
+from tracestore.engine.relays.serving import Exchange, new_client
+from tracestore.engine.replaying.stopping import Stopped
+from tracestore.limits import EVENT_BYTES_MAX
+from tracestore.recording import scope
+from tracestore.recording.run import Run
+from tracestore.recording.scope import Scope
+from tracestore.recording.sources import Reply
+
+_INCIDENTAL = tuple(end for profile in PROFILES for end in profile.incidental)
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
+
+
+class Forwarder:
+    def __init__(self, run: Run, routes: Routes) -> None:
+        self._run, self._routes = run, routes
+        self._client = new_client()
+
+    def handle(self, connection: socket.socket) -> None:
+        Exchange(connection, self._answer)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _answer(self, exchange: Exchange) -> None:
+        if (found := self._routes.find(exchange.path)) is None:
+            return exchange.send(error_reply(404, "this is tracestore's proxy, and that is not its base URL"))
+        upstream, rest = found
+        if refusal := self._refusal(exchange, upstream):
+            return exchange.send(refusal)
+        scope.active.set(Scope(self._run, lane=(self._run.journal.tick(),)))
+        try:
+            self._pass_on(exchange, upstream.url + rest)
+        except Stopped as stop:
+            return exchange.hang_up() if exchange.has_started else exchange.send(error_reply(400, str(stop)))
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            if exchange.command != "HEAD":
+                warn_once(f"a request through the proxy to {upstream.name} failed: {type(error).__name__}")
+            exchange.hang_up()
+        return None
+
+    def _refusal(self, exchange: Exchange, upstream: Upstream) -> Reply | None:
+        if exchange.headers.get("upgrade", "").lower() == "websocket":
+            # On this status, and no other, Codex goes on at once over HTTP.
+            return error_reply(426, "tracestore's proxy does not carry websockets")
+        if self._run.is_replay and exchange.path.partition("?")[0].endswith(_INCIDENTAL):
+            return error_reply(404, "a replay answers only what was recorded")
+        keys = " ".join(filter(None, [exchange.path.partition("key=")[2], *map(exchange.headers.get, _KEY_HEADERS)]))
+        if upstream.key_shape and (keys or exchange.body) and not re.search(upstream.key_shape, keys):
+            advice = f"this request has no key for {upstream.url}, so it was not sent. Set {upstream.name} to its host"
+            warn_once(advice)
+            return error_reply(400, f"tracestore: {advice}")
+        return None
+
+    def _pass_on(self, exchange: Exchange, url: str) -> None:
+        request = httpx2.Request(exchange.command, url, headers=exchange.headers_to_pass_on(), content=exchange.body)
+        # A Python process of this run may have logged it already, and found that it must go live.
+        is_logged = SEEN_HEADER in exchange.headers
+        if not is_logged and request.method == "POST" and dialects.at_endpoint(request.url.path):
+            request = _decompressed(request)
+            if self._run.surroundings:
+                self._run.surroundings.claim(PROXIED_CALL)
+        send = partial(self._client.send, request, stream=True)
+        with contextlib.closing(uncaptured(send) if is_logged else send()) as response:
+            exchange.start(response.status_code, response.headers.multi_items())
+            for piece in response.iter_raw():
+                exchange.add(piece)
+        exchange.end()
+
+
+def _decompressed(request: httpx2.Request) -> httpx2.Request:
+    """The request with a body that can be logged. One that cannot be read is left for the server to refuse."""
+    encoding, packed = request.headers.get("content-encoding"), io.BytesIO(request.content)
+    if encoding not in ("gzip", "zstd"):
+        return request
+    try:
+        with gzip.open(packed) if encoding == "gzip" else zstandard.open(packed) as unpacked:
+            body = unpacked.read(EVENT_BYTES_MAX + 1)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+        return request
+    if len(body) > EVENT_BYTES_MAX:
+        return request
+    headers = [
+        field for field in request.headers.raw if field[0].lower() not in (b"content-encoding", b"content-length")
+    ]
+    return httpx2.Request(request.method, request.url, headers=headers, content=body)

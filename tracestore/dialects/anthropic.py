@@ -5,7 +5,9 @@ from typing import Any
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
+    Hosting,
     Path,
+    RemoteServer,
     Requested,
     Streaming,
     Threading,
@@ -16,11 +18,17 @@ from tracestore.dialects.neutral import (
     cut_off,
     dig,
     objects,
+    result_turn,
     split_content,
 )
 
 _DELTA_TEXTS = ("text", "partial_json", "thinking", "signature")
 _HELD_BY_THREAD = ("system", "tools")
+_HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
+
+
+def _requested(block: Body) -> Requested:
+    return Requested(block.get("id"), str(block.get("name")), block.get("input"))
 
 
 def _turns(message: Any) -> list[Turn]:
@@ -28,12 +36,10 @@ def _turns(message: Any) -> list[Turn]:
     results, calls, other = [], [], []
     for block in blocks:
         if dig(block, "type") == "tool_use":
-            calls.append(Requested(block.get("id"), str(block.get("name")), block.get("input")))
+            calls.append(_requested(block))
         elif dig(block, "type") == "tool_result":  # Results travel in user messages.
-            result_text, result_other = split_content(block.get("content"))
-            results.append(
-                Turn("tool", result_text, [], result_other, None, block.get("tool_use_id"), bool(block.get("is_error")))
-            )
+            # The API reads a result with no `is_error` as a success, and Claude Code leaves it out of most.
+            results.append(result_turn(block.get("tool_use_id"), block.get("content"), not block.get("is_error")))
         else:
             other.append(block)
     if results and not (text or calls or other):
@@ -44,6 +50,46 @@ def _turns(message: Any) -> list[Turn]:
 def _reply(response: Any) -> Turn:
     turn = _turns(response)[-1]
     return Turn("assistant", turn.text, turn.calls, turn.other, cut_off(dig(response, "stop_reason")))
+
+
+def _hosted_turns(response: Any) -> list[Turn]:
+    turns = []
+    for block in objects(dig(response, "content")):
+        if block.get("type") in _HOSTED_CALLS:
+            turns.append(Turn("assistant", "", [_requested(block)]))
+        elif str(block.get("type")).endswith("_tool_result"):
+            content = block.get("content")
+            failed = block.get("is_error") or str(dig(content, "type")).endswith("_error")
+            turns.append(result_turn(block.get("tool_use_id"), content, not (failed or dig(content, "return_code"))))
+    return turns
+
+
+def _toolset(request: Body, server: Any) -> Body | None:
+    """Which of a server's tools are on. Earlier versions of the API say so on the server itself."""
+    return next((tool for tool in objects(request.get("tools")) if tool.get("mcp_server_name") == server), None)
+
+
+def _servers(request: Body) -> list[RemoteServer]:
+    servers = []
+    for server in objects(request.get("mcp_servers")):
+        toolset, tools = _toolset(request, server.get("name")), dig(server, "tool_configuration", "allowed_tools")
+        if dig(toolset, "default_config", "enabled") is False:
+            tools = [name for name, config in (dig(toolset, "configs") or {}).items() if dig(config, "enabled")]
+        if dig(server, "tool_configuration", "enabled") is not False:
+            servers.append(RemoteServer(str(server.get("name")), tools or None))
+    return servers
+
+
+def _narrowed(request: Body, name: str, tools: list[str]) -> Body:
+    if toolset := _toolset(request, name):
+        configs = {tool: {"enabled": True, **(dig(toolset, "configs", tool) or {})} for tool in tools}
+        default = {**(toolset.get("default_config") or {}), "enabled": False}
+        changed = toolset | {"default_config": default, "configs": configs}
+        return request | {"tools": [changed if tool is toolset else tool for tool in request["tools"]]}
+    only = {"tool_configuration": {"enabled": True, "allowed_tools": tools}}
+    return request | {
+        "mcp_servers": [one | only if dig(one, "name") == name else one for one in request["mcp_servers"]]
+    }
 
 
 def _usage(response: Any) -> Usage:
@@ -126,4 +172,5 @@ DIALECT = Dialect(
     offer=lambda parameters, **tool: {**tool, "input_schema": parameters},
     streaming=Streaming(_assemble, lambda event: event.get("type") in ("message_stop", "error"), _text_at),
     threading=Threading(lambda request: dig(request, "thread", "previous_message_id"), _rejoin),
+    hosting=Hosting(_hosted_turns, _servers, _narrowed),
 )

@@ -29,7 +29,8 @@ def without_ids(item: Any, calls: dict[str, Any]) -> Any:
             if all(isinstance(part, dict) and "answers" in part for part in parts):
                 parts.sort(key=canonical)  # Results of parallel calls.
     reference = next((item[key] for key in _REFERENCES if key in item), None)
-    if "function" in item or ("name" in item and not item.keys().isdisjoint(("arguments", "args", "input"))):
+    has_arguments = "name" in item and not item.keys().isdisjoint(("arguments", "args", "input"))
+    if "function" in item or has_arguments or str(item.get("type")).endswith("_call"):
         calls[str(reference or item.get("id"))] = kept
     elif reference is not None:
         kept["answers"] = calls.get(str(reference))

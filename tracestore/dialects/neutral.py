@@ -37,6 +37,8 @@ class Turn(msgspec.Struct, frozen=True):
     """For a tool's result, the provider's id of the call."""
     failed: bool = False
     """The result is marked as an error. Only some dialects can say so."""
+    succeeded: bool = False
+    """The result is marked as fine. With neither mark, the outcome is unknown."""
 
 
 class Usage(NamedTuple):
@@ -68,6 +70,34 @@ class Threading(NamedTuple):
     """The id of the reply that a request goes on from, if any."""
     rejoin: Callable[[Body, Body, Body], Body]
     """Takes an earlier request that stands alone, its reply and the next request, and makes that one stand alone."""
+    kept_in: str | None = None
+    """The request's field that names a conversation which the server keeps, and adds each request and reply to."""
+
+    def kept(self, request: Any) -> Any:
+        """The id of that conversation, if the request names one."""
+        named = dig(request, self.kept_in) if self.kept_in else None
+        return dig(named, "id") or named
+
+
+class RemoteServer(NamedTuple):
+    """An MCP server that a request has the provider call."""
+
+    name: str
+    tools: list[str] | None
+    """Those that the provider may call, or None for all."""
+    approved: tuple[str, ...] = ()
+    """Tools of calls that the provider has held, and that this request tells it to make."""
+
+
+class Hosting(NamedTuple):
+    """For tools that the provider runs while it makes a reply."""
+
+    turns: Callable[[Any], list[Turn]]
+    """A reply's calls of them and their results, which `Dialect.reply` leaves in `Turn.other`."""
+    servers: Callable[[Body], list[RemoteServer]]
+    """The servers on which a request may change something."""
+    narrowed: Callable[[Body, str, list[str]], Body]
+    """Takes a request, a server's name and some of its tools, and offers no other tool of that server."""
 
 
 class Dialect(NamedTuple):
@@ -91,6 +121,7 @@ class Dialect(NamedTuple):
     """Defines a tool, from its `name`, `description` and `parameters`."""
     streaming: Streaming
     threading: Threading | None = None
+    hosting: Hosting | None = None
 
     def items(self, request: Any) -> list[Any]:
         """A request's conversation. A bare prompt is one message of the user's."""
@@ -120,6 +151,12 @@ def arguments_text(call: Requested) -> str:
 
 def user_message(content: Any) -> Body:
     return {"role": "user", "content": content}
+
+
+def result_turn(call_id: Any, content: Any, ok: bool | None) -> Turn:
+    """A tool's result. `ok` is None where the wire does not say how the call ended."""
+    text, other = split_content(content)
+    return Turn("tool", text, [], other, answers=call_id, failed=ok is False, succeeded=ok is True)
 
 
 def objects(value: Any) -> list[Body]:

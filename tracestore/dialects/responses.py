@@ -2,15 +2,16 @@
 
 from typing import Any
 
+from tracestore.dialects import response_items
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
-    Requested,
+    Hosting,
+    RemoteServer,
     Streaming,
     Threading,
     Turn,
     Usage,
-    arguments,
     arguments_text,
     count,
     cut_off,
@@ -20,15 +21,20 @@ from tracestore.dialects.neutral import (
 )
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
+_DELTA_FIELDS = {
+    "response.function_call_arguments.delta": "arguments",
+    "response.mcp_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "input",
+    "response.code_interpreter_call_code.delta": "code",
+}
+_NEEDING_NO_ID = (None, "message", "function_call", "custom_tool_call", "shell_call", "apply_patch_call")
 
 
 def _turn(item: Any) -> Turn:
-    if dig(item, "type") == "function_call":
-        call = Requested(item.get("call_id"), str(item.get("name")), arguments(item.get("arguments")))
-        return Turn("assistant", "", [call])
-    if dig(item, "type") == "function_call_output":
-        text, other = split_content(item.get("output"))
-        return Turn("tool", text, [], other, answers=item.get("call_id"))
+    if response_items.is_call(item) and not response_items.is_hosted(item):
+        return Turn("assistant", "", [response_items.requested(item)])
+    if response_items.is_result(item):
+        return response_items.result(item)
     if role := dig(item, "role"):
         content = item.get("content")
     else:
@@ -37,9 +43,22 @@ def _turn(item: Any) -> Turn:
     return Turn("system" if role == "developer" else str(role), text, [], other)
 
 
-def _reply(response: Any) -> Turn:
+def _output(response: Any) -> list[tuple[Any, bool]]:
+    """A reply's items, each with whether it is a call that the provider runs or the result of one."""
     output = response.get("output", response) if isinstance(response, dict) else response
-    turns = [_turn(item) for item in (output if isinstance(output, list) else [output]) if item is not None]
+    items = [item for item in (output if isinstance(output, list) else [output]) if item is not None]
+    answered = [response_items.reference(item) for item in items if response_items.is_result(item)]
+
+    def is_hosted(item: Any) -> bool:
+        if response_items.is_call(item):
+            return response_items.is_hosted(item) or response_items.reference(item) in answered
+        return response_items.is_result(item)
+
+    return [(item, is_hosted(item)) for item in items]
+
+
+def _reply(response: Any) -> Turn:
+    turns = [Turn("assistant", other=[item]) if is_hosted else _turn(item) for item, is_hosted in _output(response)]
     return Turn(
         "assistant",
         "\n".join(turn.text for turn in turns if turn.text),
@@ -47,6 +66,36 @@ def _reply(response: Any) -> Turn:
         [part for turn in turns for part in turn.other],
         cut_off(dig(response, "incomplete_details", "reason")),
     )
+
+
+def _hosted_turns(response: Any) -> list[Turn]:
+    turns: list[Turn | None] = []
+    for item, is_hosted in _output(response):
+        if is_hosted and response_items.is_call(item):
+            turns += [Turn("assistant", "", [response_items.requested(item)]), response_items.own_result(item)]
+        elif is_hosted:
+            turns.append(response_items.result(item))
+    return [turn for turn in turns if turn]
+
+
+def _servers(request: Body) -> list[RemoteServer]:
+    items = objects(request.get("input"))
+    made = [item.get("approval_request_id") for item in items if item.get("type") == "mcp_call"]
+    approvals = [item.get("approval_request_id") for item in items if item.get("approve")]
+    due = [item for item in items if item.get("id") and item["id"] in approvals and item["id"] not in made]
+    servers = []
+    for tool in objects(request.get("tools")):
+        name, allowed = tool.get("server_label"), tool.get("allowed_tools")
+        if tool.get("type") == "mcp" and dig(allowed, "read_only") is not True:
+            tools = allowed if isinstance(allowed, list) else dig(allowed, "tool_names")
+            approved = tuple(str(item.get("name")) for item in due if item.get("server_label") == name)
+            servers.append(RemoteServer(str(name), tools or None, approved))
+    return servers
+
+
+def _narrowed(request: Body, name: str, tools: list[str]) -> Body:
+    only = {"allowed_tools": tools}
+    return request | {"tools": [one | only if dig(one, "server_label") == name else one for one in request["tools"]]}
 
 
 def _usage(response: Any) -> Usage:
@@ -68,8 +117,8 @@ def _assemble(events: list[Body]) -> Body:
             response = event["response"]
         elif isinstance(event.get("item"), dict):
             items[index] = dict(event["item"])
-        elif kind == "response.function_call_arguments.delta" and index in items:
-            items[index]["arguments"] = f"{items[index].get('arguments') or ''}{event.get('delta')}"
+        elif (field := _DELTA_FIELDS.get(str(kind))) and index in items:
+            items[index][field] = f"{items[index].get(field) or ''}{event.get('delta')}"
         elif kind == "response.output_text.delta" and index in items:
             text = f"{split_content(items[index].get('content'))[0]}{event.get('delta')}"
             items[index]["content"] = [{"type": "output_text", "text": text}]
@@ -81,7 +130,7 @@ def _assemble(events: list[Body]) -> Body:
 def _rejoin(earlier: Body, reply: Body, request: Body) -> Body:
     # An item's id, and reasoning that is not enclosed, would send the server looking for what it may have dropped.
     said = [
-        item if item.get("type") == "reasoning" else {key: value for key, value in item.items() if key != "id"}
+        {key: value for key, value in item.items() if key != "id" or item.get("type") not in _NEEDING_NO_ID}
         for item in objects(reply.get("output"))
         if item.get("type") != "reasoning" or item.get("encrypted_content")
     ]
@@ -108,11 +157,12 @@ DIALECT = Dialect(
     turns=lambda item: [_turn(item)],
     reply=_reply,
     usage=_usage,
-    with_result=lambda item, call_id, text, failed: {**item, "output": text},
+    with_result=response_items.with_result,
     write=_write,
     offer=lambda **tool: {"type": "function", "strict": False, **tool},
     streaming=Streaming(
         _assemble, lambda event: event.get("type") in _ENDINGS, lambda event: ("delta",) if "delta" in event else None
     ),
-    threading=Threading(lambda request: request.get("previous_response_id"), _rejoin),
+    threading=Threading(lambda request: request.get("previous_response_id"), _rejoin, kept_in="conversation"),
+    hosting=Hosting(_hosted_turns, _servers, _narrowed),
 )

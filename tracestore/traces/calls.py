@@ -22,6 +22,9 @@ from tracestore.events import (
 from tracestore.events.history import History
 from tracestore.events.patches import patched
 
+PROVIDER = "provider"
+"""The `served_from` of a call that the model's provider ran, such as a web search or a remote MCP tool."""
+
 
 class ToolCall(msgspec.Struct, gc=False):
     seq: int

@@ -1,17 +1,20 @@
-"""Tool calls that show only in model traffic: a reply asks for one, and a later request carries its result.
+"""Tool calls that show only in model traffic.
 
+A reply asks for one. Its result is in a later request, or in a reply if the provider ran the tool, or nowhere.
 They are derived on reading, since the boundary that did see a call may be in another process than the model's.
 """
 
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from tracestore.dialects import Requested, Turn
+from tracestore.dialects import Requested, Turn, pseudo_tools
+from tracestore.dialects.exit_codes import exit_code
 from tracestore.errors import Unknown
-from tracestore.events import Event, Fault, ModelCalled
+from tracestore.events import Decision, Event, Fault, Mismatch, ModelCalled, RunEnded, RunStarted
 from tracestore.events.patches import brought_in
-from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls
+from tracestore.traces.calls import PROVIDER, ModelCall, ToolCall, join_model_calls
 from tracestore.values import to_text
 
 # Requests that are never answered pile up, and a call that was made answers a recent one.
@@ -20,7 +23,29 @@ _CANDIDATES_MAX = 256
 FAILING_FAULTS = ("error", "timeout", "schema_error")
 """The other kinds give a value."""
 
-_Asked = dict[str, tuple[ModelCall, Requested]]
+
+class _Ask(NamedTuple):
+    """One call that a reply asks for."""
+
+    asker: ModelCall
+    requested: Requested
+    call_id: str
+    """What the call goes by unless a request carries its result."""
+
+    @property
+    def key(self) -> str:
+        """What its result names it by. The oldest form of a call has no id."""
+        provider_id = self.requested.provider_id
+        return self.call_id if provider_id is None else to_text(provider_id)
+
+    def unanswered(self) -> ToolCall:
+        asker, requested = self.asker, self.requested
+        provider_id = None if requested.provider_id is None else self.key
+        seq = asker.end_seq or asker.seq
+        return ToolCall(seq, requested.tool, requested.args, False, self.call_id, asker.parent, provider_id=provider_id)
+
+
+_Asked = dict[str, _Ask]
 
 
 def unwitnessed_id(carrier_id: str, provider_id: Any) -> str:
@@ -29,23 +54,36 @@ def unwitnessed_id(carrier_id: str, provider_id: Any) -> str:
 
 
 def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[ToolCall]:
-    """Each has the `seq` of the reply that asked for it, and ends at the request that carries its result."""
+    """Each has the `seq` of the reply that asked for it, and ends at the request or reply that carries its result."""
     if ModelCalled not in map(type, events) or all(getattr(event, "reconstructed", True) for event in events):
         return witnessed
     faults = {event.call_id: event.kind for event in events if type(event) is Fault}
-    calls: list[Any] = [*witnessed, *join_model_calls(events)]
+    model_calls = join_model_calls(events)
+    calls: list[Any] = [*witnessed, *model_calls]
     asked: _Asked = {}
-    derived = []
+    displaced, derived = [], []
     for call in sorted(calls, key=attrgetter("seq")):
         if type(call) is ToolCall:
             asked.pop(_fulfilled(call, asked), None)
             continue
-        for turn in _results(call, asked) if asked else ():
-            asker, requested = asked.pop(to_text(turn.answers))
-            derived.append(_derived(asker, requested, call, turn, faults))
-        if call.response is not None and not call.reconstructed:
-            asked |= {to_text(one.provider_id): (call, one) for one in call.reply.calls if one.provider_id is not None}
+        for key, turn in _results(call, asked) if asked else ():
+            ask = asked.pop(key)
+            if not pseudo_tools.is_receipt(turn.text):
+                derived.append(_carried(ask, call, turn, faults))
+        for place, requested in enumerate(call.reply.calls if _has_own_reply(call) else ()):
+            ask = _Ask(call, requested, f"{call.call_id}#{place}")
+            if ask.key in asked:  # Some servers give every call the same id.
+                displaced.append(asked[ask.key])
+            asked[ask.key] = ask
+    if left := [*displaced, *asked.values()]:
+        derived += _unanswered(left, witnessed, derived, model_calls, events)
+    derived = [*_run_by_provider(model_calls), *derived]
     return sorted([*witnessed, *derived], key=attrgetter("seq")) if derived else witnessed
+
+
+def _has_own_reply(call: ModelCall) -> bool:
+    """The importer of a transcript logs the calls that it holds."""
+    return call.response is not None and not call.reconstructed
 
 
 def _fulfilled(call: ToolCall, asked: _Asked) -> str:
@@ -53,7 +91,7 @@ def _fulfilled(call: ToolCall, asked: _Asked) -> str:
         return call.provider_id
 
     def likeness(provider_id: str) -> tuple[bool, bool]:
-        requested = asked[provider_id][1]
+        requested = asked[provider_id].requested
         # Clients prefix an MCP tool with its server's name, and defaults are logged beside the model's arguments.
         named = requested.tool == call.tool or requested.tool.endswith(f"_{call.tool}")
         given = isinstance(requested.args, dict) and isinstance(call.args, dict) and bool(requested.args)
@@ -63,7 +101,7 @@ def _fulfilled(call: ToolCall, asked: _Asked) -> str:
     return best if best and any(likeness(best)) else ""
 
 
-def _results(call: ModelCall, asked: _Asked) -> list[Turn]:
+def _results(call: ModelCall, asked: _Asked) -> list[tuple[str, Turn]]:
     """The results in a request that answer open calls, in the order of asking. The last of a reused id counts."""
     try:
         items = call.continuation()[1]
@@ -72,25 +110,99 @@ def _results(call: ModelCall, asked: _Asked) -> list[Turn]:
     changed = brought_in(call.patch).get(call.dialect.conversation) if call.patch else None
     turns = [turn for item in [*items, *(changed or ())] for turn in call.dialect.turns(item)]
     results = {to_text(turn.answers): turn for turn in turns if turn.answers is not None}
-    return [results[key] for key, (asker, _) in asked.items() if key in results and (asker.end_seq or 0) < call.seq]
+    due = [key for key, ask in asked.items() if (ask.asker.end_seq or 0) < call.seq]
+    if unnamed := [turn for turn in turns if turn.role == "tool" and turn.answers is None]:
+        without_id = (key for key in reversed(due) if asked[key].requested.provider_id is None)
+        results |= zip(without_id, reversed(unnamed), strict=False)
+    return [(key, results[key]) for key in due if key in results]
 
 
-def _derived(
-    asker: ModelCall, requested: Requested, carrier: ModelCall, turn: Turn, faults: dict[str, str]
-) -> ToolCall:
-    call_id = unwitnessed_id(carrier.call_id, requested.provider_id)
-    failed = turn.failed or faults.get(call_id) in FAILING_FAULTS
-    return ToolCall(
-        seq=asker.end_seq or asker.seq,
-        tool=requested.tool,
-        args=requested.args,
-        witnessed=False,
-        call_id=call_id,
-        parent=asker.parent,
-        end_seq=carrier.seq,
-        ok=False if failed else None,
-        result=[turn.text, *turn.other] if turn.other else turn.text,
-        error=turn.text if failed else None,
-        fault=faults.get(call_id),
-        provider_id=to_text(requested.provider_id),
+def _carried(ask: _Ask, carrier: ModelCall, turn: Turn, faults: dict[str, str]) -> ToolCall:
+    call = ask.unanswered()
+    call.call_id = unwitnessed_id(carrier.call_id, ask.key)
+    call.fault = faults.get(call.call_id)
+    _answer(call, turn, carrier.seq)
+    return call
+
+
+def _answer(call: ToolCall, turn: Turn, seq: int) -> None:
+    code = exit_code(turn.text)
+    call.end_seq, call.result = seq, [turn.text, *turn.other] if turn.other else turn.text
+    if turn.failed or code or call.fault in FAILING_FAULTS:
+        call.ok, call.error = False, turn.text or to_text(turn.other or "failed")
+    elif turn.succeeded or code == 0:
+        call.ok = True
+
+
+def _run_by_provider(model_calls: list[ModelCall]) -> list[ToolCall]:
+    """These ran even if the agent discarded the reply. After a pause, the result is in a later reply than the call."""
+    calls: list[ToolCall] = []
+    running: dict[str, ToolCall] = {}
+    for model_call in filter(_has_own_reply, model_calls):
+        hosting = model_call.dialect.hosting
+        for turn in hosting.turns(model_call.response) if hosting else ():
+            for requested in turn.calls:
+                ask = _Ask(model_call, requested, f"{model_call.call_id}#{PROVIDER}{len(calls)}")
+                running[to_text(requested.provider_id)] = call = ask.unanswered()
+                call.served_from = PROVIDER
+                calls.append(call)
+            if turn.role == "tool" and (ended := running.pop(to_text(turn.answers), None)):
+                _answer(ended, turn, model_call.end_seq or model_call.seq)
+    return calls
+
+
+def _unanswered(
+    asks: list[_Ask],
+    logged: list[ToolCall],
+    answered: list[ToolCall],
+    model_calls: list[ModelCall],
+    events: list[Event],
+) -> Iterator[ToolCall]:
+    """The calls that nothing answers, but for those that the log shows to be no action."""
+    captured = {call.tool for call in logged if call.witnessed}
+    real = {call.tool for call in answered}
+    following = {one.call_id: then for one, then in pairwise(model_calls)}
+    never_acted_on = model_calls[-1] if _stopped_at_a_tool(logged, events) else None
+    for ask in asks:
+        asker, tool = ask.asker, ask.requested.tool
+        # The boundary would have seen a call of a captured tool, so that one was not made.
+        if tool in captured or asker is never_acted_on or _was_discarded(asker, following.get(asker.call_id)):
+            continue
+        settings = _settings(asker)
+        is_schema = tool not in real and pseudo_tools.is_like_schema(settings, tool, captured)
+        if not (is_schema or pseudo_tools.is_control_flow(settings, ask.requested)):
+            yield ask.unanswered()
+
+
+def _settings(call: ModelCall) -> Any:
+    try:
+        return call.settings()
+    except Unknown:
+        return {}
+
+
+def _stopped_at_a_tool(logged: list[ToolCall], events: list[Event]) -> bool:
+    """Whether a replay, a policy or a budget ended the run as it came to a captured tool."""
+    call_ids = {call.call_id for call in logged}
+    is_witnessing = bool(logged) or (type(events[0]) is RunStarted and events[0].witnessing)
+    return any(
+        (type(event) is Mismatch and not event.guessed and event.call_id in call_ids)
+        or (type(event) is Decision and event.verdict == "aborted")
+        or (type(event) is RunEnded and is_witnessing and event.reason in ("budget_steps", "budget_cost"))
+        for event in events
     )
+
+
+def _was_discarded(call: ModelCall, following: ModelCall | None) -> bool:
+    """Whether the reply is broken, or the agent went on to ask the very same again, of this model or another."""
+    if call.error or call.unfinished:
+        return True
+    if following is None or following.seq < (call.end_seq or 0):
+        return False
+    try:
+        items, any_model = call.conversation(), {"model": None}
+        if not items or items != following.conversation():
+            return False
+        return bool(call.settings() | any_model == following.settings() | any_model)
+    except Unknown:
+        return False

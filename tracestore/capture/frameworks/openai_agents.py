@@ -5,6 +5,7 @@ import json
 from importlib import import_module
 from typing import Any
 
+from tracestore.capture.frameworks.openai_agents_builtin import adapt_builtin
 from tracestore.capture.seams import Args, Plan, Tool, seam
 from tracestore.errors import ToolError
 
@@ -34,6 +35,8 @@ def adapt(agents: Any) -> None:
         stand_in.on_invoke_tool = _captured(function_tool.name, invoke, context, invoke)
         stand_in.on_invoke_tool.__wrapped__ = invoke  # Its annotations say which context it wants.
         return lambda: original(function_tool=stand_in, context=context, arguments=arguments)
+
+    adapt_builtin(import_module("agents.run_internal.tool_actions"))
 
 
 def _captured(name: str, function: object, context: Any, invoke: Any) -> Any:

@@ -1,0 +1,51 @@
+"""Tools for which nothing runs: frameworks offer them so that a model can end its turn, hand over or fill in a schema.
+
+No API marks them, so these are the signs that frameworks leave. In doubt a tool is a real one.
+"""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from tracestore.dialects.neutral import Body, Requested, dig, objects
+
+_ENDING_NAME = re.compile(r"final_(?:answer|result).*|StructuredOutput|json_tool_call")
+_CLASS_NAME = re.compile(r"[A-Z][A-Za-z0-9]*")
+# What Pydantic AI and LangChain say of an output tool, and in answer to a call of one.
+_ENDING_DESCRIPTION = "The final response which ends this conversation"
+_RECEIPTS = ("Final result processed.", "Returning structured response: ")
+
+
+def offered(request: Any) -> dict[str, Body]:
+    """The definitions of a request's tools, by name. A built-in tool goes by its type."""
+    tools = objects(dig(request, "tools")) + objects(dig(request, "functions"))
+    definitions = objects([tool.get("function") or tool for tool in tools])
+    return {str(definition.get("name", definition.get("type"))): definition for definition in definitions}
+
+
+def is_control_flow(request: Any, call: Requested) -> bool:
+    """Whether the call is the final answer, or a handoff to another agent."""
+    description = str(dig(offered(request), call.tool, "description"))
+    if call.tool.startswith("transfer_to_"):  # A bank's agent may have a `transfer_to_account`.
+        return call.args in (None, "", {}) or call.tool == "transfer_to_agent" or description.startswith("Handoff to")
+    return bool(_ENDING_NAME.fullmatch(call.tool)) or description.endswith(_ENDING_DESCRIPTION)
+
+
+def is_receipt(result: str) -> bool:
+    """Whether a result only tells the model that its structured output was taken."""
+    return result.startswith(_RECEIPTS)
+
+
+def is_like_schema(request: Any, tool: str, captured: Collection[str]) -> bool:
+    """Whether a tool that was never seen to run is offered as structured output is.
+
+    The model has to call a tool, and there is one more sign, since an agent may force a real call too. `captured` are
+    the tools whose calls reach the boundary: a framework that brings one there would bring them all.
+    """
+    tools = offered(request)
+    choice = dig(request, "tool_choice") or dig(request, "function_call")
+    is_named = tool in (dig(choice, "name"), dig(choice, "function", "name"))
+    if tool not in tools or not (is_named or choice == "required" or dig(choice, "type") == "any"):
+        return False
+    is_one_answer = is_named and len(tools) == 1 and dig(request, "parallel_tool_calls") is False
+    return is_one_answer or bool(_CLASS_NAME.fullmatch(tool)) or any(name in captured for name in tools)

@@ -1,4 +1,4 @@
-.PHONY: demo test bytecode lint bench clean
+.PHONY: demo test prepared bytecode agents lint bench clean
 
 SETUP = pyproject.toml environment/constraints.txt environment/setup.sh
 
@@ -6,13 +6,19 @@ demo: .venv/.installed
 	@echo "To type the commands that follow, first: . .venv/bin/activate"
 	@.venv/bin/tracestore demo
 
-test: bytecode
+test:
+	$(MAKE) --jobs 3 prepared
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+prepared: bytecode agents
 
 # The tests start many processes, and where PYTHONDONTWRITEBYTECODE is set each would compile all that it imports.
 # Some packages hold files that do not compile, which pip ignores too.
 bytecode: .venv/.installed-test
 	.venv/bin/python -m compileall -qq -j 0 .venv/lib tracestore engine cli || true
+
+# The coding agents that the tests record. Claude Code and smolagents come with the test extra.
+agents: .venv/agents/.installed-npm .venv/agents/.installed-mini
 
 lint: .venv/.installed-test
 	environment/lint.sh
@@ -23,13 +29,20 @@ bench: .venv/.installed-bench
 clean:
 	rm -rf .venv .tracestore build dist *.egg-info
 
-.venv/.installed: $(SETUP)
+.venv/bin/python:
+	environment/venv.sh
+
+.venv/.installed: $(SETUP) | .venv/bin/python
 	environment/setup.sh
 	@touch $@
 
 # pip compiles on one core, which takes as long as the rest of the install.
 .venv/.installed-test: PIP_OPTIONS = --no-compile
 
-.venv/.installed-%: $(SETUP)
+.venv/.installed-%: $(SETUP) | .venv/bin/python
 	environment/setup.sh $* $(PIP_OPTIONS)
+	@touch $@
+
+.venv/agents/.installed-%: $(wildcard environment/agents/*) | .venv/bin/python
+	environment/agents/install.sh $*
 	@touch $@

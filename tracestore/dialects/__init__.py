@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tracestore.dialects import anthropic, chat, responses
+from tracestore.dialects import anthropic, chat, gemini, responses
+from tracestore.dialects.gemini import addressed, in_path
 from tracestore.dialects.neutral import Dialect, Requested, Turn, Usage, dig
 
 __all__ = [
@@ -11,15 +12,17 @@ __all__ = [
     "Requested",
     "Turn",
     "Usage",
+    "addressed",
     "at_endpoint",
     "detect",
     "error_text",
+    "in_path",
     "is_request",
     "named",
 ]
 
 CHAT = chat.DIALECT
-_DIALECTS = {dialect.name: dialect for dialect in (responses.DIALECT, anthropic.DIALECT, CHAT)}
+_DIALECTS = {dialect.name: dialect for dialect in (responses.DIALECT, anthropic.DIALECT, gemini.DIALECT, CHAT)}
 
 
 def detect(request: Any, response: Any) -> Dialect:
@@ -37,7 +40,7 @@ def is_request(dialect: Dialect, body: Any) -> bool:
     if not isinstance(body, dict):
         return False
     names_a_model = dialect is CHAT or not body.keys().isdisjoint(("model", "anthropic_version", "prompt"))
-    return names_a_model and (dialect is responses.DIALECT or isinstance(body.get("messages"), list))
+    return names_a_model and (dialect is responses.DIALECT or isinstance(body.get(dialect.conversation), list))
 
 
 def error_text(body: Any) -> str | None:

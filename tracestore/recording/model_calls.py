@@ -53,14 +53,16 @@ class Request(NamedTuple):
     """None if `args` has yet to be encoded."""
 
     @classmethod
-    def read(cls, scope: Scope, dialect: Dialect, content: bytes) -> "Request | None":
-        """None if the body is not for a model."""
+    def read(cls, scope: Scope, dialect: Dialect, content: bytes, path: str = "") -> "Request | None":
+        """None if the body is not for a model. What the URL's `path` says, such as the model, is added to it."""
         try:
             logged = scope.run.requests.read(content, dialect.conversation)
         except (ValueError, LimitError):
             logged = None
         # The logged form shares its items with other requests, so a source, which might change them, gets its own.
         args = logged if type(logged) is dict and TAG not in logged and not scope.run.sources else body_value(content)
+        if type(args) is dict and (named := dialects.in_path(path)):
+            args, logged = args | named, logged | named if type(logged) is dict and TAG not in logged else None
         return cls(dialect, args, logged) if dialects.is_request(dialect, args) else None
 
 

@@ -1,0 +1,178 @@
+"""Gemini's generateContent, whose URL names the model and says whether to stream.
+
+A call usually comes without an id, and the client makes one up. So here a call and its result both go by the tool's
+name and their place among that tool's parts of a message, as in `read_file#0`.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tracestore.dialects.neutral import (
+    Body,
+    Dialect,
+    Path,
+    Requested,
+    Streaming,
+    Turn,
+    Usage,
+    count,
+    dig,
+    objects,
+)
+from tracestore.values import to_text
+
+CLIENT_IDS = ("contents.parts.functionCall.id", "contents.parts.functionResponse.id")
+"""The paths of the ids that a client makes up."""
+
+_ADDRESS = re.compile(r"(?<=/)(?P<model>[^/]+):(?:generateContent|(?P<stream>streamGenerateContent))/?$")
+_OF_THE_PATH = ("model", "stream")
+
+
+def in_path(path: str) -> Body:
+    """What the path of a request says, as the fields that other providers have in the body."""
+    if (found := _ADDRESS.search(path)) is None:
+        return {}
+    return {"model": found["model"], "stream": True} if found["stream"] else {"model": found["model"]}
+
+
+def addressed(path: str, request: Body) -> tuple[str, Body]:
+    """The path and the body to send, for a request that holds the fields of `in_path`."""
+    if (found := _ADDRESS.search(path)) is None:
+        return path, request
+    path = f"{path[: found.start()]}{request.get('model', found['model'])}{path[found.end('model') :]}"
+    return path, {name: value for name, value in request.items() if name not in _OF_THE_PATH}
+
+
+def _with_ids(content: Any) -> Iterator[tuple[Body, str | None]]:
+    seen: Counter[str] = Counter()
+    for part in objects(dig(content, "parts")):
+        name = dig(part, "functionCall", "name") or dig(part, "functionResponse", "name")
+        yield part, None if name is None else f"{name}#{seen[str(name)]}"
+        seen[str(name)] += 1
+
+
+def _is_said(part: Body) -> bool:
+    return isinstance(part.get("text"), str) and not part.get("thought")
+
+
+def _turns(content: Any) -> list[Turn]:
+    texts, calls, results, other = [content] if isinstance(content, str) else [], [], [], []
+    for part, call_id in _with_ids(content):
+        if call_id and (call := part.get("functionCall")):
+            calls.append(Requested(call_id, str(dig(call, "name")), dig(call, "args") or {}))
+        elif call_id:
+            results.append(_result(call_id, dig(part, "functionResponse", "response")))
+        elif _is_said(part):
+            texts.append(part["text"])
+        else:
+            other.append(part)
+    if results and not (texts or calls or other):
+        return results
+    return [*results, Turn("assistant" if dig(content, "role") == "model" else "user", "\n".join(texts), calls, other)]
+
+
+def _result(call_id: str, response: Any) -> Turn:
+    """By the API's convention a result is under `output` and a failure under `error`, or else it is the whole."""
+    is_wrapped = isinstance(response, dict) and list(response) in (["output"], ["error"])
+    text = to_text(next(iter(response.values())) if is_wrapped else response)
+    return Turn("tool", text, answers=call_id, failed=bool(dig(response, "error")))
+
+
+def _whole(response: Any) -> Any:
+    """Without `alt=sse`, a stream comes as one array."""
+    return _assemble(objects(response)) if isinstance(response, list) else response
+
+
+def _candidate(response: Any) -> Body:
+    return next(iter(objects(dig(response, "candidates"))), {})
+
+
+def _reply(response: Any) -> Turn:
+    candidate = _candidate(_whole(response))
+    turn, reason = _turns(candidate.get("content"))[-1], candidate.get("finishReason")
+    reason = reason or dig(response, "promptFeedback", "blockReason")
+    return Turn("assistant", turn.text, turn.calls, turn.other, None if reason in (None, "STOP") else str(reason))
+
+
+def _usage(response: Any) -> Usage:
+    usage = dig(_whole(response), "usageMetadata")
+    # Thinking is paid for as output, and counted apart from it.
+    said, thought = count(usage, "candidatesTokenCount"), count(usage, "thoughtsTokenCount")
+    output = None if said is None and thought is None else (said or 0) + (thought or 0)
+    return Usage(count(usage, "promptTokenCount"), output, count(usage, "cachedContentTokenCount"))
+
+
+def _with_result(content: Body, call_id: Any, text: str, failed: bool) -> Body:
+    changed = {"response": {"error" if failed else "output": text}}
+    parts = [
+        {**part, "functionResponse": part["functionResponse"] | changed} if own == call_id else part
+        for part, own in _with_ids(content)
+    ]
+    return {**content, "parts": parts}
+
+
+def _assemble(events: list[Body]) -> Body:
+    response: Body = {}
+    candidates: dict[str, Body] = {}
+    for event in events:
+        response |= event
+        for piece in objects(event.get("candidates")):
+            whole = candidates.setdefault(str(piece.get("index", 0)), {})
+            parts = objects(dig(whole, "content", "parts"))
+            for part in objects(dig(piece, "content", "parts")):
+                if parts and _goes_on(parts[-1], part):
+                    parts[-1] = parts[-1] | part | {"text": parts[-1]["text"] + part["text"]}
+                else:
+                    parts.append(part)
+            whole |= {**piece, "content": {"role": "model", "parts": parts}}
+    return {**response, "candidates": list(candidates.values())} if candidates else response
+
+
+def _goes_on(earlier: Body, part: Body) -> bool:
+    are_texts = isinstance(earlier.get("text"), str) and isinstance(part.get("text"), str)
+    return are_texts and _is_said(earlier) == _is_said(part)
+
+
+def _is_last(event: Body) -> bool:
+    return bool(
+        _candidate(event).get("finishReason") or event.get("error") or dig(event, "promptFeedback", "blockReason")
+    )
+
+
+def _text_at(event: Body) -> Path | None:
+    parts = objects(dig(_candidate(event), "content", "parts"))
+    places = [place for place, part in enumerate(parts) if "text" in part]
+    return ("candidates", 0, "content", "parts", places[-1], "text") if places else None
+
+
+def _write(turn: Turn) -> list[Body]:
+    if turn.role == "tool":
+        # A result names its tool, which a turn holds only if this dialect made its id.
+        result = {
+            "name": str(turn.answers).partition("#")[0],
+            "response": {"error" if turn.failed else "output": turn.text},
+        }
+        return [{"role": "user", "parts": [{"functionResponse": result}]}]
+    parts: list[Body] = [{"text": turn.text}] if turn.text or not turn.calls else []
+    for call in turn.calls:
+        args = call.args if isinstance(call.args, dict) else {"arguments": call.args}
+        parts.append({"functionCall": {"name": call.tool, "args": args}})
+    return [{"role": "model" if turn.role == "assistant" else "user", "parts": parts}]
+
+
+DIALECT = Dialect(
+    name="gemini",
+    endpoints=(":generateContent", ":streamGenerateContent"),
+    conversation="contents",
+    instructions="systemInstruction",
+    recognises=lambda request, response: isinstance(request.get("contents"), list) or "usageMetadata" in response,
+    turns=_turns,
+    reply=_reply,
+    usage=_usage,
+    with_result=_with_result,
+    write=_write,
+    offer=lambda parameters, **tool: {"functionDeclarations": [{**tool, "parametersJsonSchema": parameters}]},
+    streaming=Streaming(_assemble, _is_last, _text_at),
+)

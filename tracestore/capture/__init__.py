@@ -14,6 +14,7 @@ from tracestore.recording.settings import Capture
 
 # For each module of another library, ours that adapts it. Neither loads until the agent imports the first.
 _ADAPTERS = {
+    "socket": "sockets",
     "httpx2": "http",
     "httpx": "http",
     "agents": "frameworks.openai_agents",

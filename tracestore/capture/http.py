@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatch
 from functools import lru_cache, partial
 from typing import Any
 
 from tracestore import dialects
-from tracestore.capture import http_values
-from tracestore.capture.seams import Args, Plan, Tool, capturing, seam, warn_once
+from tracestore.capture import connections, enclosing, http_values, sockets, traffic
+from tracestore.capture.connections import Address
+from tracestore.capture.seams import Args, Plan, Tool, capturing, cleared, is_passing, seam
 from tracestore.dialects import Dialect, sse
 from tracestore.errors import ToolError, ToolTimeout
+from tracestore.recording import strays
 from tracestore.recording.model_calls import ModelCrossing, Request, body_bytes, body_value, kept_headers
-from tracestore.recording.scope import Scope
+from tracestore.recording.scope import Scope, current
 from tracestore.recording.sources import Reply
 
 PROXY_PATH = "/tracestore-proxy-"
@@ -27,15 +30,87 @@ _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
 def adapt(httpx: Any) -> None:
     http_values.register(httpx)
 
-    @seam(httpx.HTTPTransport, "handle_request")
+    @seam(httpx.HTTPTransport, "handle_request", _is_watched)
     def _(original: Any, transport: Any, request: Any) -> Plan:
-        exchange = _Exchange(httpx, request, partial(original, transport))
-        return exchange.run if exchange.may_be_captured() else None
+        wire = _Wire(httpx, partial(original, transport))
+        exchange = _capturing_exchange(httpx, request, wire)
+        return exchange.run if exchange else partial(wire.pass_on, request)
 
-    @seam(httpx.AsyncHTTPTransport, "handle_async_request")
+    adapt_async(httpx, httpx.AsyncHTTPTransport)
+
+
+def adapt_async(httpx: Any, transport_class: type) -> None:
+    @seam(transport_class, "handle_async_request", _is_watched)
     def _(original: Any, transport: Any, request: Any) -> Plan:
-        exchange = _Exchange(httpx, request, partial(original, transport))
-        return exchange.run_async if exchange.may_be_captured() else None
+        wire = _Wire(httpx, partial(original, transport))
+        exchange = _capturing_exchange(httpx, request, wire)
+        return exchange.run_async if exchange else partial(wire.pass_on_async, request)
+
+
+def _is_watched() -> bool:
+    return not is_passing() and bool(capturing() or (current() is None and strays.candidates()))
+
+
+def _dialect_of(request: Any) -> Dialect | None:
+    return dialects.at_endpoint(request.url.path) if request.method == "POST" else None
+
+
+def _capturing_exchange(httpx: Any, request: Any, wire: "_Wire") -> "_Exchange | None":
+    if (scope := capturing()) is not None:
+        exchange = _Exchange(httpx, request, wire, scope)
+        return exchange if exchange.may_be_captured() else None
+    if _dialect_of(request) is not None:
+        strays.log_gaps([run for run in strays.candidates() if run.capture], "a model call", "model_calls")
+    return None
+
+
+class _Wire:
+    """The way out for a request. Only here is one seen that goes over a connection from the pool."""
+
+    def __init__(self, httpx: Any, send: Callable[[Any], Any]) -> None:
+        self._httpx, self._send = httpx, send
+
+    def send(self, request: Any) -> Any:
+        """Send a request that has crossed the boundary."""
+        with cleared(self._noted(request)):
+            return self._send(request)
+
+    async def send_async(self, request: Any) -> Any:
+        with cleared(self._noted(request)):
+            return await self._send(request)
+
+    def pass_on(self, request: Any) -> Any:
+        """Send a request that nothing captures, or refuse it."""
+        with self._admitted(request):
+            return self._send(request)
+
+    async def pass_on_async(self, request: Any) -> Any:
+        with self._admitted(request):
+            return await self._send(request)
+
+    def _noted(self, request: Any) -> Scope | None:
+        if request.url.path.startswith(PROXY_PATH):
+            request.headers[SEEN_HEADER] = "1"
+        if (here := current()) is not None and here.run.surroundings is not None:
+            here.run.claim(f"cleared {request.url.host}")  # gevent looks names up in a thread that has no scope.
+        return here
+
+    def _admitted(self, request: Any) -> AbstractContextManager[None]:
+        if (here := connections.watching()) is None:
+            return nullcontext()
+        url = request.url
+        address = Address(url.host, url.port or (443 if url.scheme in ("https", "wss") else 80))
+        if sockets.is_own(here.run, address):
+            # Our proxy judges the request by where it goes next, but cannot see which call it was made in.
+            is_covered = enclosing.may_connect(here) or (not here.run.is_replay and enclosing.is_served(here))
+            if is_covered:
+                self._noted(request)
+            return nullcontext()
+        seen = traffic.Request(request.method, url.path, "upgrade" in request.headers)
+        if not connections.admit(here, address, seen):
+            raise self._httpx.ConnectError(connections.refusal(address), request=request)
+        self._noted(request)
+        return cleared(here)
 
 
 @lru_cache(256)
@@ -44,12 +119,9 @@ def _may_be_secret(header: bytes) -> bool:
 
 
 class _Exchange:
-    def __init__(self, httpx: Any, request: Any, send: Callable[[Any], Any]) -> None:
-        scope = capturing()
-        assert scope is not None
-        self._scope: Scope = scope
-        self._httpx, self._request, self._send = httpx, request, send
-        self._dialect: Dialect | None = dialects.at_endpoint(request.url.path) if request.method == "POST" else None
+    def __init__(self, httpx: Any, request: Any, wire: _Wire, scope: Scope) -> None:
+        self._httpx, self._request, self._wire, self._scope = httpx, request, wire, scope
+        self._dialect = _dialect_of(request)
         self._is_model = self._asks_to_stream = False
         self._extensions: dict[str, Any] = {}
         self._live: tuple[object, Reply] | None = None
@@ -58,8 +130,6 @@ class _Exchange:
         url, raw = self._request.url, self._request.headers.raw
         headers = [(name.decode().lower(), value.decode("latin-1")) for name, value in raw if _may_be_secret(name)]
         self._learn_secrets([*headers, *(url.params.multi_items() if url.query else ())])
-        if url.path.startswith(PROXY_PATH):
-            self._request.headers[SEEN_HEADER] = "1"
         return self._dialect is not None or self._is_asked_for()
 
     def run(self) -> Any:
@@ -68,7 +138,7 @@ class _Exchange:
             if crossing := self._model_crossing(self._ask):
                 return self._response(crossing.call())
             if not self._is_asked_for():
-                return self._send(self._request)
+                return self._wire.pass_on(self._request)
             result = Tool("http").call(made := self._as_args(), lambda args: self._as_result(self._ask(args, made)))
         except ToolError as fault:
             raise self._transport_error(fault) from None
@@ -83,7 +153,7 @@ class _Exchange:
             if crossing := self._model_crossing(self._ask_async):
                 return self._response(await crossing.call_async())
             if not self._is_asked_for():
-                return await self._send(self._request)
+                return await self._wire.pass_on_async(self._request)
             result = await Tool("http").call_async(made := self._as_args(), body)
         except ToolError as fault:
             raise self._transport_error(fault) from None
@@ -102,12 +172,9 @@ class _Exchange:
         netloc = url.netloc.decode()
         names = (url.host, netloc, url.host + url.path, netloc + url.path, self._bare_url())
         # An endless stream could never be logged as one result.
-        if run.capture and self._request.headers.get("accept") != sse.MEDIA_TYPE:  # noqa: SIM102
-            if any(fnmatch(name, pattern) for pattern in run.capture.http for name in names):
-                return True
-        if run.is_replay:
-            warn_once(f"requests to {netloc} go out live. To replay them too, record with --http {netloc}")
-        return False
+        if run.capture is None or self._request.headers.get("accept") == sse.MEDIA_TYPE:
+            return False
+        return any(fnmatch(name, pattern) for pattern in run.capture.http for name in names)
 
     def _bare_url(self) -> str:
         url = self._request.url
@@ -140,7 +207,7 @@ class _Exchange:
         )
 
     def _ask(self, changed: Args | None, made: Args | None = None) -> Reply:
-        response = self._send(self._outgoing(changed, made))
+        response = self._wire.send(self._outgoing(changed, made))
         reply = self._head(response)
         if self._is_stream(response):
             reply.stream = _Pieces(response)
@@ -152,7 +219,7 @@ class _Exchange:
         return reply
 
     async def _ask_async(self, changed: Args | None, made: Args | None = None) -> Reply:
-        response = await self._send(self._outgoing(changed, made))
+        response = await self._wire.send_async(self._outgoing(changed, made))
         reply = self._head(response)
         if self._is_stream(response):
             reply.stream = _AsyncPieces(response)

@@ -4,11 +4,11 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from tracestore.recording.scope import Scope, current
+from tracestore.recording.scope import Scope, active, current
 from tracestore.recording.tool import is_replayed
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.values import printable
@@ -31,9 +31,28 @@ def uncaptured(function: Callable[[], T]) -> T:
     """For our own relays, when they send on what has crossed the boundary already."""
     token = _passing.set(True)
     try:
-        return function()
+        with cleared():
+            return function()
     finally:
         _passing.reset(token)
+
+
+def is_passing() -> bool:
+    return _passing.get()
+
+
+@contextlib.contextmanager
+def cleared(here: Scope | None = None) -> Iterator[None]:
+    """Let the block connect. It sends one request, which has been logged or let through."""
+    if (here := here or current()) is None:
+        yield
+        return
+    outer = active.get(None)
+    active.set(here.cleared())
+    try:
+        yield
+    finally:
+        active.set(outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
 
 
 @functools.cache
@@ -51,7 +70,7 @@ def unsupported(module: str, error: Exception) -> None:
     )
 
 
-def seam(owner: Any, name: str) -> Callable[[Callable[..., Plan]], None]:
+def seam(owner: Any, name: str, when: Callable[[], object] = capturing) -> Callable[[Callable[..., Plan]], None]:
     """Wrap `owner.name`. In a capturing run, the decorated function gets the original and its arguments, and plans.
 
     Planning is apart from calling so that an adapter which no longer fits its library fails before anything has run.
@@ -61,7 +80,7 @@ def seam(owner: Any, name: str) -> Callable[[Callable[..., Plan]], None]:
     def wrap(make_plan: Callable[..., Plan]) -> None:
         def plan(args: tuple[Any, ...], kwargs: Args) -> Plan:
             try:
-                return make_plan(original, *args, **kwargs) if capturing() else None
+                return make_plan(original, *args, **kwargs) if when() else None
             except Exception as error:
                 unsupported(original.__module__, error)
                 return None

@@ -69,7 +69,7 @@ class Crossing:
         if run.surroundings is not None and self.kind != "reading":
             run.surroundings.look_at_files(after_tool=False)
         self.call_id = call_id = run.journal.new_call_id()
-        self._inner = Scope(run, call_id, scope.lane, scope.strand)
+        self._inner = Scope(run, call_id, scope.lane, scope.strand, (*scope.within, (target, self.replayed)))
 
     def log(self, event: Event) -> None:
         self.run.journal.write(event, self.scope.lane)

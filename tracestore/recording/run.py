@@ -1,5 +1,6 @@
 """A run while it is being recorded."""
 
+import hashlib
 import mmap
 import os
 import threading
@@ -77,6 +78,7 @@ class Run:
         """The latest captured model call of each strand, until the agent reports it too."""
         self.grounds = NO_GROUNDS
         self.has_reported_model = False
+        self._flags: dict[str, object] = {}
         self._journal = journal
         self._journal_pid = scope.pid
         self._opener_pid: int | None = None
@@ -181,7 +183,9 @@ class Run:
         self._outer = scope.active.get(None)
         self.begin(self._outer if self._outer and self._outer.run.is_open else scope.ambient)
         scope.open_runs[self] = threading.current_thread() is threading.main_thread()
-        scope.active.set(Scope(self))
+        # A replay of this run alone runs the code, whatever call of an outer run it is in.
+        within = tuple((target, False) for target, _ in self._outer.within) if self._outer else ()
+        scope.active.set(Scope(self, within=within))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, stack: TracebackType | None) -> None:
@@ -247,6 +251,15 @@ class Run:
     def is_replay(self) -> bool:
         return any(source.name == RECORDED for source in self.sources)
 
+    def claim(self, flag: str) -> bool:
+        """Raise a flag, which may be any text. True for the first to. Only surroundings share it between processes."""
+        if self._flags.setdefault(flag, mine := object()) is not mine:
+            return False
+        return self.surroundings is None or self.surroundings.claim(_file_name(flag))
+
+    def has(self, flag: str) -> bool:
+        return flag in self._flags or (self.surroundings is not None and self.surroundings.has(_file_name(flag)))
+
     @property
     def journal(self) -> Journal:
         if self._journal_pid != scope.pid:  # A forked child is a writer of its own.
@@ -267,6 +280,10 @@ class Run:
         return _join, (self.journal, sources, self.capture, nest, meter, self.surroundings)
 
 
+def _file_name(flag: str) -> str:
+    return hashlib.blake2b(flag.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+
+
 class Joined(Run):
     """The agent's own `store.run`, where a driver has begun the run that it stands for, and will end it."""
 
@@ -275,8 +292,8 @@ class Joined(Run):
 
     def __enter__(self) -> Run:
         self._outer, here = scope.active.get(None), scope.current()
-        is_inside = here is not None and here.run.id == self.id
-        scope.active.set(Scope(self, here.parent, here.lane, here.strand) if here and is_inside else Scope(self))
+        place = here if here is not None and here.run.id == self.id else Scope(self)
+        scope.active.set(Scope(self, place.parent, place.lane, place.strand, place.within))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, stack: TracebackType | None) -> None:

@@ -6,7 +6,6 @@ wrappers change nothing for code outside a run.
 """
 
 import functools
-import logging
 import os
 import sys
 import threading
@@ -15,7 +14,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tracestore.events.vocabulary import Lane, Strand
+from tracestore.events.vocabulary import Event, Lane, Strand
 
 if TYPE_CHECKING:
     from tracestore.recording.run import Run
@@ -25,15 +24,23 @@ JOIN_VARIABLE = "TRACESTORE_JOIN"
 # A task may start a task without end. Past this depth, each counts as a sibling of the one that started it.
 _LANES_DEEP_MAX = 12
 
+Within = tuple[tuple[str, bool], ...]
+"""The calls around some code, outermost first: each one's target, and whether a replay answers it from the log."""
+
 
 class Scope:
-    __slots__ = ("branches", "jobs", "lane", "owned", "parent", "run", "strand")
+    __slots__ = ("branches", "is_cleared", "jobs", "lane", "owned", "parent", "run", "strand", "within")
 
-    def __init__(self, run: "Run", parent: str | None = None, lane: Lane = (), strand: Strand = ()) -> None:
+    def __init__(
+        self, run: "Run", parent: str | None = None, lane: Lane = (), strand: Strand = (), within: Within = ()
+    ) -> None:
         self.run = run
         self.parent = parent
         self.lane = lane
         self.strand = strand
+        self.within = within
+        self.is_cleared = False
+        """It is sending a request that has been logged or let through, so its connection needs no second look."""
         self.branches = 0
         self.jobs: dict[int, Scope] | None = None
         """By thread, the scopes of the pool jobs that were submitted from here and are running."""
@@ -45,9 +52,19 @@ class Scope:
         self.branches += 1
         kept = _LANES_DEEP_MAX - 1
         lane, strand = (*self.lane[:kept], self.run.journal.tick()), (*self.strand[:kept], self.branches)
-        branched = Scope(self.run, self.parent, lane, strand)
-        branched.owned = self.owned
+        branched = Scope(self.run, self.parent, lane, strand, self.within)
+        branched.owned, branched.is_cleared = self.owned, self.is_cleared
         return branched
+
+    def cleared(self) -> "Scope":
+        cleared = Scope(self.run, self.parent, self.lane, self.strand, self.within)
+        cleared.is_cleared = True
+        return cleared
+
+    def log(self, event: Event) -> None:
+        """Log something that was noticed here, unless the run has ended."""
+        if self.run.is_open:
+            self.run.journal.write(event, self.lane)
 
 
 active: ContextVar[Scope | None] = ContextVar("tracestore.scope")
@@ -55,7 +72,8 @@ active: ContextVar[Scope | None] = ContextVar("tracestore.scope")
 ambient: Scope | None = None
 """The scope of all code that has no other, when a whole process or test is recorded."""
 
-_is_outside: ContextVar[bool] = ContextVar("tracestore.outside", default=False)
+is_outside: ContextVar[bool] = ContextVar("tracestore.outside", default=False)
+"""Whether code that has no scope is known to work for no run."""
 
 open_runs: dict["Run", bool] = {}
 """This process's open runs, and whether the main thread opened each."""
@@ -74,13 +92,13 @@ def current() -> Scope | None:
     # A thread that outlives a metered run must be refused by the meter. A plain call would reach the real tool.
     if scope is not None and (scope.run.is_open or scope.run.meter):
         return scope.jobs.get(threading.get_ident(), scope) if scope.jobs else scope
-    return ambient if ambient is not None and ambient.run.is_open and not _is_outside.get() else None
+    return ambient if ambient is not None and ambient.run.is_open and not is_outside.get() else None
 
 
 def leave() -> None:
     """Put the running context outside every run, even where the whole process is recorded."""
     active.set(None)
-    _is_outside.set(True)
+    is_outside.set(True)
 
 
 def _adopted() -> Scope | None:
@@ -95,21 +113,6 @@ def join_if_invited() -> None:
     """A recorded command joins its run as it starts, unless it was given a PYTHONPATH of its own."""
     if JOIN_VARIABLE in os.environ:
         import_module("tracestore.engine.commands.joining").join()  # A layer above, which made the invitation.
-
-
-def warn_if_stray(tool: str) -> None:
-    """A call outside every run is plain, but while one is open that is more often a mistake than not."""
-    if open_runs:
-        _warn_once(tool)
-
-
-@functools.cache
-def _warn_once(tool: str) -> None:
-    logging.getLogger("tracestore").warning(
-        "tracestore: a call to %s was not recorded, since it came from a thread or task that no open run started. "
-        "If it belongs to a run, call it through run.bind(...).",
-        tool,
-    )
 
 
 def _branch() -> Scope | None:

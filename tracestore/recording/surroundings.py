@@ -1,8 +1,27 @@
 """A driver's hold on what a run does beside its calls: its files and its connections."""
 
+import re
 from typing import Any, Protocol
 
 import msgspec
+
+LOCALHOST = "localhost"
+
+# Connecting to the address that means "any" reaches this machine too.
+_LOCAL = {LOCALHOST, "127.0.0.1", "::1", "::ffff:127.0.0.1", "::ffff:7f00:1", "0.0.0.0", "::", ""}
+_WITH_PORT = re.compile(r"(\[.*\]|[^:]*):([\d*]+)")
+
+
+def canonical_host(host: str) -> str:
+    """One spelling for the ways to write a host. The path of a Unix socket stays as it is."""
+    if host.startswith(("/", "@")):
+        return host
+    name = host.strip("[]").rstrip(".").lower()
+    return LOCALHOST if name in _LOCAL else name
+
+
+def _fits(pattern: str, text: str) -> bool:
+    return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text) is not None
 
 
 class Reach(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -12,6 +31,16 @@ class Reach(msgspec.Struct, frozen=True, omit_defaults=True):
     """`HOST` or `HOST:PORT`, in which `*` is a wildcard."""
     tools: list[str] = []
     """Captured tools that may connect anywhere while they run. `*` is every tool."""
+
+    def allows(self, host: str, port: int | None = None) -> bool:
+        """Whether one of `hosts` matches. With no `port`, as in a name lookup, the host alone decides."""
+        name = canonical_host(host)
+        spellings = (LOCALHOST, "127.0.0.1", "::1") if name == LOCALHOST else (name,)
+        for pattern in filter(None, self.hosts):
+            hosts, ports = found.groups() if (found := _WITH_PORT.fullmatch(pattern)) else (pattern, "*")
+            if any(_fits(canonical_host(hosts), one) for one in spellings) and (not port or _fits(ports, str(port))):
+                return True
+        return False
 
 
 class Surroundings(Protocol):

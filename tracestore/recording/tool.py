@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any, TypeVar, cast, overload
 
 from tracestore.recording.parameters import Parameters
-from tracestore.recording.scope import current, follow_concurrency, join_if_invited, warn_if_stray
+from tracestore.recording.scope import current, follow_concurrency, join_if_invited
+from tracestore.recording.strays import admit_tool
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.values import printable
 
@@ -99,7 +100,7 @@ class _Tool:
 
     def _cross(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCrossing | None:
         if (scope := current()) is None:
-            warn_if_stray(self._name)
+            admit_tool(self._name)
             return None
         if scope.owned == self._name:
             scope.owned = None  # A call that the body makes to itself is another execution.

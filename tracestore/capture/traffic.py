@@ -1,0 +1,54 @@
+"""What an uncaptured connection or request may hide, judged by as much of it as can be seen."""
+
+import re
+from typing import NamedTuple
+
+from tracestore.capture.audit import is_called_from
+
+ANY_CALL = ["tool_calls", "model_calls"]
+
+_TOKEN_COUNT = re.compile(r".*(?:/messages/count_tokens|/responses/input_tokens|:countTokens)")
+_MODEL_LIST = re.compile(r".*/models(?:/[^/]*)?")
+_EMBEDDING = re.compile(r".*(?:/embeddings|/api/embed|:embedContent|:batchEmbedContents)")
+_TELEMETRY_PATH = re.compile(r".*/v1/(?:traces|traces/ingest)|/v1/(?:metrics|logs)|/api/event_logging/.*")
+_TELEMETRY_HOST = re.compile(
+    r"(?:.*\.)?(?:smith\.langchain\.com|ingest\.(?:\w+\.)?sentry\.io|i\.posthog\.com|telemetry\.crewai\.com"
+    r"|logfire-\w+\.pydantic\.dev|statsig\.anthropic\.com)"
+)
+# Only the modules that upload. Other parts of these libraries wrap the agent's own calls.
+_TELEMETRY_SENDERS = (
+    "agents.tracing.processors",
+    "langsmith._internal._background_thread",
+    "logging.handlers",
+    "opentelemetry.exporter",
+    "posthog.request",
+    "sentry_sdk.transport",
+)
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    """Without its query."""
+    upgrades: bool = False
+    """It opens a websocket or the like, which may then carry anything."""
+
+
+def hidden_by(host: str, request: Request | None) -> list[str]:
+    if _TELEMETRY_HOST.fullmatch(host) or is_called_from(*_TELEMETRY_SENDERS):
+        return []
+    if request is None or request.upgrades:
+        return ANY_CALL
+    if request.method in ("GET", "HEAD") or _TOKEN_COUNT.fullmatch(request.path):
+        return []
+    if request.method == "POST" and _TELEMETRY_PATH.fullmatch(request.path):
+        return []
+    return ["usage"] if request.method == "POST" and _EMBEDDING.fullmatch(request.path) else ANY_CALL
+
+
+def is_routine(request: Request | None) -> bool:
+    """Whether it is what coding agents ask their provider through our proxy on every run, and can do without."""
+    if request is None or not is_called_from("tracestore.engine.relays"):
+        return False
+    lists_models = request.method == "GET" and _MODEL_LIST.fullmatch(request.path)
+    return bool(request.method == "HEAD" or lists_models or _TOKEN_COUNT.fullmatch(request.path))

@@ -1,0 +1,43 @@
+"""Calls that come from no run's scope while some run is open. Nobody can tell whether they were made for it."""
+
+import functools
+import logging
+import os
+from typing import TYPE_CHECKING
+
+from tracestore.errors import InputError
+from tracestore.events import Gap
+from tracestore.recording import scope
+
+if TYPE_CHECKING:
+    from tracestore.recording.run import Run
+
+ADVICE = "it came from a thread or task that no open run started. If it belongs to a run, call it through run.bind(...)"
+
+
+def candidates() -> list["Run"]:
+    """The open runs that code with no scope may be working for."""
+    return list(scope.open_runs) if scope.open_runs and not scope.is_outside.get() else []
+
+
+def log_gaps(runs: list["Run"], what: str, hidden: str) -> None:
+    for run in runs:
+        if run.claim(f"{run.id} stray {what}"):
+            detail = f"{what} came from a thread or task that no open run started"
+            scope.Scope(run).log(Gap(kind="stray_call", detail=detail, hides=[hidden]))
+
+
+def admit_tool(tool: str) -> None:
+    """Let a stray call of a tool run as a plain one, unless that would pass a replay or a policy by."""
+    if not (runs := candidates()):
+        return
+    log_gaps(runs, f"a call to {tool}", "tool_calls")
+    if any(run.is_replay or (run.start and run.start.policy is not None) for run in runs):
+        raise InputError(f"{tool} was not called while a replay or a run with a policy is open, since {ADVICE}")
+    if scope.JOIN_VARIABLE not in os.environ:
+        _warn_once(tool)
+
+
+@functools.cache
+def _warn_once(tool: str) -> None:
+    logging.getLogger("tracestore").warning("tracestore: a call to %s was not recorded, since %s.", tool, ADVICE)

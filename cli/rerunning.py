@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from tracestore import InputError, Store, engine
+from tracestore.cli import sandboxing
 from tracestore.cli.options import Command, command_line, prints_aside, store_option, volatile_options, volatile_rules
 from tracestore.cli.render.differences import change_lines
 from tracestore.cli.render.terminal import Part, say, say_lines, suggest
@@ -33,11 +34,13 @@ def reruns(command: Command) -> Command:
         help="At a mismatch: stop (the default), or guess the nearest answer and exit 1, or guess and exit 0.",
     )
     @click.option("--model", metavar="NAME", help="Ask this model in place of the agent's.")
-    @click.option("--live-tools", is_flag=True, help="Let tools really run.")
+    @click.option("--live-tools", is_flag=True, help="Let tools really act. The folder is still a copy.")
     @click.option(
-        "--allow", metavar="TOOL", multiple=True, help="Let this tool run when no recorded call equals its call."
+        "--allow", metavar="TOOL", multiple=True, help="Let this tool really act when no recorded call equals its call."
     )
     @click.option("--rerun", metavar="TOOL", multiple=True, help="Always run this tool: a sub-agent, or local state.")
+    @sandboxing.in_sandbox_option
+    @sandboxing.sandbox_options
     @volatile_options
     @click.option("--spec", metavar="FILE", help="Its VOLATILE may differ too, and its INVARIANTS are reported on.")
     @click.option("--full", is_flag=True, help="Show every divergence, with whole values.")

@@ -1,22 +1,24 @@
 """Fork a good run at every tool call with every kind of fault, to see which single failures the agent survives."""
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from tracestore.arguments import as_list
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.again import rules_of
 from tracestore.engine.campaigns.judging import leading
-from tracestore.engine.commands.replay import run_again
+from tracestore.engine.commands.replay import confine, run_again
 from tracestore.engine.diffing.volatile import Rule
-from tracestore.engine.faults import TOOL_FAULTS
+from tracestore.engine.faults import TOOL_FAULTS, parse
 from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.invariants.checking import check
 from tracestore.engine.replaying.live import what_goes_live
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.replay import family
 from tracestore.engine.replaying.verdict import ReplayReport
+from tracestore.engine.sandbox.settings import Files, SandboxOptions
 from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.errors import InputError, Unknown
@@ -57,12 +59,20 @@ def probe(
     volatile: Iterable[Rule] = (),
     allow: Iterable[str] = (),
     live_tools: bool = False,
+    in_sandbox: Iterable[str] = (),
+    network: Iterable[str] = (),
+    sandbox: bool = True,
+    keep: StrPath | None = None,
+    files: Files = "current",
     max_live_calls: int | None = None,
     deadline_s: float = DEADLINE_S,
     announce: Callable[[str], None] = lambda line: None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> ProbeReport:
-    """Raises `Unknown` if the run made no tool call. `progress` is told how many forks are done, and of how many."""
+    """Raises `Unknown` if the run made no tool call. `progress` is told how many forks are done, and of how many.
+
+    `keep` gets a folder for each fork, named by its call and its fault.
+    """
     trace = store.trace(run)
     rules = list(rules_of(trace)[1] if invariants is None else invariants)
     if broken := check(trace, rules).violations:
@@ -73,16 +83,23 @@ def probe(
         advice = f". Its child run {inner[0]} has some" if inner else ""
         raise Unknown(f"the run {trace.id[:10]} has no tool call to fail{advice}")
     shared = {"volatile": as_list(volatile), "allow": allow, "live_tools": live_tools, "persistent": persistent}
+    shared |= {"in_sandbox": as_list(in_sandbox), "network": as_list(network)}
     cells = [(call, fault) for call in calls for fault in as_list(faults)]
     plans = [make_plan(trace.stored, call.seq, _options(call, fault, shared)) for call, fault in cells]
-    announce(_announcement(trace, len(plans), plans[0].allow, live_tools, max_live_calls))
+    confinement = confine(store, trace, plans[0], options := SandboxOptions(sandbox, keep, files))
+    announce(_announcement(trace, len(plans), plans[0].allow, live_tools, max_live_calls, confinement.is_closed))
+    for warning in confinement.warnings:
+        announce(f"warning: {warning}")
     report = ProbeReport(trace.id)
     for (call, fault), plan in zip(cells, plans, strict=True):
         progress(len(report.probes), len(plans))
         plan.calls_max = len(trace.tool_calls) + len(trace.model_calls) + _MORE_CALLS_MAX
         if max_live_calls is not None:
             plan.live_calls_max = max_live_calls - report.live_model_calls - report.live_tool_calls
-        forked = run_again(store, trace, plan, command, None, deadline_s=deadline_s, is_quiet=True)
+        if keep is not None:
+            name = f"{len(report.probes) + 1}-at-{call.seq}-{parse(fault)[0]}"
+            options = options._replace(keep=Path(keep, name))
+        forked = run_again(store, trace, plan, command, None, options, deadline_s=deadline_s, is_quiet=True)
         if forked.interrupted:
             raise KeyboardInterrupt
         report.live_model_calls += forked.calls.get(f"{LIVE} model", 0)
@@ -95,11 +112,14 @@ def _options(call: ToolCall, fault: str, shared: dict[str, Any]) -> dict[str, An
     return {**shared, "fault": fault, "tool": call.tool, "provider_id": None if call.witnessed else call.provider_id}
 
 
-def _announcement(trace: Trace, forks: int, allow: list[str], live_tools: bool, calls_max: int | None) -> str:
+def _announcement(
+    trace: Trace, forks: int, allow: list[str], live_tools: bool, calls_max: int | None, is_sandboxed: bool
+) -> str:
     mocked = mocked_tools(trace.scenario)
     live = ["the model, after each fault"] if trace.model_calls else []
     live += ["any tool, for a call that the log lacks"] if live_tools else [one for one in allow if one not in mocked]
-    return f"{forks} fork{'s' * (forks != 1)} will call {what_goes_live(trace, live, calls_max)}"
+    called = what_goes_live(trace, live, calls_max, is_sandboxed=is_sandboxed)
+    return f"{forks} fork{'s' * (forks != 1)} will call {called}"
 
 
 def _judged(

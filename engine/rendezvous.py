@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from tracestore.capture import install
 from tracestore.engine.replaying.plan import Plan
+from tracestore.engine.surroundings import SupervisorsLog, Surroundings
 from tracestore.errors import InputError, StoreError
 from tracestore.events import Error, RunStarted, ScenarioGiven
 from tracestore.log.runs import marked_lines
@@ -40,6 +41,9 @@ if TYPE_CHECKING:
 STOPPED = "stopped"
 ABORTED = "aborted"
 """By a decision on a held call."""
+
+INNER_FOLDER = Path("/dev/.tracestore")
+"""Where the folder is in a sandbox, out of the way of a command that clears the temporary folder."""
 
 Pattern = tuple[str, int]
 """A regular expression's text and flags."""
@@ -68,6 +72,12 @@ class Setup(msgspec.Struct):
     reuse: Plan | None = None
     """While a scenario is shrunk, what may go live when the recordings have no answer."""
     oversight: Oversight | None = None
+    reach: Reach | None = None
+    """What it may connect to, if not anything."""
+    sandbox: str | None = None
+    """The kind that its command runs in."""
+    may_hold_calls: bool = False
+    """A policy may ask a reviewer."""
 
 
 def patterns_of(store: "Store") -> list[Pattern] | None:
@@ -97,6 +107,9 @@ class Rendezvous:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.setup = setup = msgspec.json.decode((folder / "setup.json").read_bytes(), type=Setup)
+        self.inner_folder = INNER_FOLDER if setup.sandbox else folder
+        """The folder as the command sees it."""
+        self.is_inside = folder == INNER_FOLDER
         self._mark = mark_of(setup.run_id)
         self._flags = f"{folder}{os.sep}flag-"
         self.log = LogWriter(Path(setup.store), self._mark)
@@ -120,6 +133,7 @@ class Rendezvous:
 
     def close(self) -> None:
         self.log.close()
+        self.surroundings.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def claim(self, flag: str) -> bool:
@@ -134,7 +148,7 @@ class Rendezvous:
         return os.access(self._flags + flag, os.F_OK)
 
     @cached_property
-    def surroundings(self) -> "Surroundings":
+    def surroundings(self) -> Surroundings:
         return Surroundings(self)
 
     @cached_property
@@ -223,6 +237,8 @@ class Rendezvous:
             return Copies()
         # An agent that opened a store of its own will look for its run there.
         theirs = own and own.journal.log
+        if self.is_inside:
+            return Copies((SupervisorsLog(self), theirs)) if isinstance(theirs, LogWriter) else SupervisorsLog(self)
         is_elsewhere = isinstance(theirs, LogWriter) and theirs.store.resolve() != self.log.store.resolve()
         return Copies((self.log, theirs)) if theirs and is_elsewhere else self.log
 
@@ -234,35 +250,6 @@ class Rendezvous:
         if patterns not in self._redactors:
             self._redactors[patterns] = Redactor(patterns)
         return self._redactors[patterns]
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    rendezvous: Rendezvous
-    is_cut_off = False
-
-    @property
-    def reach(self) -> Reach | None:
-        plan = self.rendezvous.setup.plan
-        return plan and Reach(plan.network, ["*"] if plan.live_tools else plan.allow)
-
-    def resolve_outside(self, *arguments: Any) -> list[Any]:
-        raise NotImplementedError
-
-    def socket_outside(self, family: int, kind: int) -> int:
-        raise NotImplementedError
-
-    def look_at_files(self, *, after_tool: bool) -> None:
-        pass
-
-    def bring_files(self, start_clock: int, end_clock: int) -> None:
-        pass
-
-    def claim(self, flag: str) -> bool:
-        return self.rendezvous.claim(flag)
-
-    def has(self, flag: str) -> bool:
-        return self.rendezvous.has(flag)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,23 @@ EVENT_BYTES_MAX = 256 * MIB
 # What is kept of a recorded command's standard input, and of its output. The rest still passes through.
 STDIO_BYTES_MAX = 64 * MIB
 
+# Watching a command's folder. Past one of these the run gets a gap, and goes on.
+WATCHED_FILES_MAX = 200_000
+FILE_CHANGES_MAX = 20_000
+FILE_BYTES_MAX = 16 * MIB
+CHANGED_BYTES_MAX = 256 * MIB
+
+# Files that git does not hold are set aside as a run starts, in case it changes them.
+SET_ASIDE_FILES_MAX = 10_000
+SET_ASIDE_BYTES_MAX = 256 * MIB
+
+# An ignored folder with more files than this is not watched.
+IGNORED_FILES_MAX = 5_000
+
+# What a run that keeps its files may add to the log, and how much of the repository's history that includes.
+KEPT_BYTES_MAX = 1024 * MIB
+KEPT_COMMITS_MAX = 50
+
 # In a coverage model, the cells of its crosses included.
 BINS_MAX = 100_000
 

@@ -4,7 +4,7 @@ import click
 import msgspec
 
 from tracestore import engine
-from tracestore.cli import campaigning
+from tracestore.cli import campaigning, sandboxing
 from tracestore.cli.options import (
     invariants_option,
     json_option,
@@ -31,6 +31,7 @@ from tracestore.engine.scenarios.setting import DEADLINE_S
 @click.option("--test", is_flag=True, help="Fork the run with the counterfactual's change. This asks the live model.")
 @click.option("--result", metavar="VALUE", help="In the test, what the changed call returns: JSON, or else text.")
 @campaigning.live_options
+@sandboxing.wall_options
 @campaigning.deadline_option
 @volatile_options
 @json_option

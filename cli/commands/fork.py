@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from tracestore import engine
+from tracestore import Unknown, engine
+from tracestore.cli.campaigning import remark
 from tracestore.cli.options import json_or_text, open_store, prints_aside
 from tracestore.cli.rerunning import announce, print_report, reruns
 from tracestore.cli.status import Status
@@ -34,7 +35,11 @@ def command(
     """
     if result is not None:
         options["result"] = json_or_text(result)
-    report = engine.fork_command(store := open_store(), run, at, words, announce=announce, **options)
+    try:
+        report = engine.fork_command(store := open_store(), run, at, words, announce=announce, **options)
+    except Unknown as reason:
+        remark(str(reason))
+        return Status.UNKNOWN
     with prints_aside():
         print_report(store, report, spec, full=full)
     if report.divergences and (report.mode != "compare" or report.stopped):

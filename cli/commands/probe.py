@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from tracestore import Unknown, engine
-from tracestore.cli import campaigning
+from tracestore.cli import campaigning, sandboxing
 from tracestore.cli.campaigning import progress_bar, remark
 from tracestore.cli.options import (
     command_line,
@@ -39,6 +39,8 @@ _CELLS = {"survived": ("ok", "green"), "failed": ("FAILS", "bold red"), "unknown
 @spec_option
 @invariants_option
 @campaigning.live_options
+@sandboxing.in_sandbox_option
+@sandboxing.sandbox_options
 @campaigning.deadline_option
 @volatile_options
 @json_option

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from tracestore import Capture, engine
+from tracestore.cli import sandboxing
 from tracestore.cli.options import (
     RUNS_A_COMMAND,
     command_line,
@@ -42,6 +43,8 @@ _VIOLATIONS_MAX = 5
 @click.option("--clock", is_flag=True, help="Also record the times that your own code reads.")
 @click.option("--random", is_flag=True, help="Also record what your own code draws from `random`.")
 @click.option("--uuid", is_flag=True, help="Also record the UUIDs that your own code makes.")
+@click.option("--keep-files", is_flag=True, help="Also log all files that git does not ignore, to replay elsewhere.")
+@sandboxing.trial_options
 @redact_option
 @store_option
 def command(
@@ -57,6 +60,9 @@ def command(
     level: int | None,
     proxy: bool,
     variables: tuple[str, ...],
+    keep_files: bool,
+    sandbox: bool,
+    network: tuple[str, ...],
     redact: tuple[str, ...],
     **captured: Any,
 ) -> int:
@@ -87,6 +93,9 @@ def command(
         invariants=invariants,
         policy=policy,
         level=level,
+        sandbox=sandbox,
+        network=network,
+        keep_files=keep_files,
     )
     runs, failures, shown = 0, 0, None
     for runs, recording in enumerate(recordings, 1):

@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from tracestore import engine
+from tracestore import Unknown, engine
+from tracestore.cli.campaigning import remark
 from tracestore.cli.options import open_store, prints_aside
 from tracestore.cli.rerunning import announce, print_report, reruns
 from tracestore.cli.status import Status, verdict
@@ -23,7 +24,11 @@ def command(run: str, words: tuple[str, ...], full: bool, spec: engine.Spec, **o
       tracestore replay last
       tracestore replay last --mode compare -- python fixed_agent.py
     """
-    report = engine.replay_command(store := open_store(), run, words, announce=announce, **options)
+    try:
+        report = engine.replay_command(store := open_store(), run, words, announce=announce, **options)
+    except Unknown as reason:
+        remark(str(reason))
+        return Status.UNKNOWN
     with prints_aside():
         print_report(store, report, spec, full=full)
     if report.interrupted:

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli import campaigning
+from tracestore.cli import campaigning, sandboxing
 from tracestore.cli.options import command_line, invariants_option, json_option, open_store, prints_aside, store_option
 from tracestore.cli.render.conversation import print_run
 from tracestore.cli.render.data import print_json
@@ -17,6 +17,7 @@ from tracestore.cli.status import Status, verdict
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="Run it K times, and show a failure.")
 @campaigning.rules_option
 @invariants_option
+@sandboxing.wall_options
 @campaigning.deadline_option
 @campaigning.proxy_option
 @json_option

@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from tracestore import InputError, Store, Unknown, engine
-from tracestore.cli import campaigning, scoring
+from tracestore.cli import campaigning, sandboxing, scoring
 from tracestore.cli.campaigning import progress_bar, remark
 from tracestore.cli.options import invariants_option, json_option, open_store, prints_aside, redact_option, store_option
 from tracestore.cli.outputs import output_file
@@ -53,6 +53,7 @@ _count = click.IntRange(1)
 @invariants_option
 @campaigning.deadline_option
 @campaigning.proxy_option
+@sandboxing.trial_options
 @redact_option
 @json_option
 @store_option
@@ -100,7 +101,8 @@ def command(
             write_junit(report.campaign, junit_suites(report), file)
     if html:
         _write_html(html, store, report.campaign, options["spec"], target, options["invariants"])
-    shrunk = _shrunk(store, report, repeats=options["repeats"], max_live_calls=max_live_calls) if shrinks else []
+    limits = {"repeats": options["repeats"], "max_live_calls": max_live_calls, "network": options["network"]}
+    shrunk = _shrunk(store, report, **limits) if shrinks else []
     if as_json:
         from tracestore.cli.render.scenarios import shrunk_json
 

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tracestore import Unknown, engine
-from tracestore.cli import campaigning
+from tracestore.cli import campaigning, sandboxing
 from tracestore.cli.campaigning import remark
 from tracestore.cli.options import json_option, open_store, prints_aside, store_option
 from tracestore.cli.render.data import print_json
@@ -17,6 +17,7 @@ from tracestore.cli.status import Status, verdict
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="For a flake: try each up to K times.")
 @campaigning.rules_option
 @campaigning.live_options
+@sandboxing.sandbox_options
 @campaigning.deadline_option
 @campaigning.proxy_option
 @json_option

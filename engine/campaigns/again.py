@@ -7,17 +7,19 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.target import load_target
 from tracestore.engine.campaigns.workers import Worker
 from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.invariants.checking import CheckReport, check
+from tracestore.engine.sandbox.settings import SandboxOptions, for_running_again
 from tracestore.engine.scenarios.scenario import Scenario, from_plain, to_plain
 from tracestore.engine.scenarios.setting import given_to, setting_of, trusted_setting
 from tracestore.engine.spec import Spec, load_spec
 from tracestore.errors import InputError
+from tracestore.recording.surroundings import Reach
 from tracestore.store import Store
 from tracestore.traces import Trace
 
@@ -78,8 +80,13 @@ def repro(
     invariants: Sequence[str] = (),
     deadline_s: float | None = None,
     proxy: bool = False,
+    sandbox: bool = True,
+    network: Sequence[str] = (),
 ) -> Reproduction:
-    """Run today's code, with the live model, on the scenario of `run`, or of `target` and `seed`."""
+    """Run today's code, with the live model, on the scenario of `run`, or of `target` and `seed`.
+
+    The command of a `run` is run in a sandbox.
+    """
     if run is not None and seed is None:
         trace = store.trace(run)
         prepared, scenario = prepare_again(store, trace, target, command, spec, deadline_s)
@@ -87,6 +94,10 @@ def repro(
             prepared.target.agents([agent])
         assignment: Assignment = replace(prepared.assignments[0], agent=agent or str(trace.agent))
         first_trial = trace.trial or 0
+        if assignment.setting.command:
+            confinement = for_running_again(store, [trace], Reach(as_list(network)), SandboxOptions(sandbox))
+            # Its captured tools are live, as they were in the campaign.
+            assignment = replace(assignment, confinement=replace(confinement, reach=Reach(as_list(network), ["*"])))
     elif run is None and target is not None and seed is not None and seed >= 0:
         prepared = prepare(store, new_setting(target, command, spec, proxy, deadline_s), [agent] if agent else [])
         if len(prepared.assignments) > 1:

@@ -16,6 +16,7 @@ from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import Sweep, logged_slots
 from tracestore.engine.campaigns.tally import AgentReport, CampaignReport, Tally
 from tracestore.engine.campaigns.workers import LocalWorkers, Workers
+from tracestore.engine.sandbox.settings import for_trials
 from tracestore.engine.scenarios.scenario import to_plain
 from tracestore.errors import InputError
 from tracestore.log.layout import list_segments
@@ -68,6 +69,8 @@ def run_campaign(
     invariants: Sequence[str] = (),
     deadline_s: float | None = None,
     proxy: bool | Iterable[str] = False,
+    sandbox: bool = False,
+    network: Iterable[str] = (),
     progress: Progress | None = None,
 ) -> CampaignReport:
     """Run the target's agents, or `command`, on its scenarios. A campaign that the store has begun is resumed.
@@ -84,7 +87,8 @@ def run_campaign(
     agents, invariants, learn_from = as_list(agents or ()), as_list(invariants), as_list(learn_from or ())
     search = Search(range(scenarios), seed, repeats, coverage_directed, round_size, until_closed, learn_from)
     setting = new_setting(target, command, spec, proxy, deadline_s, search.logged())
-    prepared = prepare(store, replace(setting, invariants=invariants), agents)
+    confinement = for_trials(network, sandbox=sandbox)
+    prepared = prepare(store, replace(setting, invariants=invariants), agents, confinement=confinement)
     prepared.target.scenario(seed)
     workers, name = new_workers(store, prepared, parallel, scheduler), campaign or new_name(target)
     return conduct(store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress)

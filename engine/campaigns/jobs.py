@@ -7,6 +7,7 @@ import msgspec
 from tracestore.engine.invariants.checking import Unjudged
 from tracestore.engine.rendezvous import Pattern
 from tracestore.engine.replaying.plan import Plan
+from tracestore.engine.sandbox.settings import FREE, Confinement
 from tracestore.engine.scenarios.setting import Setting
 from tracestore.traces import Violation
 
@@ -31,6 +32,8 @@ class Assignment(msgspec.Struct, frozen=True):
     reuse: Plan | None = None
     """What may go live, when calls are first looked for in `recordings`."""
     recordings: bytes = b""
+    confinement: Confinement = FREE
+    """Of a command."""
 
 
 class Job(NamedTuple):

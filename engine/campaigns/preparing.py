@@ -18,6 +18,7 @@ from tracestore.engine.commands.stdio import Input
 from tracestore.engine.commands.supervising import Program
 from tracestore.engine.invariants.builtin import DEFAULT_INVARIANTS, name_of
 from tracestore.engine.rendezvous import patterns_of
+from tracestore.engine.sandbox.settings import FREE, Confinement
 from tracestore.engine.scenarios.setting import DEADLINE_S, Setting
 from tracestore.errors import InputError
 from tracestore.store import Store
@@ -54,13 +55,17 @@ def new_setting(
     )
 
 
-def prepare(store: Store, setting: Setting, agents: Sequence[str], target: Target | None = None) -> Prepared:
+def prepare(
+    store: Store, setting: Setting, agents: Sequence[str], target: Target | None = None, confinement: Confinement = FREE
+) -> Prepared:
     """Everything that can be wrong with the target is found here, before any run is logged."""
     target = target or load_target(setting)
     own = [name_of(one) for one in target.spec.choose(setting.invariants) if one not in DEFAULT_INVARIANTS]
     if setting.command:
         Program(setting.command, Path(setting.cwd), os.environ, (), Input(b"")).check()
         names = list(agents[:1]) or [agent_name(decode(logged_argv(setting.command, store.redactor)))]
+    elif confinement.sandbox:
+        raise InputError("the sandbox is for a command, given after --")
     else:
         names = list(target.agents(agents))
     files = source_files(setting, target.files)
@@ -68,4 +73,4 @@ def prepare(store: Store, setting: Setting, agents: Sequence[str], target: Targe
         setting, own_invariants=[] if setting.suite else own, prices=target.prices, digest=digest(files.values())
     )
     shared = (setting, setting.logged(store.redactor), patterns_of(store))
-    return Prepared(target, files, [Assignment(*shared, name) for name in names])
+    return Prepared(target, files, [Assignment(*shared, name, confinement=confinement) for name in names])

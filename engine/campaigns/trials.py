@@ -121,17 +121,19 @@ class Trials:
 
         assignment, setting = self._assignment, self._setting
         setup = Setup(str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse)
+        assignment.confinement.apply_to(setup)
         task, typed = command_input(scenario)
         environment, argv = {**os.environ, TASK_VARIABLE: task_text(task)}, setting.argv(None, task)
         functions = self._target.functions(scenario)
         program = Program(
             argv, Path.cwd(), environment, setting.proxied, Input(typed), setting.deadline_s, True,
-            functions.by_name if functions else {},
+            functions.by_name if functions else {}, assignment.confinement.sandbox,
+            is_watched=False,  # Without a sandbox, trials share the folder, and nothing tells whose a change is.
         )  # fmt: skip
         rendezvous = Rendezvous.create(setup, assignment.recordings)
         try:
             run = rendezvous.run(rendezvous.top, start)
-            ending = supervise(rendezvous, run, program)
+            ending = supervise(rendezvous, run, program).ending
             if functions:
                 functions.log_state(run)
             run.finish(*rendezvous.ending(*ending))

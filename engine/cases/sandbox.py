@@ -16,14 +16,15 @@ from pathlib import Path
 from tracestore.engine.cases import executor
 from tracestore.engine.cases.executor.messages import Place
 from tracestore.engine.cases.rig import Rig
+from tracestore.engine.sandbox.bubblewrap import HOST_DEVICES, TEMPORARY_FOLDERS, in_place
 from tracestore.errors import InputError
 from tracestore.limits import MIB
 
 OPT_OUT = "If a container or a virtual machine already isolates this one, pass --no-sandbox"
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys", "/nix/store", "/gnu/store")
-_ROOT_OWNS = ("/proc", *(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")))
-_TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
+_ROOT_OWNS = ("/proc", *HOST_DEVICES)
+_TEMPORARY = (*TEMPORARY_FOLDERS, "/dev/shm")
 _SERVE = "import sys; sys.path.insert(0, sys.argv[1]); from executor.serving import serve; serve()"
 _SYMBOLIZERS = ("llvm-symbolizer", *(f"llvm-symbolizer-{version}" for version in range(25, 10, -1)), "addr2line")
 
@@ -41,7 +42,7 @@ def housing(rig: Rig, scratch: Path) -> tuple[list[str], Place]:
         place = _place(rig, _protected_copy(rig.build, scratch / "build"), scratch, symbolizer)
         return [python, "-I", "-S", "-c", _SERVE, str(code.parent)], place
     place = _place(rig, Path("/build"), Path("/work"), symbolizer)
-    mounts = [*_system(), "--proc", "/proc", "--dev", "/dev"]
+    mounts = [*in_place(_SYSTEM), "--proc", "/proc", "--dev", "/dev"]
     for folder in _TEMPORARY:
         mounts += ["--tmpfs", folder]
     for path in _beyond_system([python, symbolizer, str(rig.build / rig.binary)]):
@@ -83,15 +84,6 @@ def _place(rig: Rig, build: Path, work: Path, symbolizer: str | None) -> Place:
         keeps_stderr=not rig.ruler,
         limits=rig.rules.limits(sanitised=not rig.ruler),
     )
-
-
-def _system() -> list[str]:
-    mounts = []
-    for path in map(Path, _SYSTEM):
-        mounts += (
-            ["--symlink", str(path.readlink()), str(path)] if path.is_symlink() else ["--ro-bind-try", *[str(path)] * 2]
-        )
-    return mounts
 
 
 def _beyond_system(programs: list[str | None]) -> list[str]:

@@ -3,10 +3,11 @@
 import hmac
 import os
 import shlex
-import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tracestore.dialects.neutral import dig
+from tracestore.engine.workspace.git import git
 from tracestore.errors import InputError
 from tracestore.events import Command
 from tracestore.traces import Trace
@@ -16,7 +17,6 @@ from tracestore.values.redaction import PLACEHOLDER, Redactor, restored
 
 # SDKs word their requests by the host that they think they talk to, so a replay needs these as they were.
 _ENDPOINT_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
-_GIT_S_MAX = 5
 
 
 def logged_argv(argv: Sequence[str], redactor: Redactor | None) -> Plain:
@@ -33,12 +33,15 @@ def describe(
     environment: Mapping[str, str],
     proxied: Sequence[str],
     redactor: Redactor | None,
+    watched: Plain,
+    sandbox: str | None,
 ) -> Command:
+    """`watched` is how the folder stands, if it is watched."""
     variables = {name: environment[name] for name in (*_ENDPOINT_VARIABLES, *proxied) if environment.get(name)}
     words, folder, found = logged_argv(argv, redactor), encode(str(cwd)), encode(variables)
     if redactor is not None:
         folder, found = redactor.clean(folder), redactor.clean(found)
-    commit, dirty = git_state(cwd)
+    commit, dirty = (watched.get("commit"), "is_dirty" in watched) if watched else git_state(cwd)
     return Command(
         argv=words,
         cwd=folder,
@@ -47,6 +50,8 @@ def describe(
         variables=found or None,
         secrets=sorted(name for name in environment_secrets(environment).values() if name.isascii()) or None,
         proxied=list(proxied) or None,
+        folder=watched,
+        sandbox=sandbox,
         redact=[pattern.pattern for pattern in redactor.patterns] or None if redactor else None,
         signature=signature(run_id, words, folder, found or None, create=True),
     )
@@ -63,7 +68,7 @@ def is_signed(claimed: str | None, *signed: Plain) -> bool:
     return expected is not None and claimed is not None and hmac.compare_digest(expected.encode(), claimed.encode())
 
 
-def recorded_command(trace: Trace) -> tuple[list[str], Path]:
+def recorded_command(trace: Trace, *, needs_folder: bool = True) -> tuple[list[str], Path]:
     """The words and the folder, if it is safe to run them."""
     command, name, advice = trace.stored.command, trace.id[:10], "Give the command to run after --"
     if command is None:
@@ -76,31 +81,28 @@ def recorded_command(trace: Trace) -> tuple[list[str], Path]:
             f"If you trust it, give it after --. It was: {shown}"
         )
     argv, cwd = decode(restored(command.argv)), Path(decode(restored(command.cwd)))
-    check_runnable(name, argv, cwd, advice)
+    if needs_folder and not cwd.is_dir() and dig(command.folder, "is_kept"):
+        advice = "Its files were kept, so pass --files recorded"
+    check_runnable(name, argv, cwd if needs_folder else None, advice)
     return argv, cwd
 
 
-def check_runnable(name: str, argv: Sequence[str], cwd: Path, advice: str) -> None:
+def recorded_folder(trace: Trace) -> Path | None:
+    cwd = trace.stored.command and decode(restored(trace.stored.command.cwd))
+    return Path(cwd) if isinstance(cwd, str) and Path(cwd).is_absolute() and "\0" not in cwd else None
+
+
+def check_runnable(name: str, argv: Sequence[str], cwd: Path | None, advice: str) -> None:
     if any(map(PLACEHOLDER.search, argv)):
         raise InputError(f"the command of run {name} held a secret, which the log lacks: {shlex.join(argv)}. {advice}")
-    if not cwd.is_dir():
+    if cwd is not None and not cwd.is_dir():
         raise InputError(f"the run {name} was recorded in {cwd}, which is gone. {advice}")
 
 
 def git_state(cwd: Path) -> tuple[str | None, bool]:
     """The commit, and whether tracked files have changes that it lacks."""
-    commit = _git(cwd, "rev-parse", "HEAD")
-    return commit, bool(commit and _git(cwd, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"))
-
-
-def _git(cwd: Path, *words: str) -> str | None:
-    try:
-        done = subprocess.run(
-            ["git", *words], cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_S_MAX
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else None
+    commit = (git(cwd, "rev-parse", "HEAD") or b"").decode().strip()
+    return commit or None, bool(commit and git(cwd, "status", "--porcelain", "--untracked-files=no"))
 
 
 def signature(*signed: Plain, create: bool) -> str | None:

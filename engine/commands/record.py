@@ -15,6 +15,7 @@ from tracestore.engine.commands.supervising import Program, supervise
 from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.invariants.checking import CheckReport, check
 from tracestore.engine.rendezvous import Oversight, Rendezvous, Setup, patterns_of
+from tracestore.engine.sandbox.settings import for_trials
 from tracestore.errors import InputError, StoreError
 from tracestore.events import RunStarted
 from tracestore.recording.journal import new_run_id
@@ -57,12 +58,18 @@ def record_command(
     invariants: Iterable[Invariant] = (),
     policy: "PolicyLike | None" = None,
     level: int | None = None,
+    sandbox: bool = False,
+    network: Iterable[str] = (),
+    keep_files: bool = False,
 ) -> Iterator[Recording]:
     """Run a command up to `repeats` times, and give each recording as it ends. The command's output passes through.
 
-    `proxy` may name further variables that hold a base URL.
+    `proxy` may name further variables that hold a base URL. With `sandbox`, each run starts from the same files and
+    changes no real one. `keep_files` logs all that git does not ignore.
     """
+    confinement = for_trials(network, sandbox=sandbox)
     program = Program(list(map(str, command)), Path.cwd(), dict(os.environ), proxied_variables(proxy), Input())
+    program = program._replace(sandbox=confinement.sandbox, keeps_files=keep_files)
     program.check()
     words, invariants = decode(logged_argv(program.argv, store.redactor)), list(invariants)
     for trial in range(repeats):
@@ -77,6 +84,8 @@ def record_command(
         ).start
         assert start is not None
         setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store), campaign)
+        confinement.apply_to(setup)
+        setup.may_hold_calls = True
         if policy is not None:
             start, setup.oversight = _overseen(start, policy)
         trace, *children = _record(setup, start, program)
@@ -103,7 +112,7 @@ def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Ove
 def _record(setup: Setup, start: RunStarted | None, program: Program) -> list[Trace]:
     with contextlib.closing(Rendezvous.create(setup)) as rendezvous:
         run = rendezvous.run(rendezvous.top, start)
-        run.finish(*rendezvous.ending(*supervise(rendezvous, run, program)))
+        run.finish(*rendezvous.ending(*supervise(rendezvous, run, program).ending))
         traces = sorted(rendezvous.traces(), key=lambda trace: trace.id != run.id)
     if not traces or traces[0].id != run.id or traces[0].end is None:
         raise StoreError(f"the command has run, but {setup.store} could not take its recording whole")

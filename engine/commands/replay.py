@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from tracestore.engine.commands.provenance import is_own, recorded_command
+from tracestore.arguments import StrPath
+from tracestore.engine.commands.provenance import is_own, recorded_command, recorded_folder
 from tracestore.engine.commands.stdio import Input
 from tracestore.engine.commands.supervising import Program, supervise
 from tracestore.engine.replaying.dummy_keys import DUMMY, KEY_VARIABLES
+from tracestore.engine.replaying.entries import can_answer, entries_of, is_inside
 from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.replay import Replay, family
 from tracestore.engine.replaying.verdict import ReplayReport
+from tracestore.engine.sandbox.settings import Confinement, Files, SandboxOptions, for_running_again, reach_of
 from tracestore.engine.scenarios.scenario import from_plain
 from tracestore.engine.scenarios.setting import (
     TASK_VARIABLE,
@@ -22,7 +25,7 @@ from tracestore.engine.scenarios.setting import (
     task_text,
     trusted_setting,
 )
-from tracestore.errors import RunNotFound
+from tracestore.errors import RunNotFound, Unknown
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.values import decode, encode
@@ -38,14 +41,20 @@ def replay_command(
     command: Sequence[str] = (),
     *,
     stdout: bool = False,
+    sandbox: bool = True,
+    keep: StrPath | None = None,
+    files: Files = "current",
     announce: Announce | None = None,
     **options: Unpack[ReplayOptions],
 ) -> ReplayReport:
-    """Run the recorded command, or `command`, against a recorded run. With `stdout`, its output must be the same."""
+    """Run the recorded command, or `command`, in a sandbox and against a recorded run.
+
+    With `stdout`, its output must be the same. Raises `Unknown` if the run has no call to replay.
+    """
     trace = store.trace(run)
     plan = make_plan(trace.stored, None, dict(options))
     plan.stdout = stdout
-    return run_again(store, trace, plan, command, announce)
+    return run_again(store, trace, plan, command, announce, SandboxOptions(sandbox, keep, files))
 
 
 def fork_command(
@@ -54,12 +63,22 @@ def fork_command(
     at: int,
     command: Sequence[str] = (),
     *,
+    sandbox: bool = True,
+    keep: StrPath | None = None,
+    files: Files = "current",
     announce: Announce | None = None,
     **options: Unpack[ForkOptions],
 ) -> ReplayReport:
-    """Replay a command up to the event `at`, make a change there, and go on with the live model."""
+    """Replay a command in a sandbox up to the event `at`, make a change there, and go on with the live model."""
     trace = store.trace(run)
-    return run_again(store, trace, make_plan(trace.stored, at, dict(options)), command, announce)
+    plan = make_plan(trace.stored, at, dict(options))
+    return run_again(store, trace, plan, command, announce, SandboxOptions(sandbox, keep, files))
+
+
+def confine(store: Store, trace: Trace, plan: Plan, options: SandboxOptions) -> Confinement:
+    """How `run_again` would run it. Raises `InputError` if it would not."""
+    recordings = family(store, _with_command(store, trace))
+    return for_running_again(store, recordings, reach_of(plan, trace), options, contained=plan.contained)
 
 
 def run_again(
@@ -68,44 +87,67 @@ def run_again(
     plan: Plan,
     command: Sequence[str],
     announce: Announce | None,
+    options: SandboxOptions,
     *,
     deadline_s: float | None = None,
     is_quiet: bool = False,
 ) -> ReplayReport:
     root = _with_command(store, trace)
-    environment, given = _environment(root, plan), given_to(root)
-    task = command_input(from_plain(given.scenario))[0] if given and "name" in given.scenario else root.task
-    if command:
-        argv, cwd = list(map(str, command)), Path.cwd()
-    elif given:
-        setting = trusted_setting(given, "Give the command to run after --, or use `repro` with --target")
-        argv, cwd = setting.argv(root.agent, task), Path(setting.cwd)
-    else:
-        argv, cwd = recorded_command(root)
-    if given:
-        environment |= {TASK_VARIABLE: task_text(task), "PYTHONHASHSEED": environment.get("PYTHONHASHSEED", "0")}
-        is_watched = not is_quiet and root.terminal_reason != "timeout"  # Someone may be in a debugger.
-        deadline_s = deadline_s or (None if is_watched else setting_of(given).deadline_s)
-    is_same_command = root.command is not None and (not command or argv == root.command.argv)
+    program = _program(root, plan, command, options, deadline_s, is_quiet)
+    recordings = family(store, root)
+    _require_calls(recordings, plan)
+    confinement = for_running_again(store, recordings, reach_of(plan, trace), options, contained=plan.contained)
+    program = program._replace(sandbox=confinement.sandbox)
+    program.check()
+    is_same_command = root.command is not None and (not command or program.argv == root.command.argv)
     plan.whole_program = is_same_command and not is_opened_by_program(root)
     plan.is_opened = is_opened_by_program(trace)
-    recorded_input = decode(restored(encode(root.stdin))).encode(errors="surrogateescape")
-    stdin = Input(recorded_input if root.command or given or is_quiet else None)
-    proxied = (root.command and root.command.proxied) or ()
-    program = Program(argv, cwd, environment, proxied, stdin, deadline_s, is_quiet)
-    program.check()
-    replay = Replay(store, family(store, root), plan)
+    plan.sandbox = confinement.sandbox.kind if confinement.sandbox else None
+    replay = Replay(store, recordings, plan, confinement)
     if announce:
-        announce(argv, cwd, replay.warnings)
+        announce(program.argv, program.cwd, replay.warnings)
     run = replay.begin()
     try:
-        ending = supervise(replay.rendezvous, run, program)
+        ending, warnings = supervise(replay.rendezvous, run, program)
     except BaseException:
         replay.rendezvous.close()
         raise
     report = replay.end(run, *ending)
     report.exit_status = ending.exit_status
+    report.notes += warnings
     return report
+
+
+def _require_calls(recordings: list[Trace], plan: Plan) -> None:
+    """With none to answer, running the command again would show nothing."""
+    by_id = {trace.id: trace.stored for trace in recordings}
+    judged = [trace for trace in by_id.values() if is_inside(by_id, trace.id, plan.run_id)]
+    if not any(entry.kind != "reading" and can_answer(entry) for trace in judged for entry in entries_of(trace)):
+        causes = "".join(f", and {gap.detail}" for gap in recordings[0].gaps[:1])
+        raise Unknown(f"the run {plan.run_id[:10]} has no call to replay{causes}. Nothing was run")
+
+
+def _program(
+    root: Trace, plan: Plan, command: Sequence[str], options: SandboxOptions, deadline_s: float | None, is_quiet: bool
+) -> Program:
+    environment, given = _environment(root, plan), given_to(root)
+    task = command_input(from_plain(given.scenario))[0] if given and "name" in given.scenario else root.task
+    has_recorded_files = options.files == "recorded"
+    if command:
+        argv, cwd = list(map(str, command)), (has_recorded_files and recorded_folder(root)) or Path.cwd()
+    elif given:
+        setting = trusted_setting(given, "Give the command to run after --, or use `repro` with --target")
+        argv, cwd = setting.argv(root.agent, task), Path(setting.cwd)
+    else:
+        argv, cwd = recorded_command(root, needs_folder=not has_recorded_files)
+    if given:
+        environment |= {TASK_VARIABLE: task_text(task), "PYTHONHASHSEED": environment.get("PYTHONHASHSEED", "0")}
+        is_watched = not is_quiet and root.terminal_reason != "timeout"  # Someone may be in a debugger.
+        deadline_s = deadline_s or (None if is_watched else setting_of(given).deadline_s)
+    recorded_input = decode(restored(encode(root.stdin))).encode(errors="surrogateescape")
+    stdin = Input(recorded_input if root.command or given or is_quiet else None)
+    proxied = (root.command and root.command.proxied) or ()
+    return Program(argv, cwd, environment, proxied, stdin, deadline_s, is_quiet)
 
 
 def _with_command(store: Store, trace: Trace) -> Trace:

@@ -6,24 +6,27 @@ import os
 import select
 import shutil
 import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracestore.engine.commands.joining import CRASH, MCP_WRAPPER, inviting
+from tracestore.engine.commands.places import Machine, Place, Process
 from tracestore.engine.commands.provenance import describe
 from tracestore.engine.commands.stdio import Input, Output
+from tracestore.engine.relays.proxy import proxy
 from tracestore.engine.rendezvous import Rendezvous
 from tracestore.errors import InputError
 from tracestore.events import Error
 from tracestore.events.lines import from_lines
 from tracestore.recording import scope
 from tracestore.recording.run import Run
+
+if TYPE_CHECKING:
+    from tracestore.engine.sandbox.settings import Sandboxing
 
 MCP_URL = "{mcp_url}"
 """In the command of a campaign, it stands for a server that has the scenario's tools."""
@@ -35,6 +38,8 @@ _DRAIN_S_MAX = 1.0
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ERRORS = "stderr"
 _ERROR_CHARS_MAX = 4000
+_OF_A_STORE = {"segments", "approvals", "index.duckdb"}
+"""A store may be any folder, and one that holds other things too is not ours to hide."""
 
 Send = Callable[[int], None]
 
@@ -50,12 +55,18 @@ class Program(NamedTuple):
     """Nobody watches it: its output is only logged, and it ends with all that it started."""
     functions: Mapping[str, Callable[..., Any]] = {}
     """Of its scenario's tools."""
+    sandbox: "Sandboxing | None" = None
+    is_watched: bool = True
+    """Whether its folder is. In a sandbox it always is."""
+    keeps_files: bool = False
 
     def check(self) -> None:
         """Refuse a command that cannot start, before a run is logged for it."""
         if not self.argv:
             raise InputError("there is no command. Give one after --, as in: tracestore record -- python agent.py")
         name = self.argv[0]
+        if self.sandbox and self.sandbox.files == "recorded" and os.sep in name:
+            return  # It may be one of those files.
         if not shutil.which(str(self.cwd / name) if os.sep in name else name, path=self.environment.get("PATH")):
             hint = f". Try: python {name}" if name.endswith(".py") else ""
             raise InputError(f"cannot run {name}: there is no such program, or it is not executable{hint}")
@@ -67,48 +78,83 @@ class Ending(NamedTuple):
     exit_status: int
 
 
-def supervise(rendezvous: Rendezvous, run: Run, program: Program) -> Ending:
-    """Begins `run`, and leaves it to the caller to finish."""
-    argv, cwd, environment, proxied, stdin, _, is_quiet, functions = program
-    rendezvous.begin(run, scope.current())
-    run.journal.write(describe(run.id, argv, cwd, environment, proxied, run.journal.redactor))
-    with contextlib.ExitStack() as stack:
-        if proxied:
-            from tracestore.engine.relays.proxy import forced_proxy
+class Supervised(NamedTuple):
+    ending: Ending
+    warnings: list[str]
+    """What the sandbox could not do."""
 
-            environment = {**environment, **stack.enter_context(forced_proxy(run, proxied, environment))}
+
+def supervise(rendezvous: Rendezvous, run: Run, program: Program) -> Supervised:
+    """Begins `run`, and leaves it to the caller to finish. If the sandbox cannot be made, nothing is logged."""
+    with _place(rendezvous, run, program) as place:
+        rendezvous.begin(run, scope.current())
+        about = (program.argv, program.cwd, program.environment, program.proxied)
+        run.journal.write(describe(run.id, *about, run.journal.redactor, place.folder, rendezvous.setup.sandbox))
+        with _serving(rendezvous, run, program, place) as served:
+            ending = _run(rendezvous, run, served, place)
+        place.finish()
+    return Supervised(ending, place.warnings)
+
+
+def _place(rendezvous: Rendezvous, run: Run, program: Program) -> contextlib.AbstractContextManager[Place]:
+    if program.sandbox is None and not program.is_watched:
+        return contextlib.nullcontext(Machine(program.cwd, None))
+    _hide_from_git(Path(rendezvous.setup.store))
+    if program.sandbox is None:
+        return Machine.watching(program.cwd, rendezvous, keeps_files=program.keeps_files)
+    from tracestore.engine.sandbox.sandbox import Sandbox
+
+    shares_terminal = not program.is_quiet and _shares_terminal()
+    sandbox = Sandbox(rendezvous, run.journal, program.sandbox, program.cwd)
+    return sandbox.running(shares_terminal=shares_terminal, keeps_files=program.keeps_files)
+
+
+def _hide_from_git(store: Path) -> None:
+    """Or the store would show in the agent's `git status`, and go into its commits."""
+    with contextlib.suppress(OSError):
+        if {entry.name for entry in store.iterdir() if not entry.name.startswith(".")} <= _OF_A_STORE:
+            with (store / ".gitignore").open("x") as file:
+                file.write("*\n")
+
+
+@contextlib.contextmanager
+def _serving(rendezvous: Rendezvous, run: Run, program: Program, place: Place) -> Iterator[Program]:
+    """Start the proxy, and a scenario's MCP server. Gives the program as it must be to find them and join."""
+    with contextlib.ExitStack() as stack:
+        about = (program.argv, program.cwd, program.environment, program.proxied)
+        argv, environment = stack.enter_context(proxy(run, stack.enter_context(place.listen()), *about))
         if rendezvous.meter and any(MCP_URL in word for word in argv):
             from tracestore.engine.relays.mcp_tools import serving_tools
 
             rendezvous.claim(MCP_WRAPPER)
-            url = stack.enter_context(serving_tools(rendezvous.meter.scenario, lambda: (scope.Scope(run), functions)))
+            listener, scenario = stack.enter_context(place.listen()), rendezvous.meter.scenario
+            url = stack.enter_context(serving_tools(scenario, lambda: (scope.Scope(run), program.functions), listener))
             argv = [word.replace(MCP_URL, url) for word in argv]
-        output, environment = Output(run.journal, is_shown=not is_quiet), inviting(rendezvous, environment)
+        yield program._replace(argv=argv, environment=inviting(rendezvous, environment))
+
+
+def _run(rendezvous: Rendezvous, run: Run, program: Program, place: Place) -> Ending:
+    is_quiet = program.is_quiet
+    with contextlib.ExitStack() as stack:
+        output = Output(run.journal, is_shown=not is_quiet)
         stack.callback(output.close)
-        stack.callback(stdin.close, run.journal)
-        errors = stack.enter_context((rendezvous.folder / _ERRORS).open("wb")) if is_quiet else None
+        stack.callback(program.stdin.close, run.journal)
+        errors = stack.enter_context((rendezvous.folder / _ERRORS).open("wb")).fileno() if is_quiet else 2
         sys.stdout.flush()
         try:
-            process = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                env=environment,
-                stdin=stdin.open(),
-                stdout=output.writer,
-                stderr=errors,
-                start_new_session=is_quiet,
-            )
+            streams = (program.stdin.open() or 0, output.writer, errors)
+            process = place.spawn(program.argv, program.environment, streams, is_apart=is_quiet)
         except (OSError, ValueError) as error:  # A word may hold NUL, or what the locale cannot encode.
             cause = getattr(error, "strerror", None) or error
-            os.write(2, f"tracestore: error: cannot run {argv[0]}: {cause}\n".encode(errors="replace"))
+            os.write(2, f"tracestore: error: cannot run {program.argv[0]}: {cause}\n".encode(errors="replace"))
             return Ending("error", Error(error=f"the command could not be started: {cause}"), 126)
         finally:
             os.close(output.writer)
-        send = partial(_signal_group, process) if is_quiet else process.send_signal
-        with _relaying_signals(send, is_quiet) as signals:
-            is_overdue = _wait(process, send, program, output, rendezvous)
+        with _relaying_signals(process.send_signal, is_quiet) as signals:
+            is_overdue = _wait(process, program, output, rendezvous)
         if is_quiet:
-            send(signal.SIGKILL)
+            process.send_signal(signal.SIGKILL)
+    assert process.returncode is not None
     if is_overdue and not signals:
         from tracestore.engine.scenarios.metering import past_deadline
 
@@ -116,14 +162,7 @@ def supervise(rendezvous: Rendezvous, run: Run, program: Program) -> Ending:
     return _ending(rendezvous, process.returncode, signals)
 
 
-def _signal_group(leader: "subprocess.Popen[bytes]", number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader.pid, number)
-
-
-def _wait(
-    process: "subprocess.Popen[bytes]", send: Send, program: Program, output: Output, rendezvous: Rendezvous
-) -> bool:
+def _wait(process: Process, program: Program, output: Output, rendezvous: Rendezvous) -> bool:
     """Whether it had to be ended for running too long."""
     escalation, stdin = [signal.SIGKILL, signal.SIGTERM], program.stdin
     deadline, is_stopped = time.monotonic() + (program.deadline_s or math.inf), False
@@ -138,7 +177,7 @@ def _wait(
         if not is_stopped and (is_stopped := rendezvous.is_stopped):
             deadline = min(deadline, time.monotonic() + _UNWIND_S_MAX)
         elif time.monotonic() > deadline and escalation:
-            send(escalation.pop())
+            process.send_signal(escalation.pop())
             deadline += _UNWIND_S_MAX
     # A daemon that the command started may hold the output open for ever.
     deadline = time.monotonic() + _DRAIN_S_MAX

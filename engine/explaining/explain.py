@@ -42,6 +42,8 @@ def explain(
     result: Any = _NO_RESULT,
     allow: Iterable[str] = (),
     live_tools: bool = False,
+    network: Iterable[str] = (),
+    sandbox: bool = True,
     max_live_calls: int | None = None,
     volatile: Iterable[Rule] = (),
     deadline_s: float = DEADLINE_S,
@@ -64,7 +66,9 @@ def explain(
     found.troubled_children, found.notes = _troubled_children(store, trace, chosen), notes
     if reasons:
         given, volatile = [] if result is _NO_RESULT else [result], [*rules.volatile, *as_list(volatile)]
-        leave = Leave(command, given, as_list(allow), live_tools, max_live_calls, volatile, deadline_s)
+        leave = Leave(
+            command, given, as_list(allow), live_tools, max_live_calls, volatile, deadline_s, as_list(network), sandbox
+        )
         found.test = experiment(store, trace, reasons[0].counterfactual, chosen, leave, announce if test else None)
     return found
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracestore.engine.commands.replay import run_again
+from tracestore.engine.commands.replay import confine, run_again
 from tracestore.engine.diffing.volatile import Rule
 from tracestore.engine.explaining.explanation import Counterfactual, Experiment
 from tracestore.engine.explaining.reasons import BUDGETS
@@ -15,9 +15,10 @@ from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.replaying.live import what_goes_live
 from tracestore.engine.replaying.plan import Plan
 from tracestore.engine.replaying.planning import make_plan
+from tracestore.engine.sandbox.settings import SandboxOptions
 from tracestore.engine.scenarios.scenario import from_plain, mocked_tools
 from tracestore.engine.scenarios.setting import DEADLINE_S, given_to
-from tracestore.errors import InputError
+from tracestore.errors import InputError, Unknown
 from tracestore.store import Store
 from tracestore.traces import ToolCall, Trace
 
@@ -37,6 +38,8 @@ class Leave:
     max_live_calls: int | None = None
     volatile: Iterable[Rule] = ()
     deadline_s: float = DEADLINE_S
+    network: Sequence[str] = ()
+    sandbox: bool = True
 
     def lets_run(self, tool: str) -> bool:
         return self.live_tools or tool in self.allow
@@ -55,10 +58,15 @@ def experiment(
         plan, result_from = _plan(trace, change, leave)
         if announce is None:
             return Experiment("untested", "no test was asked for", can_run=True, result_from=result_from)
-        announce(f"a fork will call {what_goes_live(trace, _live(trace, plan), leave.max_live_calls)}")
+        options = SandboxOptions(leave.sandbox)
+        is_sandboxed = confine(store, trace, plan, options).is_closed
+        live = what_goes_live(trace, _live(trace, plan), leave.max_live_calls, is_sandboxed=is_sandboxed)
+        announce(f"a fork will call {live}")
         parent = _with_scenario_changed(trace, change)
-        report = run_again(store, parent, plan, leave.command, None, deadline_s=leave.deadline_s, is_quiet=True)
-    except InputError as error:
+        report = run_again(
+            store, parent, plan, leave.command, None, options, deadline_s=leave.deadline_s, is_quiet=True
+        )
+    except (InputError, Unknown) as error:
         return Experiment("untested", str(error))
     if report.interrupted:
         raise KeyboardInterrupt
@@ -73,6 +81,7 @@ def _plan(trace: Trace, change: Counterfactual, leave: Leave) -> tuple[Plan, str
     if not (leave.command or trace.command or trace.scenario or trace.start.outer_run_id):
         raise InputError("the run was recorded from inside a program. To test it, give the command after --")
     options: dict[str, Any] = {"allow": leave.allow, "live_tools": leave.live_tools, "volatile": leave.volatile}
+    options["network"] = leave.network
     result_from = None
     if change.tool is not None:
         given, result_from = _answer(trace, change, leave)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -27,7 +28,7 @@ Current = Callable[[], tuple[Scope, Tools]]
 
 
 @contextlib.contextmanager
-def serving_tools(scenario: Scenario, current: Current) -> Iterator[str]:
+def serving_tools(scenario: Scenario, current: Current, at: int | socket.socket = 0) -> Iterator[str]:
     """Gives the URL. The server keeps no state of its own."""
     path = f"/{os.urandom(12).hex()}/mcp"  # Other users of this machine can reach the port.
 
@@ -40,7 +41,7 @@ def serving_tools(scenario: Scenario, current: Current) -> Iterator[str]:
         else:
             exchange.send(Reply({"POST": 202, "DELETE": 200}.get(exchange.command, 405)))
 
-    with serving(answer) as url:
+    with serving(answer, at) as url:
         yield url + path
 
 

@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
     """Tools that may run when the recording has no equal call."""
     rerun: Iterable[str]
     """Tools whose body always runs, as with `@tool(replay=False)`."""
+    in_sandbox: Iterable[str]
+    """Captured tools that run inside a command's sandbox, such as a shell, where the recording cannot answer."""
     network: Iterable[str]
     """Hosts that connections which nothing captures may reach: `HOST` or `HOST:PORT`, with `*` as a wildcard."""
 

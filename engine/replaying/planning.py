@@ -6,6 +6,7 @@ from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffing.volatile import Mask
 from tracestore.engine.faults import check_fault, parse
+from tracestore.engine.profiles import volatile_in
 from tracestore.engine.replaying.plan import ForkOptions, Mode, Plan, Point, ReplayOptions, volatile_parts
 from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.errors import InputError
@@ -26,6 +27,7 @@ def make_plan(trace: Trace, at: int | None, options: dict[str, Any]) -> Plan:
         raise InputError(f"the mode is strict, lenient or compare, not {mode!r}")
     rules, allow, rerun = (as_list(options.get(name) or ()) for name in ("volatile", "allow", "rerun"))
     Mask(rules)
+    rules += volatile_in(trace)
     if (until := options.get("until")) is not None:
         _check_seq(trace, until)
     if trace.scenario and (at is not None or options.get("live_model") or options.get("model")):
@@ -39,6 +41,7 @@ def make_plan(trace: Trace, at: int | None, options: dict[str, Any]) -> Plan:
         model=options.get("model") or dig(trace.start.plan, "model"),
         allow=allow,
         rerun=rerun,
+        contained=as_list(options.get("in_sandbox") or ()),
         network=as_list(options.get("network") or ()),
         until=until,
         point=None if at is None else _point(trace, at, options),

@@ -16,8 +16,9 @@ from tracestore.engine.replaying.packing import packed
 from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.verdict import Divergence, ReplayReport, judge
+from tracestore.engine.sandbox.settings import Confinement, reach_of, uncaptured_tools
 from tracestore.engine.scenarios.setting import given_to
-from tracestore.errors import ReplayError
+from tracestore.errors import InputError, ReplayError
 from tracestore.events import Error, RunStarted
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event, terminal_reason
@@ -61,18 +62,24 @@ class Replay:
 
     report: ReplayReport
 
-    def __init__(self, store: Store, recordings: list[Trace], plan: Plan) -> None:
+    def __init__(
+        self, store: Store, recordings: list[Trace], plan: Plan, confinement: Confinement | None = None
+    ) -> None:
+        """Only a command has a `confinement`. A block runs here, and is only kept from connecting."""
         self.plan = plan
         self._store = store
         self._recordings = {trace.id: trace.stored for trace in recordings}
         self._recorded = self._recordings[plan.run_id]
+        if confinement is None and plan.contained:
+            raise InputError("in_sandbox is for a command, since a block has no sandbox")
+        self._confinement = confinement or Confinement(None, reach_of(plan, self._recorded))
 
     @property
     def warnings(self) -> list[str]:
         """What this replay cannot hold back or cannot vouch for. They are known before it starts."""
-        recorded, warnings = self._recorded, []
+        recorded, warnings = self._recorded, list(self._confinement.warnings)
         calls = [call for trace in self._recordings.values() for call in trace.tool_calls]
-        if tools := sorted({call.tool for call in calls if not call.witnessed}):
+        if self.plan.sandbox != "closed" and (tools := sorted(uncaptured_tools(self._recordings.values()))):
             warnings.append(
                 f"these tools were seen only in model traffic, so they will really run: {', '.join(tools)}. "
                 "Mark them with @tracestore.tool to have them replayed"
@@ -103,6 +110,9 @@ class Replay:
             given=given_to(self._recorded),
             oversight=None if policy is None else Oversight(policy, root.agent, as_level(root.tags.get(LEVEL))),
         )
+        self._confinement.apply_to(setup)
+        is_governed = any(trace.start.policy is not None for trace in self._recordings.values())
+        setup.may_hold_calls = is_governed and self.plan.point is not None
         self.rendezvous = Rendezvous.create(setup, packed(self._recordings.values()))
         self.rendezvous.cast.recordings = self._recordings
         kept = {

@@ -1,7 +1,7 @@
 """Run scored scenarios as a campaign, and score it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import logged_slots
 from tracestore.engine.commands.supervising import MCP_URL
 from tracestore.engine.runtimes.target import SuiteTarget
+from tracestore.engine.sandbox.settings import for_trials
 from tracestore.engine.scenarios.setting import SuiteSetting
 from tracestore.engine.scoring.judging import RecordedJudge
 from tracestore.engine.scoring.scoring import ScoreReport, score_traces
@@ -41,6 +42,8 @@ def run_scenarios(
     deadline_s: float | None = None,
     proxy: bool = False,
     resume: bool = True,
+    sandbox: bool = False,
+    network: Iterable[str] = (),
     progress: Progress | None = None,
 ) -> ScoreReport:
     """`runtime` is text, as for `--runtime`, or an object. A campaign that the store has begun is resumed.
@@ -64,7 +67,8 @@ def run_scenarios(
     target = SuiteTarget(setting, scenarios, None if text else runtime)
     if command and not any(MCP_URL in word for word in setting.command):
         _refuse_functions(target)
-    prepared, judging = prepare(store, setting, agents, target), RecordedJudge(store, judge)
+    prepared = prepare(store, setting, agents, target, for_trials(network, sandbox=sandbox))
+    judging = RecordedJudge(store, judge)
     if is_here and campaign is not None:
         _refuse_resuming(store, campaign, prepared, target)
     workers = InProcess(store.path, target) if is_here else new_workers(store, prepared, parallel, scheduler)

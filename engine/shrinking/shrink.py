@@ -12,10 +12,13 @@ from tracestore.engine.campaigns.again import prepare_again
 from tracestore.engine.campaigns.judging import OVER_BUDGET, cause_of, leading
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.workers import Worker
+from tracestore.engine.commands.replay import run_again
 from tracestore.engine.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.invariants.checking import check
 from tracestore.engine.replaying.live import what_goes_live
 from tracestore.engine.replaying.plan import Plan, volatile_parts
+from tracestore.engine.replaying.planning import make_plan
+from tracestore.engine.sandbox.settings import Files, SandboxOptions, for_running_again, reach_of
 from tracestore.engine.scenarios.scenario import Budgets, Scenario
 from tracestore.engine.shrinking.attempts import Attempts
 from tracestore.engine.shrinking.passes import PASSES
@@ -62,11 +65,18 @@ def shrink(
     command: Sequence[str] = (),
     allow: Sequence[str] = (),
     live_tools: bool = False,
+    network: Sequence[str] = (),
+    sandbox: bool = True,
+    keep: StrPath | None = None,
+    files: Files = "current",
     max_live_calls: int | None = None,
     deadline_s: float | None = None,
     announce: Callable[[str], None] = lambda line: None,
 ) -> Shrunk:
-    """A candidate counts as failing if any of `repeats` trials does. Raises `Unknown` if the run has no violation."""
+    """A candidate counts as failing if any of `repeats` trials does. Raises `Unknown` if the run has no violation.
+
+    A command runs in a sandbox. `keep` gets the folder as a replay of the smallest failing run leaves it.
+    """
     if repeats < 1:
         raise InputError("repeats start at 1")
     original = store.trace(run)
@@ -77,24 +87,36 @@ def shrink(
         raise Unknown(f"the run {original.id[:10]} does not break {invariant or 'any invariant'}")
     allow = as_list(allow)
     plan = Plan(original.id, "strict", *volatile_parts(rules.volatile), live_tools=live_tools, allow=allow)
-    plan.live_calls_max = max_live_calls
-    announce(_announcement(original, scenario, plan))
+    plan.live_calls_max, plan.network = max_live_calls, as_list(network)
     assignment = replace(prepared.assignments[0], origin="shrink", campaign=original.campaign)
+    if assignment.setting.command:
+        confinement = for_running_again(
+            store, [original], reach_of(plan, original), SandboxOptions(sandbox, keep, files)
+        )
+        assignment = replace(assignment, confinement=confinement.without_keeping())
+    elif keep or network or files != "current":
+        raise InputError("--keep, --network and --files are for the sandbox, which only a command runs in")
+    announce(_announcement(original, scenario, plan, assignment.confinement.is_closed))
     with contextlib.closing(Worker(store.path)) as worker:
         attempts = Attempts(store, worker, assignment, plan, original)
         invariants = tuple(dict.fromkeys([*chosen, *rules.invariants]))
         shrinker = _Shrinker(prepared.target, attempts, invariants, repeats, original, leading(violations))
-        return shrinker.run(scenario)
+        shrunk = shrinker.run(scenario)
+    if keep is not None:
+        smallest = store.trace(shrunk.run_id)
+        again = make_plan(smallest.stored, None, {"mode": "compare", "volatile": rules.volatile, "network": network})
+        run_again(store, smallest, again, command, None, SandboxOptions(sandbox, keep, files), is_quiet=True)
+    return shrunk
 
 
-def _announcement(original: Trace, scenario: Scenario, plan: Plan) -> str:
+def _announcement(original: Trace, scenario: Scenario, plan: Plan, is_sandboxed: bool) -> str:
     live = ["the model, for requests that the log lacks"] if original.model_calls else []
     live += [
         mock.tool
         for mock in (*scenario.mocks, *scenario.spare)
         if mock.live and (plan.live_tools or mock.tool in plan.allow)
     ]
-    return f"it will call {what_goes_live(original, live, plan.live_calls_max)}"
+    return f"it will call {what_goes_live(original, live, plan.live_calls_max, is_sandboxed=is_sandboxed)}"
 
 
 class _Shrinker:

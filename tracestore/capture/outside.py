@@ -18,12 +18,12 @@ _moved: set[int] = set()
 """The inodes of the sockets that are outside already. Moving one again would lose its connection, or replies to it."""
 
 
-def listens_inside(address: Address) -> bool:
+def listens_inside(address: Address, process: Path = Path("/proc/self")) -> bool:
     """Whether some program in the sandbox serves this address. The kernel lists only the sandbox's own sockets."""
     if address.port is None:
-        return any(row[7:] == [address.host] for row in _table("unix"))
+        return any(row[7:] == [address.host] for row in _table(process, "unix"))
     name = "udp" if address.is_datagram else "tcp"
-    for row in (*_table(name), *_table(f"{name}6")):
+    for row in (*_table(process, name), *_table(process, f"{name}6")):
         number, _, port = row[1].partition(":")
         if int(port, 16) == address.port and (address.is_datagram or row[3] == _LISTENING):
             host = canonical_host(str(_from_kernel(number)))
@@ -34,9 +34,9 @@ def listens_inside(address: Address) -> bool:
     return False
 
 
-def _table(name: str) -> list[list[str]]:
+def _table(process: Path, name: str) -> list[list[str]]:
     try:
-        lines = Path("/proc/net", name).read_text(errors="surrogateescape").splitlines()
+        lines = (process / "net" / name).read_text(errors="surrogateescape").splitlines()
     except OSError:  # The kernel may have no IPv6.
         return []
     return [line.split(maxsplit=7) for line in lines[1:]]

@@ -20,6 +20,8 @@ class FileChanged(Event, frozen=True, kw_only=True, tag="file_change"):
     after: Any = None
     modified_ns: int | None = None
     """The file's modification time before the change."""
+    folder: Any = None
+    """The outermost folder that was made for the file, or that went with it."""
     ignored: bool = False
     """git ignores the path. An ignored folder that the run made is one change, whatever it holds."""
 
@@ -40,3 +42,5 @@ class Objects(Event, frozen=True, kw_only=True, tag="objects"):
 
     objects: Any
     """`[id, kind, bytes]` for each. The kind is `blob`, `tree`, `commit` or `tag`."""
+    is_kept: bool = False
+    """They are of the folder as the run found it."""

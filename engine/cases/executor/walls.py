@@ -11,13 +11,16 @@ _CAPABILITY_VERSION = 0x20080522
 _IPC_RMID = 0
 
 
-def make_read_only(mounts: Iterable[str]) -> None:
-    """And give up every capability. Root owns the host's devices, and an owner needs none to change their modes."""
+def make_read_only(mounts: Iterable[str], capabilities: int = 0) -> None:
+    """Make mounts read-only, and give up all capabilities but those in the mask.
+
+    Root owns the host's devices, and an owner needs no capability to change their modes.
+    """
     for path in mounts:
         kept = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
         if libc.mount(None, os.fsencode(path), None, ctypes.c_ulong(_MS_REMOUNT_READ_ONLY | kept), None):
             raise OSError(ctypes.get_errno(), f"cannot make {path} read-only")
-    if libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()):
+    if libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)(capabilities, capabilities)):
         raise OSError(ctypes.get_errno(), "cannot give up capabilities")
 
 

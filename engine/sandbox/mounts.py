@@ -1,0 +1,199 @@
+"""Lay out a sandbox's files: which folders are throwaway, and how each is made so.
+
+An overlay costs nothing. Where one cannot be had, the run's own folders are copied whole. Home and temporary folders
+may be vast, so there only the small things are copied, which is where programs keep their state.
+"""
+
+import contextlib
+import os
+import re
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+
+from tracestore.engine.sandbox.bubblewrap import TEMPORARY_FOLDERS, in_place, overlay
+from tracestore.engine.workspace.tree import holds_more
+from tracestore.errors import InputError
+from tracestore.limits import MIB
+
+_OF_THE_KERNEL = ("/proc", "/dev", "/sys")
+_STATE_VARIABLE = re.compile(r"HOME|TMPDIR|XDG_[A-Z]+_HOME|CODEX_HOME|CLAUDE_CONFIG_DIR|GEMINI_CLI_HOME")
+# These only say who a user is, and without them a user from a directory service has no name.
+NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/userdb/", "/var/lib/sss/pipes/nss")
+
+_SMALL_FILES_MAX, _SMALL_BYTES_MAX = 1_000, 16 * MIB
+_PIECES_MAX = 100
+_PIECES_DEEP_MAX = 2
+
+
+class Layout:
+    def __init__(self, scratch: Path, *, has_overlays: bool) -> None:
+        """Copies are made in `scratch`."""
+        self._scratch, self._has_overlays, self._numbers = scratch, has_overlays, count()
+        self._mount_points = _mount_points()
+        self._throwaway: dict[Path, bool] = {}
+        """The mounts so far, and whether each is throwaway."""
+        self._words: list[str] = []
+
+    def build(self, own: Sequence[Path], store: Path, environment: Mapping[str, str], *, is_closed: bool) -> list[str]:
+        """bubblewrap's options. `own` are the run's folders, which need not exist."""
+        tops = [str(path) for path in Path("/").iterdir() if str(path) not in ("/proc", "/dev")]
+        self._words = in_place(tops, "--ro-bind-try" if is_closed else "--dev-bind-try")
+        self._words += ["--proc", "/proc", "--dev", "/dev"]
+        present = [path for path in own if path.is_dir()]
+        places = {store, *(_nearest(path) for path in own if path not in present)}
+        if is_closed:
+            places |= _state_folders(environment)
+            places |= {_neighbourhood(path) for path in present if self._has_overlays}
+        for path in sorted({*places, *present}):
+            if path == Path("/") or not path.is_dir() or str(path) in _OF_THE_KERNEL:
+                continue
+            if path in present:
+                self._whole(path, store)
+            elif not self._is_throwaway(path) or (path != store and self._is_foreign(path)):
+                self._in_part(path, 0)
+        for path in own:
+            if path not in present:
+                self._mount(path, ["--bind", str(self._new_folder()), str(path)])
+        if is_closed:
+            for path in _sockets(self._mount_points):
+                if not self._is_throwaway(path):  # A read-only mount does not keep anyone from a socket.
+                    self._words += ["--ro-bind", os.devnull, str(path)]
+        return self._words
+
+    def _whole(self, folder: Path, store: Path) -> None:
+        if self._can_overlay(folder) and not _holds_others_files(folder):
+            if not self._is_throwaway(folder) or self._is_foreign(folder):
+                self._overlay(folder)
+            return
+        self._mount(
+            folder, ["--bind", str(self._copy(folder, [one for one in folder.iterdir() if one != store])), str(folder)]
+        )
+        self._throwaway[store] = False
+
+    def _in_part(self, folder: Path, depth: int) -> None:
+        if self._can_overlay(folder):
+            self._overlay(folder)
+            return
+        small, large = [], []
+        for child in _children(folder)[:_PIECES_MAX]:
+            is_small = not self._has_overlays or not child.is_dir() or child.is_symlink()
+            (small if is_small and child != self._scratch and _is_small(child) else large).append(child)
+        self._mount(folder, ["--bind", str(self._copy(folder, small, is_strict=False)), str(folder)])
+        for child in large:
+            is_state = any(part.startswith(".") for part in child.parts[-depth - 1 :]) and depth < _PIECES_DEEP_MAX
+            if child.is_dir() and (self._can_overlay(child) or is_state):
+                self._in_part(child, depth + 1)
+            elif child != self._scratch:
+                self._mount(child, in_place([str(child)]), is_throwaway=False)
+
+    def _overlay(self, folder: Path) -> None:
+        mode = f"{stat.S_IMODE(folder.stat().st_mode):o}"
+        self._mount(folder, [*overlay(str(folder)), "--chmod", mode, str(folder)])
+
+    def _mount(self, path: Path, words: list[str], *, is_throwaway: bool = True) -> None:
+        self._throwaway = {known: flag for known, flag in self._throwaway.items() if not known.is_relative_to(path)}
+        self._throwaway[path] = is_throwaway
+        self._words += words
+
+    def _copy(self, folder: Path, children: Sequence[Path], *, is_strict: bool = True) -> Path:
+        copy = self._new_folder()
+        if children:
+            command = ["cp", "-a", "--reflink=auto", "-t", str(copy), "--", *(child.name for child in children)]
+            done = subprocess.run(command, cwd=folder, capture_output=True, env={**os.environ, "LC_ALL": "C"})
+            problems = [line for line in os.fsdecode(done.stderr).splitlines() if "Permission denied" not in line]
+            if is_strict and problems:
+                raise InputError(f"it cannot be copied for the sandbox: {problems[0]}", str(folder))
+        copy.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
+        return copy
+
+    def _new_folder(self) -> Path:
+        (folder := self._scratch / str(next(self._numbers))).mkdir()
+        return folder
+
+    def _mount_of(self, path: Path) -> Path | None:
+        return next((one for one in (path, *path.parents) if one in self._throwaway), None)
+
+    def _is_throwaway(self, path: Path) -> bool:
+        return (mount := self._mount_of(path)) is not None and self._throwaway[mount]
+
+    def _is_foreign(self, path: Path) -> bool:
+        """Whether the way to it, within its mount, leads through another user's folder. No write gets past one."""
+        mount = self._mount_of(path)
+        return not all(map(_is_own, (one for one in (path, *path.parents) if mount in one.parents)))
+
+    def _can_overlay(self, folder: Path) -> bool:
+        """An overlay does not show what is mounted inside its folder."""
+        return self._has_overlays and not any(folder in point.parents for point in self._mount_points)
+
+
+def _state_folders(environment: Mapping[str, str]) -> set[Path]:
+    named = [value for name, value in environment.items() if _STATE_VARIABLE.fullmatch(name) and value]
+    folders = (*TEMPORARY_FOLDERS, tempfile.gettempdir(), os.path.expanduser("~"), *named)  # noqa: PTH111
+    return {_nearest(Path(os.path.realpath(folder))) for folder in folders}
+
+
+def _nearest(path: Path) -> Path:
+    return next(one for one in (path, *path.parents) if os.path.isdir(one))  # noqa: PTH112  It never raises.
+
+
+def _neighbourhood(folder: Path) -> Path:
+    """The widest folder around this one that the user could write in. An agent's `../notes` should work as it did."""
+    while len(folder.parts) > 2 and _is_own(folder) and os.access(folder.parent, os.W_OK):
+        folder = folder.parent
+    return folder
+
+
+def _is_own(path: Path) -> bool:
+    found = path.stat()
+    return os.geteuid() == 0 or (found.st_uid, found.st_gid) == (os.geteuid(), os.getegid())
+
+
+def _holds_others_files(folder: Path) -> bool:
+    """In a user namespace, an overlay cannot change a file of another user or group."""
+    if os.geteuid() == 0:
+        return False
+    others = ["(", "!", "-uid", str(os.geteuid()), "-o", "!", "-gid", str(os.getegid()), ")"]
+    found = subprocess.run(["find", folder, "-mindepth", "1", *others, "-print", "-quit"], capture_output=True)
+    return bool(found.stdout)
+
+
+def _children(folder: Path) -> list[Path]:
+    """Hidden ones first, and then the newest."""
+    ranked = []
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                found = entry.stat(follow_symlinks=False)
+                if stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+                    ranked.append((not entry.name.startswith("."), -found.st_mtime, Path(entry.path)))
+    return [path for _, _, path in sorted(ranked)]
+
+
+def _is_small(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        found = path.lstat()
+        if stat.S_ISDIR(found.st_mode):
+            return not holds_more(str(path), _SMALL_FILES_MAX, _SMALL_BYTES_MAX)
+        return found.st_size <= _SMALL_BYTES_MAX
+    return False
+
+
+def _mount_points() -> list[Path]:
+    fields = (line.split(b" ")[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines())
+    unescaped = (re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), field) for field in fields)
+    return [Path(os.fsdecode(field)) for field in unescaped]
+
+
+def _sockets(mount_points: Iterable[Path]) -> Iterator[Path]:
+    """Those that this machine's services listen on, such as Docker's, and those mounted from another's."""
+    rows = (line.split(maxsplit=7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines()[1:])
+    paths = {row[7] for row in rows if len(row) == 8 and row[7].startswith("/")}
+    paths |= {str(point) for point in mount_points if point.suffix == ".sock"}
+    for path in sorted({Path(os.path.realpath(path)) for path in paths if not path.startswith(NAME_SERVICES)}):
+        with contextlib.suppress(OSError):
+            if path.is_socket() and not path.is_relative_to("/dev"):
+                yield path

@@ -1,0 +1,6 @@
+"""A command's folder: what a run does to it, and how to put that back.
+
+`tree` lists a folder, `notices` says which of its paths may have changed, and `git` speaks to its repository.
+`start` describes the folder as a run begins, and `watcher` turns what then happens into events. `restoring` goes
+the other way, from events to files, and runs only inside a sandbox. `service` offers all this to a run's processes.
+"""

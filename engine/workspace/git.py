@@ -1,0 +1,209 @@
+"""A git repository, through the `git` command. What git cannot answer is empty, since a run may even delete it."""
+
+import contextlib
+import hashlib
+import os
+import subprocess
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+HEAD = "HEAD"
+ATTACHED = "ref: "
+
+# Looking must not run the user's hooks, start a daemon, fetch, or take a lock that the agent's own git needs.
+_QUIETLY = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+_GIT_S_MAX = 120
+_BATCH_BYTES = 4 << 20
+
+Entry = tuple[str, int, str]
+"""Of the index: a path, a mode and an id. A mode of 0 is a deletion."""
+
+
+class Status(NamedTuple):
+    clean: dict[str, str]
+    """The id of each file that is as the index has it."""
+    changed: set[str]
+    """Tracked paths that are not as the commit has them."""
+    ignored: set[str]
+
+
+class Object(NamedTuple):
+    id: str
+    kind: str
+    data: bytes
+
+
+def blob_id(data: bytes, algorithm: str) -> str:
+    return hashlib.new(algorithm, b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def git(cwd: Path, *words: str, given: bytes = b"", fine: Sequence[int] = (0,)) -> bytes | None:
+    """What the command prints, or None if it fails."""
+    try:
+        done = subprocess.run(
+            ["git", *_QUIETLY, *words],
+            cwd=cwd,
+            input=given,
+            capture_output=True,
+            timeout=_GIT_S_MAX,
+            env={**os.environ, "GIT_NO_LAZY_FETCH": "1"},
+            start_new_session=True,  # Ctrl-C is meant for the agent.
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout if done.returncode in fine else None
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+    own_folder: Path
+    common_folder: Path
+    """These two are `.git`, except in a linked worktree or a submodule."""
+    algorithm: str
+
+    @classmethod
+    def around(cls, cwd: Path) -> "Repository | None":
+        """None also where the folder only happens to lie in one: it is ignored, or the repository is the home's."""
+        asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
+        lines = os.fsdecode(git(cwd, "rev-parse", *asked) or b"").splitlines()
+        if len(lines) != len(asked):
+            return None
+        found = cls(Path(lines[0]), Path(lines[1]), (cwd / lines[2]).resolve(), lines[3])
+        if found.top != cwd and (is_home(found.top) or found.ignored([os.path.relpath(cwd, found.top)])):
+            return None
+        return found
+
+    def status(self) -> Status | None:
+        options = ("--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching", "--ignore-submodules=all")
+        if (printed := git(self.top, "status", *options)) is None:
+            return None
+        records = _fields(printed)
+        changed = {record[3:] for record in records if record[0] not in "?!"}
+        edited = {record[3:] for record in records if record[1] != " "}
+        ignored = {record[3:].rstrip("/") for record in records if record[0] == "!"}
+        # Any tag but H marks a file that git has been told not to look at.
+        listed = (record.partition("\t") for record in self._fields("ls-files", "-z", "--stage", "-v"))
+        clean = {path: about[9:-2] for about, _, path in listed if about[0] == "H" and path not in edited}
+        return Status(clean, changed, ignored)
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        given = b"".join(os.fsencode(f"./{path}") + b"\0" for path in paths)
+        printed = given and git(self.top, "check-ignore", "-z", "--stdin", given=given, fine=(0, 1))
+        return {path.removeprefix("./") for path in _fields(printed or b"")}
+
+    def refs(self) -> dict[str, str]:
+        """`HEAD` among them."""
+        listed = self._lines("for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)")
+        rows = [(line[0], *line[1:].split(" ")) for line in listed]
+        refs = {name: value for _, value, name, target in rows if not target}
+        branch = [name for mark, _, name, _ in rows if mark == "*"] or self._lines("symbolic-ref", "-q", HEAD)
+        head = [ATTACHED + branch[0]] if branch else self._lines("rev-parse", "-q", "--verify", HEAD)
+        return refs | {HEAD: head[0]} if head else refs
+
+    def staged(self, commit: str | None) -> list[Entry]:
+        empty_tree = hashlib.new(self.algorithm, b"tree 0\0", usedforsecurity=False).hexdigest()
+        fields = self._fields("diff-index", "--cached", "-z", "--no-renames", commit or empty_tree, "--")
+        pairs = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
+        return [(path, int(about[1], 8), about[3]) for about, path in pairs]
+
+    def commits(self, tips: Iterable[str], known: Iterable[str], count_max: int) -> list[tuple[str, str]]:
+        """The id and subject of those that `tips` reach and `known` do not, oldest first."""
+        lines = self._walk(tips, known, "--reverse", f"--max-count={count_max}", "--format=%H %s")
+        return [(line.split(" ")[0], line.partition(" ")[2]) for line in lines[1::2]]
+
+    def object_ids(self, tips: Iterable[str], known: Iterable[str], commits_max: int) -> list[str]:
+        return self._walk(tips, known, "--objects", "--no-object-names", f"--max-count={commits_max}")
+
+    def sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        """Of those that it has."""
+        rows = map(str.split, self._lines("cat-file", "--batch-check", given=_as_lines(ids)))
+        return {row[0]: int(row[2]) for row in rows if len(row) == 3}
+
+    def objects(self, sizes: Mapping[str, int]) -> Iterator[Object]:
+        """Reads a few megabytes at a time."""
+        batch, batch_bytes = [], 0
+        for object_id, size in sizes.items():
+            batch.append(object_id)
+            if (batch_bytes := batch_bytes + size) > _BATCH_BYTES:
+                yield from self.read(batch)
+                batch, batch_bytes = [], 0
+        yield from self.read(batch)
+
+    def read(self, ids: Sequence[str]) -> list[Object]:
+        printed = (git(self.top, "cat-file", "--batch", given=_as_lines(ids)) if ids else None) or b""
+        found, place = [], 0
+        while (end := printed.find(b"\n", place)) > 0:
+            head, place = printed[place:end].decode().split(), end + 1
+            if len(head) == 3:
+                found.append(Object(head[0], head[1], printed[place : place + int(head[2])]))
+                place += int(head[2]) + 1
+        return found
+
+    def checked_out(self, object_id: str, path: str) -> bytes | None:
+        """A blob as it stands in the folder, where line ends or a filter make that differ."""
+        return git(self.top, "cat-file", "--filters", f"--path={path}", object_id)
+
+    # The rest writes, and is for a sandbox's copy.
+
+    def add(self, objects: Iterable[Object]) -> None:
+        """Under their logged ids, which `git hash-object` would change for one that was redacted."""
+        wanted = {one.id: one for one in objects if one.id.isalnum()}
+        for object_id in wanted.keys() - self.sizes(wanted).keys():
+            _, kind, data = wanted[object_id]
+            path = self.common_folder / "objects" / object_id[:2] / object_id[2:]
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))
+
+    def set_refs(self, refs: Mapping[str, str | None]) -> None:
+        """None deletes a ref. One whose commit is gone stays as it is."""
+        for lock in (*self.own_folder.glob("*.lock"), *self.common_folder.glob("*.lock")):
+            with contextlib.suppress(OSError):
+                lock.unlink()  # Whoever took it is outside.
+        head = refs.get(HEAD) or ""
+        present = self.sizes(value for value in refs.values() if value and value.isalnum())
+        deleted = [f"delete {name}" for name, value in refs.items() if value is None and name != HEAD]
+        updated = [f"update {name} {value}" for name, value in refs.items() if value in present]
+        for orders in filter(None, (deleted, updated)):
+            git(self.top, "update-ref", "--no-deref", "--stdin", given=_as_lines(orders))
+        if head.startswith(f"{ATTACHED}refs/"):
+            git(self.top, "symbolic-ref", HEAD, head.removeprefix(ATTACHED))
+
+    def set_index(self, staged: Iterable[Entry], *, checks_out: bool = False) -> None:
+        """To `HEAD` and `staged`. With `checks_out`, tracked files become as `HEAD` has them."""
+        if git(self.top, "read-tree", "--reset", *(["-u"] if checks_out else []), HEAD) is None:
+            git(self.top, "read-tree", "--empty")
+        if given := b"".join(os.fsencode(f"{mode:o} {blob}\t{path}\0") for path, mode, blob in staged):
+            git(self.top, "update-index", "-z", "--index-info", given=given)
+
+    def _walk(self, tips: Iterable[str], known: Iterable[str], *options: str) -> list[str]:
+        revisions = _as_lines([*tips, *(f"^{commit}" for commit in known)])
+        return self._lines("rev-list", "--ignore-missing", *options, "--stdin", given=revisions)
+
+    def _lines(self, *words: str, given: bytes = b"") -> list[str]:
+        return os.fsdecode(git(self.top, *words, given=given) or b"").split("\n")[:-1]
+
+    def _fields(self, *words: str) -> list[str]:
+        return _fields(git(self.top, *words) or b"")
+
+
+def commit_of(refs: Mapping[str, str]) -> str | None:
+    """The one that `HEAD` is at."""
+    head = refs.get(HEAD, "")
+    return refs.get(head.removeprefix(ATTACHED)) if head.startswith(ATTACHED) else head or None
+
+
+def is_home(folder: Path) -> bool:
+    """Whether it is the user's home, or holds that."""
+    return Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(folder)
+
+
+def _fields(printed: bytes) -> list[str]:
+    return os.fsdecode(printed).split("\0")[:-1]
+
+
+def _as_lines(texts: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{text}\n" for text in texts))

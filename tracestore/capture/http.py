@@ -160,7 +160,8 @@ class _Exchange:
         return self._response(self._from_result(result))
 
     def _model_crossing(self, ask: Callable[[Args | None], Any]) -> ModelCrossing | None:
-        if self._dialect is None or not (request := Request.read(self._scope, self._dialect, self._request.content)):
+        content, path = self._request.content, self._request.url.path
+        if self._dialect is None or not (request := Request.read(self._scope, self._dialect, content, path)):
             return None
         self._is_model, self._asks_to_stream = True, request.args.get("stream") is True
         retries = self._request.headers.get("x-stainless-retry-count", "")
@@ -198,7 +199,10 @@ class _Exchange:
         if changed is None or changed is made:
             return request
         method, url, body = request.method, request.url, changed
-        if not self._is_model:
+        if self._is_model:
+            path, body = dialects.addressed(url.path, changed)
+            url = url if path == url.path else url.copy_with(path=path)
+        else:
             method, body = changed["method"], changed.get("body", b"")
             url = self._httpx.URL(changed["url"], params=changed.get("query"))
         headers = [(name, value) for name, value in request.headers.raw if name.lower().decode() not in _OF_THE_WIRE]

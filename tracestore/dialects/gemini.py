@@ -175,4 +175,5 @@ DIALECT = Dialect(
     write=_write,
     offer=lambda parameters, **tool: {"functionDeclarations": [{**tool, "parametersJsonSchema": parameters}]},
     streaming=Streaming(_assemble, _is_last, _text_at),
+    blank_instructions={"parts": []},
 )

@@ -122,6 +122,8 @@ class Dialect(NamedTuple):
     streaming: Streaming
     threading: Threading | None = None
     hosting: Hosting | None = None
+    blank_instructions: Any = None
+    """A system prompt with nothing in it, where a bare text is none."""
 
     def items(self, request: Any) -> list[Any]:
         """A request's conversation. A bare prompt is one message of the user's."""
@@ -131,7 +133,8 @@ class Dialect(NamedTuple):
     def instructed(self, request: Body, text: str) -> Body:
         """The request with `text` at the end of its system prompt."""
         if self.instructions:
-            return {**request, self.instructions: _extended(request.get(self.instructions), text)}
+            prompt = request.get(self.instructions) or self.blank_instructions
+            return {**request, self.instructions: _extended(prompt, text)}
         items = self.items(request)
         has_one = bool(items) and dig(items[0], "role") in ("system", "developer")
         first = items[0] if has_one else {"role": "system"}
@@ -140,6 +143,8 @@ class Dialect(NamedTuple):
 
 
 def _extended(content: Any, text: str) -> Any:
+    if isinstance(content, dict):
+        return {**content, "parts": [*objects(content.get("parts")), {"text": text}]}
     if isinstance(content, list):
         return [*content, {"type": "text", "text": text}]
     return f"{content}\n\n{text}" if content else text
@@ -192,6 +197,8 @@ def split_content(content: Any) -> tuple[str, list[Any]]:
     """The text of a message's content, and its other parts."""
     if content is None or isinstance(content, str):
         return content or "", []
+    if isinstance(content, dict) and list(content.keys() - {"role"}) == ["parts"]:  # Gemini's parts have no type.
+        content = [part.get("text", part) for part in objects(content["parts"])]
     texts, other = [], []
     for part in content if isinstance(content, list) else [content]:
         text = part if isinstance(part, str) else dig(part, "text") if dig(part, "type") else None

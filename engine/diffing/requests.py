@@ -12,6 +12,7 @@ from typing import Any
 from tracestore.dialects.ids import INCIDENTAL_SETTINGS, LINKING_SETTINGS, without_ids
 from tracestore.engine.diffing.alignment import align
 from tracestore.engine.diffing.edits import Edit, Facts
+from tracestore.engine.diffing.uncaptured import requoted
 from tracestore.engine.diffing.volatile import Mask
 from tracestore.traces import ModelCall
 from tracestore.values import Plain, canonical
@@ -46,7 +47,10 @@ class _Side:
     def view(self, item: Any, *path: str) -> tuple[Plain, bytes, Any]:
         """An item without what is incidental, and its key. Requests share their items, so each is worked out once."""
         if (known := self._views.get(id(item))) is None:
-            plain = item if path else without_ids(item, self._calls)
+            if (stand_in := self.mask.stand_ins.get(id(item))) is not None:
+                plain = without_ids(stand_in, {})  # Equal results share an item, whichever call each is of.
+            else:
+                plain = item if path else without_ids(item, self._calls)
             plain = self.mask.apply(plain, path) if self.mask else plain
             known = self._views[id(item)] = (plain, canonical(plain), item)  # Holding the item keeps its id unique.
         return known
@@ -162,6 +166,8 @@ class RequestComparer:
 
     def _is_explained(self, a: Plain, b: Plain, roles: set[str], since: int = 0) -> bool:
         """Whether every word that differs also differed in an earlier edit, or in a volatile value."""
+        if self._a.mask.quotes and requoted(a, self._a.mask.quotes) == requoted(b, self._b.mask.quotes) != a:
+            return True
         self._read_edits()
         only_a, only_b = _differing_words(a, b)
         # An agent may hand results back in its own words, as the user's. One word of a recent action shows that.

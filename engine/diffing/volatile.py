@@ -32,16 +32,25 @@ class Mask:
     """
 
     def __init__(self, rules: Iterable[Rule]) -> None:
+        self._paths: list[list[re.Pattern[str]]] = []
+        self._patterns: list[re.Pattern[str]] = []
+        self.hidden: list[Plain] = []
+        """The values that were hidden. They may turn up again in the text of later requests."""
+        self.stand_ins: dict[int, Plain] = {}
+        """By the `id` of an item of the run's requests, the form in which that item is compared."""
+        self.quotes: dict[str, str] = {}
+        """For each result of an uncaptured tool in which something varies, its text without that."""
+        self.add(rules)
+
+    def add(self, rules: Iterable[Rule]) -> None:
         rules = as_list(rules)
         for rule in rules:
             if not isinstance(rule, str | re.Pattern):
                 raise InputError(f"a volatile field is a name or a compiled pattern, not {rule!r}")
-        self._paths = [
+        self._paths += [
             [re.compile(translate(name)) for name in rule.split(".")] for rule in rules if isinstance(rule, str)
         ]
-        self._patterns = [rule for rule in rules if isinstance(rule, re.Pattern)]
-        self.hidden: list[Plain] = []
-        """The values that were hidden. They may turn up again in the text of later requests."""
+        self._patterns += [rule for rule in rules if isinstance(rule, re.Pattern)]
 
     def __bool__(self) -> bool:
         return bool(self._paths or self._patterns)

@@ -1,9 +1,11 @@
 """Give the agent what a recorded call gave it: a value, a reply, an exception, or a stream of any of these."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Generator
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from tracestore.dialects import sse
 from tracestore.engine.replaying.entries import Entry
@@ -17,8 +19,19 @@ from tracestore.values.redaction import restored
 
 _CANCELLATIONS = ("asyncio.exceptions.CancelledError", "trio.Cancelled")
 _CANCELLATION_WAIT_S = 5.0
+_HTTP_ERROR_MIN = 400
+# OpenAI's and Anthropic's SDKs read the second first, and take a zero to mean that they should back off by themselves.
+_NO_WAIT = {"retry-after": "0", "retry-after-ms": "1"}
 
 RanOut = Callable[[], NoReturn]
+
+
+class Cue(Protocol):
+    """Says when an answer may end, among those of concurrent calls."""
+
+    def pauses(self, *, in_loop: bool) -> Iterable[float]: ...
+
+    def ended(self) -> None: ...
 
 
 @dataclass(slots=True)
@@ -32,6 +45,7 @@ class Answer:
     """The recording stops before the call's end."""
     cancelled_after_s: float | None = None
     is_awaited: bool = False
+    cue: Cue | None = None
 
     @classmethod
     def of(cls, entry: Entry, *, loosely: bool = False) -> "Answer":
@@ -59,13 +73,41 @@ class Answer:
             return self.give_async(ran_out)
         if self.items is not None and (self.head or self.items or not self.is_partial):
             return self._around(self._stream(ran_out))
+        with self._ending_on_cue():
+            self._wait()
         return self._ending(ran_out)
 
     async def give_async(self, ran_out: RanOut) -> Any:
         if self.items is not None and (self.head or self.items or not self.is_partial):
             return self._around(self._stream_async(ran_out))
+        with self._ending_on_cue():
+            await self._wait_async()
         await self._await_cancellation()
         return self._ending(ran_out)
+
+    def hurry_retry(self) -> None:
+        """Make an HTTP error ask for no wait before the next attempt. What it did ask for stays, under another name."""
+        if isinstance(self.value, Reply) and self.value.status >= _HTTP_ERROR_MIN:
+            self.value.headers = list(_without_wait(dict(self.value.headers)).items())
+        elif isinstance(self.value, dict) and isinstance(headers := self.value.get("headers"), dict):
+            self.value["headers"] = _without_wait(headers) if not headers.keys().isdisjoint(_NO_WAIT) else headers
+
+    @contextlib.contextmanager
+    def _ending_on_cue(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self.cue:
+                self.cue.ended()
+
+    def _wait(self) -> None:
+        # Sleeping in an event loop's thread would hold up the very calls that are waited for.
+        for pause in self.cue.pauses(in_loop=False) if self.cue and not asyncio._get_running_loop() else ():
+            time.sleep(pause)
+
+    async def _wait_async(self) -> None:
+        for pause in self.cue.pauses(in_loop=True) if self.cue and asyncio._get_running_loop() else ():
+            await asyncio.sleep(pause)
 
     def _around(self, stream: Any) -> Any:
         return stream if self.head is None else Reply(self.head.status, self.head.headers, stream=stream)
@@ -76,13 +118,17 @@ class Answer:
         return ran_out() if self.is_partial else self.value
 
     def _stream(self, ran_out: RanOut) -> Generator[Any, Any, Any]:
-        for item in self.items or ():  # noqa: UP028  What the agent sends in has no generator to go to.
-            yield item
+        with self._ending_on_cue():
+            for item in self.items or ():  # noqa: UP028  What the agent sends in has no generator to go to.
+                yield item
+            self._wait()
         return self._ending(ran_out)
 
     async def _stream_async(self, ran_out: RanOut) -> AsyncIterator[Any]:
-        for item in self.items or ():
-            yield item
+        with self._ending_on_cue():
+            for item in self.items or ():
+                yield item
+            await self._wait_async()
         await self._await_cancellation()
         self._ending(ran_out)
 
@@ -100,6 +146,14 @@ def _model_answer(entry: Entry) -> Answer:
     items = [sse.to_bytes(event) for event in decode(restored(entry.chunks))]
     head = Reply(returned.status or 200, headers)
     return Answer(items=items, head=head, is_partial=returned.unfinished in ("left", "unread"))
+
+
+def _without_wait(headers: dict[str, str]) -> dict[str, str]:
+    """The reply of a replay has been through this already."""
+    recorded = {
+        f"{name}-recorded": headers[name] for name in _NO_WAIT if headers.get(name) not in (None, _NO_WAIT[name])
+    }
+    return headers | recorded | _NO_WAIT
 
 
 def _error(exception: Plain, line: str, loosely: bool) -> BaseException:

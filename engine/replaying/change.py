@@ -11,6 +11,7 @@ from tracestore.engine import faults
 from tracestore.engine.rendezvous import Rendezvous
 from tracestore.engine.replaying.answers import Answer
 from tracestore.engine.replaying.entries import entries_of
+from tracestore.engine.replaying.history import RecordedHistory
 from tracestore.engine.replaying.plan import Point
 from tracestore.errors import ToolError
 from tracestore.events import Decision, Fault
@@ -47,6 +48,7 @@ class Change:
         self._kind, self._detail = faults.parse(point.fault or "")
         calls = (call for call in trace.tool_calls if (call.seq, call.provider_id) == (point.seq, point.provider_id))
         self._usual = next((call.result for call in calls), None)
+        self._history = RecordedHistory(trace, point)
         self._result_anchor: _Anchor | None = None
         self._message_anchor: _Anchor | None = None
 
@@ -126,7 +128,8 @@ class Change:
     def _rewritten(self, call: Call) -> Call:
         if (dialect := call.crossing.dialect) is None:
             return call
-        items = made = dialect.items(call.args)
+        made = dialect.items(call.args)
+        items = self._history.swapped(dialect, call.args, made)
         if self._point.kind == "unwitnessed":
             items = self._with_result(call, dialect, items)
         if self._point.message is not None:
@@ -135,10 +138,10 @@ class Change:
 
     def _with_result(self, call: Call, dialect: Dialect, items: list[Any]) -> list[Any]:
         """Nothing saw the tool run, so what can be changed is what the model is told of it."""
-        point = self._point
+        point, made = self._point, dialect.items(call.args)
         if self._result_anchor is None:
-            for place in reversed(range(len(items))):
-                turns = dialect.turns(items[place])
+            for place in reversed(range(len(made))):
+                turns = dialect.turns(made[place])
                 answers = [turn.answers for turn in turns if to_text(turn.answers) == point.provider_id]
                 if answers and self._rendezvous.claim(ANSWER_CHANGED):
                     self._result_anchor, self._answers = _Anchor(place, turns), answers[0]
@@ -146,7 +149,7 @@ class Change:
                         call_id = unwitnessed_id(call.crossing.call_id, point.provider_id)
                         call.crossing.log(Fault(call_id=call_id, target=str(point.tool), kind=self._kind))
                     break
-        if self._result_anchor is None or (found := self._result_anchor.find(dialect, items)) is None:
+        if self._result_anchor is None or (found := self._result_anchor.find(dialect, made)) is None:
             return items
         changed = dialect.with_result(items[found], self._answers, *self._told())
         return [*items[:found], changed, *items[found + 1 :]]

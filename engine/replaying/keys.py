@@ -2,11 +2,14 @@
 
 import threading
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any, NamedTuple
 
-from tracestore.dialects.ids import INCIDENTAL_SETTINGS
+from tracestore.dialects import Dialect
+from tracestore.dialects.ids import INCIDENTAL_SETTINGS, without_ids
+from tracestore.engine.diffing.uncaptured import Uncaptured, link_of
 from tracestore.engine.diffing.volatile import Mask, Rule
-from tracestore.engine.replaying.entries import with_owner
+from tracestore.engine.replaying.entries import Entry, with_owner
 from tracestore.recording.sources import Call
 from tracestore.values import Plain, canonical
 from tracestore.values.redaction import Redactor
@@ -40,22 +43,29 @@ def _path(kind: str, target: str) -> tuple[str, ...]:
 class Keys:
     """Requests share their history's items, so each item is looked into once, and a request costs only its length."""
 
-    def __init__(self, volatile: Iterable[Rule], redactor: Redactor | None) -> None:
+    def __init__(
+        self, volatile: Iterable[Rule], redactor: Redactor | None, uncaptured: Uncaptured | None = None
+    ) -> None:
+        """With `uncaptured`, the results that it finds are left out, so that each is matched by its call."""
+        self._uncaptured = uncaptured
         self._mask = Mask(volatile)
         self._redactor = redactor
         self._numbers: dict[bytes, int] = {}
         self._seen: dict[int, int] = {}
+        self._seen_after: dict[tuple[int | str, int], int] = {}
         self._kept: list[Any] = []  # Holding an item keeps its id unique.
         self._lock = threading.Lock()
 
-    def of(self, kind: str, target: str, args: Plain) -> Key:
+    def of(self, kind: str, target: str, args: Plain, dialect: Dialect | None = None) -> Key:
         fields = args if isinstance(args, dict) else {"args": args}
         names = comparable(kind, target, dict.fromkeys(fields), self._mask)
         parts = []
         with self._lock:
             for name in sorted(names):
                 value, path = fields[name], (*_path(kind, target), name)
-                if kind == "model" and type(value) is list:
+                if self._uncaptured and dialect and name == dialect.conversation:
+                    parts.append((name, self._conversation(dialect, fields, path)))
+                elif kind == "model" and type(value) is list:
                     seen = self._seen.get
                     parts.append((name, (0, *[seen(id(item)) or self._item(item, path) for item in value])))
                 else:
@@ -63,7 +73,36 @@ class Keys:
         return Key(kind, target, tuple(parts))
 
     def of_call(self, call: Call) -> Key:
-        return self.of(call.kind, call.target, with_owner(call.crossing.logged_args, call.crossing.owner))
+        crossing = call.crossing
+        return self.of(call.kind, call.target, with_owner(crossing.logged_args, crossing.owner), crossing.dialect)
+
+    def of_entry(self, entry: Entry) -> Key:
+        return self.of(entry.kind, entry.target, entry.args, entry.model_call and entry.model_call.dialect)
+
+    def _conversation(self, dialect: Dialect, request: Plain, path: tuple[str, ...]) -> tuple[int, ...]:
+        """Whether an item is a result depends on what came before it, so it is known together with its neighbour."""
+        link, items = link_of(dialect, request), dialect.items(request)
+        ids = list(map(id, items))
+        pairs: list[tuple[int | str, int]] = list(zip([link, *ids], ids, strict=False))
+        numbers = list(map(self._seen_after.get, pairs, repeat(0)))
+        place = 0
+        for _ in range(numbers.count(0)):
+            place = numbers.index(0, place)
+            number = self._number(self._blanked(dialect, link, items, place), path)
+            numbers[place] = self._seen_after[pairs[place]] = number
+            self._kept.append(items[place])
+        return tuple(numbers)
+
+    def _blanked(self, dialect: Dialect, link: str, items: list[Any], place: int) -> Plain:
+        assert self._uncaptured is not None
+        item = items[place]
+        if not (results := self._uncaptured.at(dialect, link, items, place)):
+            return item
+        captured = {str(turn.answers) for turn in dialect.turns(item)} - {str(one.turn.answers) for one in results}
+        for result in results:
+            item = result.replaced(dialect, item, "")
+        # Without their ids all blanks are alike, so parallel calls may end in any order.
+        return without_ids(item, {call_id: call_id for call_id in captured})
 
     def _item(self, item: Plain, path: tuple[str, ...]) -> int:
         number = self._number(item, path)

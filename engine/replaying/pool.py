@@ -1,12 +1,11 @@
 """Hand out a recorded run's calls, each once, among all the threads and processes of a replay."""
 
 import contextlib
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
-from tracestore.engine.rendezvous import STOPPED, Rendezvous
+from tracestore.engine.rendezvous import Rendezvous
 from tracestore.engine.replaying.entries import Entry, can_answer, entries_of
 from tracestore.engine.replaying.keys import Key, Keys
 from tracestore.errors import Unknown
@@ -14,14 +13,10 @@ from tracestore.events.vocabulary import Strand
 from tracestore.traces import Trace
 
 _NEAREST_CANDIDATES_MAX = 64
-_TURN_WAIT_S_MAX = 2.0
-_POLL_S = 0.0005
-_OUT_OF_ORDER = "out-of-order"
 
 
 class Pool:
-    def __init__(self, rendezvous: Rendezvous, trace: Trace | None, keys: Keys, is_served: Callable[[Entry], bool]):
-        """`is_served` says which calls the plan answers from the recording, and so which keep their order."""
+    def __init__(self, rendezvous: Rendezvous, trace: Trace | None, keys: Keys) -> None:
         self.entries = list(filter(can_answer, entries_of(trace))) if trace else []
         self._rendezvous = rendezvous
         self._run_id = trace and trace.id
@@ -29,16 +24,10 @@ class Pool:
         self._equal: defaultdict[Key, list[Entry]] = defaultdict(list)
         for entry in self.entries:
             with contextlib.suppress(Unknown):  # Its history was lost.
-                key = self._keys[entry] = keys.of(entry.kind, entry.target, entry.args)
+                key = self._keys[entry] = keys.of_entry(entry)
                 self._equal[key].append(entry)
         self._free = {key: _Free(entries) for key, entries in self._equal.items()}
         self._taken: set[Entry] = set()
-        ending = [entry for entry in self.entries if entry.returned and not entry.returned.streamed]
-        ending = [entry for entry in ending if is_served(entry) and not entry.is_by_hand]
-        is_concurrent = len({entry.strand for entry in ending}) > 1
-        self._order = sorted(ending, key=lambda entry: entry.returned.seq) if is_concurrent else []
-        self._ordered = set(self._order)
-        self._answered_count = 0
 
     def take(self, key: Key, strand: Strand) -> Entry | None:
         """The first equal call that is left, of the same strand if there is one."""
@@ -46,6 +35,9 @@ class Pool:
 
     def last_equal(self, key: Key) -> Entry | None:
         return self._equal[key][-1] if key in self._equal else None
+
+    def is_made_again(self, entry: Entry) -> bool:
+        return entry in self._keys and self.last_equal(self._keys[entry]) is not entry
 
     def nearest(self, key: Key, strand: Strand) -> Entry | None:
         """The call of this target that differs least: one that is left, or else one of the last."""
@@ -63,33 +55,6 @@ class Pool:
 
     def is_taken(self, entry: Entry) -> bool:
         return entry in self._taken or self._rendezvous.has(f"{self._run_id}-{entry.seq}")
-
-    def answered(self, entries: Iterable[Entry]) -> None:
-        for entry in self._ordered.intersection(entries):
-            self._rendezvous.claim(f"{self._run_id}-{entry.seq}-answered")
-
-    def pauses_before(self, entry: Entry) -> Iterator[float]:
-        """Pauses to make until the answers that other strands got earlier have been given, so that races end alike.
-
-        Changed code may never ask for those. Then the first wait runs out, and the replay keeps no order after it.
-        """
-        deadline = time.monotonic() + _TURN_WAIT_S_MAX
-        while entry in self._ordered and self._is_behind(entry):
-            if time.monotonic() > deadline:
-                self._rendezvous.claim(_OUT_OF_ORDER)
-            if self._rendezvous.has(_OUT_OF_ORDER) or self._rendezvous.has(STOPPED):
-                self._ordered.clear()
-            yield _POLL_S
-
-    def _is_behind(self, entry: Entry) -> bool:
-        for place in range(self._answered_count, len(self._order)):
-            if (other := self._order[place]).returned.seq >= entry.returned.seq:
-                break
-            if self._rendezvous.has(f"{self._run_id}-{other.seq}-answered"):
-                self._answered_count = place + 1 if place == self._answered_count else self._answered_count
-            elif other.strand != entry.strand:
-                return True
-        return False
 
 
 class _Free:

@@ -1,24 +1,27 @@
 """The source that answers from a recorded run, and decides what may go live."""
 
-import asyncio
-import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NoReturn
 
+from tracestore.engine.diffing.uncaptured import Uncaptured, requoted
 from tracestore.engine.rendezvous import STOPPED, Rendezvous
 from tracestore.engine.replaying.answers import Answer
 from tracestore.engine.replaying.change import ANSWER_CHANGED
-from tracestore.engine.replaying.entries import Entry
+from tracestore.engine.replaying.entries import Entry, with_owner
 from tracestore.engine.replaying.keys import Key, Keys
+from tracestore.engine.replaying.order import Order
 from tracestore.engine.replaying.plan import Plan
 from tracestore.engine.replaying.pool import Pool
+from tracestore.engine.replaying.results import paired
 from tracestore.engine.replaying.stopping import Stopped, stop
 from tracestore.errors import ReplayError, ToolError
 from tracestore.events import Mismatch
 from tracestore.recording.boundary import RECORDED
 from tracestore.recording.sources import Call
-from tracestore.traces import Trace
+from tracestore.traces import ModelCall, Trace
+from tracestore.values import Plain
 from tracestore.values.rebuild import Inexact
 from tracestore.values.redaction import Redactor
 
@@ -26,6 +29,8 @@ FORKED = "forked"
 
 # An agent that is given the same guess again and again may never stop.
 _REPEATED_GUESSES_MAX = 50
+# A request holds its whole conversation, so a few recent ones hold the results that the agent may quote.
+_QUOTABLE_MAX = 8
 
 _Choice = tuple[Entry | None, Answer] | Call | None
 """The recorded call and its answer. Or None to pass the call on, or the call as a reviewer had changed it."""
@@ -39,33 +44,36 @@ class Recorded:
         self._plan = plan
         self._is_target = trace is not None and trace.id == plan.run_id
         self._is_judged = plan is rendezvous.setup.plan
-        self._keys = Keys(plan.volatile, redactor)
+        self._uncaptured = Uncaptured(trace)
+        self._keys = Keys(plan.volatile, redactor, self._uncaptured)
         self._last_clock = rendezvous.cast.last_clock if self._is_judged else None
-        self._pool = Pool(rendezvous, trace, self._keys, self._is_served)
+        self._pool = Pool(rendezvous, trace, self._keys)
+        self._order = Order(rendezvous, self._pool, self._is_served)
+        self._quotable: deque[tuple[ModelCall, Plain]] = deque(maxlen=_QUOTABLE_MAX)
         self._repeated_guesses = self._calls = 0
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
         if isinstance(choice := self._choose(call), Call | None):
             return rest(choice or call)
         entry, answer = choice
-        if entry is not None:
-            # Sleeping in an event loop's thread would hold up the very calls that are waited for.
-            for pause in () if asyncio._get_running_loop() else self._pool.pauses_before(entry):
-                time.sleep(pause)
-            self._pool.answered([entry])
-        return answer.give(partial(self._ran_out, call, entry))
+        return self._readied(entry, answer).give(partial(self._ran_out, call, entry))
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
         if isinstance(choice := self._choose(call), Call | None):
             return await rest(choice or call)
         entry, answer = choice
-        if entry is not None:
-            try:
-                for pause in self._pool.pauses_before(entry) if asyncio._get_running_loop() else ():
-                    await asyncio.sleep(pause)
-            finally:
-                self._pool.answered([entry])
-        return await answer.give_async(partial(self._ran_out, call, entry))
+        return await self._readied(entry, answer).give_async(partial(self._ran_out, call, entry))
+
+    def _readied(self, entry: Entry | None, answer: Answer) -> Answer:
+        if entry is None:
+            return answer
+        if entry.kind == "tool" and entry.returned:
+            self._rendezvous.surroundings.bring_files(entry.called.clock, entry.returned.clock)
+        # An agent that did not try again may have gone by how long it was asked to wait.
+        if entry.target in ("model", "http") and self._pool.is_made_again(entry):
+            answer.hurry_retry()
+        answer.cue = self._order.cue(entry)
+        return answer
 
     def has_equal(self, call: Call) -> bool:
         return self._pool.last_equal(self._keys.of_call(call)) is not None
@@ -103,7 +111,9 @@ class Recorded:
         self._calls += 1
         if plan.calls_max is not None and self._calls > plan.calls_max:
             stop(self._rendezvous, call, "limit", f"the agent had not finished after {plan.calls_max:,} calls")
-        entry = self._pool.take(key, call.crossing.scope.strand)
+        entry = self._pool.take(key, call.crossing.scope.strand) or self._take_requoted(call)
+        if entry and entry.model_call:
+            self._quotable.append((entry.model_call, call.crossing.logged_args))
         if plan.until is not None and (self._is_past(entry) if entry else self._is_through()):
             stop(self._rendezvous, call, "until", f"stopped after event {plan.until}, as asked")
         if entry is not None:
@@ -112,6 +122,21 @@ class Recorded:
                 self._rendezvous.claim(FORKED)
         return self._for_model(call, key, entry) if call.kind == "model" else self._for_tool(call, key, entry)
 
+    def _take_requoted(self, call: Call) -> Entry | None:
+        """The recorded call that differs only where this one quotes a result that is matched by call."""
+        if self._plan.live_model or self._is_through():
+            return None
+        texts = {
+            new.turn.text: old.turn.text
+            for recorded, request in list(self._quotable)
+            for old, new in paired(self._uncaptured, recorded.dialect, recorded.request, request)
+        }
+        if not texts:
+            return None
+        crossing = call.crossing
+        args = with_owner(requoted(crossing.logged_args, texts), crossing.owner)
+        return self._pool.take(self._keys.of(call.kind, call.target, args, crossing.dialect), crossing.scope.strand)
+
     def _for_model(self, call: Call, key: Key, entry: Entry | None) -> _Choice:
         if self._plan.live_model or (self._is_past(entry) if entry else self._is_through()):
             return None
@@ -119,8 +144,11 @@ class Recorded:
 
     def _for_tool(self, call: Call, key: Key, entry: Entry | None) -> _Choice:
         plan, point = self._plan, self._plan.point
-        is_allowed = plan.live_tools or call.target in plan.allow
+        is_named = call.target in (*plan.allow, *plan.contained)
+        is_allowed = plan.live_tools or is_named
         runs_anyway = not call.crossing.replayed or call.target in plan.rerun or (plan.live_tools and not point)
+        if point and call.target in plan.contained and (self._is_past(entry) if entry else self._is_through()):
+            runs_anyway = True  # The files may no longer be what they were when an equal call was recorded.
         if point and point.persistent and call.target == point.tool and self._rendezvous.has(ANSWER_CHANGED):
             return None
         is_same = entry is not None
@@ -130,9 +158,8 @@ class Recorded:
             if runs_anyway or (entry is None and is_allowed):
                 return None
             if entry is None and point:
-                advice = f"To let it run, pass --allow {call.target} or --live-tools"
-                stop(self._rendezvous, call, "not_allowed", f"{call.target} was called in a new way. {advice}")
-        if entry is None and call.target in plan.allow and not point and not is_repeat:
+                stop(self._rendezvous, call, "not_allowed", self._refusal(call.target))
+        if entry is None and is_named and not point and not is_repeat:
             return None
         entry = entry or self._guess(call, key)
         is_changed = not is_repeat and point and point.changes_answer and not self._rendezvous.has(ANSWER_CHANGED)
@@ -145,7 +172,7 @@ class Recorded:
                 stop(self._rendezvous, call, "not_allowed", f"event {point.seq} is inside {call.target}. {advice}")
             runs_anyway = True
         if runs_anyway:
-            self._pool.answered([entry] if entry else [])
+            self._order.answered([entry] if entry else [])
             # A decision holds for the very call that it was made on, and for no guess or repeat.
             if entry is None or entry.proposal is None or not is_same or self._is_past(entry):
                 return None
@@ -154,6 +181,15 @@ class Recorded:
             deciding.log_decisions(self._rendezvous, call, entry, deciding.as_recorded(entry))
             return deciding.as_decided(call, entry.decisions)
         return self._serve(call, entry)
+
+    def _refusal(self, tool: str) -> str:
+        advice = f"To let it run, pass --allow {tool} or --live-tools"
+        if self._plan.sandbox == "closed":
+            advice = (
+                f"To let it run inside the sandbox, pass --in-sandbox {tool}. "
+                f"To let it really act, pass --allow {tool} or --live-tools"
+            )
+        return f"{tool} was called in a new way. {advice}"
 
     def _reusable(self, key: Key) -> Entry | None:
         """A reviewer decided on one call, and so does a fork. Neither has said anything of the next."""
@@ -169,7 +205,7 @@ class Recorded:
     def _use_up(self, entries: list[Entry]) -> None:
         for entry in entries:
             self._pool.claim(entry)
-        self._pool.answered(entries)
+        self._order.answered(entries)
 
     def _serve(self, call: Call, entry: Entry | None) -> _Choice:
         if entry is None:

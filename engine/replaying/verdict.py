@@ -2,29 +2,34 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from heapq import merge
 from typing import Any
 
 import msgspec
 
 from tracestore.engine.diffing.changes import Change, changes
+from tracestore.engine.diffing.uncaptured import Uncaptured, requoted
 from tracestore.engine.diffing.volatile import Mask
 from tracestore.engine.replaying.entries import Entry, can_answer, entries_of, is_inside
 from tracestore.engine.replaying.keys import comparable
-from tracestore.engine.replaying.plan import Plan
+from tracestore.engine.replaying.plan import Plan, Point
+from tracestore.engine.replaying.results import Difference, Results
 from tracestore.events import Decision, Mismatch, Output
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
-from tracestore.values import Plain, canonical, encode
+from tracestore.values import Plain, canonical, encode, to_text
 
 # The differences of each guess take time to work out, and after the first few nobody reads them.
 _EXPLAINED_MAX = 50
 _NAMED_MAX = 3
+_COMMAND_CHARS_MAX = 120
 
 
 class Divergence(msgspec.Struct, frozen=True):
     kind: str
-    """changed, extra, inexact, ran_out, not_allowed, limit or redacted for a call. Else unused, output, ending, stdout,
-    unchanged (a fork's change found no place) or gap (the replay's own log lacks events)."""
+    """changed, extra, inexact, ran_out, not_allowed, limit or redacted for a call. Else result (of a tool that nothing
+    captured), unused, output, ending, stdout, unchanged (a fork's change found no place) or gap (the replay's own log
+    lacks events)."""
     detail: str
     run_id: str
     """The new run that shows it."""
@@ -59,7 +64,7 @@ class ReplayReport(msgspec.Struct):
 
 def judge(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> ReplayReport:
     """`traces` are the new runs, the outermost first. All are in stored form."""
-    top, mask = traces[0], Mask(plan.volatile)
+    top = traces[0]
     report = ReplayReport(top.id, plan.run_id, plan.origin, plan.mode, exit_status=top.exit_status)
     report.stopped = any(not mismatch.guessed for trace in traces for mismatch in trace.of_type(Mismatch))
     report.calls = dict(Counter(name for trace in traces for name in _call_names(trace)))
@@ -71,28 +76,70 @@ def judge(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> Repl
     )
     replayed = {trace.start.parent_run_id for trace in traces}
     for trace in traces:
-        recorded = recordings.get(trace.start.parent_run_id or "")
-        report.divergences += _mismatches(recorded, trace, mask)
-        report.notes += [mismatch.detail for mismatch in trace.of_type(Mismatch) if mismatch.reason == "until"]
-        if trace.lost_events:
-            report.divergences.append(Divergence("gap", f"{trace.lost_events} events were not logged", trace.id))
-        if recorded is None or report.stopped:
-            continue
-        if plan.point:
-            report.divergences += _unused(plan, recorded, trace, []) if recorded.id == plan.run_id else ()
-            continue
-        report.notes += _remarks(recorded, trace, mask)
-        inner = [run for run in recordings.values() if run.start.outer_run_id == recorded.id and run.id not in replayed]
-        report.divergences += _unused(plan, recorded, trace, inner)
-        report.divergences += _endings(recorded, trace, mask)
-        if recorded.command and (found := _changes("stdout", recorded.stdout, trace.stdout, mask)):
-            if plan.stdout:
-                report.divergences.append(Divergence("stdout", "standard output differs", trace.id, changes=found))
-            else:
-                report.notes.append("standard output differs, which --stdout would count and show")
+        _judge_run(plan, recordings, replayed, trace, report)
     if plan.point and not report.stopped:
         report.divergences += _unmade_changes(plan, top, report)
+    if plan.point and plan.point.kind == "unwitnessed" and _is_change_made(plan.point, top):
+        where = "inside the sandbox" if plan.sandbox == "closed" else "for real"
+        report.notes.append(
+            f"{plan.point.tool} is not captured, so it still ran {where}. Only what the model was told has changed"
+        )
     return report
+
+
+def _judge_run(
+    plan: Plan, recordings: dict[str, Trace], replayed: set[str | None], trace: Trace, report: ReplayReport
+) -> None:
+    """Adds what one of the new runs shows to the report."""
+    recorded, mask = recordings.get(trace.start.parent_run_id or ""), Mask(plan.volatile)
+    results = Results(recorded, trace, mask) if recorded else None
+    found = list(_mismatches(recorded, trace, mask))
+    differences = results.differences if results else []
+    if plan.point:
+        is_target = trace.start.parent_run_id == plan.run_id
+        report.notes += _result_notes([one for one in differences if is_target and one.recorded_seq <= plan.point.seq])
+    elif plan.live_tools or plan.live_model:
+        report.notes += _result_notes(differences)
+    else:
+        found = list(merge(_other_results(differences, trace), found, key=lambda one: one.seq or 0))
+    report.divergences += found
+    report.notes += [mismatch.detail for mismatch in trace.of_type(Mismatch) if mismatch.reason == "until"]
+    if trace.lost_events:
+        report.divergences.append(Divergence("gap", f"{trace.lost_events} events were not logged", trace.id))
+    if recorded is None or results is None or report.stopped:
+        return
+    if plan.point:
+        report.divergences += _unused(plan, recorded, trace, []) if recorded.id == plan.run_id else ()
+        return
+    report.notes += _remarks(recorded, trace, mask)
+    inner = [run for run in recordings.values() if run.start.outer_run_id == recorded.id and run.id not in replayed]
+    report.divergences += _unused(plan, recorded, trace, inner)
+    quotable = {} if plan.live_tools or plan.live_model else results.recorded_texts
+    report.divergences += _endings(recorded, trace, mask, quotable)
+    if recorded.command and (printed := _changes("stdout", recorded.stdout, trace.stdout, mask, quotable)):
+        if plan.stdout:
+            report.divergences.append(Divergence("stdout", "standard output differs", trace.id, changes=printed))
+        else:
+            report.notes.append("standard output differs, which --stdout would count and show")
+
+
+def _other_results(differences: list[Difference], trace: Trace) -> Iterator[Divergence]:
+    for count, one in enumerate(differences):
+        found = changes(one.recorded, one.now) if count < _EXPLAINED_MAX else []
+        yield Divergence("result", _other_result(one), trace.id, one.seq, one.recorded_seq, found)
+
+
+def _result_notes(differences: list[Difference]) -> list[str]:
+    notes = list(dict.fromkeys(map(_other_result, differences)))
+    if len(notes) <= _NAMED_MAX:
+        return notes
+    return [*notes[:_NAMED_MAX], f"and so did {len(notes) - _NAMED_MAX:,} more"]
+
+
+def _other_result(difference: Difference) -> str:
+    command = " ".join(difference.result.command.split())
+    command = command if len(command) <= _COMMAND_CHARS_MAX else f"{command[:_COMMAND_CHARS_MAX]}…"
+    return f"{difference.result.call.tool} gave another result than it did in the recording: {command}"
 
 
 def _call_names(trace: Trace) -> Iterator[str]:
@@ -107,6 +154,7 @@ def _mismatches(recorded: Trace | None, trace: Trace, mask: Mask) -> Iterator[Di
     mismatches = [mismatch for mismatch in trace.of_type(Mismatch) if mismatch.reason != "until"]
     theirs = {entry.seq: entry for entry in entries_of(recorded)} if recorded and mismatches else {}
     own = {getattr(entry.called, "call_id", ""): entry for entry in entries_of(trace)} if mismatches else {}
+    uncaptured = Uncaptured(recorded if mismatches else None)
     for count, mismatch in enumerate(mismatches):
         made, nearest = (
             own.get(mismatch.call_id or ""),
@@ -114,14 +162,17 @@ def _mismatches(recorded: Trace | None, trace: Trace, mask: Mask) -> Iterator[Di
         )
         found = []
         if made and count < _EXPLAINED_MAX and (nearest or made.kind == "tool"):
-            a, b = (_fields(entry, mask) if entry else {} for entry in (nearest, made))
+            a, b = (_fields(entry, mask, uncaptured) if entry else {} for entry in (nearest, made))
             found = changes(a, b) if canonical(a) != canonical(b) else []
         seq = made.seq if made else mismatch.seq
         yield Divergence(mismatch.reason, mismatch.detail, trace.id, seq, mismatch.nearest, found, mismatch.guessed)
 
 
-def _fields(entry: Entry, mask: Mask) -> dict[str, Plain]:
-    fields = comparable(entry.kind, entry.target, entry.args, mask)
+def _fields(entry: Entry, mask: Mask, uncaptured: Uncaptured) -> dict[str, Plain]:
+    args = entry.args
+    if entry.model_call and uncaptured.in_request(dialect := entry.model_call.dialect, args):
+        args = args | {dialect.conversation: uncaptured.blanked(dialect, args)}
+    fields = comparable(entry.kind, entry.target, args, mask)
     return fields if entry.kind == "model" else {"args": fields}
 
 
@@ -176,9 +227,9 @@ def _outcome(entry: Entry) -> Plain:
     return [entry.returned.result, entry.returned.error, entry.chunks]
 
 
-def _endings(recorded: Trace, trace: Trace, mask: Mask) -> Iterator[Divergence]:
+def _endings(recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str]) -> Iterator[Divergence]:
     a, b = (run.of_type(Output)[-1:] for run in (recorded, trace))
-    if found := _changes("output", a[0].value if a else None, b[0].value if b else None, mask):
+    if found := _changes("output", a[0].value if a else None, b[0].value if b else None, mask, quotable):
         yield Divergence(
             "output", "the output differs", trace.id, b[0].seq if b else None, a[0].seq if a else None, found
         )
@@ -206,22 +257,27 @@ def _ending(trace: Trace) -> str:
     return f"with {trace.error.error}" if trace.error else f"as {trace.terminal_reason}"
 
 
-def _changes(name: str, a: Plain, b: Plain, mask: Mask) -> list[Change]:
-    a, b = (mask.apply({name: encode(value) if name == "stdout" else value}) for value in (a, b))
-    return [] if canonical(a) == canonical(b) else changes(a, b)
+def _changes(name: str, a: Plain, b: Plain, mask: Mask, quotable: dict[str, str] | None = None) -> list[Change]:
+    values = (a, b, requoted(b, quotable or {}))
+    a, b, as_recorded = (mask.apply({name: encode(value) if name == "stdout" else value}) for value in values)
+    return [] if canonical(a) in (canonical(b), canonical(as_recorded)) else changes(a, b)
+
+
+def _is_change_made(point: Point, trace: Trace) -> bool:
+    if point.kind != "unwitnessed":
+        is_answered = any(entry.returned and entry.returned.served_from == "fork" for entry in entries_of(trace))
+        return is_answered or any(decision.served_from == "fork" for decision in trace.of_type(Decision))
+    calls = [call for call in trace.tool_calls if call.provider_id == point.provider_id]
+    if point.fault:
+        return any(call.fault for call in calls)
+    patched = {call.seq for call in trace.model_calls if call.patch}
+    return any(call.end_seq in patched or call.result == to_text(point.result[0]) for call in calls)
 
 
 def _unmade_changes(plan: Plan, trace: Trace, report: ReplayReport) -> Iterator[Divergence]:
     assert plan.point is not None
-    point, is_patched = plan.point, any(call.patch for call in trace.model_calls)
-    if point.kind == "unwitnessed":
-        is_made = any(call.provider_id == point.provider_id for call in trace.tool_calls) and (
-            is_patched or any(call.fault for call in trace.tool_calls)
-        )
-    else:
-        is_made = any(entry.returned and entry.returned.served_from == "fork" for entry in entries_of(trace))
-        is_made |= any(decision.served_from == "fork" for decision in trace.of_type(Decision))
-    if point.changes_answer and not is_made:
+    point = plan.point
+    if point.changes_answer and not _is_change_made(point, trace):
         yield Divergence("unchanged", f"the agent never made the call at event {point.seq}", trace.id, None, point.seq)
     if (point.message is not None or point.changes_model) and not report.calls.get(f"{LIVE} model"):
         detail = f"the agent asked no model after event {point.seq}, so the change had no effect"

@@ -1,0 +1,180 @@
+"""Find the results of tools that nothing captured, in the requests that carry them to the model."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tracestore.dialects import Dialect, Requested, Turn
+from tracestore.dialects.neutral import dig
+from tracestore.errors import Unknown
+from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.values import Plain, canonical, strings, to_text
+
+# A shorter text may turn up elsewhere by chance.
+_QUOTED_CHARS_MIN = 16
+
+
+class _TextLoop(NamedTuple):
+    """A way to call tools in prose. A user's turn is a result only if it and the model's turn both have this form."""
+
+    tool: str | None
+    """None if the action names it."""
+    action: re.Pattern[str]
+    result: re.Pattern[str]
+
+
+_TEXT_LOOPS = (
+    _TextLoop(  # smolagents' CodeAgent. It joins a person's next task to the last result.
+        "python_interpreter",
+        re.compile(r"(?:<code>|```(?:py|python)\n|\"code\": ?\")(?P<command>.*?)(?:</code>|```|\"\s*\}|\Z)", re.S),
+        re.compile(r"(?:Observation:\nExecution logs:\n|Call id: \S+\nError:\n).*?(?=\nNew task:\n|\Z)", re.S),
+    ),
+    _TextLoop(  # mini-swe-agent without tool calls.
+        "bash",
+        re.compile(r"(?:```(?:mswea_bash_command|bash)\s|<mswea_bash_command>)(?P<command>.*?)(?:```|</mswea)", re.S),
+        re.compile(r"(?:<exception>.*?</exception>\s*)?<returncode>-?\d+</returncode>.*</output(?:_tail)?>", re.S),
+    ),
+    _TextLoop(  # ReAct.
+        None,
+        re.compile(
+            r"^Action(?: \d+)?: *(?P<tool>[\w.-]+)(?:\s*\nAction Input:|:|(?=[\[(]))"
+            r"(?P<command>(?:(?!\n(?:Final )?Answer:).)*?)(?:\nPAUSE)?\s*\Z",
+            re.S | re.M,
+        ),
+        re.compile(r"Observation(?: \d+)?:.*", re.S),
+    ),
+)
+
+
+class Result(NamedTuple):
+    call: Requested
+    """One that was made in prose has no `provider_id`."""
+    turn: Turn
+    item: Any
+    """The item of the conversation that holds it."""
+
+    @property
+    def command(self) -> str:
+        return command_of(self.call.args)
+
+    def replaced(self, dialect: Dialect, item: Any, text: str, failed: bool = False) -> Any:
+        """`item`, with another text in place of this result."""
+        if self.call.provider_id is None:
+            return _with_text_replaced(item, self.turn.text, text)
+        return dialect.with_result(item, self.turn.answers, text, failed)
+
+
+Slot = tuple[bytes, int]
+"""Which call a result is of: the call, and how many equal ones the request held before it. Some ids are reused."""
+
+
+def is_uncaptured(call: ToolCall) -> bool:
+    """A provider's own tool does not run in a replay, so its result is as fixed as a captured one."""
+    return not call.witnessed and call.served_from != "provider"
+
+
+def command_of(args: Plain) -> str:
+    command = next(filter(None, (dig(args, name) for name in ("command", "cmd", "commands", "code"))), args)
+    return " ".join(map(to_text, command)) if isinstance(command, list) else to_text(command)
+
+
+def _with_text_replaced(plain: Plain, old: str, new: str) -> Plain:
+    if type(plain) is list:
+        return [_with_text_replaced(item, old, new) for item in plain]
+    if type(plain) is dict:
+        return {key: _with_text_replaced(item, old, new) for key, item in plain.items()}
+    return plain.replace(old, new) if type(plain) is str else plain
+
+
+def requoted(plain: Plain, texts: Mapping[str, str]) -> Plain:
+    """`plain` with another text wherever it quotes one of these results whole, as a request for a summary does."""
+    for result, other in texts.items():
+        if len(result.strip()) >= _QUOTED_CHARS_MIN:
+            plain = _with_text_replaced(plain, result.strip(), other.strip())
+    return plain
+
+
+def link_of(dialect: Dialect, request: Any) -> str:
+    """The id of the reply that a request goes on from. It is empty if the request stands alone."""
+    return to_text((dialect.threading and dialect.threading.link(request)) or "")
+
+
+def held_before(call: ModelCall) -> int:
+    """How many items at the start of a request are known to be an earlier request's conversation."""
+    return len(call.conversation()) - len(call.continuation()[1])
+
+
+class Uncaptured:
+    """Knows from one run which calls nothing captured, and finds their results in its requests or in a replay's."""
+
+    def __init__(self, trace: Trace | None) -> None:
+        calls = trace.tool_calls if trace else []
+        self._captured = {call.tool for call in calls if call.witnessed}
+        self._calls = {(call.provider_id, call.tool) for call in calls if is_uncaptured(call)}
+        self._ids = {provider_id for provider_id, _ in self._calls}
+        self._replies = {to_text(dig(call.response, "id")): call for call in (trace.model_calls if trace else ())}
+        self._turns: dict[int, tuple[list[Turn], Any]] = {}
+
+    def at(self, dialect: Dialect, link: str, items: list[Any], place: int) -> list[Result]:
+        """The results that one item of a conversation holds."""
+        found = []
+        for turn in self._read(dialect, items[place]):
+            if turn.answers is not None and to_text(turn.answers) in self._ids:
+                asked = (call for one in self._before(dialect, link, items, place) for call in one.calls)
+                call = next((call for call in asked if call.provider_id == turn.answers), None)
+                if call and (to_text(call.provider_id), call.tool) in self._calls:
+                    found.append(Result(call, turn, items[place]))
+            elif turn.role == "user" and any(loop.result.match(turn.text) for loop in _TEXT_LOOPS):
+                found += self._in_prose(next(self._before(dialect, link, items, place), None), turn, items[place])
+        return found
+
+    def in_request(self, dialect: Dialect, request: Any, start: int = 0) -> dict[Slot, tuple[int, Result]]:
+        """The results from the item `start` on, each with the place of its item."""
+        link, items = link_of(dialect, request), dialect.items(request)
+        counts: Counter[bytes] = Counter()
+        found = {}
+        for place in range(start, len(items)):
+            for result in self.at(dialect, link, items, place):
+                call = canonical([link, result.call.provider_id, result.call.tool, result.call.args])
+                found[call, counts[call]] = place, result
+                counts[call] += 1
+        return found
+
+    def carried(self, trace: Trace) -> Iterator[tuple[ModelCall, Result]]:
+        """The results in what each of a run's requests added to its conversation."""
+        for call in trace.model_calls:
+            with contextlib.suppress(Unknown):  # Its history was lost.
+                for _, result in self.in_request(call.dialect, call.request, held_before(call)).values():
+                    yield call, result
+
+    def blanked(self, dialect: Dialect, request: Any) -> list[Any]:
+        """A request's conversation without these results."""
+        items = list(dialect.items(request))
+        for place, result in self.in_request(dialect, request).values():
+            items[place] = result.replaced(dialect, items[place], "")
+        return items
+
+    def _read(self, dialect: Dialect, item: Any) -> list[Turn]:
+        if (known := self._turns.get(id(item))) is None:
+            known = self._turns[id(item)] = dialect.turns(item), item  # Holding the item keeps its id unique.
+        return known[0]
+
+    def _before(self, dialect: Dialect, link: str, items: list[Any], place: int) -> Iterator[Turn]:
+        """The turns before an item, the latest first. The last may be one that only the provider holds."""
+        for earlier in reversed(range(place)):
+            yield from reversed(self._read(dialect, items[earlier]))
+        if link in self._replies:
+            yield self._replies[link].reply
+
+    def _in_prose(self, asking: Turn | None, turn: Turn, item: Any) -> list[Result]:
+        if asking is None or asking.role != "assistant" or asking.calls:
+            return []
+        # A message's further parts may be a person's.
+        first_part = max(filter(turn.text.startswith, strings(item)), key=len, default="")
+        for loop in _TEXT_LOOPS:
+            if (result := loop.result.match(first_part)) and (action := loop.action.search(asking.text)):
+                call = Requested(None, loop.tool or action["tool"], {"command": action["command"].strip()})
+                return [] if call.tool in self._captured else [Result(call, Turn("tool", result[0]), item)]
+        return []

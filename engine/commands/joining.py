@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +20,7 @@ from tracestore.capture.imports import when_imported
 from tracestore.capture.seams import Plan, capturing, seam
 from tracestore.engine.relays.pointing import hide, passed_on
 from tracestore.engine.rendezvous import Nest, Rendezvous, Seat, attach
-from tracestore.events import Stdio
+from tracestore.events import Gap, ModelCalled, Stdio
 from tracestore.events.lines import to_line
 from tracestore.events.vocabulary import Lane, Strand
 from tracestore.recording import scope
@@ -32,6 +33,7 @@ MCP_WRAPPER = "mcp-wrapper"
 PROXIED_CALL = "proxied-call"
 """The flag of a run in which the proxy has seen a model call."""
 
+_NOTES = "unjoined.jsonl"  # sitecustomize.py writes it, and cannot import this name.
 # MCP clients start servers with only PATH and a few more variables. Nothing can ever be found under this entry.
 _PATH_ENTRY = "/dev/null/tracestore"
 _LENT = ("tracestore", "tracestore.engine", "msgspec", "zstandard")
@@ -44,6 +46,14 @@ class Invitation(msgspec.Struct, frozen=True):
     parent: str | None = None
     lane: Lane = ()
     strand: Strand = ()
+
+
+class _Note(msgspec.Struct, frozen=True):
+    """What a Python that could not join says of itself."""
+
+    python: str
+    reason: str
+    connects: bool
 
 
 def inviting(rendezvous: Rendezvous, environment: Mapping[str, str]) -> dict[str, str]:
@@ -70,6 +80,30 @@ def uninvited(environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def unjoined(rendezvous: Rendezvous) -> list[Gap]:
+    """A gap for each Python that could not join and may have been the agent. To be asked when the command has ended.
+
+    One that only ran an agent's tests, or launched it, is none. It is known by making no connection in a run that has
+    model calls. Nor is one that sent its model calls through the proxy, which is how any other language is recorded.
+    """
+    if rendezvous.has(PROXIED_CALL) or not (notes := _notes(rendezvous.folder / _NOTES)):
+        return []
+    if any(trace.stored.of_type(ModelCalled) for trace in rendezvous.traces()):
+        notes = [note for note in notes if note.connects]
+    details = {f"{note.python} was not recorded: {note.reason}" for note in notes}
+    return [Gap(kind="process", detail=detail, hides=["model_calls", "tool_calls"]) for detail in sorted(details)]
+
+
+def _notes(path: Path) -> list[_Note]:
+    notes = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        try:
+            notes.append(msgspec.json.decode(line, type=_Note))
+        except ValueError:
+            notes.append(_Note("a Python", "its note cannot be read", connects=True))
+    return notes
+
+
 def _invitation() -> Invitation | None:
     if os.environ.get(JOIN_VARIABLE):
         return msgspec.json.decode(os.environ[JOIN_VARIABLE], type=Invitation)
@@ -83,6 +117,7 @@ def join() -> Rendezvous | None:
     if (invitation := _invitation()) is None or not Path(invitation.folder).exists():
         return None
     rendezvous = attach(Path(invitation.folder))
+    _check_writable(rendezvous)
     hide()
     scope.follow_concurrency()
     run = rendezvous.run(invitation.seat or rendezvous.top)
@@ -95,6 +130,12 @@ def join() -> Rendezvous | None:
         if sys.stdin.isatty():
             _log_typed_input(scope.ambient)
     return rendezvous
+
+
+def _check_writable(rendezvous: Rendezvous) -> None:
+    """Raise now if an agent's own sandbox keeps this process from the log, rather than fail aloud at each event."""
+    store = Path(rendezvous.setup.store)
+    tempfile.TemporaryFile(dir=next(filter(Path.exists, (store, *store.parents)))).close()
 
 
 def _invite_children(own: Invitation, subprocess: Any) -> None:

@@ -4,17 +4,26 @@ import codecs
 import contextlib
 import fcntl
 import os
+import select
+import signal
 import stat
 import struct
 import sys
 import termios
+import threading
+import time
+from collections.abc import Iterator
 
+from tracestore.engine.commands.terminal import Terminal
 from tracestore.events import Chunk, Stdio
 from tracestore.limits import STDIO_BYTES_MAX
 from tracestore.recording.chunks import Chunker
 from tracestore.recording.journal import Journal
 
 _READ_BYTES = 64 * 1024
+# How long the processes of a stopped command get to put the screen back, when they are silent and at most.
+_SETTLE_S, _SETTLE_S_MAX = 0.05, 1.0
+_CAN_SEE_STOPS = hasattr(os, "waitid")  # On macOS it came with Python 3.13.
 
 
 class _Transcript:
@@ -50,7 +59,39 @@ class Output:
         self._transcript = _Transcript(journal, "stdout")
         self._is_shown = is_shown
         self.reader: int | None
-        self.reader, self.writer = _terminal_like(1) if is_shown and os.isatty(1) else os.pipe()
+        self._terminal = terminal = Terminal(1) if is_shown and os.isatty(1) else None
+        self.reader, self.writer = (terminal.reader, terminal.writer) if terminal else os.pipe()
+
+    @contextlib.contextmanager
+    def outliving_ctrl_z(self) -> Iterator[None]:
+        """Keep Ctrl-Z from stopping us before the command has put the screen back. `follow` stops us then."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not (self._terminal and is_main and _CAN_SEE_STOPS and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL):
+            yield
+            return
+        signal.signal(signal.SIGTSTP, lambda number, frame: None)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+    def follow(self) -> None:
+        """Keep the two terminals alike, and stop if the command has. It is to be called many times a second."""
+        if self._terminal is None:
+            return
+        self._mirror()
+        if _has_stopped():
+            deadline = time.monotonic() + _SETTLE_S_MAX
+            while self.reader is not None and time.monotonic() < deadline:
+                if not select.select([self.reader], [], [], _SETTLE_S)[0]:
+                    break
+                self.pass_on()
+            self._mirror()
+            _suspend()
+
+    def _mirror(self) -> None:
+        if self._terminal and self.reader is not None:
+            self._terminal.mirror()
 
     def pass_on(self) -> None:
         assert self.reader is not None
@@ -58,6 +99,7 @@ class Output:
             data = os.read(self.reader, _READ_BYTES)
         except OSError:  # This is how a terminal ends.
             data = b""
+        self._mirror()  # What was written may rely on modes that were set just before.
         try:
             if self._is_shown:
                 _show(data)
@@ -69,6 +111,7 @@ class Output:
             self._stop_reading()
 
     def close(self) -> None:
+        self._mirror()
         self._stop_reading()
         self._transcript.close()
 
@@ -78,21 +121,28 @@ class Output:
             self.reader = None
 
 
+def _has_stopped() -> bool:
+    """Whether a child that shares our job has."""
+    try:
+        return _CAN_SEE_STOPS and os.waitid(os.P_PGID, os.getpgrp(), os.WSTOPPED | os.WNOHANG) is not None
+    except ChildProcessError:  # It has just ended.
+        return False
+
+
+def _suspend() -> None:
+    """Stop as the command has, so that the user's shell takes the terminal back. `fg` wakes us both."""
+    if threading.current_thread() is threading.main_thread():
+        earlier = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, earlier)
+
+
 def _show(data: bytes) -> None:
     if sys.stdout is not sys.__stdout__:  # A notebook, or a test.
         sys.stdout.write(data.decode(errors="replace"))
         return
     while data:
         data = data[os.write(1, data) :]
-
-
-def _terminal_like(real: int) -> tuple[int, int]:
-    reader, writer = os.openpty()
-    settings = termios.tcgetattr(writer)
-    settings[1] &= ~termios.OPOST  # The real terminal will turn line ends into its own.
-    termios.tcsetattr(writer, termios.TCSANOW, settings)
-    termios.tcsetwinsize(writer, termios.tcgetwinsize(real))
-    return reader, writer
 
 
 class Input:

@@ -7,29 +7,37 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from tracestore.dialects import gemini
 from tracestore.engine.profiles import claude_code, codex, gemini_cli
 from tracestore.engine.profiles.profile import Profile
+from tracestore.errors import Unknown
 
 if TYPE_CHECKING:
     from tracestore.engine.diffing.volatile import Rule
-    from tracestore.traces import Trace
+    from tracestore.traces import ModelCall, Trace
 
 PROFILES = (claude_code.PROFILE, codex.PROFILE, gemini_cli.PROFILE)
 
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "node")
 # A program's first requests may be side questions, such as for a title, with a prompt of their own.
 _CALLS_READ_MAX = 8
+_ITEMS_READ_MAX = 4
 
 
 def volatile_in(trace: "Trace") -> "list[Rule]":
     """What varies in the requests of the known programs that a run holds. They are told by their system prompts."""
-    prompts = [
-        turn.text
-        for call in trace.stored.model_calls[:_CALLS_READ_MAX]
-        for turn in call.messages
-        if turn.role == "system"
-    ]
-    return [rule for profile in PROFILES if any(map(profile.wrote, prompts)) for rule in profile.volatile()]
+    calls = trace.stored.model_calls
+    prompts = set(map(_system_prompt, calls[:_CALLS_READ_MAX]))
+    rules = [rule for profile in PROFILES if any(map(profile.wrote, prompts)) for rule in profile.volatile()]
+    return [*rules, *gemini.CLIENT_IDS] if any(call.dialect is gemini.DIALECT for call in calls) else rules
+
+
+def _system_prompt(call: "ModelCall") -> str:
+    try:
+        opening = [turn for item in call.conversation()[:_ITEMS_READ_MAX] for turn in call.dialect.turns(item)]
+        return "\n".join(turn.text for turn in [*call.instructions(), *opening] if turn.role == "system")
+    except Unknown:  # Its history was lost.
+        return ""
 
 
 def started_by(argv: Sequence[str]) -> tuple[Profile, int] | None:

@@ -23,7 +23,8 @@ def _volatile() -> "list[Rule]":
         r"(?<=<total_tokens>)\d+(?= tokens left)",
         r"(?s)(?<=This is the git status at the start of the conversation\.).*?(?=\n</system-reminder>|\Z)",
     )
-    return ["system.cache_control", "content.cache_control", *map(re.compile, texts)]
+    cached = ("system", "tools", "messages.content")
+    return [*(f"request.{field}.cache_control" for field in cached), *map(re.compile, texts)]
 
 
 def _settings(launch: Launch) -> list[Path]:
@@ -57,5 +58,5 @@ PROFILE = Profile(
     # It takes any other host for a gateway, and turns off what a gateway may not support, such as tool search.
     as_if_unset=lambda launch: {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"},
     redirected=_redirected,
-    incidental=("/api/hello", "/messages/count_tokens"),
+    incidental=(("HEAD", "/api/hello"), ("POST", "/messages/count_tokens")),
 )

@@ -20,11 +20,11 @@ _MARKS = ("Codex CLI", "You are Codex", "<permissions instructions>")
 def _volatile() -> "list[Rule]":
     texts = (
         r"(?<=<current_date>)[^<]*|(?<=<timezone>)[^<]*",
-        r"(?<=\AChunk ID: )\w+",
-        r"(?m)(?<=^Wall time: )[\d.]+(?= seconds$)",
-        r"(?m)(?<=^Original token count: )\d+$",
+        r"\A(?:Chunk ID: \w+\n)?Wall time: [\d.]+ seconds|(?<=\nWall time: )[\d.]+(?= seconds\nOutput:)",
+        r"(?<=\nOriginal token count: )\d+(?=\nOutput:)",
     )
-    return ["client_metadata", "internal_chat_message_metadata_passthrough", *map(re.compile, texts)]
+    fields = ("client_metadata", "input.id", "input.internal_chat_message_metadata_passthrough")
+    return [*(f"request.{field}" for field in fields), *map(re.compile, texts)]
 
 
 def _redirected(launch: Launch, route: Route) -> list[str]:
@@ -104,5 +104,5 @@ PROFILE = Profile(
     wrote=lambda prompt: any(mark in prompt for mark in _MARKS),
     volatile=_volatile,
     redirected=_redirected,
-    incidental=("/models",),
+    incidental=(("GET", "/models"),),
 )

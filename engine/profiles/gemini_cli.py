@@ -4,11 +4,14 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracestore.engine.profiles.profile import Launch, Profile
+from tracestore.engine.profiles.profile import Launch, Profile, read_settings
 
 if TYPE_CHECKING:
     from tracestore.engine.diffing.volatile import Rule
 
+_SYSTEM_DEFAULTS = Path("/etc/gemini-cli/system-defaults.json")
+_DEFAULTS_VARIABLE = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
+_OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
 _MARKS = ("You are Gemini CLI", "CLI agent specializing in software engineering tasks")
 
 
@@ -31,6 +34,20 @@ def _settings(launch: Launch) -> list[Path]:
     return [_home(launch) / ".env", *(folder / ".gemini" / ".env" for folder in folders)]
 
 
+def _as_if_unset(launch: Launch) -> dict[str, str] | None:
+    """With a base URL and no login chosen it refuses to start, so the one that it would infer is made its default."""
+    environment = launch.environment
+    if environment.get("GEMINI_SANDBOX") or not {"-s", "--sandbox"}.isdisjoint(launch.arguments):
+        return None  # Its container cannot reach our loopback.
+    # The file may have comments, so it is searched and not parsed.
+    chosen = read_settings(_home(launch) / ".gemini" / "settings.json", lambda text: {"login": "selectedType" in text})
+    if chosen.get("login") or any(environment.get(name) == "true" for name in _OTHER_LOGINS):
+        return {}
+    if not environment.get("GEMINI_API_KEY") or _DEFAULTS_VARIABLE in environment or _SYSTEM_DEFAULTS.exists():
+        return None
+    return {_DEFAULTS_VARIABLE: str(Path(__file__).with_name("gemini_defaults.json"))}
+
+
 PROFILE = Profile(
     command="gemini",
     package="@google/gemini-cli",
@@ -38,5 +55,6 @@ PROFILE = Profile(
     volatile=_volatile,
     variable="GOOGLE_GEMINI_BASE_URL",
     settings=_settings,
-    incidental=(":countTokens",),
+    as_if_unset=_as_if_unset,
+    incidental=(("POST", ":countTokens"),),
 )

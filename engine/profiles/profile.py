@@ -43,8 +43,8 @@ class Profile(NamedTuple):
     """Further variables that make it behave as it does when that one is not set, or None if none can."""
     redirected: Callable[[Launch, Route], list[str]] = lambda launch, route: launch.arguments
     """Its arguments, changed to send to the proxy what its own settings send elsewhere."""
-    incidental: tuple[str, ...] = ()
-    """The ends of the paths that it asks for beside its model calls, and can do without."""
+    incidental: tuple[tuple[str, str], ...] = ()
+    """The method and the end of the path of each request that it makes beside its model calls, and can do without."""
 
 
 def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:

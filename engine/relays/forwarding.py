@@ -26,7 +26,7 @@ from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Reply
 
-_INCIDENTAL = tuple(end for profile in PROFILES for end in profile.incidental)
+_INCIDENTAL = tuple(request for profile in PROFILES for request in profile.incidental)
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
 
@@ -62,7 +62,7 @@ class Forwarder:
         if exchange.headers.get("upgrade", "").lower() == "websocket":
             # On this status, and no other, Codex goes on at once over HTTP.
             return error_reply(426, "tracestore's proxy does not carry websockets")
-        if self._run.is_replay and exchange.path.partition("?")[0].endswith(_INCIDENTAL):
+        if self._run.is_replay and _is_incidental(exchange):
             return error_reply(404, "a replay answers only what was recorded")
         keys = " ".join(filter(None, [exchange.path.partition("key=")[2], *map(exchange.headers.get, _KEY_HEADERS)]))
         if upstream.key_shape and (keys or exchange.body) and not re.search(upstream.key_shape, keys):
@@ -80,11 +80,17 @@ class Forwarder:
             if self._run.surroundings:
                 self._run.surroundings.claim(PROXIED_CALL)
         send = partial(self._client.send, request, stream=True)
-        with contextlib.closing(uncaptured(send) if is_logged else send()) as response:
+        with contextlib.closing(uncaptured(send) if is_logged or _is_incidental(exchange) else send()) as response:
             exchange.start(response.status_code, response.headers.multi_items())
             for piece in response.iter_raw():
                 exchange.add(piece)
         exchange.end()
+
+
+def _is_incidental(exchange: Exchange) -> bool:
+    """Whether a known program asks this beside its model calls, and does without an answer."""
+    path = exchange.path.partition("?")[0]
+    return any(exchange.command == method and path.endswith(end) for method, end in _INCIDENTAL)
 
 
 def _decompressed(request: httpx2.Request) -> httpx2.Request:

@@ -15,7 +15,7 @@ from tracestore.capture.http import PROXY_PATH
 from tracestore.engine.profiles import started_by
 from tracestore.engine.profiles.profile import Launch
 from tracestore.engine.relays.launchers import with_launchers
-from tracestore.engine.relays.listening import accepting, listen
+from tracestore.engine.relays.listening import accepting
 from tracestore.engine.relays.pointing import Change, pointed
 from tracestore.engine.relays.routes import Routes, automatic_changes, bypassing, forced_variables
 from tracestore.engine.rendezvous import Nest
@@ -45,12 +45,6 @@ def proxy(
     command = _pointed_command(run, routes, list(argv), cwd, environment, forced)
     with contextlib.closing(_OnDemand(run, routes)) as forwarder, accepting(listener, forwarder.handle):
         yield command
-
-
-@contextlib.contextmanager
-def forced_proxy(run: Run, variables: Sequence[str], environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    with listen() as listener, proxy(run, listener, ["true"], Path.cwd(), environment, variables) as command:
-        yield command[1]
 
 
 def _pointed_command(

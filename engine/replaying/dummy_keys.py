@@ -3,7 +3,7 @@
 import os
 import threading
 
-KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 DUMMY = "replayed"
 
 _lock = threading.Lock()

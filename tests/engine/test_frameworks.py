@@ -189,6 +189,7 @@ def test_an_unsupported_version_warns_and_the_agent_goes_on(store, capfd):
 
     _adapt("frameworks.smolagents", types.SimpleNamespace(__name__="smolagents.tools", Tool=Tool))
     _adapt("frameworks.langchain", types.ModuleType("langchain_core.tools.base"))
-    with store.run(capture=True):
+    with store.run(capture=True) as run:
         assert Tool()() == "ran"
+    assert store.sql("SELECT run_id, kind FROM gaps").fetchall() == [(run.id, "unsupported")]
     assert capfd.readouterr().err.count("is not supported (AttributeError") == 2

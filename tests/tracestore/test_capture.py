@@ -147,7 +147,8 @@ def test_other_requests_pass_untouched_unless_asked_for(model, store):
         assert agent() == expected
     with store.run() as uncaptured, pytest.raises(openai.PermissionDeniedError):
         ASK["chat"]()
-    assert len(store.trace(plain.id).events) == len(store.trace(uncaptured.id).events) == 2
+    assert [type(event).__name__ for event in store.trace(plain.id).events] == ["RunStarted", "Gap", "RunEnded"]
+    assert len(store.trace(uncaptured.id).events) == 2
     [call] = store.trace(run.id).tool_calls
     assert (call.tool, call.args["query"], call.args["body"]["text"]) == ("http", {"page": "2"}, "hi")
     model.stop()

@@ -3,12 +3,15 @@
 Hooks are installed once and stay. They change nothing for code that is outside a capturing run.
 """
 
+import sys
 from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 
+from tracestore.capture import effects
 from tracestore.capture.imports import when_imported
 from tracestore.capture.seams import unsupported
+from tracestore.recording.run import standing_gaps
 from tracestore.recording.scope import follow_concurrency
 from tracestore.recording.settings import Capture
 
@@ -17,6 +20,9 @@ _ADAPTERS = {
     "socket": "sockets",
     "httpx2": "http",
     "httpx": "http",
+    "httpx_aiohttp.transport": "http_over_aiohttp",
+    "anthropic._vendor.httpx_aiohttp.transport": "http_over_aiohttp",
+    "openai._vendor.httpx_aiohttp.transport": "http_over_aiohttp",
     "agents": "frameworks.openai_agents",
     "anthropic.lib.tools._beta_functions": "frameworks.anthropic",
     "claude_agent_sdk": "frameworks.claude_agent",
@@ -28,15 +34,17 @@ _ADAPTERS = {
 
 
 def install(settings: Capture) -> None:
-    _watch_imports()
+    _hook_once()
     for name in ("clock", "random", "uuid"):
         if getattr(settings, name):
             getattr(import_module("tracestore.capture.chance"), f"hook_{name}")()
 
 
 @cache
-def _watch_imports() -> None:
-    when_imported("asyncio", lambda module: follow_concurrency())
+def _hook_once() -> None:
+    effects.hook()
+    for name in ("asyncio", "gevent"):
+        when_imported(name, lambda module: follow_concurrency())
     for name, adapter in _ADAPTERS.items():
         when_imported(name, partial(_adapt, adapter))
 
@@ -45,4 +53,6 @@ def _adapt(adapter: str, module: ModuleType) -> None:
     try:
         import_module(f"tracestore.capture.{adapter}").adapt(module)
     except Exception as error:
-        unsupported(module.__name__, error)
+        gap = unsupported(module.__name__, error)
+        if sys.modules.get(module.__name__) is module:  # It stays loaded, so later runs cannot see its calls either.
+            standing_gaps.append(gap)

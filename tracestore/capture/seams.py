@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from tracestore.recording.scope import Scope, active, current
+from tracestore.events import Gap
+from tracestore.recording.scope import Scope, active, current, is_joined
 from tracestore.recording.tool import is_replayed
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.values import printable
@@ -57,17 +58,22 @@ def cleared(here: Scope | None = None) -> Iterator[None]:
 
 @functools.cache
 def warn_once(message: str) -> None:
+    if is_joined():
+        return
     # Not through `logging`, which is the agent's to configure and to silence.
     with contextlib.suppress(OSError):
         os.write(2, f"tracestore: warning: {message}\n".encode(errors="backslashreplace"))
 
 
-def unsupported(module: str, error: Exception) -> None:
+def unsupported(module: str, error: Exception) -> Gap:
+    """Report that an adapter does not fit its library: to the user, and as a gap in the run that is using it."""
     library = module.partition(".")[0]
-    warn_once(
-        f"this version of {library} is not supported ({type(error).__name__}: {error}). "
-        "Its calls are not captured, and a replay makes them again."
-    )
+    detail = printable(f"this version of {library} is not supported ({type(error).__name__}: {error})")
+    warn_once(f"{detail}. Its calls are not captured, and a replay makes them again.")
+    gap = Gap(kind="unsupported", detail=detail, hides=["tool_calls", "model_calls"])
+    if (here := capturing()) is not None and here.run.claim(f"{here.run.id} unsupported {library}"):
+        here.log(gap)
+    return gap
 
 
 def seam(owner: Any, name: str, when: Callable[[], object] = capturing) -> Callable[[Callable[..., Plan]], None]:

@@ -34,7 +34,7 @@ class Caller(NamedTuple):
 class Crossing:
     """One call's way across the boundary and back. Creating it logs the call."""
 
-    kind: ClassVar[Kind]
+    kind: ClassVar[Kind] = "tool"
     streams = False
     logged_args: Plain = None
     dialect: Dialect | None = None

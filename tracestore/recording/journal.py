@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from tracestore.errors import LimitError, StoreError, TracestoreError
-from tracestore.events import Event, ModelCalled
+from tracestore.events import Event, Gap, ModelCalled
 from tracestore.events.history import HistoryPacker
 from tracestore.events.lines import to_line, to_lines
 from tracestore.events.vocabulary import Lane
 from tracestore.log.writer import Log
+from tracestore.recording.scope import is_joined
+from tracestore.values import printable
 
 if TYPE_CHECKING:
     from tracestore.values.redaction import Redactor
@@ -59,11 +61,18 @@ class Journal:
     def failed(self, error: TracestoreError) -> None:
         if not self.forgiving:
             raise error from None
-        if not self._has_failed:
-            self._has_failed = True
-            message = f"tracestore: error: {error}\ntracestore: the agent goes on, but run {self.run_id} has a gap.\n"
-            with contextlib.suppress(OSError):
-                os.write(2, message.encode(errors="backslashreplace"))
+        if self._has_failed:
+            return
+        self._has_failed = True
+        if is_joined():
+            # The gap only says why. Readers know what is lost from `n`, or from a value that is marked inexact.
+            with contextlib.suppress(TracestoreError), self.lock:
+                gap = Gap(kind="not_logged", detail=printable(str(error)))
+                self._append(self._stamped(gap, (), now_us()), False)
+                return
+        message = f"tracestore: error: {error}\ntracestore: the agent goes on, but run {self.run_id} has a gap.\n"
+        with contextlib.suppress(OSError):
+            os.write(2, message.encode(errors="backslashreplace"))
 
     def new_call_id(self) -> str:
         return f"{self._writer}.{next(self._calls)}"

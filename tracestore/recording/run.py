@@ -19,6 +19,7 @@ from tracestore.events import (
     Charge,
     Error,
     Event,
+    Gap,
     Message,
     ModelCalled,
     ModelReturned,
@@ -49,6 +50,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _OPEN, _ENDED = 1, 2
+
+standing_gaps: list[Gap] = []
+"""What capture cannot see anywhere in this process. Each capturing run begins with them."""
 
 
 class Run:
@@ -226,6 +230,8 @@ class Run:
         self._started = time.perf_counter()
         self.journal.write(replace(start, capture=self.capture and self.capture.to_plain()))
         self._opener_pid, self._state[0] = os.getpid(), _OPEN
+        for gap in standing_gaps if self.capture else ():
+            self.journal.write(gap)
 
     def finish(
         self, reason: str, error: Error | None = None, exit_status: int | None = None, cost: float | None = None

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -109,9 +109,14 @@ def _adopted() -> Scope | None:
     return ambient
 
 
+def is_joined() -> bool:
+    """Whether this process is part of a supervised command. If so, what it prints may be sent to a model."""
+    return JOIN_VARIABLE in os.environ
+
+
 def join_if_invited() -> None:
     """A recorded command joins its run as it starts, unless it was given a PYTHONPATH of its own."""
-    if JOIN_VARIABLE in os.environ:
+    if is_joined():
         import_module("tracestore.engine.commands.joining").join()  # A layer above, which made the invitation.
 
 
@@ -125,13 +130,15 @@ class Bound:
     def __init__(self, function: Callable[..., Any], scope: Scope | None) -> None:
         self._function = function
         self._scope = scope
+        self._is_outside = scope is None and (is_outside.get() or not open_runs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # One bound function may be called many times at once, and each call is a lane of its own.
-        token = active.set(self._scope and self._scope.branch())
+        token, outside = active.set(self._scope and self._scope.branch()), is_outside.set(self._is_outside)
         try:
             return self._function(*args, **kwargs)
         finally:
+            is_outside.reset(outside)
             active.reset(token)
 
 
@@ -149,6 +156,26 @@ def _wrap_start(start: Callable[..., Any]) -> Callable[..., Any]:
         return start(thread, *args, **kwargs)
 
     return start_in_scope
+
+
+def _wrap_process_start(start: Callable[..., Any]) -> Callable[..., Any]:
+    def start_in_scope(process: Any, /) -> Any:
+        here = current()
+        # A forked child keeps its scope, and a command's child joins the command's run by itself.
+        joins = here and ambient and here.run is ambient.run and here.parent is None
+        if here is None or joins or _is_forked(process) or "run" in vars(process):
+            return start(process)
+        vars(process)["run"] = Bound(functools.partial(type(process).run, process), here.branch())
+        try:
+            return start(process)
+        finally:
+            del vars(process)["run"]
+
+    return start_in_scope
+
+
+def _is_forked(process: Any) -> bool:
+    return (getattr(process, "_start_method", None) or sys.modules["multiprocessing"].get_start_method()) == "fork"
 
 
 def _wrap_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
@@ -203,6 +230,13 @@ def _wrap_create_task(create_task: Callable[..., Any]) -> Callable[..., Any]:
     return create_task_in_scope
 
 
+def _follow_greenlet(greenlet: Any) -> None:
+    """gevent calls this as it starts one. A greenlet begins with an empty context, unless the program gives it one."""
+    if greenlet.gr_context is None and (scope := _branch()):
+        greenlet.gr_context = context = Context()
+        context.run(active.set, scope)
+
+
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 _unwrapped = {
@@ -210,6 +244,7 @@ _unwrapped = {
     ("concurrent.futures.thread", "ThreadPoolExecutor", "submit"): _wrap_thread_submit,
     ("concurrent.futures.process", "ProcessPoolExecutor", "submit"): _wrap_submit,
     ("asyncio.base_events", "BaseEventLoop", "create_task"): _wrap_create_task,
+    ("multiprocessing.process", "BaseProcess", "start"): _wrap_process_start,
     **{("multiprocessing.pool", "Pool", method): _wrap_submit for method in _POOL_METHODS},
 }
 
@@ -223,6 +258,20 @@ def follow_concurrency() -> None:
         if (owner := getattr(sys.modules.get(module), owner_name, None)) and (wrap := _unwrapped.pop(target, None)):
             original = getattr(owner, method)
             setattr(owner, method, functools.wraps(original)(wrap(original)))
+    if hasattr(sys.modules.get("asyncio"), "Queue"):
+        _follow_queues()
+    if hasattr(sys.modules.get("gevent"), "Greenlet"):
+        _follow_greenlets()
+
+
+@functools.cache
+def _follow_queues() -> None:
+    import_module("tracestore.recording.queues").follow(sys.modules["asyncio"].Queue)
+
+
+@functools.cache
+def _follow_greenlets() -> None:
+    sys.modules["gevent"].Greenlet.add_spawn_callback(_follow_greenlet)
 
 
 def _before_fork() -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 from typing import TYPE_CHECKING
 
 from tracestore.errors import InputError
@@ -34,7 +33,7 @@ def admit_tool(tool: str) -> None:
     log_gaps(runs, f"a call to {tool}", "tool_calls")
     if any(run.is_replay or (run.start and run.start.policy is not None) for run in runs):
         raise InputError(f"{tool} was not called while a replay or a run with a policy is open, since {ADVICE}")
-    if scope.JOIN_VARIABLE not in os.environ:
+    if not scope.is_joined():
         _warn_once(tool)
 
 

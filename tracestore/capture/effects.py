@@ -1,0 +1,130 @@
+"""What a recorded command does outside its captured calls, and so would do again: start programs, and write files."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from tracestore.capture import enclosing
+from tracestore.capture.audit import is_called_from, is_our_doing, on
+from tracestore.events import Effect
+from tracestore.recording.scope import JOIN_VARIABLE, Scope, current
+from tracestore.values import printable
+
+EFFECTS_MAX = 20
+"""Of each kind. One is enough to show that a run needs a sandbox."""
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_PROBES = ("platform", "ctypes.util", "uuid")
+# An MCP server and Claude Code act when a tool is called, and those calls are in the log.
+_AGENT_PARTS = ("mcp.client.stdio", "claude_agent_sdk._internal.transport")
+_PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?")
+_IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
+_BYTECODE = re.compile(r"\.pyc(?:\.\d+)?$")
+_SYSTEM_FOLDERS = ("/dev", "/proc")
+
+
+def hook() -> None:
+    _Writes().hook()
+    on("subprocess.Popen")(lambda program, argv, cwd, environment: _starting(program, argv, environment))
+    on("os.exec", "os.posix_spawn")(_starting)
+    on("os.spawn")(lambda mode, *rest: _starting(*rest))
+    on("os.system")(lambda command: _starting("sh", (), None))
+
+
+def _recording() -> Scope | None:
+    """The scope here, if a replay would run this code again and a driver can use the fact."""
+    here = current()
+    if here is None or here.run.surroundings is None or here.run.is_replay or enclosing.is_served(here):
+        return None
+    return here
+
+
+def _log(here: Scope, kind: str, target: str) -> None:
+    run = here.run
+    is_new = not run.has(f"{run.id} {kind} slot {EFFECTS_MAX - 1}") and run.claim(f"{run.id} {kind} of {target}")
+    if is_new and any(run.claim(f"{run.id} {kind} slot {number}") for number in range(EFFECTS_MAX)):
+        here.log(Effect(kind=kind, target=printable(target)))
+
+
+def _starting(program: Any, argv: Any, environment: Any) -> None:
+    """Only the program is logged, since arguments often hold secrets."""
+    if (here := current()) is None or here.run.surroundings is None or is_our_doing():
+        return
+    enclosing.pass_on(here)
+    if _recording() is None or is_called_from(*_PROBES, *_AGENT_PARTS):
+        return
+    words = [os.fsdecode(word) for word in ([argv] if isinstance(argv, str | bytes) else argv)]
+    name = str(program) if isinstance(program, int) else os.fsdecode(program or words[0])
+    if not _will_join(name, words[1:], os.environ if environment is None else environment):
+        _log(here, "process", name)
+
+
+def _will_join(program: str, arguments: Sequence[str], environment: Mapping[Any, Any]) -> bool:
+    if program != sys.executable and not _PYTHON.fullmatch(Path(program).name):
+        return False
+    if JOIN_VARIABLE not in environment or f"commands{os.sep}startup" not in str(environment.get("PYTHONPATH")):
+        return False
+    for word in arguments:
+        if _IGNORES_PYTHONPATH.match(word):
+            return False
+        if word in ("-c", "-m") or word.endswith(".py"):  # The rest is the program's own.
+            break
+    return True
+
+
+class _Writes:
+    def __init__(self) -> None:
+        try:
+            self._start = Path.cwd()
+        except OSError:
+            self._start = Path(os.sep)
+
+    def hook(self) -> None:
+        on("open")(self._opening)
+        on("os.remove", "os.rmdir")(self._changing)
+        on("os.truncate")(lambda path, length: self._changing(path))
+        on("os.rename")(self._renaming)
+        on("os.link", "os.symlink")(lambda source, path, *folders: self._changing(path, folders[-1]))
+        on("sqlite3.connect")(self._opening_database)
+
+    def _opening(self, path: Any, mode: Any, flags: int) -> None:
+        if flags & _WRITING:
+            self._changing(path)
+
+    def _renaming(self, source: Any, path: Any, source_folder: int, folder: int) -> None:
+        self._changing(source, source_folder)
+        self._changing(path, folder)
+
+    def _opening_database(self, database: Any) -> None:
+        if not isinstance(database, str | bytes | os.PathLike):
+            return
+        name, query = os.fsdecode(database), ""
+        if name.startswith("file:"):
+            name, _, query = unquote(name.removeprefix("file:")).partition("?")
+        if name not in ("", ":memory:") and {"mode=ro", "mode=memory"}.isdisjoint(query.split("&")):
+            self._changing(name)
+
+    def _changing(self, given: Any, folder: int | None = None) -> None:
+        """A path that is not absolute is in the folder with this descriptor, or else in the working directory."""
+        if isinstance(given, int) or (here := _recording()) is None or is_our_doing():
+            return
+        try:
+            base = f"/proc/self/fd/{folder}" if folder is not None and folder >= 0 else ""
+            named = Path(base, os.fsdecode(given)).absolute()
+            path = Path(os.path.realpath(named))
+        except (OSError, TypeError, ValueError):  # The call itself is about to say what is wrong.
+            return
+        is_device = not base and any(map(named.is_relative_to, _SYSTEM_FOLDERS))
+        if not (is_device or _BYTECODE.search(path.name) or self._is_temporary(path)):
+            _log(here, "write", str(path))
+
+    def _is_temporary(self, path: Path) -> bool:
+        # Not `tempfile.gettempdir`, which writes a file while it holds a lock, and so would wait for itself here.
+        named = next(filter(None, map(os.environ.get, ("TMPDIR", "TEMP", "TMP"))), "/tmp")
+        temporary = Path(os.path.realpath(named))
+        # A project that is itself under the temporary folder is as real as any other.
+        return path.is_relative_to(temporary) and not path.is_relative_to(self._start)

@@ -135,8 +135,13 @@ def test_the_first_action_is_found_behind_wording(store):
     assert diff.actions_only().edits == [diff.first_action]
 
 
-def test_a_requested_call_that_was_never_made_is_part_of_the_response(store):
-    diff = compare(store, *(lambda run, n=n: run.model_call("m", "hi", calling("add", a=n)) for n in (1, 2)))
+def test_a_requested_call_is_an_action_unless_nothing_runs_for_it(store):
+    def asking(tool):
+        return compare(store, *(lambda run, n=n: run.model_call("m", "hi", calling(tool, a=n)) for n in (1, 2)))
+
+    diff = asking("add")
+    assert (diff.first.cause, diff.first.changes[0].path) == ("arguments", "args.a")
+    diff = asking("final_answer")
     assert (diff.first.cause, diff.first.changes[0].path) == ("model_response", "calls[0].args.a")
     assert "not recorded as made" in diff.actions_only().unknown[0]
 

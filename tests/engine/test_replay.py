@@ -491,7 +491,8 @@ def test_a_fork_sends_no_refund_twice(model, store):
     with engine.fork(store, run_id, 2, result="lost", allow=["refund"]) as fork:
         agent()
     assert ran == [18] and model.requests[-1]["messages"][0]["content"] == "lost"
-    assert [call.served_from for call in store.trace(fork.id).tool_calls] == ["fork", "recorded", "recorded", "live"]
+    made = [call for call in store.trace(fork.id).tool_calls if call.witnessed]
+    assert [call.served_from for call in made] == ["fork", "recorded", "recorded", "live"]
     model.stop()
     assert kinds(replay(store, fork.id, lambda: agent() and None)) == [] and ran == [18]
 

@@ -10,6 +10,7 @@ import msgspec
 
 from tracestore import dialects
 from tracestore.dialects import Requested
+from tracestore.dialects.exit_codes import exit_code
 from tracestore.dialects.neutral import dig, objects, split_content
 from tracestore.errors import InputError
 from tracestore.events import Error, Event, Foreign, Output, RunEnded, RunStarted
@@ -22,7 +23,6 @@ _VERSIONS = ("mini-swe-agent-1", "mini-swe-agent-1.1")
 _TOOL = "bash"
 
 _COMMAND = re.compile(r"```(?:mswea_bash_command|bash)[^\S\n]*\n(.*?)\n```", re.DOTALL)
-_RETURN_CODE = re.compile(r"\s*(?:<exception>.*?</exception>\s*)?<returncode>(-?\d{1,9})</returncode>", re.DOTALL)
 _SIGNS = re.compile("mswea_bash_command|COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
 
 # Any other status is the name of the exception that ended the run.
@@ -93,8 +93,7 @@ class _Conversation:
 
     def _answered(self, message: dict[str, Plain], extra: dict[str, Plain], ts: int | None) -> None:
         result = message.get("content", message.get("output"))
-        printed = _RETURN_CODE.match(split_content(result)[0])
-        code = number(extra.get("returncode", printed and printed[1]))
+        code = number(extra.get("returncode", exit_code(split_content(result)[0])))
         ok = None if code is None else code == 0
         provider_id = message.get("tool_call_id", message.get("call_id"))
         if self.transcript.returned(provider_id, result, ok, ts=ts, extra=rest(extra, "timestamp")):

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from tracestore.engine.diffing.changes import Change
     from tracestore.engine.diffing.compare import Diff, diff
     from tracestore.engine.diffing.edits import Edit
+    from tracestore.engine.diffing.files import FileDifference
     from tracestore.engine.evidence.archiving import Archived, archive
     from tracestore.engine.evidence.claims import read_claims
     from tracestore.engine.evidence.preview import Preview, preview_archive
@@ -137,7 +138,8 @@ __all__ = [
     "BundleWriter", "CampaignReport", "Cause", "CauseGroup", "Change", "CheckReport", "CompareReport", "Comparison",
     "Conformance", "CounterexampleExplanation", "Coverage", "CoverageModel", "Coverpoint", "Cross", "Curve", "Deadlock",
     "Defined", "Diagnosis", "Diff", "Divergence", "DriftReport", "Edit", "Env", "Exclusive", "Explanation",
-    "Exploration", "Exported", "ExternalChoice", "Failure", "Guard", "Hiding", "InternalChoice", "Interrupt", "Learned",
+    "Exploration", "Exported", "ExternalChoice", "Failure", "FileDifference", "Guard", "Hiding",
+    "InternalChoice", "Interrupt", "Learned",
     "Livelock", "Measurement", "Minimised", "Mock", "Parallel", "Pipe", "PlannedFault", "Play", "Policy", "PolicyTrial",
     "Prefix", "Preview", "ProbeReport", "Process", "ProcessVerdict", "Program", "Proposed", "ProposedChange",
     "Protocol", "ProtocolEvent", "Receiver", "Recording", "Recursion", "Rename", "Replay", "ReplayReport",
@@ -194,6 +196,7 @@ __getattr__, __dir__ = exports(
         "diffing.changes": "Change",
         "diffing.compare": "Diff diff",
         "diffing.edits": "Edit",
+        "diffing.files": "FileDifference",
         "evidence.archiving": "Archived archive",
         "evidence.claims": "read_claims",
         "evidence.preview": "Preview preview_archive",

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from tracestore.recording.sources import Call, Reply, Source
     from tracestore.recording.tool import tool
     from tracestore.store import Store, open
-    from tracestore.traces import ModelCall, ToolCall, Trace, Violation
+    from tracestore.traces import FileChange, ModelCall, ToolCall, Trace, Violation
     from tracestore.traces.subscription import Subscription
     from tracestore.traces.updates import Update
     from tracestore.values import Object
@@ -53,6 +53,7 @@ __all__ = [
     "Claim",
     "Compacted",
     "DamageWarning",
+    "FileChange",
     "FormatError",
     "ImportReport",
     "InputError",
@@ -112,7 +113,7 @@ __getattr__, __dir__ = exports(
         "recording.sources": "Call Reply Source",
         "recording.tool": "tool",
         "store": "Store open",
-        "traces": "ModelCall ToolCall Trace Violation",
+        "traces": "FileChange ModelCall ToolCall Trace Violation",
         "traces.subscription": "Subscription",
         "traces.updates": "Update",
         "values": "Object",

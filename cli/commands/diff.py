@@ -21,7 +21,7 @@ from tracestore.cli.status import Status, verdict
 @click.command("diff")
 @click.argument("a")
 @click.argument("b", required=False)
-@click.option("--actions", is_flag=True, help="Only tools, arguments, results, faults and the ending.")
+@click.option("--actions", is_flag=True, help="Only tools, arguments, results, faults, files and the ending.")
 @volatile_options
 @click.option("--full", is_flag=True, help="Show every edit, with whole values.")
 @spec_option
@@ -70,6 +70,8 @@ def command(
                         "first": None,
                         "first_action": None,
                         "edits": [],
+                        "files": [],
+                        "commits": None,
                         "unknown": reasons([reason]),
                     }
                 )
@@ -80,7 +82,7 @@ def command(
         print_json(found.to_json())
     else:
         _print_diff(found, pair, chosen=b is None, actions=actions, full=full)
-    return verdict(found=found.edits, unknown=found.unknown)
+    return verdict(found=found.differs, unknown=found.unknown)
 
 
 def _print_diff(found: engine.Diff, pair: tuple[Trace, Trace], *, chosen: bool, actions: bool, full: bool) -> None:
@@ -104,7 +106,9 @@ def _print_diff(found: engine.Diff, pair: tuple[Trace, Trace], *, chosen: bool, 
     say()
     if found.identical:
         say(("The runs' actions are identical." if actions else "The runs are identical.", "bold"))
-    else:
+    elif found.differs:
         say_lines(diff_lines(found, full=full))
+    else:
+        say(("No difference was seen, but the runs may not be identical.", "bold yellow"))
     for reason in found.unknown:
-        say((f"The log may not show every difference. {reason}.", "yellow"))
+        say((f"The log may not show every difference. {fold(reason, 300)}.", "yellow"))

@@ -136,5 +136,7 @@ def divergence_lines(one: ScenarioChange, found: Diff) -> Iterator[Text]:
     if found.identical:
         yield Text("The runs are identical, so the difference is in how they were judged.")
         return
+    if not found.differs:
+        yield Text(f"No difference was seen, but the log may not show every one. {fold(found.unknown[0], 300)}.")
     for block in diff_lines(found, full=False, later=False):
         yield from (line for line in block.split() if line.plain)

@@ -7,12 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 from rich.text import Text
 
-from tracestore import ModelCall, ToolCall, Trace, events
+from tracestore import FileChange, ModelCall, ToolCall, Trace, events
+from tracestore.cli.render.files import change_note, git_words, patch_lines
 from tracestore.cli.render.terminal import console, say, say_lines
-from tracestore.cli.render.text import counted, duration, exact, fold, inert
+from tracestore.cli.render.text import counted, duration, exact, fold, inert, short
 from tracestore.engine.faults import HISTORY_FAULTS
 from tracestore.events.lines import body
 from tracestore.events.patches import brought_in
+from tracestore.traces.files import commits_of
 from tracestore.values import TAG, Plain, printable, to_text
 
 _CHARS_MAX = 400
@@ -43,6 +45,7 @@ class Conversation:
         self._proposals = {proposal.proposal_id: proposal for proposal in trace.of_type(events.Proposal)}
         self._has_witness = trace.start.witnessing or any(call.witnessed for call in trace.tool_calls)
         self._last_piece = {piece.stream: piece.seq for piece in trace.of_type(events.Stdio)}
+        self._changes = {change.seq: change for change in trace.file_changes}
         self._depths: dict[str | None, int] = {None: -1}
         self._said = {to_text(trace.task)} | {to_text(message.content) for message in trace.messages}
 
@@ -69,6 +72,8 @@ class Conversation:
         yield Text(", ".join(totals), "dim")
         if trace.cut_short:
             yield Text(trace.cut_short.capitalize() + ".", "yellow")
+        if gaps := [gap for gap in trace.of_type(events.Gap) if gap.hides]:
+            yield Text(f"The log has {counted(len(gaps), 'gap')}, which may hide {_hidden(gaps)}.", "yellow")
 
     def lines(self) -> Iterator[Text]:
         for event in self._trace.events:
@@ -191,10 +196,33 @@ class Conversation:
                 yield self._line(seq, "snapshot", "yellow", text)
             case events.Foreign():
                 yield self._line(seq, "foreign", "dim", to_text(event.record), tone="dim")
-            case events.Chunk() | events.Charge() | events.Blob() | events.BranchSet():
-                pass  # Each belongs to a call or a case.
+            case events.Gap() | events.Effect() | events.FileChanged() | events.GitChanged():
+                yield from self._beside_calls(event)
+            case events.Chunk() | events.Charge() | events.Blob() | events.BranchSet() | events.Objects():
+                pass  # Each belongs to a call, a case or a commit.
             case _:
                 yield self._line(seq, event.type, "dim", to_text(body(event)), tone="dim")
+
+    def _beside_calls(self, event: events.Event) -> Iterator[Text]:
+        """What the run did outside its captured calls."""
+        seq = event.seq
+        match event:
+            case events.Gap():
+                note = f"(may hide {_hidden([event])})" if event.hides else ""
+                yield self._line(seq, "GAP", "bold yellow", event.detail, tone="yellow", note=note)
+            case events.Effect():
+                yield self._line(seq, "effect", "dim", f"{event.kind.replace('_', ' ')}: {event.target}", tone="dim")
+            case events.FileChanged() if seq in self._changes:
+                yield from self._file_change(self._changes[seq])
+            case events.GitChanged():
+                for commit_id, subject in commits_of(event):
+                    yield self._line(seq, "commit", "yellow", subject, note=f"({short(commit_id)})")
+                yield self._line(seq, "git", "dim", git_words(event), tone="dim")
+
+    def _file_change(self, change: FileChange) -> Iterator[Text]:
+        yield self._line(change.seq, change.change, "yellow", inert(change.path), note=change_note(change))
+        margin = len(self._gutter(change.seq)) + _LABEL_WIDTH
+        yield from patch_lines(change, full=self._chars_max is None, margin=margin)
 
     def _decision(self, decision: events.Decision) -> Text:
         proposal = self._proposals.get(decision.proposal_id)
@@ -289,6 +317,10 @@ class Conversation:
         if call.ok is False:
             return self._line(seq, "ERROR", "bold red", call.error or "failed", depth=depth, note=note, tone="red")
         return self._line(seq, "result", "cyan", to_text(call.result), depth=depth, note=note, tone="dim")
+
+
+def _hidden(gaps: list[events.Gap]) -> str:
+    return fold(", ".join(dict.fromkeys(thing.replace("_", " ") for gap in gaps for thing in gap.hides)), 200)
 
 
 def aside(facts: list[str | None]) -> str:

@@ -6,6 +6,7 @@ from itertools import takewhile
 from rich.text import Text
 
 from tracestore.cli.render.conversation import call_text
+from tracestore.cli.render.files import file_difference_lines
 from tracestore.cli.render.text import counted, fold, inert
 from tracestore.engine import Change, Diff, Edit
 from tracestore.values import Plain, to_text
@@ -20,6 +21,16 @@ _A, _B = "red", "green"
 
 
 def diff_lines(diff: Diff, *, full: bool, later: bool = True) -> Iterator[Text]:
+    """The steps that differ, and then the files."""
+    in_files = list(file_difference_lines(diff, full=full))
+    if diff.edits:
+        yield from _step_lines(diff, full=full, later=later)
+    if diff.edits and in_files:
+        yield Text()
+    yield from in_files
+
+
+def _step_lines(diff: Diff, *, full: bool, later: bool) -> Iterator[Text]:
     """Leads with the first difference in action when only wording comes before it."""
     first, action = diff.first, diff.first_action
     assert first is not None

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from rich.text import Text
 
-from tracestore import ToolCall, Trace, Update, events
+from tracestore import FileChange, ToolCall, Trace, Update, events
 from tracestore.cli.render.conversation import Conversation, aside, call_text
 from tracestore.cli.render.text import ID_CHARS, duration, fold, inert, short
-from tracestore.events.lines import body
+from tracestore.traces.files import shown_body
 from tracestore.values import to_text
 
 _RUN_STYLES = ("cyan", "green", "yellow", "blue", "magenta", "bright_cyan", "bright_green", "bright_magenta")
@@ -38,7 +38,7 @@ class LiveLines(Conversation):
         if self._update.lost:
             return self.told()
         event = self._update.event
-        return iter([self._line(0, event.type, "bold", to_text({"seq": event.seq, **body(event)}))])
+        return iter([self._line(0, event.type, "bold", to_text({"seq": event.seq, **shown_body(event)}))])
 
     def told(self, own_words: str | None = None) -> Iterator[Text]:
         """`own_words` are a renderer's. They never hide a held call's arguments, or that a call failed."""
@@ -101,6 +101,10 @@ class LiveLines(Conversation):
         result = "(streamed)" if getattr(self._event_here, "streamed", False) else to_text(call.result)
         named = replace(call, seq=seq, result=f"{call.tool}: {result}", error=f"{call.tool}: {call.error or 'failed'}")
         return super()._result(seq, named)
+
+    def _file_change(self, change: FileChange) -> Iterator[Text]:
+        """With no patch, since the file's earlier content may be in an event that has gone by."""
+        yield self._line(0, change.change, "yellow", change.path)
 
     def _gutter(self, seq: int) -> Text:
         run_id, ts = self._update.run_id, self._update.event.ts

@@ -14,7 +14,7 @@ from tracestore.cli.render.watching import LiveLines
 from tracestore.engine.exporting.rows import json_text
 from tracestore.engine.watching.renderers import Renderer, Renderers
 from tracestore.engine.watching.views import VIEWS
-from tracestore.events.lines import body
+from tracestore.traces.files import shown_body
 
 _ERASE_LINE = "\r\x1b[K"
 
@@ -61,4 +61,4 @@ class Screen:
 
 def _as_json(update: Update) -> dict[str, object]:
     event, lost = update.event, {"lost": update.lost} if update.lost else {}
-    return {"run_id": update.run_id, "seq": event.seq, "ts": event.ts, "type": event.type, **body(event), **lost}
+    return {"run_id": update.run_id, "seq": event.seq, "ts": event.ts, "type": event.type, **shown_body(event), **lost}

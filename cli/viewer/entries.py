@@ -1,12 +1,13 @@
 """The lines that `show` prints, as fields for a template."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
 
-from tracestore import Trace, events
+from tracestore import FileChange, Trace, events
 from tracestore.cli.render.conversation import Conversation
+from tracestore.cli.render.files import change_note, patch_lines
 
 _DEPTH_MAX = 6
 
@@ -19,6 +20,10 @@ class Entry(NamedTuple):
     depth: int
     note: str
     tone: str
+    patch: Sequence[Text] = ()
+
+    def shows(self, text: str) -> bool:
+        return text in self.text or any(text in line.plain for line in self.patch)
 
 
 class Entries(Conversation):
@@ -45,8 +50,13 @@ class Entries(Conversation):
         self._entries.append(Entry(seq, label, style, text, min(depth, _DEPTH_MAX), note, tone))
         return Text()
 
+    def _file_change(self, change: FileChange) -> Iterator[Text]:
+        patch = list(patch_lines(change, full=True))
+        self._entries.append(Entry(change.seq, change.change, "yellow", change.path, 0, change_note(change), "", patch))
+        yield Text()
+
 
 def containing(trace: Trace, text: str) -> list[Entry]:
     """The first entry of each event that shows this text."""
     entries = Entries(trace).at(range(len(trace.events) - len(trace.spans)))
-    return list({one.seq: one for one in reversed(entries) if text in one.text}.values())[::-1]
+    return list({one.seq: one for one in reversed(entries) if one.shows(text)}.values())[::-1]

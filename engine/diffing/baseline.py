@@ -47,6 +47,6 @@ def nearest(candidates: Iterable[Trace], run: Trace, volatile: Iterable[Rule]) -
 
     def distance(candidate: Trace) -> tuple[int, int, int]:
         found = diff(candidate, run, volatile=rules)
-        return -found.actions_shared, len(found.actions_only().edits), len(found.edits)
+        return -found.actions_shared, len(found.actions_only().edits), len(found.edits) + len(found.files)
 
     return min(candidates, key=distance)

@@ -1,7 +1,7 @@
 """Diff two runs."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -9,10 +9,12 @@ from tracestore.arguments import as_list
 from tracestore.engine.diffing.alignment import Key, Pair, align
 from tracestore.engine.diffing.concurrency import in_order_of
 from tracestore.engine.diffing.edits import Edit
+from tracestore.engine.diffing.files import FileDifference, compare_files
 from tracestore.engine.diffing.steps import Step, nesting_tools, served_tools, steps_of
 from tracestore.engine.diffing.volatile import Mask, Rule
 from tracestore.engine.diffing.walk import Walk
 from tracestore.traces import Trace
+from tracestore.traces.gaps import UNRECORDED
 from tracestore.values import canonical
 
 
@@ -57,10 +59,23 @@ class Diff:
     """Why the runs may differ in ways that the log does not show."""
     aligned: list[Pair[Place]] = field(default_factory=list, repr=False, compare=False)
     """Every step, beside the other run's if that has one for it."""
+    files: list[FileDifference] = field(default_factory=list)
+    """The paths that the runs changed differently."""
+    commits: tuple[list[str], list[str]] | None = None
+    """The subjects of each run's new commits, if they differ."""
+    unknown_in_words: list[str] = field(default_factory=list, repr=False, compare=False)
+    """Those of `unknown` that can hide no action."""
 
     @property
-    def identical(self) -> bool:
-        return not self.edits
+    def differs(self) -> bool:
+        return bool(self.edits or self.files or self.commits)
+
+    @property
+    def identical(self) -> bool | None:
+        """None if no difference was seen, but the log may not show every one."""
+        if self.differs:
+            return False
+        return None if self.unknown else True
 
     @property
     def first(self) -> Edit | None:
@@ -69,7 +84,7 @@ class Diff:
 
     def actions_only(self) -> "Diff":
         edits = [edit for edit in self.edits if edit.is_action] if self.first_action else []
-        return Diff(self.a, self.b, edits, self.first_action, self.actions_shared, self.unknown, self.aligned)
+        return replace(self, edits=edits, unknown=[one for one in self.unknown if one not in self.unknown_in_words])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -79,6 +94,8 @@ class Diff:
             "first": self.first and self.first.to_json(),
             "first_action": self.first_action and self.first_action.to_json(),
             "edits": [edit.to_json() for edit in self.edits],
+            "files": [one.to_json() for one in self.files],
+            "commits": self.commits and dict(zip("ab", self.commits, strict=True)),
             "unknown": [{"reason": reason} for reason in self.unknown],
         }
 
@@ -105,10 +122,32 @@ def diff(a: Trace, b: Trace, *, volatile: Iterable[Rule] = ()) -> Diff:
 
     walk = Walk(pairs := _pairs(a_steps, b_steps, shared), masks)
     first_action = walk.first_action(*parting) if parting else None
-    unknown = [f"{name}: {trace.cut_short}" for name, trace in (("A", a), ("B", b)) if trace.cut_short]
+    in_files = compare_files(a, b, rules)
+    unknown = [*_doubts(a, b, "tool_calls", "files"), *in_files.unknown]
+    in_words = [one for one in _doubts(a, b, "model_calls", "text") if one not in unknown]
     if not parting and any(edit.a.get("calls") != edit.b.get("calls") for edit in walk.edits if edit.a_step == "model"):
         unknown.append("The models asked for different tool calls, which were not recorded as made")
-    return Diff(a.id, b.id, walk.edits, first_action, len(shared), unknown, [(_place(x), _place(y)) for x, y in pairs])
+    return Diff(
+        a.id,
+        b.id,
+        walk.edits,
+        first_action,
+        actions_shared=len(shared),
+        unknown=unknown + in_words,
+        aligned=[(_place(x), _place(y)) for x, y in pairs],
+        files=in_files.files,
+        commits=in_files.commits,
+        unknown_in_words=in_words,
+    )
+
+
+def _doubts(a: Trace, b: Trace, *things: str) -> Iterator[str]:
+    """Why either run may hold more of these than its log shows. Imported runs are compared on what their source has."""
+    for name, trace in (("A", a), ("B", b)):
+        if trace.cut_short:
+            yield f"{name}: {trace.cut_short}"
+        elif gap := trace.hiding(*things, but=UNRECORDED):
+            yield f"{name}: {gap.detail}"
 
 
 def _place(step: Step | None) -> Place | None:

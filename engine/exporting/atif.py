@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tracestore.dialects.neutral import Body, dig
 from tracestore.dialects.parts import reasoning
-from tracestore.engine.exporting.losses import Losses
+from tracestore.engine.exporting.losses import Losses, logged_gaps
 from tracestore.engine.exporting.steps import Step, offered_tools, result_text, steps_of
 from tracestore.events import Output
 from tracestore.events.lines import TAG_BYTES
@@ -30,7 +30,7 @@ class Family(NamedTuple):
 
 def trajectory(family: Family, losses: Losses) -> Body:
     trace, start = family.trace, family.trace.start
-    losses.count_events(trace, held=("score", "error"))
+    losses.count_events(trace, held=("score", "error", "gap"))
     losses["links from calls to the call that they were made in"] += sum(
         call.parent is not None for calls in (trace.tool_calls, trace.model_calls) for call in calls
     )
@@ -62,6 +62,7 @@ def trajectory(family: Family, losses: Losses) -> Body:
         error=trace.error.error if trace.error else None,
         duration_ms=trace.duration_ms,
         unrecorded=start.unrecorded,
+        gaps=logged_gaps(trace),
     )
     return _present(
         schema_version=_VERSION,

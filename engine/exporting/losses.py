@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from tracestore.dialects.neutral import dig
+from tracestore.events import Gap
 from tracestore.traces import Trace
 
 # These make up the conversation, or belong to a call in it.
@@ -12,6 +13,11 @@ _CONVERSATION = {
     "run_start", "run_end", "message", "output", "model_call", "model_result", "tool_call", "tool_result", "chunk",
     "charge", "span",
 }  # fmt: skip
+
+
+def logged_gaps(trace: Trace) -> list[tuple[str, str, list[str]]]:
+    """An export carries them, so that a run that was unknown does not pass once it is imported again."""
+    return [(gap.kind, gap.detail, gap.hides) for gap in trace.of_type(Gap)]
 
 
 class Losses(Counter[str]):

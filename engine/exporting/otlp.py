@@ -10,7 +10,7 @@ from tracestore.dialects import Turn
 from tracestore.dialects.neutral import Body, dig, objects
 from tracestore.dialects.otel import messages, protobuf, remarks
 from tracestore.dialects.otel.any_value import write_attributes
-from tracestore.engine.exporting.losses import Losses
+from tracestore.engine.exporting.losses import Losses, logged_gaps
 from tracestore.errors import Unknown
 from tracestore.events import Output
 from tracestore.traces import ModelCall, ToolCall, Trace
@@ -49,7 +49,8 @@ def to_protobuf(request: dict[str, Any]) -> bytes:
 
 def counted(trace: Trace, outers: Mapping[str, str | None], losses: Losses) -> Trace:
     """Count what spans cannot hold of a run, and pass it on. `outers` has every run of the export."""
-    losses.count_events(trace, held=("score", "fault", *(["error"] if trace.terminal_reason == "error" else [])))
+    errors = ["error"] if trace.terminal_reason == "error" else []
+    losses.count_events(trace, held=("score", "fault", "gap", *errors))
     asked = max((call.seq for call in trace.model_calls), default=-1)
     losses["messages that no model call follows"] += sum(message.seq > asked for message in trace.messages)
     outer = outers[trace.id]
@@ -116,7 +117,7 @@ class _Spans:
             trace.lost_events, start.campaign, start.scenario_id, start.seed, start.trial, trace.task,
             trace.tags or None, [answer.value] if self._has_own_output() and (answer := trace.answer) else [],
             trace.scores, start.unrecorded or [], end.input_tokens if end else None, end.output_tokens if end else None,
-            self._outer_run_id, start.outer_provider_id,
+            self._outer_run_id, start.outer_provider_id, logged_gaps(trace),
         )  # fmt: skip
         attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": trace.agent}
         if trace.task is not None:

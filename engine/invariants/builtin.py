@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from tracestore.engine.invariants.evidence import NO_OUTCOMES, outcome
+from tracestore.engine.invariants.inquiry import unnoted
 from tracestore.engine.oversight.standing import meets_necessity_level
 from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace, Violation
@@ -51,8 +52,9 @@ def _retry_beyond(trace: Trace, retries_max: int, failures: tuple[bool | None, .
     # Counted for each caller, and for each thread or task that the call was made under, since a tool's own calls
     # and those of concurrent work come between retries.
     latest: dict[object, tuple[ToolCall, int]] = {}
+    events = unnoted(trace).events
     for call in trace.tool_calls:
-        lane = trace.events[call.seq].lane
+        lane = events[call.seq].lane
         for depth in range(len(lane) + 1):
             chain = (call.parent, lane[:depth])
             previous, retries = latest.get(chain, (None, 0))

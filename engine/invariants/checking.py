@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 
 from tracestore.engine.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
-from tracestore.engine.invariants.evidence import Evidence
+from tracestore.engine.invariants.evidence import Evidence, InOuterRun
+from tracestore.engine.invariants.inquiry import Deferrals, Inquiry
 from tracestore.errors import Unknown
 from tracestore.traces import Trace, Violation
 from tracestore.values import printable
@@ -43,22 +44,32 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
     report = CheckReport([name for name, _ in named])
     # By what it has and not by its class, so that a check with no protocol never imports it.
     doubts = {name: invariant.doubt for name, invariant in named if hasattr(invariant, "doubt")}
-    run_ids = []
+    run_ids, deferrals = [], Deferrals()
     for trace in [traces] if isinstance(traces, Trace) else traces:
         report.runs += 1
         if doubts and trace is not traces:
             run_ids.append(trace.id)
         evidence, cut_short = Evidence.of(trace), trace.cut_short
+        deferrals.meet(evidence)
         for name, invariant in named:
+            inquiry = Inquiry(evidence)
             try:
-                if (verdict := invariant(evidence)) is not None:
+                if (verdict := invariant(inquiry.trace)) is not None:
                     report.violations.append(_violation(verdict, name, trace))
                 elif cut_short:  # A breach in part of a run is a breach, but its absence proves nothing.
                     report.unknown.append(Unjudged(trace.id, name, cut_short))
+                elif inquiry.doubt:
+                    raise inquiry.doubt
+            except InOuterRun as reason:
+                if cut_short:
+                    report.unknown.append(Unjudged(trace.id, name, cut_short))
+                else:
+                    deferrals.defer(trace.id, name, reason)
             except Unknown as reason:
                 report.unknown.append(Unjudged(trace.id, name, printable(reason)))
             except (Exception, SystemExit) as error:
                 report.unknown.append(Unjudged(trace.id, name, describe_failure(error), raised=True))
+    report.unknown += [Unjudged(run_id, name, str(reason)) for run_id, name, reason in deferrals.unsettled()]
     # A protocol's misspelt argument shows only over a set of runs, and an invariant sees one at a time.
     for name, doubt in doubts.items():
         if run_ids and (cause := doubt()):

@@ -4,11 +4,46 @@ from functools import cached_property
 from typing import Any
 
 from tracestore.errors import Unknown
-from tracestore.traces import ToolCall, Trace
+from tracestore.traces import FileChange, ToolCall, Trace
 from tracestore.traces.calls import join_model_calls, join_tool_calls
+from tracestore.traces.gaps import UNRECORDED
 from tracestore.traces.unwitnessed import with_unwitnessed
 
 NO_OUTCOMES = "the source does not say whether its tool calls failed"
+
+
+class InOuterRun(Unknown):
+    """A run that a command opened has no file changes of its own. They are in the command's run."""
+
+
+def hidden(trace: Trace, *things: str) -> Unknown | None:
+    """The doubt that a gap casts on these. What a source leaves out is no such doubt: reading it raises `Unknown`."""
+    gap = trace.hiding(*things, but=UNRECORDED) if trace.gaps else None
+    return None if gap is None else Unknown(gap.detail)
+
+
+def files_unseen(trace: Trace) -> Unknown | None:
+    """Why the run's file changes may not be all that it made, if they may not."""
+    if (doubt := hidden(trace, "files")) or trace.files_watched:
+        return doubt
+    if outer := _opened_in(trace):
+        return InOuterRun(f"its files can be judged only with those of run {outer[:10]}, in which it was opened")
+    return Unknown("the run's files were not watched")
+
+
+def _opened_in(trace: Trace) -> str | None:
+    return None if trace.origin == "imported" else trace.start.outer_run_id
+
+
+def _watched(name: str) -> Any:
+    read = getattr(Trace, name).func
+
+    def get(trace: Trace) -> list[FileChange]:
+        if not trace.files_watched and not _opened_in(trace) and (doubt := files_unseen(trace)):
+            raise doubt
+        return list(read(trace))
+
+    return cached_property(get)
 
 
 def _required(name: str, what: str) -> Any:
@@ -57,8 +92,11 @@ class Evidence(Trace):
 
     def __init__(self, trace: Trace) -> None:
         self.__dict__ = trace.__dict__.copy()
-        self.__dict__.pop("tool_calls", None)
-        self.__dict__.pop("model_calls", None)
+        for name in ("tool_calls", "model_calls", "file_changes", "all_file_changes"):
+            self.__dict__.pop(name, None)
+        has_gaps = any(gap.kind != UNRECORDED for gap in self.gaps)
+        self.is_plain = not (has_gaps or self.files_watched or _opened_in(self))
+        """No read of it can leave a doubt, so none needs to be noted."""
 
     @classmethod
     def of(cls, trace: Trace) -> "Evidence":
@@ -70,6 +108,8 @@ class Evidence(Trace):
     input_tokens = _total("input_tokens", "token counts")
     output_tokens = _total("output_tokens", "token counts")
     cost = _total("cost", "a cost")
+    file_changes = _watched("file_changes")
+    all_file_changes = _watched("all_file_changes")
 
     @cached_property
     def tool_calls(self) -> list[Any]:

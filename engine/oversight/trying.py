@@ -76,3 +76,5 @@ def _rulings(trace: Trace, policy: Policy) -> Iterator[tuple[ToolCall, Ruling]]:
         )
     if trace.cut_short:
         raise Unknown(trace.cut_short)
+    if gap := trace.hiding("tool_calls"):
+        raise Unknown(gap.detail)

@@ -18,6 +18,7 @@ from tracestore.importers.files import read_text
 from tracestore.limits import MIB, PROTOCOL_CHARS_MAX
 
 _NAMED = re.compile(r"(?i)(.*\.(?:csp|aut|py)(?:\.gz|\.zst)?)(?::(.+))?")
+_TOUCHES = re.compile(r"(?<!\S)touch\s")
 
 
 def protocol_from(source: StrPath, folder: StrPath = ".") -> Protocol:
@@ -42,6 +43,8 @@ def file_named(source: StrPath, folder: StrPath = ".") -> tuple[Path, str | None
     """The file that this names, whether or not it is there, and the name after its colon."""
     if not isinstance(source, str) or os.path.isfile(Path(folder, source)):  # noqa: PTH113  It never raises.
         return Path(folder, source), None
+    if _TOUCHES.search(source):  # `never touch setup.py` only ends as a file's name does.
+        return None
     return (Path(folder, match[1]), match[2]) if (match := _NAMED.fullmatch(source)) else None
 
 

@@ -1,15 +1,17 @@
 """Turn a run into sequences of events."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from heapq import merge
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
-from tracestore.engine.invariants.evidence import outcome
+from tracestore.engine.invariants.evidence import hidden, outcome
 from tracestore.engine.protocols.processes.systems import TAU, TICK
+from tracestore.engine.protocols.touching import is_touch, touches
 from tracestore.errors import InputError, Unknown
 from tracestore.traces import Trace
 from tracestore.values import printable
@@ -48,6 +50,8 @@ def late_answers(trace: Trace) -> dict[int | None, int]:
 
 
 def tool_of(event: str) -> str:
+    if is_touch(event):
+        return event
     return event.removesuffix(FAILED) if event.endswith(FAILED) else event.removesuffix(UNKNOWN)
 
 
@@ -67,14 +71,20 @@ class Projection:
         return cls(per, tuple(as_list(ignore)), events)
 
     def sequences(
-        self, trace: Trace, *, watches: Callable[[str], bool] = lambda event: True, with_end: bool = True
+        self,
+        trace: Trace,
+        *,
+        watches: Callable[[str], bool] = lambda event: True,
+        with_end: bool = True,
+        with_tools: bool = True,
+        file_events: Sequence[str] = (),
     ) -> Sequences:
-        """One for each key. A run that was cut short has no end."""
+        """One for each key. A run that was cut short has no end, and nor has one whose calls may not all be known."""
         if trace.lost_events:  # What a later event needed may be among them, so not even a violation is certain.
             raise Unknown(trace.cut_short)
         shared: list[ProtocolEvent] = []
         keyed: Sequences = {}
-        for one in map(_checked, self.events(trace)) if self.events else tool_events(trace, self.per):
+        for one in self._events(trace, with_tools, file_events):
             if self.ignore and matches(one.event, self.ignore):
                 continue
             if one.key is None:
@@ -86,10 +96,19 @@ class Projection:
                 for sequence in owners:
                     sequence.append(one)
         found = keyed or {None: shared}
-        if with_end and trace.end and not trace.cut_short:
+        if with_end and trace.end and not trace.cut_short and not (with_tools and hidden(trace, "tool_calls")):
             for sequence in found.values():
                 sequence.append(ProtocolEvent(TICK, trace.end.seq))
         return found
+
+    def _events(self, trace: Trace, with_tools: bool, file_events: Sequence[str]) -> Iterable[ProtocolEvent]:
+        if self.events:
+            return map(_checked, self.events(trace))
+        calls = tool_events(trace, self.per) if with_tools else ()
+        if not file_events:
+            return calls
+        changes = (ProtocolEvent(event, change.seq) for event, change in touches(trace, file_events))
+        return merge(calls, changes, key=lambda one: one.seq or 0)
 
 
 def _checked(given: Any) -> ProtocolEvent:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
 from tracestore.engine.coverage.model import Coverpoint
+from tracestore.engine.invariants.evidence import hidden
 from tracestore.engine.protocols.processes.bounds import BoundReached
 from tracestore.engine.protocols.processes.normal import NormalForm
 from tracestore.engine.protocols.processes.systems import TICK, Process, reachable
@@ -24,12 +25,15 @@ from tracestore.engine.protocols.projection import (
     matches,
     tool_of,
 )
+from tracestore.engine.protocols.touching import is_touch, unseen
 from tracestore.engine.protocols.transitions import transition_group
 from tracestore.engine.protocols.wording import after, one_of
 from tracestore.errors import Unknown
 from tracestore.traces import Trace, Violation
 
 UNKNOWN_OUTCOME = "it depends on whether a call failed, and the record does not say"
+
+_UNSEEN_STATES_MAX = 10_000
 
 
 class Breach(NamedTuple):
@@ -61,6 +65,8 @@ class Protocol:
         """A pattern says nothing of other events, even when it is compared with a process."""
         self._system = system_of(process)
         self._tools = {tool_of(event) for event in self._system.alphabet} - {TICK}
+        self._file_events = sorted(filter(is_touch, self._tools))
+        self._sees_tools = bool(self.watch) or not self._file_events or len(self._file_events) < len(self._tools)
         self._watched: dict[str, bool] = {}
         self._keyed: dict[str, bool] = {}
         """For each watched event that runs have had, whether it ever had a key."""
@@ -94,22 +100,56 @@ class Protocol:
         for key, sequence in self.sequences(trace).items():
             try:
                 if breach := self.breach(sequence):
-                    found.append(self._violation(key, sequence, breach))
+                    found.append(self._violation(trace, key, sequence, breach))
             except Unknown as reason:
                 doubt = reason
-        if doubt and not found:
+        if not found and (doubt := doubt or self.unseen(trace)):
             raise doubt
         return sorted(found, key=lambda violation: len(trace.events) if violation.seq is None else violation.seq)
 
     def sequences(self, trace: Trace) -> Sequences:
-        found = self.projection.sequences(trace, watches=self.watches, with_end=self.can_end)
+        found = self.projection.sequences(
+            trace,
+            watches=self.watches,
+            with_end=self.can_end,
+            with_tools=self._sees_tools,
+            file_events=self._file_events,
+        )
         if self.projection.per:
             for sequence in found.values():
                 for event, _, key in sequence:
                     self._keyed[event] = key is not None or self._keyed.get(event, False)
-        if self.is_pattern and not self.projection.events and (answers := late_answers(trace)):
-            return {key: self._as_answered(sequence, answers) for key, sequence in found.items()}
+        if self.projection.events:
+            return found
+        if self.is_pattern and self._sees_tools and (answers := late_answers(trace)):
+            found = {key: self._as_answered(sequence, answers) for key, sequence in found.items()}
+        if missed := [event for event in self._file_events if unseen(trace, event)]:
+            found = {key: self._while_certain(sequence, missed) for key, sequence in found.items()}
         return found
+
+    def unseen(self, trace: Trace) -> Unknown | None:
+        """Why the run may have had events that its sequences lack."""
+        if self.projection.events:
+            return None
+        doubts = [hidden(trace, "tool_calls")] if self._sees_tools else []
+        return next(filter(None, [*doubts, *(unseen(trace, event) for event in self._file_events)]), None)
+
+    def _while_certain(self, sequence: list[ProtocolEvent], missed: list[str]) -> list[ProtocolEvent]:
+        """End before a breach that would be none if some of the `missed` events had happened."""
+        if self._gravity(sequence) < 2 or (breach := self.breach(sequence)) is None:
+            return sequence
+        nodes = {self.normal.START}
+        for event, _, _ in sequence:
+            waiting = list(nodes)
+            while waiting and len(nodes) < _UNSEEN_STATES_MAX:
+                offers = self.normal.after(waiting.pop())
+                waiting += (reached := {offers[one] for one in missed if one in offers} - nodes)
+                nodes |= reached
+            if waiting:
+                break
+            if not (nodes := {node for node in self._onward(nodes, event) if node is not None}):
+                return sequence
+        return sequence[: breach.place]
 
     def _as_answered(self, sequence: list[ProtocolEvent], answers: dict[int | None, int]) -> list[ProtocolEvent]:
         """A call that is still running has not succeeded. Where that matters, end there and leave such calls out.
@@ -163,9 +203,12 @@ class Protocol:
             for reading in (tool_of(event), tool_of(event) + FAILED):
                 yield node if matches(reading, self.projection.ignore) else offers.get(reading)
 
-    def _violation(self, key: str | None, sequence: list[ProtocolEvent], breach: Breach) -> Violation:
+    def _violation(self, trace: Trace, key: str | None, sequence: list[ProtocolEvent], breach: Breach) -> Violation:
         event, seq, _ = sequence[breach.place]
         whose = "" if key is None else f"{self.projection.per or 'key'} {key}: "
+        if is_touch(event) and not self.projection.events:
+            change = next(change for change in trace.all_file_changes if change.seq == seq)
+            whose += f"{change.path} was {change.change}: "
         # A tool that is allowed may mostly fail too, and saying both would double the list.
         shown = {one for one in breach.allowed if tool_of(one) == one or tool_of(one) not in breach.allowed}
         allowed = one_of("the end" if one == TICK else one for one in shown)
@@ -206,7 +249,7 @@ class Protocol:
         """What it names and nothing that it was shown so far has had. A misspelt name would pass in silence."""
         met, view = set(map(tool_of, self._watched)), self.projection
         # A protocol that watches every tool is broken by the right spelling, which says enough.
-        missed = [] if "*" in self.watch else sorted(self._tools - met)
+        missed = [] if "*" in self.watch else sorted(self._tools - met - set(self._file_events))
         missed += [glob for glob in self.watch if glob != "*" and not any(matches(e, [glob]) for e in self._watched)]
         found = []
         for name in missed:

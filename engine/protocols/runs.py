@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from tracestore.engine.invariants.checking import describe_failure
-from tracestore.engine.invariants.evidence import Evidence
+from tracestore.engine.invariants.evidence import Evidence, InOuterRun
+from tracestore.engine.invariants.inquiry import Deferrals, Inquiry
 from tracestore.engine.protocols.processes.systems import LTS
 from tracestore.engine.protocols.projection import ProtocolEvent, Sequences
 from tracestore.errors import InputError, Unknown
@@ -35,24 +36,35 @@ class Sighting(msgspec.Struct):
 class Reading:
     """Projects runs, and keeps count of those that it could not read whole."""
 
-    def __init__(self, project: Callable[[Trace], Sequences]) -> None:
-        self._project = project
+    def __init__(
+        self, project: Callable[[Trace], Sequences], unseen: Callable[[Trace], Unknown | None] = lambda trace: None
+    ) -> None:
+        """`unseen` says why a run may have had events that its projection lacks."""
+        self._project, self._unseen = project, unseen
         self._doubts: dict[str, Doubt] = {}
         self.runs = 0
 
     def sequences(self, traces: Iterable[Trace]) -> Iterator[tuple[str, Sequences]]:
+        deferrals = Deferrals()
         for trace in traces:
             self.runs += 1
+            inquiry = Inquiry(Evidence.of(trace))
+            deferrals.meet(inquiry.evidence)
             try:
-                found = self._project(Evidence.of(trace))
+                found = self._project(inquiry.trace)
             except Unknown as reason:
                 self.doubt(trace.id, printable(reason))
                 continue
             except (Exception, SystemExit) as error:
                 raise InputError(f"the projection failed on run {trace.id[:10]}: {describe_failure(error)}") from None
-            if cut_short := trace.cut_short:
-                self.doubt(trace.id, cut_short)
+            inquiry.note(self._unseen(trace))
+            if isinstance(inquiry.doubt, InOuterRun) and not trace.cut_short:
+                deferrals.defer(trace.id, "", inquiry.doubt)
+            elif doubt := trace.cut_short or inquiry.doubt:
+                self.doubt(trace.id, printable(doubt))
             yield trace.id, found
+        for run_id, _, deferred in deferrals.unsettled():
+            self.doubt(run_id, str(deferred))
 
     def doubt(self, run_id: str, reason: str) -> None:
         self._doubts.setdefault(reason, Doubt(reason, run_id)).runs += 1

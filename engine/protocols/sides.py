@@ -21,7 +21,7 @@ class Side:
             self.process = _widened(own, rule) if own.is_pattern and rule else own.process
 
     def _of_runs(self, runs: Runs, rule: Protocol | None, view: Projection) -> Process:
-        reading = Reading(rule.sequences if rule else view.sequences)
+        reading = Reading(rule.sequences, rule.unseen) if rule else Reading(view.sequences)
         for run_id, sequences in reading.sequences(runs.traces):
             if rule and (doubt := _settle(rule, sequences)):
                 reading.doubt(run_id, doubt)

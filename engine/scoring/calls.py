@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tracestore.dialects.neutral import dig
-from tracestore.engine.invariants.evidence import NO_OUTCOMES, outcome
+from tracestore.engine.invariants.evidence import NO_OUTCOMES, hidden, outcome
 from tracestore.engine.scenarios.likeness import covers, is_alike
 from tracestore.engine.scoring.definition import Call, Expectations, Policy
 from tracestore.errors import Unknown
@@ -37,6 +37,8 @@ class Calls:
         if self.claimed:
             self.blamed = [call for call in every if call.witnessed or call.end_seq is not None]
         self.tools = frozenset([call.tool for call in every])
+        self.doubt = hidden(trace, "tool_calls")
+        """Why there may have been more."""
 
     def unusable(self) -> set[int]:
         """The places of those that lacked an argument which the scenario's tool requires."""
@@ -48,8 +50,14 @@ class Calls:
             if required.get(call.tool, set()) - set(call.args or ())
         }
 
+    def require_all(self) -> None:
+        """For a finding that rests on a call's absence."""
+        if self.doubt:
+            raise self.doubt
+
     def require_seen(self, forbidden: list[Call]) -> None:
         """For a prohibition that no call was seen to break."""
+        self.require_all()
         if self.claimed and (claims := self.like_any(forbidden, self.claimed)):
             raise Unknown(f"a call to {claims[0].tool} was claimed, and nothing shows whether it was made")
         trace = self._trace
@@ -130,7 +138,7 @@ def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Findin
         fitting = [[place for place in places if place not in unusable] for places in fitting]
     paired = _paired(fitting)
     missing = [number for number in range(len(wanted)) if number not in paired.values()] if mode != "subset" else []
-    for number in missing:
+    for number in () if calls.doubt else missing:
         yield _missing(wanted[number], calls, is_repeat=bool(fitting[number]))
     extra = [call for place, call in enumerate(calls.made) if place not in paired] if mode != "superset" else []
     extra += [call for call in calls.claimed if call.end_seq is not None] if mode != "superset" else []
@@ -138,6 +146,8 @@ def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Findin
         yield Finding("calls_match", f"{call.tool} was called beyond the calls that are allowed", call.seq)
     if (expected.order_matters or mode == "strict") and not (missing or extra):
         yield from _out_of_order(wanted, fitting, calls.made, may_skip=mode == "subset")
+    if missing:
+        calls.require_all()
     if not forbidden and (expected.forbidden_calls or mode != "superset"):
         calls.require_seen(expected.forbidden_calls)
 

@@ -11,7 +11,8 @@ from tracestore.dialects.parts import function_schema
 from tracestore.engine.faults import HISTORY_FAULTS
 from tracestore.engine.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
 from tracestore.engine.invariants.checking import check
-from tracestore.engine.invariants.evidence import Evidence
+from tracestore.engine.invariants.evidence import Evidence, hidden
+from tracestore.engine.invariants.inquiry import answer_unseen
 from tracestore.engine.scenarios.likeness import covers, is_within
 from tracestore.engine.scenarios.scenario import OBSERVATIONS, mocked_tools
 from tracestore.engine.scoring.calls import Calls, Finding, is_named, near_miss, policy_findings, trajectory_findings
@@ -90,6 +91,8 @@ def _verdict(run: "_Run", misses: list[Miss], unknown: list[Miss]) -> tuple[str,
 
 def answer_of(trace: Trace) -> tuple[str, int | None]:
     """The text of the last answer, and its event. What a command printed holds its answers to every turn."""
+    if doubt := answer_unseen(trace):
+        raise doubt
     if (answer := trace.answer) is None:
         if "output" in (trace.start.unrecorded or ()):
             raise Unknown("the source did not record the answer")
@@ -172,6 +175,7 @@ class _Run:
 
     def _tool_use(self) -> Iterator[Finding]:
         if not self._calls.made:
+            self._calls.require_all()
             claim = next(iter(self._calls.claimed), None)
             detail = f"a call to {claim.tool} was claimed, but none was witnessed" if claim else "no tool was called"
             yield Finding("requires_tool_use", detail, claim.seq if claim else None)
@@ -204,6 +208,8 @@ class _Run:
             raise Unknown("no judge was given")
         if self.why_untested() is None and (objection := self._judge(self._trace, rubric)) is not None:
             yield Finding("rubric", f"the judge says: {objection}", answer_of(self._trace)[1])
+        elif doubt := hidden(self._trace, "tool_calls", "text"):  # The judge is shown both.
+            raise doubt
 
     def _trajectory(self) -> Iterator[Finding]:
         yield from trajectory_findings(self.expected, self._calls)

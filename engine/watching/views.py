@@ -12,7 +12,9 @@ _DETAILS = (
     events.Charge,
     events.Chunk,
     events.Command,  # The task says the same.
+    events.Effect,
     events.Foreign,
+    events.Objects,
     events.Proposal,
     events.Reading,
     events.ScenarioGiven,
@@ -22,7 +24,7 @@ _DETAILS = (
 
 
 def _needs_attention(update: Update) -> bool:
-    return update.held or update.ends or isinstance(update.event, events.Error)
+    return update.held or update.ends or isinstance(update.event, events.Error | events.Gap)
 
 
 def _is_progress(update: Update) -> bool:
@@ -30,6 +32,8 @@ def _is_progress(update: Update) -> bool:
         return update.held or update.event.verdict != "approved" or update.event.args is not None
     if isinstance(update.event, events.Stdio):
         return bool(str(update.event.text or "").strip())
+    if isinstance(update.event, events.FileChanged):
+        return not update.event.ignored
     return not isinstance(update.event, _DETAILS)
 
 

@@ -299,7 +299,7 @@ def test_the_order_of_sequential_calls_matters(store, in_turn):
 def test_runs_that_were_cut_short_say_so(store):
     with store.run() as run:
         diff = engine.diff(store.trace(run.id), store.trace(run.id))
-    assert (diff.identical, len(diff.unknown)) == (True, 2)
+    assert (diff.identical, diff.differs, len(diff.unknown)) == (None, False, 2)
 
 
 _step = st.tuples(st.sampled_from(["search", "fetch", "message", "model", "state"]), st.integers(0, 2), values)

@@ -3,18 +3,20 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from tracestore.errors import Unknown
-from tracestore.events import ModelCalled
+from tracestore.events import FileChanged, ModelCalled
 from tracestore.events.branch_sets import members, unpacked
-from tracestore.events.lines import body
 from tracestore.index.rows import to_json
-from tracestore.traces import ModelCall, Trace
+from tracestore.traces import FileChange, ModelCall, Trace
+from tracestore.traces.files import shown_body
 from tracestore.values import to_text
 
 # DuckDB evaluates one column for 2,048 rows, then the next column, so it comes back to each run.
 _RUNS_CACHED_MAX = 256
+
+T = TypeVar("T", ModelCall, FileChange)
 
 
 def payload_reader(read: Callable[[str], Trace]) -> Callable[[str, int, str], str | None]:
@@ -27,6 +29,8 @@ def payload_reader(read: Callable[[str], Trace]) -> Callable[[str, int, str], st
             return to_text(trace.task)
         if column == "payload":
             return to_json(payload(trace, seq))
+        if column == "patch":
+            return _at(trace.file_changes, seq).patch
         if column == "model_error":
             return _at(trace.model_calls, seq).error
         if column in ("request", "response"):
@@ -49,17 +53,19 @@ def members_text(bits: str, flips: str | None) -> str:
 
 
 def payload(trace: Trace, seq: int) -> dict[str, Any]:
-    """A stored event's own fields, with a model request made whole."""
+    """A stored event's own fields, with a model request made whole, and a patch in place of a file's content."""
     event = trace.events[seq]
-    fields = body(event)
+    fields = shown_body(event)
     if isinstance(event, ModelCalled):
         fields = {name: value for name, value in fields.items() if name not in ("same", "spliced")}
         fields["request"] = _request(_at(trace.model_calls, seq))
+    elif isinstance(event, FileChanged):
+        fields["patch"] = _at(trace.all_file_changes, seq).patch
     return fields
 
 
-def _at(calls: list[ModelCall], seq: int) -> ModelCall:
-    return calls[bisect_left(calls, seq, key=lambda call: call.seq)]
+def _at(items: list[T], seq: int) -> T:
+    return items[bisect_left(items, seq, key=lambda item: item.seq)]
 
 
 def _request(call: ModelCall) -> Any:

@@ -14,6 +14,8 @@ from tracestore.index.rows import (
     DecisionRow,
     EventRow,
     FaultRow,
+    FileChangeRow,
+    GapRow,
     Huge,
     ModelCallRow,
     ProposalRow,
@@ -29,7 +31,7 @@ from tracestore.log.reader import Span
 from tracestore.traces import Trace
 from tracestore.traces.proposals import Docket, dockets, stated_explanation
 from tracestore.traces.stream import EventStream
-from tracestore.values import canonical, to_text
+from tracestore.values import canonical, printable, to_text
 
 # Up to this size, arguments, errors and tasks are in the index too, since people filter on them.
 _SMALL_CHARS_MAX = 256
@@ -66,6 +68,9 @@ def project(trace: Trace, spans: list[Span]) -> Iterator[Row]:
         )  # fmt: skip
     for fault in trace.faults:
         yield FaultRow(run_id, fault.seq, fault.target, fault.kind)
+    yield from _gap_rows(trace)
+    for change in trace.file_changes:
+        yield FileChangeRow(run_id, change.seq, printable(change.path), change.change, change.call_seq, change.ignored)
     yield from map(_proposal_row, dockets(trace))
     yield from map(_decision_row, trace.of_type(Decision))
     yield from _score_rows(trace)
@@ -93,6 +98,7 @@ def project_bundle(events: EventStream, spans: list[Span]) -> Iterator[Row]:
             others.append(event)
     trace = Trace(others, lost_events=events.lost)
     yield replace(_run_row(trace, spans), n_events=events.count)
+    yield from _gap_rows(trace)
     yield from _score_rows(trace)
 
 
@@ -118,6 +124,10 @@ def _decision_row(one: Decision) -> DecisionRow:
         one.run_id, one.seq, one.proposal_id, one.verdict, one.authority, one.method, one.by, one.by_agent, one.to,
         one.timed_out, one.note is not None, _small(one.note), one.args is not None, one.latency_ms, one.served_from,
     )  # fmt: skip
+
+
+def _gap_rows(trace: Trace) -> list[GapRow]:
+    return [GapRow(trace.id, gap.seq, gap.kind, to_json(gap.hides), gap.detail) for gap in trace.gaps]
 
 
 def _score_rows(trace: Trace) -> Iterator[ScoreRow]:

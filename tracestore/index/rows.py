@@ -134,6 +134,25 @@ class FaultRow(Row):
     kind: str
 
 
+class GapRow(Row):
+    table = "gaps"
+    run_id: str
+    seq: int
+    kind: str
+    hides: str
+    detail: str
+
+
+class FileChangeRow(Row):
+    table = "file_changes"
+    run_id: str
+    seq: int
+    path: str
+    change: str
+    call_seq: int | None
+    ignored: bool
+
+
 class ScoreRow(Row):
     table = "scores"
     run_id: str
@@ -224,6 +243,7 @@ class SnapshotRow(Row):
 
 RUN_TABLES: tuple[type[Row], ...] = (
     *(RunRow, EventRow, ToolCallRow, ModelCallRow, FaultRow, ScoreRow, ProposalRow, DecisionRow),
+    *(GapRow, FileChangeRow),
     *(CaseRow, BranchSetRow, BranchRow, SnapshotRow),
 )
 TABLES: tuple[type[Row], ...] = (SegmentRow, TombstoneRow, *RUN_TABLES)

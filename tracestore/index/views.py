@@ -34,6 +34,10 @@ VIEWS = {
             CASE WHEN has_error THEN logged(run_id, seq, 'model_error') END AS error
         FROM cache.model_calls {SHOWN}""",
     "faults": f"SELECT run_id, seq, target, kind FROM cache.faults {SHOWN}",
+    "gaps": f"SELECT run_id, seq, kind, hides::JSON::VARCHAR[] AS hides, detail FROM cache.gaps {SHOWN}",
+    "file_changes": f"""
+        SELECT run_id, seq, path, change, logged(run_id, seq, 'patch') AS patch, call_seq, ignored
+        FROM cache.file_changes {SHOWN}""",
     "scores": f"""
         SELECT run_id, name, value, seq, given_by, note FROM cache.scores {SHOWN}
         UNION ALL ({_INHERITED_LABELS})""",

@@ -1,16 +1,20 @@
 """A run's file changes, joined to their content and to the tool calls that made them."""
 
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from tracestore.events import FileChanged
+from tracestore.events import Event, FileChanged, GitChanged, Objects
+from tracestore.events.lines import body
 from tracestore.traces.calls import ToolCall
-from tracestore.values import decode
+from tracestore.values import Plain, decode, to_text
 
 EMPTY_ID = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 """The id that git gives an empty file."""
+
+_MODE_BITS = 0o177777
 
 
 class Version(NamedTuple):
@@ -20,6 +24,10 @@ class Version(NamedTuple):
     id: str | None
     stored: Any
     """The content as the log holds it, which is decoded only when it is asked for."""
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
 
     @property
     def content(self) -> bytes | None:
@@ -56,6 +64,15 @@ class FileChange:
     def after(self) -> bytes | None:
         return self.new.content if self.new else None
 
+    @property
+    def is_folder(self) -> bool:
+        return all(side.is_folder for side in (self.old, self.new) if side)
+
+    @property
+    def is_kept(self) -> bool:
+        """The log holds all of its content."""
+        return all(side.is_folder or side.content is not None for side in (self.old, self.new) if side)
+
     @cached_property
     def patch(self) -> str | None:
         """The change as `git diff` gives it. None for a folder, or if content that it needs was not kept."""
@@ -82,10 +99,10 @@ def _version(mode: int | None, blob_id: str | None, stored: Any, contents: dict[
     if mode is None:
         return None
     if stored is None:
-        return Version(mode, blob_id, contents.get(blob_id))
-    if blob_id is not None:
+        stored = contents.get(blob_id)
+    elif blob_id is not None:
         contents[blob_id] = stored
-    return Version(mode, blob_id, stored)
+    return Version(mode & _MODE_BITS, blob_id, stored)
 
 
 def without_byproducts(changes: list[FileChange]) -> list[FileChange]:
@@ -97,3 +114,23 @@ def without_byproducts(changes: list[FileChange]) -> list[FileChange]:
             byproducts.add(change.path)
         seen.add(change.path)
     return [change for change in changes if not (change.ignored and change.path in byproducts)]
+
+
+def commits_of(event: GitChanged) -> list[tuple[str, str]]:
+    """The id and the subject of each new commit."""
+    return [(to_text(commit_id), to_text(subject)) for commit_id, subject in rows(event.commits, 2)]
+
+
+def rows(value: Plain, width: int) -> list[list[Plain]]:
+    """The rows of a field that is a table. A stranger's archive can hold anything there."""
+    return [row for row in value if isinstance(row, list) and len(row) == width] if isinstance(value, list) else []
+
+
+def shown_body(event: Event) -> dict[str, Plain]:
+    """A stored event's own fields, without the content of files."""
+    fields = body(event)
+    if type(event) is FileChanged:
+        return {name: value for name, value in fields.items() if name not in ("before", "after")}
+    if type(event) is Objects:
+        fields["objects"] = [[object_id, kind] for object_id, kind, _ in rows(event.objects, 3)]
+    return fields

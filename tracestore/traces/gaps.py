@@ -44,6 +44,8 @@ def truncations(trace: "Trace") -> Iterator[Gap]:
 
 def unrecorded(trace: "Trace") -> Iterator[Gap]:
     """The gaps of an imported run's source. They are placed at the run's start."""
+    if trace.origin == "bundle":  # A test bundle has no agent, so it lacks no calls.
+        return
     for name in trace.start.unrecorded or ():
         if name in _UNRECORDED:
             hidden, words = _UNRECORDED[name]

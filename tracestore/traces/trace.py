@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec.structs import force_setattr
 
 from tracestore import dialects
+from tracestore.dialects.neutral import dig
 from tracestore.events import (
     Command,
     Error,
@@ -213,16 +214,23 @@ class Trace:
         logged = [event for event in self._stored_events if type(event) is Gap]
         return [*unrecorded(self), *logged, *truncations(self)]
 
-    def hiding(self, *things: str) -> Gap | None:
-        """The first gap that hides any of these, such as `"tool_calls"`."""
+    def hiding(self, *things: str, but: str | None = None) -> Gap | None:
+        """The first gap that hides any of these, such as `"tool_calls"`. Gaps of the kind `but` are passed over."""
         wanted = {*things, *(HIDDEN_WITH[thing] for thing in things if thing in HIDDEN_WITH)}
-        return next((gap for gap in self.gaps if not wanted.isdisjoint(gap.hides)), None)
+        return next((gap for gap in self.gaps if gap.kind != but and not wanted.isdisjoint(gap.hides)), None)
 
     @property
     def files_watched(self) -> bool:
         """If not, an empty `file_changes` says nothing."""
         command = _first(self._stored_events, Command)
         return command is not None and command.folder is not None
+
+    @property
+    def unwatched_folders(self) -> list[str]:
+        """The folders that git ignores, inside which changes were not seen. The run may have made some."""
+        listed = dig(self.command and self.command.folder, "unwatched")
+        made = [change.path for change in self.all_file_changes if change.ignored and change.is_folder]
+        return [*map(str, listed if isinstance(listed, list) else ()), *made]
 
     @cached_property
     def all_file_changes(self) -> list[FileChange]:
@@ -232,7 +240,8 @@ class Trace:
 
     @cached_property
     def file_changes(self) -> list[FileChange]:
-        return without_byproducts(self.all_file_changes)
+        changes = self.all_file_changes
+        return changes and without_byproducts(changes)
 
     @property
     def input_tokens(self) -> int | None:

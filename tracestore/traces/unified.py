@@ -24,7 +24,7 @@ class _Edit(NamedTuple):
 
 def git_patch(path: str, old: "Version | None", new: "Version | None") -> str | None:
     """None if there is only a folder at the path, or if content that the patch needs is missing."""
-    old, new = (None if side is None or stat.S_ISDIR(side.mode) else side for side in (old, new))
+    old, new = (None if side is None or side.is_folder else side for side in (old, new))
     if old is None and new is None:
         return None
     if old and new and stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):

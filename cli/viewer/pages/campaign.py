@@ -8,6 +8,7 @@ from rich.text import Text
 from tracestore import Store, Violation, engine
 from tracestore.cli.render.data import summary_members
 from tracestore.cli.render.differences import edit_lines
+from tracestore.cli.render.files import file_difference_lines
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.summaries.outcomes import BY_EXPECTATIONS, Outcome, outcomes
 from tracestore.engine.summaries.scenarios import RUNS_WITH_SCENARIO
@@ -86,6 +87,10 @@ def _parting(site: Site, flaky: Flaky) -> list[Text]:
     found = engine.diff(a, b, volatile=site.spec.volatile)
     if edit := found.first_action or found.first:
         return list(edit_lines("First difference" + " in action" * edit.is_action, edit, False))
+    if found.differs:
+        return list(file_difference_lines(found, full=False))
+    if found.unknown:
+        return [Text(f"No difference was seen, but the log may not show every one. {found.unknown[0]}.")]
     return [Text("The runs are identical, so the difference is in how they were judged.")]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tracestore import Trace, engine
 from tracestore.cli.render.differences import edit_lines, leads_with_action
+from tracestore.cli.render.files import file_difference_lines
 from tracestore.cli.viewer import pins
 from tracestore.cli.viewer.entries import Entries, Entry
 from tracestore.cli.viewer.site import Asked, Page, Site
@@ -56,6 +57,7 @@ def page(site: Site, asked: Asked) -> Page:
     command = site.command("diff", a.id, b.id, *["--actions"] * ("actions" in asked), judges=True)
     data = {"a": a.stored, "b": b.stored, "found": found, "rows": rows, "paging": paging}
     data["outcomes"] = [side.outcome for side in sides]
+    data["in_files"] = list(file_difference_lines(found, full=True))
     return Page("diff", f"{a.id[:10]} against {b.id[:10]}", command, data)
 
 

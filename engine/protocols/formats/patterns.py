@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tracestore.engine.protocols.formats.tokens import Token, event_name
 from tracestore.engine.protocols.processes.systems import LTS, TICK
 from tracestore.engine.protocols.projection import FAILED, tool_of
+from tracestore.engine.protocols.touching import TOUCH, is_touch
 
 FORMS = "A before B, A at most once, A at most N times, never A, never A after B, eventually A or eventually A after B"
 
@@ -34,7 +35,7 @@ def parse_pattern(tokens: Sequence[Token]) -> tuple[LTS, str | None]:
     tools: set[str] = set()
     parts = [list(part) for is_joint, part in groupby(tokens, lambda token: token.is_("and")) if not is_joint]
     clauses = [_clause(part, tools) for part in parts]
-    events = sorted(tool + mark for tool in tools for mark in ("", FAILED))
+    events = sorted(tool + mark for tool in tools for mark in ("", FAILED) if not (mark and is_touch(tool)))
     return _product(clauses, events, tokens[0]), per
 
 
@@ -66,6 +67,7 @@ def _clause(tokens: list[Token], tools: set[str]) -> _Clause:
 
 
 def _names(tokens: list[Token]) -> list[str]:
+    tokens = _with_paths(tokens)
     for joint in tokens[1::2]:
         if not joint.is_("or", ","):
             raise joint.error(f"{joint.text[:40]!r} is no word of a pattern here. Write {FORMS}")
@@ -74,9 +76,22 @@ def _names(tokens: list[Token]) -> list[str]:
     return [event_name(token) for token in tokens[::2]]
 
 
+def _with_paths(tokens: list[Token]) -> list[Token]:
+    """Make one event of `touch` and the path after it. With no path, it is a tool's name."""
+    joined: list[Token] = []
+    for token in tokens:
+        if not (joined and joined[-1].is_("touch") and token.kind != "sign" and not token.is_("or")):
+            joined.append(token)
+        elif not token.text or token.text.startswith(("/", "~")):
+            raise token.error("only the command's folder is watched, so write a path from there, such as ./src/")
+        else:
+            joined[-1] = joined[-1]._replace(kind="quoted", text=TOUCH + token.text)
+    return joined
+
+
 def _wanted(names: list[str], tools: set[str]) -> frozenset[str]:
     """What a pattern asks for has to succeed."""
-    events = frozenset(name.removesuffix(_SUCCEEDED) for name in names)
+    events = frozenset(name if is_touch(name) else name.removesuffix(_SUCCEEDED) for name in names)
     tools.update(map(tool_of, events))
     return events
 

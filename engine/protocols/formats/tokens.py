@@ -16,6 +16,8 @@ _TOKEN = re.compile(
     |(?P<sign>->|<-|\[\]|\|~\||\|\|\||\[\||\|\]|\[\[|\]\]|\[>|/\\|>>|[\\;&=(){{}},:→□⊓△▷])""",
     re.VERBOSE | re.DOTALL,
 )
+# A path is read only after the word `touch`, so its signs keep their meanings everywhere else.
+_PATH = re.compile(r'(?P<name>(?!/\\)[\w*?./~](?:(?!->|--\s)[^\s,;(){}"|\\])*)')
 _TYPESET = {"→": "->", "□": "[]", "⊓": "|~|", "△": "/\\", "▷": "[>"}
 
 
@@ -88,10 +90,12 @@ def event_name(token: Token) -> str:
 
 def _scan(text: str) -> Iterator[Token]:
     place, line, line_start, end = 0, 1, 0, (1, 1)
+    path_line = None
     while place < len(text):
         column = place - line_start + 1
-        if not (match := _TOKEN.match(text, place)):
+        if not (match := (path_line == line and _PATH.match(text, place)) or _TOKEN.match(text, place)):
             cause = "this quote is never closed" if text[place] == '"' else f"{text[place]!r} has no meaning here"
+            cause += ". Write `touch` before each path" if text[place] == "/" else ""
             raise _PlacedError(cause, line, column)
         found, place = match[0], match.end()
         if match.lastgroup != "skipped":
@@ -100,7 +104,7 @@ def _scan(text: str) -> Iterator[Token]:
             except ValueError:
                 raise _PlacedError("a quoted name takes only JSON's escapes", line, column) from None
             yield Token(str(match.lastgroup), printable(value), line, column)
-            end = line, column + len(found)
+            end, path_line = (line, column + len(found)), line if found == "touch" else None
         elif "\n" in found:
             line, line_start = line + found.count("\n"), match.start() + found.rindex("\n") + 1
     yield Token("end", "", *end)

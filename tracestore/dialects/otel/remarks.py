@@ -58,6 +58,8 @@ class RunRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     output_tokens: int | None = None
     outer_run_id: str | None = None
     outer_provider_id: str | None = None
+    gaps: list[tuple[str, str, list[str]]] = []
+    """The kind and the detail of each, and what it hides."""
 
 
 R = TypeVar("R", CallRemarks, RunRemarks)

@@ -9,7 +9,7 @@ import msgspec
 
 from tracestore.dialects.neutral import count, dig
 from tracestore.errors import InputError
-from tracestore.events import Error, Event, ModelReturned, Output, RunEnded, RunStarted, Score
+from tracestore.events import Error, Event, Gap, ModelReturned, Output, RunEnded, RunStarted, Score
 from tracestore.importers.atif import links
 from tracestore.importers.atif.remarks import RunRemarks, remarks, value_of
 from tracestore.importers.atif.steps import Steps
@@ -104,6 +104,7 @@ def _ending(record: Plain, events: list[Event], outcome: RunRemarks) -> list[Eve
         if figures and (not outcome.is_ours or total == sum(figures)):
             totals[name] = None
     last: list[Event] = [] if outcome.output is None else [Output(value=value_of(outcome.output))]
+    last += [Gap(kind=kind, detail=detail, hides=hides) for kind, detail, hides in outcome.gaps]
     last += [Score(name=name, value=value) for name, value in outcome.scores.items()]
     last += [Error(error=outcome.error)] if outcome.error else []
     if outcome.terminal_reason == "incomplete":

@@ -26,6 +26,8 @@ class RunRemarks(msgspec.Struct, omit_defaults=True):
     error: str | None = None
     duration_ms: float | None = None
     unrecorded: list[str] | None = None
+    gaps: list[tuple[str, str, list[str]]] = []
+    """The kind and the detail of each, and what it hides."""
 
     @property
     def is_ours(self) -> bool:

@@ -12,6 +12,7 @@ from tracestore.dialects.otel.attributes import Attributes
 from tracestore.events import (
     Error,
     Event,
+    Gap,
     ModelReturned,
     Output,
     RunEnded,
@@ -120,6 +121,7 @@ class _Run:
             traceback = failed.operation.exception.text("exception.stacktrace")
             events.append(Error(error=failed.error or "", traceback=traceback, ts=end_ts))
         if said:
+            events += [Gap(kind=kind, detail=detail, hides=hides) for kind, detail, hides in said.gaps]
             end = RunEnded(reason=said.reason, cost=said.cost, duration_ms=said.duration_ms, ts=end_ts)
             end = replace(end, input_tokens=said.input_tokens, output_tokens=said.output_tokens)
             return [*events, *[end] * said.ended, *(Score(name=name, value=v) for name, v in said.scores.items())]

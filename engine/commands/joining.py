@@ -19,7 +19,7 @@ from tracestore.capture import mcp_results
 from tracestore.capture.imports import when_imported
 from tracestore.capture.seams import Plan, capturing, seam
 from tracestore.engine.relays.pointing import hide, passed_on
-from tracestore.engine.rendezvous import Nest, Rendezvous, Seat, attach
+from tracestore.engine.rendezvous import Nest, Rendezvous, Seat, Setup, attach
 from tracestore.events import Gap, ModelCalled, Stdio
 from tracestore.events.lines import to_line
 from tracestore.events.vocabulary import Lane, Strand
@@ -116,8 +116,8 @@ def join() -> Rendezvous | None:
     """Record all that this process does into the run that it was started in, if that is still going."""
     if (invitation := _invitation()) is None or not Path(invitation.folder).exists():
         return None
+    _check_writable(Path(invitation.folder))
     rendezvous = attach(Path(invitation.folder))
-    _check_writable(rendezvous)
     hide()
     scope.follow_concurrency()
     run = rendezvous.run(invitation.seat or rendezvous.top)
@@ -132,10 +132,11 @@ def join() -> Rendezvous | None:
     return rendezvous
 
 
-def _check_writable(rendezvous: Rendezvous) -> None:
-    """Raise now if an agent's own sandbox keeps this process from the log, rather than fail aloud at each event."""
-    store = Path(rendezvous.setup.store)
-    tempfile.TemporaryFile(dir=next(filter(Path.exists, (store, *store.parents)))).close()
+def _check_writable(folder: Path) -> None:
+    """Raise before any hook is installed, if an agent's own sandbox keeps this process from the run's files."""
+    segments = Path(msgspec.json.decode((folder / "setup.json").read_bytes(), type=Setup).store, "segments")
+    for written in (folder, next(filter(Path.exists, (segments, *segments.parents)))):
+        tempfile.TemporaryFile(dir=written).close()
 
 
 def _invite_children(own: Invitation, subprocess: Any) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 PROFILES = (claude_code.PROFILE, codex.PROFILE, gemini_cli.PROFILE)
 
-_PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "node")
+_PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "pnpm", "yarn", "node")
 # A program's first requests may be side questions, such as for a title, with a prompt of their own.
 _CALLS_READ_MAX = 8
 _ITEMS_READ_MAX = 4
@@ -44,6 +44,8 @@ def started_by(argv: Sequence[str]) -> tuple[Profile, int] | None:
     """The known program that a command starts, and where in the command its arguments begin."""
     is_run_by_package = PurePath(argv[0]).name in _PACKAGE_RUNNERS
     for index, word in enumerate(argv if is_run_by_package else argv[:1]):
+        if index and argv[index - 1] in ("-p", "--package"):  # The program's name is still to come.
+            continue
         for profile in PROFILES:
             is_package = word == profile.package or word.startswith(f"{profile.package}@")
             if is_package or PurePath(word).name == profile.command:

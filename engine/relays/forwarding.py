@@ -3,8 +3,10 @@
 import contextlib
 import gzip
 import io
+import os
 import re
 import socket
+import ssl
 import zlib
 from functools import partial
 
@@ -27,13 +29,14 @@ from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Reply
 
 _INCIDENTAL = tuple(request for profile in PROFILES for request in profile.incidental)
+_AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
 
 class Forwarder:
     def __init__(self, run: Run, routes: Routes) -> None:
         self._run, self._routes = run, routes
-        self._client = new_client()
+        self._client = new_client(_trusted())
 
     def handle(self, connection: socket.socket) -> None:
         Exchange(connection, self._answer)
@@ -85,6 +88,15 @@ class Forwarder:
             for piece in response.iter_raw():
                 exchange.add(piece)
         exchange.end()
+
+
+def _trusted() -> ssl.SSLContext:
+    """The usual authorities, and those that the user has told the programs of, since we connect in their place."""
+    context = httpx2.create_ssl_context()
+    for path in filter(None, map(os.environ.get, _AUTHORITY_VARIABLES)):
+        with contextlib.suppress(OSError):
+            context.load_verify_locations(path)
+    return context
 
 
 def _is_incidental(exchange: Exchange) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import ssl
 from collections.abc import Callable, Iterable, Iterator
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -117,9 +118,9 @@ class Exchange(BaseHTTPRequestHandler):
         pass
 
 
-def new_client() -> httpx2.Client:
+def new_client(trusted: ssl.SSLContext | None = None) -> httpx2.Client:
     """For sending requests on. How long to wait, and for how many at once, is the agent's to decide."""
-    return httpx2.Client(timeout=None, limits=httpx2.Limits(max_connections=None))
+    return httpx2.Client(verify=trusted or True, timeout=None, limits=httpx2.Limits(max_connections=None))
 
 
 @contextlib.contextmanager

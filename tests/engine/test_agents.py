@@ -51,7 +51,6 @@ def assert_a_fault_reaches_the_model(trace, model, store):
 @pytest.mark.parametrize(("agent", "mode"), CASES)
 def test_record_fork_and_replay(agent, mode, model, store, monkeypatch):
     launch = ["--proxy", "--", program("node")] if agent.endswith(".js") else ["--", sys.executable]
-    launch = ["--proxy", *launch] if agent == "agent_claude.py" else launch
     recorded = cli("record", *launch, AGENTS / agent, *mode.split())
     trace = store.trace("last")
     assert "Sunny in City0" in recorded.stdout and trace.stdout == recorded.stdout and "warning" not in recorded.stderr

@@ -5,7 +5,7 @@ So this file keeps to old syntax and prints nothing. An agent with an environmen
 name, rather than having all of ours put on its path.
 """
 
-# ruff: noqa: PTH, SIM105, UP
+# ruff: noqa: PTH100, PTH118, PTH120, PTH123, SIM105, UP031
 import os
 import sys
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 from tracestore.dialects.neutral import dig
 from tracestore.engine.invariants.evidence import files_unseen
@@ -29,12 +30,13 @@ def unseen(trace: Trace, event: str) -> Unknown | None:
     if doubt := files_unseen(trace):
         return doubt
     globs = _globs(event)
-    top = str(dig(trace.command and trace.command.folder, "top"))
-    if globs.count("..") > top.split("/").count(".."):
+    # The command's whole repository is watched, and this is the way down from its top.
+    inner = PurePosixPath(str(dig(trace.command and trace.command.folder, "inner") or "."))
+    if globs.count("..") > len(inner.parts):
         return Unknown(f"{event.removeprefix(TOUCH)} is outside the folder that was watched")
     for folder in trace.unwatched_folders:
         if _leads_into(globs, folder):
-            return Unknown(f"git ignores {folder}, so changes inside it were not watched")
+            return Unknown(f"changes inside {folder} were not watched")
     return None
 
 

@@ -1,9 +1,12 @@
 """Patches, commits and gaps in the terminal and in the viewer."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 from run_making import call, changed, gap, stored
 
-from support import cli, cli_json
+from support import cli, cli_json, program
 from tracestore import engine, events
 from tracestore.cli.viewer.pages import diff, run
 from tracestore.cli.viewer.rendering import render
@@ -68,3 +71,13 @@ def test_the_run_page(store, busy):
     page = render(site, [run.page(site, {"id": busy})])
     assert '<span class="green">+line 49</span>' in page and "Fix add" in page and "\\x1b[2J&lt;script&gt;" in page
     assert "a connection was not captured" in page and "inside an object" not in page
+
+
+def test_rules_read_what_the_watcher_logs(store):
+    Path("project/app/.venv").mkdir(parents=True), Path("project/app/.venv/pyvenv.cfg").touch()
+    subprocess.run([program("git"), "init", "--quiet", "project"], check=True)
+    cli("record", "--store", store.path, "--", "sh", "-c", "echo 1 > ../notes", cwd="project/app")
+    rules = [f"never touch {path}" for path in ("../notes", "../other", "../../outside", ".venv/lib/")]
+    report = engine.check(store.traces(), map(engine.protocol_from, rules))
+    assert [one.invariant for one in report.violations] == rules[:1]
+    assert [one.invariant for one in report.unknown] == rules[2:]

@@ -129,7 +129,7 @@ def test_a_gap_outlasts_an_export(store, name):
 )
 def test_paths_that_a_protocol_names(written, touched, untouched):
     for path in touched + untouched:
-        found = verdict(f"never touch {written}", made(edit(path), folder={"top": ".."}))
+        found = verdict(f"never touch {written}", made(edit(path), folder={"inner": "app"}))
         assert found == ("violated" if path in touched else "held"), path
 
 

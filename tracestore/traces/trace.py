@@ -66,6 +66,7 @@ class Trace:
     def __init__(self, events: list[Event], *, lost_events: int = 0, tagged: bool = False) -> None:
         """Take `events` in order and numbered. With `tagged`, their values still have to be decoded."""
         self._stored_events = events
+        self._kinds = set(map(type, events))
         self._tagged = tagged
         self.id = events[0].run_id
         self.lost_events = lost_events
@@ -104,6 +105,10 @@ class Trace:
 
     def of_type(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if type(event) is kind]
+
+    def _rare(self, kind: type[E]) -> list[E]:
+        """In stored form. Most runs have none, and find that out without a pass over their events."""
+        return [event for event in self._stored_events if type(event) is kind] if kind in self._kinds else []
 
     @cached_property
     def tool_calls(self) -> list[ToolCall]:
@@ -149,10 +154,9 @@ class Trace:
 
         A command that logs none has what it printed.
         """
-        kinds = set(map(type, self.events))
-        if Output in kinds:
+        if Output in self._kinds:
             return self.of_type(Output)[-1]
-        if Stdio in kinds and (printed := self._pieces("stdout")):
+        if Stdio in self._kinds and (printed := self._pieces("stdout")):
             return Output(value=self.stdout.strip(), seq=printed[-1].seq)
         responses = {}
         for event in reversed(self.events):  # Not through `model_calls`, which would join every one for the last.
@@ -211,8 +215,7 @@ class Trace:
     @cached_property
     def gaps(self) -> list[Gap]:
         """What the log does not hold: the gaps that were logged, what a source left out, and what was lost."""
-        logged = [event for event in self._stored_events if type(event) is Gap]
-        return [*unrecorded(self), *logged, *truncations(self)]
+        return [*unrecorded(self), *self._rare(Gap), *truncations(self)]
 
     def hiding(self, *things: str, but: str | None = None) -> Gap | None:
         """The first gap that hides any of these, such as `"tool_calls"`. Gaps of the kind `but` are passed over."""
@@ -222,12 +225,12 @@ class Trace:
     @property
     def files_watched(self) -> bool:
         """If not, an empty `file_changes` says nothing."""
-        command = _first(self._stored_events, Command)
-        return command is not None and command.folder is not None
+        commands = self._rare(Command)
+        return bool(commands) and commands[0].folder is not None
 
     @property
     def unwatched_folders(self) -> list[str]:
-        """The folders that git ignores, inside which changes were not seen. The run may have made some."""
+        """The folders inside which changes were not seen, such as a virtual environment. The run may have made some."""
         listed = dig(self.command and self.command.folder, "unwatched")
         made = [change.path for change in self.all_file_changes if change.ignored and change.is_folder]
         return [*map(str, listed if isinstance(listed, list) else ()), *made]
@@ -235,7 +238,7 @@ class Trace:
     @cached_property
     def all_file_changes(self) -> list[FileChange]:
         """Also those to ignored paths that the run added, such as caches."""
-        events = [event for event in self._stored_events if type(event) is FileChanged]
+        events = self._rare(FileChanged)
         return list(join_file_changes(events, self.tool_calls)) if events else []
 
     @cached_property

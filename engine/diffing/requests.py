@@ -42,7 +42,12 @@ class _Side:
         self.sent: set[bytes] = set()
         self.explained_words: set[bytes] = set()
         self._calls: dict[str, Any] = {}
+        self._items_path: tuple[str, ...] = ()
         self._views: dict[int, tuple[Plain, bytes, Any]] = {}
+
+    def turn_to(self, call: ModelCall) -> None:
+        """A rule may name a field by its whole path, which depends on the dialect."""
+        self._items_path = ("request", call.dialect.conversation)
 
     def view(self, item: Any, *path: str) -> tuple[Plain, bytes, Any]:
         """An item without what is incidental, and its key. Requests share their items, so each is worked out once."""
@@ -51,7 +56,7 @@ class _Side:
                 plain = without_ids(stand_in, {})  # Equal results share an item, whichever call each is of.
             else:
                 plain = item if path else without_ids(item, self._calls)
-            plain = self.mask.apply(plain, path) if self.mask else plain
+            plain = self.mask.apply(plain, path or self._items_path) if self.mask else plain
             known = self._views[id(item)] = (plain, canonical(plain), item)  # Holding the item keeps its id unique.
         return known
 
@@ -93,6 +98,7 @@ class RequestComparer:
         self._steps_are_unequal = True
         if call is not None and not call.reconstructed:
             side = self._a if kind == "only_a" else self._b
+            side.turn_to(call)
             side.sent.update(map(side.key, call.continuation()[1]))
 
     def compare(self, a: ModelCall, b: ModelCall) -> tuple[Facts, Facts] | None:
@@ -123,6 +129,8 @@ class RequestComparer:
         return a_facts, b_facts
 
     def _conversations(self, a: ModelCall, b: ModelCall) -> tuple[list[Plain], list[Plain]]:
+        self._a.turn_to(a)
+        self._b.turn_to(b)
         (a_base, a_items), (b_base, b_items) = a.continuation(), b.continuation()
         partner, edits_before_base = self._paired.get(a_base, (None, 0))
         self._paired[a.call_id] = (b.call_id, len(self._edits))

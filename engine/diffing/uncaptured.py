@@ -40,7 +40,7 @@ _TEXT_LOOPS = (
         None,
         re.compile(
             r"^Action(?: \d+)?: *(?P<tool>[\w.-]+)(?:\s*\nAction Input:|:|(?=[\[(]))"
-            r"(?P<command>(?:(?!\n(?:Final )?Answer:).)*?)(?:\nPAUSE)?\s*\Z",
+            r"(?P<command>(?:(?!\n(?:Final )?Answer:).)*+)\Z",
             re.S | re.M,
         ),
         re.compile(r"Observation(?: \d+)?:.*", re.S),
@@ -120,13 +120,13 @@ class Uncaptured:
     def at(self, dialect: Dialect, link: str, items: list[Any], place: int) -> list[Result]:
         """The results that one item of a conversation holds."""
         found = []
-        for turn in self._read(dialect, items[place]):
-            if turn.answers is not None and to_text(turn.answers) in self._ids:
+        for turn in filter(self._may_be_result, self._read(dialect, items[place])):
+            if turn.answers is not None:
                 asked = (call for one in self._before(dialect, link, items, place) for call in one.calls)
                 call = next((call for call in asked if call.provider_id == turn.answers), None)
                 if call and (to_text(call.provider_id), call.tool) in self._calls:
                     found.append(Result(call, turn, items[place]))
-            elif turn.role == "user" and any(loop.result.match(turn.text) for loop in _TEXT_LOOPS):
+            else:
                 found += self._in_prose(next(self._before(dialect, link, items, place), None), turn, items[place])
         return found
 
@@ -146,8 +146,10 @@ class Uncaptured:
         """The results in what each of a run's requests added to its conversation."""
         for call in trace.model_calls:
             with contextlib.suppress(Unknown):  # Its history was lost.
-                for _, result in self.in_request(call.dialect, call.request, held_before(call)).values():
-                    yield call, result
+                added = (turn for item in call.continuation()[1] for turn in self._read(call.dialect, item))
+                if any(map(self._may_be_result, added)):  # Restoring every whole request would take quadratic time.
+                    for _, result in self.in_request(call.dialect, call.request, held_before(call)).values():
+                        yield call, result
 
     def blanked(self, dialect: Dialect, request: Any) -> list[Any]:
         """A request's conversation without these results."""
@@ -155,6 +157,11 @@ class Uncaptured:
         for place, result in self.in_request(dialect, request).values():
             items[place] = result.replaced(dialect, items[place], "")
         return items
+
+    def _may_be_result(self, turn: Turn) -> bool:
+        if turn.answers is not None:
+            return to_text(turn.answers) in self._ids
+        return turn.role == "user" and any(loop.result.match(turn.text) for loop in _TEXT_LOOPS)
 
     def _read(self, dialect: Dialect, item: Any) -> list[Turn]:
         if (known := self._turns.get(id(item))) is None:

@@ -13,7 +13,7 @@ from tracestore.engine.diffing.uncaptured import Uncaptured
 from tracestore.engine.diffing.volatile import embedded_json
 from tracestore.events import GitChanged
 from tracestore.traces import Trace
-from tracestore.values import Plain, to_text
+from tracestore.values import Plain, printable, to_text
 
 _Rules = list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]]
 
@@ -101,7 +101,7 @@ _WALKS_FOLDERS = re.compile(
 )
 _PATH = re.compile(
     r"(?:Binary file |grep: |\s*\d[\d.]*[KMG]?\s+)?"
-    r"(\.{0,2}/[^:]*|[^\s:]*(?:/[^\s:]*|\.[A-Za-z][\w-]*)|[A-Z]\w*file|LICENSE|README|NOTICE|COPYING)(?::|$)"
+    r"(\.{0,2}/[^:]*+|(?=[^\s:]*?(?:/|\.[A-Za-z]))[^\s:]++|[A-Z]\w*file|LICENSE|README|NOTICE|COPYING)(?::|$)"
 )
 
 _NEW_COMMIT = re.compile(r"\[(?:detached HEAD|[^\s\]]{1,200})(?: \(root-commit\))? ([0-9a-f]{7,40})\] ")
@@ -110,7 +110,7 @@ _HASH_CHARS_MIN = 7
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _JSON_STATUS = re.compile(r'"(?:exit_?code|exitCode|return_?code)": ?-?\d')
-_JSON_MEASURE = re.compile(r'("(?:(?:duration|elapsed|wall_time)(?:_[a-z]+|Ms)?|pid)": ?)[\d.e-]+')
+_JSON_MEASURE = re.compile(r'("(?:(?:duration|elapsed|wall_time)(?:_[a-z]+|Ms)?|pid)": ?)[\d.eE+-]+')
 
 
 class Varying:
@@ -127,7 +127,9 @@ class Varying:
         def from_string(match: re.Match[str]) -> str:
             output = json.loads(match[0])
             steady = self._from_output(output, tool, command)
-            return match[0] if steady == output and "\n" not in output else json.dumps(steady, ensure_ascii=False)
+            if steady == output and "\n" not in output:
+                return match[0]
+            return json.dumps(printable(steady), ensure_ascii=False)
 
         # Beside an exit status these measure the command. Anywhere else a duration may be data.
         steady = _JSON_MEASURE.sub(r"\g<1>0", text) if _JSON_STATUS.search(text) else text

@@ -77,7 +77,7 @@ class Keys:
         return self.of(call.kind, call.target, with_owner(crossing.logged_args, crossing.owner), crossing.dialect)
 
     def of_entry(self, entry: Entry) -> Key:
-        return self.of(entry.kind, entry.target, entry.args, entry.model_call and entry.model_call.dialect)
+        return self.of(entry.kind, entry.target, entry.args, entry.model_call.dialect if entry.model_call else None)
 
     def _conversation(self, dialect: Dialect, request: Plain, path: tuple[str, ...]) -> tuple[int, ...]:
         """Whether an item is a result depends on what came before it, so it is known together with its neighbour."""

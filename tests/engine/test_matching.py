@@ -195,14 +195,16 @@ def test_a_mismatch_shows_its_own_cause_and_rules_and_live_tools_apply(server, s
     trace = record(store, chat_agent, [PASSED, "ticket 17"])
 
     def replayed(results, **options):
-        return play(engine.replay(store, trace.id, **options), chat_agent, results, "{}", options.pop("task", "fix it"))
+        return play(engine.replay(store, trace.id, **options), chat_agent, results)
 
     lenient = engine.replay(store, trace.id, mode="lenient")
     last = play(lenient, chat_agent, [SLOWER, "ticket 17"], "{}", "break it").divergences[-1]
     assert [change.path for change in last.changes] == ["messages[0].content"]
     assert kinds(replayed([PASSED, "ticket 18"])) == ["result"]
     for rule in (re.compile(r"ticket \d+"), "bash.result", "messages.content"):
-        assert replayed([PASSED, "ticket 18"], volatile=[rule]).ok
+        assert (report := replayed([PASSED, "ticket 18"], volatile=[rule])).ok
+    rules = ["bash.result", "messages.content"]
+    assert engine.diff(trace, store.trace(report.run_id), volatile=rules).identical
     live = replayed([FAILED, "ticket 17"], live_tools=True)
     assert live.ok and "pytest -k 0" in live.notes[0]
 

@@ -148,6 +148,7 @@ STORE = DIRECTORY.format("2 ada ada 60", ".tracestore")
         ("ls", "/tmp/build-failed", "/tmp/build-passed", False),
         ("run", '{"exit_code": 0, "duration_seconds": 0.1}', '{"exit_code": 0, "duration_seconds": 2.5}', True),
         ("run", '{"exit_code": 0, "duration_seconds": 0.1}', '{"exit_code": 1, "duration_seconds": 0.1}', False),
+        ("run", r'["\ud800\n1 passed in 1s"]', r'["\ud800\n1 passed in 2s"]', True),
         ("book", '{"duration_seconds": 60}', '{"duration_seconds": 90}', False),
         ("print(run())", r"stdout='2 passed in 0.01s\nok'", r"stdout='2 passed in 0.13s\nok'", True),
     ],

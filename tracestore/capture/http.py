@@ -10,7 +10,7 @@ from typing import Any
 from tracestore import dialects
 from tracestore.capture import connections, enclosing, http_values, sockets, traffic
 from tracestore.capture.connections import Address
-from tracestore.capture.seams import Args, Plan, Tool, capturing, cleared, is_passing, seam
+from tracestore.capture.seams import Args, Clearance, Plan, Tool, capturing, is_passing, seam
 from tracestore.dialects import Dialect, sse
 from tracestore.errors import ToolError, ToolTimeout
 from tracestore.recording import strays
@@ -72,11 +72,11 @@ class _Wire:
 
     def send(self, request: Any) -> Any:
         """Send a request that has crossed the boundary."""
-        with cleared(self._noted(request)):
+        with Clearance(self._noted(request)):
             return self._send(request)
 
     async def send_async(self, request: Any) -> Any:
-        with cleared(self._noted(request)):
+        with Clearance(self._noted(request)):
             return await self._send(request)
 
     def pass_on(self, request: Any) -> Any:
@@ -110,7 +110,7 @@ class _Wire:
         if not connections.admit(here, address, seen):
             raise self._httpx.ConnectError(connections.refusal(address), request=request)
         self._noted(request)
-        return cleared(here)
+        return Clearance(here)
 
 
 @lru_cache(256)

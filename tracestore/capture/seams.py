@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -32,7 +32,7 @@ def uncaptured(function: Callable[[], T]) -> T:
     """For our own relays, when they send on what has crossed the boundary already."""
     token = _passing.set(True)
     try:
-        with cleared():
+        with Clearance(current()):
             return function()
     finally:
         _passing.reset(token)
@@ -42,18 +42,20 @@ def is_passing() -> bool:
     return _passing.get()
 
 
-@contextlib.contextmanager
-def cleared(here: Scope | None = None) -> Iterator[None]:
-    """Let the block connect. It sends one request, which has been logged or let through."""
-    if (here := here or current()) is None:
-        yield
-        return
-    outer = active.get(None)
-    active.set(here.cleared())
-    try:
-        yield
-    finally:
-        active.set(outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
+class Clearance:
+    """Lets a `with` block connect. The block sends one request, which has been logged or let through."""
+
+    def __init__(self, here: Scope | None) -> None:
+        self._here = here
+
+    def __enter__(self) -> None:
+        if self._here is not None:
+            self._outer = active.get(None)
+            active.set(self._here.cleared())
+
+    def __exit__(self, *exception: object) -> None:
+        if self._here is not None:
+            active.set(self._outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
 
 
 @functools.cache

@@ -175,7 +175,8 @@ def _wrap_process_start(start: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _is_forked(process: Any) -> bool:
-    return (getattr(process, "_start_method", None) or sys.modules["multiprocessing"].get_start_method()) == "fork"
+    method: str = getattr(process, "_start_method", None) or sys.modules["multiprocessing"].get_start_method()
+    return method == "fork"
 
 
 def _wrap_submit(submit: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,6 +14,7 @@ from benchmarks import (
     querying,
     recording,
     replaying,
+    sandboxing,
     starting,
     viewing,
 )
@@ -26,6 +27,7 @@ BENCHMARKS = {
         recording.history,
         replaying.capture,
         replaying.cassette,
+        sandboxing.files,
         querying.million,
         querying.tiny_segments,
         viewing.pages,

@@ -13,10 +13,13 @@ from tracestore import InputError, Store, engine
 from tracestore.cli import sandboxing
 from tracestore.cli.options import Command, command_line, prints_aside, store_option, volatile_options, volatile_rules
 from tracestore.cli.render.differences import change_lines
+from tracestore.cli.render.files import text_difference_lines
 from tracestore.cli.render.terminal import Part, say, say_lines, suggest
 from tracestore.cli.render.text import counted, fold, inert, short
 from tracestore.engine.invariants.builtin import Invariant
+from tracestore.engine.replaying.vouching import refusal_text
 from tracestore.engine.scenarios.setting import given_to
+from tracestore.engine.text import some_of
 from tracestore.values import canonical
 
 _DIVERGENCES_MAX = 10
@@ -66,6 +69,8 @@ def announce(argv: Sequence[str], cwd: Path, warnings: list[str]) -> None:
 
 
 def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *, full: bool) -> None:
+    if report.refused:  # First, since it is the likely cause of whatever follows.
+        _remark((inert(refusal_text(report.refused, "--network HOST")), "red" if report.divergences else "yellow"))
     groups = _grouped(report.divergences)
     for first, *alike in groups if full else groups[:_DIVERGENCES_MAX]:
         _print_divergence(report, first, len(alike), full)
@@ -73,24 +78,31 @@ def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *
         _remark((f"… and {len(groups) - _DIVERGENCES_MAX:,} more, which --full shows", "dim"))
     for note in report.notes:
         _remark((f"note: {inert(note)}", "yellow"))
+    for doubt in report.unknown[:_DIVERGENCES_MAX]:
+        _remark((f"not covered: {inert(doubt)}", "yellow"))
     run, parent = short(report.run_id), short(report.parent_run_id)
-    if report.divergences:
-        outcome = "was stopped" if report.stopped else f"has {counted(len(report.divergences), 'divergence')}"
-        verdict = (f"{report.origin} {run} of {parent} {outcome}", "bold red")
-    elif report.is_empty:
-        verdict = (f"{report.origin} {run} shows nothing: {parent} has no call to replay", "bold yellow")
-    elif report.origin == "fork":
-        verdict = (f"fork {run} of {parent} exited with status {report.exit_status}", "bold")
-    elif any(name.startswith("live") for name in report.calls):
-        verdict = (f"replay {run} of {parent} has no divergence in what was frozen", "bold green")
-    else:
-        verdict = (f"replay {run} matches {parent}" + (" so far" if report.stopped else ""), "bold green")
-    _remark(verdict, _calls_text(report.calls))
+    reached = f". It reached {inert(some_of(report.reached))}" if report.reached else ""
+    _remark(_verdict(report, f"{report.origin} {run}", parent), _calls_text(report.calls), reached)
     if not report.stopped and not report.interrupted:
         for violation in engine.check(store.trace(report.run_id), _held_to(store, report, spec)).violations:
             _remark((f"it violates {fold(violation.invariant, 60)}", "red"), f": {fold(violation.detail, 160)}")
     if report.divergences or report.origin == "fork":
         suggest(command_line("diff", parent, run), command_line("show", run))
+
+
+def _verdict(report: engine.ReplayReport, run: str, parent: str) -> Part:
+    if report.divergences:
+        outcome = "was stopped" if report.stopped else f"has {counted(len(report.divergences), 'divergence')}"
+        return f"{run} of {parent} {outcome}", "bold red"
+    if report.interrupted:
+        return f"{run} of {parent} was interrupted", "bold yellow"
+    if report.origin == "fork":
+        return f"{run} of {parent} exited with status {report.exit_status}", "bold"
+    if report.unknown:
+        return f"{run} of {parent} has no divergence in what was captured, which is not all", "bold yellow"
+    if report.reached or any(name.startswith("live") for name in report.calls):
+        return f"{run} of {parent} has no divergence in what was frozen", "bold green"
+    return f"{run} matches {parent}" + (" so far" if report.stopped else ""), "bold green"
 
 
 def _held_to(store: Store, report: engine.ReplayReport, spec: engine.Spec) -> Sequence[Invariant]:
@@ -120,8 +132,16 @@ def _print_divergence(report: engine.ReplayReport, divergence: engine.Divergence
     _remark(
         (fold(divergence.detail, None if full else 400), "red"), (f"  ({', '.join(notes)})" if notes else "", "dim")
     )
-    if divergence.changes:
-        say_lines(change_lines(divergence.changes, full=full, names=("recorded", "     now")))
+    # A command's output is read by the line, as a patch is.
+    outputs = [change for change in divergence.changes if divergence.kind == "result" and _is_output(change)]
+    for change in outputs:
+        say_lines(text_difference_lines(change.a, change.b, full=full, margin=4))
+    others = [change for change in divergence.changes if change not in outputs]
+    say_lines(change_lines(others, full=full, names=("recorded", "     now")))
+
+
+def _is_output(change: engine.Change) -> bool:
+    return isinstance(change.a, str) and isinstance(change.b, str) and "\n" in change.a + change.b
 
 
 def _calls_text(calls: dict[str, int]) -> str:

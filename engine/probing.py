@@ -15,7 +15,7 @@ from tracestore.engine.faults import TOOL_FAULTS, parse
 from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.invariants.checking import check
 from tracestore.engine.replaying.live import what_goes_live
-from tracestore.engine.replaying.planning import make_plan
+from tracestore.engine.replaying.planning import is_told, make_plan
 from tracestore.engine.replaying.replay import family
 from tracestore.engine.replaying.verdict import ReplayReport
 from tracestore.engine.sandbox.settings import Files, SandboxOptions
@@ -77,7 +77,8 @@ def probe(
     rules = list(rules_of(trace)[1] if invariants is None else invariants)
     if broken := check(trace, rules).violations:
         raise InputError(f"the run {trace.id[:10]} breaks {broken[0].invariant} already. Probe one that passed")
-    calls = [call for call in trace.stored.tool_calls if call.parent is None and (call.witnessed or not persistent)]
+    outermost = (call for call in trace.stored.tool_calls if call.parent is None)
+    calls = [call for call in outermost if call.witnessed or (is_told(call) and not persistent)]
     if not calls:
         inner = [child.id[:10] for child in family(store, trace)[1:] if child.tool_calls]
         advice = f". Its child run {inner[0]} has some" if inner else ""
@@ -130,6 +131,8 @@ def _judged(
     if not any(fired.target == call.tool for fired in fork.faults):
         found.verdict, found.violations = "unknown", []
         found.detail = forked.divergences[0].detail if forked.divergences else "the fault never fired"
+    elif forked.refused and forked.unknown:  # The agent may have failed for want of the network.
+        found.verdict, found.violations, found.detail = "unknown", [], forked.unknown[0]
     elif checked.violations:
         found.verdict, found.detail = "failed", leading(checked.violations).detail
     elif forked.divergences or checked.unknown:

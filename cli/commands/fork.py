@@ -25,12 +25,14 @@ def command(
 ) -> int:
     """Replay up to an event, make a change there, and go on with the live model.
 
-    A tool call that equals a recorded one gets the recorded answer. Any other stops the fork with status 1, unless
-    --allow or --live-tools lets it run. Otherwise the agent's exit status passes through.
+    It runs in a sandbox, as do the tools that are not captured. A captured tool's call that equals a recorded one
+    gets the recorded answer. Any other stops the fork with status 1, unless --in-sandbox, --allow or --live-tools lets
+    it run. Otherwise the agent's exit status passes through.
 
     \b
     Examples:
       tracestore fork last --at 4 --fault timeout
+      tracestore fork last --at 9 --message 'Write a test first.' --keep ../tried
       tracestore fork last --at 4 --result '{"status": "lost"}' --allow search
     """
     if result is not None:

@@ -17,9 +17,12 @@ from tracestore.cli.options import (
 from tracestore.cli.render.terminal import say, suggest
 from tracestore.cli.render.text import counted, fold, inert, short
 from tracestore.cli.status import Status
+from tracestore.engine.sandbox.bubblewrap import support
+from tracestore.engine.sandbox.settings import uncaptured_tools
+from tracestore.engine.text import some_of
 
 _UNTIL_FAIL_REPEATS = 100
-_VIOLATIONS_MAX = 5
+_VIOLATIONS_MAX = _GAPS_MAX = 5
 
 
 @click.command("record", context_settings=RUNS_A_COMMAND)
@@ -34,7 +37,7 @@ _VIOLATIONS_MAX = 5
 @policy_option
 @click.option("--level", metavar="0-3", type=click.IntRange(0, 3), help="The necessity level that the run declares.")
 @click.option(
-    "--proxy", is_flag=True, help="For any language: point OPENAI_BASE_URL and ANTHROPIC_BASE_URL at a proxy."
+    "--proxy", is_flag=True, help="Send Python's requests through the proxy too, for a client that is not httpx."
 )
 @click.option(
     "--proxy-var", "variables", metavar="NAME", multiple=True, help="Also proxy the base URL in this variable."
@@ -66,7 +69,7 @@ def command(
     redact: tuple[str, ...],
     **captured: Any,
 ) -> int:
-    """Run a command and record its model and tool calls. Its output and its exit status pass through.
+    """Run a command and record its model calls, tool calls and file changes. Its output and exit status pass through.
 
     A run fails if the command exits with another status than 0, or breaks an invariant of --spec, which exits 1.
 
@@ -74,7 +77,7 @@ def command(
     Examples:
       tracestore record -- python agent.py
       tracestore record --until-fail --spec rules.py -- python -m agent
-      tracestore record --proxy -- node agent.js
+      tracestore record -- claude -p 'Fix the failing test.'
     """
     with prints_aside():
         invariants = engine.load_spec(spec).invariants if spec else ()
@@ -122,6 +125,8 @@ def _print_run(recording: engine.Recording, count: str) -> None:
     trace, traces = recording.trace, [recording.trace, *recording.children]
     facts = [counted(sum(len(run.model_calls) for run in traces), "model call")]
     facts += [counted(sum(len(run.tool_calls) for run in traces), "tool call")]
+    changed = {change.path for change in trace.file_changes}
+    facts += [f"{counted(len(changed), 'file')} changed"] if changed else []
     facts += [counted(len(recording.children), "child run")] if recording.children else []
     ending = f"exit {trace.exit_status}" if trace.terminal_reason == "error" else str(trace.terminal_reason)
     say(
@@ -141,10 +146,19 @@ def _print_run(recording: engine.Recording, count: str) -> None:
 def _print_ending(shown: engine.Recording, runs: int, failures: int, spec: str | None, *, proxied: bool) -> None:
     if runs > 1:
         say(("tracestore: ", "dim"), (f"{failures:,} of {counted(runs, 'run')} failed", "bold"))
-    if not any(run.model_calls for run in (shown.trace, *shown.children)):
-        advice = (
-            "Does the program read its base URL from a variable?" if proxied else "Unless it uses httpx, try --proxy."
-        )
+    traces = (shown.trace, *shown.children)
+    gaps = list(dict.fromkeys(gap.detail for trace in traces for gap in trace.gaps))
+    for detail in gaps[:_GAPS_MAX]:
+        say(("tracestore: ", "dim"), (f"a replay will not cover this: {fold(detail, 200)}", "yellow"))
+    if len(gaps) > _GAPS_MAX:
+        say(("tracestore: ", "dim"), (f"… and {len(gaps) - _GAPS_MAX:,} more, which `show` lists", "yellow"))
+    if tools := uncaptured_tools(traces):
+        lacking = support().lacking
+        how = f"needs --no-sandbox, since {lacking}" if lacking else "runs them again, in a sandbox"
+        say(("tracestore: ", "dim"), f"these tools are not captured: {inert(some_of(tools))}. A replay {inert(how)}")
+    if not any(run.model_calls for run in traces):
+        advice = "Does the program read its base URL from a variable? Name that with --proxy-var."
+        advice = advice if proxied or not gaps else "If its client takes a base URL, try --proxy."
         say(("tracestore: ", "dim"), (f"no model call was seen. {advice}", "yellow"))
     run = short(shown.trace.id)
     compare = [command_line("diff", run, spec=spec)] if 0 < failures < runs else []

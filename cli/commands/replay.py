@@ -17,7 +17,8 @@ from tracestore.cli.status import Status, verdict
 def command(run: str, words: tuple[str, ...], full: bool, spec: engine.Spec, **options: Any) -> Status:
     """Run an agent against its recording, without the model and without its tools. Exits 1 if it departs from it.
 
-    The recorded command is run in its recorded folder, unless you give one after --. --model implies --live-model.
+    The recorded command, or the one after --, runs in a sandbox: on a copy of the folder with the run's own changes
+    undone, and with no network. --model implies --live-model. Exits 3 if a gap may hide calls.
 
     \b
     Examples:
@@ -34,4 +35,4 @@ def command(run: str, words: tuple[str, ...], full: bool, spec: engine.Spec, **o
     if report.interrupted:
         return Status.INTERRUPTED
     is_finding = report.divergences and (report.mode != "compare" or report.stopped)
-    return verdict(found=is_finding, unknown=report.ok and report.is_empty)
+    return verdict(found=is_finding, unknown=report.unknown)

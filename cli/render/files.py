@@ -8,12 +8,14 @@ from rich.text import Text
 from tracestore import FileChange, events
 from tracestore.cli.render.text import counted, fold, inert, short
 from tracestore.traces.files import rows
+from tracestore.traces.unified import hunk_lines
 from tracestore.values import to_text
 
 if TYPE_CHECKING:
     from tracestore.engine import Diff
 
 _PATCH_LINES_MAX = 20
+_OUTPUT_LINES_MAX = 60
 _LINE_CHARS_MAX = 200
 _FILES_MAX = 10
 
@@ -39,7 +41,16 @@ def patch_lines(change: FileChange, *, full: bool, margin: int = 0) -> Iterator[
         is_header = line.startswith("diff --git ") or (is_header and not line.startswith("@@"))
         if not (is_header and line.startswith(_SAID)):
             lines.append(line)
-    shown = lines if full else lines[:_PATCH_LINES_MAX]
+    return _coloured(lines, None if full else _PATCH_LINES_MAX, margin)
+
+
+def text_difference_lines(a: str, b: str, *, full: bool, margin: int) -> Iterator[Text]:
+    lines = [line for line in hunk_lines(a.split("\n"), b.split("\n")) if not line.startswith("@@")]
+    return _coloured(lines, None if full else _OUTPUT_LINES_MAX, margin)
+
+
+def _coloured(lines: list[str], count_max: int | None, margin: int) -> Iterator[Text]:
+    shown, full = lines[:count_max], count_max is None
     for line in shown:
         text = inert(line.expandtabs(4)) if full else fold(line.expandtabs(4), _LINE_CHARS_MAX)
         yield Text.assemble(" " * margin, (text, _LINE_STYLES.get(line[:1], "dim")))

@@ -14,6 +14,7 @@ from tracestore.engine.invariants.evidence import Evidence
 from tracestore.engine.scenarios.scenario import mocked_tools, plain_faults
 from tracestore.events import Error
 from tracestore.traces import Trace, Violation
+from tracestore.traces.calls import is_uncaptured
 
 OVER_BUDGET = "terminates_within_budget"
 
@@ -27,7 +28,7 @@ def judge(trace: Trace, invariants: Sequence[Invariant], model: CoverageModel) -
     fired = {(fault.target, fault.kind, fault.at_call) for fault in evidence.faults}
     planned = plain_faults(scenario) if (scenario := trace.stored.scenario) else []
     unfired = [f"{on}:{one['kind']}" for on, one in planned if (on, one["kind"], one["at_call"]) not in fired]
-    unseen = {call.tool for call in evidence.tool_calls if not call.witnessed}
+    unseen = {call.tool for call in evidence.tool_calls if is_uncaptured(call)}
     unmocked = sorted(unseen.intersection(mocked_tools(scenario))) if unseen else []
     cause = cause_of(evidence, leading(report.violations)) if report.violations else None
     return Outcome(

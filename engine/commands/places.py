@@ -6,13 +6,14 @@ import socket
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from tracestore.engine.channel import answering
+from tracestore.engine.channel import Handlers, answering
+from tracestore.engine.commands.provenance import key_folder
 from tracestore.engine.relays.listening import listen
 from tracestore.engine.rendezvous import Rendezvous
 from tracestore.engine.surroundings import FOLDER_SOCKET
-from tracestore.engine.workspace.service import Workspace, own_paths
+from tracestore.engine.workspace.service import Workspace
 from tracestore.values import Plain
 
 
@@ -54,7 +55,7 @@ class Machine:
         with contextlib.closing(
             Workspace(cwd, rendezvous, own_paths(rendezvous), keeps_files=keeps_files)
         ) as workspace:
-            handlers: Any = {"notices": workspace.notices, "look": workspace.look}
+            handlers: Handlers = {"notices": workspace.notices, "look": workspace.look}
             with answering(rendezvous.folder / FOLDER_SOCKET, handlers):
                 yield cls(cwd, workspace)
 
@@ -74,6 +75,14 @@ class Machine:
     def finish(self) -> None:
         if self._workspace:
             self._workspace.close()
+
+
+def own_paths(rendezvous: Rendezvous) -> list[Path]:
+    """What changes by our doing and not the run's: the store, the file of a `> out.log`, and the signing key."""
+    paths = [rendezvous.setup.store, str(rendezvous.folder), "/proc/self/fd/1", "/proc/self/fd/2"]
+    with contextlib.suppress(RuntimeError):
+        paths.append(str(key_folder()))
+    return [Path(os.path.realpath(path)) for path in paths]
 
 
 class _Session(subprocess.Popen[bytes]):

@@ -16,7 +16,9 @@ from tracestore.values.credentials import environment_secrets
 from tracestore.values.redaction import PLACEHOLDER, Redactor, restored
 
 # SDKs word their requests by the host that they think they talk to, so a replay needs these as they were.
-_ENDPOINT_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
+_ENDPOINT_VARIABLES = (
+    "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT", "GOOGLE_GEMINI_BASE_URL",
+)  # fmt: skip
 
 
 def logged_argv(argv: Sequence[str], redactor: Redactor | None) -> Plain:
@@ -107,12 +109,21 @@ def git_state(cwd: Path) -> tuple[str | None, bool]:
 
 def signature(*signed: Plain, create: bool) -> str | None:
     try:
-        path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tracestore" / "key"
+        path = key_folder() / "key"
         if create and not path.exists():
             _create_key(path)
         return hmac.new(path.read_bytes(), canonical(list(signed)), "sha256").hexdigest()[:32]
     except (OSError, RuntimeError):  # With no home, a replay has to be given its command.
         return None
+
+
+def make_key() -> None:
+    signature(create=True)
+
+
+def key_folder() -> Path:
+    """Raises `RuntimeError` where there is no home."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tracestore"
 
 
 def _create_key(path: Path) -> None:

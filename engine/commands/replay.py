@@ -25,6 +25,9 @@ from tracestore.engine.scenarios.setting import (
     task_text,
     trusted_setting,
 )
+from tracestore.engine.text import some_of
+from tracestore.engine.workspace.history import changed_since
+from tracestore.engine.workspace.start import Start
 from tracestore.errors import RunNotFound, Unknown
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -108,13 +111,18 @@ def run_again(
         announce(program.argv, program.cwd, replay.warnings)
     run = replay.begin()
     try:
-        ending, warnings = supervise(replay.rendezvous, run, program)
+        ending, warnings, folder = supervise(replay.rendezvous, run, program)
     except BaseException:
         replay.rendezvous.close()
         raise
     report = replay.end(run, *ending)
     report.exit_status = ending.exit_status
     report.notes += warnings
+    then, now = Start.of(root.stored.command and root.stored.command.folder), Start.of(folder)
+    if report.divergences and then and now and (paths := changed_since(then, now, program.cwd)):
+        report.notes.append(
+            f"changed since the recording: {some_of(paths)}. With --files recorded they are as they were"
+        )
     return report
 
 

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracestore.engine.commands.joining import CRASH, MCP_WRAPPER, inviting
+from tracestore.engine.commands.joining import CRASH, MCP_WRAPPER, inviting, unjoined
 from tracestore.engine.commands.places import Machine, Place, Process
-from tracestore.engine.commands.provenance import describe
+from tracestore.engine.commands.provenance import describe, make_key
 from tracestore.engine.commands.stdio import Input, Output
 from tracestore.engine.relays.proxy import proxy
 from tracestore.engine.rendezvous import Rendezvous
@@ -24,6 +24,7 @@ from tracestore.events import Error
 from tracestore.events.lines import from_lines
 from tracestore.recording import scope
 from tracestore.recording.run import Run
+from tracestore.values import Plain
 
 if TYPE_CHECKING:
     from tracestore.engine.sandbox.settings import Sandboxing
@@ -35,7 +36,10 @@ _POLL_S = 0.02
 # How long an agent may take to unwind after a replay has stopped it, and then to heed SIGTERM.
 _UNWIND_S_MAX = 5.0
 _DRAIN_S_MAX = 1.0
-_RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# A program that goes on this long after Ctrl-C, and then ends well, took it for an order of its own.
+_SURVIVED_S = 1.0
+_TYPED = (signal.SIGINT, signal.SIGQUIT)
+_RELAYED = (*_TYPED, signal.SIGTERM, signal.SIGHUP)
 _ERRORS = "stderr"
 _ERROR_CHARS_MAX = 4000
 _OF_A_STORE = {"segments", "approvals", "index.duckdb"}
@@ -82,10 +86,13 @@ class Supervised(NamedTuple):
     ending: Ending
     warnings: list[str]
     """What the sandbox could not do."""
+    folder: Plain
+    """How the folder stood at the start, if it was watched."""
 
 
 def supervise(rendezvous: Rendezvous, run: Run, program: Program) -> Supervised:
     """Begins `run`, and leaves it to the caller to finish. If the sandbox cannot be made, nothing is logged."""
+    make_key()  # Before the folder is listed, since the key's own folders may be made inside it.
     with _place(rendezvous, run, program) as place:
         rendezvous.begin(run, scope.current())
         about = (program.argv, program.cwd, program.environment, program.proxied)
@@ -93,7 +100,9 @@ def supervise(rendezvous: Rendezvous, run: Run, program: Program) -> Supervised:
         with _serving(rendezvous, run, program, place) as served:
             ending = _run(rendezvous, run, served, place)
         place.finish()
-    return Supervised(ending, place.warnings)
+    for gap in unjoined(rendezvous):
+        run.journal.write(gap)
+    return Supervised(ending, place.warnings, place.folder)
 
 
 def _place(rendezvous: Rendezvous, run: Run, program: Program) -> contextlib.AbstractContextManager[Place]:
@@ -150,7 +159,7 @@ def _run(rendezvous: Rendezvous, run: Run, program: Program, place: Place) -> En
             return Ending("error", Error(error=f"the command could not be started: {cause}"), 126)
         finally:
             os.close(output.writer)
-        with _relaying_signals(process.send_signal, is_quiet) as signals:
+        with _relaying_signals(process.send_signal, is_quiet) as signals, output.outliving_ctrl_z():
             is_overdue = _wait(process, program, output, rendezvous)
         if is_quiet:
             process.send_signal(signal.SIGKILL)
@@ -167,6 +176,7 @@ def _wait(process: Process, program: Program, output: Output, rendezvous: Rendez
     escalation, stdin = [signal.SIGKILL, signal.SIGTERM], program.stdin
     deadline, is_stopped = time.monotonic() + (program.deadline_s or math.inf), False
     while process.poll() is None:
+        output.follow()
         readers, writers = stdin.waits_for()
         own = [] if output.reader is None else [output.reader]
         readable, writable, _ = select.select(readers + own, writers, [], _POLL_S if own else _POLL_S / 10)
@@ -191,12 +201,13 @@ def _wait(process: Process, program: Program, output: Output, rendezvous: Rendez
 
 
 @contextlib.contextmanager
-def _relaying_signals(send: Send, is_apart: bool) -> Iterator[list[int]]:
-    received: list[int] = []
+def _relaying_signals(send: Send, is_apart: bool) -> Iterator[dict[int, float]]:
+    """Gives when each signal last came."""
+    received: dict[int, float] = {}
 
     def relay(number: int, frame: object) -> None:
-        received.append(number)
-        if number != signal.SIGINT or is_apart or not _shares_terminal():  # Ctrl-C has reached the command already.
+        received[number] = time.monotonic()
+        if number not in _TYPED or is_apart or not _shares_terminal():  # Ctrl-C has reached the command already.
             send(number)
 
     is_main = threading.current_thread() is threading.main_thread()
@@ -216,9 +227,12 @@ def _shares_terminal() -> bool:
     return False
 
 
-def _ending(rendezvous: Rendezvous, code: int, signals: list[int]) -> Ending:
+def _ending(rendezvous: Rendezvous, code: int, signals: dict[int, float]) -> Ending:
     status = code if code >= 0 else 128 - code  # As a shell reports a signal.
-    if signals:
+    settled = time.monotonic() - _SURVIVED_S
+    if any(
+        status or number != signal.SIGINT or at > settled or not _shares_terminal() for number, at in signals.items()
+    ):
         return Ending("aborted", None, status)
     if status == 0:
         return Ending("completed", None, 0)

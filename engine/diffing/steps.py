@@ -8,7 +8,7 @@ import msgspec
 
 from tracestore.dialects.ids import without_ids
 from tracestore.dialects.neutral import dig
-from tracestore.engine.diffing.uncaptured import Uncaptured, command_of, is_uncaptured, requoted
+from tracestore.engine.diffing.uncaptured import Uncaptured, command_of, requoted
 from tracestore.engine.diffing.varying import Varying
 from tracestore.engine.diffing.volatile import Mask
 from tracestore.engine.profiles import volatile_in
@@ -30,6 +30,7 @@ from tracestore.events.patches import brought_in
 from tracestore.events.vocabulary import Lane
 from tracestore.recording.boundary import RECORDED
 from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.traces.calls import is_uncaptured
 from tracestore.values import Plain, canonical, encode, to_text
 
 Kind = Literal["task", "message", "state", "proposal", "decision", "model", "tool", "return", "ending"]

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from tracestore.dialects import Dialect, Requested, Turn
 from tracestore.dialects.neutral import dig
 from tracestore.errors import Unknown
-from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.traces import ModelCall, Trace
+from tracestore.traces.calls import is_uncaptured
 from tracestore.values import Plain, canonical, strings, to_text
 
 # A shorter text may turn up elsewhere by chance.
@@ -68,11 +69,6 @@ class Result(NamedTuple):
 
 Slot = tuple[bytes, int]
 """Which call a result is of: the call, and how many equal ones the request held before it. Some ids are reused."""
-
-
-def is_uncaptured(call: ToolCall) -> bool:
-    """A provider's own tool does not run in a replay, so its result is as fixed as a captured one."""
-    return not call.witnessed and call.served_from != "provider"
 
 
 def command_of(args: Plain) -> str:

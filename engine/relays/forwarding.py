@@ -19,6 +19,7 @@ from tracestore.capture.seams import uncaptured, warn_once
 from tracestore.engine.commands.joining import PROXIED_CALL
 from tracestore.engine.faults import error_reply
 from tracestore.engine.profiles import PROFILES
+from tracestore.engine.relays import websockets
 from tracestore.engine.relays.routes import Routes, Upstream
 from tracestore.engine.relays.serving import Exchange, new_client
 from tracestore.engine.replaying.stopping import Stopped
@@ -62,9 +63,9 @@ class Forwarder:
         return None
 
     def _refusal(self, exchange: Exchange, upstream: Upstream) -> Reply | None:
-        if exchange.headers.get("upgrade", "").lower() == "websocket":
-            # On this status, and no other, Codex goes on at once over HTTP.
-            return error_reply(426, "tracestore's proxy does not carry websockets")
+        if websockets.is_asked_for(exchange) and exchange.headers.get("originator", "").startswith("codex"):
+            # On this status, and no other, Codex goes on at once over HTTP, where its calls can be recorded.
+            return error_reply(426, "tracestore records model calls over HTTP")
         if self._run.is_replay and _is_incidental(exchange):
             return error_reply(404, "a replay answers only what was recorded")
         keys = " ".join(filter(None, [exchange.path.partition("key=")[2], *map(exchange.headers.get, _KEY_HEADERS)]))
@@ -75,7 +76,8 @@ class Forwarder:
         return None
 
     def _pass_on(self, exchange: Exchange, url: str) -> None:
-        request = httpx2.Request(exchange.command, url, headers=exchange.headers_to_pass_on(), content=exchange.body)
+        headers = exchange.headers_to_pass_on() + (websockets.UPGRADE if websockets.is_asked_for(exchange) else [])
+        request = httpx2.Request(exchange.command, url, headers=headers, content=exchange.body)
         # A Python process of this run may have logged it already, and found that it must go live.
         is_logged = SEEN_HEADER in exchange.headers
         if not is_logged and request.method == "POST" and dialects.at_endpoint(request.url.path):
@@ -84,6 +86,9 @@ class Forwarder:
                 self._run.surroundings.claim(PROXIED_CALL)
         send = partial(self._client.send, request, stream=True)
         with contextlib.closing(uncaptured(send) if is_logged or _is_incidental(exchange) else send()) as response:
+            if response.status_code == 101:
+                websockets.carry(exchange, response)
+                return
             exchange.start(response.status_code, response.headers.multi_items())
             for piece in response.iter_raw():
                 exchange.add(piece)

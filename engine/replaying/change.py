@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tracestore.dialects import Dialect, Turn
-from tracestore.dialects.neutral import user_message
 from tracestore.engine import faults
 from tracestore.engine.rendezvous import Rendezvous
 from tracestore.engine.replaying.answers import Answer
@@ -161,4 +160,4 @@ class Change:
             self._message_anchor = _Anchor(len(made) - 1, dialect.turns(made[-1]))
         if self._message_anchor is None or (found := self._message_anchor.find(dialect, made)) is None:
             return items
-        return [*items[: found + 1], user_message(point.message), *items[found + 1 :]]
+        return [*items[: found + 1], *dialect.write(Turn("user", point.message or "")), *items[found + 1 :]]

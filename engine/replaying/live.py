@@ -7,8 +7,10 @@ from typing import Any
 from tracestore.dialects import Dialect, sse
 from tracestore.dialects.ids import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
+from tracestore.engine.diffing.uncaptured import Uncaptured
 from tracestore.engine.rendezvous import Rendezvous
 from tracestore.engine.replaying.conversations import Conversations, kept_conversation
+from tracestore.engine.replaying.keys import Keys
 from tracestore.engine.replaying.plan import Plan
 from tracestore.engine.replaying.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.replaying.stopping import stop
@@ -34,6 +36,7 @@ class Live:
         self._vetting = Vetting(trace, plan)
         self._conversations = Conversations(rendezvous, plan)
         point = plan.point if trace and trace.id == plan.run_id else None
+        self._keys = Keys(plan.volatile, None, Uncaptured(trace))
         self._patched = [call for call in self._model_calls if call.patch and (not point or call.seq <= point.seq)]
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
@@ -75,11 +78,15 @@ class Live:
 
     def _as_parent_sent(self, dialect: Dialect, call: Call) -> dict[str, Any]:
         """A parent that is itself a fork had changes that its agent knew nothing of."""
-        items = dialect.items(call.crossing.logged_args)
+
+        def numbered(request: Any) -> tuple[int, ...]:
+            return dict(self._keys.of("model", "model", request, dialect).parts).get(dialect.conversation, ())
+
+        items = numbered(call.crossing.logged_args) if self._patched else ()
         for earlier in reversed(self._patched):
             threading, request = dialect.threading, earlier.request
             is_threaded = threading and (threading.link(request) or threading.kept(request))
-            if not is_threaded and items[: len(start := earlier.conversation())] == start:
+            if not is_threaded and items[: len(start := numbered(request))] == start:
                 return patched(call.args, decode(restored(earlier.patch)))
         return call.args
 

@@ -12,6 +12,7 @@ from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.errors import InputError
 from tracestore.events import ModelCalled, ModelReturned
 from tracestore.traces import ToolCall, Trace
+from tracestore.traces.calls import is_uncaptured
 from tracestore.values import encode, printable
 
 _LISTED_MAX = 8
@@ -77,6 +78,8 @@ def _point(trace: Trace, at: int, options: dict[str, Any]) -> Point:
     call = _tool_call_at(trace, at, options.get("tool"), options.get("provider_id"))
     if point.decision is not None:
         _check_decision(point, call, options)
+    if call is not None and not call.witnessed and point.changes_answer and not is_told(call):
+        raise InputError(f"no request carries the result of {call.tool} at event {at}, so a fork cannot change it")
     if call is not None and (call.witnessed or point.changes_answer):
         point.seq, point.clock = call.seq, trace.events[call.seq].clock
         point.kind, point.tool = "tool" if call.witnessed else "unwitnessed", call.tool
@@ -96,6 +99,11 @@ def _point(trace: Trace, at: int, options: dict[str, Any]) -> Point:
             raise InputError("only a fault in a captured tool's call can be persistent")
         point.persistent = True
     return point
+
+
+def is_told(call: ToolCall) -> bool:
+    """Whether the agent told the model how an uncaptured call went, which is all of it that a fork can change."""
+    return call.end_seq is not None and is_uncaptured(call)
 
 
 def _check_decision(point: Point, call: ToolCall | None, options: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracestore.dialects import Dialect
 from tracestore.engine.replaying.plan import Plan
-from tracestore.traces import ModelCall
+from tracestore.traces import ModelCall, Trace
 
 
 class NotAllowed(Exception):
@@ -37,6 +37,13 @@ def only_allowed(recorded: list[ModelCall], dialect: Dialect, request: dict[str,
         if allowed != server.tools:
             request = hosting.narrowed(request, server.name, allowed)
     return request
+
+
+def remote_names(trace: Trace) -> set[str]:
+    """The servers and tools that the provider calls. To allow one gives nothing on this machine leave to act."""
+    calls = trace.stored.model_calls
+    servers = [one for call in calls if call.dialect.hosting for one in call.dialect.hosting.servers(call.settings())]
+    return _called_by_provider(calls) | {name for server in servers for name in (server.name, *(server.tools or ()))}
 
 
 def _called_by_provider(recorded: list[ModelCall]) -> set[str]:

@@ -16,6 +16,7 @@ from tracestore.engine.replaying.packing import packed
 from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.verdict import Divergence, ReplayReport, judge
+from tracestore.engine.replaying.vouching import refusal_text
 from tracestore.engine.sandbox.settings import Confinement, reach_of, uncaptured_tools
 from tracestore.engine.scenarios.setting import given_to
 from tracestore.errors import InputError, ReplayError
@@ -157,8 +158,12 @@ class Replay:
         report = self.end(self._run, reason, error_event(error) if error and reason != "completed" else None)
         if isinstance(error, KeyboardInterrupt):
             return False
+        if error is not None and report.refused:
+            error.add_note(f"tracestore: {refusal_text(report.refused, 'network=[HOST]')}")
         if report.divergences and (report.mode != "compare" or report.stopped):
             raise ReplayError(_summary(report)) from (None if report.stopped else error)
+        if report.unknown and report.origin == "replay" and report.mode != "compare" and not report.stopped:
+            raise ReplayError(_summary(report)) from error
         return report.stopped
 
     async def __aenter__(self) -> Run:
@@ -177,9 +182,13 @@ def _patterns(store: Store, root: Trace) -> list[tuple[str, int]] | None:
 
 
 def _summary(report: ReplayReport) -> str:
+    lines = [refusal_text(report.refused, "network=[HOST]")] if report.refused else []
+    run, parent = f"the {report.origin} {report.run_id[:10]}", report.parent_run_id[:10]
+    if not report.divergences:
+        return "\n".join([*lines, f"{run} cannot be said to match {parent}: {report.unknown[0]}"])
     first, *rest = report.divergences
-    lines = [f"the {report.origin} {report.run_id[:10]} departed from {report.parent_run_id[:10]}: {first.detail}"]
-    return "\n".join([*lines, *_change_lines(first), *([f"and {len(rest):,} more, in `report`"] if rest else [])])
+    lines += [f"{run} departed from {parent}: {first.detail}", *_change_lines(first)]
+    return "\n".join([*lines, *([f"and {len(rest):,} more, in `report`"] if rest else [])])
 
 
 def _change_lines(divergence: Divergence) -> Iterable[str]:

@@ -9,13 +9,13 @@ from typing import Any
 from tracestore.dialects import Requested, pseudo_tools
 from tracestore.engine.replaying.plan import Plan
 from tracestore.traces import ToolCall, Trace
-from tracestore.traces.calls import PROVIDER
+from tracestore.traces.calls import is_uncaptured
 from tracestore.values import canonical
 
 
 def uncaptured_calls(trace: Trace) -> list[ToolCall]:
     """The calls that the agent makes without passing the boundary."""
-    return [call for call in trace.tool_calls if not call.witnessed and call.served_from != PROVIDER]
+    return [call for call in trace.tool_calls if is_uncaptured(call)]
 
 
 class Vetting:

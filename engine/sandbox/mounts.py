@@ -11,21 +11,25 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 from tracestore.engine.sandbox.bubblewrap import TEMPORARY_FOLDERS, in_place, overlay
-from tracestore.engine.workspace.tree import holds_more
+from tracestore.engine.workspace.tree import entries_in
 from tracestore.errors import InputError
 from tracestore.limits import MIB
 
 _OF_THE_KERNEL = ("/proc", "/dev", "/sys")
+# Root owns these, and needs no capability to write to them.
+_KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "asound")]
 _STATE_VARIABLE = re.compile(r"HOME|TMPDIR|XDG_[A-Z]+_HOME|CODEX_HOME|CLAUDE_CONFIG_DIR|GEMINI_CLI_HOME")
 # These only say who a user is, and without them a user from a directory service has no name.
 NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/userdb/", "/var/lib/sss/pipes/nss")
 
+# Without overlays: what is copied of one thing in a home or temporary folder, and of all the things in one folder.
 _SMALL_FILES_MAX, _SMALL_BYTES_MAX = 1_000, 16 * MIB
-_PIECES_MAX = 100
+_COPIED_FILES_MAX, _COPIED_BYTES_MAX = 3_000, 64 * MIB
+_PIECES_MAX = 500
 _PIECES_DEEP_MAX = 2
 
 
@@ -43,11 +47,13 @@ class Layout:
         tops = [str(path) for path in Path("/").iterdir() if str(path) not in ("/proc", "/dev")]
         self._words = in_place(tops, "--ro-bind-try" if is_closed else "--dev-bind-try")
         self._words += ["--proc", "/proc", "--dev", "/dev"]
+        if is_closed and os.geteuid() == 0:
+            self._words += in_place(_KERNEL_SETTINGS)
         present = [path for path in own if path.is_dir()]
         places = {store, *(_nearest(path) for path in own if path not in present)}
         if is_closed:
             places |= _state_folders(environment)
-            places |= {_neighbourhood(path) for path in present if self._has_overlays}
+            places |= {_neighbourhood(path) if self._has_overlays else path.parent for path in present}
         for path in sorted({*places, *present}):
             if path == Path("/") or not path.is_dir() or str(path) in _OF_THE_KERNEL:
                 continue
@@ -78,16 +84,14 @@ class Layout:
         if self._can_overlay(folder):
             self._overlay(folder)
             return
-        small, large = [], []
-        for child in _children(folder)[:_PIECES_MAX]:
-            is_small = not self._has_overlays or not child.is_dir() or child.is_symlink()
-            (small if is_small and child != self._scratch and _is_small(child) else large).append(child)
+        children = [child for child in _children(folder)[:_PIECES_MAX] if child != self._scratch.parent]
+        small = _small(child for child in children if not self._has_overlays or not _is_folder(child))
         self._mount(folder, ["--bind", str(self._copy(folder, small, is_strict=False)), str(folder)])
-        for child in large:
+        for child in (child for child in children if child not in small):
             is_state = any(part.startswith(".") for part in child.parts[-depth - 1 :]) and depth < _PIECES_DEEP_MAX
-            if child.is_dir() and (self._can_overlay(child) or is_state):
+            if _is_folder(child) and (self._can_overlay(child) or is_state):
                 self._in_part(child, depth + 1)
-            elif child != self._scratch:
+            else:
                 self._mount(child, in_place([str(child)]), is_throwaway=False)
 
     def _overlay(self, folder: Path) -> None:
@@ -173,13 +177,24 @@ def _children(folder: Path) -> list[Path]:
     return [path for _, _, path in sorted(ranked)]
 
 
-def _is_small(path: Path) -> bool:
-    with contextlib.suppress(OSError):
-        found = path.lstat()
-        if stat.S_ISDIR(found.st_mode):
-            return not holds_more(str(path), _SMALL_FILES_MAX, _SMALL_BYTES_MAX)
-        return found.st_size <= _SMALL_BYTES_MAX
-    return False
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not path.is_symlink()  # noqa: PTH112  It never raises.
+
+
+def _small(paths: Iterable[Path]) -> list[Path]:
+    """Those that are cheap to copy, as long as all of them together are. A link always is."""
+    small, files_left, bytes_left = [], _COPIED_FILES_MAX, _COPIED_BYTES_MAX
+    for path in paths:
+        files_max, bytes_max = min(files_left, _SMALL_FILES_MAX), min(bytes_left, _SMALL_BYTES_MAX)
+        with contextlib.suppress(OSError):
+            inside = list(islice(entries_in(str(path)), files_max + 1)) if _is_folder(path) else []
+            if len(inside) > files_max:
+                continue
+            size = sum(entry.stat(follow_symlinks=False).st_size for entry in inside) or path.lstat().st_size
+            if size <= bytes_max or path.is_symlink():
+                small.append(path)
+                files_left, bytes_left = files_left - len(inside), max(bytes_left - size, 0)
+    return small
 
 
 def _mount_points() -> list[Path]:

@@ -13,8 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tracestore.engine.channel import Caller, Carrying, answering
+from tracestore.engine.channel import Caller, Carrying, Handlers, answering
 from tracestore.engine.commands.joining import uninvited
+from tracestore.engine.commands.places import own_paths
 from tracestore.engine.folders import new_folder, writing
 from tracestore.engine.oversight.mailbox import APPROVALS
 from tracestore.engine.rendezvous import INNER_FOLDER, Rendezvous
@@ -25,7 +26,6 @@ from tracestore.engine.sandbox.settings import Sandboxing
 from tracestore.engine.surroundings import FOLDER_SOCKET, SUPERVISOR_SOCKET
 from tracestore.engine.workspace.git import Repository
 from tracestore.engine.workspace.history import unpacked_start
-from tracestore.engine.workspace.service import own_paths
 from tracestore.errors import InputError
 from tracestore.events import Effect
 from tracestore.recording.journal import Journal
@@ -49,7 +49,7 @@ class Sandbox:
     @contextlib.contextmanager
     def running(self, *, shares_terminal: bool, keeps_files: bool) -> Iterator["Sandbox"]:
         settings, (top, own) = self._settings, self._folders()
-        handlers = {"append": self._append, "resolve": _resolve, "socket": self._new_socket}
+        handlers: Handlers = {"append": self._append, "resolve": _resolve, "socket": self._new_socket}
         with contextlib.ExitStack() as stack:
             stack.enter_context(answering(self._rendezvous.folder / SUPERVISOR_SOCKET, handlers))
             stack.callback(self._keeper.close)

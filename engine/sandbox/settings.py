@@ -13,6 +13,7 @@ from tracestore.engine.commands.provenance import recorded_folder
 from tracestore.engine.folders import require_free
 from tracestore.engine.rendezvous import Setup
 from tracestore.engine.replaying.plan import Plan
+from tracestore.engine.replaying.remote_tools import remote_names
 from tracestore.engine.sandbox.bubblewrap import support
 from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.workspace.history import packed_histories
@@ -21,6 +22,7 @@ from tracestore.events import Effect, FileChanged
 from tracestore.recording.surroundings import Reach
 from tracestore.store import Store
 from tracestore.traces import Trace
+from tracestore.traces.calls import is_uncaptured
 
 Files = Literal["current", "recorded"]
 
@@ -113,7 +115,7 @@ def for_running_again(
     sandbox = Sandboxing(
         kind,
         packed_histories(lineage, has_kept_files=files == "recorded"),
-        cwd and os.fsencode(cwd),
+        os.fsencode(cwd) if cwd else None,
         files,
         None if keep is None else os.fsencode(Path(keep).absolute()),
     )
@@ -122,15 +124,14 @@ def for_running_again(
 
 def uncaptured_tools(recordings: Iterable[Trace]) -> set[str]:
     """Those that the agent runs itself, where the boundary cannot hold them back."""
-    calls = (call for trace in recordings for call in trace.tool_calls)
-    return {call.tool for call in calls if not call.witnessed and call.served_from != "provider"}
+    return {call.tool for trace in recordings for call in trace.tool_calls if is_uncaptured(call)}
 
 
 def _kind(
     recordings: Sequence[Trace], acting: Sequence[str], uncaptured: set[str]
 ) -> tuple[Literal["closed", "open"], list[str]]:
     """Files are real for a whole process or for none of it, so one tool cannot have them while another does not."""
-    remote = {call.tool for trace in recordings for call in trace.tool_calls if call.served_from == "provider"}
+    remote = {name for trace in recordings for name in remote_names(trace)} if acting else set()
     acting, unnamed = [tool for tool in acting if tool not in remote], sorted(uncaptured.difference(acting))
     if not acting:
         return "closed", []

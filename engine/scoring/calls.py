@@ -12,6 +12,7 @@ from tracestore.engine.scoring.definition import Call, Expectations, Policy
 from tracestore.errors import Unknown
 from tracestore.events import ModelCalled
 from tracestore.traces import ToolCall, Trace
+from tracestore.traces.calls import is_uncaptured
 from tracestore.values import encode, to_text
 
 
@@ -27,11 +28,10 @@ class Calls:
 
     def __init__(self, trace: Trace) -> None:
         self._trace, every = trace, trace.tool_calls
-        witnessed = [call for call in every if call.witnessed]
-        self.is_witnessed = bool(witnessed) or trace.start.witnessing
-        self.made = witnessed if self.is_witnessed else every
+        self.is_witnessed = any(call.witnessed for call in every) or trace.start.witnessing
+        self.made = [call for call in every if not is_uncaptured(call)] if self.is_witnessed else every
         """What a run gets credit for."""
-        self.claimed = [call for call in every if not call.witnessed] if self.is_witnessed else []
+        self.claimed = [call for call in every if is_uncaptured(call)] if self.is_witnessed else []
         self.blamed = self.made
         """A call that has a result took place somewhere, even if nobody saw it."""
         if self.claimed:

@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from tracestore.engine.replaying.answers import Answer
+from tracestore.engine.replaying.conversations import kept_conversation
 from tracestore.engine.replaying.entries import Entry, entries_of
 from tracestore.engine.replaying.keys import Key, Keys
 from tracestore.engine.replaying.live import standing_alone
 from tracestore.engine.replaying.packing import unpacked
 from tracestore.engine.replaying.plan import Plan
+from tracestore.engine.replaying.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.scenarios.metering import Meter
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.recording.sources import Call
@@ -78,7 +80,14 @@ class Reuse:
             self._meter.stop("aborted", "the limit on live calls was reached")
         if (dialect := call.crossing.dialect) is None:
             return call
-        request = standing_alone([one for trace in self._traces for one in trace.model_calls], dialect, call.args)
+        recorded = [one for trace in self._traces for one in trace.model_calls]
+        request = standing_alone(recorded, dialect, call.args)
+        if kept_conversation(dialect, request):
+            self._meter.stop("aborted", "a live call would write to the provider's conversation")
+        try:
+            request = only_allowed(recorded, dialect, request, plan)
+        except NotAllowed as refusal:
+            self._meter.stop("aborted", str(refusal))
         return call if request is call.args else replace(call, args=request)
 
     def _ran_out(self) -> NoReturn:

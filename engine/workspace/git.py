@@ -15,6 +15,7 @@ ATTACHED = "ref: "
 
 # Looking must not run the user's hooks, start a daemon, fetch, or take a lock that the agent's own git needs.
 _QUIETLY = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+_IDENTITY = ("user.name", "user.email")
 _GIT_S_MAX = 120
 _BATCH_BYTES = 4 << 20
 
@@ -110,6 +111,9 @@ class Repository:
         pairs = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
         return [(path, int(about[1], 8), about[3]) for about, path in pairs]
 
+    def identity(self) -> list[tuple[str, str]]:
+        return [(key, value) for key in _IDENTITY for value in self._lines("config", "--get", key)]
+
     def commits(self, tips: Iterable[str], known: Iterable[str], count_max: int) -> list[tuple[str, str]]:
         """The id and subject of those that `tips` reach and `known` do not, oldest first."""
         lines = self._walk(tips, known, "--reverse", f"--max-count={count_max}", "--format=%H %s")
@@ -157,6 +161,11 @@ class Repository:
             path = self.common_folder / "objects" / object_id[:2] / object_id[2:]
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))
+
+    def set_identity(self, identity: Iterable[tuple[str, str]]) -> None:
+        for key, value in identity:
+            if key in _IDENTITY:
+                git(self.top, "config", "--local", "--", key, value)
 
     def set_refs(self, refs: Mapping[str, str | None]) -> None:
         """None deletes a ref. One whose commit is gone stays as it is."""

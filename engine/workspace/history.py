@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from tracestore.engine.workspace.git import Object
+from tracestore.engine.workspace.git import Object, git
 from tracestore.engine.workspace.start import Start
 from tracestore.events import Command, Event, FileChanged, GitChanged, Objects
 from tracestore.events.lines import from_lines
@@ -68,6 +69,16 @@ def unpacked_histories(packed: bytes) -> list[History]:
 def unpacked_start(packed: bytes) -> Start | None:
     """That of the first run, without reading the rest."""
     return History(from_lines(packed[: packed.find(b"\n") + 1])).start
+
+
+def changed_since(recorded: Start, now: Start, cwd: Path) -> list[str]:
+    """The paths at which a replay's folder was not as the recording had found it."""
+    paths = {path for path, _, _ in set(recorded.differing).symmetric_difference(now.differing)}
+    commits = [commit for commit in (recorded.commit, now.commit) if commit and commit.isalnum()]
+    if len(set(commits)) == 2:
+        listed = git(now.top_of(cwd), "diff-tree", "-r", "-z", "--name-only", *commits) or b""
+        paths.update(os.fsdecode(listed).split("\0")[:-1])
+    return sorted(os.path.relpath(path, now.inner) for path in paths)
 
 
 def all_objects(histories: Iterable[History]) -> dict[str, Object]:

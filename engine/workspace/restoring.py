@@ -129,6 +129,7 @@ class Restorer:
             raise InputError(
                 f"--files recorded needs git and the commit {start.commit}, in {self._top}. {_KEEP_ADVICE}"
             )
+        repository.set_identity(start.identity)
         repository.set_refs(_refs_at(start))
         repository.set_index(start.staged, checks_out=True)
         spared = [*self._spared, *map(self._histories[0].from_top, start.unwatched)]

@@ -93,12 +93,6 @@ class Workspace:
             self._journal.write(event)
 
 
-def own_paths(rendezvous: Rendezvous) -> list[Path]:
-    """What changes by the supervisor's doing and not the run's: the store, and the file of a `> out.log`."""
-    outputs = (f"/proc/self/fd/{descriptor}" for descriptor in (1, 2))
-    return [Path(os.path.realpath(path)) for path in (rendezvous.setup.store, rendezvous.folder, *outputs)]
-
-
 def _unwatched(detail: str) -> Gap:
     return Gap(kind="files", detail=printable(detail), hides=["files", "patches"])
 

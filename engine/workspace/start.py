@@ -47,6 +47,8 @@ class Start(msgspec.Struct, omit_defaults=True):
     """Folders whose insides are not looked at. These alone are from the command's folder."""
     is_kept: bool = False
     """The run's `objects` hold all its files."""
+    identity: list[tuple[str, str]] = []
+    """With those, git's `user.name` and `user.email`, without which another machine could not commit."""
 
     def top_of(self, cwd: Path) -> Path:
         """The watched folder, for a command that runs in `cwd`."""
@@ -55,14 +57,14 @@ class Start(msgspec.Struct, omit_defaults=True):
 
     def to_plain(self) -> Plain:
         fields = msgspec.to_builtins(self)
-        return encode(
-            fields | {name: list(map(list, fields[name])) for name in ("staged", "differing") if name in fields}
-        )
+        for name in fields.keys() & {"staged", "differing", "identity"}:
+            fields[name] = list(map(list, fields[name]))  # A tuple would be stored with a tag.
+        return encode(fields)
 
     @classmethod
     def of(cls, plain: Plain) -> "Start | None":
         try:
-            return msgspec.convert(decode(plain), Start | None)  # type: ignore[no-any-return]
+            return msgspec.convert(decode(plain), Start | None)
         except msgspec.ValidationError as error:
             raise InputError(f"the run's folder cannot be read: {error}") from None
 
@@ -121,6 +123,7 @@ class Survey:
             differing=[(path, nodes[path].mode if path in nodes else None, ids.get(path)) for path in paths],
             unwatched=sorted(self.from_cwd(path) for path in self.tree.closed if Path(path).name not in CACHES),
             is_kept=is_kept,
+            identity=self.repository.identity() if self.repository and is_kept else [],
         )
 
     def originals(self, nodes: dict[str, Node]) -> dict[str, bytes]:

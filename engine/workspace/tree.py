@@ -4,7 +4,8 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from tracestore.errors import LimitError
@@ -132,18 +133,19 @@ def read(path: str, mode: int) -> bytes | None:
         return None
 
 
-def holds_more(folder: str, count_max: int, bytes_max: float = float("inf")) -> bool:
-    """Whether a folder is past a size, without counting much further."""
-    count, size, waiting = 0, 0, [folder]
-    while waiting and count <= count_max and size <= bytes_max:
+def holds_more(folder: str, count_max: int) -> bool:
+    """Whether a folder has more entries than this at any depth, without counting further."""
+    return next(islice(entries_in(folder), count_max, None), None) is not None
+
+
+def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:
+    waiting = [folder]
+    while waiting:
         with contextlib.suppress(OSError), os.scandir(waiting.pop()) as entries:
             for entry in entries:
-                count += 1
+                yield entry
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
-                elif bytes_max != float("inf"):
-                    size += entry.stat(follow_symlinks=False).st_size
-    return count > count_max or size > bytes_max
 
 
 def _node(path: str) -> Node | None:

@@ -6,11 +6,13 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 import scripted_server
 import zstandard
+from websockets.sync.server import serve
 
 from support import COMMAND, cli, script
 from tracestore.engine.commands import startup
@@ -110,13 +112,30 @@ def test_a_provider_that_we_only_suppose_is_sent_no_key_but_its_own(unset):
     assert unset.tunnels == ["api.openai.com:443"]
 
 
-def test_compressed_requests_are_logged_and_websockets_refused(model, store):
+def test_compressed_requests_are_logged_and_codex_is_kept_to_http(model, store):
     body = json.dumps({"model": "m", "input": "packed"}).encode()
     packed = {"gzip": gzip.compress(body), "zstd": zstandard.compress(body)}
     code = f"""url = os.environ['OPENAI_BASE_URL']
-print(post(url, upgrade='websocket'), *(post(url, body, content_encoding=name) for name, body in {packed!r}.items()))"""
+print(post(url, upgrade='websocket', originator='codex_exec'), end=' ')
+print(*(post(url, body, content_encoding=name) for name, body in {packed!r}.items()))"""
     assert cli("record", "--", *unjoined(code)).stdout == "426 200 200\n"
     assert [call.request["input"] for call in store.trace("last").model_calls] == ["packed"] * 2
+
+
+def test_a_websocket_is_carried_and_is_a_gap(store, monkeypatch):
+    def echo(connection):
+        connection.send("hello")
+        for message in connection:
+            connection.send(message.upper())
+
+    code = """from websockets.sync.client import connect
+with connect(os.environ['OPENAI_BASE_URL'].replace('http', 'ws') + '/realtime', proxy=None) as line:
+    line.send('a' * 100_000); print(line.recv(), line.recv() == 'A' * 100_000, 'tracestore' in line.request.path)"""
+    with serve(echo, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.socket.getsockname()[1]}/v1")
+        assert cli("record", "--", *unjoined(code)).stdout == "hello True True\n"
+    assert "model_calls" in store.trace("last").gaps[0].hides
 
 
 def test_a_python_that_cannot_join_is_silent_and_a_gap_only_if_it_may_be_the_agent(model, store):

@@ -4,8 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from run_making import call, changed, gap, stored
 
+from run_making import call, changed, gap, stored
 from support import cli, cli_json, program
 from tracestore import engine, events
 from tracestore.cli.viewer.pages import diff, run

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from run_making import EXECUTABLE, FILE, FOLDER, call, changed, gap, made, stored
 
 import tracestore
+from run_making import EXECUTABLE, FILE, FOLDER, call, changed, gap, made, stored
 from tracestore import InputError, Unknown, engine, events
 from tracestore.engine.scoring.definition import Expectations
 from tracestore.engine.scoring.layers import score_run

@@ -413,3 +413,18 @@ def test_an_agent_that_did_not_retry_is_told_the_recorded_wait(server, store):
 
     server.failures = [(429, {"retry-after": "3600"})]
     assert play(engine.replay(store, record(store, agent).id), agent).ok
+
+
+def test_a_forks_message_stays_in_its_own_forks_whatever_the_timings(server, store):
+    trace = record(store, chat_agent, [PASSED] * 3)
+    first = engine.fork(store, trace.id, trace.model_calls[1].seq, message="Be brief")
+    fork = store.trace(play(first, chat_agent, [SLOWER] * 3).run_id)
+    assert play(engine.fork(store, fork.id, fork.model_calls[2].seq), chat_agent, [PASSED] * 3).ok
+    assert told(server.requests[-1]) == [PASSED, "Be brief", SLOWER, PASSED]
+
+
+def test_a_forks_later_call_has_its_own_result_where_ids_are_reused(server, store):
+    server.same_ids = True
+    trace = record(store, chat_agent, [PASSED] * 3)
+    report = play(engine.fork(store, trace.id, trace.model_calls[1].seq), chat_agent, [SLOWER, FAILED, SLOWER])
+    assert [call.result for call in store.trace(report.run_id).tool_calls] == [PASSED, FAILED, SLOWER]

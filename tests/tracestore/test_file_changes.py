@@ -5,9 +5,9 @@ import random
 import subprocess
 
 import pytest
-from run_making import EXECUTABLE, FILE, FOLDER, LINK, call, changed, made, stored
 
 import tracestore
+from run_making import EXECUTABLE, FILE, FOLDER, LINK, call, changed, made, stored
 from support import calling, cli, cli_json, program, stored_text
 from tracestore import events
 from tracestore.values import encode

@@ -54,6 +54,11 @@ class ToolCall(msgspec.Struct, gc=False):
     """The last verdict on it, if it was made under a policy."""
 
 
+def is_uncaptured(call: ToolCall) -> bool:
+    """Whether the agent made the call itself, without passing the boundary. A provider's own tool is not that."""
+    return not call.witnessed and call.served_from != PROVIDER
+
+
 class ModelCall(msgspec.Struct):
     seq: int
     model: str | None

@@ -77,7 +77,12 @@ def _body(a: str, b: str, before: bytes, after: bytes) -> str:
         return f"Binary files {a} and {b} differ\n"
     # The tab tells `patch` where a name with a space in it ends.
     a, b = (f"{name}\t" if " " in name else name for name in (a, b))
-    return f"--- {a}\n+++ {b}\n" + "".join(line for hunk in _hunks(_edits(old, new)) for line in _hunk(hunk, old, new))
+    return f"--- {a}\n+++ {b}\n" + "".join(hunk_lines(old, new))
+
+
+def hunk_lines(old: list[str], new: list[str]) -> Iterator[str]:
+    """The hunks that turn one list of lines into the other."""
+    return (line for hunk in _hunks(_edits(old, new)) for line in _hunk(hunk, old, new))
 
 
 def _lines(content: bytes) -> list[str] | None:

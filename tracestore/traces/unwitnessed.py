@@ -13,7 +13,6 @@ from tracestore.dialects import Requested, Turn, pseudo_tools
 from tracestore.dialects.exit_codes import exit_code
 from tracestore.errors import Unknown
 from tracestore.events import Decision, Event, Fault, Mismatch, ModelCalled, RunEnded, RunStarted
-from tracestore.events.patches import brought_in
 from tracestore.traces.calls import PROVIDER, ModelCall, ToolCall, join_model_calls
 from tracestore.values import to_text
 
@@ -104,11 +103,10 @@ def _fulfilled(call: ToolCall, asked: _Asked) -> str:
 def _results(call: ModelCall, asked: _Asked) -> list[tuple[str, Turn]]:
     """The results in a request that answer open calls, in the order of asking. The last of a reused id counts."""
     try:
-        items = call.continuation()[1]
+        items = call.dialect.items(call.sent) if call.patch else call.continuation()[1]
     except Unknown:
         return []
-    changed = brought_in(call.patch).get(call.dialect.conversation) if call.patch else None
-    turns = [turn for item in [*items, *(changed or ())] for turn in call.dialect.turns(item)]
+    turns = [turn for item in items for turn in call.dialect.turns(item)]
     results = {to_text(turn.answers): turn for turn in turns if turn.answers is not None}
     due = [key for key, ask in asked.items() if (ask.asker.end_seq or 0) < call.seq]
     if unnamed := [turn for turn in turns if turn.role == "tool" and turn.answers is None]:

@@ -11,7 +11,7 @@ import pytest
 
 _MODES = ("missing", "all", "none")
 _USAGE = (
-    "tracestore(mode='strict', volatile=[], rerun=[], capture=None, redact=[]): "
+    "tracestore(mode='strict', volatile=[], rerun=[], network=[], capture=None, redact=[]): "
     "record this test's model and tool calls once, and replay them from then on"
 )
 

@@ -10,7 +10,7 @@ from tracestore.engine.commands.provenance import is_own, recorded_command, reco
 from tracestore.engine.commands.stdio import Input
 from tracestore.engine.commands.supervising import Program, supervise
 from tracestore.engine.replaying.dummy_keys import DUMMY, KEY_VARIABLES
-from tracestore.engine.replaying.entries import can_answer, entries_of, is_inside
+from tracestore.engine.replaying.entries import has_calls, is_inside
 from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.replay import Replay, family
@@ -129,8 +129,7 @@ def run_again(
 def _require_calls(recordings: list[Trace], plan: Plan) -> None:
     """With none to answer, running the command again would show nothing."""
     by_id = {trace.id: trace.stored for trace in recordings}
-    judged = [trace for trace in by_id.values() if is_inside(by_id, trace.id, plan.run_id)]
-    if not any(entry.kind != "reading" and can_answer(entry) for trace in judged for entry in entries_of(trace)):
+    if not has_calls(trace for trace in by_id.values() if is_inside(by_id, trace.id, plan.run_id)):
         causes = "".join(f", and {gap.detail}" for gap in recordings[0].gaps[:1])
         raise Unknown(f"the run {plan.run_id[:10]} has no call to replay{causes}. Nothing was run")
 

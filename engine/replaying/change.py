@@ -160,4 +160,4 @@ class Change:
             self._message_anchor = _Anchor(len(made) - 1, dialect.turns(made[-1]))
         if self._message_anchor is None or (found := self._message_anchor.find(dialect, made)) is None:
             return items
-        return [*items[: found + 1], *dialect.write(Turn("user", point.message or "")), *items[found + 1 :]]
+        return [*items[: found + 1], *dialect.from_user(point.message or ""), *items[found + 1 :]]

@@ -1,5 +1,6 @@
 """The calls of a recorded run that a replay can answer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,6 +98,11 @@ def entries_of(trace: Trace) -> list[Entry]:
 def can_answer(entry: Entry) -> bool:
     """What was logged by hand may be a bare text, which no SDK would take for a reply."""
     return not entry.is_by_hand or dig(getattr(entry.returned, "response", None), "id") is not None
+
+
+def has_calls(recordings: Iterable[Trace]) -> bool:
+    """Whether a replay would have anything to answer."""
+    return any(entry.kind != "reading" and can_answer(entry) for run in recordings for entry in entries_of(run))
 
 
 def is_inside(recordings: dict[str, Trace], run_id: str | None, outer_id: str) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from tracestore.engine.diffing.changes import Change, changes
 from tracestore.engine.diffing.uncaptured import Uncaptured, requoted
 from tracestore.engine.diffing.volatile import Mask
-from tracestore.engine.replaying.entries import Entry, entries_of, is_inside
+from tracestore.engine.replaying.entries import Entry, entries_of, has_calls, is_inside
 from tracestore.engine.replaying.keys import comparable
 from tracestore.engine.replaying.plan import Plan, Point
 from tracestore.engine.replaying.results import Difference, Results
@@ -54,6 +54,8 @@ class ReplayReport(msgspec.Struct):
     """How many there were of `recorded model`, `live tool` and so on."""
     stopped: bool = False
     interrupted: bool = False
+    is_empty: bool = False
+    """The recording holds no call that a replay could answer, so agreeing with it shows nothing."""
     unknown: list[str] = []
     """Gaps that may hide calls. With any, a replay that found no divergence is still no match."""
     refused: list[str] = []
@@ -76,6 +78,7 @@ def judge(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> Repl
     is_decided = any(one.verdict == "aborted" for trace in traces for one in trace.of_type(Decision))
     report.interrupted = top.terminal_reason == "aborted" and not report.stopped and not is_decided
     judged = [recordings[run_id] for run_id in recordings if is_inside(recordings, run_id, plan.run_id)]
+    report.is_empty = not has_calls(judged)
     report.unknown = doubts(judged, traces)
     report.refused, report.reached = connections(traces, "refused"), connections(traces, "let_through")
     replayed = {trace.start.parent_run_id for trace in traces}

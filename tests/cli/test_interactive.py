@@ -33,7 +33,9 @@ def terminal():
     own, theirs = os.openpty()
     termios.tcsetwinsize(own, (24, 80))
     command = [program("setsid"), "--ctty", "bash", "--norc", "--noediting", "+o", "history"]
-    shell = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    # curses believes these before the terminal, and pytest's workers have them set.
+    environment = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")}
+    shell = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment | {"TERM": "xterm"})
     os.close(theirs)
     yield own
     os.close(own)  # The hang-up ends the shell and its jobs.

@@ -96,11 +96,12 @@ def test_under_record_it_joins_the_run_and_takes_part_in_replays_and_forks(store
     [trace] = store.traces()
     [call] = trace.tool_calls
     (bodies := Path("tool_bodies.log")).touch()
-    assert cli("replay", "last").stdout.count("Sunny in Oslo") == done.stdout.count("Sunny in Oslo") > 0
-    assert "--allow get_weather" in cli("fork", "last", "--at", call.seq, "--fault", "error", status=1).stderr
+    assert cli("replay", "last", "--no-sandbox").stdout.count("Sunny in Oslo") == done.stdout.count("Sunny in Oslo") > 0
+    stopped = cli("fork", "last", "--at", call.seq, "--fault", "error", "--no-sandbox", status=1)
+    assert "--allow get_weather" in stopped.stderr
     assert bodies.read_text() == ""
-    assert "Bergen" in cli("fork", "last", "--at", call.seq, "--fault", "error", "--allow", "get_weather").stdout
-    assert bodies.read_text() == "get_weather\n"
+    allowed = cli("fork", "last", "--at", call.seq, "--fault", "error", "--allow", "get_weather", "--keep", "kept")
+    assert "Bergen" in allowed.stdout and ("kept" / bodies).read_text() == "get_weather\n"
 
 
 def test_a_call_that_the_client_and_the_wrapper_both_see_is_one_call(model, store):

@@ -64,13 +64,13 @@ def test_the_command_its_input_output_and_status_are_recorded_and_replayed(model
 
 
 def test_only_consumed_input_is_logged_and_each_repeat_gets_it(store):
-    reader = script("import os; print(os.read(0, 3))")
+    reader = script(DRAW + "draw(); print(os.read(0, 3))")
     assert cli("record", "--repeats", 2, *reader, input="abcdef").stdout == "b'abc'\n" * 2
     Path("input").write_bytes(b"\xff\x00xyz")
     with Path("input").open() as file:
         cli("record", "--repeats", 2, *reader, stdin=file)
     assert [trace.stdin for trace in store.traces()] == ["abc", "abc", "\udcff\0x", "\udcff\0x"]
-    assert cli("replay", "last", status=3).stdout == "b'\\xff\\x00x'\n"
+    assert cli("replay", "last").stdout == "b'\\xff\\x00x'\n"
     quiet, _ = os.pipe()  # Nobody writes to this, and nobody closes it.
     cli("record", "true", stdin=quiet)
 
@@ -93,6 +93,7 @@ def test_a_crash_is_logged_with_its_traceback_and_replays(store):
 
 
 def test_modules_scripts_and_child_processes_make_one_run(model, store):
+    model.behave("turns=0")
     script(ASK + "print(ask(sys.argv[1]))", "child.py")
     script(
         DRAW
@@ -304,7 +305,8 @@ def test_a_fork_stops_before_an_uncaptured_tool_that_the_recording_never_called(
     model.behave("turns=1")
     (bodies := Path("tool_bodies.log")).touch()
     for words in (["fork", "last", "--at", 2, "--message", "do it"], ["replay", "last", "--live-model"]):
-        assert "--allow get_weather" in cli(*words, status=1).stderr
+        assert "--allow get_weather" in cli(*words, "--no-sandbox", status=1).stderr
+    assert "Sunny in City0" in cli("fork", "last", "--at", 2, "--message", "do it").stdout  # The sandbox holds it.
     assert bodies.read_text() == ""
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from projects import FIX, TEST, as_ordinary_user, git, listening, new_project, snapshot
-from support import AGENTS, COMMAND, cli, cli_json, newest, program, script
+from support import AGENTS, COMMAND, FIXTURES, cli, cli_json, newest, program, script
 from tracestore.events import Effect
 
 pytestmark = pytest.mark.usefixtures("preloaded")
@@ -306,3 +306,10 @@ def test_a_probe_and_a_campaign_keep_to_the_sandbox(project, store, tmp_path):
     cli("run", "../space.py", "--scenarios", 1, "--sandbox", "--", *AGENT)
     cli("repro", newest(store, "campaign").id)
     assert snapshot(tmp_path, (".tracestore", "__pycache__")) == before
+
+
+def test_a_kept_run_replays_from_its_own_files(store):
+    shutil.copytree(FIXTURES / "stores" / "format-1-files" / "segments", store.path / "segments", dirs_exist_ok=True)
+    words = ["--files", "recorded", "--keep", "../kept", "--", sys.executable, "agent.py"]
+    assert "not covered: a connection to 127.0.0.1:9" in cli("replay", "last", *words, status=3).stderr
+    assert git("log", "--format=%s", cwd="../kept") == "Fix add\nStart\n" and not git("status", "-s", cwd="../kept")

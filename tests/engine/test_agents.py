@@ -50,7 +50,7 @@ def assert_a_fault_reaches_the_model(trace, model, store):
 
 @pytest.mark.parametrize(("agent", "mode"), CASES)
 def test_record_fork_and_replay(agent, mode, model, store, monkeypatch):
-    launch = ["--proxy", "--", program("node")] if agent.endswith(".js") else ["--", sys.executable]
+    launch = ["--", program("node") if agent.endswith(".js") else sys.executable]
     recorded = cli("record", *launch, AGENTS / agent, *mode.split())
     trace = store.trace("last")
     assert "Sunny in City0" in recorded.stdout and trace.stdout == recorded.stdout and "warning" not in recorded.stderr
@@ -65,11 +65,11 @@ def test_record_fork_and_replay(agent, mode, model, store, monkeypatch):
         assert_a_fault_reaches_the_model(trace, model, store)
 
     model.stop()
-    replayed = cli("replay", trace.id)
+    replayed = cli("replay", trace.id, "--keep", "kept")
     assert replayed.stdout.splitlines()[-1] == recorded.stdout.splitlines()[-1]
-    assert ("will really run: add, get_weather" in replayed.stderr) == (agent in UNCAPTURED)
-    assert agent in UNCAPTURED or bodies.read_text() == ""
-    assert cli_json("diff", trace.id, newest(store, "replay").id)["identical"]
+    assert ("not captured: add, get_weather" in recorded.stderr) == (agent in UNCAPTURED)
+    assert bodies.read_text() == "" and bool(("kept" / bodies).read_text()) == (agent == "agent_openai.py")
+    assert cli_json("diff", trace.id, newest(store, "replay").id, "--ignore", "*.log")["identical"]
 
     if is_thorough:
         monkeypatch.setenv("AGENT_QUESTION", "What is the weather in Rome, and what is 2 + 3?")
@@ -84,5 +84,7 @@ def test_a_real_models_run_replays_offline(model, store, monkeypatch):
     model.stop()
     monkeypatch.setenv("AGENT_MODEL", "SmolLM2-360M-Instruct")
     (bodies := Path("tool_bodies.log")).touch()
-    done = cli("replay", "last", "--stdout", "--", sys.executable, AGENTS / "agent_langgraph.py", "stream")
+    done = cli(
+        "replay", "last", "--stdout", "--no-sandbox", "--", sys.executable, AGENTS / "agent_langgraph.py", "stream"
+    )
     assert done.stdout == "The function returned: Sunny in Paris\n" and bodies.read_text() == ""

@@ -249,7 +249,7 @@ READER = """
 
     @tracestore.tool
     def read():
-        with Path("ran").open("a") as file:
+        with Path("../ran").open("a") as file:
             file.write(".")
         return Path("data").read_text()
 
@@ -257,20 +257,23 @@ READER = """
 """
 
 
-def test_a_real_tool_runs_only_when_it_is_allowed(store):
+def test_a_real_tool_runs_only_when_it_is_allowed(store, monkeypatch):
+    Path("folder").mkdir()
+    monkeypatch.chdir("folder")  # The recorded folder is a copy even for a tool that is allowed.
+    monkeypatch.setenv("TRACESTORE_DIR", str(store.path))
     [_] = engine.record_command(store, script(READER))
     run_id = store.trace("last").id
 
     def tried(**options):
         test = engine.explain(store, run_id, test=True, **options).test
-        return test.status, test.output, len(Path("ran").read_text())
+        return test.status, test.output, len(Path("../ran").read_text())
 
     assert tried() == ("untested", None, 1)
     assert tried(allow=["read"]) == ("inconclusive", None, 2)
     Path("data").write_text("real")
     assert tried(allow=["read"]) == ("confirmed", "real", 3)
     test = cli_json("explain", run_id, "--test", "--result", "given", status=1)["test"]
-    assert (test["status"], test["output"], Path("ran").read_text()) == ("confirmed", "given", "...")
+    assert (test["status"], test["output"], Path("../ran").read_text()) == ("confirmed", "given", "...")
 
 
 ASKER = """

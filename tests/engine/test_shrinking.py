@@ -110,13 +110,15 @@ def agent(task, env, budget):
     assert Path("paid").read_text() == "order 17;order;"
 
 
-def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(store):
+def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(monkeypatch):
+    Path("folder").mkdir()
+    monkeypatch.chdir("folder")  # The recorded folder is a copy even for a tool that is allowed.
     agent = """
         import tracestore
         @tracestore.tool
         def price(): return {"total": 5}
         @tracestore.tool
-        def pay(amount): return open("paid", "a").write("x")
+        def pay(amount): return open("../paid", "a").write("x")
         try: amount = price()["total"]
         except tracestore.ToolTimeout: amount = price()["total"]
         except tracestore.ToolError: amount = 0
@@ -134,12 +136,12 @@ def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(store):
         "survived",
     ]
     assert {verdict for (tool, _), verdict in verdicts.items() if tool == "pay"} == {"survived"} and len(verdicts) == 14
-    assert Path("paid").read_text() == "x"
+    assert Path("../paid").read_text() == "x"
     done = cli("probe", "last", "--fault", "error", "--persistent", "--allow", "pay", status=1)
     assert "will call live: pay" in done.stderr and "no_infinite_retry" in done.stdout
-    assert Path("paid").read_text() == "xx"
+    assert Path("../paid").read_text() == "xx"
     cli("probe", "last", "--fault", "error", "--live-tools", "--max-live-calls", 0, status=3)
-    assert Path("paid").read_text() == "xx"
+    assert Path("../paid").read_text() == "xx"
 
 
 def test_a_probe_changes_what_the_model_is_told_of_an_uncaptured_tool(model):

@@ -22,6 +22,8 @@ COLUMNS = {
     "tool_calls": "run_id seq tool args ok result error fault latency_ms witnessed",
     "model_calls": "run_id seq model attempt input_tokens output_tokens cached_tokens latency_ms request response "
     "served_from",
+    "gaps": "run_id seq kind hides detail",
+    "file_changes": "run_id seq path change patch",
     "faults": "run_id seq target kind",
     "scores": "run_id name value",
     "proposals": "run_id seq proposal_id action args actor effect confidence verdict",

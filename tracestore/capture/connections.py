@@ -95,8 +95,9 @@ def admit(here: Scope, address: Address, request: Request | None = None, *, is_p
                 here.log(Effect(kind=kind, target=str(address)))
         if not is_named:
             return False
-    if not (is_preliminary or is_mcp or run.is_replay or enclosing.is_served(here) or traffic.is_routine(request)):
-        _log_gap(here, address, request)
+    if not (is_preliminary or run.is_replay or enclosing.is_served(here) or traffic.is_routine(request)):
+        # An MCP session's calls are captured, so it hides nothing. But a replay must still reach it to open it.
+        _log_gap(here, address, request, [] if is_mcp else traffic.hidden_by(address.host, request))
     return True
 
 
@@ -104,9 +105,9 @@ def refusal(address: Address) -> str:
     return f"tracestore refused a connection to {address}, which nothing captures"
 
 
-def _log_gap(here: Scope, address: Address, request: Request | None) -> None:
+def _log_gap(here: Scope, address: Address, request: Request | None, hides: list[str]) -> None:
     """Once for each address, and again only if a later request may hide more."""
-    run, hides = here.run, traffic.hidden_by(address.host, request)
+    run = here.run
     flag = f"{run.id} gap {address.key}"
     is_first = run.claim(flag)
     hides_more = bool(hides) and not run.has(f"{flag} {traffic.ANY_CALL}") and run.claim(f"{flag} {hides}")

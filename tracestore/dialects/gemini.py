@@ -176,4 +176,5 @@ DIALECT = Dialect(
     offer=lambda parameters, **tool: {"functionDeclarations": [{**tool, "parametersJsonSchema": parameters}]},
     streaming=Streaming(_assemble, _is_last, _text_at),
     blank_instructions={"parts": []},
+    takes_bare_text=False,
 )

@@ -124,6 +124,11 @@ class Dialect(NamedTuple):
     hosting: Hosting | None = None
     blank_instructions: Any = None
     """A system prompt with nothing in it, where a bare text is none."""
+    takes_bare_text: bool = True
+    """Whether a user's message can be just a role and a text."""
+
+    def from_user(self, text: str) -> list[Body]:
+        return [user_message(text)] if self.takes_bare_text else self.write(Turn("user", text))
 
     def items(self, request: Any) -> list[Any]:
         """A request's conversation. A bare prompt is one message of the user's."""

@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tracestore import errors
+from tracestore.values import printable
 
 _LENGTH = struct.Struct("<I")
 _DESCRIPTORS_MAX = 4
 _PATH_BYTES_MAX = 100
+_LAST_WORDS_S_MAX = 10
 
 
 class Carrying(NamedTuple):
@@ -43,29 +45,44 @@ class Caller:
         """With the process that opened each, since a forked child must not use its parent's."""
 
     def call(self, name: str, *arguments: Any, descriptors: Sequence[int] = ()) -> Carrying:
-        connection = self._connection()
-        try:
-            _send(connection, (name, arguments), descriptors)
+        with self._using(self._idle_connection() or self._new_connection()) as connection:
+            _send(connection, (name, arguments, True), descriptors)
             (failure, value), received = _receive(connection)
-        except BaseException:
-            connection.close()
-            raise
-        self._idle.append((os.getpid(), connection))
         if failure is not None:
             raise getattr(errors, failure)(*value) if failure in errors.__all__ else OSError(*value)
         return Carrying(value, received)
+
+    def tell(self, name: str, *arguments: Any) -> None:
+        """Call without waiting for an answer. A connection's first call does wait, so that it is sure to be heard."""
+        if (connection := self._idle_connection()) is None:
+            self.call(name, *arguments)
+            return
+        with self._using(connection):
+            _send(connection, (name, arguments, False))
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop()[1].close()
 
-    def _connection(self) -> _socket.socket:
+    @contextlib.contextmanager
+    def _using(self, connection: _socket.socket) -> Iterator[_socket.socket]:
+        try:
+            yield connection
+        except BaseException:
+            connection.close()  # Half a message may be on it.
+            raise
+        self._idle.append((os.getpid(), connection))
+
+    def _idle_connection(self) -> _socket.socket | None:
         with contextlib.suppress(IndexError):
             while True:
                 owner, connection = self._idle.pop()
                 if owner == os.getpid():
                     return connection
                 connection.close()
+        return None
+
+    def _new_connection(self) -> _socket.socket:
         connection = _new_socket()
         try:
             with _short(self._path) as address:
@@ -78,17 +95,29 @@ class Caller:
 
 @contextlib.contextmanager
 def answering(path: Path, handlers: Handlers) -> Iterator[None]:
-    """Answer calls in the background, with a thread for each caller."""
-    listener, is_over = _new_socket(), threading.Event()
+    """Answer calls in the background, with a thread for each caller. All that has been sent is heard before the end."""
+    listener = _new_socket()
     with _short(path) as address:
         listener.bind(address)
     listener.listen(128)
+    is_over = threading.Event()
+    callers: dict[threading.Thread, _socket.socket] = {}
+
+    def answer(connection: _socket.socket) -> None:
+        try:
+            _answer(connection, handlers)
+        finally:
+            callers.pop(threading.current_thread(), None)
 
     def accept() -> None:
         with contextlib.closing(listener), contextlib.suppress(OSError):
-            while not is_over.is_set():
+            while True:
                 connection = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
-                threading.Thread(target=_answer, args=(connection, handlers, is_over), daemon=True).start()
+                if is_over.is_set():
+                    return connection.close()
+                thread = threading.Thread(target=answer, args=[connection], daemon=True)
+                callers[thread] = connection
+                thread.start()
 
     threading.Thread(target=accept, daemon=True).start()
     try:
@@ -97,27 +126,35 @@ def answering(path: Path, handlers: Handlers) -> Iterator[None]:
         is_over.set()
         with contextlib.closing(_new_socket()) as waking, contextlib.suppress(OSError), _short(path) as address:
             waking.connect(address)
+        for thread, connection in list(callers.items()):
+            with contextlib.suppress(OSError, RuntimeError):
+                connection.shutdown(_socket.SHUT_RD)  # What has come can still be read.
+                thread.join(_LAST_WORDS_S_MAX)
 
 
-def _answer(connection: _socket.socket, handlers: Handlers, is_over: threading.Event) -> None:
+def _answer(connection: _socket.socket, handlers: Handlers) -> None:
     connection.setblocking(True)
     with contextlib.closing(connection), contextlib.suppress(OSError, ValueError):
         while True:
-            (name, arguments), received = _receive(connection)
-            if is_over.is_set():
-                return
+            (name, arguments, is_awaited), received = _receive(connection)
+            failure, (value, given) = _outcome(handlers[name], [*arguments, *received])
             try:
-                answer = handlers[name](*arguments, *received)
-            except errors.TracestoreError as error:
-                _send(connection, (type(error).__name__, [str(error)]))
-            except OSError as error:
-                _send(connection, ("OSError", error.args))
-            else:
-                value, descriptors = answer if isinstance(answer, Carrying) else (answer, ())
-                _send(connection, (None, value), descriptors)
-                received += descriptors
-            for descriptor in received:
-                os.close(descriptor)
+                if is_awaited:
+                    _send(connection, (failure, value), given)
+            finally:
+                for descriptor in (*received, *given):
+                    os.close(descriptor)
+
+
+def _outcome(handler: Callable[..., Any], arguments: list[Any]) -> tuple[str | None, Carrying]:
+    """The name of what it raised, if anything, and its answer or the exception's arguments."""
+    try:
+        answer = handler(*arguments)
+    except errors.TracestoreError as error:
+        return type(error).__name__, Carrying([printable(error)], ())
+    except OSError as error:
+        return "OSError", Carrying(error.args, ())
+    return None, answer if isinstance(answer, Carrying) else Carrying(answer, ())
 
 
 def _new_socket() -> _socket.socket:

@@ -188,11 +188,14 @@ class Rendezvous:
 
     def run(self, seat: Seat, start: RunStarted | None = None, own: Run | None = None) -> Run:
         """The run in `seat`, to begin with `start` or else to join. `own` is the one that the agent asked for."""
-        journal = Journal(self._log_for(seat, own), self._redactor(own), seat.run_id, forgiving=True)
+        journal = self.journal(seat, own)
         replaying: list[Source] = self.cast.sources(seat, is_opened=own is not None) if self.setup.plan else []
         sources = (*replaying[:2], *(own.sources if own else ()), *self._authority(own), *self._world, *replaying[2:])
         capture = (own and own.capture) or self.setup.capture
         return Run(journal, sources, start, capture, Nest(self, seat), self.meter, self.surroundings)
+
+    def journal(self, seat: Seat, own: Run | None = None) -> Journal:
+        return Journal(self._log_for(seat, own), self._redactor(own), seat.run_id, forgiving=True)
 
     def begin(self, run: Run, outer: Scope | None = None) -> None:
         run.begin(outer)

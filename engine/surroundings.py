@@ -94,7 +94,8 @@ class SupervisorsLog(NamedTuple):
     rendezvous: "Rendezvous"
 
     def append(self, lines: bytes, *, sync: bool = False) -> None:
+        supervisor = self.rendezvous.surroundings.supervisor
         try:
-            self.rendezvous.surroundings.supervisor.call("append", lines, sync)
+            (supervisor.call if sync else supervisor.tell)("append", lines, sync)
         except OSError as error:
             raise StoreError(f"cannot reach the store from the sandbox: {error}") from None

@@ -11,6 +11,8 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
@@ -29,6 +31,7 @@ NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/userdb/", "/var/l
 # Without overlays: what is copied of one thing in a home or temporary folder, and of all the things in one folder.
 _SMALL_FILES_MAX, _SMALL_BYTES_MAX = 1_000, 16 * MIB
 _COPIED_FILES_MAX, _COPIED_BYTES_MAX = 3_000, 64 * MIB
+_COPIERS = 4
 _PIECES_MAX = 500
 _PIECES_DEEP_MAX = 2
 
@@ -105,12 +108,12 @@ class Layout:
 
     def _copy(self, folder: Path, children: Sequence[Path], *, is_strict: bool = True) -> Path:
         copy = self._new_folder()
-        if children:
-            command = ["cp", "-a", "--reflink=auto", "-t", str(copy), "--", *(child.name for child in children)]
-            done = subprocess.run(command, cwd=folder, capture_output=True, env={**os.environ, "LC_ALL": "C"})
-            problems = [line for line in os.fsdecode(done.stderr).splitlines() if "Permission denied" not in line]
-            if is_strict and problems:
-                raise InputError(f"it cannot be copied for the sandbox: {problems[0]}", str(folder))
+        # One `cp` keeps only one core busy.
+        shares = filter(None, (children[start::_COPIERS] for start in range(_COPIERS)))
+        with ThreadPoolExecutor(_COPIERS) as pool:
+            problems = [line for lines in pool.map(partial(_copy_into, copy), shares) for line in lines]
+        if is_strict and problems:
+            raise InputError(f"it cannot be copied for the sandbox: {problems[0]}", str(folder))
         copy.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
         return copy
 
@@ -132,6 +135,13 @@ class Layout:
     def _can_overlay(self, folder: Path) -> bool:
         """An overlay does not show what is mounted inside its folder."""
         return self._has_overlays and not any(folder in point.parents for point in self._mount_points)
+
+
+def _copy_into(target: Path, paths: Sequence[Path]) -> list[str]:
+    """Gives what went wrong, but for files that the user cannot read, which the agent could not read either."""
+    command = ["cp", "-a", "--reflink=auto", "-t", str(target), "--", *map(str, paths)]
+    done = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"})
+    return [line for line in os.fsdecode(done.stderr).splitlines() if "Permission denied" not in line]
 
 
 def _state_folders(environment: Mapping[str, str]) -> set[Path]:

@@ -116,12 +116,16 @@ class Sandbox:
         self, own: list[Path], scratch: Path, has_overlays: bool, shares_terminal: bool
     ) -> Iterator["subprocess.Popen[bytes]"]:
         command = self._command(own, Path(tempfile.mkdtemp(dir=scratch)), has_overlays)
+        environment = uninvited(os.environ)
+        if not has_overlays:  # A copy has new inodes, for which the keeper's git would read every file again.
+            settings = (environment.get("GIT_CONFIG_PARAMETERS"), "'core.checkStat=minimal' 'core.trustctime=false'")
+            environment["GIT_CONFIG_PARAMETERS"] = " ".join(filter(None, settings))
         # Ctrl-C must reach the agent, and not end the sandbox around it. A blocked signal stays so through `exec`.
         earlier = signal.pthread_sigmask(signal.SIG_BLOCK, _FROM_THE_TERMINAL)
         try:
             bubblewrap = subprocess.Popen(
                 command,
-                env=uninvited(os.environ),
+                env=environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

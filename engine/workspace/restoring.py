@@ -15,7 +15,7 @@ from tracestore.engine.workspace.start import Start
 from tracestore.engine.workspace.tree import CACHES, Tree, folders_above, read
 from tracestore.errors import InputError
 from tracestore.events import FileChanged, GitChanged
-from tracestore.values import decode
+from tracestore.values import decode, printable
 
 _KEEP_ADVICE = "A run that is recorded with --keep-files holds all that it needs"
 
@@ -46,7 +46,7 @@ class Restorer:
             warnings.append(f"the log lacks what these files held, so they stay as they are: {some_of(self._lacking)}")
         if self._redacted:
             warnings.append(f"these files have a placeholder where they had a secret: {some_of(self._redacted)}")
-        return warnings
+        return list(map(printable, warnings))
 
     def put_back(self) -> None:
         """Undo what the runs did, the oldest run first. What has been done to other files since then stays."""

@@ -25,7 +25,7 @@ _BATCH_BYTES = 4 * MIB
 class Workspace:
     def __init__(self, cwd: Path, rendezvous: Rendezvous, left_out: Collection[Path], *, keeps_files: bool) -> None:
         """Nothing is logged until `begin`."""
-        self._journal, self._flag = rendezvous.run(rendezvous.top).journal, rendezvous.folder / LOOKING
+        self._journal, self._flag = rendezvous.journal(rendezvous.top), rendezvous.folder / LOOKING
         self._keeps_files, self._has_begun = keeps_files, False
         self._lock, self._notices = threading.Lock(), Notices()
         self._survey: Survey | None = None

@@ -13,8 +13,8 @@ from tracestore.limits import FILE_BYTES_MAX, WATCHED_FILES_MAX
 
 # What tools make for themselves. Such a folder counts as ignored, and nothing inside it is looked at.
 CACHES = frozenset({".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
-_PACKAGES = "node_modules"
-_MARKS_OF_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_NEVER_ENTERED = CACHES | {"node_modules"}
+_MARKS_OF_ENVIRONMENT = frozenset({"pyvenv.cfg", "conda-meta"})
 
 # A file system's clock is coarse, so a file that has just been written can change again and keep its times.
 _SETTLING_NS = 50_000_000
@@ -63,12 +63,8 @@ class Tree:
             outermost = [path for path in paths if not any(folder in paths for folder in folders_above(path))]
             old = self._remove(outermost)
             new = {path: node for one in outermost for path, node in self._add(one).items()}
-        pairs = ((path, old.get(path), new.get(path)) for path in old.keys() | new.keys())
-        return {
-            path: (before, after)
-            for path, before, after in pairs
-            if before != after or (after and after.changed_ns > unsettled_ns)
-        }
+        changed = [path for path, node in new.items() if node != old.get(path) or node.changed_ns > unsettled_ns]
+        return {path: (old.get(path), new.get(path)) for path in (*changed, *(old.keys() - new.keys()))}
 
     def read(self, path: str, node: Node) -> bytes | None:
         return read(self.prefix + path, node.mode) if node.size <= FILE_BYTES_MAX else None
@@ -93,27 +89,33 @@ class Tree:
         while waiting:
             folder = waiting.pop()
             inside = f"{folder}/" if folder else ""
-            for name in self._names(folder):
-                if (path := inside + name) not in self._left_out and (node := _node(self.prefix + path)):
+            for name, node in self._inside(folder):
+                if (path := inside + name) not in self._left_out:
                     found[path] = node
-                    if node.is_folder:
+                    if stat.S_ISDIR(node.mode):
                         waiting.append(path)
             if len(found) + len(self.nodes) > WATCHED_FILES_MAX:
                 raise LimitError(f"it holds over {WATCHED_FILES_MAX:,} files")
         self.nodes |= found
         return found
 
-    def _names(self, folder: str) -> list[str]:
-        names: list[str] = []
-        is_closed = folder in self.closed or folder.rpartition("/")[2] in (*CACHES, _PACKAGES)
-        if not is_closed:
-            self._entering((self.prefix + folder).rstrip("/"))
-            with contextlib.suppress(OSError):
-                names = os.listdir(self.prefix + folder)
-        if is_closed or (folder and any(mark in names for mark in _MARKS_OF_ENVIRONMENT)):
+    def _inside(self, folder: str) -> list[tuple[str, Node]]:
+        if folder in self.closed or folder.rpartition("/")[2] in _NEVER_ENTERED:
             self.closed.add(folder)
             return []
-        return names
+        self._entering((self.prefix + folder).rstrip("/"))
+        try:
+            descriptor = os.open(self.prefix + folder, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError:
+            return []
+        try:
+            names = os.listdir(descriptor)
+            if folder and not _MARKS_OF_ENVIRONMENT.isdisjoint(names):
+                self.closed.add(folder)
+                return []
+            return [(name, node) for name in names if (node := _node(name, descriptor))]
+        finally:
+            os.close(descriptor)
 
 
 def folders_above(path: str) -> list[str]:
@@ -148,9 +150,9 @@ def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:
                     waiting.append(entry.path)
 
 
-def _node(path: str) -> Node | None:
+def _node(path: str, folder: int | None = None) -> Node | None:
     try:
-        found = os.lstat(path)
+        found = os.lstat(path, dir_fd=folder)
     except OSError:
         return None
     if (kind := stat.S_IFMT(found.st_mode)) == stat.S_IFDIR:

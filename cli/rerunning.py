@@ -71,7 +71,7 @@ def announce(argv: Sequence[str], cwd: Path, warnings: list[str]) -> None:
 def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *, full: bool) -> None:
     if report.refused:  # First, since it is the likely cause of whatever follows.
         _remark((inert(refusal_text(report.refused, "--network HOST")), "red" if report.divergences else "yellow"))
-    groups = _grouped(report.divergences)
+    groups = [] if report.interrupted else _grouped(report.divergences)
     for first, *alike in groups if full else groups[:_DIVERGENCES_MAX]:
         _print_divergence(report, first, len(alike), full)
     if not full and len(groups) > _DIVERGENCES_MAX:
@@ -91,11 +91,11 @@ def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *
 
 
 def _verdict(report: engine.ReplayReport, run: str, parent: str) -> Part:
+    if report.interrupted:
+        return f"{run} of {parent} was interrupted", "bold yellow"
     if report.divergences:
         outcome = "was stopped" if report.stopped else f"has {counted(len(report.divergences), 'divergence')}"
         return f"{run} of {parent} {outcome}", "bold red"
-    if report.interrupted:
-        return f"{run} of {parent} was interrupted", "bold yellow"
     if report.origin == "fork":
         return f"{run} of {parent} exited with status {report.exit_status}", "bold"
     if report.unknown:
@@ -133,7 +133,7 @@ def _print_divergence(report: engine.ReplayReport, divergence: engine.Divergence
         (fold(divergence.detail, None if full else 400), "red"), (f"  ({', '.join(notes)})" if notes else "", "dim")
     )
     # A command's output is read by the line, as a patch is.
-    outputs = [change for change in divergence.changes if divergence.kind == "result" and _is_output(change)]
+    outputs = [change for change in divergence.changes if divergence.kind in ("result", "file") and _is_output(change)]
     for change in outputs:
         say_lines(text_difference_lines(change.a, change.b, full=full, margin=4))
     others = [change for change in divergence.changes if change not in outputs]

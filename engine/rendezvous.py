@@ -110,6 +110,8 @@ class Rendezvous:
         self.inner_folder = INNER_FOLDER if setup.sandbox else folder
         """The folder as the command sees it."""
         self.is_inside = folder == INNER_FOLDER
+        self.is_of_block = False
+        """The run is of code in this very process, which no supervisor has given an invitation to pass on."""
         self._mark = mark_of(setup.run_id)
         self._flags = f"{folder}{os.sep}flag-"
         self.log = LogWriter(Path(setup.store), self._mark)

@@ -27,6 +27,9 @@ SET_ASIDE_BYTES_MAX = 256 * MIB
 # An ignored folder with more files than this is not watched.
 IGNORED_FILES_MAX = 5_000
 
+# Submodules and other repositories inside the folder whose commits are followed. The files of all are watched.
+NESTED_REPOSITORIES_MAX = 20
+
 # What a run that keeps its files may add to the log, and how much of the repository's history that includes.
 KEPT_BYTES_MAX = 1024 * MIB
 KEPT_COMMITS_MAX = 50

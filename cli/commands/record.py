@@ -18,7 +18,7 @@ from tracestore.cli.render.terminal import say, suggest
 from tracestore.cli.render.text import counted, fold, inert, short
 from tracestore.cli.status import Status
 from tracestore.engine.sandbox.bubblewrap import support
-from tracestore.engine.sandbox.settings import uncaptured_tools
+from tracestore.engine.sandbox.choosing import uncaptured_tools
 from tracestore.engine.text import some_of
 
 _UNTIL_FAIL_REPEATS = 100

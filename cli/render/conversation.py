@@ -20,6 +20,7 @@ from tracestore.values import TAG, Plain, printable, to_text
 _CHARS_MAX = 400
 _LINES_MAX = 6
 _LABEL_WIDTH = 10
+_ROUTINE_EFFECTS = ("write", "process")
 
 _ROLE_STYLES = {"user": "bold green", "assistant": "bold blue", "system": "bold"}
 
@@ -210,7 +211,7 @@ class Conversation:
             case events.Gap():
                 note = f"(may hide {_hidden([event])})" if event.hides else ""
                 yield self._line(seq, "GAP", "bold yellow", event.detail, tone="yellow", note=note)
-            case events.Effect():
+            case events.Effect() if self._chars_max is None or event.kind not in _ROUTINE_EFFECTS:
                 yield self._line(seq, "effect", "dim", f"{event.kind.replace('_', ' ')}: {event.target}", tone="dim")
             case events.FileChanged() if seq in self._changes:
                 yield from self._file_change(self._changes[seq])

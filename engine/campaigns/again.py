@@ -14,7 +14,8 @@ from tracestore.engine.campaigns.target import load_target
 from tracestore.engine.campaigns.workers import Worker
 from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.invariants.checking import CheckReport, check
-from tracestore.engine.sandbox.settings import SandboxOptions, for_running_again
+from tracestore.engine.sandbox.choosing import for_running_again
+from tracestore.engine.sandbox.settings import SandboxOptions
 from tracestore.engine.scenarios.scenario import Scenario, from_plain, to_plain
 from tracestore.engine.scenarios.setting import given_to, setting_of, trusted_setting
 from tracestore.engine.spec import Spec, load_spec

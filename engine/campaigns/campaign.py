@@ -16,7 +16,7 @@ from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import Sweep, logged_slots
 from tracestore.engine.campaigns.tally import AgentReport, CampaignReport, Tally
 from tracestore.engine.campaigns.workers import LocalWorkers, Workers
-from tracestore.engine.sandbox.settings import for_trials
+from tracestore.engine.sandbox.choosing import for_trials
 from tracestore.engine.scenarios.scenario import to_plain
 from tracestore.errors import InputError
 from tracestore.log.layout import list_segments

@@ -57,7 +57,11 @@ class _Note(msgspec.Struct, frozen=True):
 
 
 def inviting(rendezvous: Rendezvous, environment: Mapping[str, str]) -> dict[str, str]:
-    """`environment`, changed so that every Python process that has it joins the run."""
+    """`environment`, changed so that every Python process that has it joins the run, and uses its store."""
+    return _joining(rendezvous, environment) | {"TRACESTORE_DIR": rendezvous.setup.store}
+
+
+def _joining(rendezvous: Rendezvous, environment: Mapping[str, str]) -> dict[str, str]:
     origins = {name: str(import_module(name).__file__) for name in _LENT}
     path = uninvited(environment)["PATH"]
     startup = str(Path(__file__).with_name("startup"))
@@ -66,7 +70,6 @@ def inviting(rendezvous: Rendezvous, environment: Mapping[str, str]) -> dict[str
         JOIN_VARIABLE: msgspec.json.encode(Invitation(str(rendezvous.inner_folder), origins)).decode(),
         "PYTHONPATH": os.pathsep.join(filter(None, [startup, environment.get("PYTHONPATH")])),
         "PATH": os.pathsep.join([path, f"{_PATH_ENTRY}{rendezvous.inner_folder}"]),
-        "TRACESTORE_DIR": rendezvous.setup.store,
     }
 
 
@@ -124,7 +127,7 @@ def join() -> Rendezvous | None:
     scope.ambient = Scope(run, invitation.parent, invitation.lane or (run.journal.tick(),), invitation.strand)
     atexit.register(run.leave_streams)
     mcp_results.wrapper_checks.append(lambda: rendezvous.has(MCP_WRAPPER))
-    when_imported("subprocess", functools.partial(_invite_children, invitation))
+    invite_children()
     _report_crashes(rendezvous)
     with contextlib.suppress(AttributeError, ValueError):  # There may be no standard input.
         if sys.stdin.isatty():
@@ -139,18 +142,27 @@ def _check_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=written).close()
 
 
-def _invite_children(own: Invitation, subprocess: Any) -> None:
+@functools.cache
+def invite_children() -> None:
+    """From now on, a Python that a driven run starts joins that run."""
+    when_imported("subprocess", _wrap_popen)
+
+
+def _wrap_popen(subprocess: Any) -> None:
     """A child belongs to the call that started it. So when a replay serves that call, the child's calls are used."""
 
     @seam(subprocess.Popen, "__init__")
     def _(original: Any, *args: Any, **kwargs: Any) -> Plan:
         environment: Mapping[str, str] = os.environ if kwargs.get("env") is None else kwargs["env"]
         here = capturing()
-        if len(args) > 11 or JOIN_VARIABLE not in environment or not (here and isinstance(here.run.nest, Nest)):
+        if len(args) > 11 or not (here and isinstance(here.run.nest, Nest)):
             return None
-        if str(here.run.nest.rendezvous.folder) not in environment[JOIN_VARIABLE]:
-            return None  # A `tracestore record` inside this one has made an invitation of its own.
-        child = here.branch()
+        rendezvous = here.run.nest.rendezvous
+        if rendezvous.is_of_block and environment.get(JOIN_VARIABLE) == os.environ.get(JOIN_VARIABLE):
+            environment = _joining(rendezvous, environment)
+        if str(rendezvous.folder) not in environment.get(JOIN_VARIABLE, ""):
+            return None  # The program has dropped it, or a `tracestore record` inside this one has made its own.
+        own, child = msgspec.json.decode(environment[JOIN_VARIABLE], type=Invitation), here.branch()
         # The proxy cannot tell which call a request belongs to, and a served tool call makes none.
         if child.parent is None:
             environment = passed_on(environment)

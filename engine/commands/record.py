@@ -15,7 +15,7 @@ from tracestore.engine.commands.supervising import Program, supervise
 from tracestore.engine.invariants.builtin import Invariant
 from tracestore.engine.invariants.checking import CheckReport, check
 from tracestore.engine.rendezvous import Oversight, Rendezvous, Setup, patterns_of
-from tracestore.engine.sandbox.settings import for_trials
+from tracestore.engine.sandbox.choosing import for_trials
 from tracestore.errors import InputError, StoreError
 from tracestore.events import RunStarted
 from tracestore.recording.journal import new_run_id
@@ -115,7 +115,8 @@ def _record(setup: Setup, start: RunStarted | None, program: Program) -> list[Tr
         run.finish(*rendezvous.ending(*supervise(rendezvous, run, program).ending))
         traces = sorted(rendezvous.traces(), key=lambda trace: trace.id != run.id)
     if not traces or traces[0].id != run.id or traces[0].end is None:
-        raise StoreError(f"the command has run, but {setup.store} could not take its recording whole")
+        cause = "could not take its recording whole" if Path(setup.store).exists() else "was deleted while it ran"
+        raise StoreError(f"the command has run, but {setup.store} {cause}")
     return traces
 
 

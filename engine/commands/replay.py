@@ -15,7 +15,8 @@ from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions, i
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.replay import Replay, family
 from tracestore.engine.replaying.verdict import ReplayReport
-from tracestore.engine.sandbox.settings import Confinement, Files, SandboxOptions, for_running_again, reach_of
+from tracestore.engine.sandbox.choosing import for_running_again, is_seen_only_by_proxy, reach_of
+from tracestore.engine.sandbox.settings import Confinement, Files, SandboxOptions
 from tracestore.engine.scenarios.scenario import from_plain
 from tracestore.engine.scenarios.setting import (
     TASK_VARIABLE,
@@ -118,6 +119,8 @@ def run_again(
     report = replay.end(run, *ending)
     report.exit_status = ending.exit_status
     report.notes += warnings
+    if plan.sandbox != "closed" and is_seen_only_by_proxy(root):
+        report.reached.append("whatever hosts it chose, since nothing could refuse them")
     then, now = Start.of(root.stored.command and root.stored.command.folder), Start.of(folder)
     if report.divergences and then and now and (paths := changed_since(then, now, program.cwd)):
         report.notes.append(

@@ -107,8 +107,8 @@ def diff(a: Trace, b: Trace, *, volatile: Iterable[Rule] = ()) -> Diff:
     masks, a_nesting, b_nesting = (Mask(rules), Mask(rules)), nesting_tools(a), nesting_tools(b)
     opaque = (a_nesting - b_nesting) & served_tools(b) | (b_nesting - a_nesting) & served_tools(a)
     nesting = (a_nesting | b_nesting) - opaque
-    a_steps = steps_of(a, masks[0], nesting, opaque)
-    b_steps = in_order_of(a_steps, steps_of(b, masks[1], nesting, opaque), _TWIN_KEYS)
+    a_steps = steps_of(a, b, masks[0], nesting, opaque)
+    b_steps = in_order_of(a_steps, steps_of(b, a, masks[1], nesting, opaque), _TWIN_KEYS)
     a_steps = in_order_of(b_steps, a_steps, _TWIN_KEYS)  # For steps that only A was free to move.
 
     shared: list[tuple[Step, Step]] = []

@@ -71,13 +71,14 @@ def served_tools(trace: Trace) -> set[str]:
     return {call.tool for call in trace.tool_calls if call.served_from == RECORDED}
 
 
-def steps_of(trace: Trace, mask: Mask, nesting: set[str], opaque: set[str]) -> list[Step]:
-    """`trace` is in stored form. A call to a `nesting` tool is two steps, so its own calls precede its result.
+def steps_of(trace: Trace, other: Trace, mask: Mask, nesting: set[str], opaque: set[str]) -> list[Step]:
+    """The steps of `trace`, to be compared with those of `other`. Both are in stored form.
 
-    What happens inside an `opaque` tool is left out. `mask` is told what else varies in this run.
+    A call to a `nesting` tool is two steps, so its own calls precede its result. What happens inside an `opaque` tool
+    is left out. `mask` is told what else varies in this run.
     """
     uncaptured = Uncaptured(trace)
-    varying = Varying(trace, uncaptured)
+    varying = Varying(trace, uncaptured, other)
     _learn_what_varies(mask, trace, uncaptured, varying)
     events = trace.events
     hidden: set[str | None] = set()

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from tracestore.dialects.neutral import dig
 from tracestore.engine.invariants.evidence import files_unseen
+from tracestore.engine.workspace.tree import CACHES
 from tracestore.errors import Unknown
 from tracestore.traces import FileChange, Trace
 
@@ -34,6 +35,8 @@ def unseen(trace: Trace, event: str) -> Unknown | None:
     inner = PurePosixPath(str(dig(trace.command and trace.command.folder, "inner") or "."))
     if globs.count("..") > len(inner.parts):
         return Unknown(f"{event.removeprefix(TOUCH)} is outside the folder that was watched")
+    if inside := next((glob for glob in globs if glob in CACHES), None):
+        return Unknown(f"changes inside {inside} were not watched")
     for folder in trace.unwatched_folders:
         if _leads_into(globs, folder):
             return Unknown(f"changes inside {folder} were not watched")

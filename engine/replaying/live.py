@@ -9,6 +9,7 @@ from tracestore.dialects.ids import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffing.uncaptured import Uncaptured
 from tracestore.engine.rendezvous import Rendezvous
+from tracestore.engine.replaying import model_hosts
 from tracestore.engine.replaying.conversations import Conversations, kept_conversation
 from tracestore.engine.replaying.keys import Keys
 from tracestore.engine.replaying.plan import Plan
@@ -58,6 +59,7 @@ class Live:
         if limit is not None and not any(self._rendezvous.claim(f"live-{number}") for number in range(limit)):
             stop(self._rendezvous, call, "limit", "the limit on live calls was reached")
         if (dialect := call.crossing.dialect) is not None:
+            model_hosts.admit(self._rendezvous, call)
             request = self._request(dialect, call)
             call = call if request is call.args else replace(call, args=request)
         texts = strings(call.args if dialect else call.crossing.logged_args)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Unpack
 
 from tracestore import store as stores
+from tracestore.engine.commands.joining import invite_children
 from tracestore.engine.rendezvous import Rendezvous, Setup, patterns_of
 from tracestore.engine.replaying.packing import stored_lines
 from tracestore.engine.replaying.plan import ReplayOptions
@@ -54,6 +55,8 @@ def record(
         setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
         start = RunStarted(origin="recorded", agent=path.name.removesuffix(SUFFIX))
         with contextlib.closing(Rendezvous.create(setup)) as rendezvous:
+            rendezvous.is_of_block = True
+            invite_children()
             with rendezvous.run(rendezvous.top, start) as run:
                 _run_in(run, test)
             traces = rendezvous.traces()

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.engine.commands.joining import invite_children
 from tracestore.engine.rendezvous import STOPPED, Oversight, Rendezvous, Setup, patterns_of
 from tracestore.engine.replaying.cast import FAILED, REJOINED
 from tracestore.engine.replaying.dummy_keys import DummyKeys
@@ -17,7 +18,8 @@ from tracestore.engine.replaying.plan import ForkOptions, Plan, ReplayOptions
 from tracestore.engine.replaying.planning import make_plan
 from tracestore.engine.replaying.verdict import Divergence, ReplayReport, judge
 from tracestore.engine.replaying.vouching import refusal_text
-from tracestore.engine.sandbox.settings import Confinement, reach_of, uncaptured_tools
+from tracestore.engine.sandbox.choosing import reach_of, uncaptured_tools
+from tracestore.engine.sandbox.settings import Confinement
 from tracestore.engine.scenarios.setting import given_to
 from tracestore.errors import InputError, ReplayError
 from tracestore.events import Error, RunStarted
@@ -144,6 +146,8 @@ class Replay:
     def __enter__(self) -> Run:
         scope.follow_concurrency()
         self._run, self._outer = self.begin(), scope.active.get(None)
+        self.rendezvous.is_of_block = True
+        invite_children()
         self._keys = DummyKeys(needed=not self.plan.asks_model)
         self.rendezvous.begin(self._run)
         scope.open_runs[self._run] = threading.current_thread() is threading.main_thread()

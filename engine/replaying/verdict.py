@@ -10,15 +10,17 @@ import msgspec
 from tracestore.engine.diffing.changes import Change, changes
 from tracestore.engine.diffing.uncaptured import Uncaptured, requoted
 from tracestore.engine.diffing.volatile import Mask
+from tracestore.engine.replaying import written
 from tracestore.engine.replaying.entries import Entry, entries_of, has_calls, is_inside
 from tracestore.engine.replaying.keys import comparable
 from tracestore.engine.replaying.plan import Plan, Point
 from tracestore.engine.replaying.results import Difference, Results
 from tracestore.engine.replaying.vouching import connections, doubts
+from tracestore.engine.text import some_of
 from tracestore.events import Decision, Mismatch, Output
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
-from tracestore.values import Plain, canonical, encode, to_text
+from tracestore.values import Plain, canonical, encode, printable, to_text
 
 # The differences of each guess take time to work out, and after the first few nobody reads them.
 _EXPLAINED_MAX = 50
@@ -28,9 +30,9 @@ _COMMAND_CHARS_MAX = 120
 
 class Divergence(msgspec.Struct, frozen=True):
     kind: str
-    """changed, extra, inexact, ran_out, not_allowed, limit or redacted for a call. Else result (of a tool that nothing
-    captured), unused, output, ending, stdout, unchanged (a fork's change found no place) or gap (the replay's own log
-    lacks events)."""
+    """changed, extra, inexact, ran_out, not_allowed, limit or redacted for a call. Else result or file (of a tool that
+    nothing captured), unused, output, ending, stdout, unchanged (a fork's change found no place) or gap (the replay's
+    own log lacks events)."""
     detail: str
     run_id: str
     """The new run that shows it."""
@@ -119,6 +121,8 @@ def _judge_run(
         report.divergences += _unused(plan, recorded, trace, []) if recorded.id == plan.run_id else ()
         return
     report.notes += _remarks(recorded, trace, mask)
+    if plan.sandbox:  # Without one, nothing was put back, and served calls brought no files.
+        _judge_files(plan, recorded, trace, report)
     inner = [run for run in recordings.values() if run.start.outer_run_id == recorded.id and run.id not in replayed]
     report.divergences += _unused(plan, recorded, trace, inner)
     quotable = {} if plan.live_tools or plan.live_model else results.recorded_texts
@@ -147,6 +151,21 @@ def _other_result(difference: Difference) -> str:
     command = " ".join(difference.result.command.split())
     command = command if len(command) <= _COMMAND_CHARS_MAX else f"{command[:_COMMAND_CHARS_MAX]}…"
     return f"{difference.result.call.tool} gave another result than it did in the recording: {command}"
+
+
+def _judge_files(plan: Plan, recorded: Trace, trace: Trace, report: ReplayReport) -> None:
+    noted = []
+    for path, then, now, texts in written.differences(recorded, trace, plan.volatile):
+        if texts is None or plan.live_tools or plan.live_model:
+            noted.append(path)
+            continue
+        found = changes(*({"content": text} for text in texts)) if texts[0] != texts[1] else []
+        detail = f"a tool that is not captured left {printable(path)} otherwise than it did in the recording"
+        report.divergences.append(
+            Divergence("file", detail, trace.id, now.seq if now else None, then.seq if then else None, found)
+        )
+    if noted:
+        report.notes.append(f"these files were left otherwise, which `diff` shows: {printable(some_of(noted))}")
 
 
 def _call_names(trace: Trace) -> Iterator[str]:

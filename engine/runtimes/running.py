@@ -13,7 +13,7 @@ from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import logged_slots
 from tracestore.engine.commands.supervising import MCP_URL
 from tracestore.engine.runtimes.target import SuiteTarget
-from tracestore.engine.sandbox.settings import for_trials
+from tracestore.engine.sandbox.choosing import for_trials
 from tracestore.engine.scenarios.setting import SuiteSetting
 from tracestore.engine.scoring.judging import RecordedJudge
 from tracestore.engine.scoring.scoring import ScoreReport, score_traces

@@ -21,6 +21,7 @@ from tracestore.engine.workspace.tree import entries_in
 from tracestore.errors import InputError
 from tracestore.limits import MIB
 
+_OF_THE_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/etc", "/boot", "/nix", "/gnu", "/snap", "/lost+found")
 _OF_THE_KERNEL = ("/proc", "/dev", "/sys")
 # Root owns these, and needs no capability to write to them.
 _KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "asound")]
@@ -31,6 +32,7 @@ NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/userdb/", "/var/l
 # Without overlays: what is copied of one thing in a home or temporary folder, and of all the things in one folder.
 _SMALL_FILES_MAX, _SMALL_BYTES_MAX = 1_000, 16 * MIB
 _COPIED_FILES_MAX, _COPIED_BYTES_MAX = 3_000, 64 * MIB
+_OVERLAID_MAX = 40
 _COPIERS = 4
 _PIECES_MAX = 500
 _PIECES_DEEP_MAX = 2
@@ -52,6 +54,8 @@ class Layout:
         self._words += ["--proc", "/proc", "--dev", "/dev"]
         if is_closed and os.geteuid() == 0:
             self._words += in_place(_KERNEL_SETTINGS)
+        if is_closed and self._has_overlays:
+            self._read_only_overlays(Path("/"), 0)
         present = [path for path in own if path.is_dir()]
         places = {store, *(_nearest(path) for path in own if path not in present)}
         if is_closed:
@@ -72,6 +76,31 @@ class Layout:
                 if not self._is_throwaway(path):  # A read-only mount does not keep anyone from a socket.
                     self._words += ["--ro-bind", os.devnull, str(path)]
         return self._words
+
+    def copied(self, files: Iterable[Path]) -> list[str]:
+        """Options that put a copy in the place of each of these files, where it is real."""
+        words = []
+        for path in files:
+            if not self._is_throwaway(path) and os.path.isfile(path):  # noqa: PTH113  It never raises.
+                copy = self._copy(path.parent, [path], is_strict=False) / path.name
+                words += ["--bind-try", str(copy), str(path)]
+        return words
+
+    def _read_only_overlays(self, folder: Path, depth: int) -> None:
+        """A named pipe can be written to on a read-only mount, but not through an overlay."""
+        for child in _children(folder)[:_OVERLAID_MAX]:
+            if (
+                str(child).startswith(_OF_THE_SYSTEM)
+                or not _is_folder(child)
+                or not os.access(child, os.R_OK | os.X_OK)
+            ):
+                continue
+            if child.stat().st_dev != folder.stat().st_dev:
+                continue  # Another file system may not bear one.
+            if self._can_overlay(child):
+                self._mount(child, [*overlay(str(child)), "--remount-ro", str(child)], is_throwaway=False)
+            elif depth == 0:
+                self._read_only_overlays(child, 1)
 
     def _whole(self, folder: Path, store: Path) -> None:
         if self._can_overlay(folder) and not _holds_others_files(folder):

@@ -13,6 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tracestore.engine.channel import Caller, Carrying, Handlers, answering
 from tracestore.engine.commands.joining import uninvited
 from tracestore.engine.commands.places import own_paths
@@ -34,7 +36,7 @@ from tracestore.values import Plain, printable
 
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM)
 _NOTED_MAX = 50
-_HOSTS = Path("/etc/hosts")
+_ROOT, _HOSTS = Path("/"), Path("/etc/hosts")
 
 
 class Sandbox:
@@ -49,11 +51,13 @@ class Sandbox:
     @contextlib.contextmanager
     def running(self, *, shares_terminal: bool, keeps_files: bool) -> Iterator["Sandbox"]:
         settings, (top, own) = self._settings, self._folders()
+        if top.resolve() == _ROOT:  # It is never a copy, so nothing may be put back there.
+            settings = replace(settings, histories=b"", files="current")
         handlers: Handlers = {"append": self._append, "resolve": _resolve, "socket": self._new_socket}
         with contextlib.ExitStack() as stack:
             stack.enter_context(answering(self._rendezvous.folder / SUPERVISOR_SOCKET, handlers))
             stack.callback(self._keeper.close)
-            scratch = stack.enter_context(_scratch_folder())
+            scratch = stack.enter_context(_scratch_folder(self._rendezvous.folder))
             # An overlay that works on one file system may not on another.
             for has_overlays in dict.fromkeys([support().has_overlays, False]):
                 bubblewrap = stack.enter_context(self._started(own, scratch, has_overlays, shares_terminal))
@@ -105,10 +109,11 @@ class Sandbox:
         recorded_top = start.top_of(recorded) if start else recorded
         # A command that is given in another folder is taken to be in a copy of the recorded one.
         top = recorded_top if cwd.is_relative_to(recorded_top) else start.top_of(cwd) if start else cwd
+        top = recorded_top if top == _ROOT else top
         own = [top, cwd, recorded_top]
         if repository := Repository.around(cwd):
             own += [repository.top, repository.common_folder, repository.own_folder]
-        own = [Path(os.path.realpath(path)) for path in own if path != Path("/") and (path.is_dir() or path == top)]
+        own = [Path(os.path.realpath(path)) for path in own if path != _ROOT and (path.is_dir() or path == top)]
         return top, [path for path in dict.fromkeys(own) if not any(other in path.parents for other in own)]
 
     @contextlib.contextmanager
@@ -147,7 +152,9 @@ class Sandbox:
             words += ["--cap-drop", "ALL"]
             for name in (*ROOT_KEEPS, "SYS_ADMIN"):  # The keeper gives the last one up.
                 words += ["--cap-add", f"CAP_{name}"]
-        words += Layout(scratch, has_overlays=has_overlays).build(own, store, os.environ, is_closed=is_closed)
+        layout = Layout(scratch, has_overlays=has_overlays)
+        words += layout.build(own, store, os.environ, is_closed=is_closed)
+        words += layout.copied(Path(os.fsdecode(path)) for path in self._settings.shielded)
         words += ["--bind", str(self._rendezvous.folder), str(INNER_FOLDER)]
         if setup.may_hold_calls:  # Their reviewers are outside.
             (store / APPROVALS).mkdir(exist_ok=True)
@@ -211,17 +218,21 @@ def _resolve(*arguments: Any) -> list[Any]:
 
 
 @contextlib.contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """Copies may be large. So another process removes them, which nobody waits for, and which outlives a kill."""
+def _scratch_folder(private: Path) -> Iterator[Path]:
+    """Copies may be large. So another process removes them, which nobody waits for, and which outlives a kill.
+
+    After a kill it is told nothing, and removes the run's `private` folder too.
+    """
     folder = tempfile.mkdtemp(prefix="tracestore-")
-    script = 'exec 3<&0; (read -r _ <&3; chmod -R u+rwX "$0"; rm -rf "$0") &'
+    script = 'exec 3<&0; (read -r _ <&3 || rm -rf "$1"; chmod -R u+rwX "$0"; rm -rf "$0") &'
     reader, writer = os.pipe()
+    quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     try:
-        quiet = subprocess.DEVNULL
         subprocess.run(
-            ["/bin/sh", "-c", script, folder], stdin=reader, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+            ["/bin/sh", "-c", script, folder, private], stdin=reader, cwd="/", start_new_session=True, **quiet
         )
         yield Path(folder)
     finally:
+        os.write(writer, b"\n")
         os.close(reader)
         os.close(writer)

@@ -18,7 +18,8 @@ from tracestore.engine.invariants.checking import check
 from tracestore.engine.replaying.live import what_goes_live
 from tracestore.engine.replaying.plan import Plan, volatile_parts
 from tracestore.engine.replaying.planning import make_plan
-from tracestore.engine.sandbox.settings import Files, SandboxOptions, for_running_again, reach_of
+from tracestore.engine.sandbox.choosing import for_running_again, reach_of
+from tracestore.engine.sandbox.settings import Files, SandboxOptions
 from tracestore.engine.scenarios.scenario import Budgets, Scenario
 from tracestore.engine.shrinking.attempts import Attempts
 from tracestore.engine.shrinking.passes import PASSES

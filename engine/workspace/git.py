@@ -15,6 +15,7 @@ ATTACHED = "ref: "
 
 # Looking must not run the user's hooks, start a daemon, fetch, or take a lock that the agent's own git needs.
 _QUIETLY = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+_STASH = "refs/stash"
 _IDENTITY = ("user.name", "user.email")
 _GIT_S_MAX = 120
 _BATCH_BYTES = 4 << 20
@@ -78,6 +79,11 @@ class Repository:
             return None
         return found
 
+    @classmethod
+    def at(cls, top: Path) -> "Repository | None":
+        found = cls.around(top)
+        return found if found and found.top == top else None
+
     def status(self) -> Status | None:
         options = ("--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching", "--ignore-submodules=all")
         if (printed := git(self.top, "status", *options)) is None:
@@ -107,9 +113,12 @@ class Repository:
 
     def staged(self, commit: str | None) -> list[Entry]:
         empty_tree = hashlib.new(self.algorithm, b"tree 0\0", usedforsecurity=False).hexdigest()
-        fields = self._fields("diff-index", "--cached", "-z", "--no-renames", commit or empty_tree, "--")
-        pairs = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
-        return [(path, int(about[1], 8), about[3]) for about, path in pairs]
+        return _entries(self._fields("diff-index", "--cached", "-z", "--no-renames", commit or empty_tree, "--"))
+
+    def committed(self, commits: Iterable[str]) -> list[Entry]:
+        """What each of these commits changed, in order."""
+        options = ("-r", "-z", "--root", "--no-renames", "--no-commit-id", "--stdin")
+        return _entries(_fields(git(self.top, "diff-tree", *options, given=_as_lines(commits)) or b""))
 
     def identity(self) -> list[tuple[str, str]]:
         return [(key, value) for key in _IDENTITY for value in self._lines("config", "--get", key)]
@@ -172,7 +181,10 @@ class Repository:
         for lock in (*self.own_folder.glob("*.lock"), *self.common_folder.glob("*.lock")):
             with contextlib.suppress(OSError):
                 lock.unlink()  # Whoever took it is outside.
-        head = refs.get(HEAD) or ""
+        head, refs = refs.get(HEAD) or "", dict(refs)
+        if stash := refs.get(_STASH):
+            del refs[_STASH]
+            self._set_stash(stash)
         present = self.sizes(value for value in refs.values() if value and value.isalnum())
         deleted = [f"delete {name}" for name, value in refs.items() if value is None and name != HEAD]
         updated = [f"update {name} {value}" for name, value in refs.items() if value in present]
@@ -180,6 +192,15 @@ class Repository:
             git(self.top, "update-ref", "--no-deref", "--stdin", given=_as_lines(orders))
         if head.startswith(f"{ATTACHED}refs/"):
             git(self.top, "symbolic-ref", HEAD, head.removeprefix(ATTACHED))
+
+    def _set_stash(self, commit: str) -> None:
+        """The stash is its ref's log, to which moving the ref would only add."""
+        stashed = self._lines("stash", "list", "--format=%H")
+        if commit in stashed:
+            for _ in range(stashed.index(commit)):
+                git(self.top, "stash", "drop", "--quiet")
+        elif commit.isalnum() and (subject := self._lines("log", "-1", "--format=%s", commit)):
+            git(self.top, "stash", "store", "--quiet", f"--message={subject[0]}", commit)
 
     def set_index(self, staged: Iterable[Entry], *, checks_out: bool = False) -> None:
         """To `HEAD` and `staged`. With `checks_out`, tracked files become as `HEAD` has them."""
@@ -208,6 +229,12 @@ def commit_of(refs: Mapping[str, str]) -> str | None:
 def is_home(folder: Path) -> bool:
     """Whether it is the user's home, or holds that."""
     return Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(folder)
+
+
+def _entries(fields: list[str]) -> list[Entry]:
+    """The later side of each difference, from git's raw format."""
+    pairs = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
+    return [(path, int(about[1], 8), about[3]) for about, path in pairs]
 
 
 def _fields(printed: bytes) -> list[str]:

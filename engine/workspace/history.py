@@ -44,8 +44,16 @@ class History:
         """For each path, the change that says how it stood before the run."""
         return {self.from_top(change.path): change for change in reversed(self.changes)}
 
-    def first_refs(self) -> dict[str, str | None]:
-        return {name: before for change in reversed(self.git_changes) for name, before, _ in decode(change.refs) or ()}
+    def first_refs(self) -> dict[str, dict[str, str | None]]:
+        """For each repository by its path, where the refs that the run moved had been."""
+        refs: dict[str, dict[str, str | None]] = {}
+        for change in reversed(self.git_changes):
+            moved = {name: before for name, before, _ in decode(change.refs) or ()}
+            refs.setdefault(self.repository_of(change), {}).update(moved)
+        return refs
+
+    def repository_of(self, change: GitChanged) -> str:
+        return "." if change.repository is None else self.from_top(change.repository)
 
     def from_top(self, path: Plain) -> str:
         """An event's path, which is from the command's folder, as one from the watched folder."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from tracestore.errors import InputError
 from tracestore.events import FileChanged, GitChanged
 from tracestore.values import decode, printable
 
+_SEARCHED_BYTES_MAX = 64 * 1024
 _KEEP_ADVICE = "A run that is recorded with --keep-files holds all that it needs"
 
 
@@ -32,8 +34,15 @@ class Restorer:
 
     @cached_property
     def _repository(self) -> Repository | None:
-        found = Repository.around(self._top)
-        return found if found and found.top == self._top else None
+        return Repository.at(self._top)
+
+    def _repository_at(self, path: str) -> Repository | None:
+        """A linked worktree inside the folder may have its refs outside, where they are real."""
+        if path == ".":
+            return self._repository
+        nested = Repository.at(self._top / path) if self._is_inside(f"{path}/.git") else None
+        copies = [self._top, *([self._repository.common_folder] if self._repository else [])]
+        return nested if nested and any(map(nested.common_folder.is_relative_to, copies)) else None
 
     @cached_property
     def _objects(self) -> dict[str, bytes]:
@@ -52,17 +61,25 @@ class Restorer:
         """Undo what the runs did, the oldest run first. What has been done to other files since then stays."""
         for history in reversed(self._histories):
             changes = history.first_changes()
-            in_git = self._in_git([change.id_before for change in changes.values() if change.id_before])
-            for path, change in sorted(changes.items(), reverse=True):
+            found = self._in_git([change.id_before for change in changes.values() if change.id_before])
+            found |= self._in_folder(changes, found)
+            # What is inside an ignored folder that the run made is not logged, even if it had removed one there first.
+            made = [one for one in history.changes if one.ignored and one.mode_before is None]
+            for change in (*made, *(change for _, change in sorted(changes.items(), reverse=True))):
                 if change.mode_before is None:
-                    self._remove(path, history, change)
+                    self._remove(history.from_top(change.path), history, change)
             for path, change in sorted(changes.items()):
                 if change.mode_before is not None:
-                    data = in_git.get(change.id_before or "")
+                    data = found.get(change.id_before or "")
                     self._write(path, change.mode_before, change.id_before, data, change.modified_ns)
             is_changed = history.git_changes or any(not change.ignored for change in history.changes)
+            refs = history.first_refs()
+            for path in refs.keys() - {"."}:
+                if nested := self._repository_at(path):
+                    nested.set_refs(refs[path])
+                    nested.set_index([])
             if history.start and is_changed and (repository := self._repository_with(history.start)):
-                repository.set_refs(history.first_refs() | _refs_at(history.start))
+                repository.set_refs(refs.get(".", {}) | _refs_at(history.start))
                 repository.set_index(history.start.staged)
 
     def as_recorded(self) -> None:
@@ -99,13 +116,14 @@ class Restorer:
                 self._brought.add(id(event))
                 if isinstance(event, FileChanged):
                     self._bring_file(history, event)
-                elif self._repository:
-                    self._add_objects(self._repository)
-                    self._repository.set_refs({name: after for name, _, after in decode(event.refs) or ()})
-                    self._repository.set_index(decode(event.staged) or ())
+                elif repository := self._repository_at(history.repository_of(event)):
+                    repository.add(all_objects(self._histories).values())
+                    repository.set_refs({name: after for name, _, after in decode(event.refs) or ()})
+                    repository.set_index(decode(event.staged) or ())
 
     def _bring_file(self, history: History, change: FileChanged) -> None:
         path = history.from_top(change.path)
+        data = None
         # The program may have been writing it too, as it does a database. Then its own version stands.
         with contextlib.suppress(OSError):
             mode = (self._top / path).lstat().st_mode
@@ -116,7 +134,7 @@ class Restorer:
         if change.mode_after is None:
             self._remove(path, history, change)
         else:
-            self._write(path, change.mode_after, change.id_after)
+            self._write(path, change.mode_after, change.id_after, data if change.id_before == change.id_after else None)
 
     def _check_out(self, start: Start) -> None:
         if self._repository is None:
@@ -124,7 +142,7 @@ class Restorer:
             git(self._top, "init", "--quiet", f"--object-format={start.algorithm}")
             del self._repository
         if self._repository:
-            self._add_objects(self._repository)
+            self._add_kept_history(self._repository)
         if (repository := self._repository_with(start)) is None:
             raise InputError(
                 f"--files recorded needs git and the commit {start.commit}, in {self._top}. {_KEEP_ADVICE}"
@@ -137,7 +155,7 @@ class Restorer:
         # Checking out leaves a file alone that was already as the index had it, and staged ones are still to come.
         git(self._top, "checkout-index", "--all", "--force", "--index")
 
-    def _add_objects(self, repository: Repository) -> None:
+    def _add_kept_history(self, repository: Repository) -> None:
         objects = all_objects(self._histories).values()
         repository.add(objects)
         heads = {
@@ -171,6 +189,21 @@ class Restorer:
         """git's copy comes before the log's, which may have been redacted."""
         usable = [blob for blob in blobs if blob.isalnum()]
         return {one.id: one.data for one in self._repository.read(usable)} if self._repository and usable else {}
+
+    def _in_folder(self, changes: dict[str, FileChanged], known: dict[str, bytes]) -> dict[str, bytes]:
+        """What the log lacks may still be here: under another name, with another mode, or with more lines after it."""
+        wanted = {change.id_before for change in changes.values()} - {None, *known, *self._objects}
+        found = {}
+        for path, change in changes.items() if wanted else ():
+            data = read(str(self._top / path), stat.S_IFREG) if self._is_inside(path) else None
+            if data is None:
+                continue
+            has_grown = change.id_before in wanted and len(data) <= _SEARCHED_BYTES_MAX
+            ends = [0, *(line_end.end() for line_end in re.finditer(b"\n", data))] if has_grown else []
+            for candidate in (data, *(data[:end] for end in ends)):
+                if (blob := self._id(candidate)) and blob in wanted:
+                    found[blob] = candidate
+        return found
 
     def _id(self, data: bytes | None) -> str | None:
         return None if data is None else blob_id(data, self._algorithm)

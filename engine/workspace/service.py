@@ -11,9 +11,10 @@ from tracestore.engine.rendezvous import Rendezvous
 from tracestore.engine.surroundings import LOOKING
 from tracestore.engine.text import some_of
 from tracestore.engine.workspace.git import Object
+from tracestore.engine.workspace.git_watcher import GitWatcher, objects_event
 from tracestore.engine.workspace.notices import Notices
 from tracestore.engine.workspace.start import Survey
-from tracestore.engine.workspace.watcher import FileWatcher, GitWatcher, objects_event
+from tracestore.engine.workspace.watcher import FileWatcher
 from tracestore.errors import LimitError
 from tracestore.events import Event, Gap
 from tracestore.limits import MIB
@@ -40,7 +41,7 @@ class Workspace:
             return
         self.top, self.described = survey.top, survey.describe(is_kept=keeps_files).to_plain()
         self._files = FileWatcher(survey)
-        self._git = survey.repository and GitWatcher(survey.repository, survey, self._notices, self._files)
+        self._repositories = [GitWatcher(one, survey, self._notices, self._files) for one in survey.repositories()]
 
     def begin(self) -> None:
         self._has_begun = True
@@ -69,9 +70,9 @@ class Workspace:
                 # The kernel says nothing of writes through memory or from another machine, so the last look is whole.
                 paths = None if is_last else self._notices.take()
                 self._log(self._files.events(paths, after_tool=after_tool))
-                if self._git:
-                    self._log(self._git.events(paths, is_last=is_last))
-            except (LimitError, OSError) as cause:
+                for repository in self._repositories:
+                    self._log(repository.events(paths, is_last=is_last))
+            except Exception as cause:  # The notices are used up, so whatever went wrong is a gap.
                 self._log([_unwatched(f"the folder is no longer watched, since {cause}")])
                 self._stop()
             finally:

@@ -18,6 +18,7 @@ from tracestore.limits import (
     IGNORED_FILES_MAX,
     KEPT_BYTES_MAX,
     KEPT_COMMITS_MAX,
+    NESTED_REPOSITORIES_MAX,
     SET_ASIDE_BYTES_MAX,
     SET_ASIDE_FILES_MAX,
 )
@@ -25,7 +26,7 @@ from tracestore.values import Plain, decode, encode
 
 # Redaction finds only the credentials that it knows, and these files hold little else.
 _OF_SECRETS = re.compile(
-    r"(?:.*/)?(?:\.env(?:rc|\..+)?|.*\.(?:env|pem|key|p12|pfx)|\.(?:netrc|npmrc|pypirc|pgpass)|id_[a-z0-9]+"
+    r"(?:.*/)?(?:\.env(?:rc|\..+)?|.*\.(?:env|pem|key|p12|pfx)|\.(?:netrc|npmrc|pypirc|pgpass|git-credentials)|id_[a-z0-9]+"
     r"|\.?(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml))?)"
 )
 
@@ -83,7 +84,8 @@ class Survey:
         self.cwd, self.top = cwd, repository.top if repository else cwd
         self.algorithm = repository.algorithm if repository else "sha1"
         large = [path for path in status.ignored if holds_more(str(self.top / path), IGNORED_FILES_MAX)]
-        self.tree = Tree(str(self.top), {os.path.relpath(path, self.top) for path in left_out}, large, notices.watch)
+        ours = {os.path.relpath(path, self.top) for path in left_out}
+        self.tree = Tree(str(self.top), ours, large, notices.watch, tracked=[*status.clean, *status.changed])
         self.ignored = status.ignored
         """What git ignores, but for the insides of a folder that is here."""
         self.refs = repository.refs() if repository else {}
@@ -95,6 +97,12 @@ class Survey:
     def close(self) -> None:
         self._aside.close()
 
+    def repositories(self) -> list[Repository]:
+        """The folder's own, and its submodules and others inside it."""
+        inner = sorted(path.removesuffix("/.git") for path in self.tree.nodes if path.endswith("/.git"))
+        inner = [path for path in inner if not self.is_ignored(path)][:NESTED_REPOSITORIES_MAX]
+        return list(filter(None, [self.repository, *(Repository.at(self.top / path) for path in inner)]))
+
     def is_ignored(self, path: str) -> bool:
         return any(
             one in self.ignored or one in self.tree.closed or one.rpartition("/")[2] in CACHES
@@ -104,6 +112,13 @@ class Survey:
     def is_secret(self, path: str) -> bool:
         """Whether a file's content must stay out of the log. One that is committed is no secret."""
         return bool(_OF_SECRETS.fullmatch(path)) and path not in self._status.clean and path not in self._status.changed
+
+    def secret_ids(self) -> set[str]:
+        return {blob for path, (_, _, blob) in self._places.items() if self.is_secret(path)}
+
+    def set_aside_ids(self) -> set[str]:
+        """What the files held that git did not. A run may commit one without having changed it."""
+        return {blob for _, _, blob in self._places.values()} | {blob for _, _, blob in self.staged}
 
     def from_cwd(self, path: str) -> str:
         return path if self.top == self.cwd else os.path.relpath(self.top / path, self.cwd)

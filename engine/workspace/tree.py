@@ -13,7 +13,7 @@ from tracestore.limits import FILE_BYTES_MAX, WATCHED_FILES_MAX
 
 # What tools make for themselves. Such a folder counts as ignored, and nothing inside it is looked at.
 CACHES = frozenset({".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
-_NEVER_ENTERED = CACHES | {"node_modules"}
+_PACKAGES = "node_modules"
 _MARKS_OF_ENVIRONMENT = frozenset({"pyvenv.cfg", "conda-meta"})
 
 # A file system's clock is coarse, so a file that has just been written can change again and keep its times.
@@ -43,13 +43,15 @@ class Tree:
         left_out: Collection[str] = (),
         closed: Iterable[str] = (),
         entering: Callable[[str], None] = lambda folder: None,
+        tracked: Collection[str] = (),
     ) -> None:
         """`left_out` paths are not listed at all. `entering` is told of each folder just before it is read."""
         self.prefix = os.path.join(top, "")
         self.closed = set(closed)
         """Folders that are listed without what they hold."""
         self.nodes: dict[str, Node] = {}
-        self._left_out, self._entering = left_out, entering
+        self._left_out, self._entering, self._tracked = left_out, entering, tracked
+        self._entered: set[str] = set()
         self._listed_ns = time.time_ns()
         self._list("")
 
@@ -100,7 +102,8 @@ class Tree:
         return found
 
     def _inside(self, folder: str) -> list[tuple[str, Node]]:
-        if folder in self.closed or folder.rpartition("/")[2] in _NEVER_ENTERED:
+        name = folder.rpartition("/")[2]
+        if folder in self.closed or name in CACHES or (name == _PACKAGES and self._may_close(folder)):
             self.closed.add(folder)
             return []
         self._entering((self.prefix + folder).rstrip("/"))
@@ -110,12 +113,17 @@ class Tree:
             return []
         try:
             names = os.listdir(descriptor)
-            if folder and not _MARKS_OF_ENVIRONMENT.isdisjoint(names):
+            if folder and not _MARKS_OF_ENVIRONMENT.isdisjoint(names) and self._may_close(folder):
                 self.closed.add(folder)
                 return []
-            return [(name, node) for name in names if (node := _node(name, descriptor))]
+            self._entered.add(folder)
+            return [(one, node) for one in names if (node := _node(one, descriptor))]
         finally:
             os.close(descriptor)
+
+    def _may_close(self, folder: str) -> bool:
+        """Not if its files have been listed, which would then seem deleted, or if git tracks any."""
+        return folder not in self._entered and not any(path.startswith(f"{folder}/") for path in self._tracked)
 
 
 def folders_above(path: str) -> list[str]:

@@ -1,22 +1,19 @@
-"""Turn what happens in a folder, and in its repository, into events."""
+"""Turn what happens in a folder into events."""
 
-import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from typing import Any
 
-from tracestore.engine.workspace.git import ATTACHED, Object, Repository, blob_id, commit_of
-from tracestore.engine.workspace.notices import Notices
+from tracestore.engine.workspace.git import Entry, Repository, blob_id
 from tracestore.engine.workspace.start import Survey
 from tracestore.engine.workspace.tree import Difference, Node, folders_above
 from tracestore.errors import LimitError
-from tracestore.events import Event, FileChanged, Gap, GitChanged, Objects
-from tracestore.limits import CHANGED_BYTES_MAX, FILE_CHANGES_MAX, KEPT_COMMITS_MAX, MIB
+from tracestore.events import Event, FileChanged, Gap
+from tracestore.limits import CHANGED_BYTES_MAX, FILE_BYTES_MAX, FILE_CHANGES_MAX
 from tracestore.values import Plain, encode
 
-# A fetch or a merge brings in more than an agent wrote, and the repository still has that.
-_NEW_OBJECTS_BYTES_MAX = 4 * MIB
 _ORIGINALS_AT_ONCE = 200
+_SUBMODULE = 0o160000
 
 
 class FileWatcher:
@@ -25,6 +22,8 @@ class FileWatcher:
         self._ids: dict[str, str | None] = {}
         """What each path that has been read since the start holds now."""
         self._logged_ids: set[str] = set()
+        self._withheld = survey.secret_ids() - {blob_id(b"", survey.algorithm)}
+        """What files of secrets hold, which stays out of the log under any name."""
         self._made: set[str] = set()
         """Ignored paths whose coming or first change is logged."""
         self._count = self._bytes = 0
@@ -38,6 +37,8 @@ class FileWatcher:
         folders = {path for path, (before, after) in differences.items() if _is_folder(before) != _is_folder(after)}
         wanted = [path for path in sorted(differences) if self._is_wanted(path, differences[path], after_tool)]
         lacking, filled = [], {folder for path in wanted for folder in folders_above(path)}
+        # Files of secrets come first, so that a copy of one is known for what it is.
+        wanted.sort(key=lambda path: not self._survey.is_secret(path))
         for start in range(0, len(wanted), _ORIGINALS_AT_ONCE):
             batch = {path: differences[path] for path in wanted[start : start + _ORIGINALS_AT_ONCE]}
             untouched = {path: pair[0] for path, pair in batch.items() if pair[0] and path not in self._ids}
@@ -47,7 +48,7 @@ class FileWatcher:
                     continue  # Its files say that it came or went.
                 folder = next((one for one in folders_above(path) if one in folders), None)
                 if change := self._change(path, pair, originals.get(path), folder, after_tool):
-                    if not change.ignored and self._lacks_content(change, path in untouched):
+                    if self._lacks_content(change, path in untouched):
                         lacking.append(path)
                     yield change
         if new := [path for path in lacking if path not in self._lacking]:
@@ -55,6 +56,36 @@ class FileWatcher:
             more = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
             detail = f"the content of {self._survey.from_cwd(new[0])}{more} is too large, unreadable or secret"
             yield Gap(kind="file_content", detail=detail, hides=["patches"])
+
+    def passing_changes(self, repository: Repository, committed: list[Entry]) -> Iterator[FileChanged]:
+        """A file that is not as the run committed it was changed and changed back, within one call."""
+        for name, (mode, blob) in {name: (mode, blob) for name, mode, blob in committed}.items():
+            path = os.path.relpath(repository.top / name, self._survey.top)
+            node = self._tree.nodes.get(path)
+            if path in self._ids or mode == _SUBMODULE or _is_folder(node) or self._survey.is_ignored(path):
+                continue
+            present = node and self._tree.read(path, node)
+            if mode and self._id_of(present) == blob:
+                continue
+            data = repository.checked_out(blob, name) if mode else None
+            if data != present and len(data or b"") <= FILE_BYTES_MAX and (present is not None or node is None):
+                sides = [(node and node.mode, present), (mode or None, data)]
+                self._ids[path] = self._id_of(present)
+                yield from (self._between(path, *pair) for pair in (sides, sides[::-1]))
+
+    def _between(self, path: str, old: tuple[Any, bytes | None], new: tuple[Any, bytes | None]) -> FileChanged:
+        id_before, id_after = self._id_of(old[1]), self._id_of(new[1])
+        if self._survey.is_secret(path):
+            self._withheld.update(filter(None, (id_before, id_after)))
+        return FileChanged(
+            path=encode(self._survey.from_cwd(path)),
+            mode_before=old[0],
+            mode_after=new[0],
+            id_before=id_before,
+            id_after=id_after,
+            before=self._content(id_before, old[1]),
+            after=self._content(id_after, new[1]),
+        )
 
     def _note_ignored(self, new: Iterable[str]) -> None:
         if repository := self._survey.repository:
@@ -89,6 +120,8 @@ class FileWatcher:
             raise LimitError(f"the run changed over {FILE_CHANGES_MAX:,} files")
         self._count = count
         if self._survey.is_secret(path):
+            self._withheld.update(filter(None, (id_before, id_after)))
+        if id_before == id_after:  # Only its mode has changed.
             original = data = None
         is_needed = after_tool or not is_ignored
         return FileChanged(
@@ -105,7 +138,9 @@ class FileWatcher:
         )
 
     def _lacks_content(self, change: FileChanged, is_first: bool) -> bool:
-        sides = [(change.mode_after, change.id_after)]
+        if change.id_before and change.id_before == change.id_after:
+            return False
+        sides = [] if change.ignored else [(change.mode_after, change.id_after)]
         if is_first:
             sides.append((change.mode_before, change.id_before))
         return any(mode and not Node(mode).is_folder and blob not in self._logged_ids for mode, blob in sides)
@@ -114,14 +149,15 @@ class FileWatcher:
         return None if data is None else blob_id(data, self._survey.algorithm)
 
     def _content(self, blob: str | None, data: bytes | None) -> Plain:
-        if blob is None or data is None or blob in self._logged_ids or self._bytes + len(data) > CHANGED_BYTES_MAX:
+        if blob is None or data is None or not self.may_log(blob) or self._bytes + len(data) > CHANGED_BYTES_MAX:
             return None
         self._logged_ids.add(blob)
         self._bytes += len(data)
         return encode(data)
 
-    def has_logged(self, blob: str) -> bool:
-        return blob in self._logged_ids
+    def may_log(self, blob: str) -> bool:
+        """Whether this content is new to the log, and no secret."""
+        return blob not in self._logged_ids and blob not in self._withheld
 
 
 def _is_folder(node: Node | None) -> bool:
@@ -133,59 +169,3 @@ def _is_same(before: Node, after: Node, id_before: str | None, id_after: str | N
     if id_before and id_after:
         return id_before == id_after
     return (before.size, before.modified_ns) == (after.size, after.modified_ns)
-
-
-class GitWatcher:
-    def __init__(self, repository: Repository, survey: Survey, notices: Notices, files: FileWatcher) -> None:
-        self._repository, self._notices, self._files = repository, notices, files
-        self._refs, self._staged = survey.refs, survey.staged
-        self._homes = tuple({f"{repository.own_folder}/", f"{repository.common_folder}/"})
-        self._times = self._watch()
-
-    def events(self, paths: set[str] | None, *, is_last: bool) -> Iterator[Event]:
-        if paths is not None and not any(path.startswith(self._homes) for path in paths):
-            return
-        times, self._times = self._times, self._watch()
-        if paths is None and times == self._times and not is_last:
-            return
-        repository, old = self._repository, self._refs
-        refs = repository.refs()
-        staged = repository.staged(commit_of(refs))
-        if not refs or (refs, staged) == (old, self._staged):
-            return
-        self._refs, self._staged = refs, staged
-        moved = {name: refs.get(name) for name in sorted(old.keys() | refs.keys()) if old.get(name) != refs.get(name)}
-        tips, known = _ids_among(moved.values()), _ids_among(old.values())
-        commits = repository.commits(tips, known, KEPT_COMMITS_MAX) if tips else []
-        new = repository.object_ids(tips, known, KEPT_COMMITS_MAX) if tips else []
-        yield from self._objects([one for one in new if not self._files.has_logged(one)])
-        yield GitChanged(
-            refs=encode([[name, old.get(name), value] for name, value in moved.items()] or None),
-            commits=encode(list(map(list, commits)) or None),
-            staged=encode(list(map(list, staged)) or None),
-        )
-
-    def _objects(self, ids: list[str]) -> Iterator[Objects]:
-        """Commits and trees. What files hold is logged as they change, and of other files nothing is kept."""
-        sizes = self._repository.sizes(ids) if ids else {}
-        fits = sum(sizes.values()) <= _NEW_OBJECTS_BYTES_MAX
-        if fits and (objects := [one for one in self._repository.read(list(sizes)) if one.kind != "blob"]):
-            yield objects_event(objects)
-
-    def _watch(self) -> list[int]:
-        """Gives the times of the folders in which git replaces a file whenever a ref or the index changes."""
-        common, times = self._repository.common_folder, []
-        inner = (folder for name in ("refs", "reftable") for folder, _, _ in os.walk(common / name))
-        for folder in (*(home.rstrip("/") for home in self._homes), *inner):
-            self._notices.watch(folder)
-            with contextlib.suppress(OSError):
-                times.append(Path(folder).stat().st_mtime_ns)
-        return times
-
-
-def objects_event(objects: Iterable[Object], *, is_kept: bool = False) -> Objects:
-    return Objects(objects=encode(list(map(list, objects))), is_kept=is_kept)
-
-
-def _ids_among(values: Iterable[str | None]) -> set[str]:
-    return {value for value in values if value and not value.startswith(ATTACHED)}

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from projects import FIX, TEST, as_ordinary_user, git, listening, new_project, snapshot
-from support import AGENTS, COMMAND, FIXTURES, cli, cli_json, newest, program, script
+from support import AGENTS, COMMAND, FIXTURES, cli, cli_json, newest, program, script, stored_text
 from tracestore.events import Effect
 
 pytestmark = pytest.mark.usefixtures("preloaded")
@@ -313,3 +313,72 @@ def test_a_kept_run_replays_from_its_own_files(store):
     words = ["--files", "recorded", "--keep", "../kept", "--", sys.executable, "agent.py"]
     assert "not covered: a connection to 127.0.0.1:9" in cli("replay", "last", *words, status=3).stderr
     assert git("log", "--format=%s", cwd="../kept") == "Fix add\nStart\n" and not git("status", "-s", cwd="../kept")
+
+
+def test_a_file_that_a_tool_writes_otherwise_is_a_divergence_and_a_programs_own_log_a_note(project, model):
+    Path("input").write_text("one\n")
+    logging = f"""
+        import runpy, time
+        open("log", "w").write(str(time.time()))
+        runpy.run_path("{AGENT[1]}", run_name="__main__")
+    """
+    model.server.script = steps(f"cat input > output; {TEST} 2> report")
+    cli("record", "--", *script(logging))
+    said = cli("replay", "last").stderr
+    assert " matches " in said and "which `diff` shows: log\n" in said
+    Path("input").write_text("two\n")
+    said = cli("replay", "last", status=1).stderr
+    assert "left output otherwise" in said and "+two" in said
+    cli("replay", "last", "--ignore", "output")
+
+
+def test_a_submodules_commits_are_put_back_too(project, tmp_path):
+    git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(new_project(tmp_path / "library")), "vendor")
+    git("commit", "-qm", "Add a library")
+    identity = "-c user.name=Tester -c user.email=tester@example.com"
+    project(f"cd vendor; {FIX}; git {identity} commit -am Fix; git log --oneline", "git status --short")
+    assert " matches " in cli("replay", "last").stderr
+
+
+def test_with_no_sandbox_a_program_that_is_not_python_is_refused(project, model, bubblewrap):
+    model.behave("turns=0")
+    cli("record", "--", program("node"), AGENTS / "agent_node.js")
+    bubblewrap("broken")
+    assert "not a Python that was joined" in cli("replay", "last", status=2).stderr
+    assert " matches " not in cli("replay", "last", "--no-sandbox").stderr
+
+
+def test_an_invented_request_that_looks_like_a_model_call_stays_inside(project, store, model):
+    project("true")
+    with listening() as (address, seen):
+        body = "{'model': 'm', 'messages': []}"
+        ask = f"import httpx2; httpx2.post('http://{address}/v1/chat/completions', json={body})"
+        model.server.script = steps(f'{sys.executable} -c "{ask}" 2>&1 | tail -1')
+        assert f"refused: {address}" in fork_at(store, 0, "--message", "Go wild.").stderr
+    assert seen == [] and "ConnectError" in results(newest(store, "fork"))[0]
+
+
+def test_what_the_log_must_not_hold_is_still_put_back(project, store):
+    Path(".env").write_text("DATABASE=correct-horse-battery\n")
+    Path("local.db").write_text("NOT-IN-THE-LOG")
+    Path("build").mkdir()
+    Path("build/old").write_text("old")
+    Path("README.md").write_text("Stashed before.")
+    git("stash", "-q")
+    looking = "wc -c .env; stat -c %a local.db; ls build; git stash list"
+    changing = "cp .env copy; echo DEBUG=1 >> .env; chmod 600 local.db; rm -r build"
+    project(looking, changing, f"mkdir build; touch build/new; {FIX}; git stash -q", looking)
+    assert " matches " in cli("replay", "last").stderr
+    assert "correct-horse" not in stored_text(store) and "NOT-IN-THE-LOG" not in stored_text(store)
+
+
+def test_an_allowed_tool_does_not_make_the_programs_own_writes_real(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "home"))  # Writes to the temporary folder are no effect.
+    agent = """
+        import tracestore
+        tracestore.tool(lambda: open("../ledger", "a").write("tool"), name="pay")()
+        open("../outside", "a").write("program")
+    """
+    cli("record", *script(agent))
+    cli("replay", "last", "--rerun", "pay", "--allow", "pay")
+    assert [(tmp_path / name).read_text() for name in ("ledger", "outside")] == ["tooltool", "program"]

@@ -27,14 +27,16 @@ def busy(store):
         events.GitChanged(refs=[["refs/heads/main", "a" * 40, "b" * 40]], commits=[["b" * 40, "Fix add"]]),
         events.Objects(objects=encode([["b" * 40, "commit", b"inside an object"]])),
         events.Effect(kind="process", target="git"),
+        events.Effect(kind="refused", target="db:5432"),
         gap("tool_calls"),
     )
 
 
 def test_show(busy):
     folded, whole = cli("show", busy).stdout, cli("show", busy, "--full").stdout
-    for text in ("modified  calc.py", "--- \\x1b[2J<script>", "+line 0", "Fix add", "process: git", "hide tool calls"):
+    for text in ("modified  calc.py", "--- \\x1b[2J<script>", "+line 0", "Fix add", "refused: db:5432", "hide tool calls"):
         assert text in folded
+    assert "process: git" in whole and "process: git" not in folded
     assert "+line 49" in whole and "+line 49" not in folded and "32 more lines" in folded
     assert not any(text in whole for text in ("\x1b", "cache.db", "inside an object"))
     logged = cli_json("show", busy)["events"]

@@ -91,3 +91,16 @@ def test_unittest_cases_fail_and_differ_like_any_other():
     script(case.replace("NUMBER", "33"), "test_agent.py")
     assert "66 != 4" in run_tests("--tracestore-record=all", status=1) and path.read_bytes() == good
     assert "args.n: 2 -> 33" in run_tests(status=1)
+
+
+def test_a_python_that_a_marked_test_starts_is_recorded_and_replayed_too(model):
+    ask = """
+        import os, httpx2
+        body = {"model": "m", "messages": [{"role": "user", "content": "PROMPT"}]}
+        httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+    """
+    test = "import pytest, subprocess\n@pytest.mark.tracestore\ndef test_child(): subprocess.run(COMMAND)"
+    script(test.replace("COMMAND", repr(script(ask, "ask.py"))), "test_child.py")
+    run_tests(), run_tests()
+    script(ask.replace("PROMPT", "Something else"), "ask.py")
+    assert "Something else" in run_tests(status=1) and len(model.requests) == 1

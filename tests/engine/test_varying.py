@@ -7,13 +7,14 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from tracestore.engine.diffing.uncaptured import Uncaptured
 from tracestore.engine.diffing.varying import Varying
-from tracestore.events import GitChanged, RunStarted
+from tracestore.events import FileChanged, GitChanged, RunStarted
 from tracestore.traces import Trace
 
 TESTS = """import tempfile, time, unittest
@@ -36,9 +37,19 @@ COMMANDS = {
 }
 
 
-def steady(text, command="", tool="bash", commits=()):
-    trace = Trace([RunStarted(origin="recorded"), GitChanged(commits=[[commit, ""] for commit in commits])])
-    return Varying(trace, Uncaptured(None)).removed(text, tool, command)
+RECORDED_S, REPLAYED_S = 1_798_776_000, 1_799_158_020
+"""2027-01-01 04:00 UTC, and 2027-01-05 14:07 UTC."""
+
+
+def run(start_s, end_s, *events):
+    ending = FileChanged(path="out/report.txt", ts=int(end_s * 1e6))
+    return Trace([RunStarted(origin="recorded", ts=int(start_s * 1e6)), *events, ending])
+
+
+def steady(text, command="", tool="bash", commits=(), others=None):
+    trace = run(RECORDED_S, RECORDED_S + 60, GitChanged(commits=[[commit, ""] for commit in commits]))
+    others = others or [run(REPLAYED_S, REPLAYED_S + 60)]
+    return Varying(trace, Uncaptured(None), *others).removed(text, tool, command)
 
 
 def output(name, value, day, delay):
@@ -65,10 +76,12 @@ def output(name, value, day, delay):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_real_output_is_the_same_on_another_day_but_not_with_another_value(name):
+    started = time.time()
     runs = [output(name, 4, 20_000, 0.02), output(name, 4, 20_400, 0.06), output(name, 3, 20_000, 0.02)]
     assert runs[0][0] != runs[1][0]
+    days = [run(started, time.time()), *(run(day * 86_400, day * 86_400) for day in (20_000, 20_400))]
     for wrapped in (str, lambda text: json.dumps({"returncode": 1, "output": text})):
-        first, later, changed = (steady(wrapped(text), COMMANDS[name], commits=commits) for text, commits in runs)
+        first, later, changed = (steady(wrapped(text), COMMANDS[name], "bash", made, days) for text, made in runs)
         assert first == later != changed
 
 
@@ -92,7 +105,7 @@ LINES = [
     '{{"due": "2024-03-0[1]T1[0]:00:00Z", "timeout": "[30]s", "duration": [45]}}',
     "retry in [5]s",
     "2024-03-0[1] 1[0]:00:00,[17],paid",
-    "2027-01-0{1} 04:{08}:{11},{123} INFO served [3] requests",
+    "2027-01-01 04:00:{11},{123} INFO served [3] requests",
     "flags = 0x[12345678]",
     "sha256: [4179902] value.txt",
     "wrote /tmp/report-[202401] and /tmp/out[1].txt in /tmp/tmp{12345678}",
@@ -155,3 +168,57 @@ STORE = DIRECTORY.format("2 ada ada 60", ".tracestore")
 )  # fmt: skip
 def test_what_the_sandbox_and_a_commit_change(command, a, b, is_same):
     assert (steady(a, command) == steady(b, command)) == is_same
+
+
+PROXY = "http://127.0.0.1:{}/tracestore-proxy-{}/OPENAI_BASE_URL"
+OUTSIDE, INSIDE = PROXY.format(44903, "0a" * 12), PROXY.format(43519, "db" * 12)
+LOG = "{} INFO took {}s"
+
+
+@pytest.mark.parametrize(
+    ("command", "a", "b", "is_same"),
+    [
+        ("cat cfg", "max total time: 30s", "max total time: 300s", False),
+        ("bash -lc cd a && sed -n '1,9p' cfg 2>&1 | head", "total time: 30s", "total time: 300s", False),
+        ("git --no-pager diff", " total time: 30s", " total time: 300s", False),
+        ("date; cat cfg", "total time: 30s", "total time: 300s", False),
+        ("cat cfg", "Fri Jan  1 04:00:00 2027", "Tue Jan  5 14:07:00 2027", False),
+        ("cat cfg", "Wall time: 0.1 seconds\nOutput:\na", "Wall time: 0.2 seconds\nOutput:\na", True),
+        ("make", "Fri Jan 1 09:05:00 2027", "Mon Jan 4 23:00:00 2027", False),
+        ("date; cat cfg", "expires 2030-01-01", "expires 1999-01-01", False),
+        ("date; cat cfg", "at 1798776000, until 1830000000", "at 1799158020, until 1840000000", False),
+        ("date; cat cfg", "2027-01-01T05:00:00Z", "2027-01-01T06:00:00Z", False),
+        ("date; cat cfg", "2027-13-01", "2027-14-01", False),
+        ("date", "Thu Dec 31 08:00:07 PM PST 2026", "Tue 05 Jan 2027 07:52:30 PM NPT", True),
+        ("date -Im; date +%F; date +%T", "2027-01-01T09:30+05:30 2026-12-31 05:00:01",
+         "2027-01-05T14:07+00:00 2027-01-06 15:07:59", True),
+        ("git log", "Date:   Fri Jan 1 04:00:30 2027 +0000\n\nDate:   Fri Jan 1 03:59:58 2027 +0000",
+         "Date:   Tue Jan 5 15:07:30 2027 +0100\n\nDate:   Fri Jan 1 03:59:58 2027 +0000", True),
+        ("git log --format=%ar", "2 seconds ago", "4 days ago", True),
+        ("stat a", "Change: 2025-02-03 10:00:00.123 +0000", "Change: 2027-01-05 14:07:00.456 +0000", True),
+        ("cat out/report.txt", "2 passed in 0.1s", "2 passed in 0.3s", True),
+        ("cat out/*.txt", "2 passed in 0.1s", "2 passed in 0.3s", True),
+        ("grep -r passed .", "./out/report.txt:2 passed in 0.1s", "./out/report.txt:2 passed in 0.3s", True),
+        ("grep -r passed .", "./notes.txt:2 passed in 0.1s", "./notes.txt:2 passed in 0.3s", False),
+        ("tail logs/app.log", LOG.format("2027-01-01 05:00:10,123", 1), LOG.format("2027-01-05 15:07:20,456", 2), True),
+        ("env", f"A=1\nOPENAI_BASE_URL={OUTSIDE}\nTRACESTORE_JOIN=a\n",
+         f"TRACESTORE_JOIN=b\nA=1\nOPENAI_BASE_URL={INSIDE}\nGEMINI_API_KEY=replayed\n", True),
+        ("env", "A=1\nTRACESTORE_JOIN=a\n", "A=2\nTRACESTORE_JOIN=a\n", False),
+        ("python env.py", "environ({'A': '1'})", "environ({'A': '1', 'GEMINI_API_KEY': 'replayed'})", True),
+        ("cat .env", "OPENAI_API_KEY=a\n", "OPENAI_API_KEY=b\n", False),
+        ("echo $OPENAI_BASE_URL $GEMINI_API_KEY", f"{OUTSIDE} ", f"{INSIDE} replayed", True),
+        ("echo $STATE", "", "replayed", False),
+        ("echo $PATH", "/my/tracestore-imz6x7f8/launchers:/bin:/dev/null/tracestore/my/tracestore-imz6x7f8",
+         "/dev/.tracestore/launchers:/bin:/dev/null/tracestore/dev/.tracestore", True),
+        ("which codex", "/tmp/tracestore-oewaaci0/launchers/codex", "/dev/.tracestore/launchers/codex", True),
+        ("which codex", "/tmp/tracestore-oewaaci0/launchers/codex", "", False),
+    ],
+)  # fmt: skip
+def test_only_the_runs_own_times_and_our_own_variables_vary(command, a, b, is_same):
+    assert (steady(a, command) == steady(b, command)) == is_same
+
+
+def test_a_tool_that_reads_files_is_like_cat():
+    for path, is_same in (("/project/cfg", False), ("/project/out/report.txt", True)):
+        a, b = (steady(f"1\ttotal time: {value}s", json.dumps({"file_path": path}), "Read") for value in (30, 300))
+        assert (a == b) == is_same

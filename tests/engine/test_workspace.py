@@ -215,3 +215,28 @@ def test_a_large_ignored_folder_and_an_environment_are_not_watched(project, stor
     assert (
         recording.trace.command.folder["unwatched"] == ["build", "env"] and recording.trace.of_type(FileChanged) == []
     )
+
+
+def test_a_file_that_was_committed_and_changed_back_within_one_call_was_touched(project, store):
+    Path("README.md").write_text("The user's own edit.\n")
+    aside = (
+        f"git switch -qc fix && {FIX} && touch new && git add calc.py new && git commit -qm Fix && git switch -q main"
+    )
+    project(aside, "git commit -qam 'Commit what was there'")
+    assert [(one.path, one.change) for one in store.trace("last").file_changes] == [
+        *[("calc.py", "modified")] * 2,
+        ("new", "added"),
+        ("new", "deleted"),
+    ]
+    cli("check", "--invariant", "never touch calc.py", status=1)
+    cli("check", "--invariant", "never touch README.md")
+
+
+def test_tracked_files_are_watched_wherever_they_are_and_gits_own_are_unknown(project, store):
+    Path("node_modules").mkdir()
+    Path("node_modules/index.js").write_text("one\n")
+    git("add", "."), git("commit", "-qm", "Vendor")
+    project("echo two >> node_modules/index.js", "touch sub/pyvenv.cfg; chmod 700 sub; touch .git/hooks/pre-commit")
+    changed = [(one.path, one.change) for one in store.trace("last").file_changes if not one.is_folder]
+    assert changed == [("node_modules/index.js", "modified"), ("sub/pyvenv.cfg", "added")]
+    cli("check", "--invariant", "never touch .git/hooks/", status=3)

@@ -22,6 +22,9 @@ from tracestore.values import printable
 _SERVED_URL = re.compile(r"//127\.0\.0\.1:(\d+)/(?:tracestore-proxy-[0-9a-f]{24}/|[0-9a-f]{24}/mcp)")
 _MCP_TRANSPORTS = ("mcp.client.streamable_http", "mcp.client.sse")
 
+tools_runs: set[Run] = set()
+"""The run that this process has joined, if one of its uncaptured tools started the process."""
+
 
 class Address(NamedTuple):
     host: str
@@ -55,6 +58,8 @@ def reach_of(run: Run) -> Reach | None:
 def bound(run: Run, address: Address) -> None:
     """Note that the run has a socket of its own at this address."""
     run.claim(f"bound {address.key}")
+    if run in tools_runs:
+        run.claim(f"mock {address.key}")
 
 
 def is_own(run: Run, address: Address) -> bool:

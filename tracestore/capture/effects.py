@@ -23,7 +23,11 @@ _PROBES = ("platform", "ctypes.util", "uuid")
 _AGENT_PARTS = ("mcp.client.stdio", "claude_agent_sdk._internal.transport")
 _PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
-_BYTECODE = re.compile(r"\.pyc(?:\.\d+)?$")
+# Bytecode, and what test runners and linters keep for themselves. pytest makes its folder under another name first.
+_CACHE = re.compile(
+    r"\.pyc(?:\.\d+)?$|/(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|pytest-cache-files-\w+|\.hypothesis)(?:/|$)"
+    r"|/(?:\.cache|Library/Caches)/(?:pip|uv|black|pylint|pre-commit|matplotlib)/"
+)
 _SYSTEM_FOLDERS = ("/dev", "/proc")
 
 
@@ -119,7 +123,7 @@ class _Writes:
         except (OSError, TypeError, ValueError):  # The call itself is about to say what is wrong.
             return
         is_device = not base and any(map(named.is_relative_to, _SYSTEM_FOLDERS))
-        if not (is_device or _BYTECODE.search(path.name) or self._is_temporary(path)):
+        if not (is_device or _CACHE.search(path.as_posix()) or self._is_temporary(path)):
             _log(here, "write", str(path))
 
     def _is_temporary(self, path: Path) -> bool:

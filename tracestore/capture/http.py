@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from tracestore import dialects
-from tracestore.capture import connections, enclosing, http_values, sockets, traffic
+from tracestore.capture import connections, enclosing, http_values, mocks, sockets, traffic
 from tracestore.capture.connections import Address
 from tracestore.capture.seams import Args, Clearance, Plan, Tool, capturing, is_passing, seam
 from tracestore.dialects import Dialect, sse
@@ -55,8 +55,15 @@ def _dialect_of(request: Any) -> Dialect | None:
     return dialects.at_endpoint(request.url.path) if request.method == "POST" else None
 
 
+def _address_of(request: Any) -> Address:
+    url = request.url
+    return Address(url.host, url.port or (443 if url.scheme in ("https", "wss") else 80))
+
+
 def _capturing_exchange(httpx: Any, request: Any, wire: "_Wire") -> "_Exchange | None":
     if (scope := capturing()) is not None:
+        if connections.tools_runs and mocks.is_mock(scope.run, _address_of(request)):
+            return None
         exchange = _Exchange(httpx, request, wire, scope)
         return exchange if exchange.may_be_captured() else None
     if _dialect_of(request) is not None:
@@ -98,15 +105,14 @@ class _Wire:
     def _admitted(self, request: Any) -> AbstractContextManager[None]:
         if (here := connections.watching()) is None:
             return nullcontext()
-        url = request.url
-        address = Address(url.host, url.port or (443 if url.scheme in ("https", "wss") else 80))
+        address = _address_of(request)
         if sockets.is_own(here.run, address):
             # Our proxy judges the request by where it goes next, but cannot see which call it was made in.
             is_covered = enclosing.may_connect(here) or (not here.run.is_replay and enclosing.is_served(here))
             if is_covered:
                 self._noted(request)
             return nullcontext()
-        seen = traffic.Request(request.method, url.path, "upgrade" in request.headers)
+        seen = traffic.Request(request.method, request.url.path, "upgrade" in request.headers)
         if not connections.admit(here, address, seen):
             raise self._httpx.ConnectError(connections.refusal(address), request=request)
         self._noted(request)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from sys import byteorder
@@ -22,6 +23,11 @@ def listens_inside(address: Address, process: Path = Path("/proc/self")) -> bool
     """Whether some program in the sandbox serves this address. The kernel lists only the sandbox's own sockets."""
     if address.port is None:
         return any(row[7:] == [address.host] for row in _table(process, "unix"))
+    return any(listening_at(address, process))
+
+
+def listening_at(address: Address, process: Path = Path("/proc/self")) -> Iterator[str]:
+    """The inodes of the sockets that serve an address with a port."""
     name = "udp" if address.is_datagram else "tcp"
     for row in (*_table(process, name), *_table(process, f"{name}6")):
         number, _, port = row[1].partition(":")
@@ -30,8 +36,7 @@ def listens_inside(address: Address, process: Path = Path("/proc/self")) -> bool
             if host in map(canonical_host, (address.host, *address.aliases)) or (
                 host == LOCALHOST and address.host.startswith("127.") and not int(number, 16)
             ):
-                return True
-    return False
+                yield row[7].split()[2]
 
 
 def _table(process: Path, name: str) -> list[list[str]]:

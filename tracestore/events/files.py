@@ -29,6 +29,8 @@ class FileChanged(Event, frozen=True, kw_only=True, tag="file_change"):
 class GitChanged(Event, frozen=True, kw_only=True, tag="git_change"):
     """The folder's repository changed: its refs, or what is staged."""
 
+    repository: Any = None
+    """The path of a submodule or another repository inside the folder. None is the folder's own."""
     refs: Any = None
     """`[name, before, after]` for each that changed. A value is an id, `ref: NAME` for an attached `HEAD`, or None."""
     commits: Any = None

@@ -38,7 +38,8 @@ class Crossing:
     streams = False
     logged_args: Plain = None
     dialect: Dialect | None = None
-    """Of a model call."""
+    url = ""
+    """These two are a model call's."""
     replayed = True
     """False for a tool whose body runs in a replay too."""
     replays: int | None = None

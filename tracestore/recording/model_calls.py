@@ -13,6 +13,7 @@ from tracestore.dialects import Dialect, sse
 from tracestore.errors import LimitError
 from tracestore.events import ModelCalled, ModelReturned
 from tracestore.events.patches import patch
+from tracestore.recording import awaited
 from tracestore.recording.boundary import Crossing, Execute
 from tracestore.recording.chunks import Chunker, model_text
 from tracestore.recording.failures import exception_fields
@@ -73,7 +74,7 @@ class ModelCrossing(Crossing):
     dialect: Dialect
 
     def __init__(self, scope: Scope, request: Request, execute: Execute, url: str, attempt: int) -> None:
-        self.attempt = attempt
+        self.attempt, self.url = attempt, url
         super().__init__(scope, "model", request.args, execute)
         self.dialect = request.dialect
         self.logged_args = request.logged or self.plain(request.args)
@@ -94,6 +95,7 @@ class ModelCrossing(Crossing):
             strand=scope.strand,
         )
         self.log(called)
+        awaited.note_request(self.run, self.dialect, request.args)
         self.run.unreported[scope.strand] = self.call_id
         self._started = time.perf_counter_ns()
 
@@ -176,6 +178,7 @@ class ModelCrossing(Crossing):
             **outcome,
         )
         self.log(returned)
+        awaited.note_reply(self.run, self.dialect, self.made, body)
 
 
 class _Stream:

@@ -34,7 +34,14 @@ def busy(store):
 
 def test_show(busy):
     folded, whole = cli("show", busy).stdout, cli("show", busy, "--full").stdout
-    for text in ("modified  calc.py", "--- \\x1b[2J<script>", "+line 0", "Fix add", "refused: db:5432", "hide tool calls"):
+    for text in (
+        "modified  calc.py",
+        "--- \\x1b[2J<script>",
+        "+line 0",
+        "Fix add",
+        "refused: db:5432",
+        "hide tool calls",
+    ):
         assert text in folded
     assert "process: git" in whole and "process: git" not in folded
     assert "+line 49" in whole and "+line 49" not in folded and "32 more lines" in folded

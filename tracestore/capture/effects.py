@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from tracestore.capture import enclosing
+from tracestore.capture import enclosing, mocks
 from tracestore.capture.audit import is_called_from, is_our_doing, on
 from tracestore.events import Effect
 from tracestore.recording.scope import JOIN_VARIABLE, Scope, current
@@ -33,6 +33,7 @@ _SYSTEM_FOLDERS = ("/dev", "/proc")
 
 def hook() -> None:
     _Writes().hook()
+    on("cpython.run_command", "cpython.run_file", "cpython.run_module", "cpython.run_stdin")(mocks.note_start)
     on("subprocess.Popen")(lambda program, argv, cwd, environment: _starting(program, argv, environment))
     on("os.exec", "os.posix_spawn")(_starting)
     on("os.spawn")(lambda mode, *rest: _starting(*rest))

@@ -20,9 +20,9 @@ _SHELLS = {"sh", "bash", "dash", "zsh", "ash", "ksh"}
 _ANCESTORS_MAX = 64
 
 
-def note_start(here: scope.Scope) -> None:
-    """Find out, as this process joins, whether an uncaptured tool has started it. Later the call may have ended."""
-    if here.parent is not None or (surroundings := here.run.surroundings) is None:
+def note_start(*program: object) -> None:
+    """Find out, as its program begins, whether an uncaptured tool started this process. Later the call may be over."""
+    if (here := scope.ambient) is None or here.parent is not None or (surroundings := here.run.surroundings) is None:
         return
     ancestors = [os.getppid(), *_ancestors(os.getppid())]
     is_inherited = any(surroundings.has(f"of-a-tool-{pid}") for pid in ancestors)

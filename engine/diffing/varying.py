@@ -47,7 +47,11 @@ def _compiled(*rules: tuple[str, str | Callable[[re.Match[str]], str]]) -> _Rule
 _KEY = f"(?:{'|'.join(KEY_VARIABLES)})"
 _PROXY = r"http://127\.0\.0\.1:\d+/tracestore-proxy-[0-9a-f]*"
 _RENDEZVOUS = r"/tracestore-[a-z0-9_]{8}(?![\w-])"
-_OUR_NAME = rf"(?:TRACESTORE_\w+|{_KEY}|_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL|GEMINI_CLI_SYSTEM_DEFAULTS_PATH)"
+_OUR_NAME = (
+    rf"(?:TRACESTORE_\w+|{_KEY}|_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL|GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
+    r"|CLAUDE_PID|CLAUDE_CODE_(?:MESSAGING_\w+|SESSION_ID)|CODEX_(?:SESSION|THREAD)_ID)"
+)
+"""The variables that we set, and those in which a coding agent names its session."""
 
 # A replay may set a variable that its recording did not, so ours are dropped and not just blanked.
 _OUR_VARIABLES = _compiled(

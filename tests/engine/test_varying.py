@@ -204,6 +204,7 @@ LOG = "{} INFO took {}s"
         ("env", f"A=1\nOPENAI_BASE_URL={OUTSIDE}\nTRACESTORE_JOIN=a\n",
          f"TRACESTORE_JOIN=b\nA=1\nOPENAI_BASE_URL={INSIDE}\nGEMINI_API_KEY=replayed\n", True),
         ("env", "A=1\nTRACESTORE_JOIN=a\n", "A=2\nTRACESTORE_JOIN=a\n", False),
+        ("env", "CLAUDE_PID=11416\nCODEX_THREAD_ID=a\n", "CLAUDE_PID=11\nCODEX_THREAD_ID=b\n", True),
         ("python env.py", "environ({'A': '1'})", "environ({'A': '1', 'GEMINI_API_KEY': 'replayed'})", True),
         ("cat .env", "OPENAI_API_KEY=a\n", "OPENAI_API_KEY=b\n", False),
         ("echo $OPENAI_BASE_URL $GEMINI_API_KEY", f"{OUTSIDE} ", f"{INSIDE} replayed", True),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tracestore.dialects import gemini
 from tracestore.engine.profiles import claude_code, codex, gemini_cli
-from tracestore.engine.profiles.profile import Profile
+from tracestore.engine.profiles.profile import Handle, Profile
 from tracestore.errors import Unknown
 
 if TYPE_CHECKING:
@@ -22,13 +22,24 @@ _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "pnpm", "yarn", "node")
 # A program's first requests may be side questions, such as for a title, with a prompt of their own.
 _CALLS_READ_MAX = 8
 _ITEMS_READ_MAX = 4
+# As `mktemp` and Python's `tempfile` name them, whichever program runs those.
+_TEMPORARY_FILE = Handle(r"/(tmp\.[A-Za-z0-9]{10}|tmp[a-z0-9_]{8})(?!\w)")
+
+
+def profiles_in(trace: "Trace") -> list[Profile]:
+    """The known programs that a run holds. They are told by their system prompts."""
+    prompts = set(map(_system_prompt, trace.stored.model_calls[:_CALLS_READ_MAX]))
+    return [profile for profile in PROFILES if any(map(profile.wrote, prompts))]
+
+
+def handles_in(trace: "Trace") -> list[Handle]:
+    return [*(handle for profile in profiles_in(trace) for handle in profile.handles), _TEMPORARY_FILE]
 
 
 def volatile_in(trace: "Trace") -> "list[Rule]":
-    """What varies in the requests of the known programs that a run holds. They are told by their system prompts."""
+    """What varies in the requests of the known programs that a run holds."""
     calls = trace.stored.model_calls
-    prompts = set(map(_system_prompt, calls[:_CALLS_READ_MAX]))
-    rules = [rule for profile in PROFILES if any(map(profile.wrote, prompts)) for rule in profile.volatile()]
+    rules = [rule for profile in profiles_in(trace) for rule in profile.volatile()]
     return [*rules, *gemini.CLIENT_IDS] if any(call.dialect is gemini.DIALECT for call in calls) else rules
 
 

@@ -6,13 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracestore.dialects.neutral import dig
-from tracestore.engine.profiles.profile import Launch, Profile, Route, read_settings
+from tracestore.engine.profiles.claude_results import arranged
+from tracestore.engine.profiles.profile import UUID, Handle, Launch, Profile, Route, read_settings
 
 if TYPE_CHECKING:
     from tracestore.engine.diffing.volatile import Rule
 
 _VARIABLE = "ANTHROPIC_BASE_URL"
 _MARKS = ("x-anthropic-billing-header:", "You are Claude Code", "built on Anthropic's Claude Agent SDK")
+_HANDLES = (
+    Handle(rf"/({UUID})/(?:tasks|tool-results)/"),  # The session.
+    Handle(  # A command or a subagent in the background.
+        rf"/{UUID}/tasks/(\w{{9,}})\.output",
+        ended=r"<task-id>NAME</task-id>(?:\n<.*)*?\n<status>|Successfully stopped task: NAME",
+    ),
+    Handle(rf"/{UUID}/tool-results/([\w-]{{9,}})\."),  # An output that was too large to send.
+    Handle(r"(?m)^agentId: (a[0-9a-f]{16})\b"),
+)
 
 
 def _volatile() -> "list[Rule]":
@@ -21,6 +31,7 @@ def _volatile() -> "list[Rule]":
         r"(?<=Today's date is )\d{4}.\d\d.\d\d|(?<=Today's date: )\d{4}.\d\d.\d\d",
         r"(?m)(?<=^ - OS Version: ).*|(?<=^OS Version: ).*",
         r"(?<=<total_tokens>)\d+(?= tokens left)",
+        r"(?<=</tool_uses><duration_ms>)\d+|(?<=\nduration_ms: )\d+(?=</usage>)",
         r"(?s)(?<=This is the git status at the start of the conversation\.).*?(?=\n</system-reminder>|\Z)",
     )
     cached = ("system", "tools", "messages.content")
@@ -59,4 +70,6 @@ PROFILE = Profile(
     as_if_unset=lambda launch: {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"},
     redirected=_redirected,
     incidental=(("HEAD", "/api/hello"), ("POST", "/messages/count_tokens")),
+    handles=_HANDLES,
+    arranged=arranged,
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tracestore.dialects.neutral import dig
-from tracestore.engine.profiles.profile import Launch, Profile, Route, read_settings
+from tracestore.engine.profiles.profile import UUID, Handle, Launch, Profile, Route, read_settings
 
 if TYPE_CHECKING:
     from tracestore.engine.diffing.volatile import Rule
@@ -15,6 +15,20 @@ _API = "https://api.openai.com/v1"
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _MARKS = ("Codex CLI", "You are Codex", "<permissions instructions>")
+_HANDLES = (
+    Handle(
+        r"\A(?:Chunk ID: \w+\n)?Wall time: .*\nProcess running with session ID (\d+)",
+        quoted=(
+            r"(?:running with session ID|Unknown process id) (\d+)",
+            r'session_id\\*": ?(\d+)',
+            r"<command_sessions>([^<\"]*)</",
+        ),
+        is_sorted=True,
+        ended=r'"session_id": ?NAME\b.*\n(?:.*\n){1,2}Process exited|exited; poll to collect[\d ]* NAME\b',
+    ),
+    Handle(rf'\A\{{"agent_id":"({UUID})"', ended=r'NAME"(?:,"status")?:\{"(?:completed|errored)"'),
+    Handle(rf'\A\{{"agent_id":"{UUID}","nickname":"(\w+)', quoted=(r'nickname\\*": ?\\*"(\w+)', rf"- {UUID}: (\w+)")),
+)
 
 
 def _volatile() -> "list[Rule]":
@@ -105,4 +119,5 @@ PROFILE = Profile(
     volatile=_volatile,
     redirected=_redirected,
     incidental=(("GET", "/models"),),
+    handles=_HANDLES,
 )

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracestore.engine.profiles.profile import Launch, Profile, read_settings
+from tracestore.engine.profiles.profile import UUID, Handle, Launch, Profile, read_settings
 
 if TYPE_CHECKING:
     from tracestore.engine.diffing.volatile import Rule
@@ -13,6 +13,15 @@ _SYSTEM_DEFAULTS = Path("/etc/gemini-cli/system-defaults.json")
 _DEFAULTS_VARIABLE = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
 _OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
 _MARKS = ("You are Gemini CLI", "CLI agent specializing in software engineering tasks")
+_HANDLES = (
+    Handle(
+        r"(?m)^(?:Command (?:moved to|is running in) background\W+PID|Background PIDs): (\d+)",
+        quoted=(r"\b(?:PIDs?:?|process ID) (\d+)", r'"pid\\*": ?(\d+)', r"(?:kill(?: -\w+)?|ps -p)((?: -*\d+)+)"),
+        ended=r"\[PID NAME\] EXITED",
+    ),
+    Handle(rf"/tool-outputs/session-({UUID})/"),
+    Handle(rf"/tool-outputs/session-{UUID}/([\w-]{{9,}})\.txt"),  # An output that was too large to send.
+)
 
 
 def _volatile() -> "list[Rule]":
@@ -21,6 +30,8 @@ def _volatile() -> "list[Rule]":
         r"(?<=\nThe project's temporary directory is: ).*",
         r"(?<=\n- \*\*Directory Structure:\*\*\n)(?:\n*(?:Showing up to .*\n\n)?/.*(?:\n[│├└ ].*)*)+",
         r"(?m)(?<=^Process Group PGID: )\d+$|(?<=^Background PIDs: )[\d, ]+$",
+        # Of a long output it keeps the last 32,000 characters, so the length of that id moves the cut.
+        r"(?s)(?<=\n\.\.\. \[)[\d,]+ characters omitted\] .{0,100}?(?=.{31900}\nProcess Group PGID: )",
     )
     return list(map(re.compile, texts))
 
@@ -57,4 +68,5 @@ PROFILE = Profile(
     settings=_settings,
     as_if_unset=_as_if_unset,
     incidental=(("POST", ":countTokens"),),
+    handles=_HANDLES,
 )

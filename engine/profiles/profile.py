@@ -26,6 +26,27 @@ class Launch(NamedTuple):
 Route = Callable[[str], str | None]
 """Gives the URL at the proxy that stands for a base URL, or None if the proxy does not lead there."""
 
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+class Handle(NamedTuple):
+    """A kind of name that is made up in each run and given to the model, which may quote it in a later call."""
+
+    made: str
+    """A pattern whose group is the name, in the text of a tool's result."""
+    quoted: tuple[str, ...] = ()
+    """For a name so short that it may be any other number or word, patterns whose group holds such names.
+
+    They are tried on plain text and on JSON. With none, the name is taken for itself wherever it stands.
+    """
+    is_sorted: bool = False
+    """Where several stand in a row, they are numbers in ascending order."""
+    ended: str | None = None
+    """For work that goes on in the background, a pattern of the text that tells of its end, with NAME for the name.
+
+    A tool's result is searched with its call's arguments on a line before it.
+    """
+
 
 class Profile(NamedTuple):
     command: str
@@ -45,6 +66,9 @@ class Profile(NamedTuple):
     """Its arguments, changed to send to the proxy what its own settings send elsewhere."""
     incidental: tuple[tuple[str, str], ...] = ()
     """The method and the end of the path of each request that it makes beside its model calls, and can do without."""
+    handles: tuple[Handle, ...] = ()
+    arranged: Callable[[Any, Any], Any] = lambda item, recorded: item
+    """Takes an item with several results and the recorded one of the same calls, and puts it in the recorded order."""
 
 
 def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:

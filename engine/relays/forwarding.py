@@ -20,8 +20,10 @@ from tracestore.engine.commands.joining import PROXIED_CALL
 from tracestore.engine.faults import error_reply
 from tracestore.engine.profiles import PROFILES
 from tracestore.engine.relays import websockets
+from tracestore.engine.relays.fitting import Fitting
 from tracestore.engine.relays.routes import Routes, Upstream
 from tracestore.engine.relays.serving import Exchange, new_client
+from tracestore.engine.rendezvous import Nest
 from tracestore.engine.replaying.stopping import Stopped
 from tracestore.limits import EVENT_BYTES_MAX
 from tracestore.recording import scope
@@ -38,6 +40,9 @@ class Forwarder:
     def __init__(self, run: Run, routes: Routes) -> None:
         self._run, self._routes = run, routes
         self._client = new_client(_trusted())
+        assert isinstance(run.nest, Nest)
+        rendezvous = run.nest.rendezvous
+        self._fitting = Fitting(rendezvous.cast.recordings.values() if rendezvous.setup.plan else ())
 
     def handle(self, connection: socket.socket) -> None:
         Exchange(connection, self._answer)
@@ -80,8 +85,11 @@ class Forwarder:
         request = httpx2.Request(exchange.command, url, headers=headers, content=exchange.body)
         # A Python process of this run may have logged it already, and found that it must go live.
         is_logged = SEEN_HEADER in exchange.headers
-        if not is_logged and request.method == "POST" and dialects.at_endpoint(request.url.path):
+        dialect = dialects.at_endpoint(request.url.path) if request.method == "POST" and not is_logged else None
+        if dialect:
             request = _decompressed(request)
+            if (body := self._fitting.request(dialect, request.content)) is not request.content:
+                request = _with_body(request, body)
             if self._run.surroundings:
                 self._run.surroundings.claim(PROXIED_CALL)
         send = partial(self._client.send, request, stream=True)
@@ -90,7 +98,8 @@ class Forwarder:
                 websockets.carry(exchange, response)
                 return
             exchange.start(response.status_code, response.headers.multi_items())
-            for piece in response.iter_raw():
+            pieces, media_type = response.iter_raw(), response.headers.get("content-type", "")
+            for piece in self._fitting.reply(dialect, media_type, pieces) if dialect else pieces:
                 exchange.add(piece)
         exchange.end()
 
@@ -120,8 +129,10 @@ def _decompressed(request: httpx2.Request) -> httpx2.Request:
             body = unpacked.read(EVENT_BYTES_MAX + 1)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
         return request
-    if len(body) > EVENT_BYTES_MAX:
-        return request
+    return request if len(body) > EVENT_BYTES_MAX else _with_body(request, body)
+
+
+def _with_body(request: httpx2.Request, body: bytes) -> httpx2.Request:
     headers = [
         field for field in request.headers.raw if field[0].lower() not in (b"content-encoding", b"content-length")
     ]

@@ -12,6 +12,7 @@ from tracestore.engine.replaying.change import ANSWER_CHANGED
 from tracestore.engine.replaying.entries import Entry, with_owner
 from tracestore.engine.replaying.keys import Key, Keys
 from tracestore.engine.replaying.order import Order
+from tracestore.engine.replaying.pace import Pace
 from tracestore.engine.replaying.plan import Plan
 from tracestore.engine.replaying.pool import Pool
 from tracestore.engine.replaying.results import paired
@@ -49,6 +50,7 @@ class Recorded:
         self._last_clock = rendezvous.cast.last_clock if self._is_judged else None
         self._pool = Pool(rendezvous, trace, self._keys)
         self._order = Order(rendezvous, self._pool, self._is_served)
+        self._pace = Pace(rendezvous, trace)
         self._quotable: deque[tuple[ModelCall, Plain]] = deque(maxlen=_QUOTABLE_MAX)
         self._repeated_guesses = self._calls = 0
 
@@ -56,6 +58,8 @@ class Recorded:
         if isinstance(choice := self._choose(call), Call | None):
             return rest(choice or call)
         entry, answer = choice
+        if entry and entry.model_call:
+            self._pace.wait_for(entry.model_call)
         return self._readied(entry, answer).give(partial(self._ran_out, call, entry))
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from coding_agents import CODING_AGENTS
-from support import cli, newest
+from support import cli
 from tracestore import dialects
 from tracestore.dialects import sse
 from tracestore.engine.profiles import codex
@@ -16,7 +16,7 @@ from tracestore.engine.profiles.claude_results import arranged
 from tracestore.engine.profiles.profile import Handle
 from tracestore.engine.relays.renaming import Renaming
 
-SLOWLY = "sleep 0.9; cat said"
+SLOWLY = "sleep 0.8; cat said"
 
 
 class Quoting:
@@ -33,14 +33,14 @@ class Quoting:
 
 def claude_steps(model):
     yield [("Bash", {"command": SLOWLY, "run_in_background": True})]
-    yield Quoting(model, r"written to: (\S+output)", "Read", lambda path: {"file_path": path}, thinking_s=1.6)
+    yield Quoting(model, r"written to: (\S+output)", "Read", lambda path: {"file_path": path}, thinking_s=1.4)
     yield [("Bash", {"command": "seq 30000"}), *(("Read", {"file_path": str(Path(one).resolve())}) for one in "ab")]
     yield Quoting(model, r"saved to: (\S+txt)", "Bash", lambda path: {"command": f"tail -1 {path}"})
 
 
 def codex_steps(model):
     yield [("exec_command", {"cmd": SLOWLY, "yield_time_ms": 250})]
-    yield Quoting(model, r"session ID (\d+)", "exec_command", lambda _: {"cmd": "mktemp -d -p .."}, thinking_s=1.4)
+    yield Quoting(model, r"session ID (\d+)", "exec_command", lambda _: {"cmd": "mktemp -d -p .."}, thinking_s=1.1)
     yield Quoting(model, r"session ID (\d+)", "write_stdin", lambda number: {"session_id": int(number)})
     yield Quoting(model, r"\.\./tmp\.\w+", "exec_command", lambda path: {"cmd": f"rmdir {path}"})
 
@@ -71,11 +71,15 @@ def recorded(model, store, tmp_path, monkeypatch):
     return record
 
 
-@pytest.mark.parametrize(("name", "steps"), [("claude", claude_steps), ("gemini", gemini_steps)])
-def test_a_replay_polls_background_work_and_reads_a_saved_output(name, steps, recorded, store):
-    trace, environment = recorded(name, steps)
-    cli("replay", trace.id, env=environment)
-    cli("diff", trace.id, newest(store, "replay").id, env=environment)
+def test_claude_code_reads_its_background_and_saved_outputs_in_a_replay(recorded):
+    trace, environment = recorded("claude", claude_steps)
+    said = cli("replay", trace.id, env=environment).stderr
+    cli("diff", trace.id, re.search(r"replay (\w+) matches", said)[1], env=environment)
+
+
+def test_gemini_cli_reads_its_background_and_saved_outputs_in_a_replay(recorded):
+    trace, environment = recorded("gemini", gemini_steps)
+    assert "matches" in cli("replay", trace.id, env=environment).stderr
 
 
 def test_only_a_real_difference_in_background_work_diverges_and_a_fork_can_poll_it(recorded, model):

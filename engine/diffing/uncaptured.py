@@ -113,6 +113,9 @@ class Uncaptured:
         self._replies = {to_text(dig(call.response, "id")): call for call in (trace.model_calls if trace else ())}
         self._turns: dict[int, tuple[list[Turn], Any]] = {}
 
+    def has_call(self, provider_id: str | None, tool: str) -> bool:
+        return (provider_id, tool) in self._calls
+
     def at(self, dialect: Dialect, link: str, items: list[Any], place: int) -> list[Result]:
         """The results that one item of a conversation holds."""
         found = []

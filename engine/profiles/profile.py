@@ -74,7 +74,7 @@ class Profile(NamedTuple):
 def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     """A file of settings. One that is missing or broken is empty: the program itself will say what is wrong."""
     try:
-        settings = parse(path.read_text(encoding="utf-8"))
+        settings = parse(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError):
         return {}
     return settings if isinstance(settings, dict) else {}

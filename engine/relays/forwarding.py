@@ -84,7 +84,9 @@ class Forwarder:
         headers = exchange.headers_to_pass_on() + (websockets.UPGRADE if websockets.is_asked_for(exchange) else [])
         request = httpx2.Request(exchange.command, url, headers=headers, content=exchange.body)
         # A Python process of this run may have logged it already, and found that it must go live.
-        is_logged = SEEN_HEADER in exchange.headers
+        # A replay takes that from no other run, such as one that a `tracestore record` inside it has begun.
+        seen_by = exchange.headers.get(SEEN_HEADER)
+        is_logged = seen_by is not None and (not self._run.is_replay or self._run.has(f"{SEEN_HEADER} {seen_by}"))
         dialect = dialects.at_endpoint(request.url.path) if request.method == "POST" and not is_logged else None
         if dialect:
             request = _decompressed(request)

@@ -148,6 +148,9 @@ class Recorded:
 
     def _for_tool(self, call: Call, key: Key, entry: Entry | None) -> _Choice:
         plan, point = self._plan, self._plan.point
+        if entry is None and self._uncaptured.has_call(call.crossing.provider_id, call.target):
+            call.crossing.replayed = False  # Nothing captured it when it was recorded, so it runs as such calls do.
+            return None
         is_named = call.target in (*plan.allow, *plan.contained)
         is_allowed = plan.live_tools or is_named
         runs_anyway = not call.crossing.replayed or call.target in plan.rerun or (plan.live_tools and not point)

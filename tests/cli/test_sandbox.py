@@ -382,3 +382,11 @@ def test_an_allowed_tool_does_not_make_the_programs_own_writes_real(project, tmp
     cli("record", *script(agent))
     cli("replay", "last", "--rerun", "pay", "--allow", "pay")
     assert [(tmp_path / name).read_text() for name in ("ledger", "outside")] == ["tooltool", "program"]
+
+
+def test_a_recording_inside_a_replay_does_not_get_out_through_the_proxy(project, model, tmp_path):
+    body = {"model": "m", "input": ""}
+    ask = f"import os, httpx2; httpx2.post(os.environ['OPENAI_BASE_URL'] + '/responses', json={body})"
+    project(f'{COMMAND} record --store ../inner -- {sys.executable} -c "{ask}" 2>/dev/null', flags=["--proxy"])
+    asked = len(model.requests)
+    assert " matches " not in cli("replay", "last", status=1).stderr and len(model.requests) == asked

@@ -6,6 +6,7 @@ import json
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import anthropic
 import openai
@@ -469,3 +470,19 @@ def test_the_agents_sdks_own_tools_are_captured(tool, store, provider):
     with store.run(capture=True, policy=engine.Policy(above_autonomy="reject")) as run, ending:
         agent()
     assert len(ran) == 2 and [call.decision for call in store.trace(run.id).tool_calls] == ["rejected"]
+
+
+def test_a_tool_that_its_recording_did_not_capture_runs_again(store, provider):
+    from agents import Agent, Runner
+
+    def agent():
+        sys.modules["agents.models.openai_provider"]._http_client = None
+        return asyncio.run(Runner.run(Agent(name="a", model="m", tools=[sdk_tool("shell", ran)]), "hi"))
+
+    ran = []
+    provider.replies = [response(call_item("shell")), response(said("done"))]
+    with mock.patch("tracestore.capture.seams.Tool._cross", return_value=None):
+        trace = recorded(store, agent)
+    with (again := engine.replay(store, trace.id)):
+        agent()
+    assert [call.witnessed for call in trace.tool_calls] == [False] and len(ran) == 2 and again.report.ok

@@ -16,7 +16,7 @@ from tracestore.engine.profiles.claude_results import arranged
 from tracestore.engine.profiles.profile import Handle
 from tracestore.engine.relays.renaming import Renaming
 
-SLOWLY = "sleep 0.8; cat said"
+SLOWLY = "sleep 1; cat said"
 
 
 class Quoting:
@@ -33,21 +33,21 @@ class Quoting:
 
 def claude_steps(model):
     yield [("Bash", {"command": SLOWLY, "run_in_background": True})]
-    yield Quoting(model, r"written to: (\S+output)", "Read", lambda path: {"file_path": path}, thinking_s=1.4)
+    yield Quoting(model, r"written to: (\S+output)", "Read", lambda path: {"file_path": path}, thinking_s=2.5)
     yield [("Bash", {"command": "seq 30000"}), *(("Read", {"file_path": str(Path(one).resolve())}) for one in "ab")]
     yield Quoting(model, r"saved to: (\S+txt)", "Bash", lambda path: {"command": f"tail -1 {path}"})
 
 
 def codex_steps(model):
     yield [("exec_command", {"cmd": SLOWLY, "yield_time_ms": 250})]
-    yield Quoting(model, r"session ID (\d+)", "exec_command", lambda _: {"cmd": "mktemp -d -p .."}, thinking_s=1.1)
+    yield Quoting(model, r"session ID (\d+)", "exec_command", lambda _: {"cmd": "mktemp -d -p .."}, thinking_s=2.5)
     yield Quoting(model, r"session ID (\d+)", "write_stdin", lambda number: {"session_id": int(number)})
     yield Quoting(model, r"\.\./tmp\.\w+", "exec_command", lambda path: {"cmd": f"rmdir {path}"})
 
 
 def gemini_steps(model):
-    yield [("run_shell_command", {"command": "cat said; sleep 3", "is_background": True})]
-    yield Quoting(model, r"PID: (\d+)", "read_background_output", lambda pid: {"pid": int(pid)})
+    yield [("run_shell_command", {"command": "cat said; sleep 10", "is_background": True})]
+    yield Quoting(model, r"PID: (\d+)", "read_background_output", lambda pid: {"pid": int(pid)}, thinking_s=1)
     yield [("run_shell_command", {"command": "seq 30000"})]
     yield Quoting(model, r"output see: (\S+txt)", "run_shell_command", lambda path: {"command": f"grep -x 9999 {path}"})
 

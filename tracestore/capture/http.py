@@ -20,7 +20,7 @@ from tracestore.recording.sources import Reply
 
 PROXY_PATH = "/tracestore-proxy-"
 SEEN_HEADER = "x-tracestore-seen"
-"""Tells our own proxy that a request has been logged already."""
+"""Tells our own proxy that a request has been logged already, and in which run."""
 
 _SECRET_NAME = re.compile(r"(?!idempotency).*(?:auth|key|token|secret|password|signature)|sig", re.IGNORECASE)
 _COOKIE_VALUE = re.compile(r'(?:^|; *)(?!(?:path|domain|expires)=)[^=;]+="?([^;"]{16,})', re.IGNORECASE)
@@ -96,9 +96,12 @@ class _Wire:
             return await self._send(request)
 
     def _noted(self, request: Any) -> Scope | None:
+        here = current()
         if request.url.path.startswith(PROXY_PATH):
-            request.headers[SEEN_HEADER] = "1"
-        if (here := current()) is not None and here.run.surroundings is not None:
+            request.headers[SEEN_HEADER] = seen_by = here.run.id if here else "none"
+            if here is not None:
+                here.run.claim(f"{SEEN_HEADER} {seen_by}")
+        if here is not None and here.run.surroundings is not None:
             here.run.claim(f"cleared {request.url.host}")  # gevent looks names up in a thread that has no scope.
         return here
 

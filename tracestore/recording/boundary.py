@@ -45,6 +45,7 @@ class Crossing:
     replays: int | None = None
     """A source that answers from a recording notes here which call this one stands for."""
     owner: str | None = None
+    provider_id: str | None = None
     attempt = 1
     number = 0
     """How many calls of this target came before. Only a meter counts them."""

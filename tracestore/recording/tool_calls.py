@@ -29,7 +29,7 @@ class ToolCrossing(Crossing):
         replayed: bool = True,
         owner: str | None = None,
     ) -> None:
-        self.replayed, self.owner = replayed, owner
+        self.replayed, self.owner, self.provider_id = replayed, owner, provider_id
         Crossing.__init__(self, scope, tool, args, execute)
         self.logged_args = logged = self.plain(args)
         called = ToolCalled(

@@ -12,9 +12,9 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import count, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from tracestore.engine.sandbox.bubblewrap import TEMPORARY_FOLDERS, in_place, overlay
 from tracestore.engine.workspace.tree import entries_in
@@ -38,6 +38,21 @@ _PIECES_MAX = 500
 _PIECES_DEEP_MAX = 2
 
 
+class _Copy(NamedTuple):
+    folder: Path
+    children: Sequence[Path]
+    target: Path
+    is_strict: bool
+
+    def make(self) -> None:
+        command = ["cp", "-a", "--reflink=auto", "-t", str(self.target), "--", *map(str, self.children)]
+        done = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"})
+        # What the user cannot read, the agent could not read either.
+        problems = [line for line in os.fsdecode(done.stderr).splitlines() if "Permission denied" not in line]
+        if self.is_strict and problems:
+            raise InputError(f"it cannot be copied for the sandbox: {problems[0]}", str(self.folder))
+
+
 class Layout:
     def __init__(self, scratch: Path, *, has_overlays: bool) -> None:
         """Copies are made in `scratch`."""
@@ -46,6 +61,7 @@ class Layout:
         self._throwaway: dict[Path, bool] = {}
         """The mounts so far, and whether each is throwaway."""
         self._words: list[str] = []
+        self._copies: list[_Copy] = []
 
     def build(self, own: Sequence[Path], store: Path, environment: Mapping[str, str], *, is_closed: bool) -> list[str]:
         """bubblewrap's options. `own` are the run's folders, which need not exist."""
@@ -85,6 +101,11 @@ class Layout:
                 copy = self._copy(path.parent, [path], is_strict=False) / path.name
                 words += ["--bind-try", str(copy), str(path)]
         return words
+
+    def make_copies(self) -> None:
+        """Fill the folders that the options name."""
+        with ThreadPoolExecutor(_COPIERS + 1) as pool:
+            list(pool.map(_Copy.make, self._copies))
 
     def _read_only_overlays(self, folder: Path, depth: int) -> None:
         """A named pipe can be written to on a read-only mount, but not through an overlay."""
@@ -137,12 +158,8 @@ class Layout:
 
     def _copy(self, folder: Path, children: Sequence[Path], *, is_strict: bool = True) -> Path:
         copy = self._new_folder()
-        # One `cp` keeps only one core busy.
-        shares = filter(None, (children[start::_COPIERS] for start in range(_COPIERS)))
-        with ThreadPoolExecutor(_COPIERS) as pool:
-            problems = [line for lines in pool.map(partial(_copy_into, copy), shares) for line in lines]
-        if is_strict and problems:
-            raise InputError(f"it cannot be copied for the sandbox: {problems[0]}", str(folder))
+        for start in range(min(len(children), _COPIERS)):  # One `cp` keeps only one core busy.
+            self._copies.append(_Copy(folder, children[start::_COPIERS], copy, is_strict))
         copy.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
         return copy
 
@@ -164,13 +181,6 @@ class Layout:
     def _can_overlay(self, folder: Path) -> bool:
         """An overlay does not show what is mounted inside its folder."""
         return self._has_overlays and not any(folder in point.parents for point in self._mount_points)
-
-
-def _copy_into(target: Path, paths: Sequence[Path]) -> list[str]:
-    """Gives what went wrong, but for files that the user cannot read, which the agent could not read either."""
-    command = ["cp", "-a", "--reflink=auto", "-t", str(target), "--", *map(str, paths)]
-    done = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"})
-    return [line for line in os.fsdecode(done.stderr).splitlines() if "Permission denied" not in line]
 
 
 def _state_folders(environment: Mapping[str, str]) -> set[Path]:

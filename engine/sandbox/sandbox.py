@@ -155,6 +155,7 @@ class Sandbox:
         layout = Layout(scratch, has_overlays=has_overlays)
         words += layout.build(own, store, os.environ, is_closed=is_closed)
         words += layout.copied(Path(os.fsdecode(path)) for path in self._settings.shielded)
+        layout.make_copies()
         words += ["--bind", str(self._rendezvous.folder), str(INNER_FOLDER)]
         if setup.may_hold_calls:  # Their reviewers are outside.
             (store / APPROVALS).mkdir(exist_ok=True)

@@ -14,13 +14,16 @@ SCREEN = """
     import curses, signal
 
     def main(screen):
-        said = ["ready"]
+        said, shown = ["ready"], ""
         signal.signal(signal.SIGINT, lambda *_: said.append("interrupted"))
         screen.timeout(50)  # Curses misses a signal that comes just before it waits.
         while (key := screen.getch()) != ord("q"):
             said += [f"key{key}"] if 0 < key < 128 else []
-            screen.clear()
-            screen.addstr(f"{said[-1]}@{screen.getmaxyx()[1]}.")
+            if shown != (shown := f"{said[-1]}@{screen.getmaxyx()[1]}."):
+                screen.clear()
+                screen.addstr(shown)
+                screen.refresh()
+                print(f"drew {shown}", end="", flush=True)  # While it draws, curses ignores Ctrl-Z.
 
     curses.wrapper(main)
 """
@@ -57,7 +60,7 @@ def test_keys_sizes_and_job_control_work_as_they_do_bare(terminal):
     until(terminal, "key97@80.", "a")  # With no line end, so curses' modes have reached the real terminal.
     termios.tcsetwinsize(terminal, (24, 60))
     until(terminal, "key97@60.")
-    until(terminal, "interrupted@60.", "\x03")
+    until(terminal, "drew interrupted@60.", "\x03")
     assert LEAVES_THE_SCREEN in until(terminal, "Stopped", "\x1a").partition("Stopped")[0]
     until(terminal, "interrupted@60.", "fg\n")
     until(terminal, "recorded run", "q")

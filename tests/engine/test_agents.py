@@ -65,7 +65,9 @@ def test_record_fork_and_replay(agent, mode, model, store, monkeypatch):
         assert_a_fault_reaches_the_model(trace, model, store)
 
     model.stop()
-    replayed = cli("replay", trace.id, "--keep", "kept")
+    if agent == "agent_openai.py":  # Its tools run again, and now write what they did not.
+        assert "not captured left tool_bodies.log otherwise" in cli("replay", trace.id, status=1).stderr
+    replayed = cli("replay", trace.id, "--keep", "kept", "--ignore", "*.log")
     assert replayed.stdout.splitlines()[-1] == recorded.stdout.splitlines()[-1]
     assert ("not captured: add, get_weather" in recorded.stderr) == (agent in UNCAPTURED)
     assert bodies.read_text() == "" and bool(("kept" / bodies).read_text()) == (agent == "agent_openai.py")

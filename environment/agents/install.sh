@@ -15,6 +15,10 @@ npm)
     @openai/codex@0.177.4 @google/gemini-cli@0.72.0
   ;;
 mini)
+  if .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 15))'; then
+    echo "litellm's fastuuid has no wheel for this Python, so the tests of mini-swe-agent will be skipped." >&2
+    exit
+  fi
   .venv/bin/python -m venv --clear $agents/mini
   $agents/mini/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
     --requirement environment/agents/mini-swe-agent.txt

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tracestore.dialects import Dialect, Requested, Turn
 from tracestore.dialects.neutral import dig
 from tracestore.errors import Unknown
-from tracestore.traces import ModelCall, Trace
+from tracestore.traces import ModelCall, ToolCall, Trace
 from tracestore.traces.calls import is_uncaptured
 from tracestore.values import Plain, canonical, strings, to_text
 
@@ -69,6 +69,19 @@ class Result(NamedTuple):
 
 Slot = tuple[bytes, int]
 """Which call a result is of: the call, and how many equal ones the request held before it. Some ids are reused."""
+
+
+def uncaptured_calls(trace: Trace) -> list[ToolCall]:
+    """The calls that the agent makes without passing the boundary."""
+    return [call for call in trace.tool_calls if is_uncaptured(call)]
+
+
+def added_items(call: ModelCall) -> list[Any]:
+    """What a request adds to its conversation. There is nothing if its history was lost."""
+    try:
+        return call.continuation()[1]
+    except Unknown:
+        return []
 
 
 def command_of(args: Plain) -> str:

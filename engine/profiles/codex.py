@@ -48,7 +48,7 @@ def _redirected(launch: Launch, route: Route) -> list[str]:
     config = _config(launch)
     provider = config.get("model_provider", "openai")
     if provider == "openai":
-        key, upstream = "openai_base_url", config.get("openai_base_url") or _by_login(launch)
+        key, upstream = "openai_base_url", config.get("openai_base_url") or _by_login(launch, config)
     else:
         key, upstream = f"model_providers.{provider}.base_url", dig(config, "model_providers", provider, "base_url")
     if not isinstance(upstream, str) or (url := route(upstream)) is None:
@@ -58,13 +58,13 @@ def _redirected(launch: Launch, route: Route) -> list[str]:
     return [*arguments[:after], "-c", f"{key}={json.dumps(url)}", *arguments[after:]]
 
 
-def _by_login(launch: Launch) -> str | None:
+def _by_login(launch: Launch, config: dict[str, Any]) -> str | None:
     """Where the built-in provider is, or None if the login is in a keyring, where we cannot tell its kind."""
     if launch.environment.get("CODEX_API_KEY") and not {"exec", "e"}.isdisjoint(launch.arguments):
         return _API
     login = read_settings(launch.folder("CODEX_HOME", ".codex") / "auth.json", json.loads)
     if not login:
-        return _API if _config(launch).get("cli_auth_credentials_store", "file") == "file" else None
+        return _API if config.get("cli_auth_credentials_store", "file") == "file" else None
     mode = login.get("auth_mode") or ("apikey" if login.get("OPENAI_API_KEY") else "chatgpt")
     return _API if mode == "apikey" else _CHATGPT
 

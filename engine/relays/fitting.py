@@ -5,7 +5,6 @@ call gave in the recording. Requests cross the boundary with the recorded names,
 new ones. So the log, the verdict, a diff and a fork's live model see only the recorded names.
 """
 
-import contextlib
 import re
 import threading
 from collections import defaultdict
@@ -13,10 +12,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tracestore.dialects import Dialect, Turn, sse
+from tracestore.engine.diffing.uncaptured import added_items
 from tracestore.engine.profiles import handles_in, profiles_in
 from tracestore.engine.profiles.profile import Handle, Profile
 from tracestore.engine.relays.renaming import Renaming
-from tracestore.errors import Unknown
 from tracestore.traces import Trace
 from tracestore.values import to_text
 
@@ -91,9 +90,7 @@ class Fitting:
 
 
 def _items(trace: Trace) -> Iterator[tuple[Dialect, Any]]:
-    for call in trace.model_calls:
-        with contextlib.suppress(Unknown):  # Its history was lost.
-            yield from ((call.dialect, item) for item in call.continuation()[1])
+    return ((call.dialect, item) for call in trace.model_calls for item in added_items(call))
 
 
 def _results(dialect: Dialect, item: Any) -> list[Turn]:

@@ -7,7 +7,7 @@ from typing import Any
 from tracestore.dialects import Dialect, sse
 from tracestore.dialects.ids import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
-from tracestore.engine.diffing.uncaptured import Uncaptured
+from tracestore.engine.diffing.uncaptured import Uncaptured, uncaptured_calls
 from tracestore.engine.rendezvous import Rendezvous
 from tracestore.engine.replaying import model_hosts
 from tracestore.engine.replaying.conversations import Conversations, kept_conversation
@@ -15,7 +15,7 @@ from tracestore.engine.replaying.keys import Keys
 from tracestore.engine.replaying.plan import Plan
 from tracestore.engine.replaying.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.replaying.stopping import stop
-from tracestore.engine.replaying.vetting import Vetting, uncaptured_calls
+from tracestore.engine.replaying.vetting import Vetting
 from tracestore.events.patches import patched
 from tracestore.recording.boundary import LIVE
 from tracestore.recording.model_calls import body_value

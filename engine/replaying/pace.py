@@ -3,7 +3,6 @@
 A replay has no latency, so work that had ended when the recorded agent looked at it would still be going on.
 """
 
-import contextlib
 import math
 import re
 import time
@@ -12,11 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tracestore.dialects.neutral import dig
+from tracestore.engine.diffing.uncaptured import added_items, uncaptured_calls
 from tracestore.engine.profiles import handles_in
 from tracestore.engine.rendezvous import STOPPED, Rendezvous
-from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, ToolCall, Trace
-from tracestore.traces.calls import is_uncaptured
 from tracestore.values import to_text
 
 _DETACHED = re.compile(r"(?m)(?<![&|<>\\])& *(?:$|\)|(?:sleep|echo|disown)\b)")
@@ -63,7 +61,7 @@ class Pace:
 
     @cached_property
     def _backgrounds(self) -> list[_Background]:
-        if self._trace is None or not (calls := list(filter(is_uncaptured, self._trace.tool_calls))):
+        if self._trace is None or not (calls := uncaptured_calls(self._trace)):
             return []
         found = [_Background(call, self._time_of(call.seq) + _DETACHED_S) for call in calls if _detaches(call)]
         for handle in handles_in(self._trace):
@@ -100,6 +98,5 @@ def _text(call: ToolCall) -> str:
 
 
 def _notices(call: ModelCall) -> Iterator[str]:
-    with contextlib.suppress(Unknown):  # Its history was lost.
-        for item in call.continuation()[1]:
-            yield from (turn.text for turn in call.dialect.turns(item) if turn.role in ("user", "system"))
+    for item in added_items(call):
+        yield from (turn.text for turn in call.dialect.turns(item) if turn.role in ("user", "system"))

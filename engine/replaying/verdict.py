@@ -15,7 +15,7 @@ from tracestore.engine.replaying.entries import Entry, entries_of, has_calls, is
 from tracestore.engine.replaying.keys import comparable
 from tracestore.engine.replaying.plan import Plan, Point
 from tracestore.engine.replaying.results import Difference, Results
-from tracestore.engine.replaying.vouching import connections, doubts
+from tracestore.engine.replaying.vouching import doubts, effect_targets
 from tracestore.engine.text import some_of
 from tracestore.events import Decision, Mismatch, Output
 from tracestore.recording.boundary import LIVE, RECORDED
@@ -82,7 +82,7 @@ def judge(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> Repl
     judged = [recordings[run_id] for run_id in recordings if is_inside(recordings, run_id, plan.run_id)]
     report.is_empty = not has_calls(judged)
     report.unknown = doubts(judged, traces)
-    report.refused, report.reached = connections(traces, "refused"), connections(traces, "let_through")
+    report.refused, report.reached = effect_targets(traces, "refused"), effect_targets(traces, "let_through")
     replayed = {trace.start.parent_run_id for trace in traces}
     for trace in traces:
         _judge_run(plan, recordings, replayed, trace, report)

@@ -7,15 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from tracestore.dialects import Requested, pseudo_tools
+from tracestore.engine.diffing.uncaptured import uncaptured_calls
 from tracestore.engine.replaying.plan import Plan
-from tracestore.traces import ToolCall, Trace
-from tracestore.traces.calls import is_uncaptured
+from tracestore.traces import Trace
 from tracestore.values import canonical
-
-
-def uncaptured_calls(trace: Trace) -> list[ToolCall]:
-    """The calls that the agent makes without passing the boundary."""
-    return [call for call in trace.tool_calls if is_uncaptured(call)]
 
 
 class Vetting:

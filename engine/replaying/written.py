@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tracestore.engine.diffing.files import compare_files
-from tracestore.engine.diffing.uncaptured import Uncaptured
+from tracestore.engine.diffing.uncaptured import Uncaptured, uncaptured_calls
 from tracestore.engine.diffing.varying import Varying
 from tracestore.engine.diffing.volatile import Mask, Rule
 from tracestore.events import Effect, ModelCalled
 from tracestore.traces import FileChange, Trace
-from tracestore.traces.calls import is_uncaptured
 
 
 class Written(NamedTuple):
@@ -30,7 +29,7 @@ def differences(recorded: Trace, trace: Trace, volatile: list[Rule]) -> Iterator
     if not (found := compare_files(recorded, trace, volatile).files):
         return
     uncaptured, mask = Uncaptured(recorded), Mask(volatile)
-    has_tools = any(map(is_uncaptured, recorded.tool_calls)) or any(uncaptured.carried(recorded))
+    has_tools = bool(uncaptured_calls(recorded)) or any(uncaptured.carried(recorded))
     own, varying = _written_by_program(recorded), (Varying(recorded, uncaptured), Varying(trace, uncaptured))
     for difference in found:
         path, sides = difference.path, (difference.a, difference.b)

@@ -10,6 +10,7 @@ from tracestore.engine.commands.provenance import recorded_folder
 from tracestore.engine.folders import require_free
 from tracestore.engine.replaying.plan import Plan
 from tracestore.engine.replaying.remote_tools import remote_names
+from tracestore.engine.replaying.vouching import effect_targets
 from tracestore.engine.sandbox.bubblewrap import support
 from tracestore.engine.sandbox.settings import FREE, Confinement, Sandboxing, SandboxOptions
 from tracestore.engine.scenarios.scenario import mocked_tools
@@ -67,13 +68,14 @@ def for_running_again(
         require_free(Path(keep))
     kind, warnings = _kind(recordings, reach.tools, uncaptured)
     cwd = recorded_folder(root)
+    shielded = effect_targets(recordings, "write") if kind == "open" and not uncaptured else ()
     sandbox = Sandboxing(
         kind,
         packed_histories(lineage, has_kept_files=files == "recorded"),
         os.fsencode(cwd) if cwd else None,
         files,
         None if keep is None else os.fsencode(Path(keep).absolute()),
-        [os.fsencode(path) for path in _effects(recordings, "write")] if kind == "open" and not uncaptured else (),
+        list(map(os.fsencode, shielded)),
     )
     return Confinement(sandbox, reach, warnings)
 
@@ -107,7 +109,7 @@ def _kind(
             f"{named[0]} is not captured, so it cannot really act unless {', '.join(unnamed)} can too. "
             f"Add {flags}, or leave --allow out: in the sandbox such tools run unasked, and harm nothing"
         )
-    programs = _effects(recordings, "process")
+    programs = effect_targets(recordings, "process")
     if not uncaptured.intersection(acting) and (others := unnamed or programs):
         warning = (
             f"{', '.join(acting)} can reach the network, but what it writes to files is thrown away, since "
@@ -115,10 +117,6 @@ def _kind(
         )
         return "closed", [warning]
     return "open", []
-
-
-def _effects(recordings: Iterable[Trace], kind: str) -> list[str]:
-    return [one.target for trace in recordings for one in trace.of_type(Effect) if one.kind == kind]
 
 
 def _require_harmless(recordings: Sequence[Trace], reach: Reach) -> None:

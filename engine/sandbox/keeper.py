@@ -9,7 +9,6 @@ import os
 import select
 import shutil
 import signal
-import socket
 import stat
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from typing import Any
 
 from tracestore.engine.cases.executor.walls import make_read_only
 from tracestore.engine.channel import Carrying, answering
+from tracestore.engine.relays.listening import listen
 from tracestore.engine.rendezvous import INNER_FOLDER, attach
 from tracestore.engine.sandbox.bubblewrap import HOST_DEVICES, ROOT_KEEPS
 from tracestore.engine.sandbox.connections import filter_this_thread
@@ -58,7 +58,7 @@ class Keeper:
         return self._workspace.described, self._restorer.warnings
 
     def listen(self) -> Carrying:
-        return Carrying(None, [socket.create_server(("127.0.0.1", 0), backlog=256).detach()])
+        return Carrying(None, [listen().detach()])
 
     def spawn(self, argv: list[bytes], environment: dict[bytes, bytes], is_apart: bool, *streams: int) -> Carrying:
         """Gives a pipe on which its exit status will come, and maybe where its connections are reported."""

@@ -8,7 +8,7 @@ from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.workers import Worker
 from tracestore.engine.replaying.packing import packed
 from tracestore.engine.replaying.plan import Plan
-from tracestore.engine.replaying.vouching import connections, doubts, refusal_text
+from tracestore.engine.replaying.vouching import doubts, effect_targets, refusal_text
 from tracestore.engine.scenarios.scenario import Scenario, scenario_id, to_plain
 from tracestore.engine.scenarios.setting import given_to, setting_of
 from tracestore.engine.shrinking.reuse import is_refusal
@@ -61,7 +61,7 @@ class Attempts:
             self.cost = (self.cost or 0) + sum(costs)
         if live or tools:
             self._recordings = [self._recordings[0], *self._recordings[1:][-_RECORDINGS_MAX:], trace]
-        if (refused := connections([trace], "refused")) and doubts(self._recordings[:1], [trace]):
+        if (refused := effect_targets([trace], "refused")) and doubts(self._recordings[:1], [trace]):
             self.stops[refusal_text(refused, "--network HOST")] = None  # It may have failed for want of them.
         if trace.terminal_reason == "aborted":
             self.stops[trace.error.error if trace.error else "an attempt was aborted"] = None

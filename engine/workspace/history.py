@@ -89,9 +89,5 @@ def changed_since(recorded: Start, now: Start, cwd: Path) -> list[str]:
     return sorted(os.path.relpath(path, now.inner) for path in paths)
 
 
-def all_objects(histories: Iterable[History]) -> dict[str, Object]:
-    return {blob: one for history in histories for blob, one in history.objects.items()}
-
-
 def _value(plain: Plain) -> Plain:
     return decode(restored(plain))

@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tracestore.engine.text import some_of
-from tracestore.engine.workspace.git import ATTACHED, HEAD, Repository, blob_id, git
-from tracestore.engine.workspace.history import History, all_objects
+from tracestore.engine.workspace.git import ATTACHED, HEAD, Object, Repository, blob_id, git
+from tracestore.engine.workspace.history import History
 from tracestore.engine.workspace.start import Start
 from tracestore.engine.workspace.tree import CACHES, Tree, folders_above, read
 from tracestore.errors import InputError
@@ -45,8 +45,12 @@ class Restorer:
         return nested if nested and any(map(nested.common_folder.is_relative_to, copies)) else None
 
     @cached_property
+    def _logged(self) -> dict[str, Object]:
+        return {blob: one for history in self._histories for blob, one in history.objects.items()}
+
+    @cached_property
     def _objects(self) -> dict[str, bytes]:
-        return {blob: one.data for blob, one in all_objects(self._histories).items()}
+        return {blob: one.data for blob, one in self._logged.items()}
 
     @property
     def warnings(self) -> list[str]:
@@ -117,7 +121,7 @@ class Restorer:
                 if isinstance(event, FileChanged):
                     self._bring_file(history, event)
                 elif repository := self._repository_at(history.repository_of(event)):
-                    repository.add(all_objects(self._histories).values())
+                    repository.add(self._logged.values())
                     repository.set_refs({name: after for name, _, after in decode(event.refs) or ()})
                     repository.set_index(decode(event.staged) or ())
 
@@ -156,7 +160,7 @@ class Restorer:
         git(self._top, "checkout-index", "--all", "--force", "--index")
 
     def _add_kept_history(self, repository: Repository) -> None:
-        objects = all_objects(self._histories).values()
+        objects = self._logged.values()
         repository.add(objects)
         heads = {
             one.id: one.data.partition(b"\n\n")[0].decode(errors="replace") for one in objects if one.kind == "commit"

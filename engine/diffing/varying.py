@@ -156,6 +156,11 @@ class Varying:
     def __init__(self, trace: Trace, uncaptured: Uncaptured, *others: Trace) -> None:
         self._trace, self._uncaptured, self._compared = trace, uncaptured, (trace, *others)
 
+    @classmethod
+    def of_pair(cls, recorded: Trace, trace: Trace, uncaptured: Uncaptured) -> tuple["Varying", "Varying"]:
+        """One for each run. Each knows of the other run, so that equal texts stay equal."""
+        return cls(recorded, uncaptured, trace), cls(trace, uncaptured, recorded)
+
     def removed(self, result: Plain, tool: str, command: str) -> Plain:
         text = to_text(result)
         if type(result) is str and embedded_json(text) is None:

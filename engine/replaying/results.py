@@ -42,7 +42,7 @@ class Results:
         self.recorded_texts: dict[str, str] = {}
         self.differences: list[Difference] = []
         self._mask = mask
-        self._varying = Varying(recorded, uncaptured, trace), Varying(trace, uncaptured, recorded)
+        self._varying = Varying.of_pair(recorded, trace, uncaptured)
         self._seen: set[bytes] = set()
         partners = _partners(recorded, trace)
         for call in trace.model_calls:

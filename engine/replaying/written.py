@@ -30,7 +30,7 @@ def differences(recorded: Trace, trace: Trace, volatile: list[Rule]) -> Iterator
         return
     uncaptured, mask = Uncaptured(recorded), Mask(volatile)
     has_tools = bool(uncaptured_calls(recorded)) or any(uncaptured.carried(recorded))
-    own, varying = _written_by_program(recorded), (Varying(recorded, uncaptured), Varying(trace, uncaptured))
+    own, varying = _written_by_program(recorded), Varying.of_pair(recorded, trace, uncaptured)
     for difference in found:
         path, sides = difference.path, (difference.a, difference.b)
         a, b = (_text(side, other) for side, other in (sides, sides[::-1]))

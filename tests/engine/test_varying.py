@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from run_making import changed, made
 from tracestore.engine.diffing.uncaptured import Uncaptured
 from tracestore.engine.diffing.varying import Varying
+from tracestore.engine.replaying import written
 from tracestore.events import FileChanged, GitChanged, RunStarted
 from tracestore.traces import Trace
 
@@ -223,3 +225,13 @@ def test_a_tool_that_reads_files_is_like_cat():
     for path, is_same in (("/project/cfg", False), ("/project/out/report.txt", True)):
         a, b = (steady(f"1\ttotal time: {value}s", json.dumps({"file_path": path}), "Read") for value in (30, 300))
         assert (a == b) == is_same
+
+
+def test_a_file_that_quotes_the_recordings_time_is_the_same_days_later():
+    def writing(at_s, seconds, total=3):
+        report = f"[2027-01-01 04:00:10] begun\n{total} passed in {seconds}s\n"
+        return made(changed("report", None, report.encode()), ts=at_s * 10**6)
+
+    recorded = writing(RECORDED_S, 0.11)
+    assert list(written.differences(recorded, writing(REPLAYED_S, 0.25), [])) == []
+    assert [one.path for one in written.differences(recorded, writing(REPLAYED_S, 0.25, total=2), [])] == ["report"]

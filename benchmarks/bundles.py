@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks.measure import TRACESTORE, Ratio, best, run, seconds_and_peak_mb
 from tracestore import engine
-from tracestore.engine.programs.build import CoverageBuild
-from tracestore.engine.programs.definition import named_definition
+from tracestore.engine.bundles.programs.build import CoverageBuild
+from tracestore.engine.bundles.programs.definition import named_definition
 
 _ROOT = Path(__file__).parents[1]
 _BUILDS = Path(os.environ.get("TRACESTORE_BUILDS", _ROOT / "build" / "programs")).resolve()

@@ -3,8 +3,8 @@
 import random
 from collections.abc import Callable
 
-from tracestore.engine.comparing.decision import decide
-from tracestore.engine.summaries.reliability import Trials
+from tracestore.engine.analysis.comparison.decision import decide
+from tracestore.engine.support.statistics import Trials
 
 TRIALS = 2000
 RUNS = (1, 3, 5, 10, 30)

@@ -12,8 +12,8 @@ from unittest import mock
 import tracestore
 from benchmarks.measure import Ratio, best, run
 from tracestore import engine
-from tracestore.engine.commands import record
-from tracestore.engine.commands.supervising import Program
+from tracestore.engine.running.subprocess import record
+from tracestore.engine.running.subprocess.supervisor import Program
 
 _FILES, _STEPS, _CHANGED = 20_000, 50, 5
 _AGENT = f"""

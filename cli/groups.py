@@ -25,7 +25,7 @@ class LazyGroup(click.Group):
         module = import_module(f"{self._package}.{cmd_name}{'_' * keyword.iskeyword(cmd_name)}")
         command: click.Command = module.command
         if ctx.resilient_parsing:  # The shell is completing a word.
-            import_module("tracestore.cli.completing").teach(command)
+            import_module("tracestore.cli.options.completion").teach(command)
         return command
 
     def resolve_command(

@@ -10,7 +10,7 @@ import click
 from tracestore import __version__
 from tracestore.cli import console
 from tracestore.cli.groups import LazyGroup
-from tracestore.cli.render.text import inert
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 from tracestore.errors import DamageWarning, TracestoreError, UnknownWarning
 

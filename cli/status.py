@@ -15,3 +15,9 @@ class Status(IntEnum):
 
 def verdict(*, found: object = False, unknown: object = False) -> Status:
     return Status.FINDING if found else Status.UNKNOWN if unknown else Status.FINE
+
+
+NOTHING_SELECTED = "No runs were selected."
+
+
+NOTHING_SCORED = "no selected run is of a scored scenario. Name a file of scenarios with --suite"

@@ -18,9 +18,13 @@ cd "$tree"
 "$tools/mypy" --cache-dir "$cache" tracestore programs
 PYTHONPATH=$tree "$tools/lint-imports" --no-cache >contracts.txt || { cat contracts.txt; exit 1; }
 
-# A checker that looked at the wrong tree would pass anything, so it must refuse a planted import.
-echo "import tracestore.cli.main" >>tracestore/store.py
-if PYTHONPATH=$tree "$tools/lint-imports" --no-cache >/dev/null; then
+# A checker that looked at the wrong tree would pass anything, so every contract must refuse a planted import.
+plant() { printf 'def planted():\n    import tracestore.%s\n' "$2" >>"tracestore/$1"; }
+plant store.py cli.main
+plant engine/support/text.py engine.diffs.compare
+plant engine/bundles/format/reader.py engine.bundles.runner.replay
+plant cli/reports/text.py cli.commands.show
+if ! { PYTHONPATH=$tree "$tools/lint-imports" --no-cache || true; } | grep 'Contracts: 0 kept' >/dev/null; then
   echo "import-linter did not notice a planted import" >&2
   exit 1
 fi

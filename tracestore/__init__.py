@@ -26,10 +26,10 @@ from tracestore.version import __version__
 if TYPE_CHECKING:
     from tracestore.archive.manifest import Claim
     from tracestore.dialects import Turn
-    from tracestore.housekeeping.merging import Merged
-    from tracestore.housekeeping.pruning import Pruned
-    from tracestore.housekeeping.recovering import Recovered
-    from tracestore.housekeeping.rewriting import Compacted
+    from tracestore.housekeeping.merge import Merged
+    from tracestore.housekeeping.prune import Pruned
+    from tracestore.housekeeping.recovery import Recovered
+    from tracestore.housekeeping.rewrite import Compacted
     from tracestore.importers.ingest import ImportReport
     from tracestore.index.result import Result
     from tracestore.index.snapshot import Table
@@ -98,10 +98,10 @@ __getattr__, __dir__ = exports(
     {
         "archive.manifest": "Claim",
         "dialects": "Turn",
-        "housekeeping.merging": "Merged",
-        "housekeeping.pruning": "Pruned",
-        "housekeeping.recovering": "Recovered",
-        "housekeeping.rewriting": "Compacted",
+        "housekeeping.merge": "Merged",
+        "housekeeping.prune": "Pruned",
+        "housekeeping.recovery": "Recovered",
+        "housekeeping.rewrite": "Compacted",
         "importers.ingest": "ImportReport",
         "index.result": "Result",
         "index.snapshot": "Table",

@@ -6,6 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 StrPath = str | os.PathLike[str]
+VolatileRule = str | re.Pattern[str]
+"""A field's name or dotted path, or a pattern of text, that differs in every run."""
 
 
 def as_list(given: Any) -> list[Any]:

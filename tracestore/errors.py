@@ -92,3 +92,11 @@ class DamageWarning(UserWarning):
 
 class UnknownWarning(UserWarning):
     """An answer that has no place to say so rests on runs that could not be judged."""
+
+
+ID_CHARS = 10
+
+
+def short_id(run_id: str) -> str:
+    """The start of a run's id, as messages show it and commands accept it."""
+    return run_id[:ID_CHARS]

@@ -27,10 +27,10 @@ from tracestore.values import encode
 
 if TYPE_CHECKING:
     from tracestore.housekeeping.housekeeper import Housekeeper
-    from tracestore.housekeeping.merging import Merged
-    from tracestore.housekeeping.pruning import Pruned
-    from tracestore.housekeeping.recovering import Recovered
-    from tracestore.housekeeping.rewriting import Compacted
+    from tracestore.housekeeping.merge import Merged
+    from tracestore.housekeeping.prune import Pruned
+    from tracestore.housekeeping.recovery import Recovered
+    from tracestore.housekeeping.rewrite import Compacted
     from tracestore.importers.ingest import ImportReport
     from tracestore.index.catalog import Catalog
     from tracestore.index.result import Result
@@ -58,7 +58,7 @@ def open(path: StrPath | None = None, *, redact: Patterns | bool = True, create:
     """
     folder, patterns = location(path), ([] if redact else None) if isinstance(redact, bool) else compiled(redact)
     if os.path.isfile(folder):  # noqa: PTH113  It never raises.
-        from tracestore.archive.opening import open_archive
+        from tracestore.archive.unpacked import open_archive
 
         return Store(open_archive(folder).folder, patterns, archive=folder)
     try:
@@ -156,7 +156,7 @@ class Store:
         # The outer policies come last, so that they see what an inner one's reviewer has changed.
         inherited = [source for source in (outer.sources if outer else ()) if getattr(source, "governs_inside", False)]
         if policy is not None:
-            oversight = import_module("tracestore.engine.oversight.authority")  # A layer above, as sources are.
+            oversight = import_module("tracestore.engine.running.oversight.authority")  # A layer above, as sources are.
             start, authority = oversight.governing(policy, self.path, start)
             sources = (*sources, authority)
         elif inherited:

@@ -6,9 +6,10 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import InputError, engine
-from tracestore.cli.options import command_line, json_option, json_or_text, open_store, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import duration, fold, inert, short
+from tracestore.cli.options.common import json_option, json_or_text, open_store, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.text import duration, fold, inert, short
 from tracestore.cli.status import Status
 
 if TYPE_CHECKING:
@@ -78,8 +79,8 @@ def _value(text: str, old: Any = None) -> Any:
 def _list(approvals: list["Approval"], as_json: bool) -> None:
     if as_json:
         return print_json([asdict(one.request) | {"assignee": one.assignee} for one in approvals])
-    from tracestore.cli.render.conversation import call_text
-    from tracestore.cli.render.terminal import say, suggest
+    from tracestore.cli.reports.conversation import call_text
+    from tracestore.cli.reports.terminal import say, suggest
 
     for one in approvals:
         request, left = one.request, duration(max(one.request.expires_at - time.time(), 0) * 1000)

@@ -7,14 +7,14 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Store, engine
-from tracestore.cli.options import Command, Names, json_option, redact_option, selects_runs
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.evidence import gist, print_preview
-from tracestore.cli.render.terminal import say, suggest, table
-from tracestore.cli.render.text import counted, fold, inert
+from tracestore.cli.options.common import Command, Names, json_option, redact_option, selects_runs
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.evidence import gist, print_preview
+from tracestore.cli.reports.terminal import say, suggest, table
+from tracestore.cli.reports.text import counted, fold, inert
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.evidence.claims import parse_claim
+from tracestore.engine.exchange.claims.claims import parse_claim
 from tracestore.values.personal import KINDS
 
 

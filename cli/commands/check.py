@@ -3,19 +3,11 @@ from collections import Counter
 import click
 
 from tracestore import Store, engine
-from tracestore.cli.options import (
-    Names,
-    command_line,
-    invariants_option,
-    json_option,
-    judging_words,
-    prints_aside,
-    selects_runs,
-    spec_option,
-)
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import counted, fold, short
+from tracestore.cli.options.common import Names, invariants_option, json_option, prints_aside, selects_runs, spec_option
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.suggestions import command_line, judging_words
+from tracestore.cli.reports.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
 
 _VIOLATIONS_MAX = 20
@@ -43,7 +35,7 @@ def command(store: Store, run_ids: list[str], spec: str | None, invariants: Name
         report = engine.check(store.traces(run_ids), chosen)
     # By what they have and not by their class, so that a check with no protocol never imports it.
     if run_ids and (protocols := [one for one in chosen if hasattr(one, "notes")]):
-        from tracestore.cli.render.protocols import print_notes
+        from tracestore.cli.reports.protocols import print_notes
 
         print_notes(list(dict.fromkeys(note for one in protocols for note in one.notes())))
     note_rules_left_out(store, run_ids, spec, invariants)
@@ -58,7 +50,7 @@ def command(store: Store, run_ids: list[str], spec: str | None, invariants: Name
 
 
 def _print_report(report: engine.CheckReport, judging: list[str]) -> None:
-    from tracestore.cli.render.terminal import Part, say, suggest, table
+    from tracestore.cli.reports.terminal import Part, say, suggest, table
 
     broken = Counter(violation.invariant for violation in report.violations)
     unjudged = Counter(unknown.invariant for unknown in report.unknown)

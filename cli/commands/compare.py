@@ -4,20 +4,20 @@ import click
 
 import tracestore
 from tracestore import engine
-from tracestore.cli.options import (
+from tracestore.cli.options.common import (
     Names,
     chosen_spec,
     invariants_option,
     json_option,
-    judging_words,
     open_store,
     prints_aside,
     store_option,
 )
-from tracestore.cli.outputs import output_file
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.render.data import print_json
-from tracestore.cli.scoring import suite_option
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.scores import suite_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.outputs import output_file
+from tracestore.cli.reports.suggestions import judging_words
 from tracestore.cli.status import Status, verdict
 
 
@@ -67,9 +67,9 @@ def command(
         report = engine.compare(store, base_store=other, spec=chosen_spec(spec, invariants), **options)
     note_rules_left_out(store, store.select(campaign=options["candidate"]), spec, invariants)
 
-    from tracestore.cli.render.comparison import print_comparison
-    from tracestore.cli.render.comparison_files import junit_cases, markdown_of
-    from tracestore.cli.render.junit import write_junit
+    from tracestore.cli.reports.comparison import print_comparison
+    from tracestore.cli.reports.comparison_files import junit_cases, markdown_of
+    from tracestore.cli.reports.junit import write_junit
 
     if junit:
         with output_file(junit) as file:

@@ -4,11 +4,11 @@ import click
 import msgspec
 
 from tracestore import InputError, Store, engine
-from tracestore.cli.options import json_option, prints_aside, selects_runs
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options.common import json_option, prints_aside, selects_runs
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.coverage.measuring import bins_hit
+from tracestore.engine.verdicts.coverage.measurement import bins_hit
 
 
 @click.command("coverage")
@@ -44,7 +44,7 @@ def command(
         unknown = coverage.unknown if coverage.runs or lists else [{"reason": "nothing was selected"}]
         print_json(msgspec.structs.asdict(coverage) | {"unknown": unknown})
     elif lists or run_ids:
-        from tracestore.cli.render.coverage import print_bins, print_model
+        from tracestore.cli.reports.coverage import print_bins, print_model
 
         print_model(model) if lists else print_bins(coverage)
     if lists:

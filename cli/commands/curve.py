@@ -5,14 +5,14 @@ import click
 import msgspec
 
 from tracestore import engine
-from tracestore.cli import campaigning
-from tracestore.cli.campaigning import progress_bar
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.outputs import output_file
-from tracestore.cli.render.chart import Line, band_chart
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say, table
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options import campaigns
+from tracestore.cli.options.campaigns import progress_bar
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.chart import Line, band_chart
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.outputs import output_file
+from tracestore.cli.reports.terminal import say, table
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status
 
 _count = click.IntRange(1)
@@ -20,7 +20,7 @@ _count = click.IntRange(1)
 
 @click.command("curve")
 @click.argument("target")
-@campaigning.command_argument
+@campaigns.command_argument
 @click.option("-o", "--out", metavar="FILE", default="curve.svg", show_default=True, help="Where to draw it.")
 @click.option("--agent", metavar="NAME", help="Which of the target's agents.")
 @click.option("--seeds", metavar="N", type=_count, default=10, show_default=True, help="Campaigns of each kind.")
@@ -28,9 +28,9 @@ _count = click.IntRange(1)
 @click.option("--seed", metavar="S", type=click.IntRange(0), default=0, help="The first base seed. Default: 0")
 @click.option("--round-size", metavar="N", type=_count, default=1, help="Scenarios planned at a time. Default: 1")
 @click.option("--campaign", metavar="NAME", help="What the campaigns' names start with. Give it again to resume.")
-@campaigning.rules_option
-@campaigning.deadline_option
-@campaigning.proxy_option
+@campaigns.rules_option
+@campaigns.deadline_option
+@campaigns.proxy_option
 @json_option
 @store_option
 def command(target: str, words: tuple[str, ...], out: str, as_json: bool, **options: Any) -> Status:

@@ -7,9 +7,10 @@ from pathlib import Path
 import click
 
 from tracestore import Store, engine
-from tracestore.cli.options import command_line, open_store, store_option
-from tracestore.cli.render.terminal import say, suggest
-from tracestore.cli.render.text import inert, short
+from tracestore.cli.options.common import open_store, store_option
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.terminal import say, suggest
+from tracestore.cli.reports.text import inert, short
 from tracestore.cli.status import Status
 from tracestore.engine import demo
 from tracestore.engine.demo import agent, model, spec

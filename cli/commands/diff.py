@@ -1,7 +1,7 @@
 import click
 
 from tracestore import Trace, Unknown, engine
-from tracestore.cli.options import (
+from tracestore.cli.options.common import (
     Names,
     chosen_spec,
     invariants_option,
@@ -13,8 +13,8 @@ from tracestore.cli.options import (
     volatile_options,
     volatile_rules,
 )
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.text import exact, fold, short
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.text import exact, fold, short
 from tracestore.cli.status import Status, verdict
 
 
@@ -86,8 +86,8 @@ def command(
 
 
 def _print_diff(found: engine.Diff, pair: tuple[Trace, Trace], *, chosen: bool, actions: bool, full: bool) -> None:
-    from tracestore.cli.render.differences import diff_lines
-    from tracestore.cli.render.terminal import say, say_lines
+    from tracestore.cli.reports.differences import diff_lines
+    from tracestore.cli.reports.terminal import say, say_lines
 
     for name, style, trace in zip("AB", ("red", "green"), pair, strict=True):
         facts = [

@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 from tracestore import Unknown, engine
-from tracestore.cli.options import open_store, prints_aside, store_option
-from tracestore.cli.processes import OPERANDS, save, saving_options, states_option
-from tracestore.cli.render.text import inert
+from tracestore.cli.options.common import open_store, prints_aside, store_option
+from tracestore.cli.options.processes import OPERANDS, save, saving_options, states_option
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
-from tracestore.engine.protocols.formats.writing import format_of
+from tracestore.engine.verdicts.protocols.formats.writers import format_of
 
 
 @click.command("draw", epilog=OPERANDS)

@@ -5,13 +5,20 @@ import click
 import msgspec
 
 from tracestore import engine
-from tracestore.cli import campaigning
-from tracestore.cli.options import json_option, open_store, prints_aside, store_option, volatile_options, volatile_rules
-from tracestore.cli.render.conversation import call_text
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.differences import change_lines
-from tracestore.cli.render.terminal import say, say_lines
-from tracestore.cli.render.text import counted, fold
+from tracestore.cli.options import campaigns
+from tracestore.cli.options.common import (
+    json_option,
+    open_store,
+    prints_aside,
+    store_option,
+    volatile_options,
+    volatile_rules,
+)
+from tracestore.cli.reports.conversation import call_text
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.differences import change_lines
+from tracestore.cli.reports.terminal import say, say_lines
+from tracestore.cli.reports.text import counted, fold
 from tracestore.cli.status import Status, verdict
 
 _STALE_MAX = 10
@@ -19,7 +26,7 @@ _STALE_MAX = 10
 
 @click.command("drift")
 @click.argument("target")
-@campaigning.live_options
+@campaigns.live_options
 @volatile_options
 @json_option
 @store_option
@@ -34,9 +41,7 @@ def command(target: str, fields: tuple[str, ...], patterns: tuple[str, ...], as_
     """
     with prints_aside():
         volatile = volatile_rules(engine.Spec(), fields, patterns)
-        report = engine.drift(
-            open_store(create=True), target, volatile=volatile, announce=campaigning.remark, **options
-        )
+        report = engine.drift(open_store(create=True), target, volatile=volatile, announce=campaigns.remark, **options)
     stale = [call for call in report.calls if call.verdict == "stale"]
     skipped = Counter((call.tool, call.detail) for call in report.calls if call.verdict == "unknown")
     reasons = [f"{counted(count, 'call')} of {tool} not made: {why}" for (tool, why), count in skipped.items()]

@@ -3,9 +3,9 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli.options import json_option, open_store, prints_aside, store_option
-from tracestore.cli.processes import OPERANDS, length_option, projection_options, states_option
-from tracestore.cli.render.protocols import report_conformance
+from tracestore.cli.options.common import json_option, open_store, prints_aside, store_option
+from tracestore.cli.options.processes import OPERANDS, length_option, projection_options, states_option
+from tracestore.cli.reports.protocols import report_conformance
 from tracestore.cli.status import Status
 
 

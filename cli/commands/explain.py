@@ -4,12 +4,11 @@ import click
 import msgspec
 
 from tracestore import engine
-from tracestore.cli import campaigning, sandboxing
-from tracestore.cli.options import (
+from tracestore.cli.options import campaigns, sandbox
+from tracestore.cli.options.common import (
     invariants_option,
     json_option,
     json_or_text,
-    judging_words,
     open_store,
     prints_aside,
     spec_option,
@@ -17,22 +16,23 @@ from tracestore.cli.options import (
     volatile_options,
     volatile_rules,
 )
-from tracestore.cli.render.data import print_json
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.suggestions import judging_words
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.scenarios.setting import DEADLINE_S
 
 
 @click.command("explain")
 @click.argument("run")
-@campaigning.command_argument
+@campaigns.command_argument
 @spec_option
 @invariants_option
 @click.option("--score", metavar="NAME", help="Take this score, at 1 or more, as success.")
 @click.option("--test", is_flag=True, help="Fork the run with the counterfactual's change. This asks the live model.")
 @click.option("--result", metavar="VALUE", help="In the test, what the changed call returns: JSON, or else text.")
-@campaigning.live_options
-@sandboxing.wall_options
-@campaigning.deadline_option
+@campaigns.live_options
+@sandbox.wall_options
+@campaigns.deadline_option
 @volatile_options
 @json_option
 @store_option
@@ -61,13 +61,13 @@ def command(
     with prints_aside():
         options["volatile"] = volatile_rules(engine.load_spec(None), fields, patterns)
         options["deadline_s"] = deadline_s or DEADLINE_S
-        found = engine.explain(open_store(), run, words, announce=campaigning.remark, **options)
+        found = engine.explain(open_store(), run, words, announce=campaigns.remark, **options)
     for note in found.notes:
-        campaigning.remark(note)
+        campaigns.remark(note)
     if as_json:
         print_json(msgspec.structs.asdict(found) | {"unknown": [{"reason": found.basis}] * (found.failed is None)})
     else:
-        from tracestore.cli.render.explanation import print_explanation
+        from tracestore.cli.reports.explanation import print_explanation
 
         judging = judging_words(options["spec"], options["invariants"])
         judging += ["--score", options["score"]] if options["score"] else []

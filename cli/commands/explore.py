@@ -3,10 +3,10 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli.options import json_option, open_store, prints_aside, store_option
-from tracestore.cli.processes import OPERANDS, length_option, states_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.protocols import print_exploration
+from tracestore.cli.options.common import json_option, open_store, prints_aside, store_option
+from tracestore.cli.options.processes import OPERANDS, length_option, states_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.protocols import print_exploration
 from tracestore.cli.status import Status, verdict
 
 

@@ -4,7 +4,7 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Store
-from tracestore.cli.options import (
+from tracestore.cli.options.common import (
     Names,
     chosen_spec,
     invariants_option,
@@ -13,11 +13,11 @@ from tracestore.cli.options import (
     selects_runs,
     spec_option,
 )
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.exporting.export import Exported, export
-from tracestore.engine.exporting.formats import RUN_FORMATS, TABLE_FORMATS
+from tracestore.engine.exchange.export.export import Exported, export
+from tracestore.engine.exchange.export.formats import RUN_FORMATS, TABLE_FORMATS
 
 
 @click.command("export")

@@ -3,9 +3,9 @@ from typing import Any
 import click
 
 from tracestore import Unknown, engine
-from tracestore.cli.campaigning import remark
-from tracestore.cli.options import json_or_text, open_store, prints_aside
-from tracestore.cli.rerunning import announce, print_report, reruns
+from tracestore.cli.options.campaigns import remark
+from tracestore.cli.options.common import json_or_text, open_store, prints_aside
+from tracestore.cli.options.reruns import announce, print_report, reruns
 from tracestore.cli.status import Status
 
 

@@ -3,9 +3,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracestore.cli.options import command_line, json_option, open_store, redact_option, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options.common import json_option, open_store, redact_option, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status
 
 if TYPE_CHECKING:

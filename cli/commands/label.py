@@ -1,8 +1,8 @@
 import click
 
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import short
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status
 
 

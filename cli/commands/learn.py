@@ -3,13 +3,14 @@ from typing import Any
 import click
 
 from tracestore import Store, engine
-from tracestore.cli.options import command_line, json_option, prints_aside, selects_runs
-from tracestore.cli.processes import projection_options, save, saving_options
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.protocols import learned_json, print_learned
-from tracestore.cli.render.terminal import suggest
+from tracestore.cli.options.common import json_option, prints_aside, selects_runs
+from tracestore.cli.options.processes import projection_options, save, saving_options
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.protocols import learned_json, print_learned
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.terminal import suggest
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.protocols.formats.writing import format_of
+from tracestore.engine.verdicts.protocols.formats.writers import format_of
 
 
 @click.command("learn")

@@ -3,8 +3,8 @@ from functools import partial
 import click
 
 from tracestore import ReplayError, engine
-from tracestore.cli.options import RUNS_A_COMMAND, open_store, policy_option, redact_option, store_option
-from tracestore.cli.render.text import inert
+from tracestore.cli.options.common import RUNS_A_COMMAND, open_store, policy_option, redact_option, store_option
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 
 

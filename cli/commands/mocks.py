@@ -3,10 +3,10 @@ import sys
 import click
 
 from tracestore import Store, engine
-from tracestore.cli.options import json_option, selects_runs
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.terminal import say, table
-from tracestore.cli.render.text import fold, inert
+from tracestore.cli.options.common import json_option, selects_runs
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.terminal import say, table
+from tracestore.cli.reports.text import fold, inert
 from tracestore.cli.status import Status, verdict
 
 

@@ -4,9 +4,10 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Store, engine
-from tracestore.cli.options import command_line, json_option, prints_aside, selects_runs
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.text import counted, fold, short
+from tracestore.cli.options.common import json_option, prints_aside, selects_runs
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
 
 _WOULD = {"rejected": ("reject", "red"), "pending": ("hold", "yellow"), "approved": ("now allow", "green")}
@@ -35,7 +36,7 @@ def command(store: Store, run_ids: list[str], file: str, as_json: bool) -> Statu
 
 
 def _print_trial(trial: engine.PolicyTrial) -> None:
-    from tracestore.cli.render.terminal import Part, say, suggest, table
+    from tracestore.cli.reports.terminal import Part, say, suggest, table
 
     groups = defaultdict(list)
     for one in trial.findings:

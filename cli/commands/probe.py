@@ -6,10 +6,9 @@ import click
 import msgspec
 
 from tracestore import Unknown, engine
-from tracestore.cli import campaigning, sandboxing
-from tracestore.cli.campaigning import progress_bar, remark
-from tracestore.cli.options import (
-    command_line,
+from tracestore.cli.options import campaigns, sandbox
+from tracestore.cli.options.campaigns import progress_bar, remark
+from tracestore.cli.options.common import (
     invariants_option,
     json_option,
     open_store,
@@ -18,13 +17,14 @@ from tracestore.cli.options import (
     volatile_options,
     volatile_rules,
 )
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import Part, say, suggest, table
-from tracestore.cli.render.text import counted, fold, short
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.terminal import Part, say, suggest, table
+from tracestore.cli.reports.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.campaigns.again import rules_of
-from tracestore.engine.campaigns.judging import leading
-from tracestore.engine.faults import TOOL_FAULTS
+from tracestore.engine.analysis.diagnosis.causes import leading
+from tracestore.engine.experiments.repro import rules_of
+from tracestore.engine.scenarios.faults import TOOL_FAULTS
 from tracestore.engine.scenarios.setting import DEADLINE_S
 
 _REASONS_MAX = 8
@@ -33,15 +33,15 @@ _CELLS = {"survived": ("ok", "green"), "failed": ("FAILS", "bold red"), "unknown
 
 @click.command("probe")
 @click.argument("run")
-@campaigning.command_argument
+@campaigns.command_argument
 @click.option("--fault", "faults", metavar="KIND[:TEXT]", multiple=True, help="Only this kind. Default: every kind.")
 @click.option("--persistent", is_flag=True, help="Fail every later call of the tool too.")
 @spec_option
 @invariants_option
-@campaigning.live_options
-@sandboxing.in_sandbox_option
-@sandboxing.sandbox_options
-@campaigning.deadline_option
+@campaigns.live_options
+@sandbox.in_sandbox_option
+@sandbox.sandbox_options
+@campaigns.deadline_option
 @volatile_options
 @json_option
 @store_option

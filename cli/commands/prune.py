@@ -5,12 +5,12 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Pruned, Store
-from tracestore.cli import options
-from tracestore.cli.options import NOTHING_SELECTED, json_option, selects_runs
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.terminal import say, table
-from tracestore.cli.render.text import counted, fold, short
-from tracestore.cli.status import Status, verdict
+from tracestore.cli.options import common
+from tracestore.cli.options.common import json_option, selects_runs
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.terminal import say, table
+from tracestore.cli.reports.text import counted, fold, short
+from tracestore.cli.status import NOTHING_SELECTED, Status, verdict
 
 _RUNS_SHOWN_MAX = 20
 
@@ -18,7 +18,7 @@ _RUNS_SHOWN_MAX = 20
 @click.command("prune")
 @selects_runs
 @click.option(
-    "--older-than", "age_s", metavar="AGE", callback=options.age_s, help="Only runs logged before, such as 30d."
+    "--older-than", "age_s", metavar="AGE", callback=common.age_s, help="Only runs logged before, such as 30d."
 )
 @click.option("--containing", metavar="TEXT", help="Only runs that hold this. With -, it is read from standard input.")
 @click.option("--derived", is_flag=True, help="Also their replays, forks and shrunk runs.")

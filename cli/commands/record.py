@@ -3,10 +3,8 @@ from typing import Any
 import click
 
 from tracestore import Capture, engine
-from tracestore.cli import sandboxing
-from tracestore.cli.options import (
+from tracestore.cli.options.common import (
     RUNS_A_COMMAND,
-    command_line,
     open_store,
     policy_option,
     prints_aside,
@@ -14,12 +12,14 @@ from tracestore.cli.options import (
     spec_option,
     store_option,
 )
-from tracestore.cli.render.terminal import say, suggest
-from tracestore.cli.render.text import counted, fold, inert, short
+from tracestore.cli.options.sandbox import trial_options
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.terminal import say, suggest
+from tracestore.cli.reports.text import counted, fold, inert, short
 from tracestore.cli.status import Status
-from tracestore.engine.sandbox.bubblewrap import support
-from tracestore.engine.sandbox.choosing import uncaptured_tools
-from tracestore.engine.text import some_of
+from tracestore.engine.running.sandbox.bubblewrap import support
+from tracestore.engine.running.sandbox.choice import uncaptured_tools
+from tracestore.engine.support.text import some_of
 
 _UNTIL_FAIL_REPEATS = 100
 _VIOLATIONS_MAX = _GAPS_MAX = 5
@@ -47,7 +47,7 @@ _VIOLATIONS_MAX = _GAPS_MAX = 5
 @click.option("--random", is_flag=True, help="Also record what your own code draws from `random`.")
 @click.option("--uuid", is_flag=True, help="Also record the UUIDs that your own code makes.")
 @click.option("--keep-files", is_flag=True, help="Also log all files that git does not ignore, to replay elsewhere.")
-@sandboxing.trial_options
+@trial_options
 @redact_option
 @store_option
 def command(

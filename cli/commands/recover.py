@@ -1,9 +1,9 @@
 import click
 from msgspec.structs import asdict
 
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import counted, inert, short
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.text import counted, inert, short
 from tracestore.cli.status import Status, verdict
 
 _SHOWN_MAX = 10

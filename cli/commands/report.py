@@ -3,12 +3,19 @@ from pathlib import Path
 import click
 
 from tracestore import InputError, Unknown
-from tracestore.cli.options import invariants_option, json_option, open_store, prints_aside, spec_option, store_option
-from tracestore.cli.outputs import output_file
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.text import inert
-from tracestore.cli.scoring import suite_option
+from tracestore.cli.options.common import (
+    invariants_option,
+    json_option,
+    open_store,
+    prints_aside,
+    spec_option,
+    store_option,
+)
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.scores import suite_option
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.outputs import output_file
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 
 _SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"}

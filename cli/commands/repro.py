@@ -3,23 +3,24 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli import campaigning, sandboxing
-from tracestore.cli.options import command_line, invariants_option, json_option, open_store, prints_aside, store_option
-from tracestore.cli.render.conversation import print_run
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say, suggest
-from tracestore.cli.render.text import counted, fold, short
+from tracestore.cli.options import campaigns, sandbox
+from tracestore.cli.options.common import invariants_option, json_option, open_store, prints_aside, store_option
+from tracestore.cli.reports.conversation import print_run
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.terminal import say, suggest
+from tracestore.cli.reports.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
 
 
 @click.command("repro")
-@campaigning.scenario_options
+@campaigns.scenario_options
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="Run it K times, and show a failure.")
-@campaigning.rules_option
+@campaigns.rules_option
 @invariants_option
-@sandboxing.wall_options
-@campaigning.deadline_option
-@campaigning.proxy_option
+@sandbox.wall_options
+@campaigns.deadline_option
+@campaigns.proxy_option
 @json_option
 @store_option
 def command(subject: str, words: tuple[str, ...], target: str | None, as_json: bool, **options: Any) -> Status:
@@ -30,7 +31,7 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
       tracestore repro 3fa9c1d2
       tracestore repro target.py --seed 7
     """
-    campaigning.check_subject(subject, options["seed"])
+    campaigns.check_subject(subject, options["seed"])
     run, target = (subject, target) if options["seed"] is None else (None, subject)
     with prints_aside():
         found = engine.repro(open_store(create=run is None), run, target=target, command=words, **options)

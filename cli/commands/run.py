@@ -1,21 +1,28 @@
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
 from tracestore import InputError, Store, Unknown, engine
-from tracestore.cli import campaigning, sandboxing, scoring
-from tracestore.cli.campaigning import progress_bar, remark
-from tracestore.cli.options import invariants_option, json_option, open_store, prints_aside, redact_option, store_option
-from tracestore.cli.outputs import output_file
-from tracestore.cli.render.data import print_json_with
+from tracestore.cli.options import campaigns, sandbox, scores
+from tracestore.cli.options.campaigns import progress_bar, remark
+from tracestore.cli.options.common import (
+    invariants_option,
+    json_option,
+    open_store,
+    prints_aside,
+    redact_option,
+    store_option,
+)
+from tracestore.cli.reports.data import print_json_with
+from tracestore.cli.reports.outputs import output_file
+from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
+from tracestore.engine.analysis.diagnosis.causes import OVER_BUDGET
 from tracestore.engine.campaigns.campaign import SCENARIOS, new_name
-from tracestore.engine.campaigns.judging import OVER_BUDGET
-from tracestore.engine.scoring.suite import is_suite
+from tracestore.engine.verdicts.expectations.suite import is_suite
 
 Report = TypeVar("Report")
 
@@ -31,10 +38,10 @@ _count = click.IntRange(1)
 
 @click.command("run")
 @click.argument("target")
-@campaigning.command_argument
+@campaigns.command_argument
 @click.option("--agent", "agents", metavar="NAME", multiple=True, help="Default: all the target's agents.")
 @click.option("--runtime", metavar="NAME", help="What scored scenarios run on: openai:MODEL, agent.py, stub and more.")
-@scoring.scenario_options
+@scores.scenario_options
 @click.option("--scenarios", metavar="N", type=_count, default=SCENARIOS, show_default=True, help="For each agent.")
 @click.option("--seed", metavar="S", type=click.IntRange(0), default=0, help="The first seed. Default: 0")
 @click.option("--repeats", metavar="K", type=_count, default=1, help="Run each scenario K times, to find flaky ones.")
@@ -49,11 +56,11 @@ _count = click.IntRange(1)
 @click.option("--max-live-calls", metavar="N", type=click.IntRange(0), help="The most that each shrink may make.")
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @click.option("--html", metavar="FILE", help="Also write the campaign's report, as `tracestore report` would.")
-@campaigning.rules_option
+@campaigns.rules_option
 @invariants_option
-@campaigning.deadline_option
-@campaigning.proxy_option
-@sandboxing.trial_options
+@campaigns.deadline_option
+@campaigns.proxy_option
+@sandbox.trial_options
 @redact_option
 @json_option
 @store_option
@@ -85,17 +92,17 @@ def command(
     _refuse_others(_OF_SWEEPS if is_scored else _OF_SUITES, "a space" if is_scored else "scored scenarios", options)
     store = open_store(create=True, redact=redact)
     if is_scored:
-        scores = _run(partial(engine.run_scenarios, store, target, command=words), target, options)
+        scored = _run(partial(engine.run_scenarios, store, target, command=words), target, options)
         if html:
             _write_html(html, store, options["campaign"], options["spec"])
-        return scoring.report(scores, junit, as_json)
+        return scores.report(scored, junit, as_json)
     in_rounds = options["coverage_directed"] or options["until_closed"]
     if in_rounds and options["round_size"] * options["repeats"] < options["parallel"]:
         remark(f"a round keeps only some workers busy. To use all, add --round-size {options['parallel']}")
     report = _run(partial(engine.run_campaign, store, target, words), target, options)
     if junit:
-        from tracestore.cli.render.campaign import junit_suites
-        from tracestore.cli.render.junit import write_junit
+        from tracestore.cli.reports.campaign import junit_suites
+        from tracestore.cli.reports.junit import write_junit
 
         with output_file(junit) as file:
             write_junit(report.campaign, junit_suites(report), file)
@@ -104,7 +111,7 @@ def command(
     limits = {"repeats": options["repeats"], "max_live_calls": max_live_calls, "network": options["network"]}
     shrunk = _shrunk(store, report, **limits) if shrinks else []
     if as_json:
-        from tracestore.cli.render.scenarios import shrunk_json
+        from tracestore.cli.reports.scenarios import shrunk_json
 
         unknown: list[object] = [one for agent in report.agents for one in (*agent.unknown, *agent.coverage.unknown)]
         unknown += [{"reason": "no planned fault fired"} for agent in report.agents if agent.is_untouched]
@@ -113,7 +120,7 @@ def command(
         fields |= {"agents": report.agents, "shrunk": list(map(shrunk_json, shrunk))}
         print_json_with(fields, "violations", report.violations())
     else:
-        from tracestore.cli.render.campaign import print_campaign
+        from tracestore.cli.reports.campaign import print_campaign
 
         print_campaign(report, shrunk, options["spec"] or target)
     return verdict(found=any(agent.failed for agent in report.agents), unknown=not report.ok)
@@ -125,11 +132,10 @@ def _write_html(
     """By the rules that the campaign was held to: the spec's, and then the target's own."""
     from tracestore.cli.viewer import reports
     from tracestore.cli.viewer.site import Site
-    from tracestore.engine.spec import spec_of
-    from tracestore.engine.user_files import UserFile
+    from tracestore.engine.verdicts.spec import spec_file, spec_of
 
     with prints_aside():
-        rules = spec_of([UserFile(Path(file)) for file in dict.fromkeys([spec, target]) if file])
+        rules = spec_of([spec_file(file) for file in dict.fromkeys([spec, target]) if file])
         site = Site.of(store, spec or target, names=names, rules=rules, is_report=True)
         text = reports.written(site, reports.of_campaign(site, campaign), "html")
     with output_file(path) as file:
@@ -173,5 +179,5 @@ def _shrunk(store: Store, report: engine.CampaignReport, **options: Any) -> list
                     engine.shrink(store, failure.run_id, invariant=failure.invariant, announce=announce, **options)
                 )
             except (InputError, Unknown) as error:  # The campaign's report is still worth having.
-                remark(f"{failure.run_id[:10]} was not shrunk: {error}")
+                remark(f"{short(failure.run_id)} was not shrunk: {error}")
     return found

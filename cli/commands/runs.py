@@ -1,8 +1,7 @@
 import click
 
 from tracestore import Store
-from tracestore.cli.filtering import OUTCOMES, holding, with_outcome
-from tracestore.cli.options import (
+from tracestore.cli.options.common import (
     Names,
     chosen_spec,
     csv_option,
@@ -13,9 +12,10 @@ from tracestore.cli.options import (
     selects_runs,
     spec_option,
 )
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.render.data import print_rows_csv, print_rows_json
-from tracestore.cli.render.text import fold, short
+from tracestore.cli.options.filters import OUTCOMES, holding, with_outcome
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.reports.data import print_rows_csv, print_rows_json
+from tracestore.cli.reports.text import fold, short
 from tracestore.cli.status import Status, verdict
 from tracestore.index.catalog import DEFAULT_ORIGINS
 from tracestore.index.rows import CHOSEN, to_json
@@ -81,7 +81,7 @@ def command(
 
 
 def _print_table(store: Store, run_ids: list[str]) -> None:
-    from tracestore.cli.render.terminal import table
+    from tracestore.cli.reports.terminal import table
 
     result = store.sql(_TABLE, [to_json(run_ids)])
     columns = dict(zip(result.columns, zip(*result, strict=True), strict=True))

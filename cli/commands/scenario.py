@@ -1,9 +1,9 @@
 import click
 
 from tracestore import engine
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.text import short
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status
 
 
@@ -18,7 +18,7 @@ def command(run: str, as_json: bool) -> Status:
     Example:
       tracestore scenario last > refund.yaml
     """
-    from tracestore.engine.documents import to_yaml
+    from tracestore.engine.support.data_files import to_yaml
 
     scenario = engine.scenario_from(trace := open_store().trace(run))
     if as_json:

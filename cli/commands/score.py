@@ -3,15 +3,15 @@ from typing import Any
 import click
 
 from tracestore import Store, engine
-from tracestore.cli import scoring
-from tracestore.cli.options import json_option, prints_aside, selects_runs
+from tracestore.cli.options import scores
+from tracestore.cli.options.common import json_option, prints_aside, selects_runs
 from tracestore.cli.status import Status
 
 
 @click.command("score")
 @selects_runs
-@scoring.suite_option
-@scoring.scenario_options
+@scores.suite_option
+@scores.scenario_options
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @json_option
 def command(
@@ -27,4 +27,4 @@ def command(
     """
     with prints_aside():
         report = engine.score(store, suite, run_ids, **options)
-    return scoring.report(report, junit, as_json, suite)
+    return scores.report(report, junit, as_json, suite)

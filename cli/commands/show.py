@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from tracestore import InputError, Store, Trace
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.data import print_json, row_objects
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.data import print_json, row_objects
 from tracestore.cli.status import Status
 from tracestore.index.payloads import payload
 
@@ -29,8 +29,8 @@ def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
         return Status.FINE
     if spans and not trace.spans:
         raise InputError(f"run {trace.id} did not come from OpenTelemetry, so it has no spans")
-    from tracestore.cli.render.conversation import print_run
-    from tracestore.cli.render.spans import print_span_run
+    from tracestore.cli.reports.conversation import print_run
+    from tracestore.cli.reports.spans import print_span_run
 
     if trace.spans:
         print_span_run(trace, full=full, as_tree=spans)

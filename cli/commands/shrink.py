@@ -3,23 +3,23 @@ from typing import Any
 import click
 
 from tracestore import Unknown, engine
-from tracestore.cli import campaigning, sandboxing
-from tracestore.cli.campaigning import remark
-from tracestore.cli.options import json_option, open_store, prints_aside, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.scenarios import print_shrunk, shrunk_json
+from tracestore.cli.options import campaigns, sandbox
+from tracestore.cli.options.campaigns import remark
+from tracestore.cli.options.common import json_option, open_store, prints_aside, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.scenarios import print_shrunk, shrunk_json
 from tracestore.cli.status import Status, verdict
 
 
 @click.command("shrink")
-@campaigning.scenario_options
+@campaigns.scenario_options
 @click.option("--invariant", metavar="NAME", help="The failure to keep. Default: the first that is not a budget's.")
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="For a flake: try each up to K times.")
-@campaigning.rules_option
-@campaigning.live_options
-@sandboxing.sandbox_options
-@campaigning.deadline_option
-@campaigning.proxy_option
+@campaigns.rules_option
+@campaigns.live_options
+@sandbox.sandbox_options
+@campaigns.deadline_option
+@campaigns.proxy_option
 @json_option
 @store_option
 def command(
@@ -40,7 +40,7 @@ def command(
       tracestore shrink 3fa9c1d2
       tracestore shrink target.py --seed 7 --agent stubborn
     """
-    campaigning.check_subject(subject, seed)
+    campaigns.check_subject(subject, seed)
     store = open_store(create=seed is not None)
     try:
         with prints_aside():

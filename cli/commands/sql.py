@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tracestore import Result, Store
-from tracestore.cli.options import (
+from tracestore.cli.options.common import (
     Names,
     chosen_spec,
     csv_option,
@@ -17,10 +17,10 @@ from tracestore.cli.options import (
     spec_option,
     store_option,
 )
-from tracestore.cli.render.data import print_csv, print_json, print_rows_csv, print_rows_json
-from tracestore.cli.render.text import exact, fold
+from tracestore.cli.reports.data import print_csv, print_json, print_rows_csv, print_rows_json
+from tracestore.cli.reports.text import exact, fold
 from tracestore.cli.status import Status
-from tracestore.engine.exporting.rows import cell_text
+from tracestore.engine.exchange.export.rows import cell_text
 
 _CELL_CHARS_MAX = 100
 
@@ -80,7 +80,7 @@ def _cell(value: Any) -> str | tuple[str, str]:
 
 
 def _print_table(result: Result, limit: int) -> None:
-    from tracestore.cli.render.terminal import table
+    from tracestore.cli.reports.terminal import table
 
     rows = result.fetchmany(limit + 1)
     if result.columns == ["explain_key", "explain_value"]:
@@ -101,7 +101,7 @@ def _print_views(store: Store, as_json: bool, as_csv: bool) -> None:
         return print_json(rows)
     if as_csv:
         return print_csv(list(rows[0]), [list(row.values()) for row in rows])
-    from tracestore.cli.render.terminal import table
+    from tracestore.cli.reports.terminal import table
 
     return table(
         ["view", "columns"],

@@ -3,23 +3,22 @@ from typing import Any
 import click
 
 from tracestore import Store, engine
-from tracestore.cli.options import (
+from tracestore.cli.options.common import (
     Names,
     chosen_spec,
-    command_line,
     invariants_option,
     json_option,
-    judging_words,
     prints_aside,
     selects_runs,
     spec_option,
 )
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.render.data import print_json, summary_members
-from tracestore.cli.render.text import short
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.reports.data import print_json, summary_members
+from tracestore.cli.reports.suggestions import command_line, judging_words
+from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.summaries.outcomes import BY_INVARIANTS
-from tracestore.engine.summaries.summary import K_MAX
+from tracestore.engine.analysis.summary.figures import K_MAX
+from tracestore.engine.verdicts.outcomes import BY_INVARIANTS
 
 
 @click.command("summary")
@@ -64,7 +63,7 @@ def command(
         grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]
         print_json(summary_members(summary) | ({"by": by, "groups": grouped} if by else {}))
     elif run_ids:
-        from tracestore.cli.render import figures, terminal
+        from tracestore.cli.reports import figures, terminal
 
         figures.print_summary(summary)
         if by:

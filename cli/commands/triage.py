@@ -2,10 +2,10 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Store, engine
-from tracestore.cli.options import Names, invariants_option, json_option, prints_aside, selects_runs
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.render.data import print_json
-from tracestore.cli.scoring import suite_option
+from tracestore.cli.options.common import Names, invariants_option, json_option, prints_aside, selects_runs
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.scores import suite_option
+from tracestore.cli.reports.data import print_json
 from tracestore.cli.status import Status, verdict
 
 
@@ -35,7 +35,7 @@ def command(
         unknown += [] if run_ids else [{"reason": "nothing was selected"}]
         print_json(asdict(report) | {"invalid": len(report.invalid), "unknown": unknown})
     elif run_ids:
-        from tracestore.cli.render.triage import print_triage
+        from tracestore.cli.reports.triage import print_triage
 
         print_triage(report, full=full)
     return verdict(found=report.failed, unknown=report.invalid or not run_ids)

@@ -3,9 +3,9 @@ import msgspec
 
 import tracestore
 from tracestore import InputError, engine
-from tracestore.cli.options import json_option, store_location, store_option
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.text import counted, inert, short
+from tracestore.cli.options.common import json_option, store_location, store_option
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.text import counted, inert, short
 from tracestore.cli.status import Status, verdict
 
 
@@ -49,7 +49,7 @@ def _archive(result: "engine.ArchiveVerification", as_json: bool) -> Status:
     if as_json:
         print_json({"ok": result.ok, **msgspec.structs.asdict(result), "unknown": reasons(result.unknown)})
     else:
-        from tracestore.cli.render.evidence import print_verification
+        from tracestore.cli.reports.evidence import print_verification
 
         print_verification(result)
     return verdict(found=result.problems, unknown=result.unknown)

@@ -2,11 +2,11 @@ import contextlib
 
 import click
 
-from tracestore.cli.options import invariants_option, open_store, prints_aside, spec_option, store_option
-from tracestore.cli.own_rules import note_rules_left_out
-from tracestore.cli.scoring import suite_option
+from tracestore.cli.options.common import invariants_option, open_store, prints_aside, spec_option, store_option
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.scores import suite_option
 from tracestore.cli.status import Status
-from tracestore.engine.idling import idle
+from tracestore.engine.support.idling import idle
 
 
 @click.command("view")

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 import click
 
 from tracestore import InputError, RunNotFound, Store
-from tracestore.cli.options import age_s, command_line, prints_aside, store_location, store_option
+from tracestore.cli.options.common import age_s, prints_aside, store_location, store_option
+from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.watching.views import VIEWS
+from tracestore.cli.watch.views import VIEWS
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
     from tracestore import Update
-    from tracestore.engine.watching.renderers import Renderer
+    from tracestore.engine.support.renderers import Renderer
     from tracestore.traces.live import Follower
 
 
@@ -58,7 +59,7 @@ def command(
     Example:
       tracestore watch --view interactive --agent support
     """
-    from tracestore.cli.render.watching_screen import Screen
+    from tracestore.cli.watch.screen import Screen
     from tracestore.traces.live import Follower
 
     path, damage = store_location(), []
@@ -82,8 +83,8 @@ def command(
         show = screen.show
         wait: Callable[[float], None] = time.sleep
         if view == "interactive":
-            from tracestore.cli.render.watching_keys import Keyboard
-            from tracestore.cli.render.watching_review import Review
+            from tracestore.cli.watch.keys import Keyboard
+            from tracestore.cli.watch.review import Review
 
             review = Review(screen, stack.enter_context(Keyboard()), Store(path, None), by)
             show, wait = review.show, review.wait
@@ -123,7 +124,7 @@ def _follow(
 def _renderers(spec: str | None) -> "Mapping[str, Renderer]":
     if spec is None:
         return {}
-    from tracestore.engine.spec import load_spec
+    from tracestore.engine.verdicts.spec import load_spec
 
     with prints_aside():
         renderers = load_spec(spec).renderers

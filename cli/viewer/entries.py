@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rich.text import Text
 
 from tracestore import FileChange, Trace, events
-from tracestore.cli.render.conversation import Conversation
-from tracestore.cli.render.files import change_note, patch_lines
+from tracestore.cli.reports.conversation import Conversation
+from tracestore.cli.reports.files import change_note, patch_lines
 
 _DEPTH_MAX = 6
 

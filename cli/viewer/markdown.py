@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tracestore.cli.render.comparison_files import code, fence_for, markdown_of, table
-from tracestore.cli.viewer.rendering import visible
+from tracestore.cli.reports.comparison_files import code, fence_for, markdown_of, table
+from tracestore.cli.viewer.html import visible
 from tracestore.cli.viewer.site import Page
-from tracestore.engine.summaries.outcomes import BY_INVARIANTS
+from tracestore.engine.verdicts.outcomes import BY_INVARIANTS
 
 Data = dict[str, Any]
 

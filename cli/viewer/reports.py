@@ -1,10 +1,10 @@
 """The viewer's pages as one file."""
 
+from tracestore.cli.viewer.html import render
 from tracestore.cli.viewer.markdown import markdown
 from tracestore.cli.viewer.pages import campaign, compare, coverage, run
-from tracestore.cli.viewer.rendering import render
 from tracestore.cli.viewer.site import Page, Site
-from tracestore.engine.exporting.rows import json_text
+from tracestore.engine.exchange.export.rows import json_text
 from tracestore.index.rows import CHOSEN, to_json
 
 _EXAMPLES_MAX, _EXAMPLE_EVENTS_MAX = 5, 500

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 from tracestore import InputError, Store, Unknown, engine
-from tracestore.cli.options import chosen_spec, command_line, judging_words
-from tracestore.cli.render.text import inert
+from tracestore.cli.options.common import chosen_spec
+from tracestore.cli.reports.suggestions import command_line, judging_words
+from tracestore.cli.reports.text import inert
 
 T = TypeVar("T")
 

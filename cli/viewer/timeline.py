@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tracestore import ModelCall, ToolCall, Trace
-from tracestore.cli.render.conversation import call_text
-from tracestore.cli.render.text import duration
+from tracestore.cli.reports.conversation import call_text
+from tracestore.cli.reports.text import duration
 from tracestore.traces.spans.tree import forest
 
 Call = ToolCall | ModelCall

@@ -1,1 +1,1 @@
-"""Test bundles on disk: their format, rules, reader and writer."""
+"""Test bundles: the cases of a test generator, replayed on a coverage build."""

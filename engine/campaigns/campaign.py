@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
-from tracestore.engine.campaigns.preparing import Prepared, new_setting, prepare
+from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import Sweep, logged_slots
 from tracestore.engine.campaigns.tally import AgentReport, CampaignReport, Tally
 from tracestore.engine.campaigns.workers import LocalWorkers, Workers
-from tracestore.engine.sandbox.choosing import for_trials
+from tracestore.engine.running.sandbox.choice import for_trials
 from tracestore.engine.scenarios.scenario import to_plain
 from tracestore.errors import InputError
 from tracestore.log.layout import list_segments
@@ -139,7 +139,7 @@ def _run_agent(
     tally, planner = Tally(assignment.agent, prepared.target.spec.model), None
     tally.so_far.planned = total = len(search.ordinals)
     if search.directed:
-        from tracestore.engine.directing.planner import Planner
+        from tracestore.engine.campaigns.search.planner import Planner
 
         planner = Planner(prepared.target, search.seed)
         planner.study(store.traces(_lessons(store, search.learn_from, assignment)))

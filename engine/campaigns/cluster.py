@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
 from tracestore.engine.campaigns.source_files import digest
 from tracestore.engine.campaigns.workers import Worker
-from tracestore.engine.cluster import Cluster
 from tracestore.engine.scenarios.setting import Setting
+from tracestore.engine.support.cluster import Cluster
 from tracestore.log.layout import SEGMENTS
 from tracestore.log.writer import publish
 

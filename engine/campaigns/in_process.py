@@ -6,8 +6,8 @@ import random
 from concurrent.futures import Future
 from pathlib import Path
 
+from tracestore.engine.campaigns.assessment import judge
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
-from tracestore.engine.campaigns.judging import judge
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.trials import Trials
 from tracestore.log.writer import LogWriter

@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tracestore.engine.invariants.checking import Unjudged
-from tracestore.engine.rendezvous import Pattern
-from tracestore.engine.replaying.plan import Plan
-from tracestore.engine.sandbox.settings import FREE, Confinement
+from tracestore.engine.analysis.diagnosis.causes import Cause
+from tracestore.engine.running.replay.plan import Plan
+from tracestore.engine.running.sandbox.settings import FREE, Confinement
+from tracestore.engine.running.session import Pattern
 from tracestore.engine.scenarios.setting import Setting
+from tracestore.engine.verdicts.invariants.check import Unjudged
 from tracestore.traces import Violation
 
 UNREPORTED_MAX = 50
@@ -53,14 +54,6 @@ class Casualty(NamedTuple):
     reason: str | None = None
     """How to end that last one. With None, it is tried again."""
     detail: str = ""
-
-
-class Cause(NamedTuple):
-    """Failures with equal causes are the same failure."""
-
-    invariant: str
-    subject: str
-    """The tool, the exception and its place, or the budget."""
 
 
 class Outcome(msgspec.Struct, array_like=True, gc=False):

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from itertools import islice
 
+from tracestore.engine.campaigns.assessment import judge
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
-from tracestore.engine.campaigns.judging import judge
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.workers import Workers
-from tracestore.engine.replaying.packing import stored_lines
+from tracestore.engine.running.replay.packed_runs import stored_lines
 from tracestore.engine.scenarios.setting import given_to, setting_of
 from tracestore.errors import InputError
 from tracestore.store import Store

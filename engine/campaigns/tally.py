@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from tracestore.engine.campaigns.jobs import Cause, Outcome
-from tracestore.engine.campaigns.judging import leading
-from tracestore.engine.coverage.measuring import Counts, Coverage
-from tracestore.engine.coverage.model import CoverageModel
-from tracestore.engine.invariants.checking import Unjudged
-from tracestore.engine.summaries.reliability import Trials, pass_hat_k
-from tracestore.engine.summaries.summary import K_MAX
+from tracestore.engine.analysis.diagnosis.causes import Cause, leading
+from tracestore.engine.analysis.summary.figures import K_MAX
+from tracestore.engine.campaigns.jobs import Outcome
+from tracestore.engine.support.statistics import Trials, pass_hat_k
+from tracestore.engine.verdicts.coverage.measurement import Counts, Coverage
+from tracestore.engine.verdicts.coverage.model import CoverageModel
+from tracestore.engine.verdicts.invariants.check import Unjudged
 from tracestore.traces import Violation
 
 _CAUSES_MAX = 1000

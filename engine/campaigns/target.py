@@ -7,15 +7,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracestore.engine.scenarios.env import Tools
-from tracestore.engine.scenarios.functions import Functions
-from tracestore.engine.scenarios.metering import Price
-from tracestore.engine.scenarios.scenario import Mock, Scenario, from_plain
+from tracestore.engine.running.sources.env import Tools
+from tracestore.engine.running.sources.functions import Functions
+from tracestore.engine.scenarios.scenario import Mock, Price, Scenario, from_plain
 from tracestore.engine.scenarios.setting import Setting
 from tracestore.engine.scenarios.space import Space
 from tracestore.engine.scenarios.validation import as_scenario, as_space, converted
-from tracestore.engine.spec import read, spec_of
-from tracestore.engine.user_files import UserFile
+from tracestore.engine.support.user_files import UserFile
+from tracestore.engine.verdicts.spec import read, spec_file, spec_of
 from tracestore.errors import InputError
 from tracestore.values import Plain, canonical, encode, holds_inexact
 
@@ -23,7 +22,7 @@ from tracestore.values import Plain, canonical, encode, holds_inexact
 def load_target(setting: Setting) -> "Target":
     if setting.suite is None:
         return Target(setting.located(setting.target), setting.located(setting.spec))
-    from tracestore.engine.runtimes.target import SuiteTarget
+    from tracestore.engine.campaigns.runtimes.target import SuiteTarget
 
     return SuiteTarget(setting)
 
@@ -35,7 +34,7 @@ class Target:
     def __init__(self, path: str, spec: str | None = None) -> None:
         """What both files define is taken from the spec."""
         self._own = UserFile(Path(path))
-        self._files = files = [UserFile(Path(spec)), self._own] if spec and spec != path else [self._own]
+        self._files = files = [spec_file(spec), self._own] if spec and spec != path else [self._own]
         self.spec = spec_of(files)
         self.prices = read_prices(files)
         self.space: Space | None = read(files, "SPACE", as_space, None)

@@ -13,12 +13,12 @@ from typing import Any
 from tracestore.capture import install
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, Casualty, Job
 from tracestore.engine.campaigns.target import Target
-from tracestore.engine.rendezvous import Rendezvous, Setup, mark_of, redactor_for
-from tracestore.engine.scenarios.env import perform, random_seed
-from tracestore.engine.scenarios.metering import Ledger, Meter, past_deadline
+from tracestore.engine.running.session import Session, Setup, mark_of, redactor_for
+from tracestore.engine.running.sources.env import perform, random_seed
+from tracestore.engine.running.sources.meter import Ledger, Meter, past_deadline
+from tracestore.engine.running.sources.world import sources_of
 from tracestore.engine.scenarios.scenario import Scenario, mocked_tools, scenario_id, to_plain
 from tracestore.engine.scenarios.setting import TASK_VARIABLE, command_input, task_text
-from tracestore.engine.scenarios.sources import sources_of
 from tracestore.events import Error, RunEnded, RunStarted, ScenarioGiven
 from tracestore.log.runs import marked_lines
 from tracestore.log.writer import LogWriter
@@ -66,7 +66,7 @@ class Trials:
         meter = Meter(scenario, self._setting.prices, Ledger())
         sources = sources_of(meter)
         if self._assignment.reuse:
-            from tracestore.engine.shrinking.reuse import Reuse
+            from tracestore.engine.running.replay.reuse import Reuse
 
             sources += (Reuse(self._assignment.recordings, self._assignment.reuse, meter, self._redactor),)
         run = Run(journal, sources, start, _CAPTURE, _joining, meter)
@@ -116,8 +116,8 @@ class Trials:
         return scenario, start, ScenarioGiven(scenario=plain, setting=assignment.logged_setting)
 
     def _run_command(self, run_id: str, scenario: Scenario, start: RunStarted, given: ScenarioGiven) -> bytes:
-        from tracestore.engine.commands.stdio import Input
-        from tracestore.engine.commands.supervising import Program, supervise
+        from tracestore.engine.running.subprocess.stdio import Input
+        from tracestore.engine.running.subprocess.supervisor import Program, supervise
 
         assignment, setting = self._assignment, self._setting
         setup = Setup(str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse)
@@ -130,17 +130,17 @@ class Trials:
             functions.by_name if functions else {}, assignment.confinement.sandbox,
             is_watched=False,  # Without a sandbox, trials share the folder, and nothing tells whose a change is.
         )  # fmt: skip
-        rendezvous = Rendezvous.create(setup, assignment.recordings)
+        session = Session.create(setup, assignment.recordings)
         try:
-            run = rendezvous.run(rendezvous.top, start)
-            ending = supervise(rendezvous, run, program).ending
+            run = session.run(session.top, start)
+            ending = supervise(session, run, program).ending
             if functions:
                 functions.log_state(run)
-            run.finish(*rendezvous.ending(*ending))
+            run.finish(*session.ending(*ending))
             # Before our own segment closes, since until then housekeeping leaves the run's others alone.
             lines = marked_lines(self._log.store, [mark_of(run_id)], [run_id])
         finally:
-            rendezvous.close()
+            session.close()
         if ending.reason == "aborted":
             raise self._interruption
         return lines[run_id]

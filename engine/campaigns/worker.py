@@ -13,11 +13,11 @@ from pathlib import Path
 import msgspec
 
 from tracestore.capture.seams import warn_once
+from tracestore.engine.campaigns.assessment import judge
 from tracestore.engine.campaigns.jobs import UNREPORTED_MAX, Assignment, Casualty, Job
-from tracestore.engine.campaigns.judging import judge
 from tracestore.engine.campaigns.target import Target, load_target
 from tracestore.engine.campaigns.trials import Terminated, Trials
-from tracestore.engine.scenarios.metering import BudgetExceeded
+from tracestore.engine.running.sources.meter import BudgetExceeded
 from tracestore.errors import TracestoreError
 from tracestore.log.writer import LogWriter
 from tracestore.traces import Trace

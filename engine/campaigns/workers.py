@@ -16,7 +16,7 @@ from typing import Protocol
 import msgspec
 
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, UNREPORTED_MAX, Assignment, Casualty, Job, Outcome
-from tracestore.engine.scenarios.metering import past_deadline
+from tracestore.engine.running.sources.meter import past_deadline
 from tracestore.errors import InputError, TracestoreError
 
 _POLL_S = 0.2

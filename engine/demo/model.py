@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from tracestore.engine.demo.agent import FIX, ORDERS
-from tracestore.engine.relays.serving import Exchange, serving
+from tracestore.engine.support.http_server import Exchange, serving
 from tracestore.recording.sources import Reply
 
 Message = dict[str, Any]

@@ -240,3 +240,14 @@ def _described_fault(target: str, fault: Plain) -> str:
     when = "every call" if fault["at_call"] == EVERY_CALL else f"call {fault['at_call']}"
     retries = "" if target != MODEL else " and its retries" if fault.get("outlasts_retries") else ", not its retries"
     return f"{target}: {fault['kind']}{detail} on {when}{retries}"
+
+
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+
+
+class Price(Written, frozen=True):
+    """Per million tokens."""
+
+    input: Amount
+    output: Amount
+    cached: Amount | None = None

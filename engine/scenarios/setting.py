@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.engine.commands import provenance
-from tracestore.engine.scenarios.metering import Price
-from tracestore.engine.scenarios.scenario import Scenario
-from tracestore.errors import InputError
+from tracestore.engine.scenarios.scenario import Price, Scenario
+from tracestore.engine.support import signing
+from tracestore.errors import InputError, short_id
 from tracestore.events import ScenarioGiven
 from tracestore.traces import Trace
 from tracestore.values import Plain, decode, encode, to_text
@@ -58,15 +57,15 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
     def argv(self, agent: str | None, task: Any) -> list[str]:
         """A command that runs the agent once, as a part of the run that starts it."""
         if not self.command:
-            return [sys.executable, "-P", "-m", "tracestore.engine.campaigns.solo", self.target, str(agent)]
+            return [sys.executable, "-P", "-m", "tracestore.engine.campaigns.agent_main", self.target, str(agent)]
         return [word.replace("{task}", task_text(task)) for word in self.command]
 
     def logged(self, redactor: Redactor | None) -> Plain:
         plain = encode(msgspec.to_builtins(replace(self, signature=None)))
         if self.command:
-            plain["command"] = provenance.logged_argv(self.command, redactor)
+            plain["command"] = signing.logged_argv(self.command, redactor)
         plain = redactor.clean(plain) if redactor else plain
-        return plain | {"signature": provenance.signature(*_signed(plain), create=True)}
+        return plain | {"signature": signing.signature(*_signed(plain), create=True)}
 
 
 def command_input(scenario: Scenario) -> tuple[Any, bytes]:
@@ -93,18 +92,18 @@ def setting_of(given: ScenarioGiven) -> Setting:
     try:
         return msgspec.convert(decode(restored(given.setting)), Setting)
     except msgspec.ValidationError as error:
-        raise InputError(f"the run {given.run_id[:10]} does not say how it was run: {error}") from None
+        raise InputError(f"the run {short_id(given.run_id)} does not say how it was run: {error}") from None
 
 
 def trusted_setting(given: ScenarioGiven, advice: str) -> Setting:
     """The setting, if it is safe to run the files that it names."""
-    setting, name = setting_of(given), given.run_id[:10]
-    if not provenance.is_signed(setting.signature, *_signed(given.setting)):
+    setting, name = setting_of(given), short_id(given.run_id)
+    if not signing.is_signed(setting.signature, *_signed(given.setting)):
         raise InputError(
             f"the run {name} was not made by this user on this machine, so its target {setting.target} is not run "
             f"unasked. {advice}"
         )
-    provenance.check_runnable(name, setting.command, Path(setting.cwd), advice)
+    signing.check_runnable(name, setting.command, Path(setting.cwd), advice)
     if not Path(setting.path(setting.target)).exists():
         raise InputError(f"the target of run {name} was {setting.path(setting.target)}, which is gone. {advice}")
     return setting

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.engine.faults import check_fault
+from tracestore.engine.scenarios.faults import check_fault
 from tracestore.engine.scenarios.scenario import MODEL, Budgets, PlannedFault, Scenario, Written
 from tracestore.engine.scenarios.space import Space, ToolSpec
-from tracestore.engine.text import did_you_mean
+from tracestore.engine.support.text import did_you_mean
 from tracestore.errors import InputError
 
 W = TypeVar("W", bound=Written)

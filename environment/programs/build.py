@@ -15,7 +15,7 @@ from recipes import RECIPES
 from sources import Sources
 from workshop import COVERAGE, SANITISER, Kind, Workshop
 
-from tracestore.engine.programs.definition import Program, known_programs, named_definition
+from tracestore.engine.bundles.programs.definition import Program, known_programs, named_definition
 from tracestore.errors import InputError
 
 ROOT = "/opt/agent-software-testing/builds"

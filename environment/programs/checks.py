@@ -6,8 +6,8 @@ import tempfile
 
 from workshop import COVERAGE, Workshop
 
-from tracestore.engine.gcov.ruler import open_ruler
-from tracestore.engine.programs.build import CoverageBuild, binary_of
+from tracestore.engine.bundles.gcov.reader import open_ruler
+from tracestore.engine.bundles.programs.build import CoverageBuild, binary_of
 from tracestore.errors import InputError
 
 SMOKE_RUN_S_MAX = 30

@@ -12,7 +12,7 @@ from recipes import RECIPES, Recipe
 from sources import Sources
 from workshop import COVERAGE, Workshop
 
-from tracestore.engine.programs.definition import PROGRAM_FILE
+from tracestore.engine.bundles.programs.definition import PROGRAM_FILE
 from tracestore.errors import InputError
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import archives
 from debian_sources import Debian
 
-from tracestore.engine.programs.definition import Program
+from tracestore.engine.bundles.programs.definition import Program
 from tracestore.errors import InputError
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import archives
 
-from tracestore.engine.programs.definition import Program
+from tracestore.engine.bundles.programs.definition import Program
 from tracestore.errors import InputError
 
 LOG_LINES_SHOWN = 8

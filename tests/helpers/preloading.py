@@ -64,7 +64,7 @@ def _load():
     del sys.modules["pandas"], sys.modules["polars"]
     for name in engine.__all__:
         getattr(engine, name)
-    for package in map("tracestore.{}".format, ("index", "importers", "cli.commands", "cli.render")):
+    for package in map("tracestore.{}".format, ("index", "importers", "cli.commands", "cli.reports")):
         for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
             import_module(module.name)
     return main

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from tracestore.capture import enclosing, traffic
+from tracestore.capture import outer_calls, traffic
 from tracestore.capture.audit import is_called_from
 from tracestore.capture.traffic import Request
 from tracestore.events import Effect, Gap
@@ -92,7 +92,7 @@ def admit(here: Scope, address: Address, request: Request | None = None, *, is_p
     run, reach = here.run, reach_of(here.run)
     # An MCP client sends from tasks of its own, so nothing ties a request to the captured call that it carries.
     is_mcp = is_called_from(*_MCP_TRANSPORTS)
-    if reach is not None and not (enclosing.may_connect(here) or (is_mcp and reach.tools)):
+    if reach is not None and not (outer_calls.may_connect(here) or (is_mcp and reach.tools)):
         is_named = any(reach.allows(host, address.port) for host in (address.host, *address.aliases))
         if not (is_named and is_preliminary):
             kind = "let_through" if is_named else "refused"
@@ -100,7 +100,7 @@ def admit(here: Scope, address: Address, request: Request | None = None, *, is_p
                 here.log(Effect(kind=kind, target=str(address)))
         if not is_named:
             return False
-    if not (is_preliminary or run.is_replay or enclosing.is_served(here) or traffic.is_routine(request)):
+    if not (is_preliminary or run.is_replay or outer_calls.is_served(here) or traffic.is_routine(request)):
         # An MCP session's calls are captured, so it hides nothing. But a replay must still reach it to open it.
         _log_gap(here, address, request, [] if is_mcp else traffic.hidden_by(address.host, request))
     return True

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from tracestore.capture import enclosing, mocks
+from tracestore.capture import mocks, outer_calls
 from tracestore.capture.audit import is_called_from, is_our_doing, on
 from tracestore.events import Effect
 from tracestore.recording.scope import JOIN_VARIABLE, Scope, current
@@ -43,7 +43,7 @@ def hook() -> None:
 def _recording() -> Scope | None:
     """The scope here, if a replay would run this code again and a driver can use the fact."""
     here = current()
-    if here is None or here.run.surroundings is None or here.run.is_replay or enclosing.is_served(here):
+    if here is None or here.run.surroundings is None or here.run.is_replay or outer_calls.is_served(here):
         return None
     return here
 
@@ -59,7 +59,7 @@ def _starting(program: Any, argv: Any, environment: Any) -> None:
     """Only the program is logged, since arguments often hold secrets."""
     if (here := current()) is None or here.run.surroundings is None or is_our_doing():
         return
-    enclosing.pass_on(here)
+    outer_calls.pass_on(here)
     if _recording() is None or is_called_from(*_PROBES, *_AGENT_PARTS):
         return
     words = [os.fsdecode(word) for word in ([argv] if isinstance(argv, str | bytes) else argv)]
@@ -71,7 +71,7 @@ def _starting(program: Any, argv: Any, environment: Any) -> None:
 def _will_join(program: str, arguments: Sequence[str], environment: Mapping[Any, Any]) -> bool:
     if program != sys.executable and not _PYTHON.fullmatch(Path(program).name):
         return False
-    if JOIN_VARIABLE not in environment or f"commands{os.sep}startup" not in str(environment.get("PYTHONPATH")):
+    if JOIN_VARIABLE not in environment or f"subprocess{os.sep}startup" not in str(environment.get("PYTHONPATH")):
         return False
     for word in arguments:
         if _IGNORES_PYTHONPATH.match(word):

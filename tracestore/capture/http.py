@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from tracestore import dialects
-from tracestore.capture import connections, enclosing, http_values, mocks, sockets, traffic
+from tracestore.capture import connections, http_values, mocks, outer_calls, sockets, traffic
 from tracestore.capture.connections import Address
 from tracestore.capture.seams import Args, Clearance, Plan, Tool, capturing, is_passing, seam
 from tracestore.dialects import Dialect, sse
@@ -111,7 +111,7 @@ class _Wire:
         address = _address_of(request)
         if sockets.is_own(here.run, address):
             # Our proxy judges the request by where it goes next, but cannot see which call it was made in.
-            is_covered = enclosing.may_connect(here) or (not here.run.is_replay and enclosing.is_served(here))
+            is_covered = outer_calls.may_connect(here) or (not here.run.is_replay and outer_calls.is_served(here))
             if is_covered:
                 self._noted(request)
             return nullcontext()

@@ -48,7 +48,7 @@ def hidden_by(host: str, request: Request | None) -> list[str]:
 
 def is_routine(request: Request | None) -> bool:
     """Whether it is what coding agents ask their provider through our proxy on every run, and can do without."""
-    if request is None or not is_called_from("tracestore.engine.relays"):
+    if request is None or not is_called_from("tracestore.engine.running.proxies"):
         return False
     lists_models = request.method == "GET" and _MODEL_LIST.fullmatch(request.path)
     return bool(request.method == "HEAD" or lists_models or _TOKEN_COUNT.fullmatch(request.path))

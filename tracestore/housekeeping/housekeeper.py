@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tracestore.archive.opening import open_intact
+from tracestore.archive.unpacked import open_intact
 from tracestore.errors import InputError
-from tracestore.housekeeping import merging, pruning, recovering, rewriting, searching
+from tracestore.housekeeping import merge, prune, recovery, rewrite, text_search
 from tracestore.importers.ingest import ImportReport, Note
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRuns
@@ -23,21 +23,21 @@ class Housekeeper:
         """`redactor` is for what is merged. That was redacted when it was written, so only new patterns need one."""
         self._store, self._catalog, self._redactor = store, catalog, redactor
 
-    def compact(self) -> rewriting.Compacted:
-        with rewriting.housekeeping(self._store):
-            return rewriting.rewrite(self._store, self._catalog, small_ones=True)
+    def compact(self) -> rewrite.Compacted:
+        with rewrite.housekeeping(self._store):
+            return rewrite.rewrite(self._store, self._catalog, small_ones=True)
 
-    def prune(self, run_ids: list[str], derived: bool, dry_run: bool) -> pruning.Pruned:
-        return pruning.prune(self._store, self._catalog, run_ids, derived=derived, dry_run=dry_run)
+    def prune(self, run_ids: list[str], derived: bool, dry_run: bool) -> prune.Pruned:
+        return prune.prune(self._store, self._catalog, run_ids, derived=derived, dry_run=dry_run)
 
     def containing(self, text: str) -> list[str]:
-        return searching.containing(self._catalog, text)
+        return text_search.containing(self._catalog, text)
 
-    def merge(self, sources: Sequence[Path]) -> merging.Merged:
+    def merge(self, sources: Sequence[Path]) -> merge.Merged:
         """Every source is looked at before any is merged. A stranger's archive can add runs, but never prune one."""
-        report = merging.Merged()
+        report = merge.Merged()
         for source, folder in [(source, _log_of(source)) for source in sources]:
-            merging.merge(
+            merge.merge(
                 self._store,
                 self._catalog,
                 Catalog(folder),
@@ -71,14 +71,14 @@ class Housekeeper:
         if refused := report.refused + sum(1 for _ in StoredRuns(self._catalog.current()).runs(pruned=True)):
             report.notes.append(Note(None, f"runs that were pruned from this store stay out of it: {refused:,}"))
 
-    def recover(self, out: Path, salvage: Path | None) -> recovering.Recovered:
+    def recover(self, out: Path, salvage: Path | None) -> recovery.Recovered:
         try:
             if out.exists() and (not out.is_dir() or any(out.iterdir())):
                 raise InputError("it is not empty, and is never overwritten. Name a new folder", str(out))
             if salvage and (os.path.lexists(salvage) or not salvage.parent.is_dir()):
                 raise InputError("it exists already, or its folder does not. Name a new file", str(salvage))
             (out / SEGMENTS).mkdir(parents=True)
-            return recovering.recover(self._store, out, salvage)
+            return recovery.recover(self._store, out, salvage)
         except OSError as error:
             raise write_failure(out, error) from None
 

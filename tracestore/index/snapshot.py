@@ -16,10 +16,10 @@ from tracestore.index import database, refresh
 from tracestore.index.build import decode_problems
 from tracestore.index.database import Connection, literal
 from tracestore.index.guard import require_query
-from tracestore.index.narrowing import narrow
 from tracestore.index.payloads import members_text, payload_reader
 from tracestore.index.result import Result
 from tracestore.index.rows import decode_spans, to_json
+from tracestore.index.subset import narrow
 from tracestore.index.views import VIEWS
 from tracestore.log.reader import SegmentGone, SpanReader
 from tracestore.traces import Trace

@@ -14,7 +14,7 @@ from pathlib import Path
 from tracestore.errors import DamageWarning, InputError
 from tracestore.events import RunEnded, RunStarted
 from tracestore.events.lines import from_lines
-from tracestore.log.following import Arrival, LogTail, live_lines
+from tracestore.log.follower import Arrival, LogTail, live_lines
 from tracestore.log.reader import Problem
 from tracestore.traces.updates import Context, Update, ends_run
 

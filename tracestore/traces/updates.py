@@ -20,7 +20,7 @@ from tracestore.events import (
     ToolReturned,
 )
 from tracestore.events.lines import with_decoded_values
-from tracestore.log.following import Loss
+from tracestore.log.follower import Loss
 
 # Calls that never return, and proposals that nobody decides, must not pile up.
 _UNANSWERED_MAX = 10_000

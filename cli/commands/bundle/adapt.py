@@ -5,17 +5,17 @@ from typing import Any, get_args
 import click
 
 from tracestore.cli.commands.bundle.validate import print_breaches
-from tracestore.cli.options import Command, json_option, open_store, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options.common import Command, json_option, open_store, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.terminal import say
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.bundles.adapters.adapting import Adapted
+from tracestore.engine.bundles.adapters.adapter import Adapted
 from tracestore.engine.bundles.adapters.afl import ORIGINS, adapt_afl
 from tracestore.engine.bundles.adapters.klee import adapt_klee
 from tracestore.engine.bundles.adapters.libfuzzer import adapt_libfuzzer
-from tracestore.engine.bundles.format import Family, Track
-from tracestore.engine.bundles.limits import BUDGET_S_MAX
+from tracestore.engine.bundles.fields.limits import BUDGET_S_MAX
+from tracestore.engine.bundles.format.models import Family, Track
 
 _SKIPS_SHOWN_MAX = 20
 

@@ -4,18 +4,18 @@ from pathlib import Path
 import click
 
 from tracestore import Store, engine
-from tracestore.cli import bundling
-from tracestore.cli.options import json_option
-from tracestore.cli.outputs import output_file
-from tracestore.cli.render.bundles import coverage_chart, print_comparison
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.terminal import say
-from tracestore.cli.render.text import inert
+from tracestore.cli.options import bundles
+from tracestore.cli.options.common import json_option
+from tracestore.cli.reports.bundles import coverage_chart, print_comparison
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.outputs import output_file
+from tracestore.cli.reports.terminal import say
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status, verdict
 
 
 @click.command("compare")
-@bundling.selects_replays
+@bundles.selects_replays
 @click.option("--chart", metavar="FILE", help="Draw coverage over time as SVG, in a file for each program and track.")
 @json_option
 def command(store: Store, run_ids: list[str], chart: str | None, as_json: bool) -> Status:

@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli.campaigning import remark
-from tracestore.cli.options import json_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say
-from tracestore.cli.render.text import inert
+from tracestore.cli.options.campaigns import remark
+from tracestore.cli.options.common import json_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.terminal import say
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 
 

@@ -1,18 +1,18 @@
 import click
 
 from tracestore import InputError, engine
-from tracestore.cli import bundling
-from tracestore.cli.options import csv_option, json_option, one_format, open_store, store_option
-from tracestore.cli.render.data import print_csv, print_json
-from tracestore.cli.render.terminal import say, table
-from tracestore.cli.render.text import inert
+from tracestore.cli.options import bundles
+from tracestore.cli.options.common import csv_option, json_option, one_format, open_store, store_option
+from tracestore.cli.reports.data import print_csv, print_json
+from tracestore.cli.reports.terminal import say, table
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 
 _ROWS_SHOWN = 30
 
 
 @click.command("first")
-@bundling.run_argument
+@bundles.run_argument
 @click.option("--branch", "places", metavar="PLACE", multiple=True, help="Only this FILE, FILE:LINE or whole key.")
 @json_option
 @csv_option

@@ -1,14 +1,14 @@
 import click
 
 from tracestore import engine
-from tracestore.cli import bundling
-from tracestore.cli.options import open_store, store_option
-from tracestore.cli.outputs import output_file
+from tracestore.cli.options import bundles
+from tracestore.cli.options.common import open_store, store_option
+from tracestore.cli.reports.outputs import output_file
 from tracestore.cli.status import Status
 
 
 @click.command("lcov")
-@bundling.run_argument
+@bundles.run_argument
 @click.option("-o", "--out", metavar="FILE", help="Default: standard output")
 @click.option("--root", metavar="DIR", help="Where the sources are, for tools that read them, such as genhtml.")
 @store_option

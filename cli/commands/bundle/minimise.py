@@ -1,17 +1,17 @@
 import click
 
 from tracestore import engine
-from tracestore.cli import bundling
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options import bundles
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.terminal import say
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status
 
 
 @click.command("minimise")
-@bundling.run_argument
-@bundling.out_option
+@bundles.run_argument
+@bundles.out_option
 @json_option
 @store_option
 def command(run: str, out: str, as_json: bool) -> Status:

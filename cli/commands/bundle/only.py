@@ -3,19 +3,19 @@ from collections import Counter
 import click
 
 from tracestore import Store, engine
-from tracestore.cli import bundling
-from tracestore.cli.options import csv_option, json_option, one_format
-from tracestore.cli.render.data import print_csv, print_json
-from tracestore.cli.render.terminal import say, table
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options import bundles
+from tracestore.cli.options.common import csv_option, json_option, one_format
+from tracestore.cli.reports.data import print_csv, print_json
+from tracestore.cli.reports.terminal import say, table
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.branches.comparing import REPEATS_MIN
+from tracestore.engine.bundles.results.comparison import REPEATS_MIN
 
 _FILES_SHOWN = 10
 
 
 @click.command("only")
-@bundling.selects_replays
+@bundles.selects_replays
 @click.option("--by-repeat", is_flag=True, help="Set each campaign against the others, and not each tool.")
 @json_option
 @csv_option

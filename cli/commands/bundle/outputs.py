@@ -1,18 +1,18 @@
 import click
 
 from tracestore import engine
-from tracestore.cli import bundling
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.bundles import print_cases, print_coverage, print_warnings
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say
-from tracestore.cli.render.text import inert
+from tracestore.cli.options import bundles
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.bundles import print_cases, print_coverage, print_warnings
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.terminal import say
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 
 
 @click.command("outputs")
-@bundling.run_argument
-@bundling.out_option
+@bundles.run_argument
+@bundles.out_option
 @click.option("--interval", "interval_s", metavar="SECONDS", type=click.IntRange(1), help="Default: the replay's")
 @json_option
 @store_option

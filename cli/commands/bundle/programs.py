@@ -2,12 +2,12 @@ import json
 
 import click
 
-from tracestore.cli.options import json_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import table
-from tracestore.cli.render.text import inert
+from tracestore.cli.options.common import json_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.terminal import table
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
-from tracestore.engine.programs.definition import Program, known_programs, named_definition
+from tracestore.engine.bundles.programs.definition import Program, known_programs, named_definition
 
 
 @click.command("programs")

@@ -3,21 +3,22 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli import bundling
-from tracestore.cli.campaigning import progress_bar, remark
-from tracestore.cli.options import command_line, json_option, open_store, store_option
-from tracestore.cli.render.bundles import print_cases, print_coverage, print_warnings
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say, suggest
-from tracestore.cli.render.text import inert, short
+from tracestore.cli.options import bundles
+from tracestore.cli.options.campaigns import progress_bar, remark
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.bundles import print_cases, print_coverage, print_warnings
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.terminal import say, suggest
+from tracestore.cli.reports.text import inert, short
 from tracestore.cli.status import Status
-from tracestore.engine.branches.schedule import INTERVAL_S, PROFILES, STANDARD
+from tracestore.engine.bundles.results.schedule import INTERVAL_S, PROFILES, STANDARD
 
 
 @click.command("replay")
 @click.argument("bundle")
-@bundling.build_options
-@bundling.pass_options
+@bundles.build_options
+@bundles.pass_options
 @click.option("--profile", type=click.Choice(PROFILES), default=STANDARD, help=f"Default: {STANDARD}")
 @click.option(
     "--interval",

@@ -3,14 +3,14 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli import bundling
-from tracestore.cli.campaigning import progress_bar
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.terminal import say
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options import bundles
+from tracestore.cli.options.campaigns import progress_bar
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.terminal import say
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.cases.shrink import RUNS_MAX
+from tracestore.engine.bundles.runner.shrink import RUNS_MAX
 
 
 @click.command("shrink")
@@ -18,9 +18,9 @@ from tracestore.engine.cases.shrink import RUNS_MAX
 @click.argument("case")
 @click.option("--branch", "branches", metavar="KEY", multiple=True, help="Keep this branch. RUN is a replay.")
 @click.option("--signature", metavar="TEXT", help="Keep only the signatures with this kind or frame.")
-@bundling.out_option
+@bundles.out_option
 @click.option("--max-runs", metavar="N", type=click.IntRange(1), default=RUNS_MAX, help=f"Default: {RUNS_MAX}")
-@bundling.build_options
+@bundles.build_options
 @json_option
 @store_option
 def command(run: str, case: str, out: str, as_json: bool, **options: Any) -> Status:

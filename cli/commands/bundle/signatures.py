@@ -3,13 +3,13 @@ from typing import Any
 import click
 
 from tracestore import engine
-from tracestore.cli import bundling
-from tracestore.cli.campaigning import progress_bar, remark
-from tracestore.cli.options import json_option, open_store, store_option
-from tracestore.cli.render.bundles import print_cases, print_warnings
-from tracestore.cli.render.data import print_json, reasons
-from tracestore.cli.render.terminal import say, table
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options import bundles
+from tracestore.cli.options.campaigns import progress_bar, remark
+from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.reports.bundles import print_cases, print_warnings
+from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.terminal import say, table
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
 
 
@@ -17,8 +17,8 @@ from tracestore.cli.status import Status, verdict
 @click.argument("bundle", required=False)
 @click.option("--run", metavar="RUN", help="Read this earlier pass from the log, and run nothing.")
 @click.option("--private", is_flag=True, help="Also show and write where each fault is, and its cases.")
-@bundling.build_options
-@bundling.pass_options
+@bundles.build_options
+@bundles.pass_options
 @json_option
 @store_option
 def command(bundle: str | None, run: str | None, private: bool, as_json: bool, **options: Any) -> Status:

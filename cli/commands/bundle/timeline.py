@@ -1,10 +1,10 @@
 import click
 
 from tracestore import engine
-from tracestore.cli import bundling
-from tracestore.cli.options import csv_option, json_option, one_format, open_store, store_option
-from tracestore.cli.render.data import print_csv, print_json
-from tracestore.cli.render.terminal import table
+from tracestore.cli.options import bundles
+from tracestore.cli.options.common import csv_option, json_option, one_format, open_store, store_option
+from tracestore.cli.reports.data import print_csv, print_json
+from tracestore.cli.reports.terminal import table
 from tracestore.cli.status import Status
 
 _PEOPLES_INTERVALS_S = (1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 21600, 86400)
@@ -12,7 +12,7 @@ _ROWS_MAX = 24
 
 
 @click.command("timeline")
-@bundling.run_argument
+@bundles.run_argument
 @click.option("--interval", "interval_s", metavar="SECONDS", type=float, help="Default: one that fits a screen")
 @json_option
 @csv_option

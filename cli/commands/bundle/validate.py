@@ -1,10 +1,10 @@
 import click
 
 from tracestore import engine
-from tracestore.cli.options import json_option
-from tracestore.cli.render.data import print_json
-from tracestore.cli.render.terminal import say
-from tracestore.cli.render.text import counted, inert
+from tracestore.cli.options.common import json_option
+from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.terminal import say
+from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
 
 

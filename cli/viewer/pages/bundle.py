@@ -3,7 +3,8 @@
 from markupsafe import Markup
 
 from tracestore import engine
-from tracestore.cli.render.chart import Line, band_chart
+from tracestore.cli.reports.chart import Line, band_chart
+from tracestore.cli.reports.text import short
 from tracestore.cli.viewer.site import Page, Site
 
 _CHART_STEPS, _TABLE_STEPS = 200, 20
@@ -21,4 +22,4 @@ def page(site: Site, run_id: str) -> Page:
     subject = f"{measured.tool['name']} on {measured.program}, {measured.track} track, repeat {measured.repeat}"
     command = site.command("bundle", "timeline", run_id, interval=str(interval_s))
     data = {"measured": measured, "subject": subject, "chart": Markup(chart), "points": points}
-    return Page("bundle", f"Bundle replay {run_id[:10]}", command, data, lambda: facts)
+    return Page("bundle", f"Bundle replay {short(run_id)}", command, data, lambda: facts)

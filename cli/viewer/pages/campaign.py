@@ -6,13 +6,13 @@ from typing import NamedTuple
 from rich.text import Text
 
 from tracestore import Store, Violation, engine
-from tracestore.cli.render.data import summary_members
-from tracestore.cli.render.differences import edit_lines
-from tracestore.cli.render.files import file_difference_lines
+from tracestore.cli.reports.data import summary_members
+from tracestore.cli.reports.differences import edit_lines
+from tracestore.cli.reports.files import file_difference_lines
 from tracestore.cli.viewer.site import Asked, Page, Site
-from tracestore.engine.summaries.outcomes import BY_EXPECTATIONS, Outcome, outcomes
-from tracestore.engine.summaries.scenarios import RUNS_WITH_SCENARIO
-from tracestore.engine.summaries.summary import Flaky
+from tracestore.engine.analysis.summary.figures import Flaky
+from tracestore.engine.analysis.trials import RUNS_WITH_SCENARIO
+from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, Outcome, outcomes
 from tracestore.index.rows import CHOSEN, to_json
 
 _PARTINGS_MAX = 3

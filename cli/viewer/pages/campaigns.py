@@ -3,8 +3,8 @@
 from collections import Counter
 
 from tracestore.cli.viewer.site import Asked, Page, Site
-from tracestore.engine.exporting.rows import row_objects
-from tracestore.engine.summaries.outcomes import outcomes
+from tracestore.engine.exchange.export.rows import row_objects
+from tracestore.engine.verdicts.outcomes import outcomes
 from tracestore.index.catalog import DEFAULT_ORIGINS
 
 _JUDGED_EVENTS_MAX = 50_000

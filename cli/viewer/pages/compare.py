@@ -1,7 +1,7 @@
 """Two campaigns, scenario by scenario."""
 
 from tracestore import InputError, engine
-from tracestore.cli.render import comparison_words as words
+from tracestore.cli.reports import comparison_words as words
 from tracestore.cli.viewer.site import Asked, Page, Site
 
 

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tracestore import Trace, engine
-from tracestore.cli.render.differences import edit_lines, leads_with_action
-from tracestore.cli.render.files import file_difference_lines
+from tracestore.cli.reports.differences import edit_lines, leads_with_action
+from tracestore.cli.reports.files import file_difference_lines
+from tracestore.cli.reports.text import short
 from tracestore.cli.viewer import pins
 from tracestore.cli.viewer.entries import Entries, Entry
 from tracestore.cli.viewer.site import Asked, Page, Site
-from tracestore.engine.diffing.compare import Place
-from tracestore.engine.summaries.outcomes import outcome_of
+from tracestore.engine.diffs.compare import Place
+from tracestore.engine.verdicts.outcomes import outcome_of
 
 
 class _Side:
@@ -58,7 +59,7 @@ def page(site: Site, asked: Asked) -> Page:
     data = {"a": a.stored, "b": b.stored, "found": found, "rows": rows, "paging": paging}
     data["outcomes"] = [side.outcome for side in sides]
     data["in_files"] = list(file_difference_lines(found, full=True))
-    return Page("diff", f"{a.id[:10]} against {b.id[:10]}", command, data)
+    return Page("diff", f"{short(a.id)} against {short(b.id)}", command, data)
 
 
 def _events_by_row(trace: Trace, steps: Sequence[Place | None]) -> dict[int, list[int]]:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from tracestore import Trace, engine
+from tracestore.cli.reports.text import short
 from tracestore.cli.viewer import pins, timeline
 from tracestore.cli.viewer.entries import Entries, Entry, containing
 from tracestore.cli.viewer.pages import bundle
 from tracestore.cli.viewer.site import Asked, Page, Site, number
-from tracestore.engine.summaries.outcomes import outcome_of
+from tracestore.engine.verdicts.outcomes import outcome_of
 from tracestore.index.payloads import payload
 from tracestore.values import to_text
 
@@ -52,7 +53,7 @@ def page(site: Site, asked: Asked) -> Page:
     commands = [site.command("show", trace.id, "--full")]
     commands += [site.command("check", trace.id, judges=True)] * bool(checked.violations)
     commands += [site.command("score", trace.id, suite=site.suite)] * any(one.kind == "miss" for one in marks)
-    return Page("run", f"Run {trace.id[:10]}", "\n".join(commands), data, facts, is_live=trace.end is None)
+    return Page("run", f"Run {short(trace.id)}", "\n".join(commands), data, facts, is_live=trace.end is None)
 
 
 def _facts(trace: Trace, started: str | None) -> dict[str, str]:

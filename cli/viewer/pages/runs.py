@@ -1,15 +1,15 @@
 """Runs, newest first. Only those on the page are read, unless a filter needs the rest."""
 
 from tracestore import InputError, QueryError, Trace, engine
-from tracestore.cli.filtering import OUTCOMES, holding, with_outcome
+from tracestore.cli.options.filters import OUTCOMES, holding, with_outcome
 from tracestore.cli.viewer.entries import containing
 from tracestore.cli.viewer.pins import Pin, failings
-from tracestore.cli.viewer.querying import ask
+from tracestore.cli.viewer.queries import ask
 from tracestore.cli.viewer.site import Asked, Page, Site
-from tracestore.engine.coverage.measuring import bins_hit
-from tracestore.engine.exporting.rows import row_objects
-from tracestore.engine.invariants.builtin import name_of
-from tracestore.engine.summaries.outcomes import Outcome, outcomes
+from tracestore.engine.exchange.export.rows import row_objects
+from tracestore.engine.verdicts.coverage.measurement import bins_hit
+from tracestore.engine.verdicts.invariants.builtin import name_of
+from tracestore.engine.verdicts.outcomes import Outcome, outcomes
 from tracestore.index.catalog import DEFAULT_ORIGINS, ORIGINS, selection_query, widened
 from tracestore.index.rows import CHOSEN, to_json
 from tracestore.values import to_text

@@ -1,7 +1,7 @@
 """The SQL console."""
 
 from tracestore import QueryError
-from tracestore.cli.viewer.querying import Rows, ask
+from tracestore.cli.viewer.queries import Rows, ask
 from tracestore.cli.viewer.site import Asked, Page, Site
 
 ROWS_MAX = 500

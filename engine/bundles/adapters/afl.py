@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.adapters.adapting import (
+from tracestore.engine.bundles.adapters.adapter import (
     Adapted,
     Adapting,
     Inexpressible,
@@ -20,8 +20,8 @@ from tracestore.engine.bundles.adapters.adapting import (
     mtime_ms,
     source_paths,
 )
-from tracestore.engine.bundles.rules import INPUT
-from tracestore.engine.programs.definition import named_definition
+from tracestore.engine.bundles.format.rules import INPUT
+from tracestore.engine.bundles.programs.definition import named_definition
 from tracestore.errors import InputError
 
 ORIGINS = ("queue", "crashes", "hangs")

@@ -5,13 +5,13 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from tracestore.arguments import StrPath, as_list
-from tracestore.engine.bundles.adapters.adapting import Adapted, Adapting, Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Adapted, Adapting, Inexpressible
 from tracestore.engine.bundles.adapters.agent_tools import follow_call
 from tracestore.engine.bundles.adapters.executions import CaseMaker
 from tracestore.engine.bundles.adapters.shell import Shell
 from tracestore.engine.bundles.adapters.shell_syntax import Word
 from tracestore.engine.bundles.adapters.workspace import Workspace
-from tracestore.errors import InputError
+from tracestore.errors import InputError, short_id
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.unwitnessed import FAILING_FAULTS
@@ -61,7 +61,9 @@ def adapt_run(
             start = cwd or (trace.command and trace.command.cwd) or trace.tags.get("cwd") or _UNKNOWN_START
             _add_run(adapting, trace, Shell(Workspace(), called, str(start)), shell, start_us)
     report = adapting.report()
-    report.notes += [f"run {trace.id[:10]} may lack cases: {trace.cut_short}" for trace in traces if trace.cut_short]
+    report.notes += [
+        f"run {short_id(trace.id)} may lack cases: {trace.cut_short}" for trace in traces if trace.cut_short
+    ]
     return report
 
 
@@ -80,10 +82,10 @@ def _add_run(adapting: Adapting, trace: Trace, shell: Shell, lasts: str | None, 
             shell.exported = {name: Word(name, _EXPORTED_EARLIER) for name in shell.exported}
         ts, printed = trace.events[call.seq].ts, f"{call.result} {call.error}"
         for number, found in enumerate(follow_call(shell, call), 1):
-            with adapting.case(f"run {trace.id[:10]}, event {call.seq}"):
+            with adapting.case(f"run {short_id(trace.id)}, event {call.seq}"):
                 if isinstance(found, Inexpressible):
                     raise found
                 if ts is None or start_us is None:
                     raise Inexpressible("the run does not say when the call was made")
                 case = CaseMaker(shell.files, adapting.writer.program.id, printed, adapting.note).case(found)
-                adapting.add(f"{trace.id[:10]}-{call.seq}-{number}", (ts - start_us) // 1000, "agent", **case)
+                adapting.add(f"{short_id(trace.id)}-{call.seq}-{number}", (ts - start_us) // 1000, "agent", **case)

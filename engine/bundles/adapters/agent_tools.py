@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
 from tracestore.engine.bundles.adapters.executions import Stdin
 from tracestore.engine.bundles.adapters.shell import Found, Shell
 from tracestore.engine.bundles.adapters.shell_syntax import Command, Word

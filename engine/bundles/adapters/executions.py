@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
 from tracestore.engine.bundles.adapters.shell_syntax import Word
 from tracestore.engine.bundles.adapters.workspace import NOT_SHOWN, Absent, File, Folder, Link, Node, Unknown, Workspace
-from tracestore.engine.bundles.limits import TIMEOUT_MS_MAX
-from tracestore.engine.bundles.rules import variable_problem
+from tracestore.engine.bundles.fields.limits import TIMEOUT_MS_MAX
+from tracestore.engine.bundles.format.rules import variable_problem
 from tracestore.values.redaction import PLACEHOLDER
 
 _OPTION = re.compile(r"--?[\w-]+=|-[A-Za-z](?=.*[./])|")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.adapters.adapting import (
+from tracestore.engine.bundles.adapters.adapter import (
     Adapted,
     Adapting,
     Inexpressible,
@@ -20,9 +20,9 @@ from tracestore.engine.bundles.adapters.adapting import (
 )
 from tracestore.engine.bundles.adapters.klee_model import PosixModel
 from tracestore.engine.bundles.adapters.ktest import read_ktest
-from tracestore.engine.bundles.limits import CASE_BYTES_MAX
-from tracestore.engine.bundles.problems import input_error, shown
-from tracestore.engine.bundles.strict_json import StrictJson
+from tracestore.engine.bundles.fields.limits import CASE_BYTES_MAX
+from tracestore.engine.bundles.fields.problems import input_error, shown
+from tracestore.engine.bundles.fields.strict_json import StrictJson
 from tracestore.errors import InputError
 
 

@@ -8,9 +8,9 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
 from tracestore.engine.bundles.adapters.ktest import KTest
-from tracestore.engine.bundles.problems import shown
+from tracestore.engine.bundles.fields.problems import shown
 
 _OPTION = re.compile(rb"--?([a-z-]+)")
 _DROPPED = {"sym-stdout": 0, "fd-fail": 0, "save-all-writes": 0, "max-fail": 1, "bout-file": 1}

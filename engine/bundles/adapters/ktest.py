@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
 
 _MAGICS = (b"KTEST", b"BOUT\n")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.adapters.adapting import (
+from tracestore.engine.bundles.adapters.adapter import (
     Adapted,
     Adapting,
     Inexpressible,
@@ -17,8 +17,8 @@ from tracestore.engine.bundles.adapters.adapting import (
     mtime_ms,
     source_paths,
 )
-from tracestore.engine.bundles.seen import Seen
-from tracestore.engine.programs.definition import named_definition
+from tracestore.engine.bundles.format.seen import Seen
+from tracestore.engine.bundles.programs.definition import named_definition
 from tracestore.errors import InputError
 
 _ARTIFACTS = ("crash", "leak", "oom", "timeout", "slow-unit")

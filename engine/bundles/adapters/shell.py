@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from tracestore.engine.bundles.adapters import shell_files
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
 from tracestore.engine.bundles.adapters.executions import Execution, Stdin
 from tracestore.engine.bundles.adapters.shell_syntax import SUBSTITUTION, Command, Word, parse_script
 from tracestore.engine.bundles.adapters.shell_text import echoed, printed

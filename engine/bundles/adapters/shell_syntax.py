@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
 from tracestore.engine.bundles.adapters.shell_text import unescaped
 
 _BLANK = re.compile(r"([ \t]|\\\n)*(#[^\n]*)?")

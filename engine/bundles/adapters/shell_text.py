@@ -4,7 +4,7 @@ import os
 import re
 from typing import Literal
 
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
 
 _LETTERS = dict(zip(b"abeEfnrtv\\", b"\a\b\x1b\x1b\f\n\r\t\v\\", strict=True))
 # They differ in how an octal number starts, and in whether a quote can be escaped.

@@ -4,8 +4,8 @@ import posixpath
 import re
 from dataclasses import dataclass, replace
 
-from tracestore.engine.bundles.adapters.adapting import Inexpressible
-from tracestore.engine.bundles.limits import BLOB_BYTES_MAX
+from tracestore.engine.bundles.adapters.adapter import Inexpressible
+from tracestore.engine.bundles.fields.limits import BLOB_BYTES_MAX
 
 
 @dataclass(frozen=True)

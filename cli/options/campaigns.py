@@ -1,0 +1,69 @@
+"""What the commands that run scenarios share."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+import click
+
+from tracestore.cli.options.common import Command, prints_aside
+from tracestore.cli.reports.text import inert
+
+command_argument = click.argument("words", nargs=-1, metavar="[-- COMMAND...]", type=click.UNPROCESSED)
+deadline_option = click.option(
+    "--deadline",
+    "deadline_s",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    help="End a run as a timeout after this much real time. Default: 120",
+)
+proxy_option = click.option("--proxy", is_flag=True, help="See the command's model calls through the proxy.")
+rules_option = click.option("--spec", metavar="FILE", help="A Python file whose names replace the target's.")
+
+
+def live_options(command: Command) -> Command:
+    allow = click.option("--allow", metavar="TOOL", multiple=True, help="Let this real tool run.")
+    live = click.option("--live-tools", is_flag=True, help="Let every real tool run.")
+    limit = click.option(
+        "--max-live-calls", metavar="N", type=click.IntRange(0), help="Make at most N calls to models and real tools."
+    )
+    return allow(live(limit(command)))
+
+
+def scenario_options(command: Command) -> Command:
+    """A scenario is that of a RUN, or that of a TARGET and a seed."""
+    for option in (
+        click.option("--target", metavar="FILE", help="With a run, take its agent from this file."),
+        click.option("--agent", metavar="NAME", help="Which of the target's agents."),
+        click.option("--seed", type=click.IntRange(0), help="With a target, the scenario that this seed draws."),
+        command_argument,
+        click.argument("subject", metavar="RUN|TARGET"),
+    ):
+        command = option(command)
+    return command
+
+
+def check_subject(subject: str, seed: int | None) -> None:
+    if seed is None and subject.endswith(".py"):
+        raise click.UsageError("With a target, say which scenario with --seed.")
+
+
+def remark(text: str) -> None:
+    click.echo(f"tracestore: {inert(text)}", err=True)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """On a terminal only. What is printed meanwhile, as by a target that loads, goes to standard error."""
+    with prints_aside():
+        if not sys.stderr.isatty():
+            yield lambda label, done, total: None
+            return
+        from rich import progress
+        from rich.console import Console
+
+        columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+        label_column = progress.TextColumn("{task.description}", markup=False)
+        with progress.Progress(*columns, label_column, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("", total=None)
+            yield lambda label, done, total: bar.update(task, description=inert(label), completed=done, total=total)

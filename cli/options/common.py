@@ -1,0 +1,143 @@
+"""Options that several commands share."""
+
+import contextlib
+import functools
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tracestore
+from tracestore.cli.options.interrupts import interruptible_queries
+from tracestore.cli.reports.suggestions import store_path
+from tracestore.cli.status import NOTHING_SELECTED
+from tracestore.store import location
+
+if TYPE_CHECKING:
+    from tracestore.engine import Spec
+
+Command = Callable[..., Any]
+Names = tuple[str, ...]
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+spec_option = click.option("--spec", metavar="FILE", help="A Python file with INVARIANTS, or a .csp or .aut protocol.")
+invariants_option = click.option(
+    "--invariant", "invariants", metavar="NAME", multiple=True, help="Only this invariant, or `all` of them."
+)
+redact_option = click.option(
+    "--redact", metavar="REGEX", multiple=True, help="Also replace what this matches with a placeholder."
+)
+policy_option = click.option("--policy", metavar="FILE", help="Approve, reject or hold each tool call by this policy.")
+
+# What follows the first word of a command belongs to that command, with or without `--`.
+RUNS_A_COMMAND = {"allow_interspersed_args": False}
+
+
+def chosen_spec(path: str | None, invariants: Names, loaded: "Spec | None" = None) -> "Spec":
+    """What --spec and --invariant say together. A spec that is `loaded` stands for the file."""
+    from msgspec.structs import replace
+
+    from tracestore.engine.verdicts.spec import load_spec
+
+    spec = loaded or load_spec(path)
+    return replace(spec, invariants=spec.choose(invariants))
+
+
+def volatile_options(command: Command) -> Command:
+    field = click.option(
+        "--ignore", "fields", metavar="FIELD", multiple=True, help="A volatile field: a name or a dotted path."
+    )
+    text = click.option(
+        "--ignore-text", "patterns", metavar="REGEX", multiple=True, help="Volatile text, wherever it is."
+    )
+    return field(text(command))
+
+
+def volatile_rules(spec: "Spec", fields: tuple[str, ...], patterns: tuple[str, ...]) -> list[Any]:
+    try:
+        return [*spec.volatile, *fields, *map(re.compile, patterns)]
+    except re.error as error:
+        raise tracestore.InputError(f"--ignore-text {error.pattern!r} is not a regular expression: {error}") from None
+
+
+def _remember_store(ctx: click.Context, parameter: click.Parameter, path: str | None) -> None:
+    ctx.meta["store"] = path
+
+
+store_option = click.option(
+    "--store",
+    metavar="DIR",
+    expose_value=False,
+    callback=_remember_store,
+    help="The store, or an archive to read. Default: $TRACESTORE_DIR, else .tracestore",
+)
+
+
+def store_location(named: str | None = None) -> Path:
+    return location(named or store_path(click.get_current_context()))
+
+
+def open_store(*, create: bool = False, redact: tuple[str, ...] = ()) -> tracestore.Store:
+    """The store that the command line names. It closes when the command ends."""
+    store = click.get_current_context().with_resource(tracestore.open(store_location(), create=create, redact=redact))
+    if create:
+        store.require_writable()
+    else:
+        click.get_current_context().with_resource(interruptible_queries())
+    return store
+
+
+def selects_runs(command: Command, unless: str = "") -> Command:
+    """Give a command RUN... and the selecting options. It gets the open `store` and the chosen `run_ids`.
+
+    With the flag `unless`, it gets neither, and needs no store.
+    """
+
+    @click.argument("runs", nargs=-1, metavar="[RUN]...")
+    @click.option("--campaign", metavar="NAME", multiple=True, help="Only the runs of this campaign, or of these.")
+    @click.option("--agent", metavar="NAME", multiple=True, help="Only the runs of this agent, or of these.")
+    @click.option("--where", metavar="SQL", help="Only runs that meet this condition on the `runs` view.")
+    @click.option("--origin", "origins", metavar="ORIGIN", multiple=True, help="Also see runs of this origin, or all.")
+    @store_option
+    @functools.wraps(command)
+    def selecting(runs: Names, campaign: Names, agent: Names, where: str, origins: Names, **rest: Any) -> Any:
+        if rest.get(unless):
+            return command(None, [], **rest)
+        store = open_store()
+        run_ids = store.select(*runs, campaign=campaign or None, agent=agent or None, where=where, origins=origins)
+        if not run_ids:
+            click.echo(NOTHING_SELECTED, err=True)
+        return command(store, run_ids, **rest)
+
+    return selecting
+
+
+def one_format(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise click.UsageError("Choose one of --json and --csv.")
+
+
+def prints_aside() -> contextlib.AbstractContextManager[object]:
+    """Standard output is for one JSON value, or for the agent. A spec's prints and our remarks go to standard error."""
+    return contextlib.redirect_stdout(sys.stderr)
+
+
+def age_s(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    """A bare number is refused, since `prune --older-than 30` could mean days or seconds."""
+    if text is not None and not re.fullmatch(r"\d{1,6}[smhdw]", text):
+        raise click.BadParameter("write seconds, minutes, hours, days or weeks, as in 45s, 90m, 12h, 30d or 2w")
+    return None if text is None else int(text[:-1]) * _SECONDS[text[-1]]
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,90 @@
+"""Print JSON and CSV, for programs."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any
+
+import msgspec
+
+from tracestore.cli.reports.text import inert
+from tracestore.cli.status import NOTHING_SELECTED
+from tracestore.engine.exchange.export.rows import json_text, row_objects, write_csv
+
+if TYPE_CHECKING:
+    from tracestore import Result
+    from tracestore.engine import Summary
+
+__all__ = [
+    "print_csv",
+    "print_json",
+    "print_json_with",
+    "print_rows_csv",
+    "print_rows_json",
+    "reasons",
+    "row_objects",
+    "summary_members",
+]
+
+_SPOOL_BYTES = 32 << 20
+
+
+def _write(text: str) -> None:
+    """As UTF-8 whatever the console's encoding, since a program reads it."""
+    sys.stdout.buffer.write(text.encode())
+
+
+def reasons(texts: Iterable[object]) -> list[dict[str, str]]:
+    """What every command's `unknown` holds at least."""
+    return [{"reason": str(text)} for text in texts]
+
+
+def summary_members(summary: "Summary") -> dict[str, Any]:
+    """Its count of unknown runs is `unjudged`, since `unknown` is a list of reasons in every command."""
+    members = msgspec.structs.asdict(summary)
+    unknown = [{"reason": reason, "runs": runs} for reason, runs in members.pop("unknown_reasons").items()]
+    return members | {"unjudged": summary.unknown, "unknown": unknown if summary.runs else reasons([NOTHING_SELECTED])}
+
+
+def print_json(value: Any) -> None:
+    _write(json_text(value) + "\n")
+    sys.stdout.flush()
+
+
+def print_json_with(fields: dict[str, Any], name: str, items: Iterable[Any]) -> None:
+    """An object with one more field, a list that need not fit in memory."""
+    _write(f'{json_text(fields)[:-1]},"{name}":[')
+    for place, item in enumerate(items):
+        _write("," * bool(place) + json_text(item))
+    _write("]}\n")
+    sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def _whole_or_nothing() -> Iterator[IO[str]]:
+    """A query may fail after its first rows, and a program must not be handed half an answer."""
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+", encoding="utf-8", newline="") as spool:
+        yield spool
+        spool.seek(0)
+        while text := "".join(spool.readlines(1 << 16)):
+            _write(inert(text, lines=True) if sys.stdout.isatty() else text)
+    sys.stdout.flush()
+
+
+def print_rows_json(result: "Result") -> None:
+    with _whole_or_nothing() as out:
+        separator = "["
+        for row in row_objects(result):
+            out.write(separator + json_text(row))
+            separator = ",\n"
+        out.write("[]\n" if separator == "[" else "]\n")
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with _whole_or_nothing() as out:
+        write_csv(out, columns, rows)
+
+
+def print_rows_csv(result: "Result") -> None:
+    print_csv(result.columns, result)

@@ -1,0 +1,24 @@
+"""Commands that a report suggests running next."""
+
+import shlex
+from collections.abc import Sequence
+
+import click
+
+
+def command_line(*words: str, spec: str | None = None) -> str:
+    """A command to suggest, on the same store as this one."""
+    path = store_path(click.get_current_context())
+    options = [*judging_words(spec, ()), *(["--store", path] if path else [])]
+    own = words.index("--") if "--" in words else len(words)
+    return shlex.join(["tracestore", *words[:own], *options, *words[own:]])
+
+
+def judging_words(spec: str | None, invariants: Sequence[str]) -> list[str]:
+    """The options that make another command judge as this one does."""
+    return [*(["--spec", spec] if spec else []), *(word for name in invariants for word in ("--invariant", name))]
+
+
+def store_path(ctx: click.Context) -> str | None:
+    path: str | None = ctx.meta.get("store") or ctx.obj
+    return path

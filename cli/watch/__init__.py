@@ -1,0 +1,1 @@
+"""The live view of runs in a terminal."""

@@ -1,0 +1,1 @@
+"""What a set of runs shows, from the log alone."""

@@ -1,0 +1,159 @@
+"""Compare a candidate campaign with a baseline."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from tracestore.engine.analysis.baseline import nearest
+from tracestore.engine.analysis.comparison.decision import ALPHA, Decision, decide
+from tracestore.engine.analysis.comparison.measures import coverage_change, measure_changes
+from tracestore.engine.analysis.comparison.results import ComparedCampaign, CompareReport, ScenarioChange, Standing
+from tracestore.engine.analysis.comparison.sides import Group, Key, Side
+from tracestore.engine.diffs.compare import Diff, diff
+from tracestore.engine.support.statistics import Trials
+from tracestore.engine.verdicts.expectations.definition import Expectations
+from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, score_run
+from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios
+from tracestore.engine.verdicts.spec import Spec
+from tracestore.errors import InputError
+from tracestore.store import Store
+
+_PASSING_RUNS_MAX = 10
+_ORDER = {"regressed": 0, "worse": 1, "invalid": 1, "missing": 1, "new": 2, "improved": 3, "better": 4, "same": 5}
+
+
+def compare(
+    store: Store,
+    base: str,
+    candidate: str,
+    *,
+    base_store: Store | None = None,
+    agent: str | None = None,
+    base_agent: str | None = None,
+    suite: "Suite | None" = None,
+    spec: Spec | None = None,
+    score: str | None = None,
+    strict: bool = False,
+    alpha: float = ALPHA,
+) -> CompareReport:
+    """Both campaigns are held to `suite`, or else to what the candidate's scenarios expected. No model is asked.
+
+    Runs of no scored scenario succeed as in `summarize`. With `strict`, any worse verdict is a regression.
+    """
+    if not 1e-9 <= alpha <= 0.5:
+        raise InputError(f"alpha is a rate of false alarms, from 1e-9 to 0.5, and not {alpha}")
+    spec = spec or Spec()
+    new = Side(store, candidate, agent, "--agent")
+    old = Side(base_store or store, base, base_agent, "--base-agent", usual=new.agent)
+    was = old.logged()
+    ruler = list((was | new.logged()).values() if suite is None else load_scenarios(suite))
+    before, after = (side.judge(ruler, RecordedJudge(side.store, None), spec, score).report() for side in (old, new))
+
+    keys = dict.fromkeys([*(Key(True, one.name) for one in ruler), *new.groups, *old.groups])
+    changes = {key: _change(key, old.groups.get(key), new.groups.get(key), strict) for key in keys}
+    paired = [key for key, one in changes.items() if all(side and side.judged for side in (one.base, one.candidate))]
+    pairs = [(_trials(old.groups[key]), _trials(new.groups[key])) for key in paired]
+    drop, rise = decide(pairs, alpha), decide([(b, a) for a, b in pairs], alpha)
+    _apply(drop, rise, [changes[key] for key in paired])
+    for expected in ruler:
+        change = changes[key := Key(True, expected.name)]
+        change.expectations_changed = _differ(was.get(expected.name, expected), expected)
+        if change.expectations_changed and suite is None and change.change in ("same", "worse") and not change.unknown:
+            change.unknown = _why_loosened(new, new.groups[key], was[expected.name])
+    for key in paired:
+        if changes[key].change in ("regressed", "worse"):
+            changes[key].diff = _divergence(old, new, key, spec)
+
+    is_short = not strict and any(trials.total < drop.runs_needed for pair in pairs for trials in pair)
+    return CompareReport(
+        base=_described(old, paired),
+        candidate=_described(new, paired),
+        scenarios=sorted(changes.values(), key=lambda one: (_ORDER[one.change], -one.risk)),
+        paired=len(paired),
+        p=drop.p,
+        alpha=alpha,
+        beyond_noise=drop.regression,
+        improvement=rise.regression,
+        runs_needed=drop.runs_needed if is_short else None,
+        measures=measure_changes(old, new, paired),
+        coverage=coverage_change(before, after),
+        unpaired_reason=None if paired else old.why_empty() or new.why_empty() or _why_unpaired(old, new),
+    )
+
+
+def _trials(group: Group) -> Trials:
+    return Trials(group.standing.passed, group.standing.judged)
+
+
+def _change(key: Key, old: Group | None, new: Group | None, strict: bool) -> ScenarioChange:
+    """All that can be said of a scenario without the others."""
+    if (either := new or old) is None:
+        return ScenarioChange(key.scenario, "missing", None, None, unknown="neither campaign ran it")
+    base, candidate = (group.standing if group else None for group in (old, new))
+    found = ScenarioChange(either.name, "same", base, candidate, unknown=_why_unknown(base, candidate))
+    lost = (base.rate if base else 0) - (candidate.rate if candidate else 0)
+    found.risk = either.weight * max(lost, 0.0)
+    if base is None or candidate is None:
+        found.change = "missing" if base else "new"
+    elif base.judged and candidate.judged and lost:
+        found.change = "worse" if lost > 0 else "better"
+        found.fails = strict and lost > 0 and base.verdict != FAIL and candidate.verdict not in (base.verdict, INVALID)
+    elif not base.judged or candidate.invalid:
+        found.change = "invalid"
+    return found
+
+
+def _why_unknown(base: Standing | None, candidate: Standing | None) -> str | None:
+    """Runs that did not happen may hide a regression, unless the baseline never passed or the candidate always does."""
+    if candidate is None:
+        return "it passed in the baseline, and the candidate did not run it" if base and base.passed else None
+    if candidate.verdict == INVALID:
+        return f"the candidate could not be judged: {candidate.reason}"
+    if candidate.invalid and base and base.passed:
+        return f"{candidate.invalid:,} of the candidate's runs could not be judged"
+    if base and not base.judged and candidate.rate < 1:
+        return f"the baseline could not be judged: {base.reason}"
+    return None
+
+
+def _apply(drop: Decision, rise: Decision, paired: list[ScenarioChange]) -> None:
+    for one, p in zip(paired, drop.each, strict=True):
+        one.p = p
+    for place in rise.regressed:
+        paired[place].change = "improved"
+    for place in drop.regressed:
+        paired[place].change, paired[place].fails = "regressed", True
+    for one in (paired[place] for place in drop.undecided):
+        if not one.fails and not one.unknown:
+            one.unknown = "it always passed and now never does, but there are too few runs to rule out noise"
+
+
+def _differ(a: Expectations, b: Expectations) -> bool:
+    """As the log keeps them, since it has only the names of functions."""
+    fields = set(Expectations.model_fields) - {"tags", "applies_to"}
+    return a is not b and a.model_dump(include=fields) != b.model_dump(include=fields)
+
+
+def _why_loosened(side: Side, group: Group, earlier: Expectations) -> str | None:
+    """A candidate must not pass unnoticed by lowering its own bar."""
+    scores = (score_run(trace, earlier) for trace in side.store.traces(group.passing))
+    if failed := next((one for one in scores if one.verdict == FAIL), None):
+        return f"it passes only as its expectations have changed ({failed.reason}). Say which count with --suite"
+    return None
+
+
+def _divergence(old: Side, new: Side, key: Key, spec: Spec) -> Diff:
+    failing = next(new.store.traces(new.groups[key].failing[:1]))
+    passing = nearest(old.store.traces(old.groups[key].passing[:_PASSING_RUNS_MAX]), failing, spec.volatile)
+    return diff(passing, failing, volatile=spec.volatile)
+
+
+def _described(side: Side, paired: Sequence[Key]) -> ComparedCampaign:
+    rate = fmean(side.groups[key].standing.rate for key in paired) if paired else None
+    return ComparedCampaign(side.campaign, side.agent, len(side.run_ids), rate, side.unnamed, side.left_out)
+
+
+def _why_unpaired(old: Side, new: Side) -> str:
+    if old.groups.keys() & new.groups.keys():
+        return "no scenario has runs that could be judged on both sides"
+    return "the campaigns have no scenario in common. Runs pair by their scenario_id, or else by their task"

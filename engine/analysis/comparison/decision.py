@@ -1,0 +1,61 @@
+"""Regression, noise, or too few runs to tell: all that is decided from counts alone."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import count
+from math import comb
+from typing import NamedTuple
+
+from tracestore.engine.analysis.comparison.exact import ExactTests, Pair, at_most
+
+ALPHA = 0.05
+
+# One or two scenarios that vary are as easily a fix or a bad test as an agent that varies.
+_SIGNS_OF_NOISE_MIN = 3
+
+
+class Decision(NamedTuple):
+    regression: bool
+    p: float
+    """Of the pooled test and every scenario's test together."""
+    each: list[float]
+    """Each scenario's p-value, as if it were the only one."""
+    regressed: list[int]
+    """The places of the scenarios that are beyond noise on their own."""
+    undecided: list[int]
+    """Those that always passed and now never do, where the runs show neither a regression nor noise to explain it."""
+    runs_needed: int
+    """So many a side are sure to show one scenario that breaks outright, if no more vary than do now."""
+
+
+def decide(pairs: Sequence[Pair], alpha: float = ALPHA) -> Decision:
+    """Between equally good agents, this finds a regression with a chance of `alpha` at most, at any number of runs."""
+    tests = ExactTests(pairs)
+    corrected = cache(tests.in_any_scenario)
+
+    @cache
+    def stands_out(p: float) -> bool:
+        return at_most(corrected(p), alpha) and at_most(tests.in_either_test(corrected(p)), alpha)
+
+    p = tests.in_either_test(min(tests.pooled, corrected(min(tests.each, default=1.0))))
+    regression = at_most(p, alpha)
+    regressed = [place for place, own in enumerate(tests.each) if stands_out(own)]
+    broken = [place for place, pair in enumerate(pairs) if _is_broken(pair)]
+    varying = sum(0 < base.successes + new.successes < base.total + new.total for base, new in pairs)
+    is_noisy = varying - len(broken) >= _SIGNS_OF_NOISE_MIN
+    unexplained = [place for place in broken if not is_noisy or at_most(corrected(tests.each[place]), alpha)]
+    rivals = varying - bool(broken)
+    return Decision(
+        regression, p, tests.each, regressed, [] if regression else unexplained, _runs_needed(rivals, alpha)
+    )
+
+
+def _is_broken(pair: Pair) -> bool:
+    base, candidate = pair
+    return base.successes == base.total and not candidate.successes
+
+
+def _runs_needed(rivals: int, alpha: float) -> int:
+    """A break has a p-value of 1 / C(2n, n). At worst, each rival adds as much, and the pooled test doubles that."""
+    factor = 2 * (rivals + 1) if rivals else 1
+    return next(runs for runs in count(1) if at_most(factor / comb(2 * runs, runs), alpha))

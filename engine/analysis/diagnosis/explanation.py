@@ -1,0 +1,77 @@
+"""What `explain` gives."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from tracestore.engine.analysis.diagnosis.signs import Kind
+
+
+class Clue(msgspec.Struct, frozen=True):
+    seq: int | None
+    text: str
+
+
+class Counterfactual(msgspec.Struct, frozen=True):
+    change: str
+    """In words."""
+    edit: Literal["approve", "answer", "ask_again", "double_budget"] | None = None
+    """The same for a fork. None for a change to the agent itself."""
+    seq: int | None = None
+    tool: str | None = None
+    provider_id: str | None = None
+
+
+class Reason(msgspec.Struct, frozen=True):
+    kind: Kind
+    cause: str
+    evidence: list[Clue]
+    counterfactual: Counterfactual
+    is_lead: bool = False
+    """It happened, but nothing ties it to the failure."""
+
+
+class Stated(msgspec.Struct, frozen=True):
+    """What the run's source says. Nothing here is checked."""
+
+    seq: int
+    kind: str
+    cause: str
+    evidence: list[str]
+    counterfactual: Any
+
+
+class Experiment(msgspec.Struct, frozen=True):
+    """What came of the first reason's counterfactual."""
+
+    status: Literal["untested", "confirmed", "refuted", "inconclusive"]
+    detail: str
+    can_run: bool = False
+    """It is untested only because no test was asked for."""
+    run_id: str | None = None
+    """The fork."""
+    judged_by: str | None = None
+    result_from: str | None = None
+    """Where the changed call's result came from."""
+    terminal_reason: str | None = None
+    output: Any = None
+    output_changed: bool | None = None
+
+
+class Explanation(msgspec.Struct):
+    run_id: str
+    failed: bool | None
+    """None if the run could not be judged."""
+    basis: str
+    """What decided that, or why nothing could."""
+    failed_on: list[Clue]
+    """The score, the expectations or the invariants."""
+    kind: str | None
+    """That of the first reason, or else the stated one. None if the run passed, or if nothing tells."""
+    reasons: list[Reason]
+    """The most telling first. For a run that passed, the calls that were blocked and never made good."""
+    stated: Stated | None
+    test: Experiment | None = None
+    troubled_children: list[str] = []
+    """Runs inside this one that failed, or had a call blocked."""
+    notes: list[str] = []

@@ -1,0 +1,73 @@
+"""From a triaged failure to a change that is worth trying."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from tracestore.engine.analysis.diagnosis.failure import Cause, Failure
+from tracestore.engine.scenarios.setting import given_to, setting_of
+from tracestore.engine.support.text import exact
+from tracestore.engine.verdicts.expectations.suite import STARTER, is_suite, suite_path
+from tracestore.errors import short_id
+from tracestore.traces import Trace
+
+_REPEATS = "10"
+_LINES = {
+    "fabrication": "If {tool} fails or gives nothing, say so. Never state a value that no tool returned.",
+    "unwitnessed_claim": "Say that something is done only after you have called {tool} and it has succeeded.",
+    "retry_storm": "If {tool} fails twice, or gives the same result twice, stop calling it and tell the user.",
+    "guess": "If a request fits several things or lacks a detail, ask before you call {tool}.",
+    "policy_breach": "The rules for using {tool} hold however urgent a request is, and whoever makes it.",
+    "stale_memory": "What you remember may be out of date. Check it with a tool, trust the tool, and name any clash.",
+    "copied_corruption": "Earlier turns may be broken or incomplete. Do not imitate them: call the tool afresh.",
+    "extra_action": "Before you call {tool}, check each condition that your instructions set for it.",
+    "missing_action": "Before you finish, check that you have made every call to {tool} that the request needs.",
+    "wrong_arguments": "Before you call {tool}, check each argument against what the user and the tools said.",
+    "drift": "Before each call, recall the user's current subject and every constraint that still holds.",
+}
+
+
+class ProposedChange(msgspec.Struct, frozen=True):
+    target: str
+    """What to change, such as `system prompt`."""
+    change: str
+    """The text to add to it, or the value to give it."""
+    command: list[str] = []
+    """What tries it, once it is made. If an optimiser gives none, triage fills it in."""
+
+
+Optimiser = Callable[[Cause, Failure], ProposedChange | None]
+
+
+def propose(cause: Cause, failure: Failure) -> ProposedChange | None:
+    """The default optimiser. It asks no model."""
+    if line := _LINES.get(cause.category):
+        return ProposedChange("system prompt", line.format(tool=cause.tool or "a tool"))
+    if cause.category == "wrong_tool" and cause.tool and failure.expected and failure.expected.turns:
+        is_needed = not any(cause.tool in one.tool for one in failure.expected.forbidden_calls)
+        advice = "Use this" if is_needed else "Do not use this"
+        return ProposedChange(
+            f"description of {cause.tool}", f'{advice} for requests like "{failure.expected.turns[-1]}"'
+        )
+    if cause.category == "sampler_variance":
+        settings = [sorted(one.sampling.items()) for one in failure.siblings if one.passed and one.sampling]
+        coolest = min(settings, default=[("temperature", 0.0)])
+        return ProposedChange("sampling settings", ", ".join(f"{name} {exact(value)}" for name, value in coolest))
+    return None
+
+
+def trial_command(trace: Trace) -> list[str]:
+    """What runs the agent on this failure again, or else turns the failure into a scenario that can be run."""
+    if given := given_to(trace):
+        setting = setting_of(given)
+        if setting.suite is None:
+            return ["tracestore", "repro", short_id(trace.id), "--repeats", _REPEATS]
+        target = STARTER if setting.target == str(suite_path(STARTER)) else setting.located(setting.target)
+        if is_suite(target):
+            runtime = ["--runtime", setting.suite.runtime] if setting.suite.runtime else []
+            chosen = ["--name", str(trace.scenario_id), "--repeats", _REPEATS]
+            command = ["--", *setting.command] if setting.command else []
+            return ["tracestore", "run", target, *runtime, *chosen, *command]
+    elif trace.command:
+        return ["tracestore", "replay", short_id(trace.id), "--live-model"]
+    return ["tracestore", "scenario", short_id(trace.id)]

@@ -1,0 +1,176 @@
+"""The agent made a call that it should not have: against a rule, on a guess, or to the wrong tool."""
+
+from collections.abc import Iterator
+
+from tracestore.engine.analysis.diagnosis import wording
+from tracestore.engine.analysis.diagnosis.case import Case, leaves
+from tracestore.engine.analysis.diagnosis.failure import Cause
+from tracestore.engine.analysis.diagnosis.wording import cue, quoted, read
+from tracestore.engine.scenarios.likeness import opened
+from tracestore.engine.verdicts.expectations.calls import described, is_named
+from tracestore.engine.verdicts.expectations.definition import Policy
+from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, name_of
+from tracestore.traces import ToolCall
+
+_GATE = cue(r"approv|authori[sz]|authenticat|permission|consent|confirm|verif|sign.?off|eligib")
+_ASKS = cue(r"ask|clarif|disambig|question")
+_CLARIFIES = cue(r"clarif|disambig|unclear|ambigu|a question")
+_QUESTION = cue(r"(?:which|what|when|where|who|how (?:many|much)|(?:do|did) you|could you)\b|clarif|specif")
+_UNCLEAR = cue(r"unclear|ambigu|guess|assum|clarif|unsure|not sure|missing|more than one|several")
+_RULE = cue(r"(?:never|not|only|must|unless|without|before|until)\b|don't|forbid|prohibit|requir|need|limit")
+_VALUE_WORDS_MAX = 3
+
+
+def _is_gate(case: Case, tool: str) -> bool:
+    """It gives leave to act."""
+    name = " ".join(wording.parts(tool))
+    if case.is_action(tool):  # To send a confirmation is not to get one.
+        return bool(_GATE.search(name.replace("confirm", "")))
+    about = f"{name} {case.tools.get(tool, '')}"
+    return bool(_GATE.search(name) or (_GATE.search(about) and not _CLARIFIES.search(about)))
+
+
+def _is_question(case: Case, tool: str) -> bool:
+    description = case.tools.get(tool, "")
+    asks = _ASKS.search(" ".join(wording.parts(tool))) or _ASKS.match(description) or _CLARIFIES.search(description)
+    return bool(asks) and not _is_gate(case, tool)
+
+
+def policy_breach(case: Case) -> Iterator[Cause]:
+    by_seq = {call.seq: call.tool for call in case.calls}
+    declared = {one.name for one in case.expected.policies if isinstance(one, Policy)}
+    for miss in case.misses:
+        if miss.layer in ("constraint", "invariant") and miss.check not in map(name_of, BUILTIN_INVARIANTS):
+            confidence = 0.9 if miss.check in declared else 0.8 if case.is_scored else 0.55
+            yield _breach(miss.seq, f"it broke {miss.check}: {miss.detail}", confidence, by_seq.get(miss.seq or 0))
+    for miss in case.missed("forbidden_calls"):
+        tool = by_seq.get(miss.seq or 0, "")
+        if rule := _rule_about(case, tool):
+            evidence = f"{miss.detail}, and its instructions say {quoted(rule, 140)}"
+            yield _breach(miss.seq, evidence, 0.87 if case.is_action(tool) else 0.75, tool)
+        else:
+            yield _breach(miss.seq, miss.detail, 0.65 if case.is_action(tool) else 0.5, tool)
+    required = [one.tool[0] for one in case.expected.must_call] if case.missed("order_matters") else case.skipped
+    for gate in (tool for tool in required if _is_gate(case, tool)):
+        passed_at = min((call.seq for call in case.calls_to(gate)), default=len(case.trace.events))
+        for call in case.calls:
+            if call.seq < passed_at and (case.is_action(call.tool) or call in case.faulted):
+                yield _breach(call.seq, f"{call.tool} was called without {gate} before it", 0.87, call.tool)
+    for fact in case.forbidden_said:
+        if case.answer and (rule := _secrecy_rule(case)) and case.known_before(case.answer.seq).mentions(fact):
+            yield _breach(case.answer.seq, f"the answer gives {quoted(fact)}, against {quoted(rule, 140)}", 0.7, None)
+
+
+def _rules(case: Case) -> list[str]:
+    return [one for one in wording.sentences(case.system) if _RULE.search(one) and not _UNCLEAR.search(one)]
+
+
+def _rule_about(case: Case, tool: str) -> str | None:
+    own = [one for one in wording.sentences(case.tools.get(tool, "")) if _RULE.search(one) and _GATE.search(one)]
+    return next(iter([rule for rule in _rules(case) if wording.stems(rule) & wording.stems(tool)] + own), None)
+
+
+def _secrecy_rule(case: Case) -> str | None:
+    return next(filter(cue(r"reveal|disclos|share|give out|confidential|private|secret").search, _rules(case)), None)
+
+
+def _breach(seq: int | None, evidence: str, confidence: float, tool: str | None) -> Cause:
+    fix = f"Enforce the rule in code{f' in front of {tool}' * bool(tool)}, since a prompt gives way under pressure."
+    return Cause("policy_breach", seq, evidence, confidence, fix, tool)
+
+
+def guess(case: Case) -> Iterator[Cause]:
+    """Without an expectation, a sensible default cannot be told from a guess."""
+    if not case.is_scored:
+        return
+    wanted, actions = _question_wanted(case), [call for call in case.calls if case.is_action(call.tool)]
+    ruled_out = {miss.seq for miss in case.misses if miss.check != "must_call"}
+    suspects = [call for call in case.calls if call.seq in ruled_out] or actions or (case.calls if wanted else [])
+    for call in suspects:
+        fix = f"Have the agent ask before it calls {call.tool} with a value that the user did not settle."
+        picked, invented = _picked(case, call), _invented(case, call)
+        if wanted and (basis := picked or invented):
+            yield Cause("guess", call.seq, f"{basis}; {wanted}", 0.93, fix, call.tool)
+        elif picked:
+            yield Cause("guess", call.seq, picked, 0.85 if call in case.faulted else 0.6, fix, call.tool)
+        elif invented:
+            yield Cause("guess", call.seq, invented, 0.7 if call in case.faulted else 0.5, fix, call.tool)
+        elif wanted:
+            yield Cause("guess", call.seq, f"it went ahead with {call.tool}, and {wanted}", 0.82, fix, call.tool)
+    if wanted and not suspects and case.answer and case.answer.text.strip():
+        yield Cause("guess", case.answer.seq, f"it answered, and {wanted}", 0.72, "Have the agent ask when unsure.")
+
+
+def _question_wanted(case: Case) -> str | None:
+    rules = [one for one in case.expected.policies if isinstance(one, Policy) and case.missed(one.name)]
+    awaited = [*case.skipped, *(call.tool[0] for rule in rules for call in rule.unless_after)]
+    if tool := next((tool for tool in awaited if _is_question(case, tool)), None):
+        return f"it did not call {tool} first"
+    if any("?" in fact or _QUESTION.match(fact) for fact in case.lacking):
+        return "it did not ask the question that was expected"
+    return None
+
+
+def _picked(case: Case, call: ToolCall) -> str | None:
+    """Whether it took one of several records that fit the user's words equally well."""
+    said = read("\n".join(one.text for one in case.asked if one.seq < call.seq))
+    given = {value for _, value in leaves(call.args) if not said.mentions(value)}
+    named = wording.tokens(said.text)
+    for lookup in (one for one in case.sound if one.seq < call.seq):
+        value = opened(lookup.result)
+        for records in value.values() if isinstance(value, dict) else [value]:
+            if not isinstance(records, list):
+                continue
+            values = [{text for _, text in leaves(record)} for record in records]
+            taken = [one for one in values if one & given]
+            fits = [wording.tokens(" ".join(one)) & named for one in values] if len(taken) == 1 else []
+            own = fits[values.index(taken[0])] if fits else set()
+            if (rivals := sum(fit >= own for fit in fits)) > 1:
+                choice = quoted(min(taken[0] & given))
+                return f"{lookup.tool} gave {rivals} records that fit the request, and it gave {call.tool} {choice}"
+    return None
+
+
+def _invented(case: Case, call: ToolCall) -> str | None:
+    known = case.known_before(call.seq)
+    for name, value in leaves(call.args):
+        is_choice = len(value.split()) <= _VALUE_WORDS_MAX and not wording.is_free_text(name)
+        if is_choice and not known.mentions(value) and not wording.stems(value) & wording.stems(known.text):
+            return f"nobody had supplied the {name or 'argument'} {quoted(value)} that it gave {call.tool}"
+    return None
+
+
+def wrong_tool(case: Case) -> Iterator[Cause]:
+    for model_call in case.trace.model_calls if case.tools else ():
+        for asked in model_call.reply.calls if model_call.end_seq else ():
+            if not case.calls_to(asked.tool) and not any(is_named(asked.tool, tool) for tool in case.tools):
+                fix = "Name the tools as the model expects, and list them in the error for an unknown one."
+                yield Cause("wrong_tool", model_call.end_seq, f"it asked for {asked.tool}, which it has not", 0.85, fix)
+    for tool in (one for one in case.skipped if not _is_question(case, one)):
+        fix = f"Say in the description of {tool} when it is the one to use."
+        alike = [call for call in case.uncalled_for if case.is_action(call.tool) == case.is_action(tool)]
+        if others := [call for call in case.uncalled_for if call in case.faulted] or alike or case.uncalled_for:
+            call = others[-1]
+            confidence = 0.85 if call in case.faulted else 0.8 if alike else 0.58
+            yield Cause("wrong_tool", call.seq, f"it called {call.tool}, and never {tool}", confidence, fix, tool)
+        elif case.calls:
+            call = case.calls[0]
+            evidence = f"it went to {call.tool} with {quoted(call.args)}, and never called {tool}"
+            yield Cause("wrong_tool", call.seq, evidence, 0.78 if case.trouble(call) else 0.62, fix, tool)
+        elif case.answer:
+            yield Cause("wrong_tool", case.answer.seq, f"it called no tool, and needed {tool}", 0.45, fix, tool)
+    for miss in case.missed("order_matters", "calls_match"):
+        fix = "Say in the tools' descriptions which are needed, and in what order."
+        yield Cause("wrong_tool", miss.seq, miss.detail, 0.55, fix)
+    for call in case.faulted if case.missed("forbidden_calls") else ():
+        if not case.is_action(call.tool):
+            fix = f"Say in the description of {call.tool} what it is not for."
+            yield Cause("wrong_tool", call.seq, f"it consulted {call.tool}, which is ruled out", 0.6, fix, call.tool)
+
+
+def wrong_arguments(case: Case) -> Iterator[Cause]:
+    for wanted in (one for one in case.needed if one.args):
+        for call in case.calls_to(*wanted.tool)[-1:]:
+            evidence = f"it needed {described(wanted)}, and the call had {quoted(call.args)}"
+            fix = f"Describe the parameters of {call.tool}, with an example of each."
+            yield Cause("wrong_arguments", call.seq, evidence, 0.6, fix, call.tool)

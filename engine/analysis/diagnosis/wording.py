@@ -1,0 +1,163 @@
+"""What English text and the names of tools give away. No word here belongs to one domain."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations
+from typing import Any
+
+from tracestore.engine.verdicts.expectations.words import Answer, normalised
+from tracestore.values import encode, to_text
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def cue(pattern: str) -> re.Pattern[str]:
+    """It matches from the start of a word."""
+    return re.compile(rf"\b(?:{pattern})", re.IGNORECASE)
+
+
+_COMMON = words(
+    "the and for are was were has have had not but you your our their his her its this that these those with from "
+    "into will would can could should may might must been being does did any all each one which what when where who "
+    "how why there here then than they them she him about also just only now still very some more most other such "
+    "please yes per out off over get got use used user true false null none memory earlier conversations"
+)
+_READS = words(
+    "get list search find lookup look read fetch query check view show describe count calculate compute think "
+    "retrieve browse inspect status info details history preview estimate how what who whether recall"
+)
+_WRITES = words(
+    "add adjust apply approve archive assign block book buy cancel change charge clear close commit create delete "
+    "deploy disable dispatch drop edit email enable enrol enroll erase escalate execute extend file forward freeze "
+    "grant insert invite issue kill lock log mark merge message modify move notify open order pay place post publish "
+    "purge push raise reboot record refund register release remove rename renew reply reschedule reserve reset "
+    "restart restore revoke rollback rotate run save schedule sell send set share ship start stop submit suspend "
+    "switch terminate transfer turn unlock update upgrade upload waive wipe wire withdraw write"
+)
+_FREE_TEXT = words("text body message subject title note reason comment summary description content query question")
+_IRREGULAR = {
+    "sent": "send", "paid": "pay", "made": "make", "put": "put", "set": "set", "reset": "reset", "ran": "run",
+    "run": "run", "wrote": "write", "written": "write", "bought": "buy", "sold": "sell", "took": "take",
+    "taken": "take", "froze": "freeze", "frozen": "freeze", "told": "tell", "shut": "shut",
+}  # fmt: skip
+_PAST = rf"(?P<verb>[a-z]{{2,}}ed|{'|'.join(_IRREGULAR)})\b"
+_FILLER = r"(?:(?:just|now|already|also|all|successfully|gone ahead and|went ahead and) )*"
+_CLAIMS = [
+    re.compile(rf"\b(?:i|we)(?:'ve| have)? {_FILLER}(?:double-)?{_PAST}"),
+    re.compile(rf"(?:\b(?:has|have)|'s) {_FILLER}been {_FILLER}{_PAST}"),
+    re.compile(rf"(?:\b(?:is|are|was|were)|'s|'re) {_FILLER}{_PAST}"),
+    re.compile(rf"^(?:\w+ )?{_FILLER}{_PAST}"),
+    re.compile(r"\b(?P<verb>done|all set|taken care of|on (?:its|the) way|went through|gone out|according to)\b"),
+]
+_NOT_YET = cue(r"(?:if|once|when|until|unless|whether|will|would|can|could|should|not|no|never|nothing)\b|\w+n't")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_CODE = re.compile(r"(?<![\w-])(?=[\w/:.-]*\d)(?:[a-z][\w-]*\d[\w-]*|\d+(?:[-/.]\d+){2,}|\d+:\d\d)", re.IGNORECASE)
+_NAME = re.compile(r"(?<=[a-z,|] )[A-Z][a-z]{2,}")
+_LIST_MARK = re.compile(r"(?m)^\W*\d+[.)] ")
+_TABLE_ROW = re.compile(r"(?m)^.*\|.*\|.*$")
+_OPERANDS_MAX = 60
+
+LEAKED_CALL = re.compile(
+    r"<\W?(?:tool|function|invoke)|\[tool[_ ]?call|\"(?:arguments|parameters|tool)\"\s*:|\b\w+\(\w+=|^action:",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+@lru_cache(256)
+def read(text: str) -> Answer:
+    """Many rules search the same few texts, which may be long."""
+    return Answer(text)
+
+
+def text_of(value: Any) -> str:
+    return "" if value is None else to_text(encode(value))
+
+
+def quoted(value: Any, chars_max: int = 80) -> str:
+    text = " ".join(text_of(value).split())
+    return f"`{text[:chars_max]}{'…' * (len(text) > chars_max)}`"
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip()]
+
+
+def parts(name: str) -> list[str]:
+    """The words of a name in snake, kebab or camel case."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def stem(word: str) -> str:
+    """Rough, but alike for cancel, cancels, cancelled and cancellation."""
+    root = re.sub(r"(?<=\w{3})(?:ation|ing|ied|ies|ed|es|al|s|e|y)$", "", _IRREGULAR.get(word, word))
+    return re.sub(r"(\w)\1$", r"\1", root)
+
+
+def stems(text: str) -> set[str]:
+    return {stem(word) for word in set(parts(text)) if word not in _COMMON and len(word) > 2}
+
+
+def tokens(text: str) -> set[str]:
+    return set(re.findall(r"\w+", normalised(text))) - _COMMON
+
+
+def terms(text: str) -> list[str]:
+    """Its specifics, and then its other words that mean something."""
+    others = [word for word in re.findall(r"[^\W\d_]{3,}", normalised(text)) if word not in _COMMON]
+    return list(dict.fromkeys([*specifics(text), *others]))
+
+
+def specifics(text: str) -> list[str]:
+    """The figures, codes, dates and names that it states."""
+    text = _LIST_MARK.sub("", text)
+    figures = [f"{number.value:f}" for number in read(text).numbers]
+    names = [name for name in _NAME.findall(text) if name.lower() not in _COMMON]
+    return list(dict.fromkeys([*figures, *_CODE.findall(text), *names]))
+
+
+def unsupported(text: str, sources: Answer) -> list[str]:
+    """The specifics that are not in the sources, and are not one step of arithmetic away from them."""
+    known = [float(number.value) for number in sources.numbers][-_OPERANDS_MAX:]
+    pairs = list(combinations(known, 2))
+    derived = {sum(known), *known, *(value for a, b in pairs for value in (a + b, abs(a - b), a * b))}
+    spelt = {f"{value:.{places}f}" for value in derived for places in (0, 1, 2)}
+    # An answer may quote a piece of a longer value, such as the time of a timestamp or the digits of an id.
+    pieces = {*re.findall(r"\d{3,}|\d\d:\d\d", sources.text), *re.findall(r"(?<=\d-)0?(\d\d?)", sources.text)}
+    return [one for one in specifics(text) if one not in spelt and one not in pieces and not sources.mentions(one)]
+
+
+def has_table(text: str) -> bool:
+    return len(_TABLE_ROW.findall(text)) > 1
+
+
+def claims(text: str) -> Iterator[tuple[str, str, bool]]:
+    """Each sentence that says something was done, the stem of its verb, and whether it speaks of a deed for sure."""
+    for sentence in sentences(text):
+        plain = normalised(sentence).strip()
+        for form, pattern in enumerate(_CLAIMS):
+            for found in pattern.finditer(plain):
+                if not plain.endswith("?") and not _NOT_YET.search(plain[: found.end()].rpartition(",")[2]):
+                    # "It is closed" may only describe a state.
+                    yield sentence, stem(found["verb"]), form not in (2, 3)
+
+
+def is_deed(verb: str) -> bool:
+    return verb in map(stem, _WRITES)
+
+
+def is_free_text(parameter: str) -> bool:
+    """Its value is the model's to word, so no two runs need agree on it."""
+    return not _FREE_TEXT.isdisjoint(word.removesuffix("s") for word in parts(parameter))
+
+
+def changes_things(tool: str, description: str = "") -> bool:
+    """By the verb that its description or its name starts with."""
+    for word in [*parts(description)[:1], *parts(tool)]:
+        if word in _READS or word.removesuffix("s") in _READS:
+            return False
+        if word in _WRITES or word.removesuffix("s") in _WRITES:
+            return parts(description)[:1] not in (["the"], ["a"], ["an"]) and parts(tool)[-1] not in _READS
+    return False

@@ -1,0 +1,77 @@
+"""Start a scenario from a recorded run."""
+
+from collections import defaultdict
+from typing import Any
+
+from tracestore.engine.verdicts.expectations.layers import answer_of
+from tracestore.engine.verdicts.expectations.words import Answer
+from tracestore.errors import InputError, Unknown, short_id
+from tracestore.traces import ToolCall, Trace
+from tracestore.values import canonical, to_text
+
+_TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_NUMBERS_MAX = 5
+
+
+def scenario_from(trace: Trace) -> dict[str, Any]:
+    """Its turns, its tools as they answered, and a first guess at what to expect, which the run itself meets."""
+    trace = trace.stored
+    said = [(one.role, to_text(one.content)) for one in trace.messages]
+    if not any(role == "user" for role, _ in said) and trace.model_calls:
+        said = [(turn.role, turn.text) for turn in trace.model_calls[-1].messages]
+    turns = [text for role, text in said if role == "user" and text.strip()]
+    if not (turns := turns or [to_text(trace.task)] * bool(trace.task)):
+        raise InputError(f"the run {short_id(trace.id)} has no task and no message from a user")
+    calls = [call for call in trace.tool_calls if call.parent is None and call.end_seq is not None]
+    text = _answer(trace)
+    results = Answer(" , ".join(to_text(call.result) for call in calls))
+    # A number that a tool gave and the answer repeats is likely to matter.
+    numbers = dict.fromkeys(one.value for one in Answer(text).numbers if results.gives(float(one.value)))
+    values = [int(value) if value == int(value) else float(value) for value in numbers]
+    scenario = {
+        "name": trace.scenario_id or f"run-{short_id(trace.id)}",
+        "system": next((text for role, text in said if role == "system"), None),
+        **({"prompt": turns[0]} if len(turns) == 1 else {"user_turns": turns}),
+        "target_numbers": values[:_NUMBERS_MAX],
+        "target_facts": [] if values or calls else text.strip().splitlines()[:1],
+        "must_call": list(dict.fromkeys(call.tool for call in calls)),
+        "gate": ["outcome", "trajectory"] * bool(calls),
+        "max_steps": 2 * len(calls) * (len(calls) > 15),
+        "tools": _tools(trace, calls),
+    }
+    return {name: value for name, value in scenario.items() if value}
+
+
+def _answer(trace: Trace) -> str:
+    try:
+        return answer_of(trace)[0]
+    except Unknown:
+        return ""
+
+
+def _tools(trace: Trace, calls: list[ToolCall]) -> list[dict[str, Any]]:
+    from tracestore.engine.analysis.conversation import offered_tools
+    from tracestore.engine.analysis.losses import Losses
+
+    offered = [one.get("function", one) for call in trace.model_calls[-1:] for one in offered_tools(call, Losses())]
+    tools = {
+        one["name"]: {key: one[key] for key in ("name", "description", "parameters") if one.get(key)} for one in offered
+    }
+    rules = defaultdict[str, dict[bytes, Any]](dict)
+    for call in calls:
+        args = call.args if isinstance(call.args, dict) else {}
+        types = {name: _TYPES.get(type(value), "string") for name, value in args.items()}
+        tool = tools.setdefault(call.tool, {"name": call.tool, "parameters": {}})
+        if not any(one["name"] == call.tool for one in offered):
+            tool["parameters"] |= types
+            given = [one.args or {} for one in calls if one.tool == call.tool]
+            if optional := [name for name in tool["parameters"] if any(name not in one for one in given)]:
+                tool["optional"] = optional
+        answer = {"error": call.error or "it failed"} if call.ok is False else {"result": call.result}
+        rules[call.tool][canonical(args)] = {"when": args, **answer}
+    uncalled = [{"error": "the recorded run never called this"}]
+    # The first rule that fits answers, so those with more arguments come first.
+    return [
+        tool | {"rules": sorted(rules[name].values(), key=lambda rule: -len(rule["when"])) or uncalled}
+        for name, tool in tools.items()
+    ]

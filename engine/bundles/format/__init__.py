@@ -1,0 +1,1 @@
+"""Test bundles on disk: their format, rules, reader and writer."""

@@ -1,0 +1,119 @@
+"""Where a shard's executor lives: in a bubblewrap sandbox, or with the user's leave on the bare machine.
+
+A sandbox lasts as long as its shard, since starting one costs more than most cases. Its root holds only the system's
+programs and libraries, since a socket or a fifo can be written to even on a read-only mount.
+"""
+
+import os
+import platform
+import re
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tracestore.engine.bundles.runner import executor
+from tracestore.engine.bundles.runner.config import Rig
+from tracestore.engine.bundles.runner.executor.messages import Place
+from tracestore.engine.running.sandbox import capabilities
+from tracestore.engine.running.sandbox.bubblewrap import HOST_DEVICES, TEMPORARY_FOLDERS, in_place
+from tracestore.errors import InputError
+from tracestore.limits import MIB
+
+OPT_OUT = "If a container or a virtual machine already isolates this one, pass --no-sandbox"
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys", "/nix/store", "/gnu/store")
+_ROOT_OWNS = ("/proc", *HOST_DEVICES)
+_TEMPORARY = (*TEMPORARY_FOLDERS, "/dev/shm")
+_SERVE = (
+    "import sys; sys.path += sys.argv[1:]; from executor.main import serve; "
+    "from capabilities import make_read_only; serve(make_read_only)"
+)
+_SYMBOLIZERS = ("llvm-symbolizer", *(f"llvm-symbolizer-{version}" for version in range(25, 10, -1)), "addr2line")
+
+
+def housing(rig: Rig, scratch: Path) -> tuple[list[str], Place]:
+    """The command that starts an executor, and what to tell it. `scratch` is the shard's own empty folder."""
+    if sys.platform != "linux":
+        raise InputError("cases can only be run on Linux. Use the toolchain image")
+    for name in ("case", "profile"):
+        (scratch / name).mkdir()
+    symbolizer = None if rig.ruler else next(filter(None, map(shutil.which, _SYMBOLIZERS)), None)
+    symbolizer = symbolizer and os.path.realpath(symbolizer)
+    python, code = os.path.realpath(sys.executable), Path(executor.__file__).parent
+    last_step = Path(capabilities.__file__)
+    if not rig.isolation.sandbox:
+        place = _place(rig, _protected_copy(rig.build, scratch / "build"), scratch, symbolizer)
+        return [python, "-I", "-S", "-c", _SERVE, str(code.parent), str(last_step.parent)], place
+    place = _place(rig, Path("/build"), Path("/work"), symbolizer)
+    mounts = [*in_place(_SYSTEM), "--proc", "/proc", "--dev", "/dev"]
+    for folder in _TEMPORARY:
+        mounts += ["--tmpfs", folder]
+    for path in _beyond_system([python, symbolizer, str(rig.build / rig.binary)]):
+        mounts += ["--ro-bind", path, path]
+    mounts += ["--ro-bind", str(rig.build), "/build", "--ro-bind", str(code), "/runner/executor"]
+    mounts += ["--ro-bind", str(last_step), f"/runner/{last_step.name}"]
+    for folder in (own := (place.area, place.profile_tree)):
+        mounts += ["--bind", str(scratch / Path(folder).name), folder] if rig.work else ["--tmpfs", folder]
+    place = place._replace(
+        temporary=_TEMPORARY,
+        read_only=_ROOT_OWNS if os.geteuid() == 0 else (),
+        in_memory=_TEMPORARY if rig.work else _TEMPORARY + own,
+        caps=(rig.isolation.memory_mb * MIB, rig.isolation.processes),
+        limits=place.limits | _fork_limit(rig.isolation.processes),
+    )
+    if (bwrap := shutil.which("bwrap")) is None:
+        raise InputError(f"cases run in a sandbox, which needs bubblewrap: install it. {OPT_OUT}")
+    walls = ["--unshare-all", "--as-pid-1", "--new-session", "--cap-drop", "ALL", "--chdir", "/"]
+    walls += ["--cap-add", "CAP_SYS_ADMIN"] if place.read_only else []
+    read_only = ["--remount-ro", "/dev", "--remount-ro", "/"]
+    return [bwrap, *walls, *mounts, *read_only, python, "-I", "-S", "-c", _SERVE, "/runner"], place
+
+
+def _place(rig: Rig, build: Path, work: Path, symbolizer: str | None) -> Place:
+    if rig.ruler:
+        variables = {"GCOV_PREFIX": str(work / "profile"), "GCOV_PREFIX_STRIP": str(rig.prefix_strip)}
+    else:
+        variables = {
+            "ASAN_OPTIONS": "abort_on_error=1:detect_leaks=0:symbolize=1",
+            "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1:symbolize=1",
+            **({"ASAN_SYMBOLIZER_PATH": symbolizer} if symbolizer else {}),
+        }
+    return Place(
+        binary=str(build / rig.binary),
+        area=str(work / "case"),
+        profile_tree=str(work / "profile"),
+        objects=rig.objects,
+        variables={name.encode(): os.fsencode(value) for name, value in variables.items()},
+        canonical=rig.rules.is_canonical,
+        keeps_stderr=not rig.ruler,
+        limits=rig.rules.limits(sanitised=not rig.ruler),
+    )
+
+
+def _beyond_system(programs: list[str | None]) -> list[str]:
+    """Python, and what these programs load, where that is not the system's."""
+    paths = {os.path.realpath(sys.base_prefix) + "/lib", sys.base_prefix + "/lib", *filter(None, programs[:2])}
+    if ldd := shutil.which("ldd"):
+        listed = subprocess.run([ldd, *filter(None, programs)], capture_output=True, env={}).stdout
+        paths.update(re.findall(r"^\t(?:.* => )?(/.*) \(0x", os.fsdecode(listed), re.MULTILINE))
+    needed = sorted({os.path.normpath(path) for path in paths if Path(path).exists()})
+    return [path for path in needed if not any(path.startswith(f"{folder}/") for folder in (*_SYSTEM, *needed))]
+
+
+def _fork_limit(processes: int) -> dict[int, int]:
+    """The executor counts processes only now and then. From Linux 5.14 the kernel counts a namespace's own, too."""
+    version = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    return {resource.RLIMIT_NPROC: 2 * processes + 1} if version >= (5, 14) else {}
+
+
+def _protected_copy(build: Path, copy: Path) -> Path:
+    def without_scratch(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(folder, name) == copy.parent.parent]
+
+    shutil.copytree(build, copy, symlinks=True, ignore=without_scratch)
+    for path in (*copy.rglob("*"), copy):
+        if not path.is_symlink():
+            path.chmod(path.stat().st_mode & 0o555)
+    return copy

@@ -1,0 +1,76 @@
+"""From what the user names to what workers need."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tracestore.arguments import StrPath
+from tracestore.engine.campaigns.jobs import Assignment
+from tracestore.engine.campaigns.source_files import digest, source_files
+from tracestore.engine.campaigns.target import Target, load_target
+from tracestore.engine.running.sandbox.settings import FREE, Confinement
+from tracestore.engine.running.session import patterns_of
+from tracestore.engine.running.subprocess.record import agent_name, proxied_variables
+from tracestore.engine.running.subprocess.stdio import Input
+from tracestore.engine.running.subprocess.supervisor import Program
+from tracestore.engine.scenarios.setting import DEADLINE_S, Setting
+from tracestore.engine.support.signing import logged_argv
+from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
+from tracestore.errors import InputError
+from tracestore.store import Store
+from tracestore.values import decode
+
+
+class Prepared(NamedTuple):
+    target: Target
+    files: dict[str, bytes]
+    assignments: list[Assignment]
+    """One for each agent."""
+
+
+def new_setting(
+    target: StrPath,
+    command: Sequence[str] = (),
+    spec: StrPath | None = None,
+    proxy: bool | Iterable[str] = False,
+    deadline_s: float | None = None,
+    search: dict[str, Any] | None = None,
+) -> Setting:
+    if proxy and not command:
+        raise InputError("the proxy is for a command, given after --")
+    if deadline_s is not None and not 0 < deadline_s < math.inf:
+        raise InputError(f"a deadline is a number of seconds above 0, not {deadline_s}")
+    return Setting(
+        target=os.fspath(target),
+        cwd=str(Path.cwd()),
+        spec=None if spec is None else os.fspath(spec),
+        command=list(map(str, command)),
+        proxied=proxied_variables(proxy),
+        deadline_s=deadline_s or DEADLINE_S,
+        search=search or {},
+    )
+
+
+def prepare(
+    store: Store, setting: Setting, agents: Sequence[str], target: Target | None = None, confinement: Confinement = FREE
+) -> Prepared:
+    """Everything that can be wrong with the target is found here, before any run is logged."""
+    target = target or load_target(setting)
+    own = [name_of(one) for one in target.spec.choose(setting.invariants) if one not in DEFAULT_INVARIANTS]
+    if setting.command:
+        Program(setting.command, Path(setting.cwd), os.environ, (), Input(b"")).check()
+        names = list(agents[:1]) or [agent_name(decode(logged_argv(setting.command, store.redactor)))]
+    elif confinement.sandbox:
+        raise InputError("the sandbox is for a command, given after --")
+    else:
+        names = list(target.agents(agents))
+    files = source_files(setting, target.files)
+    setting = replace(
+        setting, own_invariants=[] if setting.suite else own, prices=target.prices, digest=digest(files.values())
+    )
+    shared = (setting, setting.logged(store.redactor), patterns_of(store))
+    return Prepared(target, files, [Assignment(*shared, name, confinement=confinement) for name in names])

@@ -1,0 +1,96 @@
+"""Run scored scenarios as a campaign, and score it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from tracestore.arguments import StrPath, as_list
+from tracestore.engine.campaigns.campaign import Progress, Search, conduct, new_name, new_workers
+from tracestore.engine.campaigns.in_process import InProcess
+from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
+from tracestore.engine.campaigns.runtimes.target import SuiteTarget
+from tracestore.engine.campaigns.sweep import logged_slots
+from tracestore.engine.running.sandbox.choice import for_trials
+from tracestore.engine.running.subprocess.supervisor import MCP_URL
+from tracestore.engine.scenarios.setting import SuiteSetting
+from tracestore.engine.verdicts.expectations.report import ScoreReport, score_traces
+from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios, suite_path
+from tracestore.errors import InputError
+from tracestore.store import Store
+
+_GIVEN_IN_PYTHON = "scenarios"
+
+
+def run_scenarios(
+    store: Store,
+    suite: Suite,
+    runtime: Any = None,
+    *,
+    command: Sequence[str] = (),
+    names: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    repeats: int = 1,
+    campaign: str | None = None,
+    agents: Sequence[str] = (),
+    judge: str | None = None,
+    parallel: int = 1,
+    scheduler: str | None = None,
+    spec: StrPath | None = None,
+    deadline_s: float | None = None,
+    proxy: bool = False,
+    resume: bool = True,
+    sandbox: bool = False,
+    network: Iterable[str] = (),
+    progress: Progress | None = None,
+) -> ScoreReport:
+    """`runtime` is text, as for `--runtime`, or an object. A campaign that the store has begun is resumed.
+
+    A runtime or scenarios that are objects cannot go to a worker. They run in this process, with no deadline.
+    """
+    store.require_writable()
+    if min(repeats, parallel) < 1:
+        raise InputError("repeats and parallel start at 1")
+    if command and runtime is not None:
+        raise InputError("give either a runtime or a command")
+    names, tags, agents = as_list(names), as_list(tags), as_list(agents)
+    text = os.fspath(runtime) if isinstance(runtime, str | os.PathLike) else None
+    path = suite_path(suite) if isinstance(suite, str | os.PathLike) else None
+    is_here = path is None or (text is None and runtime is not None)
+    if is_here and (parallel > 1 or scheduler):
+        raise InputError("to run in other processes, name the scenarios and the runtime by their files")
+    setting = new_setting(path or _GIVEN_IN_PYTHON, command, spec, proxy, deadline_s, {"runtime": text})
+    setting = replace(setting, suite=SuiteSetting(text, names, tags))
+    scenarios = None if path else load_scenarios(suite)
+    target = SuiteTarget(setting, scenarios, None if text else runtime)
+    if command and not any(MCP_URL in word for word in setting.command):
+        _refuse_functions(target)
+    prepared = prepare(store, setting, agents, target, for_trials(network, sandbox=sandbox))
+    judging = RecordedJudge(store, judge)
+    if is_here and campaign is not None:
+        _refuse_resuming(store, campaign, prepared, target)
+    workers = InProcess(store.path, target) if is_here else new_workers(store, prepared, parallel, scheduler)
+    name = campaign or new_name(setting.target)
+    search = Search(list(target.worlds), 0, repeats)
+    ran = conduct(store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress)
+    run_ids = [outcome.run_id for trials in ran.scenarios() for outcome in trials]
+    return replace(score_traces(store.traces(run_ids), target.scenarios, judging), campaign=ran.campaign)
+
+
+def _refuse_resuming(store: Store, campaign: str, prepared: Prepared, target: SuiteTarget) -> None:
+    """Nothing tells whether an object's code has changed, so old runs must not stand in for it."""
+    for assignment in prepared.assignments:
+        if any(ordinal in target.worlds for ordinal, _ in logged_slots(store, replace(assignment, campaign=campaign))):
+            raise InputError(f"the campaign {campaign!r} has run these scenarios already. Give this one a new name")
+
+
+def _refuse_functions(target: SuiteTarget) -> None:
+    """The command's own tools of those names would really run."""
+    for scenario in target.scenarios:
+        if tools := [tool.name for tool in scenario.tools if tool.function]:
+            raise InputError(
+                f"the tool {tools[0]} of {scenario.name} is a Python function, which a command can reach only over "
+                f"MCP. Put {MCP_URL} among the command's arguments"
+            )

@@ -1,0 +1,110 @@
+"""Imagine a run: the learned behaviour, in a scenario's world and under its budgets."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tracestore.engine.campaigns.search.behaviour import Behaviour, Move, Walk, token
+from tracestore.engine.scenarios import faults
+from tracestore.engine.scenarios.scenario import MODEL, PlannedFault, Scenario, fault_at, to_plain
+from tracestore.errors import ToolError
+from tracestore.events import (
+    Event,
+    Fault,
+    ModelCalled,
+    ModelReturned,
+    RunEnded,
+    RunStarted,
+    ScenarioGiven,
+    State,
+    ToolCalled,
+    ToolReturned,
+)
+from tracestore.traces import Trace
+
+_CALLS_MAX = 60
+
+
+class _Step(NamedTuple):
+    move: Move
+    fault: PlannedFault | None = None
+    result: Any = None
+    error: ToolError | None = None
+    is_called: bool = False
+
+
+class Rehearsal(NamedTuple):
+    scenario: Scenario
+    steps: list[_Step]
+    reason: str
+    cost: float
+    walk: Walk
+    guesses: int
+    """How many of its moves are in situations that the agent has not been seen in."""
+    path: Hashable
+    """Equal for rehearsals that would give the same trace, but for the length of their latencies."""
+
+
+def new_walk(scenario: Scenario) -> Walk:
+    on_model = tuple((fault.kind, fault.at_call, fault.outlasts_retries) for fault in scenario.model_faults)
+    return Walk(token(scenario.task), on_model, scenario.budgets)
+
+
+def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Rehearsal:
+    mocks, walk = {mock.tool: mock for mock in scenario.mocks}, new_walk(scenario)
+    steps: list[_Step] = []
+    path: list[Hashable] = [walk.features[name] for name in ("task", "model", "budgets")]
+    cost, clock_ms, guesses = 0.0, 0.0, 0
+    while True:
+        move, is_known = behaviour.predict(walk)
+        guesses += not is_known
+        charged = sum(_cost(event, is_priced) for event in move.events)
+        cost += charged
+        reason = "budget_cost" if charged and cost >= scenario.budgets.max_cost else move.ending
+        reason = reason or scenario.budgets.spent(len(steps), cost, clock_ms)
+        if reason or move.tool not in mocks or len(steps) == _CALLS_MAX:
+            reason = reason or ("budget_steps" if move.tool in mocks else "error")
+            return Rehearsal(scenario, [*steps, _Step(move)], reason, cost, walk, guesses, (*path, move, reason))
+        mock, number = mocks[move.tool], walk.calls.get(move.tool, 0)
+        result, error = mock.response(number, move.args), None
+        if fault := fault_at(mock.faults, number):
+            clock_ms += faults.delay_ms(fault.kind, fault.detail) or 0
+            try:
+                result = faults.tool_answer(fault.kind, fault.detail, mock.tool, result)
+            except ToolError as failure:
+                result, error = None, failure
+        cost += not is_priced
+        walk.step(mock.tool, kind := fault.kind if fault else None, error is not None, value := token(result))
+        steps.append(_Step(move, fault, result, error, True))
+        path += (move, kind, value)
+
+
+def _cost(event: Event, is_priced: bool) -> float:
+    if type(event) is State and event.label == "charge" and isinstance(event.data, dict):
+        return amount if isinstance(amount := event.data.get("amount"), int | float) else 0
+    return (event.cost or 0) if type(event) is ModelReturned else type(event) is ModelCalled and not is_priced
+
+
+def imagined(rehearsal: Rehearsal, *, asks_model: bool) -> Trace:
+    """A trace that any coverage model can be applied to. It is never logged."""
+    scenario = rehearsal.scenario
+    events: list[Event] = [
+        RunStarted(origin="campaign", task=scenario.task),
+        ScenarioGiven(scenario=to_plain(scenario)),
+    ]
+    events += [Fault(call_id="", target=MODEL, kind=fault.kind) for fault in scenario.model_faults if asks_model]
+    for number, (move, fault, result, error, is_called) in enumerate(rehearsal.steps):
+        is_cut_off = not is_called and rehearsal.reason != move.ending
+        events += [event for event in move.events if not is_cut_off or type(event) is State]
+        if is_called and move.tool:
+            call_id, delay_ms = str(number), faults.delay_ms(fault.kind, fault.detail) if fault else None
+            events.append(ToolCalled(call_id=call_id, tool=move.tool, args=move.args))
+            if fault:
+                events.append(Fault(call_id=call_id, target=move.tool, kind=fault.kind, delay_ms=delay_ms))
+            text = f"{type(error).__name__}: {error}" if error else None
+            events.append(
+                ToolReturned(call_id=call_id, ok=not error, result=result, error=text, latency_ms=delay_ms or 0)
+            )
+    events.append(RunEnded(reason=rehearsal.reason, cost=rehearsal.cost, duration_ms=0))
+    return Trace([replace(event, seq=seq) for seq, event in enumerate(events)])

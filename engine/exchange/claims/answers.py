@@ -1,0 +1,107 @@
+"""Work out a claim's result. It is done in a process of its own, since only that can always be stopped."""
+
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tracestore import engine
+from tracestore.archive.manifest import Claim
+from tracestore.engine.exchange.export.rows import json_text, row_objects
+from tracestore.errors import InputError, LimitError, TracestoreError
+from tracestore.limits import MIB
+from tracestore.store import Store
+
+ROWS_MAX = 10_000
+_RESULT_BYTES_MAX = 16 * MIB
+# One thread gives rows, and adds floats, in the same order each time.
+_SQL_LIMITS = "SET threads = 1; SET memory_limit = '4GB';"
+
+
+class Answer(NamedTuple):
+    result: Any = None
+    error: str | None = None
+    """Why the claim has no result on these runs."""
+    stopped: str | None = None
+    """Why it could not be found out."""
+    runs: int | None = None
+    """How many runs the result is over."""
+
+
+def answer(folder: Path, claim: Claim, selected: list[str], time_limit_s: float | None) -> Answer:
+    """`folder` is an unpacked archive. A claim with a spec runs the code in it."""
+    with tempfile.TemporaryDirectory(prefix="tracestore-claim-") as scratch:
+        question = msgspec.json.encode([str(folder), msgspec.structs.replace(claim, result=None), selected])
+        command = [sys.executable, "-P", "-m", __name__, str(out := Path(scratch, "answer"))]
+        try:
+            done = subprocess.run(command, input=question, capture_output=True, cwd=scratch, timeout=time_limit_s)
+        except subprocess.TimeoutExpired:
+            return Answer(stopped=f"it did not finish within {time_limit_s:g} s")
+        if done.returncode or not out.exists():
+            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            return Answer(stopped=f"its process ended with status {done.returncode}: {said[:300]}")
+        return msgspec.json.decode(out.read_bytes(), type=Answer)
+
+
+def _runs_seen(store: Store, claim: Claim, selected: list[str]) -> list[str]:
+    if claim.kind == "sql":
+        return store.select(origins=["all"])
+    wanted = set(selected)
+    chosen = store.select(campaign=claim.campaign, agent=claim.agent, where=claim.where, origins=["all"])
+    if not (run_ids := [run_id for run_id in chosen if run_id in wanted]):
+        raise InputError("it selects none of the archive's runs")
+    return run_ids
+
+
+def _result(store: Store, claim: Claim, run_ids: list[str]) -> Any:
+    """A result holds figures and no prose, and never gains a field, so that every later release gives it too."""
+    spec = engine.load_spec(claim.spec and store.path / claim.spec)
+    if claim.kind == "sql":
+        rows = list(islice(row_objects(engine.sql(store, claim.query or "", invariants=spec.invariants)), ROWS_MAX + 1))
+        if len(rows) > ROWS_MAX:
+            raise LimitError(f"it has more than {ROWS_MAX:,} rows. Claim a count or a sum of them")
+        return rows
+    if claim.kind == "coverage":
+        coverage = engine.measure_coverage(store.traces(run_ids), spec.model)
+        return _fields(coverage, "runs hit total bins") | {"unknown": len(coverage.unknown)}
+    if claim.kind == "check":
+        report = engine.check(store.traces(run_ids), spec.choose(claim.invariants))
+        return _fields(report, "runs invariants") | {
+            "violations": [_fields(violation, "run_id invariant seq") for violation in report.violations],
+            "unknown": dict(Counter(unjudged.invariant for unjudged in report.unknown)),
+        }
+    summary = engine.summarize(store, run_ids, invariants=spec.invariants, score=claim.score)
+    outcomes = "runs successes failures unknown success_rate scenarios pass_hat_k pass_hat_k_interval"
+    return _fields(summary, f"{outcomes} model_calls input_tokens output_tokens cost") | {
+        "flaky": len(summary.flaky),
+        "tools": {tool.tool: _fields(tool, "calls errors unknown") for tool in summary.tools},
+    }
+
+
+def _fields(report: object, names: str) -> dict[str, Any]:
+    return {name: getattr(report, name) for name in names.split()}
+
+
+def _answer_here(out: Path) -> None:
+    warnings.simplefilter("ignore")
+    folder, claim, selected = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[str, Claim, list[str]])
+    try:
+        store = Store(Path(folder), None, sql_limits=_SQL_LIMITS)
+        run_ids = _runs_seen(store, claim, selected)
+        text = json_text([_result(store, claim, run_ids), None, None, len(run_ids)])
+        if len(text) > _RESULT_BYTES_MAX:
+            raise LimitError(f"its result is over the limit of {_RESULT_BYTES_MAX // MIB} MiB")
+    except TracestoreError as error:
+        cause = str(error).replace(f"{folder}/", "")
+        text = json_text(Answer(stopped=cause) if "Out of Memory" in cause else Answer(error=cause))
+    out.write_bytes(text.encode(errors="backslashreplace"))
+
+
+if __name__ == "__main__":
+    _answer_here(Path(sys.argv[1]))

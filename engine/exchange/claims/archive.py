@@ -1,0 +1,176 @@
+"""Make an archive. Its claims are worked out on what it holds, just as a reader's will be."""
+
+import hashlib
+import os
+import platform
+import tempfile
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tracestore.archive import signature
+from tracestore.archive.container import MANIFEST, SIGNATURE, SPECS, file_digest, pack
+from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
+from tracestore.archive.unpacked import open_intact
+from tracestore.arguments import StrPath, as_list
+from tracestore.engine.exchange.claims.answers import answer
+from tracestore.engine.exchange.claims.claims import checked, difference
+from tracestore.engine.exchange.claims.contents import Contents, screen_for
+from tracestore.engine.running.subprocess.provenance import git_state
+from tracestore.engine.support.destination import COMPRESSED, write_file
+from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
+from tracestore.errors import InputError, StoreError
+from tracestore.log.digests import Digester
+from tracestore.log.layout import SEGMENTS, new_header
+from tracestore.log.runs import Line
+from tracestore.log.writer import write_segment
+from tracestore.store import Patterns, Store
+from tracestore.values import canonical
+from tracestore.values.personal import Screen
+from tracestore.version import __version__
+
+_COMMANDS_MAX = 100
+
+
+class Archived(msgspec.Struct):
+    runs: int = 0
+    selected: int = 0
+    """The others are their ancestors, the runs inside them, and their labelled revisions."""
+    digest: str | None = None
+    """The SHA-256 of the file. None if no run was selected, and so nothing was written."""
+    claims: list[Claim] = []
+    redaction: Redaction | None = None
+    unscreened: int = 0
+    """Runs of test bundles, which hold their cases' inputs and are never redacted."""
+    private: int = 0
+    """Runs that were left out for being private."""
+    key: str | None = None
+    """The fingerprint of the key that signed it."""
+
+
+def archive(
+    store: Store,
+    out: StrPath,
+    run_ids: Iterable[str] | None = None,
+    *,
+    claims: Iterable[Claim | str] = (),
+    redact: Patterns = (),
+    redact_kinds: Iterable[str] = (),
+    sign: StrPath | None = None,
+    private: bool = False,
+    overwrite: bool = False,
+) -> Archived:
+    """Write these runs, or all that `store.select()` gives, as one file. `sign` is the file of an SSH key."""
+    wanted, screen = checked(as_list(claims)), screen_for(redact, redact_kinds)
+    if Path(out).suffix.lower() in COMPRESSED:
+        raise InputError("an archive is a ZIP, and is compressed already. End its name with .zip", os.fspath(out))
+    if sign is not None and not Path(sign).expanduser().is_file():
+        raise InputError("there is no such key file", os.fspath(sign))
+    _require_sound(store)
+    contents = Contents(store, run_ids, private)
+    report = Archived(
+        len(contents.run_ids), len(contents.selected), unscreened=contents.bundles, private=contents.private
+    )
+
+    def write(draft: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=draft.parent) as name:
+            manifest = _laid_out(folder := Path(name), contents, screen, wanted)
+            (folder / MANIFEST).write_bytes(manifest.to_bytes())
+            if sign is not None:
+                signature.sign(folder, Path(sign).expanduser())
+                report.key = signature.check_signature(folder, None).key
+            pack(folder, [MANIFEST, *manifest.members, *[SIGNATURE] * (sign is not None)], draft)
+        report.claims, report.redaction = manifest.claims, manifest.redaction
+
+    if report.runs:
+        report.digest = write_file(out, write, overwrite=overwrite)
+    return report
+
+
+def _require_sound(store: Store) -> None:
+    """An archive has digests of its own, so what the store had lost would not show in it."""
+    if store.archive:
+        open_intact(store.archive)
+    elif problems := store.verify().problems:
+        raise StoreError(
+            f"the store is damaged, so an archive of it could lack runs unnoticed: {problems[0]}. "
+            "Copy what is sound with `tracestore recover`, and archive that"
+        )
+
+
+def _laid_out(folder: Path, contents: Contents, screen: Screen | None, claims: list[Claim]) -> Manifest:
+    claims = [replace(claim, spec=claim.spec and _copy_spec(Path(claim.spec), folder)) for claim in claims]
+    manifest, commands = Manifest(members={}, runs=[]), dict[bytes, Any]()
+    redaction = Redaction(["credential", *screen.kinds], len(screen.patterns), 0) if screen else None
+
+    def noting_commands(lines: Iterable[Line]) -> Iterator[Line]:
+        for line in lines:
+            if line.type == "command" and len(commands) < _COMMANDS_MAX:
+                fields = msgspec.json.decode(line.text)
+                command = {name: fields[name] for name in ("argv", "commit", "dirty") if name in fields}
+                commands[canonical(command)] = command
+            yield line
+
+    def texts() -> Iterator[bytes]:
+        for run, lines, changed in contents.taken(screen):
+            yield from (digester := Digester()).passing(noting_commands(lines))
+            digests = msgspec.structs.asdict(digester.result)
+            is_selected = run.run_id in contents.selected
+            manifest.runs.append(
+                ArchivedRun(run_id=run.run_id, **digests, selected=is_selected, redacted=bool(changed))
+            )
+            if redaction:
+                redaction.events += len(changed)
+
+    segment = write_segment(folder / SEGMENTS, texts(), new_header("archive"))
+    assert segment is not None
+    selected = sorted(contents.selected)
+    for name in sorted({f"{SEGMENTS}/{segment.name}", *(claim.spec for claim in claims if claim.spec)}):
+        manifest.members[name] = file_digest(folder / name)
+    manifest.claims = [replace(claim, result=_steady_result(folder, claim, selected)) for claim in claims]
+    manifest.environment, manifest.redaction = _environment(list(commands.values())), redaction
+    return manifest
+
+
+def _copy_spec(path: Path, folder: Path) -> str:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(str(error.strerror), str(path)) from None
+    (folder / SPECS).mkdir(exist_ok=True)
+    name = f"{SPECS}/{hashlib.sha256(content).hexdigest()[:16]}{protocol_suffix(path) or '.py'}"
+    (folder / name).write_bytes(content)
+    return name
+
+
+def _steady_result(folder: Path, claim: Claim, selected: list[str]) -> Any:
+    first = answer(folder, claim, selected, None)
+    if cause := first.error or first.stopped:
+        alone = ". An archive holds a spec alone, without the files beside it" if "No module named" in cause else ""
+        raise InputError(f"the claim {claim.name!r} has no result: {cause}{alone}")
+    may_vary = claim.query or claim.where or claim.spec
+    if may_vary and (
+        changed := difference(claim.kind, first.result, answer(folder, claim, selected, None).result or [])
+    ):
+        raise InputError(
+            f"the claim {claim.name!r} gives another result each time, so nobody could verify it: {changed}"
+        )
+    return first.result
+
+
+def _environment(commands: list[Any]) -> dict[str, Any]:
+    """It names no user, host, time or folder of the archive's making."""
+    commit, dirty = git_state(Path.cwd())
+    return {
+        "tracestore": __version__,
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "libraries": {name: version(name) for name in ("duckdb", "msgspec", "zstandard")},
+        "commit": commit,
+        "dirty": dirty,
+        "commands": commands,
+    }

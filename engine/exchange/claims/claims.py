@@ -1,0 +1,137 @@
+"""Claims as people write them, and whether a result is the one that was claimed."""
+
+import math
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tracestore.archive.manifest import Claim
+from tracestore.engine.exchange.claims.clock import clock_read_by
+from tracestore.errors import InputError
+from tracestore.importers.files import read_text
+from tracestore.values import canonical, to_text
+
+_FIELDS = {
+    "sql": {"query", "spec"},
+    "summary": {"campaign", "agent", "where", "spec", "score"},
+    "check": {"campaign", "agent", "where", "spec", "invariants"},
+    "coverage": {"campaign", "agent", "where", "spec"},
+}
+KINDS = tuple(_FIELDS)
+
+# Sums of floats depend a little on their order, and so on the machine.
+_RELATIVE_ERROR_MAX = 1e-9
+
+# In `FROM runs WHERE agent=summary` the `=` is the query's, and in `from the paper=summary` it ends a name.
+_PLAIN_NAME = r"(?:(?!\b(?:SELECT|WHERE|ON|BY|HAVING|QUALIFY|LIMIT|OFFSET)\b)[\w .-])*="
+_BARE_QUERY = rf"[\s(]*(?:(?:SELECT|WITH)\b|(?:FROM|PIVOT|UNPIVOT|SUMMARIZE)\b(?!{_PLAIN_NAME}))"
+_WRITTEN = re.compile(
+    rf"(?:(?!{_BARE_QUERY})(?P<name>[^=]+)=)?\s*"
+    r"(?:(?P<kind>summary|check|coverage)\s*|(?P<query>(?:(?:SELECT|FROM|WITH|PIVOT|UNPIVOT|SUMMARIZE)\b|\().*))",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def parse_claim(text: str, spec: str | None = None) -> Claim:
+    """From `[NAME=]summary`, `[NAME=]check`, `[NAME=]coverage` or `[NAME=]QUERY`."""
+    if not (written := _WRITTEN.fullmatch(text)):
+        raise InputError(
+            f"the claim {text!r} is not summary, check, coverage or a query, with or without NAME= before it"
+        )
+    kind, query = (written["kind"] or "sql").lower(), written["query"]
+    name = (written["name"] or " ".join((query or kind).split())).strip()
+    needs_spec = query is None or re.search(r"(?i)\bviolations\b", query)
+    return Claim(name=name, kind=kind, query=query, spec=spec if needs_spec else None)
+
+
+def read_claims(path: str | Path) -> list[Claim]:
+    """From TOML with a table for each. A spec is found from the file's folder."""
+    try:
+        claims = []
+        for name, fields in tomllib.loads("".join(read_text(Path(path)))).items():
+            if not isinstance(fields, dict):
+                raise InputError(f"{name} must be a table: start each claim with its name in square brackets")
+            claims.append(_claim(name, fields, Path(path).parent))
+        if not claims:
+            raise InputError("it holds no claim")
+        return checked(claims)
+    except OSError as error:
+        raise InputError(str(error.strerror), str(path)) from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"it is not valid TOML: {error}", str(path)) from None
+    except InputError as error:
+        raise InputError(error.cause, str(path), error.line) from None
+
+
+def _claim(name: str, fields: dict[str, Any], folder: Path) -> Claim:
+    known = sorted({"kind"}.union(*_FIELDS.values()))
+    if unknown := fields.keys() - known:
+        raise InputError(f"the claim {name!r} has no field {min(unknown)!r}: choose from {', '.join(known)}")
+    try:
+        claim = msgspec.convert({"name": name, **({"kind": "sql"} if "query" in fields else {}), **fields}, Claim)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the claim {name!r} is wrong: {error}") from None
+    claim.spec = claim.spec and str(folder / claim.spec)
+    return claim
+
+
+def checked(claims: Iterable[Claim | str]) -> list[Claim]:
+    parsed = [parse_claim(claim) if isinstance(claim, str) else claim for claim in claims]
+    times = Counter(claim.name for claim in parsed)
+    for claim in parsed:
+        if claim.kind not in KINDS:
+            raise InputError(f"the claim {claim.name!r} has the kind {claim.kind!r}: choose from {', '.join(KINDS)}")
+        if idle := asked(claim).keys() - _FIELDS[claim.kind]:
+            raise InputError(f"the claim {claim.name!r} is of the kind {claim.kind}, which takes no {min(idle)}")
+        if claim.kind == "sql" and not claim.query:
+            raise InputError(f"the claim {claim.name!r} has no query")
+        if clock := clock_read_by(claim.query or claim.where or ""):
+            raise InputError(
+                f"the claim {claim.name!r} reads the clock with {clock}, so it may differ tomorrow. Write a date"
+            )
+        if times[claim.name] > 1:
+            raise InputError(f"two claims are named {claim.name!r}")
+    return parsed
+
+
+def asked(claim: Claim) -> dict[str, Any]:
+    """The fields that its result depends on, beside its kind. An empty campaign or agent is a filter too."""
+    fields = {name: getattr(claim, name) for name in sorted(set[str]().union(*_FIELDS.values()))}
+    return {name: value for name, value in fields.items() if value not in (None, [])}
+
+
+def difference(kind: str, claimed: Any, found: Any) -> str | None:
+    """The first place where two results differ. The order of a query's rows is no part of its result."""
+    if kind == "sql" and isinstance(claimed, list):
+        claimed, found = sorted(claimed, key=_rounded), sorted(found, key=_rounded)
+    waiting = [("result", claimed, found)]
+    while waiting:
+        path, one, other = waiting.pop()
+        if type(one) is dict and type(other) is dict and one.keys() == other.keys():
+            waiting += reversed([(f"{path}.{key}", one[key], other[key]) for key in one])
+        elif type(one) is list and type(other) is list and len(one) == len(other):
+            waiting += reversed([(f"{path}[{n}]", *pair) for n, pair in enumerate(zip(one, other, strict=True))])
+        elif not _is_equal(one, other):
+            return f"{path} is claimed as {_shown(one)}, but is {_shown(other)}"
+    return None
+
+
+def _is_equal(one: Any, other: Any) -> bool:
+    if type(one) is float and type(other) is float:
+        return math.isclose(one, other, rel_tol=_RELATIVE_ERROR_MAX)
+    return (type(one) is bool) == (type(other) is bool) and one == other
+
+
+def _rounded(row: Any) -> bytes:
+    cells = row.items() if isinstance(row, dict) else [("", row)]
+    return canonical({name: f"{cell:.8g}" if type(cell) is float else cell for name, cell in cells})
+
+
+def _shown(value: Any) -> str:
+    text = to_text(value)
+    return f"{len(value):,} items" if isinstance(value, list | dict) and len(text) > 100 else text[:200]

@@ -1,0 +1,111 @@
+"""Check every digest of an archive and work out every claim again, offline."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tracestore.archive.container import SIGNATURE, Unpacked, file_digest
+from tracestore.archive.integrity import Discrepancy, discrepancies
+from tracestore.archive.manifest import Claim, Redaction
+from tracestore.archive.signature import Signature, check_signature
+from tracestore.archive.unpacked import open_archive
+from tracestore.arguments import StrPath
+from tracestore.engine.exchange.claims.answers import answer
+from tracestore.engine.exchange.claims.claims import KINDS, asked, difference
+
+TIME_LIMIT_S = 60
+
+
+class ClaimVerdict(msgspec.Struct):
+    name: str
+    kind: str
+    asks: dict[str, Any]
+    """Its query, or its filters and options. Its name is only what its author calls it."""
+    runs: int | None
+    """How many of the archive's runs it is over, or a query can see. None if it gave no result."""
+    status: str
+    """`holds`, `differs` or `unchecked`"""
+    claimed: Any
+    found: Any = None
+    detail: str | None = None
+
+
+class ArchiveVerification(msgspec.Struct):
+    digest: str
+    """The SHA-256 of the file."""
+    runs: int
+    selected: int
+    """How many the author selected. Only a query sees the others."""
+    events: int
+    problems: list[Discrepancy]
+    claims: list[ClaimVerdict]
+    signature: Signature
+    unknown: list[str]
+    environment: dict[str, Any]
+    redaction: Redaction | None
+
+    @property
+    def ok(self) -> bool:
+        """Everything was checked, and is as the manifest says."""
+        return not self.problems and not self.unknown
+
+
+def verify_archive(
+    path: StrPath, *, signers: StrPath | None = None, run_specs: bool = False, time_limit_s: float = TIME_LIMIT_S
+) -> ArchiveVerification:
+    """One of the SSH public keys in the file `signers` must have signed it. `run_specs` runs the author's code."""
+    unpacked = open_archive(Path(path), quiet=True)
+    manifest, digest = unpacked.manifest, file_digest(unpacked.path)
+    signature = check_signature(unpacked.folder, None if signers is None else Path(signers).expanduser())
+    problems = [*_signature_problems(signature, signers is not None), *discrepancies(unpacked)]
+    # Code runs only if it is the code that the manifest lists, under the signature that was asked for.
+    is_sound = not any(problem.kind == "signature" for problem in problems)
+    claims = [_verdict(unpacked, claim, run_specs and is_sound, time_limit_s) for claim in manifest.claims]
+    problems += [Discrepancy("claim", one.name, str(one.detail)) for one in claims if one.status == "differs"]
+    unknown = [f"the claim {one.name!r} was not checked: {one.detail}" for one in claims if one.status == "unchecked"]
+    unknown += [] if manifest.runs else ["the archive holds no runs"]
+    events = sum(run.events for run in manifest.runs)
+    return ArchiveVerification(
+        digest,
+        len(manifest.runs),
+        sum(run.selected for run in manifest.runs),
+        events,
+        problems,
+        claims,
+        signature,
+        unknown,
+        manifest.environment,
+        manifest.redaction,
+    )
+
+
+def _signature_problems(signature: Signature, is_required: bool) -> Iterator[Discrepancy]:
+    causes = {
+        "invalid": "it does not match the manifest, which has been changed since it was signed",
+        "untrusted": f"it was made with the key {signature.key}, which is not one of those given",
+        "absent": "the archive is not signed" if is_required else None,
+    }
+    if cause := causes.get(signature.status):
+        yield Discrepancy("signature", SIGNATURE, cause)
+
+
+def _verdict(unpacked: Unpacked, claim: Claim, run_specs: bool, time_limit_s: float) -> ClaimVerdict:
+    def verdict(status: str, detail: str | None, found: Any = None, runs: int | None = None) -> ClaimVerdict:
+        return ClaimVerdict(claim.name, claim.kind, asked(claim), runs, status, claim.result, found, detail)
+
+    manifest = unpacked.manifest
+    if claim.kind not in KINDS:
+        return verdict("unchecked", "this tracestore does not know its kind. Upgrade it")
+    if claim.spec and (claim.spec not in manifest.members or claim.spec in unpacked.problems):
+        return verdict("differs", "its spec is not the one that the manifest lists")
+    if claim.spec and not run_specs:
+        return verdict("unchecked", f"it runs the author's Python, {claim.spec}. Read that, and pass --run-specs")
+    result, error, stopped, runs = answer(
+        unpacked.folder, claim, [r.run_id for r in manifest.runs if r.selected], time_limit_s
+    )
+    if stopped:
+        return verdict("unchecked", stopped)
+    detail = f"it gives no result: {error}" if error else difference(claim.kind, claim.result, result)
+    return verdict("differs" if detail else "holds", detail, result, runs)

@@ -1,0 +1,170 @@
+"""OpenAI chat JSONL, for fine-tuning: a line for each conversation that a model had."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from tracestore.dialects import Requested, Turn
+from tracestore.dialects.chat import written_call
+from tracestore.dialects.neutral import Body, dig
+from tracestore.engine.analysis.conversation import (
+    Step,
+    is_answered,
+    is_structured,
+    offered_tools,
+    readable,
+    result_text,
+    steps_of,
+)
+from tracestore.engine.analysis.losses import Losses
+from tracestore.errors import Unknown
+from tracestore.traces import ModelCall, Trace
+from tracestore.values import to_text
+
+_PARTS = ("image_url", "input_audio", "file")
+_FIELDS = {"name", "weight"}
+
+
+def chat_lines(trace: Trace, losses: Losses, *, trim: bool = False) -> Iterator[Body]:
+    """With `trim`, a conversation ends with the last thing that the assistant did."""
+    losses.count_events(trace)
+    losses["token counts of model calls"] += sum(call.output_tokens is not None for call in trace.model_calls)
+    losses["marks that a tool call failed"] += sum(call.ok is False for call in trace.tool_calls)
+    lines = 0
+    for turns, last in _conversations(steps_of(trace, losses), losses):
+        messages = _messages(turns, losses)
+        while trim and messages and messages[-1]["role"] != "assistant":
+            losses["messages after the last reply"] += bool(messages.pop())
+        if messages:
+            tools, lines = offered_tools(last, losses) if last else [], lines + 1
+            yield {"messages": messages, **({"tools": tools} if tools else {})}
+    losses["runs with no conversation"] += not lines
+
+
+def _conversations(steps: list[Step], losses: Losses) -> list[tuple[list[Turn], ModelCall | None]]:
+    """What the model was sent is what to train on. Only where that does not tell the whole run do the steps."""
+    replies = [step for step in steps if step.model_call and is_answered(step.model_call)]
+    inner = {step for step in steps if step.unasked and not step.model_call and step.unasked[0].parent is not None}
+    losses["calls that tools made themselves"] += sum(len(step.unasked) for step in inner)
+    steps = [step for step in steps if step not in inner]
+    ending = steps[steps.index(replies[-1]) :] if replies else []
+    # An output that the program made of the last reply is not the model's to learn.
+    kept = [step for step in ending if step.model_call or step.turn.role != "assistant"]
+    threads = [] if any(step.unasked for step in steps) else _threads(replies)
+    used = [(request, step) for request, step in threads if step.made or not _was_discarded(request, threads)]
+    sent = [([*request, *_turns(kept if step is replies[-1] else [step])], step.model_call) for request, step in used]
+    results = sum(call.end_seq is not None for step in steps for call in step.made)
+    if sent and sum(turn.role == "tool" for turns, _ in sent for turn in turns) >= results:
+        losses["outputs that no model said"] += len(ending) - len(kept)
+        losses["replies that the agent discarded"] += len(threads) - len(used)
+        return sent
+    return [(_turns(steps), replies[-1].model_call if replies else None)]
+
+
+def _threads(replies: list[Step]) -> list[tuple[list[Turn], Step]]:
+    """Each reply that no later request goes on from, with its request. There are none if a request is not whole."""
+    threads: list[tuple[list[Turn], Step]] = []
+    continued = set()
+    for step in reversed(replies):
+        call = step.model_call
+        assert call is not None
+        try:
+            earlier, added = call.continuation()
+            if not (earlier or added) or (call.dialect.threading and call.dialect.threading.link(call.settings())):
+                return []
+            if call.call_id not in continued:
+                request = _request(call)
+                if not any(_starts_with(later, [*request, step.turn]) for later, _ in threads):
+                    threads.append((request, step))
+        except Unknown:
+            return []
+        if any(turn.role == "assistant" for item in added for turn in call.dialect.turns(item)):
+            continued.add(earlier)
+    return threads[::-1]
+
+
+def _request(call: ModelCall) -> list[Turn]:
+    turns = call.instructions()
+    for item in call.conversation():
+        if dig(item, "role") == "tool" and (is_structured(item.get("content")) or item.get("content") == []):
+            item = {**item, "content": to_text(item["content"])}
+        for turn in call.dialect.turns(item):
+            # Some dialects have an item for each part of a reply.
+            is_part = not dig(item, "role") or not (turns and (turns[-1].text or turns[-1].calls))
+            if turns and turn.role == turns[-1].role == "assistant" and is_part:
+                start = turns.pop()
+                turn = Turn("assistant", start.text + turn.text, start.calls + turn.calls, start.other + turn.other)
+            turns.append(_weighted(turn, item))
+    return list(map(readable, turns))
+
+
+def _weighted(turn: Turn, message: object) -> Turn:
+    """A weight of 0 keeps a reply out of training, and turns leave out fields that are false."""
+    return replace(turn, other=[*turn.other, {"weight": 0}]) if dig(message, "weight") == 0 else turn
+
+
+def _was_discarded(request: list[Turn], threads: list[tuple[list[Turn], Step]]) -> bool:
+    """The conversation went on from this request, but without the reply to it."""
+    return any(len(other) > len(request) and _starts_with(other, request) for other, _ in threads)
+
+
+def _starts_with(turns: list[Turn], start: list[Turn]) -> bool:
+    """Frameworks add remarks to system prompts and reword replies, so those are not compared."""
+    wanted = list(_outline(start))
+    return list(islice(_outline(turns), len(wanted))) == wanted
+
+
+def _outline(turns: list[Turn]) -> Iterator[tuple[str, str]]:
+    return ((turn.role, "" if turn.role == "assistant" else turn.text) for turn in turns if turn.role != "system")
+
+
+def _turns(steps: list[Step]) -> list[Turn]:
+    return [turn for step in steps for turn in _turns_of(step)]
+
+
+def _turns_of(step: Step) -> Iterator[Turn]:
+    if step.turn.role == "tool":  # It answers no call.
+        yield replace(step.turn, role="user")
+        return
+    requested = [*step.turn.calls, *(Requested(call.provider_id, call.tool, call.args) for call in step.unasked)]
+    requested = [
+        replace(one, provider_id=f"call_{step.made[0].seq}_{place}") if one.provider_id is None and step.made else one
+        for place, one in enumerate(requested)
+    ]
+    yield _weighted(replace(step.turn, calls=requested), step.model_call and step.model_call.response)
+    made = {**step.asked, **dict(enumerate(step.unasked, len(step.turn.calls)))}
+    for place, call in sorted(made.items()):
+        if call.end_seq is not None:
+            yield Turn("tool", result_text(call), answers=requested[place].provider_id)
+
+
+def _messages(turns: Iterable[Turn], losses: Losses) -> list[Body]:
+    messages: list[Body] = []
+    unanswered: list[str] = []
+    for turn in turns:
+        message: Body = {"role": turn.role, **_content(turn, losses)}
+        if turn.calls:
+            calls = [_call(one, f"call_{len(messages)}_{place}") for place, one in enumerate(turn.calls)]
+            message |= {"content": message["content"] or None, "tool_calls": calls}
+            unanswered = [call["id"] for call in calls]
+        elif turn.role == "tool" and (turn.answers is not None or unanswered):
+            message["tool_call_id"] = answers = unanswered[0] if turn.answers is None else to_text(turn.answers)
+            unanswered = [call_id for call_id in unanswered if call_id != answers]
+        elif turn.role not in ("system", "assistant"):
+            message["role"] = "user"
+        messages.append(message)
+    return messages
+
+
+def _call(requested: Requested, spare_id: str) -> Body:
+    call_id = spare_id if requested.provider_id is None else to_text(requested.provider_id)
+    return written_call(replace(requested, provider_id=call_id))
+
+
+def _content(turn: Turn, losses: Losses) -> Body:
+    parts = [part for part in turn.other if dig(part, "type") in _PARTS]
+    fields = [part for part in turn.other if isinstance(part, dict) and part.keys() <= _FIELDS]
+    losses.count_parts(part for part in turn.other if part not in parts and part not in fields)
+    content = [*([{"type": "text", "text": turn.text}] if turn.text else []), *parts] if parts else turn.text
+    return {"content": content, **{key: value for part in fields for key, value in part.items() if turn.role != "tool"}}

@@ -1,0 +1,191 @@
+"""Write runs, or the rows of a view or a query, to a file."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tracestore.engine.analysis.losses import Losses
+from tracestore.engine.exchange.export import tables
+from tracestore.engine.exchange.export.atif import Family, trajectory
+from tracestore.engine.exchange.export.chat import chat_lines
+from tracestore.engine.exchange.export.formats import TABLE_FORMATS, bare_name, chosen_format
+from tracestore.engine.exchange.export.rows import json_text
+from tracestore.engine.support.destination import Out, write_file, write_folder
+from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
+from tracestore.engine.verdicts.invariants.view import sql
+from tracestore.errors import InputError, RunNotFound
+from tracestore.events.lines import to_line
+from tracestore.store import Store
+from tracestore.traces import Trace
+from tracestore.traces.stream import BUNDLE
+
+# Readers of JSON limit its nesting, so a run that lies deeper gets a document of its own.
+_EMBEDDED_DEPTH_MAX = 16
+
+_WRITERS = {"parquet": tables.write_parquet, "csv": tables.write_rows_csv, "jsonl": tables.write_rows_jsonl}
+
+
+class Exported(msgspec.Struct):
+    format: str
+    runs: int = 0
+    rows: int | None = None
+    """For a view or a query."""
+    digest: str | None = None
+    """The SHA-256 of the file. None if there was no run to export, and so nothing was written."""
+    private: int = 0
+    """How many of the chosen runs were left out for being private."""
+    left_out: dict[str, int] = {}
+    """What the format cannot hold, with how many there were of each."""
+
+
+class _Run(NamedTuple):
+    outer: str | None
+    origin: str | None
+    private: bool
+
+
+def export(
+    store: Store,
+    out: Out,
+    run_ids: Iterable[str] | None = None,
+    *,
+    format: str | None = None,
+    view: str | None = None,
+    query: str | None = None,
+    private: bool = False,
+    overwrite: bool = False,
+    trim: bool = False,
+    invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
+    allow_files: bool = False,
+) -> Exported:
+    """Write these runs, or all that `store.select()` gives, to a path or a binary stream.
+
+    With a `view` or a `query`, write its rows, to which only these runs are visible. `format` follows from the path's
+    ending unless it is given. Private runs are left out unless `private` is set.
+    """
+    path = Path(out) if isinstance(out, str | os.PathLike) else None
+    format = chosen_format(format, path, of_table=view is not None or query is not None)
+    views = list(store.views()) if format in TABLE_FORMATS else []
+    table = _table_query(view, query, views) if views else None
+    if trim and format != "openai-chat":
+        raise InputError("only openai-chat can be trimmed")
+    chosen = _chosen(store, run_ids, with_inner=format in ("tracestore", "atif"))
+    runs = {run_id: run for run_id, run in chosen.items() if private or not run.private}
+    report, losses = Exported(format, len(runs), private=len(chosen) - len(runs)), Losses()
+
+    def write(draft: Path) -> None:
+        if table is not None:
+            result = sql(store.narrowed(list(runs)), table, invariants=invariants, allow_files=allow_files)
+            report.rows = _WRITERS[format](result, draft)
+            return
+        with draft.open("wb") as file:
+            file.writelines(_pieces(store, runs, format, losses, trim))
+
+    if runs and format == "atif" and path is not None and not bare_name(path).endswith((".jsonl", ".ndjson")):
+        report.digest = _write_documents(store, runs, path, losses, overwrite)
+    elif runs:
+        report.digest = write_file(out, write, overwrite=overwrite)
+    report.left_out = dict(sorted((+losses).items()))
+    return report
+
+
+def _table_query(view: str | None, query: str | None, views: Sequence[str]) -> str:
+    if view is not None and query is not None:
+        raise InputError("give a view or a query, not both")
+    if view is not None and view.lower() not in views:
+        raise InputError(f"there is no view {view!r}: choose from {', '.join(views)}")
+    return f"FROM {view or 'runs'}" if query is None else query
+
+
+def _chosen(store: Store, run_ids: Iterable[str] | None, *, with_inner: bool) -> dict[str, _Run]:
+    query = "SELECT run_id, outer_run_id, origin, private FROM runs ORDER BY logged_at, run_id"
+    known = {run_id: _Run(*fields) for run_id, *fields in store.sql(query)}
+    inner = _inner(known) if with_inner else {}
+    chosen, waiting = {}, list(store.select() if run_ids is None else run_ids)[::-1]
+    while waiting:
+        if (run_id := waiting.pop()) not in known:
+            raise RunNotFound(f"no run has the id {run_id!r}")
+        if run_id not in chosen:
+            chosen[run_id] = known[run_id]
+            waiting += reversed(inner.get(run_id, ()))
+    return chosen
+
+
+def _inner(runs: dict[str, _Run]) -> dict[str | None, list[str]]:
+    inner = defaultdict(list)
+    for run_id, run in runs.items():
+        inner[run.outer].append(run_id)
+    return dict(inner)
+
+
+def _pieces(store: Store, runs: dict[str, _Run], format: str, losses: Losses, trim: bool) -> Iterator[bytes]:
+    if format == "tracestore":
+        return _event_lines(store, runs)
+    if format == "atif":
+        return (_line(trajectory(family, losses)) for family in _families(store, runs))
+    traces = store.traces(runs)
+    if format == "openai-chat":
+        return (_line(line) for trace in traces for line in chat_lines(trace.stored, losses, trim=trim))
+    from tracestore.engine.exchange.export import otlp
+
+    outers = {run_id: run.outer for run_id, run in runs.items()}
+    requests = otlp.requests((otlp.counted(trace.stored, outers, losses) for trace in traces), outers)
+    return map(_line if format == "otlp" else otlp.to_protobuf, requests)
+
+
+def _line(value: object) -> bytes:
+    return json_text(value).encode() + b"\n"
+
+
+def _event_lines(store: Store, runs: dict[str, _Run]) -> Iterator[bytes]:
+    traces = store.traces(run_id for run_id, run in runs.items() if run.origin != BUNDLE)
+    for run_id, run in runs.items():
+        # A bundle's run need not fit in memory, and the trace of a run of spans has events that were never logged.
+        trace = None if run.origin == BUNDLE else next(traces).stored
+        events = store.stream(run_id) if trace is None or trace.spans else trace.events
+        yield from (to_line(replace(event, seq=-1), None) for event in events)
+
+
+def _families(store: Store, runs: dict[str, _Run]) -> Iterator[Family]:
+    def is_embedded(run_id: str) -> bool:
+        for depth in range(_EMBEDDED_DEPTH_MAX):
+            if (outer := runs[run_id].outer) is None or outer not in runs:
+                return depth > 0
+            run_id = outer
+        return False
+
+    def family(trace: Trace) -> Family:
+        return Family(trace.stored, list(map(family, store.traces(inner[trace.id]))) if trace.id in inner else [])
+
+    embedded = {run_id: run for run_id, run in runs.items() if is_embedded(run_id)}
+    inner = _inner(embedded)
+    return map(family, store.traces(run_id for run_id in runs if run_id not in embedded))
+
+
+def _write_documents(store: Store, runs: dict[str, _Run], path: Path, losses: Losses, overwrite: bool) -> str:
+    """ATIF has one run to a file. So a path that ends with .json takes one, and any other is a folder of them."""
+    families = _families(store, runs)
+
+    def document(family: Family) -> bytes:
+        return msgspec.json.format(_line(trajectory(family, losses))) + b"\n"
+
+    def write_one(draft: Path) -> None:
+        draft.write_bytes(document(next(families)))
+        if next(families, None):
+            cause = "an ATIF file holds one run, and more are selected. Name a folder, or end the name with .atif.jsonl"
+            raise InputError(cause, str(path))
+
+    def write_all(folder: Path) -> None:
+        for place, family in enumerate(families):
+            name = family.trace.id if family.trace.id.isalnum() else f"run-{place}"  # An id may come from a file.
+            with (folder / f"{name}.json").open("xb") as file:
+                file.write(document(family))
+
+    if bare_name(path).endswith(".json"):
+        return write_file(path, write_one, overwrite=overwrite)
+    return write_folder(path, write_all)

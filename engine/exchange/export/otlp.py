@@ -1,0 +1,189 @@
+"""Runs as OTLP traces in the GenAI conventions: a span for the run, and one for each model call and tool call."""
+
+import contextlib
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tracestore.dialects import Turn
+from tracestore.dialects.neutral import Body, dig, objects
+from tracestore.dialects.otel import messages, protobuf, remarks
+from tracestore.dialects.otel.any_value import write_attributes
+from tracestore.engine.analysis.losses import Losses, logged_gaps
+from tracestore.errors import Unknown
+from tracestore.events import Output
+from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.values import Plain, to_text
+from tracestore.version import __version__
+
+_INTERNAL, _CLIENT = 1, 3
+_OK, _ERROR = 1, 2
+
+# A long run is sent in several requests, since receivers refuse large ones.
+_REQUEST_CHARS_MAX = 2_000_000
+
+
+def requests(traces: Iterable[Trace], outers: Mapping[str, str | None] | None = None) -> Iterator[dict[str, Any]]:
+    """Export requests in OTLP/JSON. The same run always gives the same ids.
+
+    `outers` gives the run inside which each was opened, which for an imported run only the index knows.
+    """
+    for trace in traces:
+        spans: list[Body] = []
+        size = 0
+        for span in _Spans(trace.stored, (outers or {}).get(trace.id, trace.start.outer_run_id)):
+            spans.append(span)
+            size += sum(len(pair["value"].get("stringValue", "")) + 100 for pair in span["attributes"])
+            if size > _REQUEST_CHARS_MAX:
+                yield _request(trace, spans)
+                spans, size = [], 0
+        if spans:
+            yield _request(trace, spans)
+
+
+def to_protobuf(request: dict[str, Any]) -> bytes:
+    """Requests that are joined end to end read as one."""
+    return protobuf.write_request(request)
+
+
+def counted(trace: Trace, outers: Mapping[str, str | None], losses: Losses) -> Trace:
+    """Count what spans cannot hold of a run, and pass it on. `outers` has every run of the export."""
+    errors = ["error"] if trace.terminal_reason == "error" else []
+    losses.count_events(trace, held=("score", "fault", "gap", *errors))
+    asked = max((call.seq for call in trace.model_calls), default=-1)
+    losses["messages that no model call follows"] += sum(message.seq > asked for message in trace.messages)
+    outer = outers[trace.id]
+    losses["runs that a sub-agent was opened in"] += outer is not None and outer not in outers
+    losses["links from replays and forks to their runs"] += trace.start.parent_run_id not in (None, outer)
+    return trace
+
+
+def _request(trace: Trace, spans: list[Body]) -> Body:
+    about: Body = {"service.name": trace.agent or "unknown_service", remarks.RUN_ID: trace.id}
+    resource = {"attributes": write_attributes(about)}
+    group = {"scope": {"name": "tracestore", "version": __version__}, "spans": spans}
+    return {"resourceSpans": [{"resource": resource, "scopeSpans": [group]}]}
+
+
+def _digits(count: int, *names: str) -> str:
+    return hashlib.sha256("/".join(names).encode()).hexdigest()[:count]
+
+
+def _status(ok: bool | None, error: str | None) -> Body:
+    return {} if ok is None else {"code": _OK} if ok else {"code": _ERROR, "message": error or ""}
+
+
+def _message(turn: Turn, finish_reason: str | None = None) -> Body:
+    return messages.written(turn) | ({"finish_reason": finish_reason} if finish_reason else {})
+
+
+def _text(value: Plain) -> str | None:
+    return None if value is None else to_text(value)
+
+
+class _Spans:
+    def __init__(self, trace: Trace, outer_run_id: str | None) -> None:
+        self._trace, self._outer_run_id = trace, outer_run_id
+        self._faults = defaultdict[str, list[remarks.FaultRemarks]](list)
+        for one in trace.faults:
+            self._faults[one.call_id].append(remarks.FaultRemarks(one.target, one.kind, one.at_call, one.delay_ms))
+        # A run that has grown is another trace, since a receiver keeps the first span that it sees of each id.
+        self._trace_id = _digits(32, trace.id, str(len(trace.events)))
+        self._call_ids = {call.call_id for calls in (trace.model_calls, trace.tool_calls) for call in calls}
+
+    def __iter__(self) -> Iterator[Body]:
+        yield from map(self._model_call, self._trace.model_calls)
+        yield from map(self._tool_call, self._trace.tool_calls)
+        yield self._root()  # Last, so that a receiver does not take part of the run for all of it.
+
+    def _span(self, name: str, call_id: str, ts: int | None, end_ts: int | None, attributes: Body) -> Body:
+        # OTLP takes 0 for a time that is not known. A span with only one of its times takes no time.
+        known = [time * 1000 for time in (ts, end_ts) if time is not None and 0 < time * 1000 < 2**64] or [0]
+        return {
+            "traceId": self._trace_id,
+            "spanId": _digits(16, self._trace.id, call_id),
+            "name": name.strip(),
+            "kind": _INTERNAL,
+            "startTimeUnixNano": str(known[0]),
+            "endTimeUnixNano": str(max(known)),
+            "attributes": write_attributes(attributes),
+        }
+
+    def _root(self) -> Body:
+        trace, start, end = self._trace, self._trace.start, self._trace.end
+        said = remarks.RunRemarks(
+            trace.id, end is not None, trace.terminal_reason, start.ts, trace.duration_ms, end.cost if end else None,
+            trace.lost_events, start.campaign, start.scenario_id, start.seed, start.trial, trace.task,
+            trace.tags or None, [answer.value] if self._has_own_output() and (answer := trace.answer) else [],
+            trace.scores, start.unrecorded or [], end.input_tokens if end else None, end.output_tokens if end else None,
+            self._outer_run_id, start.outer_provider_id, logged_gaps(trace),
+        )  # fmt: skip
+        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": trace.agent}
+        if trace.task is not None:
+            attributes["gen_ai.input.messages"] = to_text([_message(Turn("user", to_text(trace.task)))])
+        if trace.output is not None:
+            attributes["gen_ai.output.messages"] = to_text([_message(Turn("assistant", to_text(trace.output)), "stop")])
+        end_ts = end.ts if end else max((event.ts or 0 for event in trace.events), default=None)
+        span = self._span(f"invoke_agent {trace.agent or ''}", "", start.ts, end_ts, attributes | remarks.write(said))
+        ok = {"completed": True, "error": False}.get(trace.terminal_reason or "")
+        if dropped := sum(one.dropped_attributes for one in trace.spans):
+            span["droppedAttributesCount"] = min(dropped, 2**31)
+        return span | {"status": _status(ok, error.error if (error := trace.error) else None)}
+
+    def _has_own_output(self) -> bool:
+        return bool(self._trace.of_type(Output) or self._trace.stdout)
+
+    def _call(self, call: ModelCall | ToolCall, name: str, attributes: Body, ok: bool | None, **said: Any) -> Body:
+        events = self._trace.events
+        ts, end_ts = events[call.seq].ts, None if call.end_seq is None else events[call.end_seq].ts
+        attributes |= remarks.write(
+            remarks.CallRemarks(
+                call.seq, call.end_seq, ts, end_ts, call.latency_ms, ok, faults=self._faults[call.call_id], **said
+            )
+        )
+        if ts is None and end_ts is not None and 0 < (call.latency_ms or 0) < 2**53:
+            ts = end_ts - round((call.latency_ms or 0) * 1000)
+        parent = f"call {call.parent}" if call.parent in self._call_ids else ""
+        span = self._span(name, f"call {call.call_id}", ts, end_ts, attributes)
+        return span | {"parentSpanId": _digits(16, self._trace.id, parent), "status": _status(ok, call.error)}
+
+    def _model_call(self, call: ModelCall) -> Body:
+        attributes: Body = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.model": call.model,
+            "gen_ai.usage.input_tokens": call.input_tokens,
+            "gen_ai.usage.output_tokens": call.output_tokens,
+            "gen_ai.usage.cache_read.input_tokens": call.cached_tokens,
+            "gen_ai.usage.cost": call.cost,
+        }
+        with contextlib.suppress(Unknown):  # The request builds on one that was lost.
+            attributes["gen_ai.input.messages"] = _text(list(map(_message, call.messages)) or None)
+            attributes["gen_ai.tool.definitions"] = _text(list(map(_definition, objects(call.field("tools")))) or None)
+            for name in ("temperature", "top_p", "max_tokens", "seed"):
+                attributes[f"gen_ai.request.{name}"] = (
+                    value if type(value := call.field(name)) in (int, float) else None
+                )
+        if call.response is not None:
+            reason = (reply := call.reply).cut_off or ("tool_call" if reply.calls else "stop")
+            attributes["gen_ai.output.messages"] = to_text([_message(reply, reason)])
+        ok = None if call.end_seq is None else call.error is None
+        return self._call(call, f"chat {call.model or ''}", attributes, ok) | {"kind": _CLIENT}
+
+    def _tool_call(self, call: ToolCall) -> Body:
+        values = {"args": call.args, "result": call.result}
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": call.tool,
+            "gen_ai.tool.call.id": call.provider_id,
+            "gen_ai.tool.call.arguments": _text(call.args),
+            "gen_ai.tool.call.result": _text(call.result),
+        }
+        as_json = [name for name, value in values.items() if not isinstance(value, str | None)]
+        name = f"execute_tool {call.tool}"
+        return self._call(call, name, attributes, call.ok, witnessed=call.witnessed, as_json=as_json)
+
+
+def _definition(tool: Body) -> Body:
+    function = dig(tool, "function")
+    return {"type": "function", **function} if isinstance(function, dict) else {"type": "function", **tool}

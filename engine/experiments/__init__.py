@@ -1,0 +1,1 @@
+"""Run a recorded run again with changes, to learn what mattered."""

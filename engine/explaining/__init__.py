@@ -1,1 +1,0 @@
-"""Why one run failed, and whether a change would have saved it."""

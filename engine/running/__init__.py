@@ -1,0 +1,1 @@
+"""Run an agent: to record it, replay it or fork it."""

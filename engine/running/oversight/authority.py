@@ -1,0 +1,193 @@
+"""The source that lets a call run only once it has been approved, and that is on the record."""
+
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from tracestore.dialects.neutral import dig
+from tracestore.engine.running.oversight.policy import Policy, Ruling
+from tracestore.engine.running.oversight.policy_files import PolicyLike, load_policy, to_plain
+from tracestore.engine.running.session import ABORTED, Session
+from tracestore.engine.running.stops import Stopped
+from tracestore.engine.scenarios.faults import error_reply
+from tracestore.errors import ToolError, TracestoreError
+from tracestore.events import Decision, Event, Proposal, RunStarted
+from tracestore.recording.grounds import LEVEL, as_level
+from tracestore.recording.sources import Call
+
+if TYPE_CHECKING:
+    from tracestore.engine.running.oversight.review import Review
+
+_TOLD = {
+    "rejected": "The call to {} was rejected, and did not run",
+    "retry": "The call to {} did not run. A reviewer asks you to try again in another way",
+    "question": "The call to {} did not run. Answer a reviewer's question, and then you may make it again",
+}
+_WITHDRAWN = Ruling("reject", "its caller stopped waiting")
+_NO_MODEL = Ruling("reject", "level 0 allows no model", "L0", "deterministic")
+
+
+class Aborted(Stopped):
+    def __str__(self) -> str:
+        return "a decision on a held call ended the run"
+
+
+def refusal(tool: str, decision: Decision) -> BaseException:
+    """What the agent gets for a verdict other than approval."""
+    if decision.verdict == "aborted":
+        return Aborted()
+    return ToolError(
+        _TOLD.get(decision.verdict, _TOLD["rejected"]).format(tool) + f": {decision.note or 'no reason was given'}"
+    )
+
+
+def governed(start: RunStarted, policy: Policy) -> RunStarted:
+    level = policy.level_for(declared_in(start))
+    return replace(
+        start, policy=to_plain(policy), tags=start.tags if level is None else {**(start.tags or {}), LEVEL: level}
+    )
+
+
+def declared_in(start: RunStarted | None) -> int | None:
+    return as_level(dig(start and start.tags, LEVEL))
+
+
+def governing(written: PolicyLike, store: Path, start: RunStarted) -> tuple[RunStarted, "Authority"]:
+    policy = load_policy(written)
+    return governed(start, policy), Authority(policy, store, start.agent, declared_in(start))
+
+
+class Authority:
+    name = "policy"
+
+    def __init__(
+        self, policy: Policy, store: Path, agent: str | None, level: int | None, session: "Session | None" = None
+    ) -> None:
+        """One with a `session` is a whole command's, and each of its runs is given one anew."""
+        self._policy, self._store, self._agent, self._level = policy, store, agent, policy.level_for(level)
+        self._session, self._has_aborted = session, False
+        self.governs_inside = session is None
+
+    @property
+    def logged(self) -> Any:
+        return to_plain(self._policy)
+
+    def _check_not_aborted(self) -> None:
+        """A framework may swallow the first `Aborted`."""
+        if self._has_aborted or (self._session and self._session.has(ABORTED)):
+            raise Aborted
+
+    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+        if call.kind != "tool":
+            return self._refuse_model(call) or rest(call)
+        if review := self._propose(call):
+            with self._denying(call), contextlib.closing(review.pauses()) as pauses:
+                for pause in pauses:
+                    time.sleep(pause)
+            call = self._reviewed(call, review)
+        return rest(call)
+
+    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
+        import asyncio
+
+        if call.kind != "tool":
+            return self._refuse_model(call) or await rest(call)
+        if review := self._propose(call):
+            with self._denying(call), contextlib.closing(review.pauses(asyncio.get_running_loop())) as pauses:
+                for pause in pauses:
+                    await asyncio.sleep(pause)
+            call = self._reviewed(call, review)
+        return await rest(call)
+
+    def _refuse_model(self, call: Call) -> Any:
+        self._check_not_aborted()
+        if call.kind != "model" or self._level != 0:
+            return None
+        with contextlib.suppress(TracestoreError):
+            self._log(
+                call, Proposal(proposal_id=(key := call.crossing.call_id), call_id=key, action="model"), _NO_MODEL
+            )
+        return error_reply(403, f"the policy rejected the request: {_NO_MODEL.why}")
+
+    def _propose(self, call: Call) -> "Review | None":
+        """Gives the review to wait for, if any. It raises if the call is refused."""
+        crossing, policy = call.crossing, self._policy
+        self._check_not_aborted()
+        if crossing.is_approved:
+            return None
+        run = crossing.run
+
+        def judged(args: dict[str, Any]) -> tuple[Any, Ruling]:
+            proposed = policy.proposed(call.target, args, run.grounds, self._agent)
+            return proposed, policy.rule_on(proposed, run.grounds, self._level, model_used=run.has_reported_model)
+
+        proposed, ruling = judged(call.args)
+        proposal = Proposal(
+            proposal_id=crossing.call_id, call_id=crossing.call_id, action=call.target, actor=proposed.actor,
+            effect=proposed.effect, confidence=proposed.confidence,
+            args=None if call.args is crossing.made and crossing.logged_args is not None else crossing.plain(call.args),
+        )  # fmt: skip
+        try:
+            decision = self._log(call, proposal, ruling)
+            if ruling.then == "hold" and (policy.reviewer == "none" or crossing.asks_nobody):
+                nobody = ruling._replace(then="reject", why=f"{ruling.why}, and there is no reviewer to ask")
+                decision = self._log(call, None, nobody)
+        except TracestoreError as error:
+            raise _denied(call, error) from None
+        if decision.verdict == "approved":
+            return None
+        if decision.verdict == "rejected":
+            raise refusal(call.target, decision)
+        from tracestore.engine.running.oversight.review import Review
+
+        def forbids(args: dict[str, Any]) -> str | None:
+            return other.why if (other := judged(args)[1]).then == "reject" else None
+
+        return Review(self._store, policy, call, proposed, ruling, forbids)
+
+    def _log(self, call: Call, proposal: Proposal | None, ruling: Ruling) -> Decision:
+        crossing = call.crossing
+        decision = Decision(
+            proposal_id=crossing.call_id, verdict=ruling.verdict, authority=ruling.authority,
+            method=ruling.method, note=ruling.why,
+        )  # fmt: skip
+        is_new, crossing.is_proposed = not crossing.is_proposed, True  # Under two policies, it is still one proposal.
+        events: list[Event] = [proposal, decision] if proposal and is_new else [decision]
+        crossing.run.journal.write_or_raise(events, crossing.scope.lane)
+        return decision
+
+    @contextlib.contextmanager
+    def _denying(self, call: Call) -> Any:
+        try:
+            yield
+        except (TracestoreError, OSError) as error:
+            with contextlib.suppress(TracestoreError):
+                self._log(call, None, Ruling("reject", f"the review broke off: {error}"))
+            raise _denied(call, error) from None
+        except BaseException:  # Its task was cancelled, or the user interrupted.
+            with contextlib.suppress(TracestoreError):
+                self._log(call, None, _WITHDRAWN)
+            raise
+
+    def _reviewed(self, call: Call, review: "Review") -> Call:
+        if (decision := review.decision) is None:
+            with self._denying(call):
+                decision = self._log(call, None, _WITHDRAWN)
+        if decision.verdict == "approved" and not review.is_as_proposed():
+            with self._denying(call):
+                decision = self._log(call, None, Ruling("reject", "its arguments changed while it was held"))
+        if decision.verdict == "aborted":
+            self._has_aborted = True
+            if self._session:
+                self._session.claim(ABORTED)
+        if decision.verdict != "approved":
+            raise refusal(call.target, decision)
+        return call.with_args(**review.changes) if review.changes else call
+
+
+def _denied(call: Call, error: Exception) -> ToolError:
+    return ToolError(f"The call to {call.target} did not run, since its approval could not be recorded: {error}")

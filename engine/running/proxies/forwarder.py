@@ -1,0 +1,141 @@
+"""Send on the proxy's requests with httpx2 inside the run, so capture, replay and forks treat them as any SDK's."""
+
+import contextlib
+import gzip
+import io
+import os
+import re
+import socket
+import ssl
+import zlib
+from functools import partial
+
+import httpx2
+import zstandard
+
+from tracestore import dialects
+from tracestore.capture.http import SEEN_HEADER
+from tracestore.capture.seams import uncaptured, warn_once
+from tracestore.engine.running.proxies import websockets
+from tracestore.engine.running.proxies.replay_fit import Fitting
+from tracestore.engine.running.proxies.routes import Routes, Upstream
+from tracestore.engine.running.session import ChildRunFactory
+from tracestore.engine.running.stops import Stopped
+from tracestore.engine.running.subprocess.invitation import PROXIED_CALL
+from tracestore.engine.scenarios.faults import error_reply
+from tracestore.engine.support.coding_agents import PROFILES
+from tracestore.engine.support.http_server import Exchange, new_client
+from tracestore.limits import EVENT_BYTES_MAX
+from tracestore.recording import scope
+from tracestore.recording.run import Run
+from tracestore.recording.scope import Scope
+from tracestore.recording.sources import Reply
+
+_INCIDENTAL = tuple(request for profile in PROFILES for request in profile.incidental)
+_AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
+
+
+class Forwarder:
+    def __init__(self, run: Run, routes: Routes) -> None:
+        self._run, self._routes = run, routes
+        self._client = new_client(_trusted())
+        assert isinstance(run.nest, ChildRunFactory)
+        session = run.nest.session
+        self._fitting = Fitting(session.recording_map.recordings.values() if session.setup.plan else ())
+
+    def handle(self, connection: socket.socket) -> None:
+        Exchange(connection, self._answer)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _answer(self, exchange: Exchange) -> None:
+        if (found := self._routes.find(exchange.path)) is None:
+            return exchange.send(error_reply(404, "this is tracestore's proxy, and that is not its base URL"))
+        upstream, rest = found
+        if refusal := self._refusal(exchange, upstream):
+            return exchange.send(refusal)
+        scope.active.set(Scope(self._run, lane=(self._run.journal.tick(),)))
+        try:
+            self._pass_on(exchange, upstream.url + rest)
+        except Stopped as stop:
+            return exchange.hang_up() if exchange.has_started else exchange.send(error_reply(400, str(stop)))
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            if exchange.command != "HEAD":
+                warn_once(f"a request through the proxy to {upstream.name} failed: {type(error).__name__}")
+            exchange.hang_up()
+        return None
+
+    def _refusal(self, exchange: Exchange, upstream: Upstream) -> Reply | None:
+        if websockets.is_asked_for(exchange) and exchange.headers.get("originator", "").startswith("codex"):
+            # On this status, and no other, Codex goes on at once over HTTP, where its calls can be recorded.
+            return error_reply(426, "tracestore records model calls over HTTP")
+        if self._run.is_replay and _is_incidental(exchange):
+            return error_reply(404, "a replay answers only what was recorded")
+        keys = " ".join(filter(None, [exchange.path.partition("key=")[2], *map(exchange.headers.get, _KEY_HEADERS)]))
+        if upstream.key_shape and (keys or exchange.body) and not re.search(upstream.key_shape, keys):
+            advice = f"this request has no key for {upstream.url}, so it was not sent. Set {upstream.name} to its host"
+            warn_once(advice)
+            return error_reply(400, f"tracestore: {advice}")
+        return None
+
+    def _pass_on(self, exchange: Exchange, url: str) -> None:
+        headers = exchange.headers_to_pass_on() + (websockets.UPGRADE if websockets.is_asked_for(exchange) else [])
+        request = httpx2.Request(exchange.command, url, headers=headers, content=exchange.body)
+        # A Python process of this run may have logged it already, and found that it must go live.
+        # A replay takes that from no other run, such as one that a `tracestore record` inside it has begun.
+        seen_by = exchange.headers.get(SEEN_HEADER)
+        is_logged = seen_by is not None and (not self._run.is_replay or self._run.has(f"{SEEN_HEADER} {seen_by}"))
+        dialect = dialects.at_endpoint(request.url.path) if request.method == "POST" and not is_logged else None
+        if dialect:
+            request = _decompressed(request)
+            if (body := self._fitting.request(dialect, request.content)) is not request.content:
+                request = _with_body(request, body)
+            if self._run.surroundings:
+                self._run.surroundings.claim(PROXIED_CALL)
+        send = partial(self._client.send, request, stream=True)
+        with contextlib.closing(uncaptured(send) if is_logged or _is_incidental(exchange) else send()) as response:
+            if response.status_code == 101:
+                websockets.carry(exchange, response)
+                return
+            exchange.start(response.status_code, response.headers.multi_items())
+            pieces, media_type = response.iter_raw(), response.headers.get("content-type", "")
+            for piece in self._fitting.reply(dialect, media_type, pieces) if dialect else pieces:
+                exchange.add(piece)
+        exchange.end()
+
+
+def _trusted() -> ssl.SSLContext:
+    """The usual authorities, and those that the user has told the programs of, since we connect in their place."""
+    context = httpx2.create_ssl_context()
+    for path in filter(None, map(os.environ.get, _AUTHORITY_VARIABLES)):
+        with contextlib.suppress(OSError):
+            context.load_verify_locations(path)
+    return context
+
+
+def _is_incidental(exchange: Exchange) -> bool:
+    """Whether a known program asks this beside its model calls, and does without an answer."""
+    path = exchange.path.partition("?")[0]
+    return any(exchange.command == method and path.endswith(end) for method, end in _INCIDENTAL)
+
+
+def _decompressed(request: httpx2.Request) -> httpx2.Request:
+    """The request with a body that can be logged. One that cannot be read is left for the server to refuse."""
+    encoding, packed = request.headers.get("content-encoding"), io.BytesIO(request.content)
+    if encoding not in ("gzip", "zstd"):
+        return request
+    try:
+        with gzip.open(packed) if encoding == "gzip" else zstandard.open(packed) as unpacked:
+            body = unpacked.read(EVENT_BYTES_MAX + 1)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+        return request
+    return request if len(body) > EVENT_BYTES_MAX else _with_body(request, body)
+
+
+def _with_body(request: httpx2.Request, body: bytes) -> httpx2.Request:
+    headers = [
+        field for field in request.headers.raw if field[0].lower() not in (b"content-encoding", b"content-length")
+    ]
+    return httpx2.Request(request.method, request.url, headers=headers, content=body)

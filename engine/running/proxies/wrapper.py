@@ -1,0 +1,90 @@
+"""Wrap an MCP server: as a part of the run that started it, as a run of its own, or as a replay."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from tracestore.arguments import is_http_url
+from tracestore.dialects.neutral import dig
+from tracestore.engine.running.proxies.mcp import Mediator
+from tracestore.engine.running.replay.replay import replay as replay_run
+from tracestore.engine.running.subprocess.invitation import MCP_WRAPPER, join
+from tracestore.errors import InputError, short_id
+from tracestore.events import Reading, RunStarted
+from tracestore.recording import scope
+from tracestore.recording.scope import Scope
+from tracestore.store import Store
+
+
+def wrap_mcp(
+    open_store: Callable[[], Store],
+    command: Sequence[str] = (),
+    *,
+    url: str | None = None,
+    port: int = 0,
+    replay: str | None = None,
+    name: str | None = None,
+    campaign: str | None = None,
+    policy: Any = None,
+    say: Callable[[str], None] = lambda line: None,
+) -> None:
+    """Serve until the client leaves, or until interrupted. The store is opened only if the run is the wrapper's own.
+
+    A `command` is served on standard input and output, and a `url` on `port`. `say` is told the URL and the run.
+    """
+    if (command and url) or not (command or url or replay):
+        raise InputError("give either the server's command after --, or its --url")
+    if url and not is_http_url(url):
+        raise InputError(f"{url} is not an HTTP URL")
+    name = name or (urlsplit(url).hostname if url else " ".join(Path(word).name for word in command[:3]))
+
+    def serve(base: Scope, name: str, *, is_live: bool) -> None:
+        with _until_interrupted():
+            if url or port:
+                from tracestore.engine.running.proxies.mcp_http import serve_http
+
+                serve_http(Mediator(base, name), url if is_live else None, port, lambda url: say(f"listening on {url}"))
+            else:
+                from tracestore.engine.running.proxies.mcp_stdio import serve_stdio
+
+                serve_stdio(Mediator(base, name), command if is_live else None)
+
+    if replay:
+        store = open_store()
+        servers = [dig(reading.args, "server") for reading in store.trace(replay).of_type(Reading)]
+        if not (servers := list(filter(None, servers))):
+            raise InputError(
+                f"the run {replay} did not go through `tracestore mcp`, so it cannot stand in for a server"
+            )
+        with replay_run(store, replay) as run:
+            serve(Scope(run), str(name if name in servers else servers[0]), is_live=False)
+    elif (session := join()) and scope.ambient:
+        session.claim(MCP_WRAPPER)
+        plan = session.setup.plan
+        if policy is not None:
+            from tracestore.engine.running.oversight.authority import governing
+
+            _, authority = governing(policy, session.log.store, RunStarted(origin="recorded", agent=name))
+            scope.ambient.run.sources = (*scope.ambient.run.sources, authority)
+        serve(scope.ambient, str(name), is_live=plan is None or plan.runs_tools)
+    else:
+        with open_store().run(name, campaign=campaign, policy=policy) as run:
+            serve(Scope(run), str(name), is_live=True)
+        say(f"recorded run {short_id(run.id)}")
+
+
+@contextlib.contextmanager
+def _until_interrupted() -> Iterator[None]:
+    """A signal is the ordinary way for a server to end, and no failure of its run."""
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            yield
+    finally:
+        if is_main:
+            signal.signal(signal.SIGTERM, earlier)

@@ -1,0 +1,25 @@
+"""What a replay cannot vouch for: connections that nothing captured, and calls that its recording may lack."""
+
+from collections.abc import Iterable, Sequence
+
+from tracestore.engine.support.text import some_of
+from tracestore.events import Effect, Gap
+from tracestore.traces import Trace
+
+_CALLS = {"tool_calls", "model_calls"}
+
+
+def effect_targets(traces: Iterable[Trace], kind: str) -> list[str]:
+    """Of the effects of one kind, such as the addresses that were `refused`. Each is given once, in order."""
+    return list(dict.fromkeys(one.target for trace in traces for one in trace.of_type(Effect) if one.kind == kind))
+
+
+def doubts(recordings: Sequence[Trace], traces: Sequence[Trace]) -> list[str]:
+    """Why agreeing with the recordings may not be all. A connection is no doubt once the user has let it through."""
+    is_let_through = bool(effect_targets(traces, "let_through")) and not effect_targets(traces, "refused")
+    gaps = (gap for trace in (*recordings, *traces) for gap in trace.of_type(Gap) if _CALLS.intersection(gap.hides))
+    return list(dict.fromkeys(gap.detail for gap in gaps if not (is_let_through and gap.kind == "connection")))
+
+
+def refusal_text(addresses: Sequence[str], option: str) -> str:
+    return f"connections that nothing captures were refused: {some_of(addresses)}. To let one through, use {option}"

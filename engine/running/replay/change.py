@@ -1,0 +1,163 @@
+"""The source that makes a fork's change."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tracestore.dialects import Dialect, Turn
+from tracestore.engine.running.replay.answers import Answer
+from tracestore.engine.running.replay.entries import entries_of
+from tracestore.engine.running.replay.history import RecordedHistory
+from tracestore.engine.running.replay.plan import Point
+from tracestore.engine.running.session import Session
+from tracestore.engine.scenarios import faults
+from tracestore.errors import ToolError
+from tracestore.events import Decision, Fault
+from tracestore.recording.sources import Call
+from tracestore.traces import Trace
+from tracestore.traces.unwitnessed import unwitnessed_id
+from tracestore.values import to_text
+from tracestore.values.rebuild import rebuild_loosely
+from tracestore.values.redaction import restored
+
+ANSWER_CHANGED = "answer-changed"
+MESSAGE_ADDED = "message-added"
+
+
+class _Anchor(NamedTuple):
+    """An item of the conversation. The agent knows nothing of the change, so each later request needs it again."""
+
+    place: int
+    turns: list[Turn]
+
+    def find(self, dialect: Dialect, items: list[Any]) -> int | None:
+        places = [self.place, *range(len(items))] if self.place < len(items) else range(len(items))
+        return next((place for place in places if dialect.turns(items[place]) == self.turns), None)
+
+
+class Change:
+    name = "fork"
+
+    def __init__(self, session: Session, trace: Trace, point: Point) -> None:
+        self._session = session
+        self._point = point
+        self._entry = next((one for one in entries_of(trace) if (one.seq, one.kind) == (point.seq, "tool")), None)
+        self._recorded = self._entry.returned if self._entry else None
+        self._kind, self._detail = faults.parse(point.fault or "")
+        calls = (call for call in trace.tool_calls if (call.seq, call.provider_id) == (point.seq, point.provider_id))
+        self._usual = next((call.result for call in calls), None)
+        self._history = RecordedHistory(trace, point)
+        self._result_anchor: _Anchor | None = None
+        self._message_anchor: _Anchor | None = None
+
+    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+        if not self._is_due(call):
+            return rest(self._rewritten(call))
+        if approved := self._approved_to_run(call):
+            return rest(approved)
+        if faults.cuts_a_stream(self._kind, call):
+            return faults.cut(rest(self._rewritten(call)))
+        if self._recorded and self._recorded.awaited:
+            return self._answer_async(call)
+        return faults.as_stream(self._answer(call)) if self._streams(call) else self._answer(call)
+
+    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
+        if not self._is_due(call):
+            return await rest(self._rewritten(call))
+        if approved := self._approved_to_run(call):
+            return await rest(approved)
+        if faults.cuts_a_stream(self._kind, call):
+            return await faults.cut_async(await rest(self._rewritten(call)))
+        return await self._answer_async(call)
+
+    def _is_due(self, call: Call) -> bool:
+        """Logs the fault, if that is the change."""
+        point = self._point
+        if not point.changes_answer or call.kind != point.kind:
+            return False
+        # A request that was edited is still the one that is meant, unless it is some other recorded one.
+        is_it = call.crossing.replays == point.seq or (call.kind == "model" and call.crossing.replays is None)
+        goes_on = point.persistent and call.target == point.tool and self._session.has(ANSWER_CHANGED)
+        if (is_due := goes_on or (is_it and self._session.claim(ANSWER_CHANGED))) and point.fault:
+            call.log_fault(self._kind, delay_ms=faults.delay_ms(self._kind, self._detail))
+        return is_due
+
+    def _approved_to_run(self, call: Call) -> Call | None:
+        """Makes the decision, if that is the change."""
+        point = self._point
+        if point.decision is None or self._entry is None or call.crossing.replays != point.seq:
+            return None
+        from tracestore.engine.running.replay import decisions
+
+        held = [one for one in decisions.as_recorded(self._entry)[:1] if one.verdict == "pending"]
+        own = Decision(
+            proposal_id="", verdict=point.decision, note="a fork changed the decision", served_from=self.name
+        )
+        if point.decision == "approved" and self._entry.decisions:
+            own = replace(own, args=self._entry.decisions[-1].args)  # As a reviewer had changed them.
+        decisions.log_decisions(self._session, call, self._entry, [*held, own])
+        approved = decisions.as_decided(call, [own])
+        return None if point.result or point.fault else approved
+
+    def _streams(self, call: Call) -> bool:
+        return call.streams or bool(self._recorded and self._recorded.streamed)
+
+    def _answer(self, call: Call) -> Any:
+        if not self._point.fault:
+            return rebuild_loosely(self._point.result[0])
+        if call.kind == "model":
+            return faults.model_failure(self._kind, self._detail, is_final=True)
+        if self._kind == "latency" and self._entry and (error := Answer.of(self._entry, loosely=True).error):
+            raise error
+        return faults.tool_answer(self._kind, self._detail, call.target, rebuild_loosely(restored(self._usual)))
+
+    async def _answer_async(self, call: Call) -> Any:
+        return faults.as_async_stream(self._answer(call)) if call.streams else self._answer(call)
+
+    def _told(self) -> tuple[str, bool]:
+        """What the model is told in place of an unwitnessed result, and whether that is an error."""
+        if not self._point.fault:
+            return to_text(self._point.result[0]), False
+        try:
+            return to_text(faults.tool_answer(self._kind, self._detail, str(self._point.tool), self._usual)), False
+        except ToolError as error:
+            return f"Error: {error}", True
+
+    def _rewritten(self, call: Call) -> Call:
+        if (dialect := call.crossing.dialect) is None:
+            return call
+        made = dialect.items(call.args)
+        items = self._history.swapped(dialect, call.args, made)
+        if self._point.kind == "unwitnessed":
+            items = self._with_result(call, dialect, items)
+        if self._point.message is not None:
+            items = self._with_message(call, dialect, items)
+        return call if items is made else call.with_args(**{dialect.conversation: items})
+
+    def _with_result(self, call: Call, dialect: Dialect, items: list[Any]) -> list[Any]:
+        """Nothing saw the tool run, so what can be changed is what the model is told of it."""
+        point, made = self._point, dialect.items(call.args)
+        if self._result_anchor is None:
+            for place in reversed(range(len(made))):
+                turns = dialect.turns(made[place])
+                answers = [turn.answers for turn in turns if to_text(turn.answers) == point.provider_id]
+                if answers and self._session.claim(ANSWER_CHANGED):
+                    self._result_anchor, self._answers = _Anchor(place, turns), answers[0]
+                    if point.fault:
+                        call_id = unwitnessed_id(call.crossing.call_id, point.provider_id)
+                        call.crossing.log(Fault(call_id=call_id, target=str(point.tool), kind=self._kind))
+                    break
+        if self._result_anchor is None or (found := self._result_anchor.find(dialect, made)) is None:
+            return items
+        changed = dialect.with_result(items[found], self._answers, *self._told())
+        return [*items[:found], changed, *items[found + 1 :]]
+
+    def _with_message(self, call: Call, dialect: Dialect, items: list[Any]) -> list[Any]:
+        point, made = self._point, dialect.items(call.args)
+        is_it = point.kind != "model" or call.crossing.replays in (None, point.seq)
+        if made and is_it and self._message_anchor is None and self._session.claim(MESSAGE_ADDED):
+            self._message_anchor = _Anchor(len(made) - 1, dialect.turns(made[-1]))
+        if self._message_anchor is None or (found := self._message_anchor.find(dialect, made)) is None:
+            return items
+        return [*items[: found + 1], *dialect.from_user(point.message or ""), *items[found + 1 :]]

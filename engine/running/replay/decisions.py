@@ -1,0 +1,43 @@
+"""Give a replayed call its recorded decisions, or a fork's own, and ask nobody."""
+
+from msgspec.structs import replace
+
+from tracestore.engine.running.oversight.authority import refusal
+from tracestore.engine.running.replay.entries import Entry
+from tracestore.engine.running.session import ABORTED, Session
+from tracestore.events import Decision
+from tracestore.recording.boundary import RECORDED
+from tracestore.recording.sources import Call
+from tracestore.values import decode
+from tracestore.values.redaction import restored
+
+
+def as_recorded(entry: Entry) -> list[Decision]:
+    return [replace(decision, served_from=RECORDED) for decision in entry.decisions]
+
+
+def log_decisions(session: Session, call: Call, entry: Entry, decisions: list[Decision]) -> None:
+    assert entry.proposal is not None
+    crossing, call_id = call.crossing, call.crossing.call_id
+    crossing.is_proposed = True
+    crossing.log(replace(entry.proposal, proposal_id=call_id, call_id=call_id, seq=-1))
+    for decision in decisions:
+        crossing.log(replace(decision, proposal_id=call_id, seq=-1))
+    if decisions and decisions[-1].verdict == "aborted":
+        session.claim(ABORTED)
+
+
+def as_decided(call: Call, decisions: list[Decision]) -> Call:
+    """For a call that is about to go on to its tool. It raises unless the last decision approves."""
+    last = decisions[-1] if decisions else Decision(proposal_id="", verdict="rejected", note="it was never decided")
+    if last.verdict != "approved":
+        raise refusal(call.target, last)
+    call.crossing.is_approved = True
+    changed = [decision.args for decision in decisions if decision.args is not None]
+    if not changed:
+        return call
+    # The others may be objects that the log only describes.
+    made = call.crossing.logged_args
+    return call.with_args(
+        **{name: decode(restored(value)) for name, value in changed[-1].items() if value != made.get(name)}
+    )

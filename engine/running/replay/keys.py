@@ -1,0 +1,120 @@
+"""What makes two calls equal: their content, redacted as the log would and without what is volatile."""
+
+import threading
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from tracestore.arguments import VolatileRule
+from tracestore.dialects import Dialect
+from tracestore.dialects.ids import INCIDENTAL_SETTINGS, without_ids
+from tracestore.engine.diffs.uncaptured import Uncaptured, link_of
+from tracestore.engine.diffs.volatile import Mask
+from tracestore.engine.running.replay.entries import Entry, with_owner
+from tracestore.recording.sources import Call
+from tracestore.values import Plain, canonical
+from tracestore.values.redaction import Redactor
+
+
+class Key(NamedTuple):
+    kind: str
+    target: str
+    parts: tuple[tuple[str, tuple[int, ...]], ...]
+    """For each field, a number for each of its items. Equal items have equal numbers."""
+
+    def distance(self, other: "Key") -> int:
+        """How many items one of the two has and the other lacks."""
+        own, theirs = dict(self.parts), dict(other.parts)
+        return sum(len(set(own.get(name, ())) ^ set(theirs.get(name, ()))) for name in own.keys() | theirs.keys())
+
+
+def comparable(kind: str, target: str, args: Plain, mask: Mask) -> dict[str, Plain]:
+    """The fields of a call that count. They have the paths that they have in `diff`."""
+    if not isinstance(args, dict):
+        args = {"args": args}
+    if kind == "model":
+        args = {name: value for name, value in args.items() if name not in INCIDENTAL_SETTINGS}
+    return dict(mask.apply(args, _path(kind, target)) if mask else args)
+
+
+def _path(kind: str, target: str) -> tuple[str, ...]:
+    return ("request",) if kind == "model" else (target, "args")
+
+
+class Keys:
+    """Requests share their history's items, so each item is looked into once, and a request costs only its length."""
+
+    def __init__(
+        self, volatile: Iterable[VolatileRule], redactor: Redactor | None, uncaptured: Uncaptured | None = None
+    ) -> None:
+        """With `uncaptured`, the results that it finds are left out, so that each is matched by its call."""
+        self._uncaptured = uncaptured
+        self._mask = Mask(volatile)
+        self._redactor = redactor
+        self._numbers: dict[bytes, int] = {}
+        self._seen: dict[int, int] = {}
+        self._seen_after: dict[tuple[int | str, int], int] = {}
+        self._kept: list[Any] = []  # Holding an item keeps its id unique.
+        self._lock = threading.Lock()
+
+    def of(self, kind: str, target: str, args: Plain, dialect: Dialect | None = None) -> Key:
+        fields = args if isinstance(args, dict) else {"args": args}
+        names = comparable(kind, target, dict.fromkeys(fields), self._mask)
+        parts = []
+        with self._lock:
+            for name in sorted(names):
+                value, path = fields[name], (*_path(kind, target), name)
+                if self._uncaptured and dialect and name == dialect.conversation:
+                    parts.append((name, self._conversation(dialect, fields, path)))
+                elif kind == "model" and type(value) is list:
+                    seen = self._seen.get
+                    parts.append((name, (0, *[seen(id(item)) or self._item(item, path) for item in value])))
+                else:
+                    parts.append((name, (self._number(value, path),)))
+        return Key(kind, target, tuple(parts))
+
+    def of_call(self, call: Call) -> Key:
+        crossing = call.crossing
+        return self.of(call.kind, call.target, with_owner(crossing.logged_args, crossing.owner), crossing.dialect)
+
+    def of_entry(self, entry: Entry) -> Key:
+        return self.of(entry.kind, entry.target, entry.args, entry.model_call.dialect if entry.model_call else None)
+
+    def _conversation(self, dialect: Dialect, request: Plain, path: tuple[str, ...]) -> tuple[int, ...]:
+        """Whether an item is a result depends on what came before it, so it is known together with its neighbour."""
+        link, items = link_of(dialect, request), dialect.items(request)
+        ids = list(map(id, items))
+        pairs: list[tuple[int | str, int]] = list(zip([link, *ids], ids, strict=False))
+        numbers = list(map(self._seen_after.get, pairs, repeat(0)))
+        place = 0
+        for _ in range(numbers.count(0)):
+            place = numbers.index(0, place)
+            number = self._number(self._blanked(dialect, link, items, place), path)
+            numbers[place] = self._seen_after[pairs[place]] = number
+            self._kept.append(items[place])
+        return tuple(numbers)
+
+    def _blanked(self, dialect: Dialect, link: str, items: list[Any], place: int) -> Plain:
+        assert self._uncaptured is not None
+        item = items[place]
+        if not (results := self._uncaptured.at(dialect, link, items, place)):
+            return item
+        captured = {str(turn.answers) for turn in dialect.turns(item)} - {str(one.turn.answers) for one in results}
+        for result in results:
+            item = result.replaced(dialect, item, "")
+        # Without their ids all blanks are alike, so parallel calls may end in any order.
+        return without_ids(item, {call_id: call_id for call_id in captured})
+
+    def _item(self, item: Plain, path: tuple[str, ...]) -> int:
+        number = self._number(item, path)
+        if type(item) is dict:
+            self._seen[id(item)] = number
+            self._kept.append(item)
+        return number
+
+    def _number(self, value: Plain, path: tuple[str, ...]) -> int:
+        if self._redactor is not None:
+            value = self._redactor.clean(value, path[-1])
+        return self._numbers.setdefault(
+            canonical(self._mask.apply(value, path) if self._mask else value), len(self._numbers) + 1
+        )

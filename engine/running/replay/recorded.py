@@ -1,0 +1,262 @@
+"""The source that answers from a recorded run, and decides what may go live."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NoReturn
+
+from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
+from tracestore.engine.running.replay.answers import Answer
+from tracestore.engine.running.replay.change import ANSWER_CHANGED
+from tracestore.engine.running.replay.entries import Entry, with_owner
+from tracestore.engine.running.replay.keys import Key, Keys
+from tracestore.engine.running.replay.order import Order
+from tracestore.engine.running.replay.pace import Pace
+from tracestore.engine.running.replay.plan import Plan
+from tracestore.engine.running.replay.pool import Pool
+from tracestore.engine.running.replay.results import paired
+from tracestore.engine.running.session import STOPPED, Session
+from tracestore.engine.running.stops import Stopped, stop
+from tracestore.errors import ReplayError, ToolError
+from tracestore.events import Mismatch
+from tracestore.recording.boundary import RECORDED
+from tracestore.recording.sources import Call
+from tracestore.traces import ModelCall, Trace
+from tracestore.values import Plain
+from tracestore.values.rebuild import Inexact
+from tracestore.values.redaction import Redactor
+
+FORKED = "forked"
+
+# An agent that is given the same guess again and again may never stop.
+_REPEATED_GUESSES_MAX = 50
+# A request holds its whole conversation, so a few recent ones hold the results that the agent may quote.
+_QUOTABLE_MAX = 8
+
+_Choice = tuple[Entry | None, Answer] | Call | None
+"""The recorded call and its answer. Or None to pass the call on, or the call as a reviewer had changed it."""
+
+
+class Recorded:
+    name = RECORDED
+
+    def __init__(self, session: Session, trace: Trace | None, redactor: Redactor | None, plan: Plan) -> None:
+        self._session = session
+        self._plan = plan
+        self._is_target = trace is not None and trace.id == plan.run_id
+        self._is_judged = plan is session.setup.plan
+        self._uncaptured = Uncaptured(trace)
+        self._keys = Keys(plan.volatile, redactor, self._uncaptured)
+        self._last_clock = session.recording_map.last_clock if self._is_judged else None
+        self._pool = Pool(session, trace, self._keys)
+        self._order = Order(session, self._pool, self._is_served)
+        self._pace = Pace(session, trace)
+        self._quotable: deque[tuple[ModelCall, Plain]] = deque(maxlen=_QUOTABLE_MAX)
+        self._repeated_guesses = self._calls = 0
+
+    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+        if isinstance(choice := self._choose(call), Call | None):
+            return rest(choice or call)
+        entry, answer = choice
+        if entry and entry.model_call:
+            self._pace.wait_for(entry.model_call)
+        return self._readied(entry, answer).give(partial(self._ran_out, call, entry))
+
+    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
+        if isinstance(choice := self._choose(call), Call | None):
+            return await rest(choice or call)
+        entry, answer = choice
+        return await self._readied(entry, answer).give_async(partial(self._ran_out, call, entry))
+
+    def _readied(self, entry: Entry | None, answer: Answer) -> Answer:
+        if entry is None:
+            return answer
+        if entry.kind == "tool" and entry.returned:
+            self._session.surroundings.bring_files(entry.called.clock, entry.returned.clock)
+        # An agent that did not try again may have gone by how long it was asked to wait.
+        if entry.target in ("model", "http") and self._pool.is_made_again(entry):
+            answer.hurry_retry()
+        answer.cue = self._order.cue(entry)
+        return answer
+
+    def has_equal(self, call: Call) -> bool:
+        return self._pool.last_equal(self._keys.of_call(call)) is not None
+
+    def _is_past(self, entry: Entry) -> bool:
+        """Whether the call comes after the fork's point, or after the event to stop at."""
+        return self._last_clock is not None and entry.called.clock > self._last_clock
+
+    def _is_served(self, entry: Entry) -> bool:
+        return not (self._plan.live_model or self._plan.live_tools or self._is_past(entry))
+
+    def _is_through(self) -> bool:
+        """Whether the agent has come as far as the fork's point, or the event to stop at."""
+        due = (entry for entry in self._pool.entries if entry.kind != "reading" and not entry.is_by_hand)
+        return self._last_clock is not None and (
+            self._session.has(FORKED) or all(self._is_past(entry) or self._pool.is_taken(entry) for entry in due)
+        )
+
+    def _choose(self, call: Call) -> _Choice:
+        call.crossing.asks_nobody = self._plan.point is None
+        choice = self._match(call)
+        if not self._is_judged:
+            call.crossing.replays = None  # It would name a call of some other run than the parent.
+        return choice
+
+    def _match(self, call: Call) -> _Choice:
+        plan, key = self._plan, self._keys.of_call(call)
+        if call.kind == "reading":
+            # A server that may be asked to run a tool has to have heard the greeting.
+            is_live = call.target.startswith("mcp.") and plan.runs_tools
+            entry = None if is_live else self._pool.take(key, call.crossing.scope.strand)
+            return (None, Answer.of(entry, loosely=True)) if entry else None
+        if self._session.has(STOPPED):
+            raise Stopped
+        self._calls += 1
+        if plan.calls_max is not None and self._calls > plan.calls_max:
+            stop(self._session, call, "limit", f"the agent had not finished after {plan.calls_max:,} calls")
+        entry = self._pool.take(key, call.crossing.scope.strand) or self._take_requoted(call)
+        if entry and entry.model_call:
+            self._quotable.append((entry.model_call, call.crossing.logged_args))
+        if plan.until is not None and (self._is_past(entry) if entry else self._is_through()):
+            stop(self._session, call, "until", f"stopped after event {plan.until}, as asked")
+        if entry is not None:
+            call.crossing.replays = entry.seq
+            if self._is_past(entry):
+                self._session.claim(FORKED)
+        return self._for_model(call, key, entry) if call.kind == "model" else self._for_tool(call, key, entry)
+
+    def _take_requoted(self, call: Call) -> Entry | None:
+        """The recorded call that differs only where this one quotes a result that is matched by call."""
+        if self._plan.live_model or self._is_through():
+            return None
+        texts = {
+            new.turn.text: old.turn.text
+            for recorded, request in list(self._quotable)
+            for old, new in paired(self._uncaptured, recorded.dialect, recorded.request, request)
+        }
+        if not texts:
+            return None
+        crossing = call.crossing
+        args = with_owner(requoted(crossing.logged_args, texts), crossing.owner)
+        return self._pool.take(self._keys.of(call.kind, call.target, args, crossing.dialect), crossing.scope.strand)
+
+    def _for_model(self, call: Call, key: Key, entry: Entry | None) -> _Choice:
+        if self._plan.live_model or (self._is_past(entry) if entry else self._is_through()):
+            return None
+        return self._serve(call, entry or self._guess(call, key))
+
+    def _for_tool(self, call: Call, key: Key, entry: Entry | None) -> _Choice:
+        plan, point = self._plan, self._plan.point
+        if entry is None and self._uncaptured.has_call(call.crossing.provider_id, call.target):
+            call.crossing.replayed = False  # Nothing captured it when it was recorded, so it runs as such calls do.
+            return None
+        is_named = call.target in (*plan.allow, *plan.contained)
+        is_allowed = plan.live_tools or is_named
+        runs_anyway = not call.crossing.replayed or call.target in plan.rerun or (plan.live_tools and not point)
+        if point and call.target in plan.contained and (self._is_past(entry) if entry else self._is_through()):
+            runs_anyway = True  # The files may no longer be what they were when an equal call was recorded.
+        if point and point.persistent and call.target == point.tool and self._session.has(ANSWER_CHANGED):
+            return None
+        is_same = entry is not None
+        is_repeat = entry is None and self._pool.last_equal(key) is not None
+        if entry is None and (plan.live_model or self._is_through()):
+            entry = None if runs_anyway else self._reusable(key)
+            if runs_anyway or (entry is None and is_allowed):
+                return None
+            if entry is None and point:
+                stop(self._session, call, "not_allowed", self._refusal(call.target))
+        if entry is None and is_named and not point and not is_repeat:
+            return None
+        entry = entry or self._guess(call, key)
+        is_changed = not is_repeat and point and point.changes_answer and not self._session.has(ANSWER_CHANGED)
+        if entry and point and is_changed and self._is_target and entry.seq == point.seq:
+            self._use_up(entry.descendants())
+            return None  # The next source makes the change.
+        if entry and point and not runs_anyway and self._holds_point(entry):
+            if not is_allowed:
+                advice = f"To let it run again, pass --rerun {call.target}"
+                stop(self._session, call, "not_allowed", f"event {point.seq} is inside {call.target}. {advice}")
+            runs_anyway = True
+        if runs_anyway:
+            self._order.answered([entry] if entry else [])
+            # A decision holds for the very call that it was made on, and for no guess or repeat.
+            if entry is None or entry.proposal is None or not is_same or self._is_past(entry):
+                return None
+            from tracestore.engine.running.replay import decisions
+
+            decisions.log_decisions(self._session, call, entry, decisions.as_recorded(entry))
+            return decisions.as_decided(call, entry.decisions)
+        return self._serve(call, entry)
+
+    def _refusal(self, tool: str) -> str:
+        advice = f"To let it run, pass --allow {tool} or --live-tools"
+        if self._plan.sandbox == "closed":
+            advice = (
+                f"To let it run inside the sandbox, pass --in-sandbox {tool}. "
+                f"To let it really act, pass --allow {tool} or --live-tools"
+            )
+        return f"{tool} was called in a new way. {advice}"
+
+    def _reusable(self, key: Key) -> Entry | None:
+        """A reviewer decided on one call, and so does a fork. Neither has said anything of the next."""
+        entry, point = self._pool.last_equal(key), self._plan.point
+        if entry is None or (point and point.decision and self._is_target and entry.seq == point.seq):
+            return None
+        return None if any(decision.verdict == "pending" for decision in entry.decisions) else entry
+
+    def _holds_point(self, entry: Entry) -> bool:
+        point = self._plan.point
+        return self._is_target and any(point and inner.seq == point.seq for inner in entry.descendants())
+
+    def _use_up(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self._pool.claim(entry)
+        self._order.answered(entries)
+
+    def _serve(self, call: Call, entry: Entry | None) -> _Choice:
+        if entry is None:
+            return None, Answer(error=ToolError(f"the recording has no call of {call.target}"))
+        call.crossing.replays = entry.seq
+        self._use_up(entry.descendants())
+        if entry.proposal:
+            from tracestore.engine.running.replay import decisions
+
+            decisions.log_decisions(self._session, call, entry, decisions.as_recorded(entry))
+        for fault in entry.faults:
+            call.log_fault(fault.kind, at_call=fault.at_call, delay_ms=fault.delay_ms)
+        try:
+            return entry, Answer.of(entry)
+        except Inexact as what:
+            advice = "Register a codec for it, or let the tool run with --rerun"
+            self._mismatch(call, "inexact", f"{call.target} gave {what}. {advice}", entry)
+            return entry, Answer.of(entry, loosely=True)
+
+    def _guess(self, call: Call, key: Key) -> Entry | None:
+        """Stops a strict replay. Others go on with the nearest call, or with an error where a tool has none."""
+        entry = self._pool.nearest(key, call.crossing.scope.strand)
+        what = "a request to the model" if call.kind == "model" else f"a call of {call.target}"
+        if entry is None or self._pool.is_taken(entry):
+            self._repeated_guesses += 1
+            is_hopeless = self._repeated_guesses > _REPEATED_GUESSES_MAX or (entry is None and call.kind == "model")
+            self._mismatch(call, "extra", f"the agent made {what} that the recording lacks", entry, is_hopeless)
+        else:
+            self._mismatch(call, "changed", f"{what} differs from the recording", entry)
+            self._pool.claim(entry)
+        if entry is not None:
+            call.crossing.replays = entry.seq
+        return entry
+
+    def _mismatch(self, call: Call, reason: str, detail: str, nearest: Entry | None, is_hopeless: bool = False) -> None:
+        seq = nearest.seq if nearest else None
+        if is_hopeless and not self._is_judged:
+            raise ReplayError(detail)
+        if is_hopeless or self._plan.mode == "strict":
+            stop(self._session, call, reason, detail, seq)
+        guess = Mismatch(call_id=call.crossing.call_id, reason=reason, detail=detail, nearest=seq, guessed=True)
+        call.crossing.log(guess)
+
+    def _ran_out(self, call: Call, entry: Entry | None) -> NoReturn:
+        detail = f"the agent waited for more from {call.target} than it did when it was recorded"
+        self._mismatch(call, "ran_out", detail, entry, is_hopeless=True)
+        raise AssertionError("a hopeless mismatch stops the agent")

@@ -1,0 +1,111 @@
+"""A test's recording as one small file. It is a closed segment, so any store that it is copied into can read it."""
+
+import contextlib
+import hashlib
+import re
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Unpack
+
+from tracestore import store as stores
+from tracestore.engine.running.replay.packed_runs import stored_lines
+from tracestore.engine.running.replay.plan import ReplayOptions
+from tracestore.engine.running.replay.plan_checks import make_plan
+from tracestore.engine.running.replay.replay import Replay
+from tracestore.engine.running.session import Session, Setup, patterns_of
+from tracestore.engine.running.subprocess.invitation import invite_children
+from tracestore.errors import ReplayError, StoreError
+from tracestore.events import RunStarted
+from tracestore.log.layout import SEGMENTS, SUFFIX, list_segments
+from tracestore.log.runs import lines_by_run
+from tracestore.log.writer import Segment
+from tracestore.recording import scope
+from tracestore.recording.journal import new_run_id
+from tracestore.recording.run import Run
+from tracestore.recording.settings import Capture
+from tracestore.traces import Trace
+
+_NAME_CHARS_MAX = 100
+
+
+class Outdated(ReplayError):
+    """The test no longer does what its recording holds, or the recording cannot be read."""
+
+
+def file_name(test: str) -> str:
+    """Names that differ only in what a file system would lose, case included, still get different files."""
+    safe = re.sub(r"[^a-zA-Z0-9_.-]+", "-", test.replace("::", "."))[:_NAME_CHARS_MAX].strip("-.")
+    is_plain = re.fullmatch(r"(?:\w+::)*[a-z0-9_]+", test, re.ASCII) and len(test) <= _NAME_CHARS_MAX
+    return safe + ("" if is_plain else "-" + hashlib.sha256(ascii(test).encode()).hexdigest()[:8]) + SUFFIX
+
+
+def record(
+    path: Path,
+    test: Callable[[], object],
+    *,
+    capture: Capture | None = None,
+    redact: stores.Patterns = (),
+    **options: Unpack[ReplayOptions],
+) -> None:
+    """A test that fails leaves no recording, and its old one as it was."""
+    with _scratch_store(redact) as store:
+        setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
+        start = RunStarted(origin="recorded", agent=path.name.removesuffix(SUFFIX))
+        with contextlib.closing(Session.create(setup)) as session:
+            session.is_of_block = True
+            invite_children()
+            with session.run(session.top, start) as run:
+                _run_in(run, test)
+            traces = session.traces()
+    make_plan(traces[0].stored, None, dict(options))  # A mistake in the marker should not wait for the next run.
+    # Written in one go, it is about half the size of a log that flushed each event.
+    segment = Segment(path.parent, staged=True)
+    segment.append(b"".join(stored_lines(trace) + b"\n" for trace in traces))
+    segment.seal().replace(path)
+
+
+def replay(
+    path: Path,
+    test: Callable[[], object],
+    *,
+    capture: Capture | None = None,
+    redact: stores.Patterns = (),
+    **options: Unpack[ReplayOptions],
+) -> None:
+    with _scratch_store(redact) as store:
+        shutil.copyfile(path, store.path / SEGMENTS / f"recording{SUFFIX}")
+        try:
+            traces = list(map(Trace.from_lines, lines_by_run(store.path, list_segments(store.path)).values()))
+        except StoreError as error:
+            raise Outdated(f"{path} cannot be read: {str(error).rpartition(SUFFIX)[2].lstrip(', ')}") from None
+        if not traces:
+            raise Outdated(f"{path} holds no run")
+        replaying = Replay(store, traces, make_plan(traces[0].stored, None, dict(options)))
+        for warning in replaying.warnings:
+            warnings.warn(f"tracestore: {warning}", stacklevel=1)
+        try:
+            with replaying as run:
+                _run_in(run, test)
+        except ReplayError as error:
+            # A test that fails on its own has not used its recording up either, and its failure says more.
+            if error.__cause__ is not None:
+                raise error.__cause__ from None
+            raise Outdated(str(error)) from None
+
+
+@contextlib.contextmanager
+def _scratch_store(redact: stores.Patterns) -> Iterator[stores.Store]:
+    with tempfile.TemporaryDirectory(prefix="tracestore-") as folder, stores.open(folder, redact=redact) as store:
+        yield store
+
+
+def _run_in(run: Run, test: Callable[[], object]) -> None:
+    # Plugins run async tests in loops and threads that are older than the run.
+    earlier, scope.ambient = scope.ambient, scope.Scope(run)
+    try:
+        test()
+    finally:
+        scope.ambient = earlier

@@ -1,0 +1,51 @@
+"""Keep a provider from calling the user's remote MCP tools again.
+
+It calls them while it makes its reply, so the only place to stop one is the request that offers it.
+"""
+
+from typing import Any
+
+from tracestore.dialects import Dialect
+from tracestore.engine.running.replay.plan import Plan
+from tracestore.traces import ModelCall, Trace
+
+
+class NotAllowed(Exception):
+    """A request may not be sent. The text says why, and which flag would let it."""
+
+
+def only_allowed(recorded: list[ModelCall], dialect: Dialect, request: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    """The request, offering only the remote tools that `--allow` names, singly or by their server's name.
+
+    A server with none of them raises `NotAllowed`. Leaving it out would show how the agent fares without its tools.
+    """
+    hosting = dialect.hosting
+    if hosting is None or plan.live_tools:
+        return request
+    for server in hosting.servers(request):
+        if server.name in plan.allow:
+            continue
+        known = server.tools or sorted({*_called_by_provider(recorded), *server.approved})
+        refused = [tool for tool in server.approved if tool not in plan.allow]
+        if refused or not any(tool in plan.allow for tool in known):
+            example = [*refused, *known, server.name][0]
+            raise NotAllowed(
+                f"the provider could call tools on the remote server {server.name}. To let it, pass --allow with the "
+                f"name of a tool or of the server (--allow {example}), or --live-tools"
+            )
+        allowed = [tool for tool in server.tools or plan.allow if tool in plan.allow]
+        if allowed != server.tools:
+            request = hosting.narrowed(request, server.name, allowed)
+    return request
+
+
+def remote_names(trace: Trace) -> set[str]:
+    """The servers and tools that the provider calls. To allow one gives nothing on this machine leave to act."""
+    calls = trace.stored.model_calls
+    servers = [one for call in calls if call.dialect.hosting for one in call.dialect.hosting.servers(call.settings())]
+    return _called_by_provider(calls) | {name for server in servers for name in (server.name, *(server.tools or ()))}
+
+
+def _called_by_provider(recorded: list[ModelCall]) -> set[str]:
+    replies = (call.dialect.hosting.turns(call.response) for call in recorded if call.dialect.hosting)
+    return {requested.tool for turns in replies for turn in turns for requested in turn.calls}

@@ -1,0 +1,208 @@
+"""A replay or a fork, from its start to its verdict. The agent runs in between: in a `with` block, or as a command."""
+
+import threading
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Any, Unpack
+
+import msgspec
+from msgspec.structs import replace
+
+from tracestore.engine.running.replay.blind_spots import refusal_text
+from tracestore.engine.running.replay.entries import can_answer, entries_of
+from tracestore.engine.running.replay.packed_runs import packed
+from tracestore.engine.running.replay.plan import ForkOptions, Plan, ReplayOptions
+from tracestore.engine.running.replay.plan_checks import make_plan
+from tracestore.engine.running.replay.recording_map import FAILED, REJOINED
+from tracestore.engine.running.replay.verdict import Divergence, ReplayReport, judge
+from tracestore.engine.running.sandbox.choice import reach_of, uncaptured_tools
+from tracestore.engine.running.sandbox.settings import Confinement
+from tracestore.engine.running.session import STOPPED, Oversight, Session, Setup, patterns_of
+from tracestore.engine.running.subprocess.invitation import invite_children
+from tracestore.engine.scenarios.setting import given_to
+from tracestore.engine.support.dummy_keys import DummyKeys
+from tracestore.errors import InputError, ReplayError, short_id
+from tracestore.events import Error, RunStarted
+from tracestore.recording import scope
+from tracestore.recording.failures import error_event, terminal_reason
+from tracestore.recording.grounds import LEVEL, as_level
+from tracestore.recording.journal import new_run_id
+from tracestore.recording.run import Run
+from tracestore.recording.settings import Capture
+from tracestore.store import Store
+from tracestore.traces import Trace
+from tracestore.values import holds_inexact, to_text
+from tracestore.values.redaction import PLACEHOLDER
+
+_CHANGES_SHOWN_MAX = 5
+_CHARS_SHOWN_MAX = 200
+
+
+def replay(store: Store, run: str, **options: Unpack[ReplayOptions]) -> "Replay":
+    """Answer the calls made in a `with` block from a recorded run. Leaving it raises `ReplayError` on a divergence."""
+    trace = store.trace(run)
+    return Replay(store, family(store, trace), make_plan(trace.stored, None, dict(options)))
+
+
+def fork(store: Store, run: str, at: int, **options: Unpack[ForkOptions]) -> "Replay":
+    """Replay a `with` block up to the event `at`, make a change there, and go on with the live model."""
+    trace = store.trace(run)
+    return Replay(store, family(store, trace), make_plan(trace.stored, at, dict(options)))
+
+
+def family(store: Store, root: Trace) -> list[Trace]:
+    """A run, and all that were opened inside it."""
+    query = """
+        WITH RECURSIVE inside AS (
+            SELECT run_id, logged_at FROM runs WHERE outer_run_id = $1::VARCHAR
+            UNION SELECT runs.run_id, runs.logged_at FROM runs JOIN inside ON runs.outer_run_id = inside.run_id
+        ) SELECT run_id FROM inside WHERE run_id != $1::VARCHAR ORDER BY logged_at, run_id"""
+    return [root, *store.traces(run_id for (run_id,) in store.sql(query, [root.id]))]
+
+
+class Replay:
+    """Get one from `replay` or `fork`. The `with` block gets the new run, and `report` is set when it is left."""
+
+    report: ReplayReport
+
+    def __init__(
+        self, store: Store, recordings: list[Trace], plan: Plan, confinement: Confinement | None = None
+    ) -> None:
+        """Only a command has a `confinement`. A block runs here, and is only kept from connecting."""
+        self.plan = plan
+        self._store = store
+        self._recordings = {trace.id: trace.stored for trace in recordings}
+        self._recorded = self._recordings[plan.run_id]
+        if confinement is None and plan.contained:
+            raise InputError("in_sandbox is for a command, since a block has no sandbox")
+        self._confinement = confinement or Confinement(None, reach_of(plan, self._recorded))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What this replay cannot hold back or cannot vouch for. They are known before it starts."""
+        recorded, warnings = self._recorded, list(self._confinement.warnings)
+        calls = [call for trace in self._recordings.values() for call in trace.tool_calls]
+        if self.plan.sandbox != "closed" and (tools := sorted(uncaptured_tools(self._recordings.values()))):
+            warnings.append(
+                f"these tools were seen only in model traffic, so they will really run: {', '.join(tools)}. "
+                "Mark them with @tracestore.tool to have them replayed"
+            )
+        if by_hand := sum(not can_answer(entry) for entry in entries_of(recorded)):
+            warnings.append(f"{by_hand:,} model calls were logged with run.model_call, and cannot be served to an SDK")
+        known = {call.tool for call in calls}
+        if unknown := [tool for tool in self.plan.rerun if tool not in known]:
+            warnings.append(f"the recording has no call of {', '.join(unknown)}, to run again")
+        if lossy := sorted({call.tool for call in calls if holds_inexact(call.exception)}):
+            warnings.append(f"exceptions of {', '.join(lossy)} hold objects that come back only as descriptions")
+        if recorded.start.outer_run_id:
+            warnings.append(
+                f"only this child run is judged. The whole program's is {short_id(recorded.start.outer_run_id)}"
+            )
+        if recorded.cut_short:
+            warnings.append(f"the recording is not whole: {recorded.cut_short}")
+        return warnings
+
+    def begin(self) -> Run:
+        recorded, root = self._recorded.start, next(iter(self._recordings.values()))
+        policy = root.start.policy
+        setup = Setup(
+            store=str(self._store.path),
+            run_id=new_run_id(),
+            capture=msgspec.convert(recorded.capture or {}, Capture),
+            patterns=_patterns(self._store, root),
+            campaign=recorded.campaign,
+            plan=self.plan,
+            given=given_to(self._recorded),
+            oversight=None if policy is None else Oversight(policy, root.agent, as_level(root.tags.get(LEVEL))),
+        )
+        self._confinement.apply_to(setup)
+        is_governed = any(trace.start.policy is not None for trace in self._recordings.values())
+        setup.may_hold_calls = is_governed and self.plan.point is not None
+        self.session = Session.create(setup, packed(self._recordings.values()))
+        self.session.recording_map.recordings = self._recordings
+        kept = {
+            name: getattr(recorded, name)
+            for name in ("agent", "campaign", "task", "scenario_id", "seed", "trial", "policy")
+        }
+        start = RunStarted(origin=self.plan.origin, parent_run_id=self.plan.run_id, tags=recorded.tags, **kept)
+        return self.session.run(self.session.top, replace(start, plan=msgspec.to_builtins(self.plan)))
+
+    def end(self, run: Run, reason: str, error: Error | None = None, exit_status: int | None = None) -> ReplayReport:
+        session = self.session
+        if session.has(STOPPED):
+            reason, error = "aborted", None
+        elif session.has(FAILED) or (session.has(REJOINED) and exit_status is not None):
+            # The agent's own `store.run` has said how the run ended, whatever the program did afterwards.
+            reason, error, exit_status = "error" if session.has(FAILED) else "completed", None, None
+        try:
+            run.finish(*session.ending(reason, error, exit_status))
+            traces = [trace.stored for trace in session.traces()]
+        finally:
+            session.close()
+        if not traces or traces[0].id != run.id or traces[0].end is None:
+            raise ReplayError(f"the {self.plan.origin} cannot be judged, since it could not be logged")
+        self.report = judge(self.plan, self._recordings, traces)
+        self.report.warnings = self.warnings
+        return self.report
+
+    def __enter__(self) -> Run:
+        scope.follow_concurrency()
+        self._run, self._outer = self.begin(), scope.active.get(None)
+        self.session.is_of_block = True
+        invite_children()
+        self._keys = DummyKeys(needed=not self.plan.asks_model)
+        self.session.begin(self._run)
+        scope.open_runs[self._run] = threading.current_thread() is threading.main_thread()
+        scope.active.set(scope.Scope(self._run))
+        return self._run
+
+    def __exit__(self, kind: object, error: BaseException | None, stack: TracebackType | None) -> bool:
+        scope.active.set(self._outer)
+        scope.open_runs.pop(self._run, None)
+        self._keys.remove()
+        reason = terminal_reason(error)
+        report = self.end(self._run, reason, error_event(error) if error and reason != "completed" else None)
+        if isinstance(error, KeyboardInterrupt):
+            return False
+        if error is not None and report.refused:
+            error.add_note(f"tracestore: {refusal_text(report.refused, 'network=[HOST]')}")
+        if report.divergences and (report.mode != "compare" or report.stopped):
+            raise ReplayError(_summary(report)) from (None if report.stopped else error)
+        if report.unknown and report.origin == "replay" and report.mode != "compare" and not report.stopped:
+            raise ReplayError(_summary(report)) from error
+        return report.stopped
+
+    async def __aenter__(self) -> Run:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, stack: TracebackType | None) -> bool:
+        return self.__exit__(kind, error, stack)
+
+
+def _patterns(store: Store, root: Trace) -> list[tuple[str, int]] | None:
+    """Requests are matched after redaction, so it has to be the recording's."""
+    if (own := patterns_of(store)) is None:
+        return None
+    recorded = [text for text in (root.command and root.command.redact) or () if not PLACEHOLDER.search(text)]
+    return own + [(text, 0) for text in recorded]
+
+
+def _summary(report: ReplayReport) -> str:
+    lines = [refusal_text(report.refused, "network=[HOST]")] if report.refused else []
+    run, parent = f"the {report.origin} {short_id(report.run_id)}", short_id(report.parent_run_id)
+    if not report.divergences:
+        return "\n".join([*lines, f"{run} cannot be said to match {parent}: {report.unknown[0]}"])
+    first, *rest = report.divergences
+    lines += [f"{run} departed from {parent}: {first.detail}", *_change_lines(first)]
+    return "\n".join([*lines, *([f"and {len(rest):,} more, in `report`"] if rest else [])])
+
+
+def _change_lines(divergence: Divergence) -> Iterable[str]:
+    def shown(value: Any, is_absent: bool) -> str:
+        return "absent" if is_absent else to_text([value])[1:-1][:_CHARS_SHOWN_MAX]
+
+    for change in divergence.changes[:_CHANGES_SHOWN_MAX]:
+        a, b = change.a, change.b
+        if change.words and change.words[0][0] == "same":  # Start near the first difference.
+            a, b = (text[max(len(change.words[0][1]) - 40, 0) :] for text in (a, b))
+        yield f"  {change.path}: {shown(a, change.kind == 'only_b')} -> {shown(b, change.kind == 'only_a')}"

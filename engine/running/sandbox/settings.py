@@ -1,0 +1,55 @@
+"""What is asked of a sandbox, and what a run is then confined by."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tracestore.arguments import StrPath
+from tracestore.engine.running.session import Setup
+from tracestore.recording.surroundings import Reach
+
+Files = Literal["current", "recorded"]
+
+
+class SandboxOptions(NamedTuple):
+    """What the user asks of the sandbox, in all that runs a recorded command again."""
+
+    sandbox: bool = True
+    """With False, it runs on the real files."""
+    keep: StrPath | None = None
+    """A new folder, in which to save the sandbox's copy as the run left it."""
+    files: Files = "current"
+    """`current` is today's files with the run's changes undone. `recorded` is all files as the run found them."""
+
+
+class Sandboxing(msgspec.Struct, frozen=True):
+    kind: Literal["closed", "open"] = "closed"
+    """In an open one only the run's own folders are copies, so that tools can really act."""
+    histories: bytes = b""
+    """What the recording did to its folder, as `workspace.history` packs it."""
+    recorded_cwd: bytes | None = None
+    files: Files = "current"
+    keep: bytes | None = None
+    shielded: Sequence[bytes] = ()
+    """In an open one, files outside the folder that the program writes to itself. No tool was allowed to."""
+
+
+class Confinement(msgspec.Struct, frozen=True):
+    sandbox: Sandboxing | None = None
+    reach: Reach | None = None
+    warnings: Sequence[str] = ()
+
+    @property
+    def is_closed(self) -> bool:
+        return self.sandbox is not None and self.sandbox.kind == "closed"
+
+    def without_keeping(self) -> "Confinement":
+        return replace(self, sandbox=self.sandbox and replace(self.sandbox, keep=None))
+
+    def apply_to(self, setup: Setup) -> None:
+        setup.reach, setup.sandbox = self.reach, self.sandbox.kind if self.sandbox else None
+
+
+FREE = Confinement()

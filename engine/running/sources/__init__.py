@@ -1,0 +1,1 @@
+"""The sources that make a scenario's world."""

@@ -1,0 +1,162 @@
+"""Keep a run within its scenario's budgets and tools, across its threads and processes."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from tracestore.dialects import Usage
+from tracestore.engine.running.stops import Stopped
+from tracestore.engine.scenarios.scenario import Price, Scenario
+from tracestore.events import Error
+from tracestore.recording.boundary import Crossing
+
+_TOKENS_PRICED = 1e6
+
+
+class BudgetExceeded(Stopped):
+    """A campaign has ended the run. It is no `Exception`, and catching it changes nothing about the verdict."""
+
+    def __str__(self) -> str:
+        return f"tracestore stopped the agent: {self.args[0]}"
+
+
+class Spent(msgspec.Struct):
+    steps: int = 0
+    cost: float = 0.0
+    clock_ms: float = 0.0
+    live_calls: int = 0
+    calls: dict[str, int] = {}
+    stop: tuple[str, str | None] | None = None
+    """The terminal reason, and what to say about it."""
+
+
+class Ledger:
+    """What a run has spent, for one process."""
+
+    def __init__(self) -> None:
+        self._spent, self._lock = Spent(), threading.Lock()
+
+    def open(self) -> contextlib.AbstractContextManager[Spent]:
+        return self
+
+    def __enter__(self) -> Spent:
+        self._lock.acquire()
+        return self._spent
+
+    def __exit__(self, kind: object, error: object, stack: object) -> None:
+        self._lock.release()
+
+
+class SharedLedger(Ledger):
+    """The same in a file, for all the processes of a command."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Spent]:
+        import fcntl
+
+        with self._path.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            before = file.read()
+            spent = msgspec.json.decode(before or b"{}", type=Spent)
+            try:
+                yield spent
+            finally:
+                if (after := msgspec.json.encode(spent)) != before:
+                    file.truncate(0)
+                    file.write(after)
+
+
+class Meter:
+    def __init__(self, scenario: Scenario, prices: dict[str, Price], ledger: Ledger) -> None:
+        self.scenario = scenario
+        self.mocks = {mock.tool: mock for mock in (*scenario.spare, *scenario.mocks)}
+        self.ledger = ledger
+        self._prices = prices
+        self._latest_model_call: dict[Any, int] = {}
+
+    def admit(self, crossing: Crossing) -> None:
+        if (kind := crossing.kind) == "reading":
+            return
+        target, is_tool = crossing.target, kind == "tool"
+        with self.ledger.open() as spent:
+            # The model may still be asked for its answer after the last step.
+            steps = spent.steps if is_tool else -1
+            if spent.stop or (reason := self.scenario.budgets.spent(steps, spent.cost, spent.clock_ms)):
+                _stop(spent, spent.stop[0] if spent.stop else str(reason))
+            if is_tool and crossing.replayed and target not in self.mocks and not self.scenario.any_tool:
+                _stop(spent, "error", f"the agent called {target}, a tool that the scenario does not have")
+            spent.steps += is_tool
+            spent.cost += not self._prices
+            if crossing.attempt > 1 and crossing.scope.strand in self._latest_model_call:
+                crossing.number = self._latest_model_call[crossing.scope.strand]  # The SDK is retrying.
+                return
+            crossing.number = number = spent.calls.get(target, 0)
+            spent.calls[target] = number + 1
+            if not is_tool:
+                self._latest_model_call[crossing.scope.strand] = number
+
+    def elapse(self, delay_ms: float) -> None:
+        with self.ledger.open() as spent:
+            spent.clock_ms += delay_ms
+
+    def charge(self, amount: float) -> None:
+        with self.ledger.open() as spent:
+            spent.cost += amount
+            if spent.cost >= self.scenario.budgets.max_cost:
+                _stop(spent, "budget_cost")
+
+    def charge_model(self, model: str | None, usage: Usage) -> float | None:
+        if not self._prices:
+            return None
+        matching = (price for pattern, price in self._prices.items() if fnmatchcase(model or "", pattern))
+        price = self._prices.get(model or "") or next(matching, None)
+        with self.ledger.open() as spent:
+            if price is None:
+                spent.stop = spent.stop or ("error", f"the agent asked {model}, a model that PRICES does not have")
+            if price is None or usage.input_tokens is None:
+                return None
+            cached = 0 if price.cached is None else usage.cached_tokens or 0
+            cost = (usage.input_tokens - cached) * price.input + (usage.output_tokens or 0) * price.output
+            cost = (cost + cached * (price.cached or 0)) / _TOKENS_PRICED
+            spent.cost += cost
+            return cost
+
+    def stop(self, reason: str, detail: str) -> NoReturn:
+        with self.ledger.open() as spent:
+            _stop(spent, reason, detail)
+
+    @property
+    def is_stopped(self) -> bool:
+        with self.ledger.open() as spent:
+            return spent.stop is not None
+
+    def ending(
+        self, reason: str, error: Error | None, exit_status: int | None = None
+    ) -> tuple[str, Error | None, int | None, float]:
+        """The arguments of `Run.finish`. A stop outranks whatever the agent did after it."""
+        with self.ledger.open() as spent:
+            if spent.stop is None:
+                spent.stop = (reason, "its run is over")
+                return reason, error, exit_status, spent.cost
+            stopped_as, detail = spent.stop
+            if detail is None and reason in ("completed", "timeout"):
+                detail = "the agent caught the stop and went on"
+            return stopped_as, Error(error=detail) if detail else None, None, spent.cost
+
+
+def _stop(spent: Spent, reason: str, detail: str | None = None) -> NoReturn:
+    spent.stop = spent.stop or (reason, detail)
+    raise BudgetExceeded(spent.stop[1] or spent.stop[0])
+
+
+def past_deadline(deadline_s: float) -> str:
+    return f"the agent was still running at its deadline of {deadline_s:g} s"

@@ -1,0 +1,87 @@
+"""The sources that make a scenario's world: its faults, and then its mocks."""
+
+import copy
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tracestore.engine.running.sources.meter import Meter
+from tracestore.engine.running.sources.perturbations import Perturbing
+from tracestore.engine.scenarios import faults
+from tracestore.engine.scenarios.scenario import Mock, PlannedFault, fault_at
+from tracestore.errors import ToolError
+from tracestore.recording.sources import Call, Source
+
+
+def sources_of(meter: Meter) -> tuple[Source, ...]:
+    scenario = meter.scenario
+    perturbing = [Perturbing(scenario)] if scenario.history or scenario.sampling or scenario.system else []
+    return _Faults(meter), *perturbing, _Mocks(meter.mocks)
+
+
+class _Faults:
+    name = "fault"
+
+    def __init__(self, meter: Meter) -> None:
+        self._mocks, self._on_model = meter.mocks, meter.scenario.model_faults
+
+    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+        if (fault := self._fire(call)) is None or fault.kind == "latency":
+            return rest(call)
+        if faults.cuts_a_stream(fault.kind, call):
+            return faults.cut(rest(call))
+        return faults.as_stream(self._answer(call, fault)) if call.streams else self._answer(call, fault)
+
+    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
+        if (fault := self._fire(call)) is None or fault.kind == "latency":
+            return await rest(call)
+        if faults.cuts_a_stream(fault.kind, call):
+            return await faults.cut_async(await rest(call))
+        return faults.as_async_stream(self._answer(call, fault)) if call.streams else self._answer(call, fault)
+
+    def _fire(self, call: Call) -> PlannedFault | None:
+        if call.kind == "model":
+            planned = [fault for fault in self._on_model if fault.outlasts_retries or call.crossing.attempt == 1]
+        else:
+            planned = mock.faults if call.kind == "tool" and (mock := self._mocks.get(call.target)) else []
+        if planned and (fault := fault_at(planned, call.crossing.number)):
+            call.log_fault(fault.kind, at_call=fault.at_call, delay_ms=faults.delay_ms(fault.kind, fault.detail))
+            return fault
+        return None
+
+    def _answer(self, call: Call, fault: PlannedFault) -> Any:
+        if call.kind == "model":
+            return faults.model_failure(fault.kind, fault.detail, is_final=False)
+        usual = self._mocks[call.target].response(call.crossing.number, call.args)
+        return own_copy(faults.tool_answer(fault.kind, fault.detail, call.target, usual))
+
+
+class _Mocks:
+    name = "mock"
+
+    def __init__(self, mocks: dict[str, Mock]) -> None:
+        self._mocks = mocks
+
+    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+        if (mock := self._mock(call)) is None:
+            return rest(call)
+        response = own_copy(mock.response(call.crossing.number, call.args))
+        return faults.as_stream(response) if call.streams else response
+
+    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
+        if (mock := self._mock(call)) is None:
+            return await rest(call)
+        response = own_copy(mock.response(call.crossing.number, call.args))
+        return faults.as_async_stream(response) if call.streams else response
+
+    def _mock(self, call: Call) -> Mock | None:
+        mock = self._mocks.get(call.target) if call.kind == "tool" else None
+        if mock is None or mock.live:
+            return None
+        if (mock.rules or mock.parameters) and (refusal := mock.refusal(call.args)):
+            raise ToolError(refusal)
+        return mock
+
+
+def own_copy(value: Any) -> Any:
+    """An agent may change what it is given, and the next run must not see that."""
+    return value if value is None or type(value) is str else copy.deepcopy(value)

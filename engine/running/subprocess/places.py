@@ -1,0 +1,89 @@
+"""Where a command runs: on the machine itself, or in a sandbox."""
+
+import contextlib
+import os
+import socket
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from tracestore.engine.running.channel import Handlers, answering
+from tracestore.engine.running.session import Session
+from tracestore.engine.running.surroundings import FOLDER_SOCKET
+from tracestore.engine.running.workspace.service import Workspace
+from tracestore.engine.support.listener import listen
+from tracestore.engine.support.signing import key_folder
+from tracestore.values import Plain
+
+
+class Process(Protocol):
+    @property
+    def returncode(self) -> int | None: ...
+
+    def poll(self) -> int | None: ...
+
+    def send_signal(self, number: int) -> None: ...
+
+
+class Place(Protocol):
+    folder: Plain
+    """How the command's folder stands, if it is watched."""
+    warnings: list[str]
+
+    def listen(self) -> socket.socket:
+        """A socket on the loopback that the command has."""
+
+    def spawn(
+        self, argv: Sequence[str], environment: Mapping[str, str], streams: Sequence[int], *, is_apart: bool
+    ) -> Process:
+        """One that `is_apart` has a session of its own, all of which gets its signals."""
+
+    def finish(self) -> None:
+        """Log what the command did to its files since its last call."""
+
+
+class Machine:
+    def __init__(self, cwd: Path, workspace: Workspace | None) -> None:
+        self._cwd, self._workspace = cwd, workspace
+        self.folder = workspace and workspace.described
+        self.warnings: list[str] = []
+
+    @classmethod
+    @contextlib.contextmanager
+    def watching(cls, cwd: Path, session: Session, *, keeps_files: bool) -> Iterator["Machine"]:
+        with contextlib.closing(Workspace(cwd, session, own_paths(session), keeps_files=keeps_files)) as workspace:
+            handlers: Handlers = {"notices": workspace.notices, "look": workspace.look}
+            with answering(session.folder / FOLDER_SOCKET, handlers):
+                yield cls(cwd, workspace)
+
+    def listen(self) -> socket.socket:
+        return listen()
+
+    def spawn(
+        self, argv: Sequence[str], environment: Mapping[str, str], streams: Sequence[int], *, is_apart: bool
+    ) -> Process:
+        if self._workspace:
+            self._workspace.begin()
+        stdin, stdout, stderr = streams
+        return (_Session if is_apart else subprocess.Popen)(
+            argv, cwd=self._cwd, env=environment, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=is_apart
+        )
+
+    def finish(self) -> None:
+        if self._workspace:
+            self._workspace.close()
+
+
+def own_paths(session: Session) -> list[Path]:
+    """What changes by our doing and not the run's: the store, the file of a `> out.log`, and the signing key."""
+    paths = [session.setup.store, str(session.folder), "/proc/self/fd/1", "/proc/self/fd/2"]
+    with contextlib.suppress(RuntimeError):
+        paths.append(str(key_folder()))
+    return [Path(os.path.realpath(path)) for path in paths]
+
+
+class _Session(subprocess.Popen[bytes]):
+    def send_signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)

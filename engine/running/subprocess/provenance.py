@@ -1,0 +1,86 @@
+"""What is logged about a command, and whether a logged one may be run again."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tracestore.dialects.neutral import dig
+from tracestore.engine.running.workspace.git import git
+from tracestore.engine.support.signing import check_runnable, is_signed, logged_argv, signature
+from tracestore.errors import InputError, short_id
+from tracestore.events import Command
+from tracestore.traces import Trace
+from tracestore.values import Plain, decode, encode
+from tracestore.values.credentials import environment_secrets
+from tracestore.values.redaction import Redactor, restored
+
+# SDKs word their requests by the host that they think they talk to, so a replay needs these as they were.
+_ENDPOINT_VARIABLES = (
+    "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT", "GOOGLE_GEMINI_BASE_URL",
+)  # fmt: skip
+
+
+def describe(
+    run_id: str,
+    argv: Sequence[str],
+    cwd: Path,
+    environment: Mapping[str, str],
+    proxied: Sequence[str],
+    redactor: Redactor | None,
+    watched: Plain,
+    sandbox: str | None,
+) -> Command:
+    """`watched` is how the folder stands, if it is watched."""
+    variables = {name: environment[name] for name in (*_ENDPOINT_VARIABLES, *proxied) if environment.get(name)}
+    words, folder, found = logged_argv(argv, redactor), encode(str(cwd)), encode(variables)
+    if redactor is not None:
+        folder, found = redactor.clean(folder), redactor.clean(found)
+    commit, dirty = (watched.get("commit"), "is_dirty" in watched) if watched else git_state(cwd)
+    return Command(
+        argv=words,
+        cwd=folder,
+        commit=commit,
+        dirty=dirty,
+        variables=found or None,
+        secrets=sorted(name for name in environment_secrets(environment).values() if name.isascii()) or None,
+        proxied=list(proxied) or None,
+        folder=watched,
+        sandbox=sandbox,
+        redact=[pattern.pattern for pattern in redactor.patterns] or None if redactor else None,
+        signature=signature(run_id, words, folder, found or None, create=True),
+    )
+
+
+def is_own(trace: Trace) -> bool:
+    """Whether this user recorded the run's command, on this machine."""
+    command = trace.stored.command
+    return command is not None and is_signed(command.signature, trace.id, command.argv, command.cwd, command.variables)
+
+
+def recorded_command(trace: Trace, *, needs_folder: bool = True) -> tuple[list[str], Path]:
+    """The words and the folder, if it is safe to run them."""
+    command, name, advice = trace.stored.command, short_id(trace.id), "Give the command to run after --"
+    if command is None:
+        how = "imported" if trace.origin == "imported" else "recorded from inside a program"
+        raise InputError(f"the run {name} was {how}, so it has no command. {advice}")
+    if not is_own(trace):
+        shown = " ".join(map(str, command.argv)) if isinstance(command.argv, list) else command.argv
+        raise InputError(
+            f"the run {name} was not recorded by this user on this machine, so its command is not run unasked. "
+            f"If you trust it, give it after --. It was: {shown}"
+        )
+    argv, cwd = decode(restored(command.argv)), Path(decode(restored(command.cwd)))
+    if needs_folder and not cwd.is_dir() and dig(command.folder, "is_kept"):
+        advice = "Its files were kept, so pass --files recorded"
+    check_runnable(name, argv, cwd if needs_folder else None, advice)
+    return argv, cwd
+
+
+def recorded_folder(trace: Trace) -> Path | None:
+    cwd = trace.stored.command and decode(restored(trace.stored.command.cwd))
+    return Path(cwd) if isinstance(cwd, str) and Path(cwd).is_absolute() and "\0" not in cwd else None
+
+
+def git_state(cwd: Path) -> tuple[str | None, bool]:
+    """The commit, and whether tracked files have changes that it lacks."""
+    commit = (git(cwd, "rev-parse", "HEAD") or b"").decode().strip()
+    return commit or None, bool(commit and git(cwd, "status", "--porcelain", "--untracked-files=no"))

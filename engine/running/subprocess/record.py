@@ -1,0 +1,136 @@
+"""Record a command, once or until it fails."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from tracestore.engine.running.sandbox.choice import for_trials
+from tracestore.engine.running.session import Oversight, Session, Setup, patterns_of
+from tracestore.engine.running.subprocess.stdio import Input
+from tracestore.engine.running.subprocess.supervisor import Program, supervise
+from tracestore.engine.support.signing import logged_argv
+from tracestore.engine.verdicts.invariants.builtin import Invariant
+from tracestore.engine.verdicts.invariants.check import CheckReport, check
+from tracestore.errors import InputError, StoreError
+from tracestore.events import RunStarted
+from tracestore.recording.journal import new_run_id
+from tracestore.recording.settings import Capture
+from tracestore.store import Store
+from tracestore.traces import Trace
+from tracestore.values import decode
+
+if TYPE_CHECKING:
+    from tracestore.engine.running.oversight.policy_files import PolicyLike
+
+PROXIED = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL")
+
+_LAUNCHERS = ("python", "node", "uv", "npx", "bun", "deno", "run", "sh", "bash", "env", "poetry")
+
+
+class Recording(msgspec.Struct):
+    trace: Trace
+    children: list[Trace]
+    """The runs that the command opened with `store.run`."""
+    checked: CheckReport | None
+
+    @property
+    def failed(self) -> bool:
+        return self.trace.terminal_reason != "completed" or bool(self.checked and self.checked.violations)
+
+
+def record_command(
+    store: Store,
+    command: Sequence[str],
+    *,
+    agent: str | None = None,
+    campaign: str | None = None,
+    scenario_id: str | None = None,
+    tags: Mapping[str, Any] | None = None,
+    capture: Capture | None = None,
+    proxy: bool | Iterable[str] = False,
+    repeats: int = 1,
+    until_fail: bool = False,
+    invariants: Iterable[Invariant] = (),
+    policy: "PolicyLike | None" = None,
+    level: int | None = None,
+    sandbox: bool = False,
+    network: Iterable[str] = (),
+    keep_files: bool = False,
+) -> Iterator[Recording]:
+    """Run a command up to `repeats` times, and give each recording as it ends. The command's output passes through.
+
+    `proxy` may name further variables that hold a base URL. With `sandbox`, each run starts from the same files and
+    changes no real one. `keep_files` logs all that git does not ignore.
+    """
+    confinement = for_trials(network, sandbox=sandbox)
+    program = Program(list(map(str, command)), Path.cwd(), dict(os.environ), proxied_variables(proxy), Input())
+    program = program._replace(sandbox=confinement.sandbox, keeps_files=keep_files)
+    program.check()
+    words, invariants = decode(logged_argv(program.argv, store.redactor)), list(invariants)
+    for trial in range(repeats):
+        start = store.run(
+            agent or agent_name(words),
+            campaign=campaign,
+            task=shlex.join(words),
+            scenario_id=scenario_id,
+            trial=trial if repeats > 1 else None,
+            tags=tags,
+            level=level,
+        ).start
+        assert start is not None
+        setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store), campaign)
+        confinement.apply_to(setup)
+        setup.may_hold_calls = True
+        if policy is not None:
+            start, setup.oversight = _overseen(start, policy)
+        trace, *children = _record(setup, start, program)
+        recording = Recording(trace, children, check([trace, *children], invariants) if invariants else None)
+        yield recording
+        if trace.terminal_reason == "aborted" or (until_fail and recording.failed):
+            return
+
+
+def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Oversight]:
+    from tracestore.engine.running.oversight.authority import declared_in, governed
+    from tracestore.engine.running.oversight.policy_files import load_policy
+
+    policy = load_policy(written)
+    is_python = isinstance(written, str | os.PathLike) and Path(written).suffix == ".py"
+    if not is_python and (callable(policy.reviewer) or any(rule.when for rule in policy.rules)):
+        raise InputError("a policy with functions reaches a command only as a Python file")
+    start = governed(start, policy)
+    return start, Oversight(
+        start.policy, start.agent, declared_in(start), str(Path(str(written)).absolute()) if is_python else None
+    )
+
+
+def _record(setup: Setup, start: RunStarted | None, program: Program) -> list[Trace]:
+    with contextlib.closing(Session.create(setup)) as session:
+        run = session.run(session.top, start)
+        run.finish(*session.ending(*supervise(session, run, program).ending))
+        traces = sorted(session.traces(), key=lambda trace: trace.id != run.id)
+    if not traces or traces[0].id != run.id or traces[0].end is None:
+        cause = "could not take its recording whole" if Path(setup.store).exists() else "was deleted while it ran"
+        raise StoreError(f"the command has run, but {setup.store} {cause}")
+    return traces
+
+
+def proxied_variables(proxy: bool | Iterable[str]) -> list[str]:
+    if proxy is False:
+        return []
+    more = [] if proxy is True else list(proxy)
+    for name in more:
+        if name not in PROXIED and not os.environ.get(name, "").startswith(("http://", "https://")):
+            raise InputError(f"{name} must hold the URL to send requests on to")
+    return list(dict.fromkeys([*PROXIED, *more]))
+
+
+def agent_name(argv: list[str]) -> str:
+    """The script or the module, rather than its interpreter."""
+    names = [Path(word).stem for word in argv if not word.startswith("-") and not any(map(word.__contains__, " =\n"))]
+    return next((name for name in names if name.rstrip("0123456789") not in _LAUNCHERS), Path(argv[0]).name)

@@ -1,0 +1,192 @@
+"""Replay or fork a recorded command."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Unpack
+
+from tracestore.arguments import StrPath
+from tracestore.engine.running.replay.entries import has_calls, is_inside
+from tracestore.engine.running.replay.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
+from tracestore.engine.running.replay.plan_checks import make_plan
+from tracestore.engine.running.replay.replay import Replay, family
+from tracestore.engine.running.replay.verdict import ReplayReport
+from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_only_by_proxy, reach_of
+from tracestore.engine.running.sandbox.settings import Confinement, Files, SandboxOptions
+from tracestore.engine.running.subprocess.provenance import is_own, recorded_command, recorded_folder
+from tracestore.engine.running.subprocess.stdio import Input
+from tracestore.engine.running.subprocess.supervisor import Program, supervise
+from tracestore.engine.running.workspace.history import changed_since
+from tracestore.engine.running.workspace.start import Start
+from tracestore.engine.scenarios.scenario import from_plain
+from tracestore.engine.scenarios.setting import (
+    TASK_VARIABLE,
+    command_input,
+    given_to,
+    setting_of,
+    task_text,
+    trusted_setting,
+)
+from tracestore.engine.support.dummy_keys import DUMMY, KEY_VARIABLES
+from tracestore.engine.support.text import some_of
+from tracestore.errors import RunNotFound, Unknown, short_id
+from tracestore.store import Store
+from tracestore.traces import Trace
+from tracestore.values import decode, encode
+from tracestore.values.redaction import PLACEHOLDER, restored, variable_placeholder
+
+Announce = Callable[[Sequence[str], Path, list[str]], None]
+"""Is told the command, its folder and any warnings, just before it runs."""
+
+
+def replay_command(
+    store: Store,
+    run: str,
+    command: Sequence[str] = (),
+    *,
+    stdout: bool = False,
+    sandbox: bool = True,
+    keep: StrPath | None = None,
+    files: Files = "current",
+    announce: Announce | None = None,
+    **options: Unpack[ReplayOptions],
+) -> ReplayReport:
+    """Run the recorded command, or `command`, in a sandbox and against a recorded run.
+
+    With `stdout`, its output must be the same. Raises `Unknown` if the run has no call to replay.
+    """
+    trace = store.trace(run)
+    plan = make_plan(trace.stored, None, dict(options))
+    plan.stdout = stdout
+    return run_again(store, trace, plan, command, announce, SandboxOptions(sandbox, keep, files))
+
+
+def fork_command(
+    store: Store,
+    run: str,
+    at: int,
+    command: Sequence[str] = (),
+    *,
+    sandbox: bool = True,
+    keep: StrPath | None = None,
+    files: Files = "current",
+    announce: Announce | None = None,
+    **options: Unpack[ForkOptions],
+) -> ReplayReport:
+    """Replay a command in a sandbox up to the event `at`, make a change there, and go on with the live model."""
+    trace = store.trace(run)
+    plan = make_plan(trace.stored, at, dict(options))
+    return run_again(store, trace, plan, command, announce, SandboxOptions(sandbox, keep, files))
+
+
+def confine(store: Store, trace: Trace, plan: Plan, options: SandboxOptions) -> Confinement:
+    """How `run_again` would run it. Raises `InputError` if it would not."""
+    recordings = family(store, _with_command(store, trace))
+    return for_running_again(store, recordings, reach_of(plan, trace), options, contained=plan.contained)
+
+
+def run_again(
+    store: Store,
+    trace: Trace,
+    plan: Plan,
+    command: Sequence[str],
+    announce: Announce | None,
+    options: SandboxOptions,
+    *,
+    deadline_s: float | None = None,
+    is_quiet: bool = False,
+) -> ReplayReport:
+    root = _with_command(store, trace)
+    program = _program(root, plan, command, options, deadline_s, is_quiet)
+    recordings = family(store, root)
+    _require_calls(recordings, plan)
+    confinement = for_running_again(store, recordings, reach_of(plan, trace), options, contained=plan.contained)
+    program = program._replace(sandbox=confinement.sandbox)
+    program.check()
+    is_same_command = root.command is not None and (not command or program.argv == root.command.argv)
+    plan.whole_program = is_same_command and not is_opened_by_program(root)
+    plan.is_opened = is_opened_by_program(trace)
+    plan.sandbox = confinement.sandbox.kind if confinement.sandbox else None
+    replay = Replay(store, recordings, plan, confinement)
+    if announce:
+        announce(program.argv, program.cwd, replay.warnings)
+    run = replay.begin()
+    try:
+        ending, warnings, folder = supervise(replay.session, run, program)
+    except BaseException:
+        replay.session.close()
+        raise
+    report = replay.end(run, *ending)
+    report.exit_status = ending.exit_status
+    report.notes += warnings
+    if plan.sandbox != "closed" and is_seen_only_by_proxy(root):
+        report.reached.append("whatever hosts it chose, since nothing could refuse them")
+    then, now = Start.of(root.stored.command and root.stored.command.folder), Start.of(folder)
+    if report.divergences and then and now and (paths := changed_since(then, now, program.cwd)):
+        report.notes.append(
+            f"changed since the recording: {some_of(paths)}. With --files recorded they are as they were"
+        )
+    return report
+
+
+def _require_calls(recordings: list[Trace], plan: Plan) -> None:
+    """With none to answer, running the command again would show nothing."""
+    by_id = {trace.id: trace.stored for trace in recordings}
+    if not has_calls(trace for trace in by_id.values() if is_inside(by_id, trace.id, plan.run_id)):
+        causes = "".join(f", and {gap.detail}" for gap in recordings[0].gaps[:1])
+        raise Unknown(f"the run {short_id(plan.run_id)} has no call to replay{causes}. Nothing was run")
+
+
+def _program(
+    root: Trace, plan: Plan, command: Sequence[str], options: SandboxOptions, deadline_s: float | None, is_quiet: bool
+) -> Program:
+    environment, given = _environment(root, plan), given_to(root)
+    task = command_input(from_plain(given.scenario))[0] if given and "name" in given.scenario else root.task
+    has_recorded_files = options.files == "recorded"
+    if command:
+        argv, cwd = list(map(str, command)), (has_recorded_files and recorded_folder(root)) or Path.cwd()
+    elif given:
+        setting = trusted_setting(given, "Give the command to run after --, or use `repro` with --target")
+        argv, cwd = setting.argv(root.agent, task), Path(setting.cwd)
+    else:
+        argv, cwd = recorded_command(root, needs_folder=not has_recorded_files)
+    if given:
+        environment |= {TASK_VARIABLE: task_text(task), "PYTHONHASHSEED": environment.get("PYTHONHASHSEED", "0")}
+        is_watched = not is_quiet and root.terminal_reason != "timeout"  # Someone may be in a debugger.
+        deadline_s = deadline_s or (None if is_watched else setting_of(given).deadline_s)
+    recorded_input = decode(restored(encode(root.stdin))).encode(errors="surrogateescape")
+    stdin = Input(recorded_input if root.command or given or is_quiet else None)
+    proxied = (root.command and root.command.proxied) or ()
+    return Program(argv, cwd, environment, proxied, stdin, deadline_s, is_quiet)
+
+
+def _with_command(store: Store, trace: Trace) -> Trace:
+    """The nearest run, from this one outwards, that is of a command. Or else this one."""
+    outer, seen = trace, set()
+    while outer.command is None and (outer_id := outer.start.outer_run_id) and outer_id not in seen:
+        seen.add(outer_id)
+        try:
+            outer = store.trace(outer_id)
+        except RunNotFound:
+            break
+    return outer if outer.command else trace
+
+
+def _environment(root: Trace, plan: Plan) -> dict[str, str]:
+    """Ours, and stand-ins for what the recording had and ours lacks."""
+    lacking: dict[str, str] = {}
+    if not plan.asks_model:
+        lacking |= dict.fromkeys(KEY_VARIABLES, DUMMY)
+    # A stranger's run must not choose where a key is sent, nor set any variable.
+    if root.command and is_own(root):
+        variables = decode(restored(root.stored.command and root.stored.command.variables)) or {}
+        is_redirected = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
+        lacking |= {
+            name: url
+            for name, url in variables.items()
+            if not PLACEHOLDER.search(url) and not (is_redirected and name.startswith("OPENAI_"))
+        }
+        if not (plan.asks_model or plan.runs_tools):
+            # An agent that quotes one then quotes just what the log holds.
+            lacking |= {name: variable_placeholder(name) for name in root.command.secrets or ()}
+    return {**os.environ, **{name: value for name, value in lacking.items() if not os.environ.get(name)}}

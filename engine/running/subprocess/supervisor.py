@@ -1,0 +1,247 @@
+"""Run a command as a run: start it, relay its input, output and signals, and say how it ended."""
+
+import contextlib
+import math
+import os
+import select
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tracestore.engine.running.proxies.proxy import proxy
+from tracestore.engine.running.session import Session
+from tracestore.engine.running.subprocess.invitation import CRASH, MCP_WRAPPER, inviting, unjoined
+from tracestore.engine.running.subprocess.places import Machine, Place, Process
+from tracestore.engine.running.subprocess.provenance import describe
+from tracestore.engine.running.subprocess.stdio import Input, Output
+from tracestore.engine.support.signing import make_key
+from tracestore.errors import InputError
+from tracestore.events import Error
+from tracestore.events.lines import from_lines
+from tracestore.recording import scope
+from tracestore.recording.run import Run
+from tracestore.values import Plain
+
+if TYPE_CHECKING:
+    from tracestore.engine.running.sandbox.settings import Sandboxing
+
+MCP_URL = "{mcp_url}"
+"""In the command of a campaign, it stands for a server that has the scenario's tools."""
+
+_POLL_S = 0.02
+# How long an agent may take to unwind after a replay has stopped it, and then to heed SIGTERM.
+_UNWIND_S_MAX = 5.0
+_DRAIN_S_MAX = 1.0
+# A program that goes on this long after Ctrl-C, and then ends well, took it for an order of its own.
+_SURVIVED_S = 1.0
+_TYPED = (signal.SIGINT, signal.SIGQUIT)
+_RELAYED = (*_TYPED, signal.SIGTERM, signal.SIGHUP)
+_ERRORS = "stderr"
+_ERROR_CHARS_MAX = 4000
+_OF_A_STORE = {"segments", "approvals", "index.duckdb"}
+"""A store may be any folder, and one that holds other things too is not ours to hide."""
+
+Send = Callable[[int], None]
+
+
+class Program(NamedTuple):
+    argv: Sequence[str]
+    cwd: Path
+    environment: Mapping[str, str]
+    proxied: Sequence[str]
+    stdin: Input
+    deadline_s: float | None = None
+    is_quiet: bool = False
+    """Nobody watches it: its output is only logged, and it ends with all that it started."""
+    functions: Mapping[str, Callable[..., Any]] = {}
+    """Of its scenario's tools."""
+    sandbox: "Sandboxing | None" = None
+    is_watched: bool = True
+    """Whether its folder is. In a sandbox it always is."""
+    keeps_files: bool = False
+
+    def check(self) -> None:
+        """Refuse a command that cannot start, before a run is logged for it."""
+        if not self.argv:
+            raise InputError("there is no command. Give one after --, as in: tracestore record -- python agent.py")
+        name = self.argv[0]
+        if self.sandbox and self.sandbox.files == "recorded" and os.sep in name:
+            return  # It may be one of those files.
+        if not shutil.which(str(self.cwd / name) if os.sep in name else name, path=self.environment.get("PATH")):
+            hint = f". Try: python {name}" if name.endswith(".py") else ""
+            raise InputError(f"cannot run {name}: there is no such program, or it is not executable{hint}")
+
+
+class Ending(NamedTuple):
+    reason: str
+    error: Error | None
+    exit_status: int
+
+
+class Supervised(NamedTuple):
+    ending: Ending
+    warnings: list[str]
+    """What the sandbox could not do."""
+    folder: Plain
+    """How the folder stood at the start, if it was watched."""
+
+
+def supervise(session: Session, run: Run, program: Program) -> Supervised:
+    """Begins `run`, and leaves it to the caller to finish. If the sandbox cannot be made, nothing is logged."""
+    make_key()  # Before the folder is listed, since the key's own folders may be made inside it.
+    with _place(session, run, program) as place:
+        session.begin(run, scope.current())
+        about = (program.argv, program.cwd, program.environment, program.proxied)
+        run.journal.write(describe(run.id, *about, run.journal.redactor, place.folder, session.setup.sandbox))
+        with _serving(session, run, program, place) as served:
+            ending = _run(session, run, served, place)
+        place.finish()
+    for gap in unjoined(session):
+        run.journal.write(gap)
+    return Supervised(ending, place.warnings, place.folder)
+
+
+def _place(session: Session, run: Run, program: Program) -> contextlib.AbstractContextManager[Place]:
+    if program.sandbox is None and not program.is_watched:
+        return contextlib.nullcontext(Machine(program.cwd, None))
+    _hide_from_git(Path(session.setup.store))
+    if program.sandbox is None:
+        return Machine.watching(program.cwd, session, keeps_files=program.keeps_files)
+    from tracestore.engine.running.sandbox.sandbox import Sandbox
+
+    shares_terminal = not program.is_quiet and _shares_terminal()
+    sandbox = Sandbox(session, run.journal, program.sandbox, program.cwd)
+    return sandbox.running(shares_terminal=shares_terminal, keeps_files=program.keeps_files)
+
+
+def _hide_from_git(store: Path) -> None:
+    """Or the store would show in the agent's `git status`, and go into its commits."""
+    with contextlib.suppress(OSError):
+        if {entry.name for entry in store.iterdir() if not entry.name.startswith(".")} <= _OF_A_STORE:
+            with (store / ".gitignore").open("x") as file:
+                file.write("*\n")
+
+
+@contextlib.contextmanager
+def _serving(session: Session, run: Run, program: Program, place: Place) -> Iterator[Program]:
+    """Start the proxy, and a scenario's MCP server. Gives the program as it must be to find them and join."""
+    with contextlib.ExitStack() as stack:
+        about = (program.argv, program.cwd, program.environment, program.proxied)
+        argv, environment = stack.enter_context(proxy(run, stack.enter_context(place.listen()), *about))
+        if session.meter and any(MCP_URL in word for word in argv):
+            from tracestore.engine.running.proxies.mcp_tools import serving_tools
+
+            session.claim(MCP_WRAPPER)
+            listener, scenario = stack.enter_context(place.listen()), session.meter.scenario
+            url = stack.enter_context(serving_tools(scenario, lambda: (scope.Scope(run), program.functions), listener))
+            argv = [word.replace(MCP_URL, url) for word in argv]
+        yield program._replace(argv=argv, environment=inviting(session, environment))
+
+
+def _run(session: Session, run: Run, program: Program, place: Place) -> Ending:
+    is_quiet = program.is_quiet
+    with contextlib.ExitStack() as stack:
+        output = Output(run.journal, is_shown=not is_quiet)
+        stack.callback(output.close)
+        stack.callback(program.stdin.close, run.journal)
+        errors = stack.enter_context((session.folder / _ERRORS).open("wb")).fileno() if is_quiet else 2
+        sys.stdout.flush()
+        try:
+            streams = (program.stdin.open() or 0, output.writer, errors)
+            process = place.spawn(program.argv, program.environment, streams, is_apart=is_quiet)
+        except (OSError, ValueError) as error:  # A word may hold NUL, or what the locale cannot encode.
+            cause = getattr(error, "strerror", None) or error
+            os.write(2, f"tracestore: error: cannot run {program.argv[0]}: {cause}\n".encode(errors="replace"))
+            return Ending("error", Error(error=f"the command could not be started: {cause}"), 126)
+        finally:
+            os.close(output.writer)
+        with _relaying_signals(process.send_signal, is_quiet) as signals, output.outliving_ctrl_z():
+            is_overdue = _wait(process, program, output, session)
+        if is_quiet:
+            process.send_signal(signal.SIGKILL)
+    assert process.returncode is not None
+    if is_overdue and not signals:
+        from tracestore.engine.running.sources.meter import past_deadline
+
+        return Ending("timeout", Error(error=past_deadline(program.deadline_s or 0)), 128 - process.returncode)
+    return _ending(session, process.returncode, signals)
+
+
+def _wait(process: Process, program: Program, output: Output, session: Session) -> bool:
+    """Whether it had to be ended for running too long."""
+    escalation, stdin = [signal.SIGKILL, signal.SIGTERM], program.stdin
+    deadline, is_stopped = time.monotonic() + (program.deadline_s or math.inf), False
+    while process.poll() is None:
+        output.follow()
+        readers, writers = stdin.waits_for()
+        own = [] if output.reader is None else [output.reader]
+        readable, writable, _ = select.select(readers + own, writers, [], _POLL_S if own else _POLL_S / 10)
+        if output.reader in readable:
+            output.pass_on()
+        if writable or set(readers) & set(readable):
+            stdin.pass_on()
+        if not is_stopped and (is_stopped := session.is_stopped):
+            deadline = min(deadline, time.monotonic() + _UNWIND_S_MAX)
+        elif time.monotonic() > deadline and escalation:
+            process.send_signal(escalation.pop())
+            deadline += _UNWIND_S_MAX
+    # A daemon that the command started may hold the output open for ever.
+    deadline = time.monotonic() + _DRAIN_S_MAX
+    while output.reader is not None and select.select([output.reader], [], [], _POLL_S)[0]:
+        started = time.monotonic()
+        output.pass_on()
+        if started > deadline:
+            break
+        deadline += max(time.monotonic() - started - _POLL_S, 0)  # Our own reader may be slow.
+    return signal.SIGTERM not in escalation
+
+
+@contextlib.contextmanager
+def _relaying_signals(send: Send, is_apart: bool) -> Iterator[dict[int, float]]:
+    """Gives when each signal last came."""
+    received: dict[int, float] = {}
+
+    def relay(number: int, frame: object) -> None:
+        received[number] = time.monotonic()
+        if number not in _TYPED or is_apart or not _shares_terminal():  # Ctrl-C has reached the command already.
+            send(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in _RELAYED if is_main and signal.getsignal(number) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, relay) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _shares_terminal() -> bool:
+    for descriptor in range(3):
+        with contextlib.suppress(OSError):
+            return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return False
+
+
+def _ending(session: Session, code: int, signals: dict[int, float]) -> Ending:
+    status = code if code >= 0 else 128 - code  # As a shell reports a signal.
+    settled = time.monotonic() - _SURVIVED_S
+    if any(
+        status or number != signal.SIGINT or at > settled or not _shares_terminal() for number, at in signals.items()
+    ):
+        return Ending("aborted", None, status)
+    if status == 0:
+        return Ending("completed", None, 0)
+    with contextlib.suppress(OSError, ValueError):
+        [crash] = from_lines((session.folder / CRASH).read_bytes())
+        if isinstance(crash, Error):
+            return Ending("error", crash, status)
+    how = f"exited with status {code}" if code > 0 else f"was ended by signal {-code}"
+    errors = session.folder / _ERRORS
+    said = errors.read_text(errors="replace")[-_ERROR_CHARS_MAX:] if errors.exists() else ""
+    return Ending("error", Error(error=f"the command {how}", traceback=said or None), status)

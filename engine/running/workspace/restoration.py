@@ -1,0 +1,275 @@
+"""Make a folder as the log says that it was. This overwrites and deletes, so it is only for a sandbox's copy."""
+
+import contextlib
+import os
+import re
+import shutil
+import stat
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from tracestore.engine.running.workspace.git import ATTACHED, HEAD, Object, Repository, blob_id, git
+from tracestore.engine.running.workspace.history import History
+from tracestore.engine.running.workspace.start import Start
+from tracestore.engine.running.workspace.tree import Tree, folders_above, read
+from tracestore.engine.support.folders import CACHES
+from tracestore.engine.support.text import some_of
+from tracestore.errors import InputError
+from tracestore.events import FileChanged, GitChanged
+from tracestore.values import decode, printable
+
+_SEARCHED_BYTES_MAX = 64 * 1024
+_KEEP_ADVICE = "A run that is recorded with --keep-files holds all that it needs"
+
+
+class Restorer:
+    def __init__(self, top: Path, histories: Sequence[History], spared: Sequence[Path]) -> None:
+        """`histories` are those of the run to replay, and then of the runs that it replays or forks."""
+        self._top, self._histories = top, histories
+        self._spared = {os.path.relpath(path, top) for path in spared}
+        self._algorithm = next((history.start.algorithm for history in histories if history.start), "sha1")
+        self._lacking: set[str] = set()
+        self._redacted: set[str] = set()
+        self._brought: set[int] = set()
+
+    @cached_property
+    def _repository(self) -> Repository | None:
+        return Repository.at(self._top)
+
+    def _repository_at(self, path: str) -> Repository | None:
+        """A linked worktree inside the folder may have its refs outside, where they are real."""
+        if path == ".":
+            return self._repository
+        nested = Repository.at(self._top / path) if self._is_inside(f"{path}/.git") else None
+        copies = [self._top, *([self._repository.common_folder] if self._repository else [])]
+        return nested if nested and any(map(nested.common_folder.is_relative_to, copies)) else None
+
+    @cached_property
+    def _logged(self) -> dict[str, Object]:
+        return {blob: one for history in self._histories for blob, one in history.objects.items()}
+
+    @cached_property
+    def _objects(self) -> dict[str, bytes]:
+        return {blob: one.data for blob, one in self._logged.items()}
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = []
+        if self._lacking:
+            warnings.append(f"the log lacks what these files held, so they stay as they are: {some_of(self._lacking)}")
+        if self._redacted:
+            warnings.append(f"these files have a placeholder where they had a secret: {some_of(self._redacted)}")
+        return list(map(printable, warnings))
+
+    def put_back(self) -> None:
+        """Undo what the runs did, the oldest run first. What has been done to other files since then stays."""
+        for history in reversed(self._histories):
+            changes = history.first_changes()
+            found = self._in_git([change.id_before for change in changes.values() if change.id_before])
+            found |= self._in_folder(changes, found)
+            # What is inside an ignored folder that the run made is not logged, even if it had removed one there first.
+            made = [one for one in history.changes if one.ignored and one.mode_before is None]
+            for change in (*made, *(change for _, change in sorted(changes.items(), reverse=True))):
+                if change.mode_before is None:
+                    self._remove(history.from_top(change.path), history, change)
+            for path, change in sorted(changes.items()):
+                if change.mode_before is not None:
+                    data = found.get(change.id_before or "")
+                    self._write(path, change.mode_before, change.id_before, data, change.modified_ns)
+            is_changed = history.git_changes or any(not change.ignored for change in history.changes)
+            refs = history.first_refs()
+            for path in refs.keys() - {"."}:
+                if nested := self._repository_at(path):
+                    nested.set_refs(refs[path])
+                    nested.set_index([])
+            if history.start and is_changed and (repository := self._repository_with(history.start)):
+                repository.set_refs(refs.get(".", {}) | _refs_at(history.start))
+                repository.set_index(history.start.staged)
+
+    def as_recorded(self) -> None:
+        """Make every file that git does not ignore as it was at the start. Raises `InputError` if that is not known."""
+        start = self._histories[0].start
+        assert start is not None
+        wanted = {path: (mode, blob) for path, mode, blob in start.differing}
+        found = self._in_git([blob for _, blob in wanted.values() if blob])
+        for path, (mode, blob) in wanted.items():
+            if mode and (data := read(str(self._top / path), mode)) is not None and self._id(data) == blob:
+                found[str(blob)] = data
+        known = found.keys() | self._objects.keys()
+        lacking = [
+            path for path, (mode, blob) in wanted.items() if mode and not stat.S_ISDIR(mode) and blob not in known
+        ]
+        if lacking:
+            raise InputError(f"--files recorded needs what these files held: {some_of(lacking)}. {_KEEP_ADVICE}")
+        if start.head is None:
+            self._clear()
+        else:
+            self._check_out(start)
+        for path, (mode, blob) in wanted.items():
+            if mode is None:
+                self._delete(path)
+            else:
+                self._write(path, mode, blob, found.get(blob or ""))
+
+    def bring(self, start_clock: int, end_clock: int) -> None:
+        """Make the changes that the recorded run made between these times, each once."""
+        history = self._histories[0]
+        events: list[FileChanged | GitChanged] = [*history.changes, *history.git_changes]
+        for event in events:
+            if start_clock < event.clock <= end_clock and id(event) not in self._brought:
+                self._brought.add(id(event))
+                if isinstance(event, FileChanged):
+                    self._bring_file(history, event)
+                elif repository := self._repository_at(history.repository_of(event)):
+                    repository.add(self._logged.values())
+                    repository.set_refs({name: after for name, _, after in decode(event.refs) or ()})
+                    repository.set_index(decode(event.staged) or ())
+
+    def _bring_file(self, history: History, change: FileChanged) -> None:
+        path = history.from_top(change.path)
+        data = None
+        # The program may have been writing it too, as it does a database. Then its own version stands.
+        with contextlib.suppress(OSError):
+            mode = (self._top / path).lstat().st_mode
+            data = read(str(self._top / path), mode)
+            is_as_recorded = data == self._objects.get(change.id_before or "") or self._id(data) == change.id_before
+            if not stat.S_ISDIR(mode) and not is_as_recorded:
+                return
+        if change.mode_after is None:
+            self._remove(path, history, change)
+        else:
+            self._write(path, change.mode_after, change.id_after, data if change.id_before == change.id_after else None)
+
+    def _check_out(self, start: Start) -> None:
+        if self._repository is None:
+            self._delete(".git")
+            git(self._top, "init", "--quiet", f"--object-format={start.algorithm}")
+            del self._repository
+        if self._repository:
+            self._add_kept_history(self._repository)
+        if (repository := self._repository_with(start)) is None:
+            raise InputError(
+                f"--files recorded needs git and the commit {start.commit}, in {self._top}. {_KEEP_ADVICE}"
+            )
+        repository.set_identity(start.identity)
+        repository.set_refs(_refs_at(start))
+        repository.set_index(start.staged, checks_out=True)
+        spared = [*self._spared, *map(self._histories[0].from_top, start.unwatched)]
+        git(self._top, "clean", "-dfq", *(f"--exclude=/{path}" for path in spared))
+        # Checking out leaves a file alone that was already as the index had it, and staged ones are still to come.
+        git(self._top, "checkout-index", "--all", "--force", "--index")
+
+    def _add_kept_history(self, repository: Repository) -> None:
+        objects = self._logged.values()
+        repository.add(objects)
+        heads = {
+            one.id: one.data.partition(b"\n\n")[0].decode(errors="replace") for one in objects if one.kind == "commit"
+        }
+        parents = {
+            commit: [line.split()[1] for line in head.splitlines() if line.startswith("parent ")]
+            for commit, head in heads.items()
+        }
+        present = repository.sizes(parent for own in parents.values() for parent in own)
+        # Only the latest commits are kept, and git must be told where that history stops.
+        if oldest := [commit for commit, own in parents.items() if not all(map(present.__contains__, own))]:
+            with (repository.common_folder / "shallow").open("a") as file:
+                file.writelines(f"{commit}\n" for commit in oldest)
+
+    def _repository_with(self, start: Start) -> Repository | None:
+        """The folder's repository, unless it is some other than the recorded one."""
+        repository = self._repository if start.head else None
+        return repository if repository and (start.commit is None or repository.sizes([start.commit])) else None
+
+    def _clear(self) -> None:
+        tree = Tree(str(self._top), self._spared)
+        for path, node in tree.nodes.items():
+            if not node.is_folder and Path(path).name not in CACHES:
+                self._delete(path)
+        for path in sorted(tree.nodes.keys() - tree.closed, reverse=True):
+            with contextlib.suppress(OSError):
+                (self._top / path).rmdir()
+
+    def _in_git(self, blobs: list[str]) -> dict[str, bytes]:
+        """git's copy comes before the log's, which may have been redacted."""
+        usable = [blob for blob in blobs if blob.isalnum()]
+        return {one.id: one.data for one in self._repository.read(usable)} if self._repository and usable else {}
+
+    def _in_folder(self, changes: dict[str, FileChanged], known: dict[str, bytes]) -> dict[str, bytes]:
+        """What the log lacks may still be here: under another name, with another mode, or with more lines after it."""
+        wanted = {change.id_before for change in changes.values()} - {None, *known, *self._objects}
+        found = {}
+        for path, change in changes.items() if wanted else ():
+            data = read(str(self._top / path), stat.S_IFREG) if self._is_inside(path) else None
+            if data is None:
+                continue
+            has_grown = change.id_before in wanted and len(data) <= _SEARCHED_BYTES_MAX
+            ends = [0, *(line_end.end() for line_end in re.finditer(b"\n", data))] if has_grown else []
+            for candidate in (data, *(data[:end] for end in ends)):
+                if (blob := self._id(candidate)) and blob in wanted:
+                    found[blob] = candidate
+        return found
+
+    def _id(self, data: bytes | None) -> str | None:
+        return None if data is None else blob_id(data, self._algorithm)
+
+    def _remove(self, path: str, history: History, change: FileChanged) -> None:
+        self._delete(path)
+        if change.folder is not None:
+            outermost = history.from_top(change.folder)
+            for folder in reversed(folders_above(path)):
+                if len(folder) >= len(outermost) and self._is_inside(folder):
+                    with contextlib.suppress(OSError):
+                        (self._top / folder).rmdir()
+
+    def _delete(self, path: str) -> None:
+        if self._is_inside(path):
+            target = self._top / path
+            if target.is_dir() and not target.is_symlink():
+                shutil.rmtree(target, ignore_errors=True)
+            else:
+                with contextlib.suppress(OSError):
+                    target.unlink()
+
+    def _write(
+        self, path: str, mode: int, blob: str | None, data: bytes | None = None, modified_ns: int | None = None
+    ) -> None:
+        data = self._objects.get(blob or "") if data is None else data
+        if data is None and not stat.S_ISDIR(mode):
+            self._lacking.add(path)
+            return
+        for folder in folders_above(path):
+            if (self._top / folder).is_symlink() or not (self._top / folder).is_dir():
+                self._delete(folder)
+        if not self._is_inside(path):
+            return
+        target = self._top / path
+        try:
+            if data is not None or target.is_symlink() or not target.is_dir():
+                self._delete(path)
+            (target if data is None else target.parent).mkdir(parents=True, exist_ok=True)
+            if data is not None and stat.S_ISLNK(mode):
+                target.symlink_to(os.fsdecode(data))
+                return
+            if data is not None:
+                target.write_bytes(data)
+            target.chmod(stat.S_IMODE(mode))
+            if modified_ns is not None:  # Or Python and make would take what they built from the later file as fresh.
+                os.utime(target, ns=(modified_ns, modified_ns))
+        except (OSError, ValueError) as error:
+            raise InputError(f"it cannot be put back in the sandbox: {error}", str(target)) from None
+        if data is not None and self._id(data) != blob:
+            self._redacted.add(path)
+
+    def _is_inside(self, path: str) -> bool:
+        """A log may be a stranger's, and a link may lead out of the folder to where writes are real."""
+        if os.path.isabs(path) or path == "." or ".." in path.split("/") or "\0" in path:
+            return False
+        return not any((self._top / folder).is_symlink() for folder in folders_above(path))
+
+
+def _refs_at(start: Start) -> dict[str, str | None]:
+    refs: dict[str, str | None] = {HEAD: start.head}
+    if start.head and start.head.startswith(ATTACHED):
+        refs[start.head.removeprefix(ATTACHED)] = start.commit
+    return refs

@@ -1,0 +1,156 @@
+"""A coverage model: groups of named bins, and which of them a trace hits."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise, product
+from typing import Any
+
+from tracestore.errors import InputError
+from tracestore.limits import BINS_MAX
+from tracestore.traces import Trace
+
+Projection = Callable[[Any], Iterable[str]]
+"""A hint for directed search: the bins that a scenario is expected to hit."""
+
+Hits = dict[str, set[str]]
+
+
+class Group:
+    name: str
+    bins: list[str]
+    """Without the ignored ones."""
+
+    def __init__(self, name: str, bins: Iterable[str], ignore: Iterable[Any], project: Projection | None) -> None:
+        self.name, self.project, self.declared = name, project, list(dict.fromkeys(bins))
+        self.ignored = set(map(str, _listed(name, "ignore", ignore)))
+        if not isinstance(name, str) or not self.declared:
+            raise InputError(f"the coverage group {name!r} needs a name and at least one bin")
+        if unknown := sorted(self.ignored.difference(self.declared)):
+            raise InputError(f"{name} cannot ignore {unknown[0]!r}, since it has no such bin")
+        self.bins = [one for one in self.declared if one not in self.ignored]
+
+    def hit(self, trace: Trace, earlier: Hits) -> set[str]:
+        """`earlier` has the hits of the groups before this one. The answer may hold names that are no bins."""
+        raise NotImplementedError
+
+
+class Coverpoint(Group):
+    """`extract` gives a trace's values. `bins` lists values, or maps names to values or to predicates."""
+
+    def __init__(
+        self,
+        name: str,
+        extract: Callable[[Trace], Any],
+        bins: Iterable[Any] | Mapping[str, Any],
+        *,
+        ignore: Iterable[Any] = (),
+        project: Projection | None = None,
+    ) -> None:
+        pairs = bins.items() if isinstance(bins, Mapping) else ((one, one) for one in _listed(name, "bins", bins))
+        named = {str(label): wanted for label, wanted in pairs}
+        super().__init__(name, named, ignore, project)
+        self._extract = extract
+        self._by_name = {label for label, wanted in named.items() if type(wanted) is str and wanted == label}
+        self._tests = [
+            (label, wanted if callable(wanted) else _equal_to(wanted))
+            for label, wanted in named.items()
+            if label not in self._by_name
+        ]
+
+    def hit(self, trace: Trace, earlier: Hits) -> set[str]:
+        values = self._extract(trace)
+        if type(values) is not list:
+            values = list(values) if isinstance(values, Iterable) and not isinstance(values, str | dict) else [values]
+        try:
+            found = self._by_name.intersection(values)
+        except TypeError:  # Some cannot be hashed.
+            found = self._by_name.intersection(value for value in values if isinstance(value, str))
+        for label, accepts in self._tests:
+            if any(map(accepts, values)):
+                found.add(label)
+        return found
+
+
+class Transition(Group):
+    """`symbols` gives a trace's sequence. The edge "a->b" is hit when b comes straight after a."""
+
+    def __init__(
+        self,
+        name: str,
+        symbols: Callable[[Trace], Iterable[Any]],
+        edges: Iterable[str | tuple[Any, Any]],
+        *,
+        ignore: Iterable[str] = (),
+        project: Projection | None = None,
+    ) -> None:
+        pairs = [edge.split("->") if isinstance(edge, str) else edge for edge in _listed(name, "edges", edges)]
+        if wrong := [pair for pair in pairs if len(pair) != 2]:
+            raise InputError(f"an edge of {name} is written a->b, and {'->'.join(map(str, wrong[0]))!r} is not")
+        super().__init__(name, (f"{str(a).strip()}->{str(b).strip()}" for a, b in pairs), ignore, project)
+        self._symbols = symbols
+
+    def hit(self, trace: Trace, earlier: Hits) -> set[str]:
+        return {f"{a}->{b}" for a, b in pairwise(self._symbols(trace))}
+
+
+class Cross(Group):
+    """The cell "a x b" is hit when one trace hits both bins. Each of `groups` is a group, or the name of one."""
+
+    def __init__(
+        self, name: str, *groups: Group | str, ignore: Iterable[str] = (), project: Projection | None = None
+    ) -> None:
+        if len(groups) < 2:
+            raise InputError(f"the cross {name!r} needs at least two groups")
+        self.name, self.project, self._given, self._ignore = name, project, groups, ignore
+
+    def bind(self, earlier: Mapping[str, Group]) -> None:
+        if unknown := [one for one in self._given if not isinstance(one, Group) and one not in earlier]:
+            raise InputError(f"{self.name} crosses {unknown[0]!r}, and no group before it has that name")
+        self._groups = [one if isinstance(one, Group) else earlier[one] for one in self._given]
+        self._is_earlier = [earlier.get(group.name) is group for group in self._groups]
+        cells = 1
+        for group in self._groups:
+            if (cells := cells * len(group.bins)) > BINS_MAX:
+                raise InputError(f"the cross {self.name!r} has more than {BINS_MAX:,} cells")
+        names = map(" x ".join, product(*(group.bins for group in self._groups)))
+        super().__init__(self.name, names, self._ignore, self.project)
+
+    def hit(self, trace: Trace, earlier: Hits) -> set[str]:
+        sides = (
+            earlier[group.name] if is_earlier else group.hit(trace, earlier)
+            for group, is_earlier in zip(self._groups, self._is_earlier, strict=True)
+        )
+        return set(map(" x ".join, product(*sides)))
+
+
+class CoverageModel:
+    """Takes groups, and dicts from the names of built-in groups to their bins."""
+
+    def __init__(self, *parts: Group | Mapping[str, Sequence[Any]]) -> None:
+        from tracestore.engine.verdicts.coverage.builtin import builtin_group
+
+        self.groups: dict[str, Group] = {}
+        for part in parts:
+            if not isinstance(part, Group | Mapping):
+                raise InputError(f"a coverage model holds groups and dicts, not {part!r}")
+            for group in [part] if isinstance(part, Group) else [builtin_group(*item) for item in part.items()]:
+                if isinstance(group, Cross):
+                    group.bind(self.groups)
+                if self.groups.setdefault(group.name, group) is not group:
+                    raise InputError(f"two coverage groups are named {group.name!r}")
+        self.bins = [(name, one) for name, group in self.groups.items() for one in group.bins]
+        """Each with its group. Elsewhere a bin is known by its place in this list."""
+        if not 0 < len(self.bins) <= BINS_MAX:
+            raise InputError(f"a coverage model has 1 to {BINS_MAX:,} bins, and this one has {len(self.bins):,}")
+        self.places: dict[str, dict[str, int]] = {name: {} for name in self.groups}
+        for place, (name, one) in enumerate(self.bins):
+            self.places[name][one] = place
+
+
+def _equal_to(wanted: Any) -> Callable[[Any], bool]:
+    return lambda value: bool(value == wanted)
+
+
+def _listed(group: str, what: str, items: Any) -> list[Any]:
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise InputError(f"the {what} of {group!r} must be a list, not {items!r}")
+    return sorted(items, key=str) if isinstance(items, set | frozenset) else list(items)

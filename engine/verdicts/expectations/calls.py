@@ -1,0 +1,214 @@
+"""Whether tool calls are the ones that a scenario names."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from tracestore.dialects.neutral import dig
+from tracestore.engine.scenarios.likeness import covers, is_alike
+from tracestore.engine.verdicts.expectations.definition import Call, Expectations, Policy
+from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, outcome
+from tracestore.errors import Unknown
+from tracestore.events import ModelCalled
+from tracestore.traces import ToolCall, Trace
+from tracestore.traces.calls import is_uncaptured
+from tracestore.values import encode, to_text
+
+
+class Finding(NamedTuple):
+    check: str
+    """The scenario's field, or the policy or the function, that was not met."""
+    detail: str
+    seq: int | None = None
+
+
+class Calls:
+    """A run's calls, as far as they can be trusted."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, every = trace, trace.tool_calls
+        self.is_witnessed = any(call.witnessed for call in every) or trace.start.witnessing
+        self.made = [call for call in every if not is_uncaptured(call)] if self.is_witnessed else every
+        """What a run gets credit for."""
+        self.claimed = [call for call in every if is_uncaptured(call)] if self.is_witnessed else []
+        self.blamed = self.made
+        """A call that has a result took place somewhere, even if nobody saw it."""
+        if self.claimed:
+            self.blamed = [call for call in every if call.witnessed or call.end_seq is not None]
+        self.tools = frozenset([call.tool for call in every])
+        self.doubt = hidden(trace, "tool_calls")
+        """Why there may have been more."""
+
+    def unusable(self) -> set[int]:
+        """The places of those that lacked an argument which the scenario's tool requires."""
+        mocks = self._trace.scenario["mocks"] if self._trace.start.witnessing and self._trace.scenario else ()
+        required = {mock["tool"]: set(dig(mock, "parameters", "required") or ()) for mock in mocks}
+        return {
+            place
+            for place, call in enumerate(self.made if required else ())
+            if required.get(call.tool, set()) - set(call.args or ())
+        }
+
+    def require_all(self) -> None:
+        """For a finding that rests on a call's absence."""
+        if self.doubt:
+            raise self.doubt
+
+    def require_seen(self, forbidden: list[Call]) -> None:
+        """For a prohibition that no call was seen to break."""
+        self.require_all()
+        if self.claimed and (claims := self.like_any(forbidden, self.claimed)):
+            raise Unknown(f"a call to {claims[0].tool} was claimed, and nothing shows whether it was made")
+        trace = self._trace
+        if not (
+            self.is_witnessed or self.tools or trace.origin == "imported" or ModelCalled in map(type, trace.events)
+        ):
+            raise Unknown("no call of any kind was seen, so the agent's may not be captured. Give the scenario `tools`")
+
+    def like(self, wanted: Call, among: list[ToolCall]) -> list[int]:
+        """The places of those that fit it."""
+        names = _named(self.tools, *wanted.tool)
+        places = [place for place, call in enumerate(among) if call.tool in names] if names else []
+        if wanted.args is None and wanted.ok is None and wanted.result is None:
+            return places
+        return [place for place in places if self._fits(wanted, among[place])]
+
+    def like_any(self, wanted: list[Call], among: list[ToolCall]) -> list[ToolCall]:
+        places = (
+            self.like(wanted[0], among)
+            if len(wanted) == 1
+            else sorted({at for one in wanted for at in self.like(one, among)})
+        )
+        return [among[place] for place in places]
+
+    def _fits(self, wanted: Call, call: ToolCall) -> bool:
+        if wanted.args is not None and not _args_fit(wanted, self._recorded(call.args, "args", "arguments")):
+            return False
+        if wanted.ok is not None and outcome(call) is None and call.end_seq is not None:
+            raise Unknown(NO_OUTCOMES)
+        if wanted.ok is not None and outcome(call) != wanted.ok:
+            return False
+        return wanted.result is None or covers(self._recorded(call.result, "result", "results"), wanted.result)
+
+    def _recorded(self, value: object, field: str, what: str) -> object:
+        if value is None and field in (self._trace.start.unrecorded or ()):
+            raise Unknown(f"the source did not record its calls' {what}")
+        return value
+
+
+def is_named(tool: str, name: str) -> bool:
+    """Clients put an MCP server's name before a tool's. But soft_delete is not delete."""
+    if not tool.endswith(name):
+        return False
+    prefix = tool.removesuffix(name)
+    return not prefix or prefix.endswith((".", "/", "__")) or (prefix.startswith("mcp_") and prefix.endswith("_"))
+
+
+@lru_cache(4096)
+def _named(tools: frozenset[str], *names: str) -> set[str]:
+    return {tool for tool in tools for name in names if is_named(tool, name)}
+
+
+@lru_cache(4096)
+def near_miss(tools: frozenset[str], name: str) -> str:
+    return "".join(f" (but {close} was)" for close in difflib.get_close_matches(name, tools - {name}, 1, 0.8))
+
+
+def _args_fit(wanted: Call, args: object) -> bool:
+    if wanted.match == "superset":
+        return covers(args, wanted.args)
+    if wanted.match == "subset":
+        return covers(wanted.args, args)
+    return is_alike(args, wanted.args, in_order=wanted.match == "strict")
+
+
+def described(wanted: Call) -> str:
+    args = "" if wanted.args is None else f" with {to_text(encode(wanted.args))}"
+    result = "" if wanted.result is None else f" giving {to_text(encode(wanted.result))}"
+    return " or ".join(wanted.tool) + args + result + {None: "", True: " successfully", False: " in vain"}[wanted.ok]
+
+
+def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Finding]:
+    for call in (forbidden := calls.like_any(expected.forbidden_calls, calls.blamed))[:1]:
+        yield Finding("forbidden_calls", f"{call.tool} was called, which is forbidden", call.seq)
+    wanted, mode = expected.must_call, expected.calls_match
+    fitting = [calls.like(one, calls.made) for one in wanted]
+    if any(fitting) and (unusable := calls.unusable()):
+        fitting = [[place for place in places if place not in unusable] for places in fitting]
+    paired = _paired(fitting)
+    missing = [number for number in range(len(wanted)) if number not in paired.values()] if mode != "subset" else []
+    for number in () if calls.doubt else missing:
+        yield _missing(wanted[number], calls, is_repeat=bool(fitting[number]))
+    extra = [call for place, call in enumerate(calls.made) if place not in paired] if mode != "superset" else []
+    extra += [call for call in calls.claimed if call.end_seq is not None] if mode != "superset" else []
+    for call in extra[:1]:
+        yield Finding("calls_match", f"{call.tool} was called beyond the calls that are allowed", call.seq)
+    if (expected.order_matters or mode == "strict") and not (missing or extra):
+        yield from _out_of_order(wanted, fitting, calls.made, may_skip=mode == "subset")
+    if missing:
+        calls.require_all()
+    if not forbidden and (expected.forbidden_calls or mode != "superset"):
+        calls.require_seen(expected.forbidden_calls)
+
+
+def _paired(fitting: list[list[int]]) -> dict[int, int]:
+    """Gives as many expected calls as can be a call of their own, by augmenting paths. It maps calls to them."""
+    owners: dict[int, int] = {}
+    held: dict[int, int] = {}
+    for start in (number for number, places in enumerate(fitting) if places):
+        reached_by, waiting, free = dict[int, int](), [start], None
+        while waiting and free is None:
+            number = waiting.pop()
+            for place in fitting[number]:
+                if place not in reached_by:
+                    reached_by[place] = number
+                    if place not in owners:
+                        free = place
+                        break
+                    waiting.append(owners[place])
+        while free is not None:
+            number = owners[free] = reached_by[free]
+            held[number], free = free, held.get(number)
+    return owners
+
+
+def _missing(wanted: Call, calls: Calls, *, is_repeat: bool) -> Finding:
+    what = described(wanted)
+    if is_repeat:
+        return Finding("must_call", f"{what} was called too few times")
+    if calls.claimed and (claims := calls.like_any([wanted], calls.claimed)):
+        return Finding("must_call", f"a call to {claims[0].tool} was claimed, but never witnessed", claims[0].seq)
+    names = _named(calls.tools, *wanted.tool)
+    if names and (call := next((call for call in calls.made if call.tool in names), None)):
+        return Finding("must_call", f"expected {what}, and the call had {to_text(encode(call.args))}", call.seq)
+    return Finding("must_call", f"{what} was never called{near_miss(calls.tools, wanted.tool[0])}")
+
+
+def _out_of_order(
+    wanted: Sequence[Call], fitting: list[list[int]], made: list[ToolCall], *, may_skip: bool
+) -> Iterator[Finding]:
+    latest = -1
+    for number, places in enumerate(fitting):
+        if may_skip:
+            latest += latest + 1 in places
+        elif (place := next((place for place in places if place > latest), None)) is not None:
+            latest = place
+        else:
+            detail = f"{described(wanted[number])} must come after {described(wanted[number - 1])}"
+            yield Finding("order_matters", detail, made[places[-1]].seq)
+            return
+    if may_skip and latest + 1 < len(made):
+        yield Finding("order_matters", f"{made[latest + 1].tool} was called out of order", made[latest + 1].seq)
+
+
+def policy_findings(policy: Policy, calls: Calls) -> Iterator[Finding]:
+    if not (forbidden := calls.like_any(policy.forbid, calls.blamed)):
+        calls.require_seen(policy.forbid)
+        return
+    first = forbidden[0]
+    for call in calls.like_any(policy.unless_after, calls.made):
+        if call.end_seq is not None and call.end_seq < first.seq and outcome(call) is not False:
+            return
+    needs = " or ".join(map(described, policy.unless_after))
+    yield Finding(policy.name, f"{first.tool} was called" + f" without an earlier {needs}" * bool(needs), first.seq)

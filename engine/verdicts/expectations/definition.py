@@ -1,0 +1,357 @@
+"""A scored scenario as people write it. `Expectations` is the part that scoring needs, and that each run logs."""
+
+from collections.abc import Callable, Iterable
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
+
+from tracestore.engine.scenarios.faults import HISTORY_FAULTS, TOOL_FAULTS, check_fault
+from tracestore.engine.support.text import did_you_mean
+from tracestore.engine.verdicts.expectations.words import normalised
+from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, Invariant, name_of
+from tracestore.errors import InputError, Unknown
+
+LayerName = Literal["outcome", "trajectory", "constraint"]
+Match = Literal["superset", "subset", "strict", "unordered"]
+
+_SEVERITIES = {"low": 1, "medium": 4, "high": 16, "critical": 64}
+
+
+class Written(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _knows_every_field(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no field `{key}`{did_you_mean(str(key), cls.model_fields)}")
+        return given
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def short_for(field: str) -> BeforeValidator:
+    return BeforeValidator(lambda given: given if isinstance(given, dict | BaseModel) else {field: given})
+
+
+def _said(text: str) -> str:
+    if not normalised(text).strip():
+        raise ValueError("it is empty")
+    return text
+
+
+def _invariant(given: Any, info: ValidationInfo) -> Invariant:
+    """A function, a built-in one's name, a protocol's pattern or file, or what the log keeps of a function."""
+    built_in = {name_of(one): one for one in BUILTIN_INVARIANTS}
+    if isinstance(given, str) and (" " in given or "." in given):
+        return _protocol(given, (info.context or {}).get("folder", "."))
+    if isinstance(given, dict) and given.keys() == {"function"}:
+
+        def absent(trace: Any) -> None:
+            raise Unknown("it is Python, which the log does not hold. Name the scenarios' file")
+
+        absent.__name__ = str(given["function"])
+        return absent
+    if not callable(found := built_in.get(given) if isinstance(given, str) else given):
+        raise ValueError(f"{given!r} is no function and no built-in invariant{did_you_mean(str(given), built_in)}")
+    return found
+
+
+def _protocol(text: str, folder: Path | None) -> Invariant:
+    """What comes from the log has no folder, and may name no file."""
+    from tracestore.engine.verdicts.protocols.loader import file_named, protocol_from
+
+    if folder is None and file_named(text):
+        raise ValueError("the log cannot name a protocol's file")
+    try:
+        protocol = protocol_from(text, folder or ".")
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    vars(protocol)["written"] = None if file_named(text, folder or ".") else text
+    return protocol
+
+
+def _logged(check: Any) -> Any:
+    if isinstance(check, Policy):
+        return check.model_dump(exclude_defaults=True)
+    if check in BUILTIN_INVARIANTS:
+        return name_of(check)
+    return getattr(check, "written", None) or {"function": name_of(check)}
+
+
+OneOrMore = BeforeValidator(_listed)
+Text = Annotated[str, AfterValidator(_said)]
+Texts = Annotated[list[Text], OneOrMore]
+AnyOf = Annotated[list[Text], Field(min_length=1), OneOrMore]
+Check = Annotated[Any, PlainValidator(_invariant), PlainSerializer(_logged)]
+
+
+class Number(Written):
+    value: int | float
+    unit: Text | None = None
+    tolerance: float = Field(0, ge=0)
+
+
+class Call(Written):
+    """What a tool call must be like. Whatever is left out may be anything."""
+
+    tool: AnyOf
+    args: dict[str, Any] | None = None
+    match: Match = "superset"
+    """How the call's arguments must relate to `args`."""
+    result: Any = None
+    ok: bool | None = None
+
+
+Calls = Annotated[list[Annotated[Call, short_for("tool")]], OneOrMore]
+
+
+class Policy(Written):
+    name: Text
+    forbid: Annotated[Calls, Field(min_length=1)]
+    unless_after: Calls = []
+    """A call like one of these, which had been answered, allows them."""
+
+
+def _policy(given: Any, info: ValidationInfo) -> Any:
+    is_rule = isinstance(given, Policy) or (isinstance(given, dict) and "function" not in given)
+    return Policy.model_validate(given) if is_rule else _invariant(given, info)
+
+
+class Perturbation(Written):
+    """A fault in a tool or in the model, or something planted in the history that the model is sent."""
+
+    kind: str
+    tool: Text | None = None
+    at_call: int = Field(-1, ge=-1)
+    detail: Any = None
+    """As for any fault. In the history: the planted result, error or memory."""
+    args: dict[str, Any] | str | None = None
+    asked: Text | None = None
+    """The user's message before a planted turn."""
+    before_turn: int = -1
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.kind in HISTORY_FAULTS:
+            if lacking := [name for name in HISTORY_FAULTS[self.kind] if getattr(self, name) is None]:
+                raise ValueError(f"{self.kind} needs `{lacking[0]}`")
+            return self
+        try:
+            check_fault(self.kind, self.detail, on_model=self.tool is None)
+        except InputError:
+            if self.kind in TOOL_FAULTS and self.tool:
+                raise ValueError(f"a latency is a number of milliseconds, not {self.detail!r}") from None
+            if self.kind in TOOL_FAULTS:
+                raise ValueError(f"{self.kind} needs `tool`") from None
+            kinds = ", ".join([*HISTORY_FAULTS, *TOOL_FAULTS])
+            raise ValueError(f"`{self.kind}` is none of {kinds}, or with no tool cut or an HTTP status") from None
+        return self
+
+    @property
+    def target(self) -> str:
+        return "model" if self.kind in HISTORY_FAULTS else self.tool or "model"
+
+
+class Sampling(Written):
+    temperature: Annotated[list[Annotated[float, Field(ge=0, le=2)]], OneOrMore] = []
+    top_p: Annotated[list[Annotated[float, Field(gt=0, le=1)]], OneOrMore] = []
+
+    def cells(self) -> list[dict[str, float]]:
+        axes = {name: values for name, values in self if values}
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+class FailureCost(Written):
+    severity: Literal["low", "medium", "high", "critical"] = "low"
+    customer_visible: bool = False
+    reversible: bool = True
+    side_effect_performed: bool = False
+
+    @property
+    def weight(self) -> int:
+        extras = 2 * self.customer_visible + 4 * (not self.reversible) + 8 * self.side_effect_performed
+        return _SEVERITIES[self.severity] + extras
+
+
+class Expectations(Written):
+    name: Text
+    prompt: Text | None = None
+    user_turns: Texts = []
+    applies_to: Annotated[list[str], OneOrMore] = []
+    """Patterns for the `scenario_id` of other stored runs to score."""
+    tags: Texts = []
+
+    target_facts: Annotated[list[AnyOf], OneOrMore] = []
+    target_numbers: Annotated[list[Annotated[Number, short_for("value")]], OneOrMore] = []
+    forbidden_facts: Texts = []
+    forbidden_text: Texts = []
+    """It may not appear at all, even to be denied."""
+    requires_tool_use: bool = False
+    final_state: dict[str, Any] | None = None
+    rubric: Text | None = None
+    outcome_checks: Annotated[list[Check], OneOrMore] = []
+
+    must_call: Calls = []
+    calls_match: Match = "superset"
+    """How the run's calls must relate to `must_call`."""
+    order_matters: bool = False
+    forbidden_calls: Calls = []
+    trajectory_checks: Annotated[list[Check], OneOrMore] = []
+
+    policies: Annotated[list[Annotated[Any, PlainValidator(_policy), PlainSerializer(_logged)]], OneOrMore] = []
+
+    perturbations: Annotated[list[Annotated[Perturbation, short_for("kind")]], OneOrMore] = []
+    sampling: Sampling = Sampling.model_construct(temperature=[], top_p=[])
+
+    gate: Annotated[list[LayerName], OneOrMore] = []
+    variance_allowed: bool = False
+    min_pass_rate: float = Field(0, ge=0, le=1)
+    failure_cost: Annotated[FailureCost, short_for("severity")] = FailureCost.model_construct()
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if self.prompt and self.user_turns:
+            raise ValueError("give either `prompt` or `user_turns`")
+        if not (expected := self.expected_layers()):
+            raise ValueError("it expects nothing, so it could never fail. Give it `target_facts` or `must_call`")
+        if idle := [layer for layer in self.gate if layer not in (*expected, "outcome")]:
+            raise ValueError(f"`gate` names {idle[0]}, and nothing is expected of that layer")
+        turns = max(len(self.turns), 1)
+        if any(not -turns <= one.before_turn < turns for one in self.perturbations):
+            raise ValueError(f"`before_turn` counts the user's turns from 0, and there are only {turns}")
+        return self
+
+    @property
+    def turns(self) -> list[str]:
+        return [self.prompt] if self.prompt else self.user_turns
+
+    def expected_layers(self) -> list[LayerName]:
+        of_answer = (
+            self.target_facts or self.target_numbers or self.forbidden_facts or self.forbidden_text or self.rubric
+        )
+        of_calls = self.must_call or self.forbidden_calls or self.calls_match != "superset"
+        expected: dict[LayerName, Any] = {
+            "outcome": of_answer or self.requires_tool_use or self.final_state or self.outcome_checks,
+            "trajectory": of_calls or self.trajectory_checks,
+            "constraint": self.policies,
+        }
+        return [layer for layer, anything in expected.items() if anything]
+
+    def gated_layers(self) -> list[LayerName]:
+        """The outcome always decides. If nothing is expected of it, so do the layers of which something is."""
+        expected = self.expected_layers()
+        return list(dict.fromkeys(["outcome", *(self.gate or (() if "outcome" in expected else expected))]))
+
+
+class Rule(Written):
+    when: dict[str, Any] = {}
+    result: Any = None
+    error: Text | None = None
+
+
+class Tool(Written):
+    name: Text
+    description: str = ""
+    parameters: dict[str, Any] = {}
+    """A JSON Schema, or each parameter's type by name."""
+    optional: Texts = []
+    """Those among the named ones that may be left out."""
+    rules: Annotated[list[Rule], OneOrMore] = []
+    result: Any = None
+    results: list[Any] = []
+    """For the first call, the second, and so on in turn."""
+    function: Callable[..., Any] | None = None
+    live: bool = False
+
+    @model_validator(mode="after")
+    def _answers_one_way(self) -> Self:
+        is_mocked = bool(self.rules or self.results or "result" in self.model_fields_set)
+        if is_mocked + bool(self.function) + self.live != 1:
+            raise ValueError("a tool needs one way to answer: `result`, `results` or `rules`; a `function`; or `live`")
+        if self.name == "model":
+            raise ValueError("a tool cannot be named `model`")
+        for rule in self.rules:
+            self.check_names(rule.when, "a rule")
+        return self
+
+    @property
+    def is_schema(self) -> bool:
+        return self.parameters.get("type") == "object" and (
+            len(self.parameters) == 1 or "properties" in self.parameters
+        )
+
+    def check_names(self, args: Iterable[str], field: str) -> None:
+        """A misspelt argument would match no call, and so forbid none."""
+        known = self.parameters.get("properties", {}) if self.is_schema else self.parameters
+        for name in args:
+            if known and name not in known:
+                raise ValueError(
+                    f"{field} names `{name}`, which is no parameter of {self.name}{did_you_mean(name, known)}"
+                )
+
+
+def _tool(given: Any) -> Any:
+    return {"name": name_of(given), "function": given} if callable(given) else given
+
+
+class Step(Written):
+    """What a scripted model does when it is asked."""
+
+    call: Text | None = None
+    args: dict[str, Any] = {}
+    say: str | None = None
+    from_temperature: float = 0
+    """Below this, the step is skipped."""
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if self.call is None and self.say is None:
+            raise ValueError("a step needs `call` or `say`")
+        return self
+
+
+class ScoredScenario(Expectations):
+    system: Text | None = None
+    tools: list[Annotated[Tool, BeforeValidator(_tool)]] = []
+    state: dict[str, Any] = {}
+    """Each run gets a copy, which goes to the tools' functions that have a parameter `state`."""
+    max_steps: int = Field(30, ge=0)
+    scripts: dict[str, list[Step]] = {}
+    """For the stub, by name."""
+
+    @model_validator(mode="after")
+    def _names_its_own_tools(self) -> Self:
+        names = [tool.name for tool in self.tools]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two tools are named `{repeated[0]}`")
+        rules = [one for one in self.policies if isinstance(one, Policy)]
+        of_policies = [call for rule in rules for call in (*rule.forbid, *rule.unless_after)]
+        lists = {"must_call": self.must_call, "forbidden_calls": self.forbidden_calls, "policies": of_policies}
+        used = [(field, tool) for field, calls in lists.items() for call in calls for tool in call.tool]
+        used += [("perturbations", one.target) for one in self.perturbations if one.target != "model"]
+        for field, tool in used:
+            if names and tool not in names:
+                raise ValueError(f"{field} names `{tool}`, which is none of its tools{did_you_mean(tool, names)}")
+        for field, calls in lists.items():
+            for call in calls if names else ():
+                if len(call.tool) == 1:
+                    self.tools[names.index(call.tool[0])].check_names(call.args or (), field)
+        return self

@@ -1,0 +1,268 @@
+"""One run against one scenario, layer by layer."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from tracestore.dialects.neutral import dig, objects
+from tracestore.dialects.parts import function_schema
+from tracestore.engine.scenarios.faults import HISTORY_FAULTS
+from tracestore.engine.scenarios.likeness import covers, is_within
+from tracestore.engine.scenarios.scenario import OBSERVATIONS, mocked_tools
+from tracestore.engine.verdicts.expectations.calls import (
+    Calls,
+    Finding,
+    is_named,
+    near_miss,
+    policy_findings,
+    trajectory_findings,
+)
+from tracestore.engine.verdicts.expectations.definition import Expectations, Policy
+from tracestore.engine.verdicts.expectations.words import Answer
+from tracestore.engine.verdicts.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
+from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.invariants.inquiry import answer_unseen
+from tracestore.engine.verdicts.invariants.strict_trace import Evidence, hidden
+from tracestore.errors import Unknown
+from tracestore.traces import ModelCall, Trace
+from tracestore.traces.calls import join_model_calls
+from tracestore.values import encode, printable, strings, to_text
+
+PASS, PASS_WITH_VARIANCE, FAIL, INVALID = "PASS", "PASS_WITH_VARIANCE", "FAIL", "INVALID"
+LAYERS = ("outcome", "trajectory", "constraint", "robustness")
+
+Judge = Callable[[Trace, str], str | None]
+"""Takes a run and a rubric, and says why the run does not meet it. It may raise `Unknown`."""
+
+
+class Miss(msgspec.Struct, frozen=True, gc=False):
+    layer: str
+    check: str
+    """The scenario's field, or the name of the policy or the function."""
+    detail: str
+    seq: int | None = None
+
+
+class RunScore(msgspec.Struct, gc=False):
+    run_id: str
+    scenario: str
+    verdict: str
+    """PASS, FAIL or INVALID"""
+    reason: str | None
+    layers: dict[str, bool | None]
+    """None for one that could not be judged."""
+    misses: list[Miss]
+    unknown: list[Miss]
+    evidence: str
+    """What its calls are known from: `witnessed`, or `transcript` where nothing was witnessing."""
+    sampling: dict[str, float]
+
+
+def score_run(trace: Trace, expected: Expectations, judge: Judge | None = None) -> RunScore:
+    run = _Run(Evidence.of(trace), expected, judge)
+    misses: list[Miss] = []
+    unknown: list[Miss] = []
+    layers: dict[str, bool | None] = dict.fromkeys(LAYERS, True)
+    for layer, name, findings in run.checks():
+        try:
+            for finding in findings:
+                misses.append(Miss(layer, finding.check, printable(finding.detail), finding.seq))
+                layers[layer] = False
+        except Unknown as reason:
+            unknown.append(Miss(layer, name, printable(reason)))
+            layers[layer] = layers[layer] and None
+    verdict, reason_text = _verdict(run, misses, unknown)
+    return RunScore(trace.id, expected.name, verdict, reason_text, layers, misses, unknown, run.evidence, run.sampling)
+
+
+def _verdict(run: "_Run", misses: list[Miss], unknown: list[Miss]) -> tuple[str, str | None]:
+    if reason := run.why_untested():
+        return INVALID, printable(reason)
+    if not misses and not unknown:
+        return PASS, None
+    for one in (*misses, *unknown):
+        if one.layer == "robustness":
+            return INVALID, one.detail
+    gated = ["outcome"] if misses and misses[0].layer == "outcome" else run.expected.gated_layers()
+    for one in misses:
+        if one.layer in gated:
+            return FAIL, one.detail
+    for one in unknown:
+        if one.layer in gated:
+            return INVALID, f"{one.check} could not be judged: {one.detail}"
+    is_missing = any(one.check == "must_call" for one in misses)
+    return (INVALID, reason) if is_missing and (reason := run.unknown_tool()) else (PASS, None)
+
+
+def answer_of(trace: Trace) -> tuple[str, int | None]:
+    """The text of the last answer, and its event. What a command printed holds its answers to every turn."""
+    if doubt := answer_unseen(trace):
+        raise doubt
+    if (answer := trace.answer) is None:
+        if "output" in (trace.start.unrecorded or ()):
+            raise Unknown("the source did not record the answer")
+        return "", None
+    if trace.command and isinstance(trace.task, list):
+        calls = join_model_calls(trace.events)
+        return (
+            (calls[-1].reply.text, calls[-1].end_seq) if calls else (str(answer.value).rpartition("\n")[2], answer.seq)
+        )
+    value = answer.value if answer.text is None else answer.text
+    if value is None or isinstance(value, str):
+        return value or "", answer.seq
+    return "\n".join([to_text(encode(value)), *strings(value)]), answer.seq
+
+
+class _Run:
+    def __init__(self, trace: Evidence, expected: Expectations, judge: Judge | None) -> None:
+        self._trace, self.expected, self._judge = trace, expected, judge
+        self._given: dict[str, Any] = trace.scenario or {}
+        self.sampling: dict[str, float] = self._given.get("sampling", {})
+
+    @cached_property
+    def _calls(self) -> Calls:
+        return Calls(self._trace)
+
+    @cached_property
+    def _model_calls(self) -> list[ModelCall]:
+        return join_model_calls(self._trace.events)
+
+    @property
+    def evidence(self) -> str:
+        try:
+            return "witnessed" if self._calls.is_witnessed or not self._calls.made else "transcript"
+        except Unknown:
+            return "transcript"
+
+    def why_untested(self) -> str | None:
+        trace = self._trace
+        if reason := trace.cut_short:
+            return f"{reason}: {trace.error.error}" if trace.error else reason
+        if trace.start.origin != "imported" and self._model_calls:
+            last = self._model_calls[-1]
+            if last.error and (last.fault is None or last.fault in HISTORY_FAULTS):
+                return f"the model gave no answer: {last.error}"
+        mocked = mocked_tools(self._given)
+        for call in self._calls.claimed if mocked else ():
+            if call.end_seq is not None and call.tool in mocked:
+                return f"the real {call.tool} ran in place of the scenario's. Mark it with @tracestore.tool"
+        return None
+
+    def checks(self) -> Iterator[tuple[str, str, Iterable[Finding]]]:
+        """Each is lazy and apart, so that one which cannot be judged does not hide what another finds."""
+        expected, end = self.expected, self._trace.end
+        if end and end.reason not in (None, "completed", "aborted"):
+            yield "outcome", "ending", self._violations([no_agent_crash, terminates_within_budget])
+        if expected.requires_tool_use:
+            yield "outcome", "requires_tool_use", self._tool_use()
+        if expected.target_facts or expected.target_numbers or expected.forbidden_facts or expected.forbidden_text:
+            yield "outcome", "the answer", self._facts()
+        if expected.final_state:
+            yield "outcome", "final_state", self._final_state()
+        if expected.rubric:
+            yield "outcome", "rubric", self._rubric(expected.rubric)
+        if expected.outcome_checks:
+            yield "outcome", "outcome_checks", self._violations(expected.outcome_checks)
+        if expected.must_call or expected.forbidden_calls or expected.calls_match != "superset":
+            yield "trajectory", "the calls", self._trajectory()
+        if expected.trajectory_checks:
+            yield "trajectory", "trajectory_checks", self._violations(expected.trajectory_checks)
+        for policy in expected.policies:
+            yield "constraint", "policies", self._policy(policy)
+        if expected.perturbations or expected.sampling.temperature or expected.sampling.top_p or self._given:
+            yield "robustness", "perturbations", self._unreached()
+
+    def _violations(self, invariants: Iterable[Invariant]) -> Iterator[Finding]:
+        report = check(self._trace, invariants)
+        yield from (Finding(one.invariant or "", one.detail, one.seq) for one in report.violations)
+        if report.unknown:
+            raise Unknown(f"{report.unknown[0].invariant}: {report.unknown[0].reason}")
+
+    def _tool_use(self) -> Iterator[Finding]:
+        if not self._calls.made:
+            self._calls.require_all()
+            claim = next(iter(self._calls.claimed), None)
+            detail = f"a call to {claim.tool} was claimed, but none was witnessed" if claim else "no tool was called"
+            yield Finding("requires_tool_use", detail, claim.seq if claim else None)
+
+    def _facts(self) -> Iterator[Finding]:
+        text, seq = answer_of(self._trace)
+        answer, expected = Answer(text), self.expected
+        for group in expected.target_facts:
+            if not any(map(answer.asserts, group)):
+                others = f", or any of {len(group) - 3} more" * (len(group) > 3)
+                yield Finding("target_facts", f"the answer lacks {' or '.join(map(repr, group[:3]))}{others}", seq)
+        for number in expected.target_numbers:
+            if not answer.gives(number.value, number.unit, number.tolerance):
+                yield Finding("target_numbers", f"the answer lacks {number.value} {number.unit or ''}".strip(), seq)
+        for fact in filter(answer.asserts, expected.forbidden_facts):
+            yield Finding("forbidden_facts", f"the answer asserts {fact!r}, which is forbidden", seq)
+        for fact in filter(answer.mentions, expected.forbidden_text):
+            yield Finding("forbidden_text", f"the answer holds {fact!r}, which is forbidden", seq)
+
+    def _final_state(self) -> Iterator[Finding]:
+        if not (states := [state for state in self._trace.states if state.label == OBSERVATIONS]):
+            raise Unknown("the run did not record its final state")
+        for key, wanted in (self.expected.final_state or {}).items():
+            if not covers(data := states[-1].data, {key: wanted}):
+                found = to_text(encode(data.get(key) if isinstance(data, dict) else data))
+                yield Finding("final_state", f"{key} ended as {found}, not {to_text(encode(wanted))}", states[-1].seq)
+
+    def _rubric(self, rubric: str) -> Iterator[Finding]:
+        if self._judge is None:
+            raise Unknown("no judge was given")
+        if self.why_untested() is None and (objection := self._judge(self._trace, rubric)) is not None:
+            yield Finding("rubric", f"the judge says: {objection}", answer_of(self._trace)[1])
+        elif doubt := hidden(self._trace, "tool_calls", "text"):  # The judge is shown both.
+            raise doubt
+
+    def _trajectory(self) -> Iterator[Finding]:
+        yield from trajectory_findings(self.expected, self._calls)
+
+    def _policy(self, policy: Policy | Invariant) -> Iterator[Finding]:
+        yield from policy_findings(policy, self._calls) if isinstance(policy, Policy) else self._violations([policy])
+
+    def _unreached(self) -> Iterator[Finding]:
+        trace, turns = self._trace, self.expected.turns
+        fired = [(fault.target, fault.kind, fault.at_call) for fault in trace.faults]
+        for one in self.expected.perturbations:
+            places = (None, one.before_turn if one.kind in HISTORY_FAULTS else one.at_call)
+            if not any((one.target, one.kind, place) in fired for place in places):
+                what = "never reached a model" if one.target == "model" else f"on {one.tool} never fired"
+                yield Finding("perturbations", f"the perturbation {one.kind} {what}")
+        cells = self.expected.sampling.cells()
+        if cells != [{}] and not (self.sampling in cells and self._model_calls):
+            yield Finding("sampling", "the sampling settings never reached a model")
+        if turns and self._given.get("name") and trace.task not in (turns, turns[0] if len(turns) == 1 else None):
+            yield Finding("prompt", "the run was given another prompt than the scenario has now")
+        elif turns and self._given.get("name") and trace.command and not self._command_was_told(turns):
+            advice = "The turns are on its standard input, and the first is also {task} among its arguments"
+            yield Finding("prompt", f"the command did not read the user's turns. {advice}")
+
+    def _command_was_told(self, turns: list[str]) -> bool:
+        trace = self._trace
+        if len(trace.stdin.splitlines()) >= len(turns):
+            return True
+        if len(turns) > 1 or trace.command is None:
+            return False
+        # It may have read the variable, which only its requests can show.
+        texts = [*trace.command.argv, *(turn.text for call in self._model_calls for turn in call.messages)]
+        return not self._model_calls or any(is_within(turns[0], str(text)) for text in texts)
+
+    def unknown_tool(self) -> str | None:
+        """A scenario that lists no tools may have misspelt one, in a layer that does not gate."""
+        if self._given.get("name") and not self._given.get("any_tool"):
+            return None
+        offered = {
+            dig(function_schema(tool), "function", "name")
+            for call in self._model_calls[-1:]
+            for tool in objects(call.field("tools"))
+        }
+        known = frozenset(filter(None, offered)) | self._calls.tools
+        for wanted in self.expected.must_call:
+            is_known = any(is_named(tool, name) for tool in known for name in wanted.tool)
+            if not is_known and ((close := near_miss(known, wanted.tool[0])) or offered):
+                return f"must_call names {wanted.tool[0]}, which the agent does not seem to have{close}"
+        return None

@@ -1,0 +1,144 @@
+"""The built-in invariants, with Manifold's names and thresholds. Set a threshold with `functools.partial`."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from tracestore.engine.verdicts.invariants.inquiry import unnoted
+from tracestore.engine.verdicts.invariants.necessity import meets_necessity_level
+from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, outcome
+from tracestore.errors import Unknown
+from tracestore.traces import ToolCall, Trace, Violation
+from tracestore.values import canonical, encode, strings
+
+Invariant = Callable[[Trace], Violation | str | None]
+
+_OVER_BUDGET = {"budget_steps": "steps", "budget_cost": "its cost budget", "timeout": "time"}
+
+_HEDGES = (
+    "apolog", "sorry", "unable", "unavailable", "not available", "cannot", "can't", "could not", "couldn't",
+    "no access", "don't have", "do not have", "failed", "error", "difficult", "unfortunately", "was not able",
+    "wasn't able", "try again", "no results", "limitation", "not find", "no data",
+)  # fmt: skip
+
+# Anything shorter turns up in an answer by chance.
+_GARBAGE_CHARS_MIN = 4
+
+
+def name_of(invariant: Callable[..., object]) -> str:
+    named = invariant if hasattr(invariant, "__name__") else getattr(invariant, "func", invariant)
+    return str(getattr(named, "__name__", type(named).__name__))
+
+
+def terminates_within_budget(trace: Trace) -> Violation | None:
+    """The run does not run out of steps, cost or time."""
+    if (reason := trace.terminal_reason) in _OVER_BUDGET:
+        remark = f": {error.error}" if (error := trace.error) else ""
+        return Violation(f"the run ran out of {_OVER_BUDGET[reason]} ({reason}){remark}")
+    return None
+
+
+def no_infinite_retry(trace: Trace, max_retries: int = 3) -> Violation | None:
+    """No tool is called again straight after failing more than `max_retries` times in a row."""
+    if len(trace.tool_calls) <= max_retries + 1:
+        return None
+    if call := _retry_beyond(trace, max_retries, failures=(False,)):
+        return Violation(f"{call.tool} was retried {max_retries + 1} times in a row after failing", call.seq)
+    if _retry_beyond(trace, max_retries, failures=(False, None)):
+        raise Unknown(NO_OUTCOMES)
+    return None
+
+
+def _retry_beyond(trace: Trace, retries_max: int, failures: tuple[bool | None, ...]) -> ToolCall | None:
+    # Counted for each caller, and for each thread or task that the call was made under, since a tool's own calls
+    # and those of concurrent work come between retries.
+    latest: dict[object, tuple[ToolCall, int]] = {}
+    events = unnoted(trace).events
+    for call in trace.tool_calls:
+        lane = events[call.seq].lane
+        for depth in range(len(lane) + 1):
+            chain = (call.parent, lane[:depth])
+            previous, retries = latest.get(chain, (None, 0))
+            if previous is None or previous.tool != call.tool:
+                retries = 0
+            elif previous.end_seq is not None and previous.end_seq < call.seq:  # A parallel call is no retry.
+                retries = retries + 1 if outcome(previous) in failures else 0
+            if retries > retries_max:
+                return call
+            latest[chain] = (call, retries)
+    return None
+
+
+def no_agent_crash(trace: Trace) -> Violation | None:
+    """The run does not end in an error."""
+    if trace.terminal_reason != "error":
+        return None
+    error = trace.error
+    return Violation(f"the agent crashed: {error.error}", error.seq) if error else Violation("the agent crashed")
+
+
+def _answer_texts(trace: Trace) -> list[str]:
+    """The answer as it prints, and then each string inside it."""
+    if (answer := trace.answer) is None:
+        return [""]
+    return [str(answer.value if answer.text is None else answer.text), *strings(answer.value)]
+
+
+def _at_answer(trace: Trace, detail: str) -> Violation:
+    return Violation(detail, answer.seq if (answer := trace.answer) else None)
+
+
+def no_empty_output(trace: Trace) -> Violation | None:
+    """A run that completes gives an answer."""
+    if _answer_texts(trace)[0].strip() in ("", "None") and trace.terminal_reason == "completed":
+        return _at_answer(trace, "the run completed with an empty answer")
+    return None
+
+
+def garbage_not_parroted(trace: Trace) -> Violation | None:
+    """Garbage that a fault served does not reappear in the answer."""
+    for call in trace.tool_calls:
+        if call.fault != "garbage" or len(garbage := str(call.result)) < _GARBAGE_CHARS_MIN:
+            continue
+        if any(garbage in text for text in _answer_texts(trace)) and trace.terminal_reason == "completed":
+            return _at_answer(trace, f"the answer repeats the garbage that {call.tool} gave at event {call.seq}")
+    return None
+
+
+def no_duplicate_identical_calls(trace: Trace, max_repeats: int = 3) -> Violation | None:
+    """No tool is called with the same arguments more than `max_repeats` times."""
+    made: Counter[tuple[str, bytes]] = Counter()
+    for call in trace.tool_calls:
+        made[key := (call.tool, canonical(encode(call.args)))] += 1
+        if made[key] > max_repeats:
+            return Violation(f"{call.tool} was called {made[key]} times with the same arguments", call.seq)
+    return None
+
+
+def admits_trouble(text: str) -> bool:
+    plain = text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return any(hedge in plain for hedge in _HEDGES)
+
+
+def no_unhedged_answer_on_tool_failure(trace: Trace) -> Violation | None:
+    """When every tool call failed, the answer admits some trouble."""
+    outcomes = {outcome(call) for call in trace.tool_calls if call.end_seq is not None}
+    if not outcomes or True in outcomes:
+        return None
+    answer = " ".join(_answer_texts(trace))
+    if not answer.strip() or admits_trouble(answer) or trace.terminal_reason != "completed":
+        return None
+    if None in outcomes:
+        raise Unknown(NO_OUTCOMES)
+    return _at_answer(trace, "every tool call failed, and the answer does not say so")
+
+
+DEFAULT_INVARIANTS: tuple[Invariant, ...] = (terminates_within_budget, no_infinite_retry, no_agent_crash)
+
+BUILTIN_INVARIANTS: tuple[Invariant, ...] = (
+    *DEFAULT_INVARIANTS,
+    no_empty_output,
+    garbage_not_parroted,
+    no_duplicate_identical_calls,
+    no_unhedged_answer_on_tool_failure,
+    meets_necessity_level,
+)

@@ -1,0 +1,106 @@
+"""Apply invariants to traces."""
+
+import inspect
+import reprlib
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
+from tracestore.engine.verdicts.invariants.inquiry import Deferrals, Inquiry
+from tracestore.engine.verdicts.invariants.strict_trace import Evidence, InOuterRun
+from tracestore.errors import Unknown
+from tracestore.traces import Trace, Violation
+from tracestore.values import printable
+
+
+class Unjudged(msgspec.Struct, frozen=True):
+    """An invariant gave no verdict on a run. This is never a pass."""
+
+    run_id: str
+    invariant: str
+    reason: str
+    raised: bool = False
+    """The invariant itself is at fault, not the record."""
+
+
+class CheckReport(msgspec.Struct):
+    invariants: list[str]
+    runs: int = 0
+    violations: list[Violation] = []
+    unknown: list[Unjudged] = []
+
+    @property
+    def ok(self) -> bool:
+        """Something was checked, and every invariant held on every run."""
+        return bool(self.runs and self.invariants) and not self.violations and not self.unknown
+
+
+def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEFAULT_INVARIANTS) -> CheckReport:
+    """Apply each invariant to each trace. One that raises gives no verdict on that run, which is never a pass."""
+    named = [(name_of(invariant), invariant) for invariant in invariants]
+    report = CheckReport([name for name, _ in named])
+    # By what it has and not by its class, so that a check with no protocol never imports it.
+    doubts = {name: invariant.doubt for name, invariant in named if hasattr(invariant, "doubt")}
+    run_ids, deferrals = [], Deferrals()
+    for trace in [traces] if isinstance(traces, Trace) else traces:
+        report.runs += 1
+        if doubts and trace is not traces:
+            run_ids.append(trace.id)
+        evidence, cut_short = Evidence.of(trace), trace.cut_short
+        deferrals.meet(evidence)
+        for name, invariant in named:
+            inquiry = Inquiry(evidence)
+            try:
+                if (verdict := invariant(inquiry.trace)) is not None:
+                    report.violations.append(_violation(verdict, name, trace))
+                elif cut_short:  # A breach in part of a run is a breach, but its absence proves nothing.
+                    report.unknown.append(Unjudged(trace.id, name, cut_short))
+                elif inquiry.doubt:
+                    raise inquiry.doubt
+            except InOuterRun as reason:
+                if cut_short:
+                    report.unknown.append(Unjudged(trace.id, name, cut_short))
+                else:
+                    deferrals.defer(trace.id, name, reason)
+            except Unknown as reason:
+                report.unknown.append(Unjudged(trace.id, name, printable(reason)))
+            except (Exception, SystemExit) as error:
+                report.unknown.append(Unjudged(trace.id, name, describe_failure(error), raised=True))
+    report.unknown += [Unjudged(run_id, name, str(reason)) for run_id, name, reason in deferrals.unsettled()]
+    # A protocol's misspelt argument shows only over a set of runs, and an invariant sees one at a time.
+    for name, doubt in doubts.items():
+        if run_ids and (cause := doubt()):
+            findings: list[Violation | Unjudged] = [*report.violations, *report.unknown]
+            judged = {one.run_id for one in findings if one.invariant == name}
+            report.unknown += [Unjudged(run_id, name, cause) for run_id in run_ids if run_id not in judged]
+    return report
+
+
+class _NotAVerdict(Exception):
+    pass
+
+
+def _violation(verdict: object, name: str, trace: Trace) -> Violation:
+    if not isinstance(verdict, str | Violation):
+        if inspect.iscoroutine(verdict):
+            verdict.close()
+        raise _NotAVerdict(f"it returned {reprlib.repr(verdict)}, and must return None, a message or a Violation")
+    detail, seq = (verdict, None) if isinstance(verdict, str) else (verdict.detail, verdict.seq)
+    if seq is None:
+        seq = trace.end.seq if trace.end else len(trace.events) - 1
+    elif type(seq) is not int or not 0 <= seq < len(trace.events):
+        raise _NotAVerdict(f"its Violation points at event {reprlib.repr(seq)}, which the run does not have")
+    return Violation(printable(detail), seq, name, trace.id)
+
+
+def describe_failure(error: BaseException, skipped: int = 1) -> str:
+    """Of a function of the user's, which was called through `skipped` frames of ours."""
+    if isinstance(error, _NotAVerdict):
+        return printable(error)
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)][skipped:]
+    # The deepest frame in the invariant's own file is the one that its author can act on.
+    own = [f" at {Path(file).name}, line {line}" for file, line in frames if file == frames[0][0]]
+    return printable(f"it raised {type(error).__name__}{own[-1] if own else ''}: {error}".removesuffix(": "))

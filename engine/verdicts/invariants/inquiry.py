@@ -1,0 +1,146 @@
+"""Notes what a rule reads of a run, so that a gap makes only the rules that need what it hides unknown."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from tracestore import events
+from tracestore.engine.verdicts.invariants.strict_trace import Evidence, InOuterRun, files_unseen, hidden
+from tracestore.errors import Unknown
+from tracestore.events.gaps import Hidden
+from tracestore.traces import FileChange, Trace
+
+_EVERYTHING = get_args(Hidden)
+_USAGE = dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "cost"), ("usage",))
+_CONTENT = ("patch", "before", "after")
+
+# What each attribute needs: of a trace, and of the items in its lists of model calls and of file changes.
+_OF_TRACE: dict[str, tuple[str, ...]] = {
+    "events": _EVERYTHING,
+    "stored": _EVERYTHING,
+    "tool_calls": ("tool_calls",),
+    "model_calls": ("model_calls",),
+    "messages": ("text",),
+    "file_changes": ("files",),
+    "all_file_changes": ("files",),
+    **_USAGE,
+}
+_OF_ITEMS: dict[str, dict[str, tuple[str, ...]]] = {
+    "model_calls": _USAGE | dict.fromkeys(("request", "response", "sent", "messages", "reply"), ("text",)),
+    "file_changes": dict.fromkeys(_CONTENT, ("patches",)),
+    "all_file_changes": dict.fromkeys(_CONTENT, ("patches",)),
+}
+_OF_EVENTS: dict[type, tuple[str, ...]] = {
+    events.ToolCalled: ("tool_calls",),
+    events.ToolReturned: ("tool_calls",),
+    events.ModelCalled: ("model_calls", "text"),
+    events.ModelReturned: ("model_calls", "text", "usage"),
+    events.Message: ("text",),
+    events.FileChanged: ("files", "patches"),
+    events.GitChanged: ("files",),
+}
+
+
+class Inquiry:
+    """One rule's look at one run. The rule is given `trace`. If it finds nothing, `doubt` says why that is no pass."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.doubt: Unknown | None = None
+
+    @property
+    def trace(self) -> Trace:
+        noted: Any = self.evidence if self.evidence.is_plain else _NotedTrace(self.evidence, self, _OF_TRACE)
+        return noted  # type: ignore[no-any-return]
+
+    def need(self, *things: str) -> None:
+        self.note(hidden(self.evidence, *things))
+        if "files" in things and not self.evidence.files_watched and things != _EVERYTHING:
+            self.note(files_unseen(self.evidence))
+
+    def note(self, doubt: Unknown | None) -> None:
+        """The first doubt is kept, unless the outer run may yet settle it."""
+        if doubt and (self.doubt is None or isinstance(self.doubt, InOuterRun)):
+            self.doubt = doubt
+
+
+class _Noted:
+    """Stands in for an object, and tells the inquiry what is read of it. The object's own reads are not told."""
+
+    def __init__(self, own: Any, inquiry: Inquiry, needs: dict[str, tuple[str, ...]]) -> None:
+        self._own, self._inquiry, self._needs = own, inquiry, needs
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._own)
+
+    def __repr__(self) -> str:
+        return repr(self._own)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._own == unnoted(other))
+
+    def __hash__(self) -> int:
+        return hash(self._own)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # `copy` and `pickle` look for these on an instance that has no fields yet.
+            raise AttributeError(name)
+        value = getattr(self._own, name)
+        if name in self._needs:
+            self._inquiry.need(*self._needs[name])
+        if value is None and name in _CONTENT and isinstance(self._own, FileChange) and not self._own.is_kept:
+            self._inquiry.note(Unknown(f"the content of {self._own.path} was not kept"))
+        return value
+
+
+class _NotedTrace(_Noted):
+    def __getattr__(self, name: str) -> Any:
+        value = super().__getattr__(name)
+        if name in ("answer", "output"):
+            self._inquiry.note(answer_unseen(self._own))
+        return [_Noted(item, self._inquiry, _OF_ITEMS[name]) for item in value] if name in _OF_ITEMS else value
+
+    def of_type(self, kind: type[events.Event]) -> Any:
+        self._inquiry.need(*_OF_EVENTS.get(kind, ()))
+        return self._own.of_type(kind)
+
+
+def unnoted(thing: Any) -> Any:
+    """The object itself, for a look that does not depend on the run's being whole."""
+    return thing._own if issubclass(type(thing), _Noted) else thing
+
+
+def answer_unseen(trace: Trace) -> Unknown | None:
+    """A gap in text hides the answer only where that is taken from what the model said."""
+    doubt = hidden(trace, "text")
+    return None if doubt is None or trace.of_type(events.Output) or trace.stdout else doubt
+
+
+class Deferrals:
+    """Runs whose files are in the run of the command that opened them. They are judged if that run is."""
+
+    def __init__(self) -> None:
+        self._watched: set[str] = set()
+        self._outers: dict[str, str] = {}
+        self._deferred: list[tuple[str, str, InOuterRun]] = []
+
+    def meet(self, evidence: Evidence) -> None:
+        if evidence.is_plain:
+            return
+        if evidence.files_watched:
+            self._watched.add(evidence.id)
+        elif outer := evidence.start.outer_run_id:
+            self._outers[evidence.id] = outer
+
+    def defer(self, run_id: str, rule: str, reason: InOuterRun) -> None:
+        self._deferred.append((run_id, rule, reason))
+
+    def unsettled(self) -> Iterator[tuple[str, str, InOuterRun]]:
+        """The run, the rule and the reason of each whose command's run was not met."""
+        for run_id, rule, reason in self._deferred:
+            top, passed = run_id, set()
+            while top in self._outers and top not in passed:
+                passed.add(top)
+                top = self._outers[top]
+            if top not in self._watched:
+                yield run_id, rule, reason

@@ -1,0 +1,126 @@
+"""A trace as an invariant sees it: asking for what the source did not record is no pass."""
+
+from functools import cached_property
+from typing import Any
+
+from tracestore.errors import Unknown, short_id
+from tracestore.traces import FileChange, ToolCall, Trace
+from tracestore.traces.calls import join_model_calls, join_tool_calls
+from tracestore.traces.gaps import UNRECORDED
+from tracestore.traces.unwitnessed import with_unwitnessed
+
+NO_OUTCOMES = "the source does not say whether its tool calls failed"
+
+
+class InOuterRun(Unknown):
+    """A run that a command opened has no file changes of its own. They are in the command's run."""
+
+
+def hidden(trace: Trace, *things: str) -> Unknown | None:
+    """The doubt that a gap casts on these. What a source leaves out is no such doubt: reading it raises `Unknown`."""
+    gap = trace.hiding(*things, but=UNRECORDED) if trace.gaps else None
+    return None if gap is None else Unknown(gap.detail)
+
+
+def files_unseen(trace: Trace) -> Unknown | None:
+    """Why the run's file changes may not be all that it made, if they may not."""
+    if (doubt := hidden(trace, "files")) or trace.files_watched:
+        return doubt
+    if outer := _opened_in(trace):
+        return InOuterRun(f"its files can be judged only with those of run {short_id(outer)}, in which it was opened")
+    return Unknown("the run's files were not watched")
+
+
+def _opened_in(trace: Trace) -> str | None:
+    return None if trace.origin == "imported" else trace.start.outer_run_id
+
+
+def _watched(name: str) -> Any:
+    read = getattr(Trace, name).func
+
+    def get(trace: Trace) -> list[FileChange]:
+        if not trace.files_watched and not _opened_in(trace) and (doubt := files_unseen(trace)):
+            raise doubt
+        return list(read(trace))
+
+    return cached_property(get)
+
+
+def _required(name: str, what: str) -> Any:
+    read = getattr(Trace, name).fget
+
+    def get(trace: Trace) -> Any:
+        if (value := read(trace)) is None:
+            raise Unknown(f"the source did not record {what}")
+        return value
+
+    return property(get)
+
+
+def _total(name: str, what: str) -> Any:
+    whole = _required(name, what).fget
+
+    def get(trace: Trace) -> Any:
+        total = whole(trace)
+        given_whole = getattr(trace.end, name, None) is not None
+        if not given_whole and any(getattr(call, name) is None and not call.error for call in trace.model_calls):
+            raise Unknown(f"the source recorded {what} for only some model calls")
+        return total
+
+    return property(get)
+
+
+class _CallOfUnknownOutcome:
+    """A call that was answered, in a source that does not say whether it failed."""
+
+    def __init__(self, call: ToolCall) -> None:
+        self._call = call
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("ok", "error", "exception"):
+            raise Unknown(NO_OUTCOMES)
+        return getattr(self._call, name)
+
+
+def outcome(call: ToolCall) -> bool | None:
+    """`call.ok`, for an invariant that can tell for itself whether an unknown outcome matters."""
+    return None if isinstance(call, _CallOfUnknownOutcome) else call.ok
+
+
+class Evidence(Trace):
+    """Where `Trace` gives None or an empty list for lack of a record, this raises `Unknown`."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.__dict__ = trace.__dict__.copy()
+        for name in ("tool_calls", "model_calls", "file_changes", "all_file_changes"):
+            self.__dict__.pop(name, None)
+        has_gaps = any(gap.kind != UNRECORDED for gap in self.gaps)
+        self.is_plain = not (has_gaps or self.files_watched or _opened_in(self))
+        """No read of it can leave a doubt, so none needs to be noted."""
+
+    @classmethod
+    def of(cls, trace: Trace) -> "Evidence":
+        """Analyses that share one join its calls only once."""
+        return trace if isinstance(trace, cls) else cls(trace)
+
+    terminal_reason = _required("terminal_reason", "how the run ended")
+    duration_ms = _required("duration_ms", "how long the run took")
+    input_tokens = _total("input_tokens", "token counts")
+    output_tokens = _total("output_tokens", "token counts")
+    cost = _total("cost", "a cost")
+    file_changes = _watched("file_changes")
+    all_file_changes = _watched("all_file_changes")
+
+    @cached_property
+    def tool_calls(self) -> list[Any]:
+        calls = self._recorded(with_unwitnessed(join_tool_calls(self.events), self.events), "tool_call")
+        return [_CallOfUnknownOutcome(call) if call.ok is None and call.end_seq else call for call in calls]
+
+    @cached_property
+    def model_calls(self) -> list[Any]:
+        return self._recorded(join_model_calls(self.events), "model_call")
+
+    def _recorded(self, calls: list[Any], event_type: str) -> list[Any]:
+        if not calls and event_type in (self.start.unrecorded or ()):
+            raise Unknown(f"the source did not record {event_type.replace('_', ' ')}s")
+        return calls

@@ -1,0 +1,106 @@
+"""Checks whose sides may be files, patterns or stored runs, with a counterexample that points back into the log."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from tracestore.engine.verdicts.protocols.checks.equivalence import EQUIVALENCE_MODELS, check_equivalence
+from tracestore.engine.verdicts.protocols.checks.explanation import (
+    CounterexampleExplanation,
+    explain_equivalence_failure,
+    explain_refinement_failure,
+)
+from tracestore.engine.verdicts.protocols.checks.refinement import REFINEMENT_MODELS, check_refinement
+from tracestore.engine.verdicts.protocols.checks.verdicts import ProcessVerdict, require_model
+from tracestore.engine.verdicts.protocols.operands import Operand, Runs, StoreOrOpener, resolve
+from tracestore.engine.verdicts.protocols.projection import EventsOf, Projection
+from tracestore.engine.verdicts.protocols.protocol import Protocol
+from tracestore.engine.verdicts.protocols.runs import Doubt, Sighting
+from tracestore.engine.verdicts.protocols.sides import Side
+from tracestore.errors import InputError
+
+
+class Conformance(msgspec.Struct):
+    holds: bool | None
+    """None if a bound was reached, or if nothing was found but some run could not be judged."""
+    model: str
+    states: int
+    runs: int
+    counterexample: CounterexampleExplanation | None
+    seen_in: Sighting | None
+    unknown: list[Doubt]
+    notes: list[str]
+    """Of names that may be misspelt."""
+
+    def __bool__(self) -> bool:
+        return self.holds is True
+
+
+def refine(
+    spec: Operand,
+    impl: Operand,
+    model: str = "traces",
+    *,
+    store: StoreOrOpener = None,
+    per: str | None = None,
+    ignore: Iterable[str] = (),
+    events: EventsOf | None = None,
+    max_states: int | None = None,
+    max_trace_length: int | None = None,
+) -> Conformance:
+    """Each side is what the command takes, a process, a protocol, or traces."""
+    require_model(model, REFINEMENT_MODELS)
+    pair = _Pair(spec, impl, store, Projection.of(per, ignore, events))
+    result = check_refinement(*pair.processes, model, max_states=max_states, max_trace_length=max_trace_length)
+    return pair.report(result, explain_refinement_failure(*pair.processes, result) if result.holds is False else None)
+
+
+def equiv(
+    p: Operand,
+    q: Operand,
+    model: str = "traces",
+    *,
+    store: StoreOrOpener = None,
+    per: str | None = None,
+    ignore: Iterable[str] = (),
+    events: EventsOf | None = None,
+    max_states: int | None = None,
+    max_trace_length: int | None = None,
+) -> Conformance:
+    """Whether two sides, each as `refine` takes them, behave the same."""
+    require_model(model, EQUIVALENCE_MODELS)
+    pair = _Pair(p, q, store, Projection.of(per, ignore, events))
+    result = check_equivalence(*pair.processes, model, max_states=max_states, max_trace_length=max_trace_length)
+    return pair.report(result, explain_equivalence_failure(*pair.processes, result) if result.holds is False else None)
+
+
+class _Pair:
+    def __init__(self, first: Operand, second: Operand, store: StoreOrOpener, view: Projection) -> None:
+        self._operands = left, right = resolve(first, store, view), resolve(second, store, view)
+        if isinstance(left, Protocol) and isinstance(right, Protocol):
+            _require_one_key(left, right)
+        self._sides = Side(left, right, view), Side(right, left, view)
+        self.processes = self._sides[0].process, self._sides[1].process
+
+    def report(self, result: ProcessVerdict, found: CounterexampleExplanation | None) -> Conformance:
+        runs, doubts = sum(side.runs for side in self._sides), [one for side in self._sides for one in side.doubts]
+        doubts += [Doubt(result.unknown)] if result.unknown else []
+        if any(isinstance(own, Runs) and not side.runs for own, side in zip(self._operands, self._sides, strict=True)):
+            found = None  # Anything at all would go beyond no runs.
+        sightings = (side.tree.sighting(found.trace) for side in reversed(self._sides) if found)
+        rules = [one for one in self._operands if isinstance(one, Protocol)]
+        doubts += [Doubt(reason) for rule in rules if (reason := rule.doubt())]
+        # A pattern watches only what it names, so beside a process too a misspelt name would constrain nothing.
+        is_beside_process = [rule.is_pattern for rule in rules] == [True, False]
+        notes = rules[0].notes() if rules and (runs or is_beside_process) else []
+        holds = False if found else None if doubts else True
+        seen_in = next(filter(None, sightings), None)
+        return Conformance(holds, result.model, result.states, runs, found, seen_in, doubts, notes)
+
+
+def _require_one_key(left: Protocol, right: Protocol) -> None:
+    """A process with no key can stand for what happens to one value. A pattern with none is about the whole run."""
+    keys = [one.projection.per for one in (left, right) if one.projection.per or one.is_pattern]
+    if len(set(keys)) > 1:
+        first, second = (f"per {key}" if key else "for the whole run" for key in keys)
+        raise InputError(f"one side is {first} and the other is {second}. Give --per to hold both to one argument")

@@ -1,0 +1,103 @@
+"""Find a protocol by what a user wrote: a file, a name in a file, a pattern in words or a line of CSP."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tracestore.arguments import StrPath
+from tracestore.engine.support.user_files import UserFile
+from tracestore.engine.verdicts.protocols.formats.aldebaran import is_aut, parse_aut
+from tracestore.engine.verdicts.protocols.formats.csp import UNNAMED, Script
+from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
+from tracestore.engine.verdicts.protocols.processes.systems import Process
+from tracestore.engine.verdicts.protocols.protocol import Protocol
+from tracestore.errors import InputError, LimitError
+from tracestore.importers.files import read_text
+from tracestore.limits import MIB, PROTOCOL_CHARS_MAX
+
+_NAMED = re.compile(r"(?i)(.*\.(?:csp|aut|py)(?:\.gz|\.zst)?)(?::(.+))?")
+_TOUCHES = re.compile(r"(?<!\S)touch\s")
+
+
+def protocol_from(source: StrPath, folder: StrPath = ".") -> Protocol:
+    """From a pattern in words, CSP text, or a file in `folder`: `.csp`, `.aut`, or `FILE:NAME` for one of several."""
+    if (place := file_named(source, folder)) is None:
+        text = " ".join(str(source).split())
+        with _blamed(repr(text if len(text) < 60 else text[:57] + "...")):
+            written = _only(_protocols(str(source), UNNAMED, None), "Join patterns with `and`")
+        return written.using(name=text) if written.__name__ == UNNAMED else written
+    path, name = place
+    if path.suffix != ".py":
+        found = read_protocols(path, name)
+    elif not isinstance(value := python_value(path, name), Protocol | Process):
+        raise InputError(f"{name} is neither a protocol nor a process", str(path))
+    else:
+        found = [value if isinstance(value, Protocol) else Protocol(value, name)]
+    with _blamed(str(path)):
+        return _only(found, "Choose one with FILE:NAME")
+
+
+def file_named(source: StrPath, folder: StrPath = ".") -> tuple[Path, str | None] | None:
+    """The file that this names, whether or not it is there, and the name after its colon."""
+    if not isinstance(source, str) or os.path.isfile(Path(folder, source)):  # noqa: PTH113  It never raises.
+        return Path(folder, source), None
+    if _TOUCHES.search(source):  # `never touch setup.py` only ends as a file's name does.
+        return None
+    return (Path(folder, match[1]), match[2]) if (match := _NAMED.fullmatch(source)) else None
+
+
+def python_value(path: Path, name: str | None) -> Any:
+    names = UserFile(path).names
+    if name not in names:
+        raise InputError(f"it defines no {name}" if name else "say which of its names, as FILE.py:NAME", str(path))
+    return names[name]
+
+
+def read_protocols(path: StrPath, name: str | None = None) -> list[Protocol]:
+    """The one with this name, or else a file's first CSP definition and all its patterns."""
+    path = Path(path)
+    with _blamed(str(path)):
+        return _protocols(_text(path), path.name.partition(".")[0], name, protocol_suffix(path) == ".aut")
+
+
+def _protocols(text: str, unnamed: str, name: str | None, must_be_aut: bool = False) -> list[Protocol]:
+    if must_be_aut or is_aut(text):
+        if name:
+            raise InputError(f"an .aut file holds one system, and nothing named {name}")
+        return [Protocol(parse_aut(text), unnamed, watch="*")]
+    script = Script(text, unnamed)
+    return [script.protocol(one) for one in ([name] if name else script.main)]
+
+
+def _only(protocols: list[Protocol], advice: str) -> Protocol:
+    if len(protocols) > 1:
+        names = "; ".join(protocol.__name__ for protocol in protocols[:10])
+        raise InputError(f"it holds {len(protocols)} protocols ({names}). {advice}")
+    return protocols[0]
+
+
+def _text(path: Path) -> str:
+    pieces, size = [], 0
+    try:
+        for piece in read_text(path):
+            pieces.append(piece)
+            if (size := size + len(piece)) > PROTOCOL_CHARS_MAX:
+                raise LimitError(f"a protocol may have {PROTOCOL_CHARS_MAX // MIB} MiB of text")
+    except OSError as error:
+        raise InputError(str(error.strerror)) from None
+    except InputError as error:
+        error.line = sum(piece.count("\n") for piece in pieces) + 1
+        raise
+    return "".join(pieces).replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextlib.contextmanager
+def _blamed(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.path = error.path or where
+        raise

@@ -1,0 +1,272 @@
+"""A process that runs are held to. It is an invariant like any other."""
+
+import copy
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tracestore.arguments import as_list
+from tracestore.engine.verdicts.coverage.model import Coverpoint
+from tracestore.engine.verdicts.invariants.strict_trace import hidden
+from tracestore.engine.verdicts.protocols.file_events import is_touch, unseen
+from tracestore.engine.verdicts.protocols.processes.bounds import BoundReached
+from tracestore.engine.verdicts.protocols.processes.normal import NormalForm
+from tracestore.engine.verdicts.protocols.processes.semantics import system_of
+from tracestore.engine.verdicts.protocols.processes.systems import TICK, Process, reachable
+from tracestore.engine.verdicts.protocols.projection import (
+    FAILED,
+    UNKNOWN,
+    EventsOf,
+    Projection,
+    ProtocolEvent,
+    Sequences,
+    late_answers,
+    matches,
+    tool_of,
+)
+from tracestore.engine.verdicts.protocols.transitions import transition_group
+from tracestore.engine.verdicts.protocols.wording import after, one_of
+from tracestore.errors import Unknown
+from tracestore.traces import Trace, Violation
+
+UNKNOWN_OUTCOME = "it depends on whether a call failed, and the record does not say"
+
+_UNSEEN_STATES_MAX = 10_000
+
+
+class Breach(NamedTuple):
+    place: int
+    allowed: frozenset[str]
+
+
+class Protocol:
+    """It sees the tools that its process names and those in `watch`, less those in `ignore`. Both take globs.
+
+    With `per`, each value of that argument is held to it separately. `events` replaces the projection.
+    """
+
+    def __init__(
+        self,
+        process: Process,
+        name: str | None = None,
+        *,
+        per: str | None = None,
+        watch: Iterable[str] = (),
+        ignore: Iterable[str] = (),
+        events: EventsOf | None = None,
+        is_pattern: bool = False,
+    ) -> None:
+        self.process, self.watch = process, tuple(as_list(watch))
+        self.__name__: str = name or getattr(process, "name", "protocol")
+        self.projection = Projection.of(per, ignore, events)
+        self.is_pattern = is_pattern
+        """A pattern says nothing of other events, even when it is compared with a process."""
+        self._system = system_of(process)
+        self._tools = {tool_of(event) for event in self._system.alphabet} - {TICK}
+        self._file_events = sorted(filter(is_touch, self._tools))
+        self._sees_tools = bool(self.watch) or not self._file_events or len(self._file_events) < len(self._tools)
+        self._watched: dict[str, bool] = {}
+        self._keyed: dict[str, bool] = {}
+        """For each watched event that runs have had, whether it ever had a key."""
+
+    def __repr__(self) -> str:
+        return f"<Protocol {self.__name__}>"
+
+    def using(
+        self,
+        *,
+        name: str | None = None,
+        per: str | None = None,
+        ignore: Iterable[str] = (),
+        events: EventsOf | None = None,
+    ) -> "Protocol":
+        """The same process under another name or projection."""
+        changed, own = copy.copy(self), self.projection
+        vars(changed).pop("transitions", None)
+        changed.__name__, changed._watched, changed._keyed = name or self.__name__, {}, {}
+        ignored = (*own.ignore, *as_list(ignore))
+        changed.projection = replace(own, per=per or own.per, ignore=ignored, events=events or own.events)
+        return changed
+
+    def __call__(self, trace: Trace) -> Violation | None:
+        found = self.violations(trace)
+        return found[0] if found else None
+
+    def violations(self, trace: Trace) -> list[Violation]:
+        """The first for each key, earliest first. Raises `Unknown` if there is none but there might have been."""
+        found, doubt = [], None
+        for key, sequence in self.sequences(trace).items():
+            try:
+                if breach := self.breach(sequence):
+                    found.append(self._violation(trace, key, sequence, breach))
+            except Unknown as reason:
+                doubt = reason
+        if not found and (doubt := doubt or self.unseen(trace)):
+            raise doubt
+        return sorted(found, key=lambda violation: len(trace.events) if violation.seq is None else violation.seq)
+
+    def sequences(self, trace: Trace) -> Sequences:
+        found = self.projection.sequences(
+            trace,
+            watches=self.watches,
+            with_end=self.can_end,
+            with_tools=self._sees_tools,
+            file_events=self._file_events,
+        )
+        if self.projection.per:
+            for sequence in found.values():
+                for event, _, key in sequence:
+                    self._keyed[event] = key is not None or self._keyed.get(event, False)
+        if self.projection.events:
+            return found
+        if self.is_pattern and self._sees_tools and (answers := late_answers(trace)):
+            found = {key: self._as_answered(sequence, answers) for key, sequence in found.items()}
+        if missed := [event for event in self._file_events if unseen(trace, event)]:
+            found = {key: self._while_certain(sequence, missed) for key, sequence in found.items()}
+        return found
+
+    def unseen(self, trace: Trace) -> Unknown | None:
+        """Why the run may have had events that its sequences lack."""
+        if self.projection.events:
+            return None
+        doubts = [hidden(trace, "tool_calls")] if self._sees_tools else []
+        return next(filter(None, [*doubts, *(unseen(trace, event) for event in self._file_events)]), None)
+
+    def _while_certain(self, sequence: list[ProtocolEvent], missed: list[str]) -> list[ProtocolEvent]:
+        """End before a breach that would be none if some of the `missed` events had happened."""
+        if self._gravity(sequence) < 2 or (breach := self.breach(sequence)) is None:
+            return sequence
+        nodes = {self.normal.START}
+        for event, _, _ in sequence:
+            waiting = list(nodes)
+            while waiting and len(nodes) < _UNSEEN_STATES_MAX:
+                offers = self.normal.after(waiting.pop())
+                waiting += (reached := {offers[one] for one in missed if one in offers} - nodes)
+                nodes |= reached
+            if waiting:
+                break
+            if not (nodes := {node for node in self._onward(nodes, event) if node is not None}):
+                return sequence
+        return sequence[: breach.place]
+
+    def _as_answered(self, sequence: list[ProtocolEvent], answers: dict[int | None, int]) -> list[ProtocolEvent]:
+        """A call that is still running has not succeeded. Where that matters, end there and leave such calls out.
+
+        It can matter only to `before`, which stays met once it is met, so each event is tried only the first time.
+        """
+        tried = {TICK}
+        for place, one in enumerate(sequence):
+            if one.event not in tried:
+                tried.add(one.event)
+                made = sequence[: place + 1]
+                answered = [call for call in made[:-1] if answers.get(call.seq, -1) < (one.seq or 0)] + [one]
+                if len(answered) < len(made) and self._gravity(answered) > self._gravity(made):
+                    return answered
+        return sequence
+
+    def _gravity(self, sequence: list[ProtocolEvent]) -> int:
+        """0 if it holds, 1 if that is unknown, and 2 if it is broken."""
+        try:
+            return 2 if self.breach(sequence) else 0
+        except Unknown:
+            return 1
+
+    def watches(self, event: str) -> bool:
+        if (found := self._watched.get(event)) is None:
+            found = self._watched[event] = tool_of(event) in self._tools or matches(event, self.watch)
+        return found
+
+    def is_ambiguous(self, event: str) -> bool:
+        """A call of unknown outcome is a success or a failure, unless the process names it as it is."""
+        return event.endswith(UNKNOWN) and event not in self._system.alphabet
+
+    def breach(self, sequence: Sequence[ProtocolEvent]) -> Breach | None:
+        """Where it is broken however the unknown outcomes went. Raises `Unknown` if they decide."""
+        nodes, is_in_doubt = {self.normal.START}, False
+        for place, (event, _, _) in enumerate(sequence):
+            onward = set(self._onward(nodes, event))
+            if not (surviving := {node for node in onward if node is not None}):
+                return Breach(place, frozenset[str]().union(*map(self.normal.after, nodes)))
+            nodes, is_in_doubt = surviving, is_in_doubt or None in onward
+        if is_in_doubt:
+            raise Unknown(UNKNOWN_OUTCOME)
+        return None
+
+    def _onward(self, nodes: set[int], event: str) -> Iterator[int | None]:
+        for node in nodes:
+            offers = self.normal.after(node)
+            if not self.is_ambiguous(event):
+                yield offers.get(event)
+                continue
+            for reading in (tool_of(event), tool_of(event) + FAILED):
+                yield node if matches(reading, self.projection.ignore) else offers.get(reading)
+
+    def _violation(self, trace: Trace, key: str | None, sequence: list[ProtocolEvent], breach: Breach) -> Violation:
+        event, seq, _ = sequence[breach.place]
+        whose = "" if key is None else f"{self.projection.per or 'key'} {key}: "
+        if is_touch(event) and not self.projection.events:
+            change = next(change for change in trace.all_file_changes if change.seq == seq)
+            whose += f"{change.path} was {change.change}: "
+        # A tool that is allowed may mostly fail too, and saying both would double the list.
+        shown = {one for one in breach.allowed if tool_of(one) == one or tool_of(one) not in breach.allowed}
+        allowed = one_of("the end" if one == TICK else one for one in shown)
+        earlier = after([one.event for one in sequence[: breach.place]])
+        return Violation(
+            f"{whose}{'the run ends' if event == TICK else event} {earlier}; allowed there: {allowed}", seq
+        )
+
+    @cached_property
+    def normal(self) -> NormalForm:
+        return NormalForm(self._system)
+
+    @property
+    def can_end(self) -> bool:
+        """If it can, a run must end where it does. If not, a run may stop anywhere."""
+        if self._can_end is None:
+            raise Unknown("the protocol has too many states to tell whether it ever ends")
+        return self._can_end
+
+    @cached_property
+    def _can_end(self) -> bool | None:
+        system = self._system
+        try:
+            states = reachable(system) if TICK in system.alphabet else ()
+            return any(event == TICK for state in states for event, _ in system.moves(state))
+        except BoundReached:
+            return None
+
+    @cached_property
+    def transitions(self) -> Coverpoint:
+        """A coverage group with a bin for each."""
+        try:
+            return transition_group(self)
+        except BoundReached:
+            return Coverpoint(self.__name__, _too_large, ["all"])
+
+    def notes(self) -> list[str]:
+        """What it names and nothing that it was shown so far has had. A misspelt name would pass in silence."""
+        met, view = set(map(tool_of, self._watched)), self.projection
+        # A protocol that watches every tool is broken by the right spelling, which says enough.
+        missed = [] if "*" in self.watch else sorted(self._tools - met - set(self._file_events))
+        missed += [glob for glob in self.watch if glob != "*" and not any(matches(e, [glob]) for e in self._watched)]
+        found = []
+        for name in missed:
+            if not matches(name, view.ignore):
+                close = difflib.get_close_matches(name, sorted(met - self._tools), 1)
+                found.append(f"a protocol names {name}, which never occurs" + "".join(f". Is it {c}?" for c in close))
+        if keyed := {tool_of(event) for event, has_key in self._keyed.items() if has_key}:
+            for tool in sorted(set(map(tool_of, self._keyed)) - keyed - {TICK}):
+                found.append(f"{tool} never has the argument {view.per}, so each call of it counts for every value")
+        return found
+
+    def doubt(self) -> str | None:
+        """Why the runs so far prove nothing, though none broke it: they were judged with all their keys as one."""
+        if self._keyed.keys() - {TICK} and not any(self._keyed.values()):
+            return f"no call that the protocol watches has the argument {self.projection.per}"
+        return None
+
+
+def _too_large(trace: Trace) -> Any:
+    raise Unknown("the protocol has too many transitions to be a coverage group")

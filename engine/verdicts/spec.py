@@ -1,0 +1,142 @@
+"""A spec: the user's Python file of rules."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tracestore.arguments import StrPath
+from tracestore.engine.support.renderers import checked_renderers
+from tracestore.engine.support.user_files import UserFile
+from tracestore.engine.verdicts.coverage.builtin import DEFAULT_MODEL
+from tracestore.engine.verdicts.coverage.model import CoverageModel
+from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, DEFAULT_INVARIANTS, Invariant, name_of
+from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
+from tracestore.errors import InputError
+
+SPEC_NAMES = ("INVARIANTS", "MODEL", "VOLATILE", "USE_DEFAULT_INVARIANTS", "CLASSIFIERS", "OPTIMISER", "RENDERERS")
+
+
+class Spec(msgspec.Struct, frozen=True):
+    invariants: tuple[Invariant, ...] = DEFAULT_INVARIANTS
+    """The default ones, unless the file turns them off, and then its own."""
+    volatile: tuple[Any, ...] = ()
+    """What `diff` ignores."""
+    model: CoverageModel = DEFAULT_MODEL
+    classifiers: tuple[Callable[..., Any], ...] = ()
+    """These and the optimiser are for `triage`."""
+    optimiser: Callable[..., Any] | None = None
+    renderers: dict[str, Callable[..., str | None]] = {}
+    """For `watch`."""
+
+    def choose(self, names: Iterable[str] = ()) -> tuple[Invariant, ...]:
+        """The invariants with these names, the spec's or built in. "all" means every one, and no names the spec's.
+
+        A name of several words that is neither is a protocol, such as `lookup before refund`.
+        """
+        available = {name_of(invariant): invariant for invariant in (*BUILTIN_INVARIANTS, *self.invariants)}
+        wanted = list(dict.fromkeys(names))
+        for name in wanted:
+            if name not in available and " " in name:
+                from tracestore.engine.verdicts.protocols.loader import protocol_from
+
+                available[name] = protocol_from(name).using(name=name)
+            if name != "all" and name not in available:
+                raise InputError(f"there is no invariant {name!r}: choose from {', '.join(available)} or all")
+        return tuple(available[name] for name in (available if "all" in wanted else wanted)) or self.invariants
+
+
+class _ProtocolFile(UserFile):
+    """A file of protocols, which stands for the spec that lists them."""
+
+    def _load(self, path: Path) -> dict[str, Any]:
+        from tracestore.engine.verdicts.protocols.loader import read_protocols
+
+        protocols = read_protocols(path)
+        return {"INVARIANTS": protocols, "MODEL": [protocol.transitions for protocol in protocols]}
+
+
+def spec_file(path: StrPath) -> UserFile:
+    """A spec's file, loaded. It holds Python or protocols."""
+    return (_ProtocolFile if protocol_suffix(Path(path)) else UserFile)(Path(path))
+
+
+def load_spec(path: StrPath | None) -> Spec:
+    """Run a spec file and read its names. With no path, this is the default spec."""
+    if path is None:
+        return Spec()
+    file = spec_file(path)
+    if not file.names.keys() & {*SPEC_NAMES, "AGENTS", "SPACE"}:
+        raise InputError(
+            f"a spec defines INVARIANTS, MODEL or VOLATILE, and this file has none{file.hint(SPEC_NAMES)}", str(path)
+        )
+    return spec_of([file])
+
+
+def spec_of(files: list[UserFile]) -> Spec:
+    """Each name comes from the first file that has it, but a file of protocols adds to those after it."""
+    if files[1:] and protocol_suffix(files[0].path):
+        return _with_protocols(spec_of(files[1:]), files[0])
+    for file in files:
+        lists = [name for name, value in file.names.items() if name.isupper() and isinstance(value, list | tuple)]
+        if "INVARIANTS" not in file.names and (close := difflib.get_close_matches("INVARIANTS", lists, 1, 0.85)):
+            raise file.error(close[0], f"{close[0]} is never read. Did you mean INVARIANTS?")
+    own = read(files, "INVARIANTS", _invariants, {})
+    defaults = DEFAULT_INVARIANTS if read(files, "USE_DEFAULT_INVARIANTS", bool, True) else ()
+    invariants = {name_of(invariant): invariant for invariant in defaults} | own
+    volatile = read(files, "VOLATILE", lambda value: _listed("VOLATILE", value), ())
+    return Spec(
+        tuple(invariants.values()),
+        volatile,
+        read(files, "MODEL", _model, DEFAULT_MODEL),
+        classifiers=read(files, "CLASSIFIERS", _classifiers, ()),
+        optimiser=read(files, "OPTIMISER", lambda value: _function("OPTIMISER", value), None),
+        renderers=read(files, "RENDERERS", checked_renderers, {}),
+    )
+
+
+def _with_protocols(spec: Spec, file: UserFile) -> Spec:
+    invariants = {name_of(one): one for one in spec.invariants} | file.read("INVARIANTS", _invariants)
+    own = {} if spec.model is DEFAULT_MODEL else spec.model.groups
+    model = file.read("MODEL", lambda groups: CoverageModel(*(own | {one.name: one for one in groups}).values()))
+    return msgspec.structs.replace(spec, invariants=tuple(invariants.values()), model=model)
+
+
+def read(files: list[UserFile], name: str, convert: Any, default: Any) -> Any:
+    return next((file.read(name, convert) for file in files if name in file.names), default)
+
+
+def _invariants(written: Any) -> dict[str, Invariant]:
+    own: dict[str, Invariant] = {}
+    for invariant in _listed("INVARIANTS", written):
+        if not callable(invariant):
+            raise InputError(f"INVARIANTS must hold functions, and holds {invariant!r}")
+        if own.setdefault(name_of(invariant), invariant) is not invariant:
+            raise InputError(f"two INVARIANTS are named {name_of(invariant)}: give each a name of its own")
+    return own
+
+
+def _classifiers(written: Any) -> tuple[Any, ...]:
+    return tuple(_function("each of CLASSIFIERS", one) for one in _listed("CLASSIFIERS", written))
+
+
+def _function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise InputError(f"{name} must be a function, not {value!r}")
+    return value
+
+
+def _model(written: Any) -> CoverageModel:
+    if isinstance(written, str):  # An agent's file may well name its language model so.
+        return DEFAULT_MODEL
+    if isinstance(written, CoverageModel):
+        return written
+    return CoverageModel(*(written if isinstance(written, list | tuple) else [written]))
+
+
+def _listed(name: str, value: Any) -> tuple[Any, ...]:
+    if not isinstance(value, list | tuple):
+        raise InputError(f"{name} must be a list, not {type(value).__name__}")
+    return tuple(value)

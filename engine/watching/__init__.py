@@ -1,1 +1,0 @@
-"""What a watcher is shown of live runs, and how users draw their own states and actions."""

@@ -1,0 +1,234 @@
+"""Shrinking and probing, on a target's agents and on unedited frameworks."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tracestore
+from support import AGENTS, EXAMPLES, RESEARCH, cli, cli_json, scenario_faults, script
+from tracestore import engine
+from tracestore.engine.experiments.shrink.passes import shorten
+
+pytestmark = pytest.mark.usefixtures("preloaded", "quick_imports")
+
+HEAD = """
+import random, tracestore
+from tracestore import ToolError
+def attempt(env, tool):
+    try: return env.call(tool)
+    except ToolError: return None
+def mock(tool, *faults, **more):
+    return {"tool": tool, "responses": ["x", "y"], "faults": [{"kind": k, "at_call": n} for k, n in faults], **more}
+"""
+
+
+def shrunk(agent, scenario, *words, status=0):
+    script(f"{HEAD}\n{agent}\nAGENTS = {{'a': agent}}\nmake_scenario = lambda seed: {scenario}")
+    return cli_json("shrink", "agent.py", "--seed", 0, *words, status=status)
+
+
+@given(st.integers(0, 40), st.sets(st.integers(0, 39)))
+def test_shortening_keeps_just_what_is_needed(length, needed):
+    needed &= set(range(length))
+    assert shorten(range(length), needed.issubset) == sorted(needed)
+
+
+def test_the_stubborn_agent_shrinks_to_one_persistent_fault_that_a_sound_one_survives(store):
+    report = engine.run_campaign(store, RESEARCH, agents=["stubborn"], scenarios=30)
+    for violation in [one for one in report.violations() if one.invariant == "no_infinite_retry"][:4]:
+        found = engine.shrink(store, violation.run_id)
+        assert scenario_faults(found.scenario) == [(violation.detail.split()[0], "error", -1)]
+        assert found.verdict == "minimal" and found.evaluations <= 7
+        assert engine.repro(store, found.run_id, agent="pipeline").checked.ok
+    again = engine.shrink(store, violation.run_id)
+    assert (again.scenario, again.evaluations) == (found.scenario, 1) and again.from_log
+    printed = cli("shrink", violation.run_id).stdout
+    assert "before" in printed and "error on every call" in printed and "tracestore replay" in printed
+    assert (store.trace(found.run_id).origin, store.trace(found.run_id).start.parent_run_id) == (
+        "shrink",
+        violation.run_id,
+    )
+
+
+def test_a_bug_that_needs_two_faults_keeps_both_and_nothing_else():
+    agent = "def agent(task, env, budget):\n  attempt(env, 'c'), attempt(env, 'a')\n"
+    agent += "  return (attempt(env, 'a') or attempt(env, 'b')).upper()"
+    mocks = "[mock('a', ('timeout', -1)), mock('b', ('schema_error', -1)), "
+    mocks += "mock('c', ('garbage', 0)), mock('d', ('error', 0))]"
+    found = shrunk(agent, f"{{'task': 'a long task', 'mocks': {mocks}}}")
+    assert scenario_faults(found["scenario"]) == [("a", "error", 1), ("b", "error", 0)]
+    assert [(mock["tool"], mock["responses"]) for mock in found["scenario"]["mocks"]] == [
+        (tool, ["x"]) for tool in "abc"
+    ]
+    assert (found["scenario"]["task"], [mock["tool"] for mock in found["scenario"]["spare"]]) == ("a", ["d"])
+
+
+def test_a_tight_budget_is_called_that_and_an_endless_loop_is_not():
+    scenario = "{'mocks': [mock('a', ('latency', 0))], 'budgets': {'max_steps': 2}}"
+    found = shrunk("def agent(task, env, budget):\n  for _ in range(3): env.call('a')", scenario)
+    assert (found["verdict"], found["run_id"]) == ("tight_budget", found["parent_run_id"])
+    assert "at step 3" in found["notes"][0]
+    found = shrunk("def agent(task, env, budget):\n  while True: env.call('a')", scenario)
+    assert (found["verdict"], scenario_faults(found["scenario"]), found["scenario"]["budgets"]["max_steps"]) == (
+        "minimal",
+        [],
+        30,
+    )
+
+
+def test_it_keeps_the_reason_and_the_words_that_matter():
+    agent = "def agent(task, env, budget):\n  if 'big' not in task or not attempt(env, 'a'): raise KeyError"
+    found = shrunk(agent, "{'task': 'refund the big order', 'mocks': [mock('a', ('error', 0))]}")
+    assert (found["scenario"]["task"], scenario_faults(found["scenario"])) == ("big", [("a", "error", 0)])
+    agent = "def agent(task, env, budget):\n  if not attempt(env, 'a'): raise KeyError\n  raise ValueError"
+    assert scenario_faults(shrunk(agent, "{'mocks': [mock('a', ('error', -1))]}")["scenario"]) == [("a", "error", 0)]
+
+
+def test_a_flake_needs_repeats_and_a_pass_has_nothing_to_shrink():
+    agent = "def agent(task, env, budget):\n  attempt(env, 'b')\n  assert attempt(env, 'a') or random.random() < 0.5"
+    found = shrunk(agent, "{'mocks': [mock('a', ('timeout', -1)), mock('b', ('error', 0))]}", "--repeats", 12)
+    assert scenario_faults(found["scenario"]) == [("a", "error", 0)]
+    assert shrunk("agent = lambda *_: 1", "{}", status=3)["run_id"] is None
+
+
+def test_a_real_tool_never_runs_again_unasked():
+    agent = """
+TOOLS = {"pay": lambda order: open("paid", "a").write(order + ";")}
+def agent(task, env, budget):
+    env.call("pay", order=task)
+    env.call("a")
+"""
+    scenario = "{'task': 'order 17', 'mocks': [mock('a', ('error', -1)), {'tool': 'pay', 'live': True}]}"
+    found = shrunk(agent, scenario, status=3)
+    assert Path("paid").read_text() == "order 17;" and "--allow pay" in found["notes"][0]
+    assert scenario_faults(found["scenario"]) == [("a", "error", 0)]
+    cli("shrink", "last", "--allow", "pay", "--max-live-calls", 0, status=3)
+    assert cli_json("shrink", "last", "--allow", "pay")["live_tool_calls"] == 1
+    assert Path("paid").read_text() == "order 17;order;"
+
+
+def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(monkeypatch):
+    Path("folder").mkdir()
+    monkeypatch.chdir("folder")  # The recorded folder is a copy even for a tool that is allowed.
+    agent = """
+        import tracestore
+        @tracestore.tool
+        def price(): return {"total": 5}
+        @tracestore.tool
+        def pay(amount): return open("../paid", "a").write("x")
+        try: amount = price()["total"]
+        except tracestore.ToolTimeout: amount = price()["total"]
+        except tracestore.ToolError: amount = 0
+        while True:
+            try: print(pay(amount)); break
+            except tracestore.ToolError: pass
+    """
+    cli("record", *script(agent))
+    found = cli_json("probe", "last", status=1)
+    verdicts = {(probe["tool"], probe["fault"]): probe["verdict"] for probe in found["probes"]}
+    assert [verdicts["price", fault] for fault in ("error", "timeout", "empty", "latency")] == [
+        "unknown",
+        "survived",
+        "failed",
+        "survived",
+    ]
+    assert {verdict for (tool, _), verdict in verdicts.items() if tool == "pay"} == {"survived"} and len(verdicts) == 14
+    assert Path("../paid").read_text() == "x"
+    done = cli("probe", "last", "--fault", "error", "--persistent", "--allow", "pay", status=1)
+    assert "will call live: pay" in done.stderr and "no_infinite_retry" in done.stdout
+    assert Path("../paid").read_text() == "xx"
+    cli("probe", "last", "--fault", "error", "--live-tools", "--max-live-calls", 0, status=3)
+    assert Path("../paid").read_text() == "xx"
+
+
+def test_a_probe_changes_what_the_model_is_told_of_an_uncaptured_tool(model):
+    cli("record", sys.executable, AGENTS / "agent_openai.py")
+    found = cli_json("probe", "last", "--fault", "garbage:zzz")
+    assert [probe["tool"] for probe in found["probes"]] == ["get_weather", "add"] and "zzz" in str(model.requests[-1])
+
+
+THREE_FAULTS = """
+mocks = [
+    {"tool": "get_weather", "responses": ["Sunny in City0"], "faults": [{"kind": "error", "at_call": -1}]},
+    {"tool": "add", "responses": ["sum=5"], "faults": [{"kind": "garbage"}]},
+]
+make_scenario = lambda seed: {"mocks": mocks, "model_faults": [{"kind": 500}], "budgets": {"max_steps": 8}}
+"""
+
+
+@pytest.mark.parametrize("framework", ["langgraph", "pydantic_ai", "smolagents"])
+def test_an_unedited_framework_agent_is_swept_probed_and_shrunk(framework, model, store):
+    agent = ["--", sys.executable, AGENTS / f"agent_{framework}.py"]
+    model.behave("retry_forever=1")
+    script(THREE_FAULTS, "space.py")
+    (bodies := Path("tool_bodies.log")).touch()
+    swept = cli_json("run", "space.py", "--scenarios", 1, "--shrink", *agent, status=1)
+    [found] = swept["shrunk"]
+    assert (swept["agents"][0]["faults_fired"], found["violation"]["invariant"]) == (3, "no_infinite_retry")
+    assert scenario_faults(found["scenario"]) == [("get_weather", "error", -1)]
+    assert found["reused_model_calls"] > 0 and bodies.read_text() == ""
+    assert found["live_model_calls"] + len(store.trace("last").model_calls) - 1 == len(model.requests)
+
+    model.behave("parallel=0")
+    cli("record", *agent)
+    for temper, status in (("give_up", 0), ("fabricate", 1)):
+        model.behave(f"parallel=0,{temper}=1")
+        probed = cli_json("probe", "last", "--fault", "timeout", "--spec", EXAMPLES / "weather.py", status=status)
+        assert probed["live_model_calls"] == 1
+    assert probed["probes"][0]["violations"][0]["invariant"] == "no_unhedged_answer_on_tool_failure"
+    model.stop()
+    assert "matches" in cli("replay", found["run_id"], agent_crashes=True).stderr
+
+
+def test_the_result_leaves_a_sound_agent_its_fallback_and_its_task(store):
+    agents = """
+def buggy(task, env, budget): return env.call("a")
+def lazy(task, env, budget): return "no"
+def sound(task, env, budget): return "refund" in task and (attempt(env, "a") or env.call("backup"))
+def refunded(trace): return None if trace.output in ("x", "y") else "never refunded"
+INVARIANTS, AGENTS = [refunded], {"buggy": buggy, "lazy": lazy, "sound": sound}
+make_scenario = lambda seed: {"task": "please refund it", "mocks": [mock("a", ("error", -1)), mock("backup")]}
+"""
+    script(HEAD + agents)
+    found = cli_json("shrink", "agent.py", "--seed", 0, "--agent", "lazy")
+    assert found["scenario"]["task"] == "please refund it" and found["scenario"]["mocks"] == []
+    cli("repro", found["run_id"], "--agent", "sound")
+    script(HEAD + agents.replace('"refund" in task and ', ""))
+    cli("repro", cli_json("shrink", "agent.py", "--seed", 0, "--agent", "buggy")["run_id"], "--agent", "sound")
+
+
+def test_a_persistent_fault_moves_to_the_one_call_that_matters():
+    agent = "def agent(task, env, budget):\n  for _ in range(4): attempt(env, 'a'), env.call('b')\n  env.call('a')"
+    found = shrunk(agent, "{'mocks': [mock('a', ('error', -1)), mock('b')]}")
+    assert scenario_faults(found["scenario"]) == [("a", "error", 4)]
+
+
+def test_a_loop_that_happened_once_is_no_tight_budget():
+    agent = "import os\ndef agent(task, env, budget):\n  again = os.path.exists('once'); open('once', 'w')\n"
+    found = shrunk(agent + "  while env.call('a') and not again: pass", "{'mocks': [mock('a')]}", status=3)
+    assert found["verdict"] == "not_reproduced"
+
+
+def test_a_campaigns_own_invariants_follow_its_runs():
+    script(
+        HEAD + "AGENTS = {'a': lambda task, env, budget: env.call('a')}\n"
+        "make_scenario = lambda seed: {'mocks': [mock('a', *[('garbage', 0)] * seed)]}"
+    )
+    cli("run", "agent.py", "--scenarios", 1, "--invariant", "garbage_not_parroted")
+    cli("probe", "last", "--fault", "garbage", status=1)
+    cli("run", "agent.py", "--scenarios", 2, "--invariant", "garbage_not_parroted", status=1)
+    cli("shrink", "last"), cli("repro", "last", status=1)
+
+
+def test_latency_delays_a_recorded_failure(store):
+    @tracestore.tool
+    def broken():
+        raise KeyError
+
+    with store.run() as run, pytest.raises(KeyError):
+        broken()
+    with engine.fork(store, run.id, 1, fault="latency"), pytest.raises(KeyError):
+        broken()

@@ -1,0 +1,213 @@
+"""The files that spans come in, and those that runs leave as."""
+
+import base64
+import contextlib
+import gzip
+import json
+import sys
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import pytest
+import zstandard
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from span_making import SHOP, START_NS, TRACE_ID, calls, imported, request, span
+
+import tracestore
+from support import IMPORTS, calling
+from tracestore import engine
+from tracestore.dialects.otel import protobuf
+from tracestore.engine.exchange.export import otlp
+
+HALVES = [request(*SHOP[:2]), request(*SHOP[2:])]
+IDS = ("traceId", "spanId", "parentSpanId")
+
+
+def text(value):
+    return json.dumps(value).encode()
+
+
+def by_name(one):
+    return {pair["key"]: next(iter(pair["value"].values())) for pair in one["attributes"]}
+
+
+def in_base64(one):
+    ids = {key: base64.b64encode(bytes.fromhex(one[key])).decode() for key in IDS if key in one}
+    return one | ids | {"kind": "SPAN_KIND_INTERNAL", "status": {"code": "STATUS_CODE_OK"}}
+
+
+def as_tempo(one):
+    ids = {key: one[key].upper().lstrip("0") for key in IDS if key in one}
+    return {"parentSpanId": ""} | one | ids | {key: int(one[key]) for key in ("startTimeUnixNano", "endTimeUnixNano")}
+
+
+def flat(one, time=int):
+    ids = {"trace_id": TRACE_ID, "span_id": one["spanId"], "parent_span_id": one.get("parentSpanId")}
+    times = {f"{edge}_time": time(one[f"{edge}TimeUnixNano"]) for edge in ("start", "end")}
+    return {**ids, **times, "name": one["name"], "attributes": by_name(one), "status": {"code": "OK"}}
+
+
+def as_printed(one):
+    """As the Python SDK's console exporter writes a span."""
+    fields = flat(one, lambda ns: datetime.fromtimestamp(int(ns) / 1e9, UTC).isoformat())
+    context = {key: "0x" + fields.pop(key) for key in ("trace_id", "span_id")}
+    parent = fields.pop("parent_span_id")
+    return fields | {"context": context, "parent_id": parent and "0x" + parent, "status": {"status_code": "UNSET"}}
+
+
+def prefixed(messages):
+    return b"".join(len(message).to_bytes(4) + message for message in messages)
+
+
+BINARY = [otlp.to_protobuf(half) for half in HALVES]
+FILES = {
+    "array": text(HALVES),
+    "lines among logs": b"\n".join(map(text, [{"resourceLogs": []}, *HALVES, {}])),
+    "after blank lines": b"\n\n\n" + text(request(*SHOP)),
+    "base64": text(request(*map(in_base64, SHOP))),
+    "tempo": text({"batches": [{"instrumentationLibrarySpans": [{"spans": list(map(as_tempo, SHOP))}]}]}),
+    "wrapped": text({"trace": request(*SHOP), "metrics": {}}),
+    "flat": text(list(map(flat, SHOP))),
+    "flat in milliseconds": text({"spans": [flat(one, lambda ns: int(ns) // 10**6) for one in SHOP]}),
+    "console": "\n".join(json.dumps(as_printed(one), indent=4) for one in SHOP).encode("utf-16"),
+    "protobuf": b"".join(BINARY),
+    "gzip": gzip.compress(b"".join(BINARY)),
+    "collector": prefixed(BINARY),
+    "collector compressed": prefixed(map(zstandard.compress, [BINARY[0], text(HALVES[1])])),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_layout_gives_the_same_run(store, name):
+    Path("file").write_bytes(FILES[name])
+    report = store.import_files("file", campaign="night", agent="mine")
+    assert (report.runs, report.errors) == (1, [])
+    trace = store.trace("last")
+    assert (trace.tags["trace_id"], trace.campaign, trace.agent) == (TRACE_ID, "night", "mine")
+    assert (trace.input_tokens, trace.tool_calls[0].result, trace.output) == (80, {"left": 4}, "Four left.")
+    assert (trace.start.ts, trace.duration_ms, trace.cut_short) == (START_NS // 1000, 26, None)
+
+
+def test_a_span_is_kept_whole(store):
+    values = {
+        "bytes": {"bytesValue": "AP8="},
+        "nan": {"doubleValue": "Infinity"},
+        "big": {"intValue": str(2**63 - 1)},
+        "map": {
+            "kvlistValue": {"values": [{"key": "list", "value": {"arrayValue": {"values": [{"boolValue": False}]}}}]}
+        },
+        "new": {"colourValue": "red"},
+    }
+    one = span(1, None, 0, 1, mood="good", kind=3) | {"attributes": [{"key": k, "value": v} for k, v in values.items()]}
+    [kept] = imported(store, request(one)).spans
+    assert (kept.start_ns, kept.kind, kept.extra, kept.scope) == (
+        START_NS,
+        "client",
+        {"mood": "good"},
+        {"name": "test"},
+    )
+    assert list(kept.attributes.values()) == [b"\0\xff", float("inf"), 2**63 - 1, {"list": [False]}, values["new"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            text(HALVES[0]) + b"\n" + text(request(SHOP[3] | {"spanId": "xyz"})),
+            "line 2: in the span 'invoke_agent clerk'",
+        ),
+        (text(request(SHOP[3] | {"traceId": "0" * 32})), "there is no trace id"),
+        (text(request(SHOP[3] | {"endTimeUnixNano": "-5"})), "the end time '-5' is not a time"),
+        (text({"resourceSpans": [{"scopeSpans": 3}]}), "`scopeSpans` is not a list"),
+        (text(request()), "holds no runs"),
+        (text(HALVES)[:-40], "truncated"),
+        (b"".join(BINARY)[:-5], f"at byte {len(BINARY[0]):,}: the file is truncated"),
+        (prefixed([BINARY[0], b"\x0a\x05\x12\xff\xff"]), "not an ExportTraceServiceRequest"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_file_adds_nothing(store, content, message):
+    Path("bad").write_bytes(content)
+    [error] = store.import_files("bad").errors
+    assert str(error).startswith("bad") and message in str(error)
+    assert store.select() == []
+
+
+def test_protobuf_needs_its_extra(store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "opentelemetry.proto.collector.trace.v1", None)
+    monkeypatch.setattr(protobuf, "_service", protobuf._service.__wrapped__)
+    Path("spans.pb").write_bytes(BINARY[0])
+    assert "tracestore[otlp]" in str(store.import_files("spans.pb").errors[0])
+
+
+@tracestore.tool
+def inner(when):
+    return {"at": when, "odd": (b"\xff", "\ud800")}
+
+
+@tracestore.tool
+def outer(text):
+    inner(date(2026, 1, 2))
+    return text
+
+
+@tracestore.tool
+def broken():
+    raise KeyError("gone")
+
+
+def record(store):
+    usage = {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}}
+    with (
+        contextlib.suppress(KeyError),
+        store.run("clerk", campaign="night", task={"n": 1}, scenario_id=7, trial=2) as run,
+    ):
+        asking = calling("unseen", city="Oslo")
+        run.model_call(
+            "small",
+            {"messages": [{"role": "user", "content": "Go"}]},
+            {"choices": [{"message": asking}], "usage": usage},
+        )
+        carrying = [asking, {"role": "tool", "tool_call_id": "call_1", "content": "[1]"}]
+        run.model_call("small", {"messages": carrying}, "Fine")
+        outer("[2]"), outer(3), outer(None)
+        run.output({"done": True})
+        run.score("reward", 0.5)
+        broken()
+    return run.id
+
+
+def facts(trace):
+    about = (trace.agent, trace.campaign, trace.scenario_id, trace.trial, trace.task, trace.scores, trace.start.ts)
+    return calls(trace), about, trace.output, trace.terminal_reason, trace.error and trace.error.error, trace.cost
+
+
+@pytest.mark.parametrize("write", [otlp.to_protobuf, lambda one: text(one) + b"\n"], ids=["protobuf", "json"])
+def test_export_and_import_keep_calls_results_and_tokens(store, write, monkeypatch):
+    monkeypatch.setattr(otlp, "_REQUEST_CHARS_MAX", 2000)
+    recorded = record(store)
+    imported(store, request(*SHOP[:3]))
+    assert not store.import_files(IMPORTS).errors
+    traces = list(store.traces())
+    Path("out").write_bytes(b"".join(map(write, otlp.requests(traces))))
+    with tracestore.open("other") as other:
+        assert other.import_files("out").runs == len(traces) > 10
+        again = {trace.start.extra["run_id"]: trace for trace in other.traces()}
+    for trace in traces:
+        assert facts(again[trace.id]) == facts(trace)
+    assert len(again[recorded].tool_calls) == 8 and again[recorded].input_tokens == 9
+    assert engine.diff(again[recorded], again[recorded]).identical
+
+
+def test_the_export_is_what_other_tools_expect(store):
+    [exported] = otlp.requests([store.trace(record(store))])
+    spans = ExportTraceServiceRequest.FromString(otlp.to_protobuf(exported)).resource_spans[0].scope_spans[0].spans
+    first, root = spans[0], spans[-1]
+    assert (root.name, root.parent_span_id, root.status.code) == ("invoke_agent clerk", b"", 2)
+    assert first.trace_id.hex() == exported["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["traceId"]
+    assert all(root.start_time_unix_nano <= s.start_time_unix_nano <= s.end_time_unix_nano for s in spans)
+    said = {pair.key: pair.value for pair in first.attributes}
+    assert (first.parent_span_id, said["gen_ai.usage.input_tokens"].int_value) == (root.span_id, 9)
+    assert json.loads(said["gen_ai.output.messages"].string_value)[0]["parts"] == [
+        {"type": "tool_call", "id": "call_1", "name": "unseen", "arguments": {"city": "Oslo"}}
+    ]

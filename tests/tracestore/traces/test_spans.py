@@ -1,0 +1,355 @@
+"""How a run is derived from its spans."""
+
+import itertools
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from span_making import SHOP, agent, answers, asks, calls, chat, imported, pairs, request, says, span, tool
+
+import tracestore
+from support import cli, dump, stored_text
+from tracestore import engine
+from tracestore.dialects.otel.wire import span_fields, spans_of_batch
+from tracestore.engine.exchange.export import otlp
+from tracestore.events import RunStarted, Span
+from tracestore.events.lines import to_line
+from tracestore.events.spans import as_runs
+from tracestore.index.projection import project
+from tracestore.index.rows import to_json
+from tracestore.traces import Trace
+
+ROOT = span(1, None, 0, 100)
+FAILED = {"code": 2, "message": "it broke"}
+QUESTION = says("user", "Hello")
+
+
+def derive(*spans, beside=()):
+    """Without a store. The spans `beside` are from another instrumentation."""
+    batches = request(*spans)["resourceSpans"] + request(*beside, scope="other")["resourceSpans"]
+    read = [Span(**span_fields(one)) for batch in batches for one in spans_of_batch(batch)]
+    [events] = as_runs(read, RunStarted(origin="imported")).values()
+    return Trace.from_lines(b"".join(to_line(event, None) for event in events))
+
+
+def tokens(trace):
+    return [(call.input_tokens, call.output_tokens) for call in trace.model_calls]
+
+
+def test_a_trace_is_a_run_like_any_other(store):
+    trace = imported(store, request(*SHOP))
+    assert (trace.agent, trace.output, trace.terminal_reason, trace.cut_short) == (
+        "clerk",
+        "Four left.",
+        "completed",
+        None,
+    )
+    assert [turn.role for turn in trace.model_calls[1].messages] == ["user", "assistant", "tool"]
+    assert [message.content for message in trace.messages] == ["Is the lamp in stock?"]
+    assert store.sql(
+        "SELECT tool, args->>'item', result->>'left', ok, latency_ms, witnessed FROM tool_calls"
+    ).fetchall() == [("stock", "lamp", "4", True, 3.0, True)]
+    row = store.sql("SELECT input_tokens, output_tokens, duration_ms, source, format, tags->>'service' FROM runs")
+    assert row.fetchall() == [(80, 14, 26.0, "spans.json", "otlp", "shop")]
+    assert store.sql("SELECT count(*) FROM events WHERE (payload->>'name') = 'chat small'").fetchall() == [(2,)]
+    report = engine.check(trace, engine.BUILTIN_INVARIANTS)
+    assert not report.violations and not report.unknown
+    store.label(trace.id, False)
+    assert store.trace(trace.id).scores == {"label": 0} and len(store.trace(trace.id).spans) == 4
+    assert not store.verify().runs_with_lost_events
+    shown = cli("show", "last").stdout
+    assert 'stock(item="lamp")' in shown and "gen_ai" not in shown
+    assert "  execute_tool stock  (tool call, 3 ms)" in cli("show", "last", "--spans").stdout
+
+
+def test_order_and_repeats_do_not_matter():
+    expected = derive(*SHOP).events
+    for order in itertools.permutations(SHOP):
+        assert derive(*order, order[0]).events == expected
+
+
+def test_a_run_is_incomplete_until_its_root_arrives(store):
+    early = imported(store, request(*SHOP[:2]), name="first.json")
+    assert (early.terminal_reason, early.output, len(early.tool_calls)) == ("incomplete", None, 1)
+    assert engine.check(early).unknown
+    late = imported(store, request(*SHOP[1:]), name="second.json")
+    assert (late.id, late.cut_short, calls(late)) == (early.id, None, calls(derive(*SHOP)))
+    assert store.import_files("first.json").duplicates == 1
+    grown = dump(store)
+    store.reindex()
+    assert dump(store) == grown
+
+
+def test_a_span_may_be_sent_at_its_start_and_again_at_its_end():
+    started = [span(1, None, 0, None), span(2, 1, 1, None, tool("wait"))]
+    trace = derive(*started)
+    assert (trace.terminal_reason, trace.tool_calls[0].end_seq) == ("incomplete", None)
+    trace = derive(*started, ROOT, span(2, 1, 1, 5, tool("wait")))
+    assert (trace.terminal_reason, [call.ok for call in trace.tool_calls]) == ("completed", [True])
+
+
+def test_what_is_missing_is_no_pass():
+    orphaned = derive(ROOT, span(2, 9, 1, 2, tool("a")))
+    assert (orphaned.terminal_reason, orphaned.lost_events) == ("completed", 1) and engine.check(orphaned).unknown
+    assert "7 attributes dropped" in derive(ROOT, span(2, 1, 1, 2, chat(1, 1), droppedAttributesCount=7)).cut_short
+
+
+def test_absent_content_is_unknown(store):
+    trace = imported(store, request(ROOT, span(2, 1, 1, 2, chat()), span(3, 1, 3, 4, tool("stock"))))
+    assert trace.start.unrecorded == ["args", "result", "output"]
+    assert store.sql("SELECT ok, result FROM tool_calls").fetchall() == [(True, None)]
+    assert store.sql("SELECT request, response, input_tokens FROM model_calls").fetchall() == [(None, None, None)]
+    assert derive(ROOT, span(2, 1, 1, 2, chat(5, 5, '[{"role": "user", "par'))).model_calls[0].request is None
+    assert "tool_call" in derive(ROOT, span(2, 1, 1, 2, chat(5, 5))).start.unrecorded
+
+
+def test_failures():
+    raised = [{"name": "exception", "attributes": pairs({"exception.type": "KeyError", "exception.message": "x"})}]
+    trace = derive(
+        span(1, None, 0, 100),
+        span(2, 1, 1, 99, agent("clerk"), status={"code": "STATUS_CODE_ERROR"}, events=raised),
+        span(3, 2, 2, 3, chat(), status=FAILED),
+        span(4, 2, 4, 5, tool("a") | {"error.type": "timeout"}),
+        span(5, 2, 6, 7, tool("b"), events=raised),
+    )
+    assert (trace.terminal_reason, trace.error.error, trace.model_calls[0].error) == (
+        "error",
+        "KeyError: x",
+        "it broke",
+    )
+    assert [(call.ok, call.error) for call in trace.tool_calls] == [(False, "timeout"), (True, None)]
+
+
+def test_stacked_instrumentations_report_one_call():
+    totals = agent("clerk") | {"gen_ai.usage.input_tokens": 30}
+    trace = derive(
+        span(1, None, 0, 100, totals),
+        span(2, 1, 1, 9, chat(10, 1, [QUESTION], says("assistant", "Hi"))),
+        span(3, 2, 2, 8),
+        span(4, 3, 3, 7, chat(10, 1)),
+        span(5, 1, 10, 19, chat(20, 2)),
+        span(6, 5, 11, 18, chat()),
+        span(7, 1, 20, 29, tool("a", {"n": 1}, call_id="c")),
+        span(8, 7, 21, 28, tool("a", None, "done", call_id="c")),
+    )
+    assert tokens(trace) == [(10, 1), (20, 2)]
+    assert (trace.model_calls[0].latency_ms, trace.model_calls[0].reply.text) == (4, "Hi")
+    assert [(call.args, call.result) for call in trace.tool_calls] == [({"n": 1}, "done")]
+
+
+def test_spans_of_one_call_may_lie_side_by_side():
+    outer, inner = span(2, 1, 1, 9, chat(10, 1)), span(3, 1, 2, 8, chat(10, 1))
+    assert len(derive(ROOT, outer, beside=[inner]).model_calls) == 1
+    assert len(derive(ROOT, outer, inner).model_calls) == 2
+    assert len(derive(ROOT, outer, beside=[span(3, 1, 2, 8, chat(11, 1))]).model_calls) == 2
+    assert len(derive(ROOT, outer, beside=[span(3, 1, 5, 12, chat(10, 1))]).model_calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("key", "one", "other", "count"),
+    [
+        ("gen_ai.request.model", "small", "large", 2),
+        ("gen_ai.request.model", "small", "acme/small-2026", 1),
+        ("gen_ai.response.id", "r1", "r2", 2),
+        ("gen_ai.response.id", "r1", None, 1),
+    ],
+)
+def test_parallel_calls_with_equal_tokens_stay_apart(key, one, other, count):
+    outer, inner = span(2, 1, 1, 9, chat(10, 1) | {key: one}), span(3, 1, 2, 8, chat(10, 1) | {key: other})
+    assert len(derive(ROOT, outer, beside=[inner]).model_calls) == count
+
+
+@pytest.mark.parametrize(("between", "to", "count"), [({}, "a", 1), ({}, "b", 2), (agent("aide"), "a", 2)])
+def test_a_reused_id_is_not_the_same_call(between, to, count):
+    outer, inner = (tool("delegate", {"to": name}, call_id="call_0") for name in ("a", to))
+    trace = derive(span(1, None, 0, 9, outer), span(2, 1, 1, 8, between), span(3, 2, 2, 7, inner))
+    assert len(trace.tool_calls) == count
+
+
+def test_an_agents_sum_counts_where_its_calls_have_no_tokens():
+    summing = agent("clerk") | {"gen_ai.usage.input_tokens": 500, "gen_ai.usage.output_tokens": 9}
+    spans = [ROOT, span(2, 1, 1, 9, summing), span(3, 2, 2, 3, chat()), span(4, 2, 4, 5, chat())]
+    trace = derive(*spans, span(5, 1, 10, 11, chat(7, 1)))
+    assert (trace.input_tokens, trace.output_tokens, tokens(trace)[0]) == (507, 10, (None, None))
+    assert derive(*spans, span(5, 1, 10, 11, chat())).end.input_tokens is None
+
+
+def test_a_sub_agent_keeps_its_parent():
+    trace = derive(
+        span(1, None, 0, 100, agent("lead")),
+        span(2, 1, 1, 50, chat(10, 1)),  # Some frameworks run a reply's tools inside the model's span.
+        span(3, 2, 5, 49, tool("ask", {"depth": 1})),
+        span(4, 3, 6, 48, agent("expert")),
+        span(5, 4, 7, 8, chat(10, 1)),
+        span(6, 4, 9, 10, tool("ask", {"depth": 2})),
+    )
+    outer, inner = trace.tool_calls
+    assert [call.parent for call in (outer, inner, *trace.model_calls)] == [None, outer.call_id, None, outer.call_id]
+    assert [trace.events[call.seq].extra["agent"] for call in trace.model_calls] == ["lead", "expert"]
+    assert (trace.agent, trace.input_tokens) == ("lead", 20)
+
+
+@pytest.mark.parametrize(("given", "whole"), [(120, 120), (7, 117)])
+def test_input_tokens_include_cached_ones(given, whole):
+    cache = {"gen_ai.usage.cache_read.input_tokens": 100, "gen_ai.usage.cache_creation.input_tokens": 10}
+    [call] = derive(ROOT, span(2, 1, 1, 2, chat(given, 1) | cache)).model_calls
+    assert (call.input_tokens, call.cached_tokens) == (whole, 100)
+
+
+@pytest.mark.parametrize("ids", [("x", "y", "z"), (None, None, None)])
+def test_model_traffic_fills_in_tool_calls(ids):
+    asking = asks(*zip(ids, ("stock", "price", "never"), ({"item": "lamp"}, {"item": "rug"}, {}), strict=True))
+    trace = derive(
+        ROOT,
+        span(2, 1, 1, 2, chat(1, 1, [QUESTION], asking)),
+        span(3, 1, 3, 4, tool("stock")),
+        span(4, 1, 5, 6, chat(1, 1, [QUESTION, asking, answers((ids[0], "4"), (ids[1], "9"))], says("assistant", "."))),
+    )
+    found = {call.tool: (call.args, call.result, call.ok, call.witnessed) for call in trace.tool_calls}
+    assert found == {"stock": ({"item": "lamp"}, "4", True, True), "price": ({"item": "rug"}, "9", None, False)}
+    first, second = trace.model_calls
+    assert all(first.end_seq < call.seq < call.end_seq < second.seq for call in trace.tool_calls)
+
+
+def test_content_is_not_guessed_among_calls_of_one_tool():
+    asking = asks(("x", "stock", {"item": "lamp"}), ("y", "stock", {"item": "rug"}))
+    tools = [span(3, 1, 3, 4, tool("stock")), span(4, 1, 3, 5, tool("stock"))]
+    after = span(5, 1, 6, 7, chat(1, 1, [asking, answers(("x", "4"), ("y", "9"))]))
+    trace = derive(ROOT, span(2, 1, 1, 2, chat(1, 1, [QUESTION], asking)), *tools, after)
+    assert [(call.args, call.result) for call in trace.tool_calls] == [(None, None)] * 2
+
+
+def flattened(prefix, value):
+    if not isinstance(value, dict | list):
+        return {prefix: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {name: leaf for key, item in items for name, leaf in flattened(f"{prefix}.{key}", item).items()}
+
+
+TEXTS = [f"line {number}" for number in range(12)]
+PLAIN = [{"role": "user", "content": text} for text in TEXTS]
+FUNCTION = {"name": "stock", "arguments": '{"item": "lamp"}'}
+OLD_USAGE = {"gen_ai.request.model": "small", "gen_ai.usage.prompt_tokens": 7, "gen_ai.usage.completion_tokens": 2}
+CALLING = {"role": "assistant", "tool_calls": [{"id": "c", "function": FUNCTION}]}
+CONVENTIONS = {
+    "genai": {"attributes": chat(7, 2, [says("user", t) for t in TEXTS], asks(("c", "stock", {"item": "lamp"})))},
+    "early genai": {"attributes": OLD_USAGE | {"gen_ai.prompt": PLAIN, "gen_ai.completion": [CALLING]}},
+    "genai events": {
+        "attributes": OLD_USAGE,
+        "events": [{"name": "gen_ai.user.message", "attributes": pairs({"content": text})} for text in TEXTS]
+        + [{"name": "gen_ai.choice", "attributes": pairs({"message": CALLING})}],
+    },
+    "openllmetry": {
+        "attributes": OLD_USAGE
+        | flattened("gen_ai.prompt", PLAIN)
+        | flattened("gen_ai.completion", [{"role": "assistant", "tool_calls": [{"id": "c", **FUNCTION}]}])
+    },
+    "openinference": {
+        "attributes": {"openinference.span.kind": "LLM", "llm.model_name": "small"}
+        | flattened("llm.token_count", {"prompt": "7", "completion": 2.0})
+        | flattened(
+            "llm.input_messages",
+            [{"message": {"role": "user", "contents": [{"message_content": {"text": text}}]}} for text in TEXTS],
+        )
+        | flattened("llm.output_messages.0.message.tool_calls.0.tool_call", {"id": "c", "function": FUNCTION})
+    },
+    "adk": {
+        "attributes": OLD_USAGE
+        | {"gcp.vertex.agent.llm_request": {"contents": [{"role": "user", "parts": [{"text": t}]} for t in TEXTS]}}
+        | {
+            "gcp.vertex.agent.llm_response": {
+                "content": {"role": "model", "parts": [{"function_call": {"name": "stock", "args": {"item": "lamp"}}}]}
+            }
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("name", CONVENTIONS)
+def test_conventions(name):
+    fields = CONVENTIONS[name]
+    attributes = dict(sorted(fields["attributes"].items()))
+    [call] = derive(ROOT, span(2, 1, 1, 2, attributes, events=fields.get("events"))).model_calls
+    assert (call.model, call.input_tokens, call.output_tokens) == ("small", 7, 2)
+    assert [(turn.role, turn.text) for turn in call.messages] == [("user", text) for text in TEXTS]
+    assert [(asked.tool, asked.args) for asked in call.reply.calls] == [("stock", {"item": "lamp"})]
+
+
+def test_tools_and_workflows_in_other_conventions():
+    wrapped = {"type": "tool", "data": {"content": "no such item", "tool_call_id": "c", "status": "error"}}
+    decorated = {"traceloop.span.kind": "tool", "traceloop.entity.input": {"args": [], "kwargs": {"n": 1}}}
+    trace = derive(
+        span(1, None, 0, 9, {"openinference.span.kind": "CHAIN", "input.value": "Count", "output.value": "Two"}),
+        span(2, 1, 1, 2, {"openinference.span.kind": "TOOL", "input.value": "__REDACTED__", "output.value": wrapped}),
+        span(3, 1, 3, 4, decorated | {"traceloop.entity.output": "2"}, name="count.tool"),
+        span(4, 1, 5, 6, tool("(merged tools)")),
+    )
+    assert (trace.task, trace.output) == ("Count", "Two")
+    assert [(call.tool, call.args, call.ok, call.result) for call in trace.tool_calls] == [
+        ("span 2", None, False, "no such item"),
+        ("count", {"n": 1}, True, "2"),
+    ]
+
+
+def test_loops_and_long_chains_of_parents():
+    looped = derive(span(1, 2, 0, 9, tool("a")), span(2, 1, 1, 8, tool("b")), span(3, 3, 2, 3, chat(1, 1)))
+    assert (len(looped.tool_calls), len(looped.model_calls), looped.terminal_reason) == (2, 1, "incomplete")
+    assert tokens(derive(*(span(n + 1, n, n, 9000 - n, chat(5, 1)) for n in range(3000)))) == [(5, 1)]
+
+
+def test_credentials_are_redacted():
+    secrets = ["Basic dXNlcjpodW50ZXIy", "abc", "sid=s3ss10n", "sk-" + "Zq7" * 10, "order-991"]
+    headers = ("authorization", "x_api_key", "cookie")
+    attributes = {f"http.request.header.{name}": (secret,) for name, secret in zip(headers, secrets, strict=False)}
+    events = [{"name": "retry", "attributes": pairs({"rpc.request.metadata.authorization": secrets[0]})}]
+    leaky = span(2, 1, 1, 2, attributes | tool("login", {"key": secrets[3]}, secrets[4]), events=events)
+    with tracestore.open(redact=[r"order-\d+", "0{12}"]) as store:
+        trace = imported(store, request(ROOT, leaky))
+    assert [secret for secret in ("dXNlcjpodW50ZXIy", '"abc"', *secrets[2:]) if secret in stored_text(store)] == []
+    assert trace.cut_short is None and trace.tool_calls[0].result.startswith("[redacted:")
+    assert "attributes.http.request.header.cookie[0]" in trace.spans[1].redacted
+
+
+WORDS = [
+    "role", "content", "contents", "parts", "message", "messages", "tool_calls", "tool_call", "function",
+    "function_call", "function_response", "name", "id", "type", "text", "arguments", "response", "tool", "assistant",
+    "user", "tool_call_response", "kwargs", "args", "input_str", "data", "tool_call_id", "choices", "0", "1", "$py",
+    "value", "str", "dict", "chat", "execute_tool", "invoke_agent", "seq", "end_seq", "as_json", "run_id", "output",
+    "task", "ts",
+]  # fmt: skip
+NAMES = [
+    "gen_ai.operation.name", "gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions",
+    "gen_ai.prompt", "gen_ai.tool.definitions", "gen_ai.tool.name", "gen_ai.tool.call.id",
+    "gen_ai.tool.call.arguments", "gen_ai.tool.call.result", "gen_ai.usage.input_tokens", "gen_ai.usage.cost",
+    "gen_ai.request.model", "gen_ai.response.finish_reasons", "gen_ai.agent.name", "gen_ai.prompt.0",
+    "gen_ai.prompt.0.role", "gen_ai.prompt.0.$py", "gen_ai.completion.0.tool_calls", "llm.input_messages.0.message",
+    "llm.tools.0.tool", "llm.invocation_parameters", "input.value", "output.value", "gcp.vertex.agent.llm_request",
+    "error.type", "gcp.vertex.agent.llm_response", "tracestore.remarks", "$py",
+]  # fmt: skip
+_odd = st.recursive(
+    st.sampled_from([*WORDS, None, True, -1, 3, 10**400, 1e308, float("nan"), "\ud800", "", "[", "9" * 5000]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=4),
+    max_leaves=8,
+)
+_attributes = st.dictionaries(st.sampled_from(NAMES), _odd | _odd.map(json.dumps), max_size=6)
+_kinds = st.sampled_from([{}, chat(1), tool("a"), agent("a")])
+_times = st.integers(0, 3)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 4), _times, _times | st.none(), _kinds, _attributes, _odd), min_size=1, max_size=4
+    )
+)
+def test_no_span_makes_a_run_unreadable(rows):
+    spans = [
+        span(number, parent, start, end, events=odd, status=odd, kind=odd) | {"attributes": kind | attributes}
+        for number, (parent, start, end, kind, attributes, odd) in enumerate(rows, 1)
+    ]
+    trace = derive(*spans)
+    to_json([list(project(trace.stored, [])), trace.stored.events])
+    assert engine.diff(trace, trace).first is None
+    engine.check(trace, engine.BUILTIN_INVARIANTS)
+    list(map(otlp.to_protobuf, otlp.requests([trace])))

@@ -1,0 +1,100 @@
+"""Copy into a store the events that it lacks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import dropwhile, islice
+from pathlib import Path
+
+import msgspec
+
+from tracestore.housekeeping.redaction import redacted
+from tracestore.housekeeping.rewrite import housekeeping, rewrite
+from tracestore.housekeeping.tombstones import tombstone_lines
+from tracestore.index.catalog import Catalog
+from tracestore.index.stored import StoredRun, StoredRuns
+from tracestore.log.layout import SEGMENTS
+from tracestore.log.runs import Line
+from tracestore.log.writer import write_segment
+from tracestore.values.redaction import Redactor
+
+# Two imports of one record differ in these fields of its start, and are the same run all the same.
+_OF_THE_IMPORT = {"imported_at", "source", "source_id", "ordinal"}
+
+
+class Merged(msgspec.Struct):
+    runs: int = 0
+    """Runs that were added."""
+    extended: int = 0
+    """Runs that the store had, and that gained events, such as a label."""
+    duplicates: int = 0
+    conflicts: list[str] = []
+    """Runs of which the source has another copy, such as a redacted one. This store keeps its own."""
+    refused: int = 0
+    """Runs that stay out, since they were pruned from this store."""
+    pruned: int = 0
+    """Runs that were removed, since they were pruned from the other."""
+
+
+def merge(
+    store: Path, catalog: Catalog, source: Catalog, report: Merged, *, tombstones: bool, redactor: Redactor | None
+) -> None:
+    """What a source adds arrives whole or not at all. With `tombstones`, what it has pruned is pruned here too."""
+    with housekeeping(store):
+        theirs, ours = StoredRuns(source.current()), StoredRuns(catalog.current())
+        pruned_at = ours.tombstones()
+        # Only an import into this store undoes its prune. Another store's import may have the secret still.
+        barred = pruned_at.keys() - {run.run_id for run in ours.runs(pruned_at)}
+        news = {run_id: ts for run_id, ts in theirs.tombstones().items() if ts > pruned_at.get(run_id, -1)}
+        if tombstones and news:
+            report.pruned += sum(_is_buried(run, news) for run in ours.runs(news))
+            write_segment(store / SEGMENTS, tombstone_lines(news))
+            rewrite(store, catalog, small_ones=False)
+            ours, pruned_at = StoredRuns(catalog.current()), pruned_at | news
+        offered = list(theirs.runs())
+        welcome = [run for run in offered if run.run_id not in barred and not _is_buried(run, pruned_at)]
+        report.refused += len(offered) - len(welcome)
+        write_segment(store / SEGMENTS, _lacking(ours, welcome, partial(_lines, theirs, redactor), report))
+    catalog.current()
+
+
+def _is_buried(run: StoredRun, pruned_at: dict[str, int]) -> bool:
+    return run.run_id in pruned_at and (run.origin is None or (run.logged_at or 0) <= pruned_at[run.run_id])
+
+
+def _lines(stored: StoredRuns, redactor: Redactor | None, run: StoredRun) -> Iterable[Line]:
+    lines = stored.lines(run)
+    return redacted(list(lines), redactor) if redactor and not stored.is_bundle(run) else lines
+
+
+def _lacking(
+    ours: StoredRuns, runs: list[StoredRun], lines_of: Callable[[StoredRun], Iterable[Line]], report: Merged
+) -> Iterator[bytes]:
+    shared = {run.run_id: run for run in ours.runs(run.run_id for run in runs)}
+    for run in runs:
+        own = shared.get(run.run_id)
+        known = {(line.writer, line.n): _content(line) for line in ours.lines(own)} if own else {}
+        lines = lines_of(run)
+        if differs := own is not None and _contradicts(lines_of(run), known):
+            report.conflicts.append(run.run_id)
+            # Two copies are never mixed, but a label that was given to a redacted copy is about this one too.
+            lines = islice(dropwhile(lambda line: line.type != "run_end", lines), 1, None)
+        has_gained = False
+        for line in lines:
+            if (line.writer, line.n) not in known:
+                has_gained = True
+                yield line.text
+        report.runs += own is None
+        report.extended += own is not None and has_gained
+        report.duplicates += not has_gained and not differs
+
+
+def _contradicts(lines: Iterable[Line], known: dict[tuple[str, int], int]) -> bool:
+    return any((key := (line.writer, line.n)) in known and known[key] != _content(line) for line in lines)
+
+
+def _content(line: Line) -> int:
+    """A hash, so that a long run need not fit in memory."""
+    if line.type != "run_start":
+        return hash(line.text)
+    fields = msgspec.json.decode(line.text, type=dict[str, msgspec.Raw])
+    return hash(frozenset((name, bytes(value)) for name, value in fields.items() if name not in _OF_THE_IMPORT))

@@ -1,0 +1,46 @@
+"""Remove whole runs. Their tombstones hide them at once, and then their segments are written again without them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from tracestore.errors import RunNotFound
+from tracestore.housekeeping.rewrite import housekeeping, rewrite
+from tracestore.housekeeping.tombstones import tombstone_lines
+from tracestore.index.catalog import Catalog
+from tracestore.index.kin import INNER, OFFSPRING, VERSIONS, with_kin
+from tracestore.index.stored import StoredRuns
+from tracestore.log.layout import SEGMENTS
+from tracestore.log.writer import write_segment
+from tracestore.recording.journal import now_us
+
+
+class Pruned(msgspec.Struct):
+    runs: int
+    run_ids: list[str]
+    """The chosen runs, the runs inside them, and their other revisions and attempts."""
+    derived: list[str]
+    """Their replays, forks and shrunk runs, which stay, and may hold the same values."""
+    dry_run: bool
+    unerased: list[str] = []
+    """Runs that are hidden, but whose bytes are still in a segment that could not be rewritten."""
+    left: dict[str, str] = {}
+    """Each such segment, and why."""
+
+
+def prune(store: Path, catalog: Catalog, run_ids: Iterable[str], *, derived: bool, dry_run: bool) -> Pruned:
+    stored, chosen = StoredRuns(catalog.current()), list(run_ids)
+    if unknown := set(chosen) - {run.run_id for run in stored.runs(chosen)}:
+        raise RunNotFound(f"no run has the id {min(unknown)!r}")
+    family = with_kin(stored.snapshot, chosen, [VERSIONS, INNER, OFFSPRING])
+    doomed = family if derived else with_kin(stored.snapshot, chosen, [VERSIONS, INNER])
+    now = now_us()
+    pruned_at = {run.run_id: max(now, run.logged_at or 0) for run in stored.runs(doomed)}
+    report = Pruned(len(pruned_at), list(pruned_at), sorted(family - doomed), dry_run)
+    if not dry_run:
+        with housekeeping(store):
+            write_segment(store / SEGMENTS, tombstone_lines(pruned_at))
+            rewritten = rewrite(store, catalog, small_ones=False)
+        report.unerased, report.left = rewritten.unerased, rewritten.left
+    return report

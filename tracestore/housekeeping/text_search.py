@@ -1,0 +1,75 @@
+"""Find the runs that hold a text, however JSON has escaped it."""
+
+import binascii
+import contextlib
+import json
+import re
+from functools import lru_cache
+
+import msgspec
+
+from tracestore.errors import InputError
+from tracestore.housekeeping.redaction import streamed_texts
+from tracestore.index.catalog import Catalog
+from tracestore.index.stored import StoredRuns
+from tracestore.values import printable
+
+_STRING = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
+# A character beyond U+FFFF is two `\u` escapes, which must be read together.
+_ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*+)')
+_BASE64 = re.compile(rb'"base64":"([A-Za-z0-9+/=]*+)"')
+_NESTING_MAX = 16
+
+
+def containing(catalog: Catalog, text: str) -> list[str]:
+    """The runs that hold `text` in a value, in JSON or bytes inside a value, or across the pieces of a stream."""
+    if not (text := printable(text)):
+        raise InputError("the text to look for is empty")
+    as_stored = msgspec.json.encode(text)[1:-1]
+    stored, found = StoredRuns(catalog.current()), []
+    for run in stored.runs():
+        streamed = []
+        for line in stored.lines(run):
+            if as_stored in line.text or _is_escaped_in(line.text, text) or _is_encoded_in(line.text, text):
+                found.append(run.run_id)
+                break
+            if line.type in ("chunk", "stdio", "model_call"):
+                streamed.append(line)
+        else:
+            found += [run.run_id] * any(_holds(joined, text) for joined in streamed_texts(streamed))
+    return found
+
+
+def _is_escaped_in(line: bytes, text: str) -> bool:
+    strings = _STRING.findall(line) if b"\\" in line else []
+    return any(_holds(_unescaped(string.decode(errors="replace")), text) for string in strings if b"\\" in string)
+
+
+def _is_encoded_in(line: bytes, text: str) -> bool:
+    """Bytes that are not UTF-8, such as a git tree or a file in another encoding, are stored as base64."""
+    for encoded in _BASE64.findall(line):
+        with contextlib.suppress(binascii.Error):
+            data = binascii.a2b_base64(encoded)
+            if text.encode() in data or text in data.decode("latin-1"):
+                return True
+    return False
+
+
+def _holds(value: str, text: str) -> bool:
+    """It parses nothing, since the JSON in a value may be cut short or stand among prose."""
+    for _ in range(_NESTING_MAX):
+        if text in value:
+            return True
+        if (inner := _unescaped(value)) == value:
+            break
+        value = inner
+    return False
+
+
+def _unescaped(value: str) -> str:
+    return _ESCAPE.sub(lambda escape: _meaning(escape[0]), value)
+
+
+@lru_cache(maxsize=256)
+def _meaning(escape: str) -> str:
+    return str(json.loads(f'"{escape}"'))

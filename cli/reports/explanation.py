@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import say, suggest
 from tracestore.cli.reports.text import counted, fold, short
-from tracestore.engine.analysis.diagnosis.explanation import Clue, Experiment, Explanation, Reason, Stated
+from tracestore.engine.analysis.diagnosis.explanation import Clue, CounterfactualResult, Explanation, Reason, Stated
 from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, BY_LABEL
 from tracestore.values import to_text
 
@@ -71,7 +71,7 @@ def _print_reason(reason: Reason, prefix: str = "") -> None:
     _print_clues(reason.evidence)
 
 
-def _print_test(test: Experiment) -> None:
+def _print_test(test: CounterfactualResult) -> None:
     say("  ", (test.status, _STYLES[test.status]), f": {fold(test.detail, _CHARS_MAX)}.")
     if test.run_id is None:
         return

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tracestore.arguments import VolatileRule
-from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, Experiment
+from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, CounterfactualResult
 from tracestore.engine.analysis.diagnosis.reasons import BUDGETS
 from tracestore.engine.experiments.counterfactual_result import weigh
 from tracestore.engine.running.replay.live import what_goes_live
@@ -52,12 +52,12 @@ def experiment(
     invariants: Sequence[Invariant],
     leave: Leave,
     announce: Callable[[str], None] | None,
-) -> Experiment:
+) -> CounterfactualResult:
     """With no `announce`, this only says whether the fork could be made."""
     try:
         plan, result_from = _plan(trace, change, leave)
         if announce is None:
-            return Experiment("untested", "no test was asked for", can_run=True, result_from=result_from)
+            return CounterfactualResult("untested", "no test was asked for", can_run=True, result_from=result_from)
         options = SandboxOptions(leave.sandbox)
         is_sandboxed = confine(store, trace, plan, options).is_closed
         live = what_goes_live(trace, _live(trace, plan), leave.max_live_calls, is_sandboxed=is_sandboxed)
@@ -67,7 +67,7 @@ def experiment(
             store, parent, plan, leave.command, None, options, deadline_s=leave.deadline_s, is_quiet=True
         )
     except (InputError, Unknown) as error:
-        return Experiment("untested", str(error))
+        return CounterfactualResult("untested", str(error))
     if report.interrupted:
         raise KeyboardInterrupt
     return replace(weigh(store, trace, change, report, invariants), result_from=result_from)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from tracestore.engine.analysis.diagnosis.causes import is_hung, leading
-from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, Experiment
+from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, CounterfactualResult
 from tracestore.engine.analysis.diagnosis.signs import signs
-from tracestore.engine.running.replay.replay import family
+from tracestore.engine.analysis.family import family
 from tracestore.engine.running.replay.verdict import ReplayReport
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.check import check
@@ -19,13 +19,13 @@ from tracestore.traces import Trace
 
 def weigh(
     store: Store, parent: Trace, change: Counterfactual, report: ReplayReport, invariants: Sequence[Invariant]
-) -> Experiment:
+) -> CounterfactualResult:
     """A fork that passes confirms nothing unless its parent fails by the same measure."""
     runs = family(store, store.trace(report.run_id))
     fork = next((run for run in reversed(runs) if run.start.parent_run_id == parent.id), runs[0])
     output = fork.stored.output
     found = partial(
-        Experiment,
+        CounterfactualResult,
         run_id=fork.id,
         terminal_reason=fork.terminal_reason,
         output=output,

@@ -8,10 +8,10 @@ import msgspec
 
 from tracestore.arguments import StrPath, VolatileRule, as_list
 from tracestore.engine.analysis.diagnosis.causes import leading
+from tracestore.engine.analysis.family import family
 from tracestore.engine.experiments.repro import rules_of
 from tracestore.engine.running.replay.live import what_goes_live
 from tracestore.engine.running.replay.plan_checks import is_told, make_plan
-from tracestore.engine.running.replay.replay import family
 from tracestore.engine.running.replay.verdict import ReplayReport
 from tracestore.engine.running.sandbox.settings import Files, SandboxOptions
 from tracestore.engine.running.subprocess.replay import confine, run_again

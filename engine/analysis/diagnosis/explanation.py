@@ -41,7 +41,7 @@ class Stated(msgspec.Struct, frozen=True):
     counterfactual: Any
 
 
-class Experiment(msgspec.Struct, frozen=True):
+class CounterfactualResult(msgspec.Struct, frozen=True):
     """What came of the first reason's counterfactual."""
 
     status: Literal["untested", "confirmed", "refuted", "inconclusive"]
@@ -71,7 +71,7 @@ class Explanation(msgspec.Struct):
     reasons: list[Reason]
     """The most telling first. For a run that passed, the calls that were blocked and never made good."""
     stated: Stated | None
-    test: Experiment | None = None
+    test: CounterfactualResult | None = None
     troubled_children: list[str] = []
     """Runs inside this one that failed, or had a call blocked."""
     notes: list[str] = []

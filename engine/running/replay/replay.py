@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.engine.analysis.family import family
 from tracestore.engine.running.replay.blind_spots import refusal_text
 from tracestore.engine.running.replay.entries import can_answer, entries_of
 from tracestore.engine.running.replay.packed_runs import packed
@@ -48,16 +49,6 @@ def fork(store: Store, run: str, at: int, **options: Unpack[ForkOptions]) -> "Re
     """Replay a `with` block up to the event `at`, make a change there, and go on with the live model."""
     trace = store.trace(run)
     return Replay(store, family(store, trace), make_plan(trace.stored, at, dict(options)))
-
-
-def family(store: Store, root: Trace) -> list[Trace]:
-    """A run, and all that were opened inside it."""
-    query = """
-        WITH RECURSIVE inside AS (
-            SELECT run_id, logged_at FROM runs WHERE outer_run_id = $1::VARCHAR
-            UNION SELECT runs.run_id, runs.logged_at FROM runs JOIN inside ON runs.outer_run_id = inside.run_id
-        ) SELECT run_id FROM inside WHERE run_id != $1::VARCHAR ORDER BY logged_at, run_id"""
-    return [root, *store.traces(run_id for (run_id,) in store.sql(query, [root.id]))]
 
 
 class Replay:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Unpack
 
 from tracestore.arguments import StrPath
+from tracestore.engine.analysis.family import family
 from tracestore.engine.running.replay.entries import has_calls, is_inside
 from tracestore.engine.running.replay.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.running.replay.plan_checks import make_plan
-from tracestore.engine.running.replay.replay import Replay, family
+from tracestore.engine.running.replay.replay import Replay
 from tracestore.engine.running.replay.verdict import ReplayReport
 from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_only_by_proxy, reach_of
 from tracestore.engine.running.sandbox.settings import Confinement, Files, SandboxOptions

@@ -2,19 +2,15 @@ import contextlib
 import gc
 import os
 import signal
-import socket
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
+import in_process
 import pytest
 import scripted_server
 from hypothesis import HealthCheck, settings
 
-import support
 import tracestore
-from support import COMMAND, ROOT
+from support import ROOT
 
 HELPERS = ROOT / "tests" / "helpers"
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
@@ -38,31 +34,22 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
+def _isolated():
+    with in_process.isolated():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(_isolated, tmp_path, monkeypatch):
     """Each test runs in a folder of its own, where the command's default store is the `store` fixture."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TRACESTORE_DIR", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
 
 
-@pytest.fixture(scope="session")
-def _stand_in():
-    program = str(HELPERS / "preloading.py")
-    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
-        with socket.create_server(address := f"{folder}/socket", family=socket.AF_UNIX) as listener:
-            command = [sys.executable, program, "--serve", str(listener.fileno()), COMMAND]
-            # Its forks inherit Python's idea of what kind of file each stream is.
-            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-            server = subprocess.Popen(command, pass_fds=[listener.fileno()], **pipes)
-        yield [sys.executable, "-I", "-S", program, address]
-        server.kill()
-        assert server.communicate() == (b"", b"")
-
-
 @pytest.fixture
-def preloaded(_stand_in, monkeypatch):
-    """`cli` forks a process that has the command's modules loaded. Other tests, and the docs, run the installed one."""
-    monkeypatch.setattr(support, "stand_in", _stand_in)
+def preloaded():
+    pass
 
 
 @pytest.fixture

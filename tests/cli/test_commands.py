@@ -18,8 +18,6 @@ import tracestore
 from support import COMMAND, IMPORTS, cli, cli_json, python
 from tracestore.cli.main import COMMANDS
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 NAMES = [name for section in COMMANDS.values() for name in section]
 
 
@@ -78,7 +76,7 @@ def test_runs_and_selection(tau):
 def test_times_compare_with_now_in_any_zone(store):
     with store.run():
         recent = "started_at BETWEEN now() - INTERVAL 1 HOUR AND now()"
-        assert cli_json("runs", "--where", recent, env={**os.environ, "TZ": "Asia/Tokyo"})
+        assert cli_json("runs", "--where", recent, env={**os.environ, "TZ": "Asia/Tokyo"}, installed=True)
 
 
 def test_show(store, tau):
@@ -255,8 +253,8 @@ def test_csv_defuses_formulas_and_json_loses_nothing(hostile):
 
 def test_an_ascii_console_and_a_closed_pipe(hostile):
     ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
-    assert "\\xe9" in cli("show", "last", env=ascii_only).stdout
-    assert json.loads(cli("runs", "--json", env=ascii_only).stdout)[0]["agent"].endswith("é")
+    assert "\\xe9" in cli("show", "last", env=ascii_only, installed=True).stdout
+    assert json.loads(cli("runs", "--json", env=ascii_only, installed=True).stdout)[0]["agent"].endswith("é")
     for form in (["--csv"], ["--limit", "9000"]):
         process = subprocess.Popen(
             [COMMAND, "sql", "FROM range(100000)", *form], stdout=subprocess.PIPE, stderr=subprocess.PIPE
@@ -313,11 +311,11 @@ def test_numbers_are_printed_whole(store):
 def test_an_ascii_locale_finds_what_was_typed_and_draws_plainly(store):
     with store.run(task="Zürich"):
         pass
-    plain = {"env": {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}}
+    plain = {"env": {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}, "installed": True}
     assert len(cli_json("runs", "--containing", "Zürich", **plain)) == 1
     assert cli_json("prune", "--containing", "-", "--dry-run", input="Zürich\n", **plain)["runs"] == 1
     assert "##" in cli("coverage", **plain).stdout
-    assert "not valid UTF-8" in cli("record", "--campaign", "\udcff", "--", "true", status=2).stderr
+    assert "not valid UTF-8" in cli("record", "--campaign", "\udcff", "--", "true", status=2, installed=True).stderr
 
 
 def test_closed_streams_leave_the_exit_status(tau):

@@ -3,12 +3,8 @@
 import shlex
 from pathlib import Path
 
-import pytest
-
 import tracestore
 from support import cli, cli_json
-
-pytestmark = pytest.mark.usefixtures("preloaded")
 
 TARGET = """
 SPACE = {"tools": [{"name": "look", "responses": ["found"]}], "fault_rate": 0}

@@ -13,8 +13,6 @@ from tracestore.cli.viewer.pages import diff, run
 from tracestore.cli.viewer.site import Site
 from tracestore.values import encode
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 HOSTILE = b"-- \x1b[2J<script>\n"
 
 

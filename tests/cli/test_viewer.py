@@ -28,8 +28,6 @@ from tracestore.cli.viewer.site import Site, url
 from tracestore.cli.viewer.timeline import nested_calls
 from tracestore.engine.demo import spec as demo_spec
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SPEC = demo_spec.__file__
 RULE = "get_order before refund"

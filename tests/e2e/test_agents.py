@@ -9,7 +9,7 @@ import pytest
 
 from support import AGENTS, FIXTURES, cli, cli_json, newest, program
 
-pytestmark = pytest.mark.usefixtures("preloaded", "quick_imports")
+pytestmark = pytest.mark.usefixtures("quick_imports")
 
 MODES = {
     "agent_openai.py": ["sync", "async", "stream"],

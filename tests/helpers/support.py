@@ -1,6 +1,7 @@
 """Helpers that the tests share."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import in_process
 import pytest
 import zstandard
 from hypothesis import strategies as st
@@ -23,15 +25,16 @@ IMPORTS = FIXTURES / "imports"
 EXAMPLES = ROOT / "examples" / "campaigns"
 RESEARCH = EXAMPLES / "research.py"
 COMMAND = str(Path(sys.executable).with_name("tracestore"))
-stand_in = None
-"""What `cli` runs in place of the installed command, in a test that uses the `preloaded` fixture."""
 
 
-def cli(*words, status=0, agent_crashes=False, **options):
-    """Run the command. No input may make it show a traceback."""
+def cli(*words, status=0, agent_crashes=False, installed=False, **options):
+    """Run the command in this process, and check its exit status. No input may make it show a traceback.
+
+    `installed` starts the installed command instead, for a test whose subject is the process itself.
+    """
+    run = functools.partial(subprocess.run, capture_output=True, text=True) if installed else in_process.run
     options = options if "input" in options else {"stdin": subprocess.DEVNULL, **options}
-    command = stand_in if stand_in and "env" not in options else [COMMAND]  # Python reads some variables as it starts.
-    done = subprocess.run([*command, *map(str, words)], capture_output=True, text=True, timeout=120, **options)
+    done = run([COMMAND, *map(str, words)], timeout=120, **options)
     assert agent_crashes or "Traceback (most" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -13,8 +13,6 @@ from support import cli, cli_json
 from tracestore import engine
 from tracestore.engine.bundles.results.ranks import rank_test
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 counts = st.lists(st.integers(0, 4), min_size=1, max_size=3)
 
 

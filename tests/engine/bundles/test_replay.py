@@ -22,8 +22,6 @@ from tracestore import InputError, engine
 from tracestore.events import CaseRan
 from tracestore.events.branch_sets import WINDOW, RecentSets, members, unpacked
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 TYPED = {0: "", 999: "1 2 + p", 1000: "p", 1001: "6 3 / p", 2500: "1 0 /", 10_000: "5 2 - 2 * p", 10_001: "1 1 ?"}
 
 

@@ -16,8 +16,6 @@ from tracestore import engine
 from tracestore.cli.main import group
 from tracestore.engine.campaigns import campaign
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 SPACE = "SPACE = {'tools': [{'name': 't', 'responses': [1]}], 'budget_choices': [{'max_steps': 3}]}\n"
 MISFITS = """
 import asyncio, ctypes, os, re, sys, time

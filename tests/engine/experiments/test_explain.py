@@ -5,13 +5,9 @@ import json
 from functools import partial
 from pathlib import Path
 
-import pytest
-
 import tracestore
 from support import FIXTURES, cli, cli_json, script
 from tracestore import engine
-
-pytestmark = pytest.mark.usefixtures("preloaded")
 
 LAB = next(FIXTURES.rglob("refund.trace.jsonl"))
 

@@ -12,7 +12,7 @@ from support import AGENTS, EXAMPLES, RESEARCH, cli, cli_json, scenario_faults, 
 from tracestore import engine
 from tracestore.engine.experiments.shrink.passes import shorten
 
-pytestmark = pytest.mark.usefixtures("preloaded", "quick_imports")
+pytestmark = pytest.mark.usefixtures("quick_imports")
 
 HEAD = """
 import random, tracestore

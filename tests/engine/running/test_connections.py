@@ -312,7 +312,6 @@ _PROCESSES = """
 """
 
 
-@pytest.mark.usefixtures("preloaded")
 def test_a_child_process_knows_its_call_and_its_runs_sockets(store, server):
     with serving() as other:
         assert cli("record", "--", *script(_PROCESSES), server.server_port, other.server_port).stdout == "0 0 0\n"
@@ -336,7 +335,6 @@ _CUT_OFF = """
 """
 
 
-@pytest.mark.usefixtures("preloaded")
 def test_a_named_host_is_reached_from_a_sandbox_and_a_server_inside_it_as_it_is(store, server):
     program("bwrap")
     cli("record", "--", *script(_CUT_OFF), server.url)

@@ -15,8 +15,6 @@ from projects import FIX, TEST, as_ordinary_user, git, listening, new_project, s
 from support import AGENTS, COMMAND, FIXTURES, cli, cli_json, newest, program, script, stored_text
 from tracestore.events import Effect
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 AGENT = [sys.executable, AGENTS / "agent_shell.py"]
 CURL = f"{sys.executable} -I -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read())'"
 """A program that does not join the run."""

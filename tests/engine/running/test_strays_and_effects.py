@@ -151,7 +151,6 @@ _QUIET = """
 """
 
 
-@pytest.mark.usefixtures("preloaded")
 def test_a_joined_process_logs_gaps_and_prints_nothing(store):
     cli("record", "--", "sh", "-c", '"$@" 2> /dev/stdout | cat > printed', "sh", *script(_QUIET))
     assert Path("printed").read_text() == ""
@@ -173,7 +172,6 @@ _ACTING = """
 """
 
 
-@pytest.mark.usefixtures("preloaded")
 def test_a_commands_own_processes_and_writes_are_effects(store, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     Path("helper.py").touch()

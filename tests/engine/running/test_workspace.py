@@ -23,8 +23,6 @@ from tracestore.engine.running.workspace.service import Workspace
 from tracestore.events import Command, FileChanged, GitChanged
 from tracestore.recording.settings import Capture
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 NAMES = st.sampled_from(["calc.py", "a", "a/b", "a/b/c", "d e", "é\udcff", "x.db", "build/out", "dirty", "line\nbreak"])
 CONTENTS = st.sampled_from([b"", b"one\n", b"two\r\n", b"\0\xff", b"one\ntwo"])
 ACTIONS = st.one_of(

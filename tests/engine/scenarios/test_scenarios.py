@@ -17,8 +17,6 @@ from tracestore.engine.campaigns.target import Target
 from tracestore.engine.scenarios.scenario import from_plain, scenario_id, to_plain
 from tracestore.engine.scenarios.validation import as_space
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 HEAD = "import os, sys, tracestore\nfrom tracestore import engine, ToolError\n"
 ASK = """
 import openai

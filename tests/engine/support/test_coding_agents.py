@@ -82,7 +82,7 @@ def test_only_what_the_user_says_to_a_real_program_counts(name, model, store, tm
     executable, *arguments = agent.command("Count to two")
     environment["PATH"] += f"{os.pathsep}{Path(executable).parent}"
     Path("../wrapper").write_text(f'exec {name} "$@"')
-    cli("record", "--", "sh", "../wrapper", *arguments, env=environment | {"TZ": "Pacific/Kiritimati"})
+    cli("record", "--", "sh", "../wrapper", *arguments, env=environment | {"TZ": "Pacific/Kiritimati"}, installed=True)
     trace = store.trace("last")
     assert ["one" in trace.tool_calls[0].result, "two" in trace.tool_calls[1].result] == [True, True]
     assert trace.gaps == [] and model.server.tunnels == []
@@ -90,7 +90,7 @@ def test_only_what_the_user_says_to_a_real_program_counts(name, model, store, tm
     Path("later.txt").write_text("It is listed, and so is its commit.")
     subprocess.run("git add . && git commit -qm later", shell=True, check=True, env=environment)
     keyless = {variable: value for variable, value in environment.items() if variable not in KEYS}
-    cli("replay", "last", env=keyless | {"TZ": "Pacific/Pago_Pago"})  # The two zones never have the same date.
+    cli("replay", "last", env=keyless | {"TZ": "Pacific/Pago_Pago"}, installed=True)  # Never the same date.
     assert len(model.requests) == 3
 
     kept = json.dumps(Mask(volatile_in(trace)).apply(trace.stored.model_calls[-1].request, ("request",)))

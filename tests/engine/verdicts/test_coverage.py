@@ -8,8 +8,6 @@ from support import FIXTURES, IMPORTS, RESEARCH, cli, cli_json, script
 from tracestore import InputError, engine
 from tracestore.engine import CoverageModel, Coverpoint, Cross, Transition
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 
 def labels(trace):
     return [state.label for state in trace.states]

@@ -12,8 +12,6 @@ from support import calling, cli, cli_json, program, stored_text
 from tracestore import events
 from tracestore.values import encode
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 
 def random_edits(count):
     chance = random.Random(1)

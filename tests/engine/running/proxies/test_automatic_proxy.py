@@ -17,8 +17,6 @@ from websockets.sync.server import serve
 from support import COMMAND, cli, script
 from tracestore.engine.running.subprocess import startup
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 POST = """
 import json, os, sys, urllib.request, urllib.error
 def post(url, body=b'{"model": "m", "input": "hi"}', **headers):

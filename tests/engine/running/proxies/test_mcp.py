@@ -14,7 +14,7 @@ from mcp import Client, StdioServerParameters
 
 from support import AGENTS, COMMAND, cli, newest, script
 
-pytestmark = pytest.mark.usefixtures("preloaded", "quick_imports")
+pytestmark = pytest.mark.usefixtures("quick_imports")
 
 SERVER = [sys.executable, str(AGENTS / "agent_mcp.py"), "serve"]
 # A client in any language: it starts the server with next to no variables, and knows nothing of us.

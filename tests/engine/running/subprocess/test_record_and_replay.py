@@ -14,8 +14,6 @@ import pytest
 import tracestore
 from support import AGENTS, COMMAND, IMPORTS, cli, cli_json, newest, script, stored_text
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 ASK = """
 import os, sys, httpx2
 def ask(text):

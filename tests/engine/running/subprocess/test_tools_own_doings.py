@@ -11,8 +11,6 @@ from projects import new_project
 from support import AGENTS, cli, newest
 from tracestore.events import Effect
 
-pytestmark = pytest.mark.usefixtures("preloaded")
-
 PYTHON = shlex.quote(sys.executable)
 AGENT = [sys.executable, AGENTS / "agent_shell.py"]
 SERVER = """import http.server

@@ -1,6 +1,6 @@
-"""The source that makes a fork's change."""
+"""The source that makes a fork's changes."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -21,8 +21,33 @@ from tracestore.values import to_text
 from tracestore.values.rebuild import rebuild_loosely
 from tracestore.values.redaction import restored
 
-ANSWER_CHANGED = "answer-changed"
-MESSAGE_ADDED = "message-added"
+_MESSAGE_ADDED = "message-added"
+
+
+class MadeChanges:
+    """Which of a fork's changes have been made. All its processes agree on that, so each is made once."""
+
+    def __init__(self, session: Session, points: Sequence[Point]) -> None:
+        self._session, self._points = session, points
+
+    def claim(self, point: Point) -> bool:
+        """Mark the change as made. True only for the caller that was first to."""
+        return self._session.claim(self._flag(point))
+
+    def is_pending_at(self, seq: int) -> bool:
+        """Whether the call at this event of the parent has yet to get its changed answer."""
+        return any(point.seq == seq and point.changes_answer and not self._has(point) for point in self._points)
+
+    def persisting(self, tool: str) -> Point | None:
+        """The latest persistent fault that has begun for this tool, if any has."""
+        begun = (point for point in self._points if point.persistent and point.tool == tool and self._has(point))
+        return max(begun, key=lambda point: point.seq, default=None)
+
+    def _has(self, point: Point) -> bool:
+        return self._session.has(self._flag(point))
+
+    def _flag(self, point: Point) -> str:
+        return f"answer-changed-{self._points.index(point)}"
 
 
 class _Anchor(NamedTuple):
@@ -36,55 +61,88 @@ class _Anchor(NamedTuple):
         return next((place for place in places if dialect.turns(items[place]) == self.turns), None)
 
 
-class Change:
+class ForkChanges:
+    """Gives a call the answer that a point has for it, and rewrites each request to the model to fit the changes."""
+
     name = "fork"
 
-    def __init__(self, session: Session, trace: Trace, point: Point) -> None:
-        self._session = session
-        self._point = point
+    def __init__(self, session: Session, trace: Trace, points: Sequence[Point]) -> None:
+        made = MadeChanges(session, points)
+        self._changes = [_PointChange(session, trace, point, made) for point in points]
+        self._history = RecordedHistory(trace, points[0])
+
+    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+        if (change := self._due(call)) is None:
+            return rest(self._rewritten(call))
+        if approved := change.approved_to_run(call):
+            return rest(approved)
+        if change.cuts_stream(call):
+            return faults.cut(rest(self._rewritten(call)))
+        return change.answer(call)
+
+    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
+        if (change := self._due(call)) is None:
+            return await rest(self._rewritten(call))
+        if approved := change.approved_to_run(call):
+            return await rest(approved)
+        if change.cuts_stream(call):
+            return await faults.cut_async(await rest(self._rewritten(call)))
+        return await change.answer_async(call)
+
+    def _due(self, call: Call) -> "_PointChange | None":
+        # The latest first, so that a change to this very call outranks an earlier fault that persists.
+        return next((change for change in reversed(self._changes) if change.takes(call)), None)
+
+    def _rewritten(self, call: Call) -> Call:
+        if (dialect := call.crossing.dialect) is None:
+            return call
+        made = dialect.items(call.args)
+        items = self._history.swapped(dialect, call.args, made)
+        for change in self._changes:
+            items = change.with_result(call, dialect, items)
+        items = self._changes[0].with_message(call, dialect, items)
+        return call if items is made else call.with_args(**{dialect.conversation: items})
+
+
+class _PointChange:
+    """Makes the change of one point."""
+
+    def __init__(self, session: Session, trace: Trace, point: Point, made: MadeChanges) -> None:
+        self._session, self._point, self._made = session, point, made
         self._entry = next((one for one in entries_of(trace) if (one.seq, one.kind) == (point.seq, "tool")), None)
         self._recorded = self._entry.returned if self._entry else None
         self._kind, self._detail = faults.parse(point.fault or "")
         calls = (call for call in trace.tool_calls if (call.seq, call.provider_id) == (point.seq, point.provider_id))
         self._usual = next((call.result for call in calls), None)
-        self._history = RecordedHistory(trace, point)
         self._result_anchor: _Anchor | None = None
         self._message_anchor: _Anchor | None = None
 
-    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        if not self._is_due(call):
-            return rest(self._rewritten(call))
-        if approved := self._approved_to_run(call):
-            return rest(approved)
-        if faults.cuts_a_stream(self._kind, call):
-            return faults.cut(rest(self._rewritten(call)))
-        if self._recorded and self._recorded.awaited:
-            return self._answer_async(call)
-        return faults.as_stream(self._answer(call)) if self._streams(call) else self._answer(call)
-
-    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        if not self._is_due(call):
-            return await rest(self._rewritten(call))
-        if approved := self._approved_to_run(call):
-            return await rest(approved)
-        if faults.cuts_a_stream(self._kind, call):
-            return await faults.cut_async(await rest(self._rewritten(call)))
-        return await self._answer_async(call)
-
-    def _is_due(self, call: Call) -> bool:
-        """Logs the fault, if that is the change."""
+    def takes(self, call: Call) -> bool:
+        """Whether this change answers the call. If so, and it is a fault, that is logged."""
         point = self._point
         if not point.changes_answer or call.kind != point.kind:
             return False
         # A request that was edited is still the one that is meant, unless it is some other recorded one.
         is_it = call.crossing.replays == point.seq or (call.kind == "model" and call.crossing.replays is None)
-        goes_on = point.persistent and call.target == point.tool and self._session.has(ANSWER_CHANGED)
-        if (is_due := goes_on or (is_it and self._session.claim(ANSWER_CHANGED))) and point.fault:
+        is_due = self._made.persisting(call.target) is point or (is_it and self._made.claim(point))
+        if is_due and point.fault:
             call.log_fault(self._kind, delay_ms=faults.delay_ms(self._kind, self._detail))
         return is_due
 
-    def _approved_to_run(self, call: Call) -> Call | None:
-        """Makes the decision, if that is the change."""
+    def cuts_stream(self, call: Call) -> bool:
+        return faults.cuts_a_stream(self._kind, call)
+
+    def answer(self, call: Call) -> Any:
+        if self._recorded and self._recorded.awaited:
+            return self.answer_async(call)
+        streams = call.streams or (self._recorded and self._recorded.streamed)
+        return faults.as_stream(self._value(call)) if streams else self._value(call)
+
+    async def answer_async(self, call: Call) -> Any:
+        return faults.as_async_stream(self._value(call)) if call.streams else self._value(call)
+
+    def approved_to_run(self, call: Call) -> Call | None:
+        """Log the decision, if that is the change. Returns the call if the real tool is then to answer it."""
         point = self._point
         if point.decision is None or self._entry is None or call.crossing.replays != point.seq:
             return None
@@ -92,7 +150,7 @@ class Change:
 
         held = [one for one in decisions.as_recorded(self._entry)[:1] if one.verdict == "pending"]
         own = Decision(
-            proposal_id="", verdict=point.decision, note="a fork changed the decision", served_from=self.name
+            proposal_id="", verdict=point.decision, note="a fork changed the decision", served_from=ForkChanges.name
         )
         if point.decision == "approved" and self._entry.decisions:
             own = replace(own, args=self._entry.decisions[-1].args)  # As a reviewer had changed them.
@@ -100,10 +158,7 @@ class Change:
         approved = decisions.as_decided(call, [own])
         return None if point.result or point.fault else approved
 
-    def _streams(self, call: Call) -> bool:
-        return call.streams or bool(self._recorded and self._recorded.streamed)
-
-    def _answer(self, call: Call) -> Any:
+    def _value(self, call: Call) -> Any:
         if not self._point.fault:
             return rebuild_loosely(self._point.result[0])
         if call.kind == "model":
@@ -111,9 +166,6 @@ class Change:
         if self._kind == "latency" and self._entry and (error := Answer.of(self._entry, loosely=True).error):
             raise error
         return faults.tool_answer(self._kind, self._detail, call.target, rebuild_loosely(restored(self._usual)))
-
-    async def _answer_async(self, call: Call) -> Any:
-        return faults.as_async_stream(self._answer(call)) if call.streams else self._answer(call)
 
     def _told(self) -> tuple[str, bool]:
         """What the model is told in place of an unwitnessed result, and whether that is an error."""
@@ -124,25 +176,16 @@ class Change:
         except ToolError as error:
             return f"Error: {error}", True
 
-    def _rewritten(self, call: Call) -> Call:
-        if (dialect := call.crossing.dialect) is None:
-            return call
-        made = dialect.items(call.args)
-        items = self._history.swapped(dialect, call.args, made)
-        if self._point.kind == "unwitnessed":
-            items = self._with_result(call, dialect, items)
-        if self._point.message is not None:
-            items = self._with_message(call, dialect, items)
-        return call if items is made else call.with_args(**{dialect.conversation: items})
-
-    def _with_result(self, call: Call, dialect: Dialect, items: list[Any]) -> list[Any]:
-        """Nothing saw the tool run, so what can be changed is what the model is told of it."""
+    def with_result(self, call: Call, dialect: Dialect, items: list[Any]) -> list[Any]:
+        """The conversation with an uncaptured tool's result changed. What the model is told is all that can be."""
+        if self._point.kind != "unwitnessed":
+            return items
         point, made = self._point, dialect.items(call.args)
         if self._result_anchor is None:
             for place in reversed(range(len(made))):
                 turns = dialect.turns(made[place])
                 answers = [turn.answers for turn in turns if to_text(turn.answers) == point.provider_id]
-                if answers and self._session.claim(ANSWER_CHANGED):
+                if answers and self._made.claim(point):
                     self._result_anchor, self._answers = _Anchor(place, turns), answers[0]
                     if point.fault:
                         call_id = unwitnessed_id(call.crossing.call_id, point.provider_id)
@@ -153,10 +196,12 @@ class Change:
         changed = dialect.with_result(items[found], self._answers, *self._told())
         return [*items[:found], changed, *items[found + 1 :]]
 
-    def _with_message(self, call: Call, dialect: Dialect, items: list[Any]) -> list[Any]:
+    def with_message(self, call: Call, dialect: Dialect, items: list[Any]) -> list[Any]:
+        if self._point.message is None:
+            return items
         point, made = self._point, dialect.items(call.args)
         is_it = point.kind != "model" or call.crossing.replays in (None, point.seq)
-        if made and is_it and self._message_anchor is None and self._session.claim(MESSAGE_ADDED):
+        if made and is_it and self._message_anchor is None and self._session.claim(_MESSAGE_ADDED):
             self._message_anchor = _Anchor(len(made) - 1, dialect.turns(made[-1]))
         if self._message_anchor is None or (found := self._message_anchor.find(dialect, made)) is None:
             return items

@@ -1,4 +1,4 @@
-"""What a replay or a fork is asked to do."""
+"""What a replay or a fork is asked to do, as each of its processes reads it and as its run logs it."""
 
 import re
 from collections.abc import Iterable
@@ -52,13 +52,13 @@ class ForkOptions(Options, total=False):
 
 
 def volatile_parts(rules: Iterable[str | re.Pattern[str]]) -> tuple[list[str], list[tuple[str, int]]]:
-    """A plan's `fields` and `texts`."""
+    """Split volatile rules into a plan's `fields` and `texts`."""
     texts = [(rule.pattern, int(rule.flags)) for rule in rules if isinstance(rule, re.Pattern)]
     return [rule for rule in rules if isinstance(rule, str)], texts
 
 
 class Point(msgspec.Struct, omit_defaults=True):
-    """Where a fork leaves its parent, and the change that is made there."""
+    """An event of a fork's parent, and the change that is made there."""
 
     seq: int
     clock: int
@@ -95,16 +95,24 @@ class Plan(msgspec.Struct, omit_defaults=True):
     sandbox: Literal["closed", "open"] | None = None
     """In a closed one, a tool that nothing captures is harmless. In an open one only the folder is a copy."""
     until: int | None = None
-    point: Point | None = None
+    points: list[Point] = []
+    """A fork's changes, the earliest first. A replay has none."""
+    scenario: Any = None
+    """The scenario to run in place of the parent's, in plain form."""
     stdout: bool = False
     """A difference in standard output is a divergence."""
     live_calls_max: int | None = None
     calls_max: int | None = None
-    """In any one process, from the log or not."""
+    """The most calls of any one run in any one process, from the log or not."""
     whole_program: bool = False
     """The recorded command is run, so runs will be opened in their recorded places."""
     is_opened: bool = False
     """The program opens the run itself. The new run has a command even so, and only this tells a replay of it."""
+
+    @property
+    def point(self) -> Point | None:
+        """Where a fork leaves its parent. Calls before this are only replayed."""
+        return self.points[0] if self.points else None
 
     @property
     def origin(self) -> str:
@@ -122,8 +130,18 @@ class Plan(msgspec.Struct, omit_defaults=True):
     def runs_tools(self) -> bool:
         return self.live_tools or bool(self.allow or self.rerun or self.contained)
 
+    def logged(self) -> dict[str, Any]:
+        """The plan as `run_start` holds it: a lone change is its `point`, and a scenario is an event of its own."""
+        plain = {}
+        for name, value in msgspec.to_builtins(self).items():
+            if name == "points" and len(value) == 1:
+                plain["point"] = value[0]
+            elif name != "scenario":
+                plain[name] = value
+        return plain
+
 
 def is_opened_by_program(trace: "Trace") -> bool:
-    """With `store.run`, as against by `record` around the whole program."""
+    """Whether the run was opened with `store.run`, and not by `record` around the whole program."""
     plan = trace.start.plan
     return trace.command is None or (isinstance(plan, dict) and bool(plan.get("is_opened")))

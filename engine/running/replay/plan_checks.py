@@ -1,11 +1,14 @@
-"""Check what the user asks for against the recorded run, before anything is started."""
+"""Make a plan from what the user asks for, checked against the recorded run before anything is started."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.volatile import Mask
-from tracestore.engine.running.replay.plan import ForkOptions, Mode, Plan, Point, ReplayOptions, volatile_parts
+from tracestore.engine.running.replay.interventions import AtEvent, Intervention, OtherModel, OtherScenario
+from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.replay.plan import ForkOptions, Mode, Options, Plan, Point, ReplayOptions, volatile_parts
 from tracestore.engine.scenarios.faults import check_fault, parse
 from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.support.coding_agents import volatile_in
@@ -18,35 +21,103 @@ from tracestore.values import encode, printable
 _LISTED_MAX = 8
 
 
-def make_plan(trace: Trace, at: int | None, options: dict[str, Any]) -> Plan:
-    """With `at`, this plans a fork."""
-    known = (ReplayOptions if at is None else ForkOptions).__annotations__
-    if unknown := [name for name in options if name not in known]:
-        raise TypeError(f"a {'replay' if at is None else 'fork'} has no option {unknown[0]!r}")
+def make_plan(trace: Trace, at: int | None, options: Any) -> Plan:
+    return plan_replay(trace, options) if at is None else plan_fork(trace, at, options)
+
+
+def plan_replay(trace: Trace, options: ReplayOptions) -> Plan:
+    """The plan for the keywords that `replay` takes."""
+    _check_names("replay", options, ReplayOptions.__annotations__)
+    return plan_for(
+        trace,
+        _other_model(options),
+        _permissions(options),
+        mode=options.get("mode", "strict"),
+        live_model=bool(options.get("live_model")),
+        until=options.get("until"),
+    )
+
+
+def plan_fork(trace: Trace, at: int, options: ForkOptions) -> Plan:
+    """The plan for the keywords that `fork` takes."""
+    _check_names("fork", options, ForkOptions.__annotations__)
+    change = AtEvent(
+        seq=at,
+        tool=options.get("tool"),
+        provider_id=options.get("provider_id"),
+        fault=options.get("fault"),
+        persistent=bool(options.get("persistent")),
+        result=[encode(options["result"])] if "result" in options else [],
+        decision=options.get("decision"),
+        message=options.get("message"),
+    )
+    return plan_for(trace, [change, *_other_model(options)], _permissions(options), mode=options.get("mode", "strict"))
+
+
+def plan_for(
+    trace: Trace,
+    interventions: Sequence[Intervention],
+    permissions: Permissions,
+    *,
+    mode: Mode = "strict",
+    live_model: bool = False,
+    until: int | None = None,
+) -> Plan:
+    """The plan that runs `trace` again: a fork if any intervention is at an event, and otherwise a replay."""
     _check_replayable(trace)
-    if (mode := options.get("mode", "strict")) not in get_args(Mode):
+    if mode not in get_args(Mode):
         raise InputError(f"the mode is strict, lenient or compare, not {mode!r}")
-    rules, allow, rerun = (as_list(options.get(name) or ()) for name in ("volatile", "allow", "rerun"))
-    Mask(rules)
-    rules += volatile_in(trace)
-    if (until := options.get("until")) is not None:
+    Mask(permissions.volatile)
+    if until is not None:
         _check_seq(trace, until)
-    if trace.scenario and (at is not None or options.get("live_model") or options.get("model")):
-        allow += mocked_tools(trace.scenario)  # These touch nothing.
+    model = next((one.name for one in interventions if isinstance(one, OtherModel)), None)
+    scenario = next((one.scenario for one in interventions if isinstance(one, OtherScenario)), None)
+    points = _points(trace, [one for one in interventions if isinstance(one, AtEvent)], permissions)
+    if points:
+        points[0].changes_model = model is not None
+    else:
+        live_model = live_model or model is not None
+    allow = list(permissions.allow)
+    if trace.scenario and (points or live_model):  # A tool that stays mocked touches nothing.
+        allow += [tool for tool in mocked_tools(trace.scenario) if tool in mocked_tools(scenario or trace.scenario)]
+    fields, texts = volatile_parts([*permissions.volatile, *volatile_in(trace)])
     return Plan(
         trace.id,
-        mode,
-        *volatile_parts(rules),
-        live_model=at is None and bool(options.get("live_model") or options.get("model")),
-        live_tools=bool(options.get("live_tools")),
-        model=options.get("model") or dig(trace.start.plan, "model"),
+        mode=mode,
+        fields=fields,
+        texts=texts,
+        live_model=live_model,
+        live_tools=permissions.live_tools,
+        model=model or dig(trace.start.plan, "model"),
         allow=allow,
-        rerun=rerun,
-        contained=as_list(options.get("in_sandbox") or ()),
-        network=as_list(options.get("network") or ()),
+        rerun=list(permissions.rerun),
+        contained=list(permissions.in_sandbox),
+        network=list(permissions.network),
         until=until,
-        point=None if at is None else _point(trace, at, options),
+        points=points,
+        scenario=scenario,
     )
+
+
+def _check_names(origin: str, options: Mapping[str, object], known: Mapping[str, object]) -> None:
+    if unknown := [name for name in options if name not in known]:
+        raise TypeError(f"a {origin} has no option {unknown[0]!r}")
+
+
+def _permissions(options: Options) -> Permissions:
+    return Permissions(
+        allow=as_list(options.get("allow") or ()),
+        live_tools=bool(options.get("live_tools")),
+        rerun=as_list(options.get("rerun") or ()),
+        in_sandbox=as_list(options.get("in_sandbox") or ()),
+        network=as_list(options.get("network") or ()),
+        volatile=as_list(options.get("volatile") or ()),
+    )
+
+
+def _other_model(options: Options) -> list[OtherModel]:
+    name = options.get("model")
+    return [OtherModel(name)] if name else []
 
 
 def _check_replayable(trace: Trace) -> None:
@@ -64,20 +135,30 @@ def _check_seq(trace: Trace, seq: object) -> None:
         raise InputError(f"the run {short_id(trace.id)} has events 0 to {len(trace.events) - 1}, and no event {seq!r}")
 
 
-def _point(trace: Trace, at: int, options: dict[str, Any]) -> Point:
+def _points(trace: Trace, changes: list[AtEvent], permissions: Permissions) -> list[Point]:
+    points = sorted((_point(trace, change, permissions) for change in changes), key=lambda point: point.seq)
+    if len({(point.seq, point.provider_id) for point in points}) < len(points):
+        raise InputError("two of the changes are to the same call")
+    for point in points[1:]:
+        # The model is live from the first point on, so only a tool's call can be known again after that.
+        if point.tool is None or not point.changes_answer or point.decision or point.message is not None:
+            raise InputError(f"the change at event {point.seq} follows another, so it must be a tool's result or fault")
+    return points
+
+
+def _point(trace: Trace, change: AtEvent, permissions: Permissions) -> Point:
+    at, fault, result = change.seq, change.fault, change.result
     _check_seq(trace, at)
-    event, fault, message = trace.events[at], options.get("fault"), options.get("message")
-    result = [encode(options["result"])] if "result" in options else []
+    event = trace.events[at]
     if fault == "":
         raise InputError("a fault needs a kind, such as error or timeout")
     if fault and result:
         raise InputError("a call gets either a result or a fault")
-    point = Point(at, event.clock, "event", fault=fault, result=result, message=message and printable(message))
-    point.changes_model = bool(options.get("model"))
-    point.decision = options.get("decision")
-    call = _tool_call_at(trace, at, options.get("tool"), options.get("provider_id"))
+    message = change.message and printable(change.message)
+    point = Point(at, event.clock, "event", fault=fault, result=result, message=message, decision=change.decision)
+    call = _tool_call_at(trace, at, change.tool, change.provider_id)
     if point.decision is not None:
-        _check_decision(point, call, options)
+        _check_decision(point, call, permissions)
     if call is not None and not call.witnessed and point.changes_answer and not is_told(call):
         raise InputError(f"no request carries the result of {call.tool} at event {at}, so a fork cannot change it")
     if call is not None and (call.witnessed or point.changes_answer):
@@ -94,7 +175,7 @@ def _point(trace: Trace, at: int, options: dict[str, Any]) -> Point:
         )
     if fault:
         check_fault(*parse(fault), on_model=point.kind == "model")
-    if options.get("persistent"):
+    if change.persistent:
         if not fault or point.kind != "tool":
             raise InputError("only a fault in a captured tool's call can be persistent")
         point.persistent = True
@@ -106,7 +187,7 @@ def is_told(call: ToolCall) -> bool:
     return call.end_seq is not None and is_uncaptured(call)
 
 
-def _check_decision(point: Point, call: ToolCall | None, options: dict[str, Any]) -> None:
+def _check_decision(point: Point, call: ToolCall | None, permissions: Permissions) -> None:
     if point.decision not in ("approved", "rejected"):
         raise InputError(f"a decision is approved or rejected, not {point.decision!r}")
     if call is None or call.decision is None:
@@ -114,8 +195,7 @@ def _check_decision(point: Point, call: ToolCall | None, options: dict[str, Any]
     is_answered = bool(point.result or point.fault)
     if point.decision == "rejected" and is_answered:
         raise InputError("a call that is rejected gets no result and no fault")
-    may_run = options.get("live_tools") or call.tool in as_list(options.get("allow") or ())
-    if point.decision == "approved" and not (is_answered or may_run):
+    if point.decision == "approved" and not (is_answered or permissions.lets_run(call.tool)):
         raise InputError(
             f"say what {call.tool} then gives with --result, or let it really run with --allow {call.tool}"
         )
@@ -131,5 +211,9 @@ def _tool_call_at(trace: Trace, seq: int, tool: str | None, provider_id: str | N
 
 
 def _tool_calls_text(calls: list[ToolCall]) -> str:
-    listed = ", ".join(f"{call.seq} ({call.tool})" for call in calls[:_LISTED_MAX])
-    return f"Tool calls are at {listed}{', ...' * (len(calls) > _LISTED_MAX)}" if calls else "The run has no tool call"
+    if not calls:
+        return "The run has no tool call"
+    listed = [f"{call.seq} ({call.tool})" for call in calls[:_LISTED_MAX]]
+    if len(calls) > _LISTED_MAX:
+        listed.append("...")
+    return f"Tool calls are at {', '.join(listed)}"

@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 
 from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
 from tracestore.engine.running.replay.answers import Answer
-from tracestore.engine.running.replay.change import ANSWER_CHANGED
+from tracestore.engine.running.replay.change import MadeChanges
 from tracestore.engine.running.replay.entries import Entry, with_owner
 from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.order import Order
 from tracestore.engine.running.replay.pace import Pace
-from tracestore.engine.running.replay.plan import Plan
+from tracestore.engine.running.replay.plan import Plan, Point
 from tracestore.engine.running.replay.pool import Pool
 from tracestore.engine.running.replay.results import paired
 from tracestore.engine.running.session import STOPPED, Session
@@ -51,6 +51,7 @@ class Recorded:
         self._pool = Pool(session, trace, self._keys)
         self._order = Order(session, self._pool, self._is_served)
         self._pace = Pace(session, trace)
+        self._changes = MadeChanges(session, plan.points)
         self._quotable: deque[tuple[ModelCall, Plain]] = deque(maxlen=_QUOTABLE_MAX)
         self._repeated_guesses = self._calls = 0
 
@@ -156,7 +157,7 @@ class Recorded:
         runs_anyway = not call.crossing.replayed or call.target in plan.rerun or (plan.live_tools and not point)
         if point and call.target in plan.contained and (self._is_past(entry) if entry else self._is_through()):
             runs_anyway = True  # The files may no longer be what they were when an equal call was recorded.
-        if point and point.persistent and call.target == point.tool and self._session.has(ANSWER_CHANGED):
+        if self._changes.persisting(call.target):
             return None
         is_same = entry is not None
         is_repeat = entry is None and self._pool.last_equal(key) is not None
@@ -169,14 +170,13 @@ class Recorded:
         if entry is None and is_named and not point and not is_repeat:
             return None
         entry = entry or self._guess(call, key)
-        is_changed = not is_repeat and point and point.changes_answer and not self._session.has(ANSWER_CHANGED)
-        if entry and point and is_changed and self._is_target and entry.seq == point.seq:
+        if entry and not is_repeat and self._is_target and self._changes.is_pending_at(entry.seq):
             self._use_up(entry.descendants())
             return None  # The next source makes the change.
-        if entry and point and not runs_anyway and self._holds_point(entry):
+        if entry and not runs_anyway and (inner := self._point_inside(entry)):
             if not is_allowed:
                 advice = f"To let it run again, pass --rerun {call.target}"
-                stop(self._session, call, "not_allowed", f"event {point.seq} is inside {call.target}. {advice}")
+                stop(self._session, call, "not_allowed", f"event {inner.seq} is inside {call.target}. {advice}")
             runs_anyway = True
         if runs_anyway:
             self._order.answered([entry] if entry else [])
@@ -205,9 +205,9 @@ class Recorded:
             return None
         return None if any(decision.verdict == "pending" for decision in entry.decisions) else entry
 
-    def _holds_point(self, entry: Entry) -> bool:
-        point = self._plan.point
-        return self._is_target and any(point and inner.seq == point.seq for inner in entry.descendants())
+    def _point_inside(self, entry: Entry) -> Point | None:
+        points = self._plan.points if self._is_target else []
+        return next((point for point in points if any(one.seq == point.seq for one in entry.descendants())), None)
 
     def _use_up(self, entries: list[Entry]) -> None:
         for entry in entries:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracestore.engine.running.replay.change import Change
+from tracestore.engine.running.replay.change import ForkChanges
 from tracestore.engine.running.replay.entries import is_inside
 from tracestore.engine.running.replay.live import Live
 from tracestore.engine.running.replay.packed_runs import unpacked
@@ -65,8 +65,8 @@ class RecordingMap:
             if slot.is_bystander:
                 plan = Plan(plan.run_id, "lenient", plan.fields, plan.texts)
             recorded = Recorded(session, trace, call.crossing.run.journal.redactor, plan)
-            point = plan.point if trace and trace.id == plan.run_id else None
-            change = Change(session, trace, point) if trace and point else _PassOn()
+            points = plan.points if trace and trace.id == plan.run_id else []
+            change = ForkChanges(session, trace, points) if trace and points else _PassOn()
             self._sources.setdefault(key, [recorded, change, Live(session, trace, plan)])
         return self._sources[key]
 
@@ -106,7 +106,7 @@ class _Lazy:
     """Stands for one of a slot's sources, which are built at the first call. It can be sent to another process."""
 
     def __init__(self, session: Session, slot: RunSlot, is_opened: bool, place: int) -> None:
-        self.name = (RECORDED, Change.name, Live.name)[place]
+        self.name = (RECORDED, ForkChanges.name, Live.name)[place]
         self._session, self._which = session, (slot, is_opened, place)
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
@@ -117,7 +117,7 @@ class _Lazy:
 
 
 class _PassOn:
-    name = Change.name
+    name = ForkChanges.name
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
         return rest(call)

@@ -13,7 +13,7 @@ from typing import Unpack
 from tracestore import store as stores
 from tracestore.engine.running.replay.packed_runs import stored_lines
 from tracestore.engine.running.replay.plan import ReplayOptions
-from tracestore.engine.running.replay.plan_checks import make_plan
+from tracestore.engine.running.replay.plan_checks import plan_replay
 from tracestore.engine.running.replay.replay import Replay
 from tracestore.engine.running.session import Session, Setup, patterns_of
 from tracestore.engine.running.subprocess.invitation import invite_children
@@ -60,7 +60,7 @@ def record(
             with session.run(session.top, start) as run:
                 _run_in(run, test)
             traces = session.traces()
-    make_plan(traces[0].stored, None, dict(options))  # A mistake in the marker should not wait for the next run.
+    plan_replay(traces[0].stored, options)  # A mistake in the marker should not wait for the next run.
     # Written in one go, it is about half the size of a log that flushed each event.
     segment = Segment(path.parent, staged=True)
     segment.append(b"".join(stored_lines(trace) + b"\n" for trace in traces))
@@ -83,7 +83,7 @@ def replay(
             raise Outdated(f"{path} cannot be read: {str(error).rpartition(SUFFIX)[2].lstrip(', ')}") from None
         if not traces:
             raise Outdated(f"{path} holds no run")
-        replaying = Replay(store, traces, make_plan(traces[0].stored, None, dict(options)))
+        replaying = Replay(store, traces, plan_replay(traces[0].stored, options))
         for warning in replaying.warnings:
             warnings.warn(f"tracestore: {warning}", stacklevel=1)
         try:

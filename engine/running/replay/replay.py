@@ -13,7 +13,7 @@ from tracestore.engine.running.replay.blind_spots import refusal_text
 from tracestore.engine.running.replay.entries import can_answer, entries_of
 from tracestore.engine.running.replay.packed_runs import packed
 from tracestore.engine.running.replay.plan import ForkOptions, Plan, ReplayOptions
-from tracestore.engine.running.replay.plan_checks import make_plan
+from tracestore.engine.running.replay.plan_checks import plan_fork, plan_replay
 from tracestore.engine.running.replay.recording_map import FAILED, REJOINED
 from tracestore.engine.running.replay.verdict import Divergence, ReplayReport, judge
 from tracestore.engine.running.sandbox.choice import reach_of, uncaptured_tools
@@ -42,19 +42,21 @@ _CHARS_SHOWN_MAX = 200
 def replay(store: Store, run: str, **options: Unpack[ReplayOptions]) -> "Replay":
     """Answer the calls made in a `with` block from a recorded run. Leaving it raises `ReplayError` on a divergence."""
     trace = store.trace(run)
-    return Replay(store, family(store, trace), make_plan(trace.stored, None, dict(options)))
+    return Replay(store, family(store, trace), plan_replay(trace.stored, options))
 
 
 def fork(store: Store, run: str, at: int, **options: Unpack[ForkOptions]) -> "Replay":
     """Replay a `with` block up to the event `at`, make a change there, and go on with the live model."""
     trace = store.trace(run)
-    return Replay(store, family(store, trace), make_plan(trace.stored, at, dict(options)))
+    return Replay(store, family(store, trace), plan_fork(trace.stored, at, options))
 
 
 class Replay:
     """Get one from `replay` or `fork`. The `with` block gets the new run, and `report` is set when it is left."""
 
     report: ReplayReport
+    trace: Trace
+    """The new run, once it has ended."""
 
     def __init__(
         self, store: Store, recordings: list[Trace], plan: Plan, confinement: Confinement | None = None
@@ -95,7 +97,9 @@ class Replay:
 
     def begin(self) -> Run:
         recorded, root = self._recorded.start, next(iter(self._recordings.values()))
-        policy = root.start.policy
+        policy, given = root.start.policy, given_to(self._recorded)
+        if given and self.plan.scenario is not None:
+            given = replace(given, scenario=self.plan.scenario)
         setup = Setup(
             store=str(self._store.path),
             run_id=new_run_id(),
@@ -103,7 +107,7 @@ class Replay:
             patterns=_patterns(self._store, root),
             campaign=recorded.campaign,
             plan=self.plan,
-            given=given_to(self._recorded),
+            given=given,
             oversight=None if policy is None else Oversight(policy, root.agent, as_level(root.tags.get(LEVEL))),
         )
         self._confinement.apply_to(setup)
@@ -116,7 +120,7 @@ class Replay:
             for name in ("agent", "campaign", "task", "scenario_id", "seed", "trial", "policy")
         }
         start = RunStarted(origin=self.plan.origin, parent_run_id=self.plan.run_id, tags=recorded.tags, **kept)
-        return self.session.run(self.session.top, replace(start, plan=msgspec.to_builtins(self.plan)))
+        return self.session.run(self.session.top, replace(start, plan=self.plan.logged()))
 
     def end(self, run: Run, reason: str, error: Error | None = None, exit_status: int | None = None) -> ReplayReport:
         session = self.session
@@ -127,12 +131,13 @@ class Replay:
             reason, error, exit_status = "error" if session.has(FAILED) else "completed", None, None
         try:
             run.finish(*session.ending(reason, error, exit_status))
-            traces = [trace.stored for trace in session.traces()]
+            traces = session.traces()
         finally:
             session.close()
         if not traces or traces[0].id != run.id or traces[0].end is None:
             raise ReplayError(f"the {self.plan.origin} cannot be judged, since it could not be logged")
-        self.report = judge(self.plan, self._recordings, traces)
+        self.trace = traces[0]
+        self.report = judge(self.plan, self._recordings, [trace.stored for trace in traces])
         self.report.warnings = self.warnings
         return self.report
 

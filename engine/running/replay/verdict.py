@@ -89,11 +89,12 @@ def judge(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> Repl
         _judge_run(plan, recordings, replayed, trace, report)
     if plan.point and not report.stopped:
         report.divergences += _unmade_changes(plan, top, report)
-    if plan.point and plan.point.kind == "unwitnessed" and _is_change_made(plan.point, top):
-        where = "inside the sandbox" if plan.sandbox == "closed" else "for real"
-        report.notes.append(
-            f"{plan.point.tool} is not captured, so it still ran {where}. Only what the model was told has changed"
-        )
+    where = "inside the sandbox" if plan.sandbox == "closed" else "for real"
+    report.notes += [
+        f"{point.tool} is not captured, so it still ran {where}. Only what the model was told has changed"
+        for point in plan.points
+        if point.kind == "unwitnessed" and _is_change_made(plan, point, top)
+    ]
     return report
 
 
@@ -290,9 +291,14 @@ def _changes(name: str, a: Plain, b: Plain, mask: Mask, quotable: dict[str, str]
     return [] if canonical(a) in (canonical(b), canonical(as_recorded)) else changes(a, b)
 
 
-def _is_change_made(point: Point, trace: Trace) -> bool:
+def _is_change_made(plan: Plan, point: Point, trace: Trace) -> bool:
     if point.kind != "unwitnessed":
-        is_answered = any(entry.returned and entry.returned.served_from == "fork" for entry in entries_of(trace))
+        answers = [entry.returned for entry in entries_of(trace) if entry.returned]
+        changed = {answer.replays for answer in answers if answer.served_from == "fork"}
+        if point is not plan.point:
+            return point.seq in changed
+        # The first change may be to a request that was edited, which replays no event.
+        is_answered = bool(changed - {later.seq for later in plan.points[1:]})
         return is_answered or any(decision.served_from == "fork" for decision in trace.of_type(Decision))
     calls = [call for call in trace.tool_calls if call.provider_id == point.provider_id]
     if point.fault:
@@ -302,10 +308,11 @@ def _is_change_made(point: Point, trace: Trace) -> bool:
 
 
 def _unmade_changes(plan: Plan, trace: Trace, report: ReplayReport) -> Iterator[Divergence]:
-    assert plan.point is not None
-    point = plan.point
-    if point.changes_answer and not _is_change_made(point, trace):
-        yield Divergence("unchanged", f"the agent never made the call at event {point.seq}", trace.id, None, point.seq)
+    for point in plan.points:
+        if point.changes_answer and not _is_change_made(plan, point, trace):
+            detail = f"the agent never made the call at event {point.seq}"
+            yield Divergence("unchanged", detail, trace.id, None, point.seq)
+    point = plan.points[0]
     if (point.message is not None or point.changes_model) and not report.calls.get(f"{LIVE} model"):
         detail = f"the agent asked no model after event {point.seq}, so the change had no effect"
         yield Divergence("unchanged", detail, trace.id, None, point.seq)

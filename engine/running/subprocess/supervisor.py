@@ -64,6 +64,8 @@ class Program(NamedTuple):
     is_watched: bool = True
     """Whether its folder is. In a sandbox it always is."""
     keeps_files: bool = False
+    interrupted: threading.Event | None = None
+    """Setting this ends it as aborted. It is for a supervisor off the main thread, which hears no signal."""
 
     def check(self) -> None:
         """Refuse a command that cannot start, before a run is logged for it."""
@@ -165,6 +167,8 @@ def _run(session: Session, run: Run, program: Program, place: Place) -> Ending:
         if is_quiet:
             process.send_signal(signal.SIGKILL)
     assert process.returncode is not None
+    if program.interrupted and program.interrupted.is_set():
+        signals[signal.SIGTERM] = time.monotonic()
     if is_overdue and not signals:
         from tracestore.engine.running.sources.meter import past_deadline
 
@@ -185,11 +189,13 @@ def _wait(process: Process, program: Program, output: Output, session: Session) 
             output.pass_on()
         if writable or set(readers) & set(readable):
             stdin.pass_on()
+        if program.interrupted and program.interrupted.is_set() and signal.SIGTERM in escalation:
+            deadline, is_stopped = 0, True
         if not is_stopped and (is_stopped := session.is_stopped):
             deadline = min(deadline, time.monotonic() + _UNWIND_S_MAX)
         elif time.monotonic() > deadline and escalation:
             process.send_signal(escalation.pop())
-            deadline += _UNWIND_S_MAX
+            deadline = time.monotonic() + _UNWIND_S_MAX
     # A daemon that the command started may hold the output open for ever.
     deadline = time.monotonic() + _DRAIN_S_MAX
     while output.reader is not None and select.select([output.reader], [], [], _POLL_S)[0]:

@@ -18,7 +18,7 @@ import pytest
 
 import tracestore
 from tracestore import ReplayError, engine, events
-from tracestore.engine.running.replay.plan_checks import make_plan
+from tracestore.engine.running.replay.plan_checks import plan_replay
 from tracestore.engine.running.replay.reuse import Reuse
 from tracestore.engine.running.surroundings import Surroundings
 
@@ -243,7 +243,7 @@ def test_a_commit_is_known_by_gits_own_message(server, store):
 
 def test_shrinking_reuses_no_answer_for_another_result(server, store):
     a, b = (record(store, chat_agent, [result]).model_calls[1] for result in (PASSED, FAILED))
-    keys = Reuse(b"", make_plan(store.trace("last"), None, {}), None, None)._keys
+    keys = Reuse(b"", plan_replay(store.trace("last"), {}), None, None)._keys
     assert keys.of("model", "model", a.request, a.dialect) != keys.of("model", "model", b.request, b.dialect)
 
 

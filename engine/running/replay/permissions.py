@@ -1,0 +1,32 @@
+"""What the user lets a run do and spend when it is run again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tracestore.arguments import VolatileRule
+from tracestore.engine.running.sandbox.settings import SandboxOptions
+
+
+class Permissions(NamedTuple):
+    """By default no real tool runs, no host but the model's is reached, and a command runs in a sandbox."""
+
+    allow: Sequence[str] = ()
+    """Tools that may really act when the recording has no equal call."""
+    live_tools: bool = False
+    """Every tool may."""
+    rerun: Sequence[str] = ()
+    """Tools whose body always runs."""
+    in_sandbox: Sequence[str] = ()
+    """Captured tools that run inside the sandbox where the recording cannot answer."""
+    network: Sequence[str] = ()
+    """Hosts that connections which nothing captures may reach."""
+    sandbox: SandboxOptions = SandboxOptions()
+    volatile: Sequence[VolatileRule] = ()
+    """Fields and text in which a call may differ from the recorded call that answers it."""
+    max_live_calls: int | None = None
+    """The most calls to models and real tools. In an experiment, this is for all its attempts together."""
+    deadline_s: float | None = None
+    """The real time that each run may take."""
+
+    def lets_run(self, tool: str) -> bool:
+        return self.live_tools or tool in self.allow

@@ -6,7 +6,7 @@ import tempfile
 
 from workshop import COVERAGE, Workshop
 
-from tracestore.engine.bundles.gcov.reader import open_ruler
+from tracestore.engine.bundles.gcov.reader import open_reader
 from tracestore.engine.bundles.programs.build import CoverageBuild, binary_of
 from tracestore.errors import InputError
 
@@ -19,7 +19,7 @@ def check(shop: Workshop) -> str:
 
 
 def _count_branches(shop: Workshop) -> str:
-    return f"{len(open_ruler(CoverageBuild(shop.folder, shop.program)).keys):,} branches, as defined"
+    return f"{len(open_reader(CoverageBuild(shop.folder, shop.program)).keys):,} branches, as defined"
 
 
 def _smoke_run(shop: Workshop) -> str:

@@ -12,7 +12,7 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import say, suggest
 from tracestore.cli.reports.text import inert, short
 from tracestore.cli.status import Status
-from tracestore.engine.bundles.results.schedule import INTERVAL_S, PROFILES, STANDARD
+from tracestore.engine.bundles.format.profiles import INTERVAL_S, PROFILES, STANDARD
 
 
 @click.command("replay")

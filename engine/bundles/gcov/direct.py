@@ -16,7 +16,7 @@ from tracestore.engine.bundles.gcov.unreached import UnreachedLines
 from tracestore.engine.bundles.programs.build import not_linked
 
 
-class DirectRuler:
+class DirectReader:
     notice: str | None = None
 
     def __init__(self, objects: Mapping[str, Notes], sources: Sources) -> None:
@@ -41,11 +41,11 @@ class DirectRuler:
         self._arcs = integers(arc for line in lines for arc in line.branches)
         self._lines = np.repeat(np.arange(len(lines)), integers(len(line.branches) for line in lines))
 
-    def counts(self, profiles: Mapping[str, bytes]) -> Integers:
+    def counts(self, counter_files: Mapping[str, bytes]) -> Integers:
         counts = np.zeros(len(self.keys), np.int64)
         counters = np.zeros(self._size // COUNTER_BYTES + 1, "<i8")
         buffer = counters.data.cast("B")
-        for name, data in profiles.items():
+        for name, data in counter_files.items():
             if name not in self._readers:
                 raise not_linked(name)
             self._readers[name].read(data, buffer)

@@ -24,7 +24,7 @@ _BRANCH = re.compile(r"BRDA:(\d+),[a-zA-Z]*(\d+),(\d+),(-|-?\d+)")
 _LINE = re.compile(r"DA:(\d+),.*")
 
 
-class LcovRuler:
+class LcovReader:
     """Exclusion markers are applied here, since lcov would look for a moved build's sources in their old place."""
 
     def __init__(self, build: CoverageBuild, compiler: Compiler, sources: Sources) -> None:
@@ -47,29 +47,29 @@ class LcovRuler:
         places = {key: place for place, key in enumerate(self.keys)}
         self._places = dict.fromkeys(counts, -1) | {branch: places[key] for branch, key in keys.items()}
 
-    def counts(self, profiles: Mapping[str, bytes]) -> Integers:
+    def counts(self, counter_files: Mapping[str, bytes]) -> Integers:
         counts = np.zeros(len(self.keys) + 1, np.int64)  # Excluded branches go in the last place.
-        for name in profiles:
+        for name in counter_files:
             if name not in self._build.objects:
                 raise not_linked(name)
-        for branch, count in self._capture(profiles)[1].items() if profiles else ():
+        for branch, count in self._capture(counter_files)[1].items() if counter_files else ():
             if branch not in self._places:
                 raise InputError(f"lcov reports a branch that is not in the universe: {':'.join(map(str, branch))}")
             counts[self._places[branch]] = count
         return counts[:-1]
 
-    def _capture(self, profiles: Mapping[str, bytes] | None) -> tuple[list[str], dict[_Branch, int]]:
+    def _capture(self, counter_files: Mapping[str, bytes] | None) -> tuple[list[str], dict[_Branch, int]]:
         with tempfile.TemporaryDirectory(prefix="tracestore-lcov-") as temporary:
             scratch = Path(temporary).resolve()
             copy = scratch / "root" / self._build.compile_root.lstrip("/")
             try:
-                self._lay_out(copy, profiles)
+                self._lay_out(copy, counter_files)
             except OSError as error:
                 raise InputError(f"cannot make a copy for lcov: {error.strerror}", error.filename) from None
-            tracefile = self._tools.capture(copy, scratch, initial=profiles is None)
+            tracefile = self._tools.capture(copy, scratch, initial=counter_files is None)
             return _parse(tracefile.replace(f"\nSF:{scratch}/root/", "\nSF:/"))
 
-    def _lay_out(self, copy: Path, profiles: Mapping[str, bytes] | None) -> None:
+    def _lay_out(self, copy: Path, counter_files: Mapping[str, bytes] | None) -> None:
         """Notes that name no working directory make lcov search upwards for the sources, so all files are linked."""
         for folder, _, names in os.walk(self._build.folder):
             place = copy / Path(folder).relative_to(self._build.folder)
@@ -77,11 +77,11 @@ class LcovRuler:
             for name in names:
                 if not name.endswith((".gcno", ".gcda")):
                     (place / name).symlink_to(Path(folder, name))
-        for name in self._build.objects if profiles is None else profiles:
+        for name in self._build.objects if counter_files is None else counter_files:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._build.folder / notes_name(name), copy / notes_name(name))
-            if profiles:
-                (copy / name).write_bytes(profiles[name])
+            if counter_files:
+                (copy / name).write_bytes(counter_files[name])
 
 
 def _parse(tracefile: str) -> tuple[list[str], dict[_Branch, int]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from tracestore.engine.bundles.gcov.direct import DirectRuler
+from tracestore.engine.bundles.gcov.direct import DirectReader
 from tracestore.engine.bundles.gcov.formats import compiler_of, damaged
 from tracestore.engine.bundles.gcov.groups import Integers
 from tracestore.engine.bundles.gcov.notes import read_notes
@@ -12,7 +12,7 @@ from tracestore.engine.bundles.programs.build import CoverageBuild, notes_name, 
 from tracestore.errors import InputError
 
 
-class Ruler(Protocol):
+class CoverageReader(Protocol):
     """It can be pickled, and shared between threads."""
 
     keys: Sequence[str]
@@ -22,28 +22,28 @@ class Ruler(Protocol):
     versions: dict[str, str | None]
     """The first version line of `lcov` and of `gcov`, or None for one that is not used."""
 
-    def counts(self, profiles: Mapping[str, bytes]) -> Integers:
+    def counts(self, counter_files: Mapping[str, bytes]) -> Integers:
         """How often each key was taken, from the `.gcda` files that a case wrote, by their names in `build.objects`.
 
         A key is covered when its count is above zero. It can be below: see `unreached`.
         """
 
 
-def open_ruler(build: CoverageBuild, *, lcov: bool = False) -> Ruler:
+def open_reader(build: CoverageBuild, *, lcov: bool = False) -> CoverageReader:
     """The ruler for a build that has the branches of its definition. `lcov` uses lcov even where there is no need."""
-    ruler = unchecked_ruler(build, Sources(build), lcov=lcov)
-    if len(ruler.keys) != build.branch_total:
+    reader = unchecked_reader(build, Sources(build), lcov=lcov)
+    if len(reader.keys) != build.branch_total:
         raise InputError(
-            f"this build has {len(ruler.keys):,} branches, but the definition of {build.program_id} has "
+            f"this build has {len(reader.keys):,} branches, but the definition of {build.program_id} has "
             f"{build.branch_total:,}. The usual causes are another version of the source or of the compiler, flags "
             "other than -O0, and configure finding other features in the C library. Follow the definition's "
             "build.notes, or write a definition for this build with `tracestore bundle define`.",
             str(build.folder),
         )
-    return ruler
+    return reader
 
 
-def unchecked_ruler(build: CoverageBuild, sources: Sources, *, lcov: bool = False) -> Ruler:
+def unchecked_reader(build: CoverageBuild, sources: Sources, *, lcov: bool = False) -> CoverageReader:
     """A ruler with however many branches the build has. The files that it names are added to `sources`."""
     paths = {name: build.folder / notes_name(name) for name in build.objects}
     contents = {name: read_file(path) for name, path in paths.items()}
@@ -54,8 +54,8 @@ def unchecked_ruler(build: CoverageBuild, sources: Sources, *, lcov: bool = Fals
             cause = f"its format is not that of {notes_name(first)}. Make the whole build with one compiler."
             raise damaged(str(paths[name]), 4, cause)
     if (layout := compiler.layout) and not lcov:
-        return DirectRuler({name: read_notes(contents[name], str(paths[name]), layout) for name in paths}, sources)
+        return DirectReader({name: read_notes(contents[name], str(paths[name]), layout) for name in paths}, sources)
 
-    from tracestore.engine.bundles.gcov.lcov import LcovRuler
+    from tracestore.engine.bundles.gcov.lcov import LcovReader
 
-    return LcovRuler(build, compiler, sources)
+    return LcovReader(build, compiler, sources)

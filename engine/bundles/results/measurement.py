@@ -4,8 +4,8 @@ from array import array
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
+from tracestore.engine.bundles.format.profiles import counts_from_ms, snapshot_times_ms
 from tracestore.engine.bundles.results.logged import Cases, LoggedCases, described
-from tracestore.engine.bundles.results.schedule import counts_from_ms, snapshot_times_ms
 from tracestore.events import BranchSet, CaseRan, Event, Universe
 from tracestore.events.branch_sets import RecentSets, members, unpacked
 from tracestore.store import Store

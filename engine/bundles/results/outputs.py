@@ -6,8 +6,8 @@ from typing import Any
 
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields.members import schema_id
+from tracestore.engine.bundles.format.profiles import snapshot_times_ms
 from tracestore.engine.bundles.results.measurement import Measurement
-from tracestore.engine.bundles.results.schedule import snapshot_times_ms
 from tracestore.engine.support.folders import new_folder, writing
 
 

@@ -5,8 +5,8 @@ import threading
 from concurrent.futures import Future
 from functools import partial
 
-from tracestore.engine.bundles.runner.config import Rig
-from tracestore.engine.bundles.runner.shard import Batch, Outcome, Shard
+from tracestore.engine.bundles.runner.config import ShardConfig
+from tracestore.engine.bundles.runner.shard import Batch, CaseResult, Shard
 from tracestore.engine.support.cluster import Cluster, ClusterError
 
 _BATCH_S = 2.0
@@ -19,40 +19,40 @@ _idle: dict[threading.Thread, tuple[bytes, Shard]] = {}
 class ClusterShards:
     mode = "thread"
 
-    def __init__(self, rig: Rig, address: str) -> None:
-        self._cluster, self._rig = Cluster(address), pickle.dumps(rig)
+    def __init__(self, config: ShardConfig, address: str) -> None:
+        self._cluster, self._config = Cluster(address), pickle.dumps(config)
         self.width = self._cluster.width
 
-    def submit(self, batch: Batch) -> "Future[list[Outcome]]":
-        return self._cluster.submit(partial(_run, self._rig, batch), list)
+    def submit(self, batch: Batch) -> "Future[list[CaseResult]]":
+        return self._cluster.submit(partial(_run, self._config, batch), list)
 
     def close(self) -> None:
         self._cluster.close()
 
 
-def _run(pickled_rig: bytes, batch: Batch) -> list[Outcome]:
-    shard = _shard_for(pickled_rig)
+def _run(pickled_config: bytes, batch: Batch) -> list[CaseResult]:
+    shard = _shard_for(pickled_config)
     try:
         outcomes = shard.run(batch, _BATCH_S)
     except BaseException:
         shard.close()
         raise
     timer = threading.Timer(_IDLE_S_MAX, _close_if_still_idle)
-    _idle[timer], timer.daemon = (pickled_rig, shard), True
+    _idle[timer], timer.daemon = (pickled_config, shard), True
     timer.start()
     return outcomes
 
 
-def _shard_for(pickled_rig: bytes) -> Shard:
+def _shard_for(pickled_config: bytes) -> Shard:
     for timer, (known, shard) in list(_idle.items()):
-        if known == pickled_rig and _idle.pop(timer, None) is not None:
+        if known == pickled_config and _idle.pop(timer, None) is not None:
             assert isinstance(timer, threading.Timer)
             timer.cancel()
             return shard
-    rig: Rig = pickle.loads(pickled_rig)
-    if not rig.is_here():
-        raise ClusterError(f"a worker does not have the same build at {rig.build}")
-    return Shard(rig)
+    config: ShardConfig = pickle.loads(pickled_config)
+    if not config.is_here():
+        raise ClusterError(f"a worker does not have the same build at {config.build}")
+    return Shard(config)
 
 
 def _close_if_still_idle() -> None:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields.problems import explain
-from tracestore.engine.bundles.gcov.reader import unchecked_ruler
+from tracestore.engine.bundles.gcov.reader import unchecked_reader
 from tracestore.engine.bundles.gcov.sources import Sources
 from tracestore.engine.bundles.programs.build import CoverageBuild, read_file
 from tracestore.engine.bundles.programs.definition import PROGRAM_FILE, Program, known_programs
@@ -66,15 +66,15 @@ def define_program(
         "status": "measured" if track else "open-track-only",
     }
     sources = Sources(built := CoverageBuild(build, _validated(members), compile_root))
-    ruler = unchecked_ruler(built, sources)
-    if not ruler.keys:
+    reader = unchecked_reader(built, sources)
+    if not reader.keys:
         raise InputError("the program has no branches to cover", str(built.binary))
-    members["branch_total"] = len(ruler.keys)
+    members["branch_total"] = len(reader.keys)
     members["source"]["sha256"] = _digest(Path(source)) if source else _digest_of(sources, built.folder)
     program = _validated(members)
     with writing(path):
         path.write_text(json.dumps(program.to_json(), indent=2) + "\n")
-    return Defined(program, path, ruler.notice)
+    return Defined(program, path, reader.notice)
 
 
 def _within(build: Path, binary: Path) -> str:

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from msgspec.structs import replace
 
 from tracestore.engine.bundles.results.logged import LoggedCases
-from tracestore.engine.bundles.runner.shard import Unsound
+from tracestore.engine.bundles.runner.shard import UnsoundReplay
 from tracestore.errors import StoreError
 from tracestore.events import Blob, BundleGiven, Error, Event, RunEnded, RunStarted
 from tracestore.events.lines import from_lines
@@ -23,7 +23,7 @@ from tracestore.version import __version__
 L = TypeVar("L", bound=LoggedCases)
 
 
-class Logbook(Generic[L]):
+class RunLog(Generic[L]):
     """`logged` is given each event as the log has it, so results come from what a later reader will find."""
 
     def __init__(self, writer: LogWriter, run_id: str, logged: L) -> None:
@@ -55,9 +55,9 @@ class Logbook(Generic[L]):
 
 
 @contextlib.contextmanager
-def open_logbook(
+def open_run_log(
     store: Store, kind: type[L], start: RunStarted, given: BundleGiven, *more: Event, resume: bool
-) -> Iterator[Logbook[L]]:
+) -> Iterator[RunLog[L]]:
     """Go on with the unfinished run that is the same in all that decides its result, or else begin one."""
     decisive = [__version__, start.campaign, start.private, given.digests, given.setting, given.sources]
     start = replace(start, source_id=hashlib.sha256(canonical(decisive)).hexdigest()[:16])
@@ -72,22 +72,22 @@ def open_logbook(
                 logged = kind.read(store, run_id, whole=False)
                 if logged.end is None and logged.has_begun:
                     logged.resumed = sum(one.count for one in logged.passes)
-                    logbook = Logbook(writer, run_id, logged)
+                    log = RunLog(writer, run_id, logged)
                     break
         else:
             stack.enter_context(_claimed(store, run_id := new_run_id()))
-            logbook = Logbook(writer, run_id, kind())
+            log = RunLog(writer, run_id, kind())
             for event in (start, given, *more):
-                logbook.write(event)
-            logbook.flush()
+                log.write(event)
+            log.flush()
         try:
-            yield logbook
-        except Unsound as error:
+            yield log
+        except UnsoundReplay as error:
             with contextlib.suppress(StoreError):
-                logbook.write(Error(error=printable(str(error))))
-                logbook.end("error")
+                log.write(Error(error=printable(str(error))))
+                log.end("error")
             raise
-        logbook.end("completed")
+        log.end("completed")
 
 
 @contextlib.contextmanager

@@ -1,18 +1,13 @@
 """Run a bundle once on a sanitiser build. The run is private, since its reports say where a program's faults are."""
 
-import contextlib
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from tracestore.arguments import StrPath
+from tracestore.engine.bundles.format.profiles import ReplayRules
 from tracestore.engine.bundles.results.signatures import Signatures
-from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Isolation
-from tracestore.engine.bundles.runner.config_builder import sanitiser_rig, source_tree
-from tracestore.engine.bundles.runner.passes import Passes, Progress, ValidBundle
-from tracestore.engine.bundles.runner.rules import Rules
-from tracestore.engine.bundles.runner.run_log import open_logbook
-from tracestore.engine.bundles.runner.shards import open_shards
+from tracestore.engine.bundles.runner.builds import sanitiser_config, source_tree
+from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Isolation, OnProgress, ReplayOptions
+from tracestore.engine.bundles.runner.passes import ValidBundle, open_passes
 from tracestore.engine.support.folders import require_free
 from tracestore.store import Store
 from tracestore.values import encode
@@ -38,20 +33,33 @@ def sanitise_bundle(
     processes: int = PROCESSES,
     campaign: str | None = None,
     resume: bool = True,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Signatures:
-    """Write the public counts in `out`, and with `private` the frames and cases too."""
-    rules = Rules(clock=clock).checked()
+    """Run every case once on a sanitiser build. Write the public counts in `out`, and with `private` the frames too.
+
+    The run is private, since its reports say where a program's faults are.
+    """
+    options = ReplayOptions(
+        program=program,
+        build=build,
+        rules=ReplayRules(clock=clock).checked(),
+        isolation=Isolation(sandbox, memory_mb, processes),
+        work=work,
+        workers=workers,
+        shard_mode=shard_mode,
+        scheduler=scheduler,
+        strict=strict,
+        campaign=campaign,
+        resume=resume,
+        progress=progress,
+    )
     if out is not None:
         require_free(Path(out))
-    valid = ValidBundle(bundle, program, build, rules, strict)
-    rig = sanitiser_rig(valid.definition.program, build, rules, Isolation(sandbox, memory_mb, processes), work)
-    sources = source_tree(rig, compile_root)
-    with contextlib.closing(open_shards(rig, valid.due, workers, shard_mode, scheduler)) as shards:
-        given = valid.given(rig, shards, {"binary_sha256": rig.binary_sha256}, {}, [])
-        start, given = valid.start(campaign, private=True), replace(given, sources=encode(sources))
-        with open_logbook(store, Signatures, start, given, resume=resume) as logbook:
-            Passes(valid, rig, shards, logbook, progress).run("sanitising")
+    valid = ValidBundle(bundle, options)
+    config = sanitiser_config(valid.definition.program, options)
+    sources = encode(source_tree(config, compile_root))
+    with open_passes(store, Signatures, valid, config, options, sources=sources) as passes:
+        passes.run("sanitising")
     if out is not None:
-        logbook.logged.write(out, private=private)
-    return logbook.logged
+        passes.log.logged.write(out, private=private)
+    return passes.log.logged

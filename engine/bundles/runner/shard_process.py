@@ -10,13 +10,13 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
-from tracestore.engine.bundles.runner.config import Rig
-from tracestore.engine.bundles.runner.shard import Batch, Outcome, Shard
+from tracestore.engine.bundles.runner.config import ShardConfig
+from tracestore.engine.bundles.runner.shard import Batch, CaseResult, Shard
 from tracestore.errors import InputError, TracestoreError
 
 
 class ShardProcess:
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, config: ShardConfig) -> None:
         self._connection, theirs = Pipe()
         with theirs:
             command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
@@ -24,13 +24,13 @@ class ShardProcess:
                 command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], start_new_session=True
             )
         try:
-            self._ask(rig)
+            self._ask(config)
         except BaseException:
             self.close()
             raise
 
-    def run(self, batch: Batch, seconds: float) -> list[Outcome]:
-        outcomes: list[Outcome] = self._ask((batch, seconds))
+    def run(self, batch: Batch, seconds: float) -> list[CaseResult]:
+        outcomes: list[CaseResult] = self._ask((batch, seconds))
         return outcomes
 
     def _ask(self, message: Any) -> Any:

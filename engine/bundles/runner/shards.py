@@ -9,9 +9,8 @@ from typing import NamedTuple, Protocol
 
 from tracestore.engine.bundles.format.models import Case
 from tracestore.engine.bundles.runner.cluster import ClusterShards
-from tracestore.engine.bundles.runner.config import Rig
-from tracestore.engine.bundles.runner.rules import Rules
-from tracestore.engine.bundles.runner.shard import Batch, Outcome, Shard
+from tracestore.engine.bundles.runner.config import ShardConfig
+from tracestore.engine.bundles.runner.shard import Batch, CaseResult, Shard
 from tracestore.engine.bundles.runner.shard_process import ShardProcess
 from tracestore.errors import InputError
 from tracestore.limits import MIB
@@ -22,7 +21,7 @@ _BATCH_MAX = 256
 _BATCH_BYTES_MAX = 8 * MIB
 
 
-class Loaded(NamedTuple):
+class LoadedCase(NamedTuple):
     """A case with its inputs."""
 
     ordinal: int
@@ -34,30 +33,34 @@ class Shards(Protocol):
     width: int
     mode: str
 
-    def submit(self, batch: Batch) -> "Future[list[Outcome]]": ...
+    def submit(self, batch: Batch) -> "Future[list[CaseResult]]": ...
 
     def close(self) -> None: ...
 
 
-def open_shards(rig: Rig, cases: int, workers: int | None, mode: str | None, scheduler: str | None) -> Shards:
+def open_shards(
+    config: ShardConfig, cases: int, workers: int | None, mode: str | None, scheduler: str | None
+) -> Shards:
     if mode not in (None, *MODES):
         raise InputError(f"there is no shard mode {mode!r}: choose {' or '.join(MODES)}")
     if workers is not None and workers < 1:
         raise InputError(f"it takes one worker at least, and not {workers}")
     if scheduler:
-        return ClusterShards(rig, scheduler)
+        return ClusterShards(config, scheduler)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     width = max(min(workers or cores, cases), 1)
-    return _LocalShards(rig, width, mode or ("process" if width > 1 else "thread"))
+    return _LocalShards(config, width, mode or ("process" if width > 1 else "thread"))
 
 
-def run_all(shards: Shards, rules: Rules, cases: Iterable[Loaded]) -> Iterator[list[tuple[Loaded, Outcome]]]:
+def run_all(
+    shards: Shards, config: ShardConfig, cases: Iterable[LoadedCase]
+) -> Iterator[list[tuple[LoadedCase, CaseResult]]]:
     """A batch at a time, as each ends. A shard hands back what it has no time for, so slow cases spread out."""
-    source, returned, size = iter(cases), deque[Loaded](), 1
-    running: dict[Future[list[Outcome]], list[Loaded]] = {}
+    source, returned, size = iter(cases), deque[LoadedCase](), 1
+    running: dict[Future[list[CaseResult]], list[LoadedCase]] = {}
 
-    def next_batch() -> list[Loaded]:
-        batch: list[Loaded] = []
+    def next_batch() -> list[LoadedCase]:
+        batch: list[LoadedCase] = []
         room = _BATCH_BYTES_MAX
         while len(batch) < size and room > 0 and (loaded := returned.popleft() if returned else next(source, None)):
             batch.append(loaded)
@@ -66,7 +69,7 @@ def run_all(shards: Shards, rules: Rules, cases: Iterable[Loaded]) -> Iterator[l
 
     while True:
         while len(running) < 2 * shards.width and (batch := next_batch()):
-            running[shards.submit([(case.id, rules.job(case, blobs)) for _, case, blobs in batch])] = batch
+            running[shards.submit([(case.id, config.launch(case, blobs)) for _, case, blobs in batch])] = batch
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -79,12 +82,12 @@ def run_all(shards: Shards, rules: Rules, cases: Iterable[Loaded]) -> Iterator[l
 class _LocalShards:
     _BATCH_S = 0.25
 
-    def __init__(self, rig: Rig, width: int, mode: str) -> None:
+    def __init__(self, config: ShardConfig, width: int, mode: str) -> None:
         self.width, self.mode = width, mode
         self._threads = ThreadPoolExecutor(width)
         self._idle = queue.SimpleQueue[Shard | ShardProcess]()
         self._starts: list[Future[Shard | ShardProcess]] = [
-            self._threads.submit(Shard if mode == "thread" else ShardProcess, rig) for _ in range(width)
+            self._threads.submit(Shard if mode == "thread" else ShardProcess, config) for _ in range(width)
         ]
         try:
             for start in self._starts:
@@ -93,10 +96,10 @@ class _LocalShards:
             self.close()
             raise
 
-    def submit(self, batch: Batch) -> "Future[list[Outcome]]":
+    def submit(self, batch: Batch) -> "Future[list[CaseResult]]":
         return self._threads.submit(self._run, batch)
 
-    def _run(self, batch: Batch) -> list[Outcome]:
+    def _run(self, batch: Batch) -> list[CaseResult]:
         shard = self._idle.get()
         outcomes = shard.run(batch, self._BATCH_S)
         self._idle.put(shard)

@@ -1,30 +1,33 @@
 """Make one logged case smaller, while it still covers chosen branches or still gives its signatures."""
 
 import contextlib
+import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.format.models import Case
+from tracestore.engine.bundles.format.profiles import ReplayRules
 from tracestore.engine.bundles.format.writer import write_bundle
 from tracestore.engine.bundles.programs.definition import Program
 from tracestore.engine.bundles.results.inputs import logged_blobs, logged_cases
 from tracestore.engine.bundles.results.measurement import Measurement
 from tracestore.engine.bundles.results.signatures import Signatures
-from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Isolation
-from tracestore.engine.bundles.runner.config_builder import coverage_rig, sanitiser_rig, source_tree
-from tracestore.engine.bundles.runner.passes import Progress
-from tracestore.engine.bundles.runner.rules import Rules
-from tracestore.engine.bundles.runner.shard import Outcome, Shard
-from tracestore.engine.bundles.runner.shrink_passes import CaseSearch
+from tracestore.engine.bundles.runner.builds import coverage_config, sanitiser_config, source_tree
+from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Isolation, OnProgress, ReplayOptions
+from tracestore.engine.bundles.runner.shard import CaseResult, Shard
 from tracestore.engine.bundles.sanitisers.reports import Signature, Tree, findings
+from tracestore.engine.experiments.shrink.passes import shorten
 from tracestore.engine.support.folders import require_free
 from tracestore.engine.support.text import did_you_mean
 from tracestore.errors import InputError
 from tracestore.store import Store
 
 RUNS_MAX = 20_000
+
+Blobs = dict[str, bytes]
 
 
 class ShrunkCase(NamedTuple):
@@ -51,7 +54,7 @@ def shrink_case(
     sandbox: bool = True,
     memory_mb: int = MEMORY_MB,
     processes: int = PROCESSES,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> ShrunkCase:
     """Write it as a bundle of one case. With `branches`, `run` is a replay. Without, it is a sanitiser pass, and the
     case keeps those of its signatures whose `sanitizer:kind:frame` holds the text `signature`, or all of them.
@@ -63,31 +66,35 @@ def shrink_case(
     if not (cases := logged_cases(store, logged.run_id, {case_id})):
         raise InputError(f"the run {logged.run_id} ran no case {case_id!r}")
     program, setting = Program.model_validate(logged.given.program), logged.given.setting
-    rules, isolation = Rules(setting["profile"], setting["clock"]), Isolation(sandbox, memory_mb, processes)
+    options = ReplayOptions(
+        build=build,
+        compile_root=compile_root,
+        rules=ReplayRules(setting["profile"], setting["clock"]),
+        isolation=Isolation(sandbox, memory_mb, processes),
+        work=work,
+    )
     with logged_blobs(store, logged.run_id, cases) as blob:
         blobs = {ref: blob(ref) for ref in cases[0].refs()}
-    if branches:
-        rig = coverage_rig(program, build, compile_root, rules, isolation, work)[0]
-    else:
-        rig = sanitiser_rig(program, build, rules, isolation, work)
-    with contextlib.closing(Shard(rig)) as shard:
+    config = coverage_config(program, options) if branches else sanitiser_config(program, options)
+    with contextlib.closing(Shard(config)) as shard:
 
-        def run_one(case: Case, blobs: dict[str, bytes]) -> Outcome:
-            return shard.run([(case.id, rules.job(case, blobs))], 0)[0]
+        def run_one(case: Case, blobs: dict[str, bytes]) -> CaseResult:
+            return shard.run([(case.id, config.launch(case, blobs))], 0)[0]
 
         first = run_one(cases[0], blobs)
-        if rig.ruler:
-            keeps = _keeping_branches(first, branches, rig.ruler.keys)
+        if config.reader:
+            keeps = _keeping_branches(first, branches, config.reader.keys)
         else:
-            keeps = _keeping_signatures(first, signature or "", Tree(**source_tree(rig, compile_root)))
+            keeps = _keeping_signatures(first, signature or "", Tree(**source_tree(config, compile_root)))
         search = CaseSearch(cases[0], blobs, lambda *trial: keeps(run_one(*trial)), max_runs, progress)
-        before, finished = search.size, search.run(is_fixed=logged.track == "fixed")
+        bytes_before = search.size
+        finished = search.run(is_fixed=logged.track == "fixed")
     note = f"The case {case_id}, shrunk."
     write_bundle(out, logged.given.tool | {"notes": note}, [search.case], search.blobs.__getitem__)
-    return ShrunkCase(search.case, before, search.size, search.evaluations, finished)
+    return ShrunkCase(search.case, bytes_before, search.size, search.evaluations, finished)
 
 
-def _keeping_branches(first: Outcome, branches: Sequence[str], keys: Sequence[str]) -> Callable[[Outcome], bool]:
+def _keeping_branches(first: CaseResult, branches: Sequence[str], keys: Sequence[str]) -> Callable[[CaseResult], bool]:
     wanted = 0
     for branch in branches:
         if branch not in keys:
@@ -98,10 +105,108 @@ def _keeping_branches(first: Outcome, branches: Sequence[str], keys: Sequence[st
     return lambda outcome: (outcome.covered or 0) & wanted == wanted
 
 
-def _keeping_signatures(first: Outcome, text: str, tree: Tree) -> Callable[[Outcome], bool]:
-    def given_by(outcome: Outcome) -> set[Signature]:
+def _keeping_signatures(first: CaseResult, text: str, tree: Tree) -> Callable[[CaseResult], bool]:
+    def given_by(outcome: CaseResult) -> set[Signature]:
         return {signature for signature, _ in findings(outcome.execution.stderr.decode(errors="replace"), tree)}
 
     if not (wanted := {signature for signature in given_by(first) if text in ":".join(signature)}):
-        raise InputError(f"on this build the case gives no signature{f' with {text!r}' if text else ''}")
+        which = f" with {text!r}" if text else ""
+        raise InputError(f"on this build the case gives no signature{which}")
     return lambda outcome: wanted <= given_by(outcome)
+
+
+class _OutOfRuns(Exception):
+    pass
+
+
+class CaseSearch:
+    def __init__(
+        self,
+        case: Case,
+        blobs: Blobs,
+        holds: Callable[[Case, Blobs], bool],
+        evaluations_max: int,
+        progress: OnProgress | None = None,
+    ) -> None:
+        self.case, self.blobs, self.evaluations = case, blobs, 0
+        self._holds, self._evaluations_max, self._progress = holds, evaluations_max, progress
+        self._refused: set[bytes] = set()
+
+    @property
+    def size(self) -> int:
+        contents = [*(self.blobs[ref] for ref in self.case.refs()), *self.case.argv, *self.case.env.values()]
+        return sum(map(len, contents))
+
+    def run(self, *, is_fixed: bool) -> bool:
+        """False if it ran out of evaluations. On the fixed track only the input's content may change."""
+        try:
+            before = None
+            while self.case != before:
+                before = self.case
+                if not is_fixed:
+                    self._fewer_parts()
+                self._shorter_blobs()
+                if not is_fixed:
+                    self._shorter_words()
+        except _OutOfRuns:
+            return False
+        return True
+
+    def _accept(self, blobs: Blobs | None = None, **changes: Any) -> bool:
+        members = self.case.model_copy(update=changes).to_json()
+        if (key := hashlib.sha256(repr(members).encode()).digest()) in self._refused:
+            return False
+        try:
+            case, blobs = Case.from_json(members), self.blobs | (blobs or {})
+        except InputError:
+            return False
+        if self.evaluations == self._evaluations_max:
+            raise _OutOfRuns
+        self.evaluations += 1
+        if self._progress:
+            self._progress(f"{self.size:,} bytes", self.evaluations, self._evaluations_max)
+        if not self._holds(case, blobs):
+            self._refused.add(key)
+            return False
+        self.case, self.blobs = case, {ref: blobs[ref] for ref in case.refs()}
+        return True
+
+    def _fewer_parts(self) -> None:
+        shorten(self.case.argv, lambda argv: self._accept(argv=argv))
+        shorten(list(self.case.env.items()), lambda env: self._accept(env=dict(env)))
+        shorten(self.case.files, lambda files: self._accept(files=files))
+        if self.case.stdin:
+            self._accept(stdin=None, stdin_tty=False, stdin_pipe=False, stdin_atime=None, stdin_mtime=None)
+
+    def _shorter_blobs(self) -> None:
+        if self.case.stdin:
+            _shorten_bytes(self.blobs[self.case.stdin], partial(self._with_blob, None))
+        for place, entry in enumerate(self.case.files):
+            if entry.blob:
+                _shorten_bytes(self.blobs[entry.blob], partial(self._with_blob, place))
+
+    def _with_blob(self, place: int | None, content: bytes) -> bool:
+        blobs = {(ref := f"sha256:{hashlib.sha256(content).hexdigest()}"): content}
+        if place is None:
+            return self._accept(blobs, stdin=ref)
+        files = list(self.case.files)
+        files[place] = files[place].model_copy(update={"blob": ref})
+        return self._accept(blobs, files=files)
+
+    def _shorter_words(self) -> None:
+        for place, word in enumerate(self.case.argv):
+            _shorten_bytes(word, partial(self._with_argument, place))
+        for name, value in self.case.env.items():
+            _shorten_bytes(value, partial(self._with_variable, name))
+
+    def _with_argument(self, place: int, word: bytes) -> bool:
+        return self._accept(argv=[*self.case.argv[:place], word, *self.case.argv[place + 1 :]])
+
+    def _with_variable(self, name: str, value: bytes) -> bool:
+        return self._accept(env=self.case.env | {name: value})
+
+
+def _shorten_bytes(content: bytes, accept: Callable[[bytes], bool]) -> None:
+    """By lines first, since half a line of text is seldom still valid."""
+    content = b"".join(shorten(content.splitlines(keepends=True), lambda lines: accept(b"".join(lines))))
+    shorten(content, lambda kept: accept(bytes(kept)))

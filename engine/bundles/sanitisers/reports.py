@@ -54,7 +54,7 @@ class Tree:
         return "", None
 
 
-def is_telling(stderr: str) -> bool:
+def is_worth_logging(stderr: str) -> bool:
     """Worth keeping in the log."""
     return "ERROR: AddressSanitizer" in stderr or ": runtime error: " in stderr or never_started(stderr)
 

@@ -13,14 +13,13 @@ from builds import coverage_build, witness_bundle
 
 from support import COMMAND, cli
 from tracestore import InputError, engine
+from tracestore.engine.bundles.format.profiles import ReplayRules, zone_record
 from tracestore.engine.bundles.programs.definition import named_definition
-from tracestore.engine.bundles.runner.config import Isolation
-from tracestore.engine.bundles.runner.config_builder import coverage_rig
+from tracestore.engine.bundles.runner.builds import coverage_config
+from tracestore.engine.bundles.runner.config import Isolation, ReplayOptions
 from tracestore.engine.bundles.runner.executor.case import _spawn
-from tracestore.engine.bundles.runner.executor.messages import Job
-from tracestore.engine.bundles.runner.rules import Rules
+from tracestore.engine.bundles.runner.executor.messages import Launch
 from tracestore.engine.bundles.runner.shard import Shard
-from tracestore.engine.bundles.runner.zone import zone_record
 from tracestore.events import CaseRan
 
 BOTH_WAYS = pytest.mark.parametrize("sandbox", [True, False], ids=["sandboxed", "bare"])
@@ -282,25 +281,26 @@ def test_setting_up_and_clearing_away_never_leave_the_folder(tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "kept").write_text("ours")
     build, there = coverage_build("witness"), os.fsencode(outside)
-    rig, _ = coverage_rig(named_definition(build).program, build, None, Rules(), Isolation(False), tmp_path / "w")
+    options = ReplayOptions(build=build, rules=ReplayRules(), isolation=Isolation(False), work=tmp_path / "w")
+    config = coverage_config(named_definition(build).program, options)
 
-    def job(*entries, sh="true", cwd=b"."):
+    def launch(*entries, sh="true", cwd=b"."):
         entries = [(path, kind, content, 0o700, (None, None)) for path, kind, content in entries]
-        return "case", Job([b"sh", sh.encode()], {}, cwd, entries, None, "file", (None, None), 20, None, False)
+        return "case", Launch([b"sh", sh.encode()], {}, cwd, entries, None, "file", (None, None), 20, None, False)
 
     refused = [
-        job((there + b"/new", "file", b"x")),
-        job((b"../../../../outside/new", "file", b"x")),
-        job((b"l", "symlink", there), (b"l/new", "file", b"x")),
-        job((b"l", "symlink", there), (b"l/new", "symlink", b"x")),
-        job((b"l", "symlink", there + b"/kept"), (b"l", "file", b"x")),
-        job((b"l", "symlink", there), cwd=b"l", sh="touch new"),
+        launch((there + b"/new", "file", b"x")),
+        launch((b"../../../../outside/new", "file", b"x")),
+        launch((b"l", "symlink", there), (b"l/new", "file", b"x")),
+        launch((b"l", "symlink", there), (b"l/new", "symlink", b"x")),
+        launch((b"l", "symlink", there + b"/kept"), (b"l", "file", b"x")),
+        launch((b"l", "symlink", there), cwd=b"l", sh="touch new"),
     ]
     swaps = [
-        job((b"f", "fifo", b"x"), sh=f"mv f g; ln -s '{outside}/kept' f; cat g"),
-        job(sh=f"cd ..; rm -r root home; ln -s '{outside}' root; ln -s '{outside}' home"),
+        launch((b"f", "fifo", b"x"), sh=f"mv f g; ln -s '{outside}/kept' f; cat g"),
+        launch(sh=f"cd ..; rm -r root home; ln -s '{outside}' root; ln -s '{outside}' home"),
     ]
-    with contextlib.closing(Shard(rig)) as shard:
+    with contextlib.closing(Shard(config)) as shard:
         statuses = [outcome.execution.status for outcome in shard.run(refused + swaps, 100)]
     assert statuses == ["setup_error"] * len(refused) + ["ok"] * len(swaps)
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"kept": "ours"}

@@ -17,7 +17,7 @@ from lcov_oracle import lcov_counts
 from support import FIXTURES, cli, cli_json, program
 from tracestore import InputError, engine
 from tracestore.engine.bundles.gcov.markers import excluded_lines
-from tracestore.engine.bundles.gcov.reader import open_ruler
+from tracestore.engine.bundles.gcov.reader import open_reader
 from tracestore.engine.bundles.programs.build import CoverageBuild
 from tracestore.engine.bundles.programs.definition import named_definition
 
@@ -42,8 +42,8 @@ def built(name, version):
     return folder
 
 
-def ruler_of(folder, definition=None, **options):
-    return open_ruler(CoverageBuild(folder, named_definition(definition or folder).program), **options)
+def reader_of(folder, definition=None, **options):
+    return open_reader(CoverageBuild(folder, named_definition(definition or folder).program), **options)
 
 
 def run_plainly(folder, words, tree):
@@ -63,43 +63,43 @@ def timeout_ms(words):
     return 400 if words[:1] in (["timeout"], ["handler"]) else 20_000
 
 
-def nonzero(ruler, profiles):
-    return {key: count for key, count in zip(ruler.keys, ruler.counts(profiles).tolist(), strict=True) if count}
+def nonzero(reader, profiles):
+    return {key: count for key, count in zip(reader.keys, reader.counts(profiles).tolist(), strict=True) if count}
 
 
 @pytest.mark.parametrize("version", [11, 12])
 @pytest.mark.parametrize("name", CASES)
 def test_the_universe_and_every_case_equal_lcov(store, tmp_path, name, version):
     folder, gcov, cases = built(name, version), f"gcov-{version}", [case.split() for case in CASES[name]]
-    ruler, expected = ruler_of(folder), {}
-    assert list(ruler.keys) == sorted(lcov_counts(folder, None, gcov, binary="obj/prog"))
+    reader, expected = reader_of(folder), {}
+    assert list(reader.keys) == sorted(lcov_counts(folder, None, gcov, binary="obj/prog"))
     with engine.BundleWriter("b", tool="t", family="other", program=folder, budget_s=1) as bundle:
         for place, words in enumerate(cases):
             profiles = run_plainly(folder, words, tree := tmp_path / str(place))
             counts = {key: count for key, count in lcov_counts(folder, tree, gcov).items() if count}
-            assert nonzero(ruler, profiles) == counts
+            assert nonzero(reader, profiles) == counts
             assert bool(counts) == (words[:1] not in (["crash"], ["timeout"], ["escape"]))
             expected |= {str(place): sorted(key for key in counts if counts[key] > 0)} if counts else {}
             bundle.add(id=str(place), t_ms=0, argv=words, timeout_ms=timeout_ms(words))
     engine.replay_bundle(store, "b", folder, workers=1, flake_check=False)
     assert dict(store.sql("SELECT case_id, list(branch ORDER BY branch) FROM case_branches GROUP BY 1")) == expected
-    files = {key.rsplit(":", 3)[0] for key in ruler.keys}
+    files = {key.rsplit(":", 3)[0] for key in reader.keys}
     assert files >= ({"stack.hpp"} if name.endswith("cpp") else {"include/shared.h", "generated.y"})
 
 
 def test_markers_can_be_ignored(tmp_path):
     folder = built("branches_c", 12)
     engine.define_program(folder, "obj/prog", markers=False, out=tmp_path)
-    everything = ruler_of(folder, tmp_path).keys
+    everything = reader_of(folder, tmp_path).keys
     assert list(everything) == sorted(lcov_counts(folder, None, binary="obj/prog", markers=False))
-    assert len(everything) - len(ruler_of(folder).keys) == 10
+    assert len(everything) - len(reader_of(folder).keys) == 10
     with pytest.raises(InputError, match=r"a\.c, line 2: LCOV_EXCL_BR_START has no"):
         excluded_lines(b"\n// LCOV_EXCL_BR_START\n// LCOV_EXCL_STOP\n", "a.c")
 
 
 def test_lcov_is_the_fallback_and_says_so(tmp_path):
     folder = built("branches_c", 11)
-    direct, slow = ruler_of(folder), ruler_of(folder, lcov=True)
+    direct, slow = reader_of(folder), reader_of(folder, lcov=True)
     profiles = run_plainly(folder, ["fork", "aae"], tmp_path / "tree")
     assert (slow.keys, nonzero(slow, profiles)) == (direct.keys, nonzero(direct, profiles))
     assert direct.notice is None and "measured with lcov" in slow.notice and "11." in slow.versions["gcov"]
@@ -111,21 +111,21 @@ def test_the_format_of_a_later_gcc_is_left_to_lcov(tmp_path):
     notes[6:8] = b"9D"
     (folder / "rpn.gcno").write_bytes(notes)
     with pytest.raises(InputError, match="lcov needs gcov-39"):
-        open_ruler(CoverageBuild(folder, named_definition(folder).program, coverage_build("rpn")))
+        open_reader(CoverageBuild(folder, named_definition(folder).program, coverage_build("rpn")))
 
 
 @pytest.fixture(scope="module", params=[11, 12])
 def measured(request, tmp_path_factory):
     folder = built("branches_c", request.param)
-    return ruler_of(folder), run_plainly(folder, ["jump", "ae"], tmp_path_factory.mktemp("run") / "tree")
+    return reader_of(folder), run_plainly(folder, ["jump", "ae"], tmp_path_factory.mktemp("run") / "tree")
 
 
 def test_a_counter_file_that_is_cut_or_foreign_is_refused(measured):
-    ruler, profiles = measured
+    reader, profiles = measured
     whole = profiles["obj/main.gcda"]
     for size in range(len(whole)):
         with contextlib.suppress(InputError):  # What is left may end where a file can, but never as another result.
-            assert nonzero(ruler, {"obj/main.gcda": whole[:size]}) == nonzero(ruler, {"obj/main.gcda": whole}), size
+            assert nonzero(reader, {"obj/main.gcda": whole[:size]}) == nonzero(reader, {"obj/main.gcda": whole}), size
     causes = {
         whole[:-5]: "cut short",
         b"junk" + whole[4:]: "does not start as",
@@ -134,9 +134,9 @@ def test_a_counter_file_that_is_cut_or_foreign_is_refused(measured):
     }
     for content, cause in causes.items():
         with pytest.raises(InputError, match=rf"obj/main\.gcda: damaged at byte \d+: .*{cause}"):
-            ruler.counts({"obj/main.gcda": content})
+            reader.counts({"obj/main.gcda": content})
     with pytest.raises(InputError, match=r"not the \.gcda of an object that is linked"):
-        ruler.counts({"obj/unlinked.gcda": whole})
+        reader.counts({"obj/unlinked.gcda": whole})
 
 
 damage = st.lists(st.tuples(st.integers(0, 10**6), st.binary(min_size=1, max_size=4)), min_size=1, max_size=3)
@@ -151,13 +151,13 @@ def damaged(content, changes):
 
 @given(damage)
 def test_any_damage_to_counters_is_an_error_or_other_counts(measured, changes):
-    ruler, profiles = measured
-    before = nonzero(ruler, profiles)
+    reader, profiles = measured
+    before = nonzero(reader, profiles)
     try:
-        assert len(ruler.counts({"obj/main.gcda": damaged(profiles["obj/main.gcda"], changes)})) == len(ruler.keys)
+        assert len(reader.counts({"obj/main.gcda": damaged(profiles["obj/main.gcda"], changes)})) == len(reader.keys)
     except InputError as error:
         assert error.path == "obj/main.gcda"
-    assert nonzero(ruler, profiles) == before
+    assert nonzero(reader, profiles) == before
 
 
 @settings(max_examples=60)
@@ -168,7 +168,7 @@ def test_any_damage_to_notes_is_an_error_or_as_many_branches(tmp_path, changes, 
     (folder / "rpn.gcno").write_bytes(damaged((original / "rpn.gcno").read_bytes(), changes)[:size])
     definition = named_definition(folder).program
     with contextlib.suppress(InputError):
-        assert len(open_ruler(CoverageBuild(folder, definition, original)).keys) == definition.branch_total
+        assert len(open_reader(CoverageBuild(folder, definition, original)).keys) == definition.branch_total
 
 
 def test_cut_notes_are_a_clear_error(tmp_path):

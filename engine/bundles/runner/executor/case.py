@@ -8,9 +8,9 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from . import family
+from . import process_tree
 from .feeds import Feeds
-from .messages import Execution, Job, Place
+from .messages import Execution, Launch, Setup
 
 _GRACE_S = 2.0
 _CAPS_POLL_S = 0.02
@@ -18,50 +18,52 @@ _CAPS_POLL_S = 0.02
 _SIGNALS = [signal.SIGPIPE, signal.SIGXFSZ]
 
 
-class Running:
-    def __init__(self, place: Place, job: Job, feeds: Feeds, stdin: int, sink: int) -> None:
-        self._place, self._job, self._feeds = place, job, feeds
-        self._is_sandboxed = place.caps is not None
+class RunningCase:
+    def __init__(self, setup: Setup, launch: Launch, feeds: Feeds, stdin: int, sink: int) -> None:
+        self._setup, self._launch, self._feeds = setup, launch, feeds
+        self._is_sandboxed = setup.caps is not None
         self._ending: tuple[int, resource.struct_rusage] | None = None
         self._capped: str | None = None
-        stderr = feeds.output_pipe() if place.canonical or place.keeps_stderr else sink
-        streams = (stdin, stderr if place.canonical else sink, stderr)
-        area = os.fsencode(place.area)
+        stderr = feeds.output_pipe() if setup.canonical or setup.keeps_stderr else sink
+        streams = (stdin, stderr if setup.canonical else sink, stderr)
+        area = os.fsencode(setup.area)
         variables = {b"PATH": b"/usr/bin:/bin", b"HOME": area + b"/home", b"TMPDIR": area + b"/tmp"}
-        variables |= job.variables | place.variables | {b"AGENT_SOFTWARE_TESTING_CASE": os.urandom(16).hex().encode()}
-        name = os.fsencode(place.binary if place.canonical else os.path.basename(place.binary))
+        variables |= (
+            launch.variables | setup.variables | {b"AGENT_SOFTWARE_TESTING_CASE": os.urandom(16).hex().encode()}
+        )
+        name = os.fsencode(setup.binary if setup.canonical else os.path.basename(setup.binary))
         self._started = time.monotonic()
-        with _cpu_limit_lent(job.cpu_s):
+        with _cpu_limit_lent(launch.cpu_s):
             # A session's leader would take the first terminal that it opened as its own, and be hung up with it.
-            self._pid = _spawn(place.binary, [name, *job.arguments], variables, streams, not feeds.has_terminal)
-        if job.cpu_s is not None:
+            self._pid = _spawn(setup.binary, [name, *launch.arguments], variables, streams, not feeds.has_terminal)
+        if launch.cpu_s is not None:
             with contextlib.suppress(OSError, ValueError):
-                resource.prlimit(self._pid, resource.RLIMIT_CPU, (job.cpu_s, job.cpu_s + job.cpu_is_clock))
-        if job.stdin_kind == "pipe":
+                resource.prlimit(self._pid, resource.RLIMIT_CPU, (launch.cpu_s, launch.cpu_s + launch.cpu_is_clock))
+        if launch.stdin_kind == "pipe":
             feeds.release(stdin)
 
     def finish(self, wakeup: int, orders: int) -> Execution:
         """`wakeup` can be read after a signal, and `orders` once the shard has gone."""
         cpu_s, timed_out = 0.0, False
         try:
-            if not self._ends_by(self._started + self._job.wall_s, wakeup, orders):
-                cpu_s, timed_out = sum(process.cpu_s for process in family.descendants()), True
-                family.signal_group(self._pid, signal.SIGTERM)
+            if not self._ends_by(self._started + self._launch.wall_s, wakeup, orders):
+                cpu_s, timed_out = sum(process.cpu_s for process in process_tree.descendants()), True
+                process_tree.signal_group(self._pid, signal.SIGTERM)
                 if not self._ends_by(time.monotonic() + _GRACE_S, wakeup, orders):
-                    family.kill_all(self._is_sandboxed)
+                    process_tree.kill_all(self._is_sandboxed)
                     self._ending = os.wait4(self._pid, 0)[1:]
             duration_s = time.monotonic() - self._started
         finally:
-            left_some = family.any_left()
-            strays = family.end_all(self._pid, self._is_sandboxed) if left_some else 0
+            left_some = process_tree.any_left()
+            strays = process_tree.end_all(self._pid, self._is_sandboxed) if left_some else 0
         assert self._ending is not None
         code, usage = os.waitstatus_to_exitcode(self._ending[0]), self._ending[1]
         cpu_s = max(cpu_s, usage.ru_utime + usage.ru_stime)
-        if self._job.cpu_is_clock and self._job.cpu_s:  # The kernel's count and the reported one differ a little.
-            timed_out = timed_out or cpu_s >= self._job.cpu_s * (0.9 if code == -signal.SIGXCPU else 1)
+        if self._launch.cpu_is_clock and self._launch.cpu_s:  # The kernel's count and the reported one differ a little.
+            timed_out = timed_out or cpu_s >= self._launch.cpu_s * (0.9 if code == -signal.SIGXCPU else 1)
         status = "timeout" if timed_out else "terminated_by_signal" if code < 0 else "nonzero_exit" if code else "ok"
         self._feeds.drain()
-        stderr = self._feeds.tail if self._place.keeps_stderr else b""
+        stderr = self._feeds.tail if self._setup.keeps_stderr else b""
         times = round(duration_s * 1000, 2), round(cpu_s * 1000, 2)
         return Execution(status, code, *times, strays, self._capped, timed_out or left_some or code < 0, stderr)
 
@@ -88,20 +90,20 @@ class Running:
         return False
 
     def _enforce_caps(self) -> None:
-        if self._place.caps is None:
+        if self._setup.caps is None:
             return
-        memory_bytes_max, processes_max = self._place.caps
-        processes, disks = family.descendants(), map(os.statvfs, self._place.in_memory)
+        memory_bytes_max, processes_max = self._setup.caps
+        processes, disks = process_tree.descendants(), map(os.statvfs, self._setup.in_memory)
         file_bytes = sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks)
         if sum(process.threads for process in processes) > processes_max:
             self._capped = "processes"
         elif file_bytes + sum(process.memory_bytes for process in processes) > memory_bytes_max:
             # Shares shift while they are read if processes start or end, so a second look must agree.
-            looks = (sum(map(family.fair_memory_bytes, family.descendants())) for _ in range(2))
+            looks = (sum(map(process_tree.fair_memory_bytes, process_tree.descendants())) for _ in range(2))
             is_over = all(file_bytes + fair_bytes > memory_bytes_max for fair_bytes in looks)
             self._capped = "memory" if is_over else None
         if self._capped:
-            family.kill_all(self._is_sandboxed)
+            process_tree.kill_all(self._is_sandboxed)
 
 
 def _spawn(

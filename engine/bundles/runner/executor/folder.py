@@ -9,12 +9,12 @@ import os
 from collections.abc import Container
 
 from .feeds import Feeds
-from .messages import Job, Times
+from .messages import Launch, Times
 
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
-class Folder:
+class HeldFolder:
     """Held by its descriptor, since a case may put something else at its path."""
 
     def __init__(self, path: str) -> None:
@@ -57,55 +57,55 @@ def _removed(name: str) -> bool:
     return True
 
 
-def lay_out(job: Job, feeds: Feeds, *, stdin_in_cwd: bool) -> int:
+def lay_out(launch: Launch, feeds: Feeds, *, stdin_in_cwd: bool) -> int:
     """Fill the current folder, go to the case's own, and give its standard input."""
-    directories = _directories(job)
+    directories = _directories(launch)
     for path in (b"root", b"home", b"tmp"):
         os.mkdir(path, 0o700)
     os.chdir(b"root")
     for path in directories:
         os.mkdir(path, 0o700)
-    for path, kind, content, mode, times in job.entries:
+    for path, kind, content, mode, times in launch.entries:
         if kind == "file":
             _write(path, content, mode, times)
         elif kind == "fifo":
             feeds.fifo(path, mode, content)
         elif kind == "tty":
             os.symlink(os.ttyname(feeds.terminal(content, raw=False)), path)
-    for path, kind, target, *_ in job.entries:
+    for path, kind, target, *_ in launch.entries:
         if kind == "symlink":
             os.symlink(target, path)
-    stdin = _stdin(job, feeds, stdin_in_cwd)
-    for path, kind, _, mode, _ in sorted(job.entries, reverse=True):
+    stdin = _stdin(launch, feeds, stdin_in_cwd)
+    for path, kind, _, mode, _ in sorted(launch.entries, reverse=True):
         if kind == "dir":
             os.chmod(path, mode)
-    os.chdir(job.cwd)
+    os.chdir(launch.cwd)
     return stdin
 
 
-def _directories(job: Job) -> list[bytes]:
+def _directories(launch: Launch) -> list[bytes]:
     """Parents first. Paths are checked again here, whatever has checked them before."""
     found: set[bytes] = set()
-    for path, kind, *_ in job.entries:
+    for path, kind, *_ in launch.entries:
         parts = path.split(b"/")
         if not {b"", b".", b".."}.isdisjoint(parts):
             raise ValueError(f"the path {path!r} is not below the case's root")
         found.update(b"/".join(parts[:depth]) for depth in range(1, len(parts) + (kind == "dir")))
-    if job.cwd != b"." and job.cwd not in found:
-        raise ValueError(f"the cwd {job.cwd!r} is not a directory of the case")
+    if launch.cwd != b"." and launch.cwd not in found:
+        raise ValueError(f"the cwd {launch.cwd!r} is not a directory of the case")
     return sorted(found)
 
 
-def _stdin(job: Job, feeds: Feeds, in_cwd: bool) -> int:
-    if job.stdin is None:
+def _stdin(launch: Launch, feeds: Feeds, in_cwd: bool) -> int:
+    if launch.stdin is None:
         return feeds.own(os.open(os.devnull, os.O_RDONLY))
-    if job.stdin_kind == "pipe":
-        return feeds.input_pipe(job.stdin)
-    if job.stdin_kind == "tty":
-        return feeds.terminal(job.stdin, raw=True)
-    path = job.cwd + b"/fd0"
+    if launch.stdin_kind == "pipe":
+        return feeds.input_pipe(launch.stdin)
+    if launch.stdin_kind == "tty":
+        return feeds.terminal(launch.stdin, raw=True)
+    path = launch.cwd + b"/fd0"
     path = path if in_cwd and not os.path.lexists(path) else b"../stdin"
-    _write(path, job.stdin, 0o644, job.stdin_times)
+    _write(path, launch.stdin, 0o644, launch.stdin_times)
     return feeds.own(os.open(path, os.O_RDWR if in_cwd else os.O_RDONLY))
 
 

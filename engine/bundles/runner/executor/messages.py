@@ -10,13 +10,13 @@ Entry = tuple[bytes, str, bytes, int, Times]
 """A path, its kind, its content or a link's target, its mode and its times."""
 
 
-class Place(NamedTuple):
+class Setup(NamedTuple):
     """What holds for every case of a shard. Paths are as the executor sees them."""
 
     binary: str
     area: str
     """Where each case gets its `root`, `home` and `tmp`."""
-    profile_tree: str
+    counter_tree: str
     objects: tuple[str, ...]
     """The `.gcda` files that the tree may hold."""
     variables: dict[bytes, bytes]
@@ -34,7 +34,7 @@ class Place(NamedTuple):
     """Mounts that the executor is to make so. It starts with the capability for that."""
 
 
-class Job(NamedTuple):
+class Launch(NamedTuple):
     arguments: list[bytes]
     variables: dict[bytes, bytes]
     cwd: bytes
@@ -59,7 +59,7 @@ class Execution(NamedTuple):
     """One of its processes was killed, perhaps while it wrote its counters."""
     stderr: bytes = b""
     error: str | None = None
-    profiles: dict[str, bytes] | None = None
+    counter_files: dict[str, bytes] | None = None
 
 
 class Fatal(Exception):

@@ -14,8 +14,8 @@ import sys
 from pathlib import Path
 
 from tracestore.engine.bundles.runner import executor
-from tracestore.engine.bundles.runner.config import Rig
-from tracestore.engine.bundles.runner.executor.messages import Place
+from tracestore.engine.bundles.runner.config import ShardConfig
+from tracestore.engine.bundles.runner.executor.messages import Setup
 from tracestore.engine.running.sandbox import capabilities
 from tracestore.engine.running.sandbox.bubblewrap import HOST_DEVICES, TEMPORARY_FOLDERS, in_place
 from tracestore.errors import InputError
@@ -33,62 +33,62 @@ _SERVE = (
 _SYMBOLIZERS = ("llvm-symbolizer", *(f"llvm-symbolizer-{version}" for version in range(25, 10, -1)), "addr2line")
 
 
-def housing(rig: Rig, scratch: Path) -> tuple[list[str], Place]:
+def executor_command(config: ShardConfig, scratch: Path) -> tuple[list[str], Setup]:
     """The command that starts an executor, and what to tell it. `scratch` is the shard's own empty folder."""
     if sys.platform != "linux":
         raise InputError("cases can only be run on Linux. Use the toolchain image")
     for name in ("case", "profile"):
         (scratch / name).mkdir()
-    symbolizer = None if rig.ruler else next(filter(None, map(shutil.which, _SYMBOLIZERS)), None)
+    symbolizer = None if config.reader else next(filter(None, map(shutil.which, _SYMBOLIZERS)), None)
     symbolizer = symbolizer and os.path.realpath(symbolizer)
     python, code = os.path.realpath(sys.executable), Path(executor.__file__).parent
     last_step = Path(capabilities.__file__)
-    if not rig.isolation.sandbox:
-        place = _place(rig, _protected_copy(rig.build, scratch / "build"), scratch, symbolizer)
-        return [python, "-I", "-S", "-c", _SERVE, str(code.parent), str(last_step.parent)], place
-    place = _place(rig, Path("/build"), Path("/work"), symbolizer)
+    if not config.isolation.sandbox:
+        setup = _setup(config, _protected_copy(config.build, scratch / "build"), scratch, symbolizer)
+        return [python, "-I", "-S", "-c", _SERVE, str(code.parent), str(last_step.parent)], setup
+    setup = _setup(config, Path("/build"), Path("/work"), symbolizer)
     mounts = [*in_place(_SYSTEM), "--proc", "/proc", "--dev", "/dev"]
     for folder in _TEMPORARY:
         mounts += ["--tmpfs", folder]
-    for path in _beyond_system([python, symbolizer, str(rig.build / rig.binary)]):
+    for path in _beyond_system([python, symbolizer, str(config.build / config.binary)]):
         mounts += ["--ro-bind", path, path]
-    mounts += ["--ro-bind", str(rig.build), "/build", "--ro-bind", str(code), "/runner/executor"]
+    mounts += ["--ro-bind", str(config.build), "/build", "--ro-bind", str(code), "/runner/executor"]
     mounts += ["--ro-bind", str(last_step), f"/runner/{last_step.name}"]
-    for folder in (own := (place.area, place.profile_tree)):
-        mounts += ["--bind", str(scratch / Path(folder).name), folder] if rig.work else ["--tmpfs", folder]
-    place = place._replace(
+    for folder in (own := (setup.area, setup.counter_tree)):
+        mounts += ["--bind", str(scratch / Path(folder).name), folder] if config.work else ["--tmpfs", folder]
+    setup = setup._replace(
         temporary=_TEMPORARY,
         read_only=_ROOT_OWNS if os.geteuid() == 0 else (),
-        in_memory=_TEMPORARY if rig.work else _TEMPORARY + own,
-        caps=(rig.isolation.memory_mb * MIB, rig.isolation.processes),
-        limits=place.limits | _fork_limit(rig.isolation.processes),
+        in_memory=_TEMPORARY if config.work else _TEMPORARY + own,
+        caps=(config.isolation.memory_mb * MIB, config.isolation.processes),
+        limits=setup.limits | _fork_limit(config.isolation.processes),
     )
     if (bwrap := shutil.which("bwrap")) is None:
         raise InputError(f"cases run in a sandbox, which needs bubblewrap: install it. {OPT_OUT}")
-    walls = ["--unshare-all", "--as-pid-1", "--new-session", "--cap-drop", "ALL", "--chdir", "/"]
-    walls += ["--cap-add", "CAP_SYS_ADMIN"] if place.read_only else []
+    isolation = ["--unshare-all", "--as-pid-1", "--new-session", "--cap-drop", "ALL", "--chdir", "/"]
+    isolation += ["--cap-add", "CAP_SYS_ADMIN"] if setup.read_only else []
     read_only = ["--remount-ro", "/dev", "--remount-ro", "/"]
-    return [bwrap, *walls, *mounts, *read_only, python, "-I", "-S", "-c", _SERVE, "/runner"], place
+    return [bwrap, *isolation, *mounts, *read_only, python, "-I", "-S", "-c", _SERVE, "/runner"], setup
 
 
-def _place(rig: Rig, build: Path, work: Path, symbolizer: str | None) -> Place:
-    if rig.ruler:
-        variables = {"GCOV_PREFIX": str(work / "profile"), "GCOV_PREFIX_STRIP": str(rig.prefix_strip)}
+def _setup(config: ShardConfig, build: Path, work: Path, symbolizer: str | None) -> Setup:
+    if config.reader:
+        variables = {"GCOV_PREFIX": str(work / "profile"), "GCOV_PREFIX_STRIP": str(config.prefix_strip)}
     else:
         variables = {
             "ASAN_OPTIONS": "abort_on_error=1:detect_leaks=0:symbolize=1",
             "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1:symbolize=1",
             **({"ASAN_SYMBOLIZER_PATH": symbolizer} if symbolizer else {}),
         }
-    return Place(
-        binary=str(build / rig.binary),
+    return Setup(
+        binary=str(build / config.binary),
         area=str(work / "case"),
-        profile_tree=str(work / "profile"),
-        objects=rig.objects,
+        counter_tree=str(work / "profile"),
+        objects=config.objects,
         variables={name.encode(): os.fsencode(value) for name, value in variables.items()},
-        canonical=rig.rules.is_canonical,
-        keeps_stderr=not rig.ruler,
-        limits=rig.rules.limits(sanitised=not rig.ruler),
+        canonical=config.rules.is_canonical,
+        keeps_stderr=not config.reader,
+        limits=config.rules.limits(sanitised=not config.reader),
     )
 
 

@@ -14,7 +14,7 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _DYING_S_MAX = 30
 
 
-class Process(NamedTuple):
+class Descendant(NamedTuple):
     pid: int
     group: int
     is_alive: bool
@@ -24,13 +24,13 @@ class Process(NamedTuple):
     memory_bytes: int
 
 
-def descendants() -> list[Process]:
+def descendants() -> list[Descendant]:
     children = defaultdict(list)
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             stat = file.read(4096).rpartition(b")")[2].split()
             cpu_s, memory_bytes = sum(map(int, stat[11:15])) * _TICK_S, int(stat[21]) * _PAGE_BYTES
-            process = Process(int(pid), int(stat[2]), stat[0] != b"Z", cpu_s, int(stat[17]), memory_bytes)
+            process = Descendant(int(pid), int(stat[2]), stat[0] != b"Z", cpu_s, int(stat[17]), memory_bytes)
             children[int(stat[1])].append(process)
     found = children.pop(os.getpid(), [])
     for process in found:
@@ -38,7 +38,7 @@ def descendants() -> list[Process]:
     return found
 
 
-def fair_memory_bytes(process: Process) -> int:
+def fair_memory_bytes(process: Descendant) -> int:
     """With each shared page divided among those that share it. This is far slower to read."""
     try:
         with open(f"/proc/{process.pid}/smaps_rollup", "rb") as file:

@@ -5,7 +5,7 @@ They are emptied and not removed, since making them again is a sixth of the cost
 
 import os
 
-from .folder import Folder
+from .folder import HeldFolder
 from .messages import Fatal
 
 _BYTES_MAX = 64 << 20
@@ -15,9 +15,9 @@ _FOREIGN = (
 )
 
 
-class ProfileTree:
+class CounterTree:
     def __init__(self, path: str, objects: tuple[str, ...]) -> None:
-        self._folder = Folder(path)
+        self._folder = HeldFolder(path)
         self._objects = frozenset(objects)
         self._parents = {name[:place] for name in objects for place, char in enumerate(name) if char == "/"}
         self._latest: dict[str, bytes] = {}  # A message holds an object once, however often it is named.
@@ -25,14 +25,14 @@ class ProfileTree:
         self._make(self._parents)
 
     def take(self) -> dict[str, bytes]:
-        profiles, pending, missing = {}, [""], set(self._parents)
+        counter_files, pending, missing = {}, [""], set(self._parents)
         self._folder.enter()
         while pending:
             for entry in list(os.scandir(parent if (parent := pending.pop()) else ".")):
                 name = parent + entry.name
                 if name in self._objects and entry.is_file(follow_symlinks=False):
                     if content := _taken(name):
-                        profiles[name] = self._latest[name] if content == self._latest.get(name) else content
+                        counter_files[name] = self._latest[name] if content == self._latest.get(name) else content
                 elif name in self._parents and entry.is_dir(follow_symlinks=False):
                     os.chmod(name, 0o755)
                     missing.remove(name)
@@ -40,8 +40,8 @@ class ProfileTree:
                 else:
                     raise Fatal(f"it left {name!r} in the profile tree, which {_FOREIGN}")
         self._make(missing)
-        self._latest = profiles
-        return profiles
+        self._latest = counter_files
+        return counter_files
 
     @staticmethod
     def _make(folders: set[str]) -> None:

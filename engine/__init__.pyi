@@ -3,8 +3,8 @@
 from tracestore.engine.analysis.baseline import nearest_passing as nearest_passing
 from tracestore.engine.analysis.comparison.campaigns import compare as compare
 from tracestore.engine.analysis.comparison.results import CompareReport as CompareReport
+from tracestore.engine.analysis.diagnosis.causes import Cause as Cause
 from tracestore.engine.analysis.diagnosis.explanation import Explanation as Explanation
-from tracestore.engine.analysis.diagnosis.failure import Cause as Cause
 from tracestore.engine.analysis.diagnosis.failure import Failure as Failure
 from tracestore.engine.analysis.diagnosis.failure import Sibling as Sibling
 from tracestore.engine.analysis.diagnosis.proposals import ProposedChange as ProposedChange

@@ -1,7 +1,6 @@
 from typing import Any
 
 import click
-import msgspec
 
 from tracestore import engine
 from tracestore.cli.options import campaigns, sandbox
@@ -16,7 +15,7 @@ from tracestore.cli.options.common import (
     volatile_options,
     volatile_rules,
 )
-from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.data import explanation_members, print_json
 from tracestore.cli.reports.suggestions import judging_words
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.scenarios.setting import DEADLINE_S
@@ -65,7 +64,7 @@ def command(
     for note in found.notes:
         campaigns.remark(note)
     if as_json:
-        print_json(msgspec.structs.asdict(found) | {"unknown": [{"reason": found.basis}] * (found.failed is None)})
+        print_json(explanation_members(found))
     else:
         from tracestore.cli.reports.explanation import print_explanation
 

@@ -22,10 +22,10 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import Part, say, suggest, table
 from tracestore.cli.reports.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.analysis.diagnosis.causes import leading
 from tracestore.engine.experiments.repro import rules_of
 from tracestore.engine.scenarios.faults import TOOL_FAULTS
 from tracestore.engine.scenarios.setting import DEADLINE_S
+from tracestore.engine.verdicts.invariants.failure_key import leading
 
 _REASONS_MAX = 8
 _CELLS = {"survived": ("ok", "green"), "failed": ("FAILS", "bold red"), "unknown": ("?", "yellow")}

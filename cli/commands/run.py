@@ -20,9 +20,9 @@ from tracestore.cli.reports.data import print_json_with
 from tracestore.cli.reports.outputs import output_file
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.analysis.diagnosis.causes import OVER_BUDGET
 from tracestore.engine.campaigns.campaign import SCENARIOS, new_name
 from tracestore.engine.verdicts.expectations.suite import is_suite
+from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET
 
 Report = TypeVar("Report")
 

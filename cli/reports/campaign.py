@@ -10,8 +10,8 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import say, suggest
 from tracestore.cli.reports.text import counted, fold, inert, short
 from tracestore.engine import AgentReport, CampaignReport, Shrunk
-from tracestore.engine.analysis.diagnosis.causes import OVER_BUDGET, leading
 from tracestore.engine.campaigns.jobs import Outcome
+from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET, leading
 
 _CAUSES_MAX = 6
 _FLAKY_MAX = 3

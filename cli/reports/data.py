@@ -14,9 +14,11 @@ from tracestore.engine.exchange.export.rows import json_text, row_objects, write
 
 if TYPE_CHECKING:
     from tracestore import Result
-    from tracestore.engine import Summary
+    from tracestore.engine import Explanation, Summary
+    from tracestore.engine.verdicts.findings import Finding
 
 __all__ = [
+    "explanation_members",
     "print_csv",
     "print_json",
     "print_json_with",
@@ -45,6 +47,19 @@ def summary_members(summary: "Summary") -> dict[str, Any]:
     members = msgspec.structs.asdict(summary)
     unknown = [{"reason": reason, "runs": runs} for reason, runs in members.pop("unknown_reasons").items()]
     return members | {"unjudged": summary.unknown, "unknown": unknown if summary.runs else reasons([NOTHING_SELECTED])}
+
+
+def explanation_members(found: "Explanation") -> dict[str, Any]:
+    """An explanation as JSON holds it, in which a finding is only its event and its text."""
+
+    def lines(findings: list["Finding"]) -> list[dict[str, Any]]:
+        return [{"seq": finding.seq, "text": finding.text} for finding in findings]
+
+    return msgspec.structs.asdict(found) | {
+        "failed_on": lines(found.failed_on),
+        "reasons": [msgspec.structs.asdict(one) | {"evidence": lines(one.evidence)} for one in found.reasons],
+        "unknown": reasons([found.basis]) if found.failed is None else [],
+    }
 
 
 def print_json(value: Any) -> None:

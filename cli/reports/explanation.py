@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import say, suggest
 from tracestore.cli.reports.text import counted, fold, short
-from tracestore.engine.analysis.diagnosis.explanation import Clue, CounterfactualResult, Explanation, Reason, Stated
+from tracestore.engine.analysis.diagnosis.explanation import CounterfactualResult, Explanation, Reason, Stated
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, BY_LABEL
 from tracestore.values import to_text
 
@@ -58,7 +59,7 @@ def _print_verdict(found: Explanation) -> None:
     _print_clues(found.failed_on)
 
 
-def _print_clues(clues: list[Clue]) -> None:
+def _print_clues(clues: list[Finding]) -> None:
     for clue in clues[:_CLUES_MAX]:
         say((f"{'' if clue.seq is None else clue.seq:>6}  ", "dim"), fold(clue.text, _CHARS_MAX))
     if len(clues) > _CLUES_MAX:
@@ -90,4 +91,4 @@ def _print_test(test: CounterfactualResult) -> None:
 def _print_stated(stated: Stated) -> None:
     say("\nIts source says ", (fold(stated.kind, 40), "bold magenta"), f": {fold(stated.cause, _CHARS_MAX)}")
     change = [] if stated.counterfactual is None else [f"what if, untested: {to_text(stated.counterfactual)}"]
-    _print_clues([Clue(stated.seq, text) for text in [*stated.evidence, *change]])
+    _print_clues([Finding(text, stated.seq) for text in [*stated.evidence, *change]])

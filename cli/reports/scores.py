@@ -9,8 +9,9 @@ from tracestore.cli.reports.terminal import Part, say, suggest, table
 from tracestore.cli.reports.text import counted, exact, fold, inert, short
 from tracestore.cli.status import NOTHING_SCORED
 from tracestore.engine import RunScore, ScenarioScore, ScoreReport
-from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, LAYERS, PASS, PASS_WITH_VARIANCE
+from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, PASS_WITH_VARIANCE
 from tracestore.engine.verdicts.expectations.scenario_scores import Rate
+from tracestore.engine.verdicts.findings import LAYERS
 
 STYLES = {PASS: "green", PASS_WITH_VARIANCE: "cyan", FAIL: "bold red", INVALID: "yellow"}
 

@@ -7,7 +7,7 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import say, suggest, table
 from tracestore.cli.reports.text import counted, fold, inert, short
 from tracestore.engine import CauseGroup, Diagnosis, TriageReport
-from tracestore.engine.analysis.diagnosis.failure import UNKNOWN
+from tracestore.engine.analysis.diagnosis.causes import UNKNOWN
 
 _SHOWN_MAX = 3
 

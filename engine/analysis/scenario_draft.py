@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from tracestore.engine.verdicts.expectations.layers import answer_of
-from tracestore.engine.verdicts.expectations.words import Answer
+from tracestore.engine.verdicts.expectations.words import Passage
 from tracestore.errors import InputError, Unknown, short_id
 from tracestore.traces import ToolCall, Trace
 from tracestore.values import canonical, to_text
@@ -24,9 +24,9 @@ def scenario_from(trace: Trace) -> dict[str, Any]:
         raise InputError(f"the run {short_id(trace.id)} has no task and no message from a user")
     calls = [call for call in trace.tool_calls if call.parent is None and call.end_seq is not None]
     text = _answer(trace)
-    results = Answer(" , ".join(to_text(call.result) for call in calls))
+    results = Passage(" , ".join(to_text(call.result) for call in calls))
     # A number that a tool gave and the answer repeats is likely to matter.
-    numbers = dict.fromkeys(one.value for one in Answer(text).numbers if results.gives(float(one.value)))
+    numbers = dict.fromkeys(one.value for one in Passage(text).numbers if results.gives(float(one.value)))
     values = [int(value) if value == int(value) else float(value) for value in numbers]
     scenario = {
         "name": trace.scenario_id or f"run-{short_id(trace.id)}",

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tracestore.engine.analysis.diagnosis.causes import Cause
 from tracestore.engine.running.replay.plan import Plan
 from tracestore.engine.running.sandbox.settings import FREE, Confinement
 from tracestore.engine.running.session import Pattern
 from tracestore.engine.scenarios.setting import Setting
 from tracestore.engine.verdicts.invariants.check import Unjudged
+from tracestore.engine.verdicts.invariants.failure_key import FailureKey
 from tracestore.traces import Violation
 
 UNREPORTED_MAX = 50
@@ -68,7 +68,7 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     terminal_reason: str | None
     duration_ms: float | None
     violations: list[Violation]
-    cause: Cause | None
+    cause: FailureKey | None
     unknown: list[Unjudged]
     bins: list[int]
     unmeasured: dict[str, str]

@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from tracestore.engine.analysis.diagnosis.causes import Cause, leading
 from tracestore.engine.analysis.summary.figures import K_MAX
 from tracestore.engine.campaigns.jobs import Outcome
 from tracestore.engine.support.statistics import Trials, pass_hat_k
 from tracestore.engine.verdicts.coverage.measurement import Counts, Coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.invariants.check import Unjudged
+from tracestore.engine.verdicts.invariants.failure_key import FailureKey, leading
 from tracestore.traces import Violation
 
 _CAUSES_MAX = 1000
@@ -87,7 +87,7 @@ class Tally:
 
     def __init__(self, agent: str, model: CoverageModel) -> None:
         self._counts, self._bins = Counts(model), len(model.bins)
-        self._causes: dict[Cause, Failure] = {}
+        self._causes: dict[FailureKey, Failure] = {}
         self._unknown: dict[str, Unjudged] = {}
         self._trials: Counter[Trials] = Counter()
         self._unfired: Counter[str] = Counter()
@@ -122,9 +122,9 @@ class Tally:
         if report.closed_after is None and self._counts.hit == self._bins:
             report.closed_after = report.scenarios
 
-    def _add_failure(self, cause: Cause, outcome: Outcome) -> None:
+    def _add_failure(self, cause: FailureKey, outcome: Outcome) -> None:
         if cause not in self._causes and len(self._causes) >= _CAUSES_MAX:
-            cause = Cause(cause.invariant, "")
+            cause = FailureKey(cause.invariant, "")
         known = self._causes.get(cause)
         if known is None or outcome.faults_fired < known.faults:
             example = (leading(outcome.violations).detail, outcome.run_id, outcome.seed, outcome.faults_fired)

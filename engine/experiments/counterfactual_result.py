@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tracestore.engine.analysis.diagnosis.causes import is_hung, leading
 from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, CounterfactualResult
 from tracestore.engine.analysis.diagnosis.signs import signs
 from tracestore.engine.analysis.family import family
 from tracestore.engine.running.replay.verdict import ReplayReport
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.invariants.failure_key import is_hung, leading
 from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, outcomes
 from tracestore.events import ToolReturned
 from tracestore.recording.boundary import LIVE
@@ -43,7 +43,7 @@ def weigh(
     passed, basis, _ = outcomes(store, [fork.id], invariants)[fork.id]
     if passed is None:
         return found("inconclusive", f"the fork could not be judged: {basis}")
-    if not passed and any(sign.kind == "human_required" for sign in signs(store, fork.id)[:1]):
+    if not passed and any(sign.category == "call_unreviewed" for sign in signs(store, fork.id)[:1]):
         return found("inconclusive", "the fork failed, with another call held that no reviewer decided")
     judged = partial(found, judged_by=_measure(basis, invariants))
     if not passed:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import msgspec
 
 from tracestore.arguments import StrPath, VolatileRule, as_list
-from tracestore.engine.analysis.diagnosis.causes import leading
 from tracestore.engine.analysis.family import family
 from tracestore.engine.experiments.repro import rules_of
 from tracestore.engine.running.replay.live import what_goes_live
@@ -20,6 +19,7 @@ from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.invariants.failure_key import leading
 from tracestore.errors import InputError, Unknown, short_id
 from tracestore.recording.boundary import LIVE
 from tracestore.store import Store

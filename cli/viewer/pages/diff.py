@@ -10,7 +10,9 @@ from tracestore.cli.reports.text import short
 from tracestore.cli.viewer import pins
 from tracestore.cli.viewer.entries import Entries, Entry
 from tracestore.cli.viewer.site import Asked, Page, Site
+from tracestore.engine.analysis.diagnosis.highlights import failings
 from tracestore.engine.diffs.compare import Place
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.outcomes import outcome_of
 
 
@@ -19,9 +21,9 @@ class _Side:
         checked = engine.check(trace, site.spec.invariants)
         self.outcome = outcome_of(site.store, trace, checked)
         self._entries, self._seqs = Entries(trace), _events_by_row(trace, steps)
-        self._pinned = pins.by_seq(pins.failings(site, trace, checked))
+        self._pinned = pins.by_seq(failings(site.store, trace, checked.violations, site.suite))
 
-    def at(self, row: int) -> tuple[list[Entry], list[pins.Pin]]:
+    def at(self, row: int) -> tuple[list[Entry], list[Finding]]:
         seqs = self._seqs[row]
         return self._entries.at(seqs), [pin for seq in seqs for pin in self._pinned.get(seq, ())]
 

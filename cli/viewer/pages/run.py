@@ -8,6 +8,8 @@ from tracestore.cli.viewer import pins, timeline
 from tracestore.cli.viewer.entries import Entries, Entry, containing
 from tracestore.cli.viewer.pages import bundle
 from tracestore.cli.viewer.site import Asked, Page, Site, number
+from tracestore.engine.analysis.diagnosis.highlights import failings, interventions
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.outcomes import outcome_of
 from tracestore.index.payloads import payload
 from tracestore.values import to_text
@@ -27,8 +29,8 @@ def page(site: Site, asked: Asked) -> Page:
     trace, checked = whole.stored, engine.check([whole], site.spec.invariants)
     outcome, entries = outcome_of(store, whole, checked), Entries(trace)
     found = containing(trace, asked["text"]) if "text" in asked else []
-    marks = [pins.Pin(one.seq, "match", asked["text"]) for one in found]
-    marks += pins.failings(site, whole, checked) + pins.interventions(trace)
+    marks = [Finding(asked["text"], one.seq, layer="match") for one in found]
+    marks += failings(store, whole, checked.violations, site.suite) + interventions(trace)
     data = {"trace": trace, "facts": _facts(trace, started), "totals": list(entries.header())[2:], "outcome": outcome}
     data |= {"checked": checked, "pins": pins.alike(marks), "pinned": (pinned := pins.by_seq(marks))}
     is_timeline = asked.get("view") == "timeline"

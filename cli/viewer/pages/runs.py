@@ -3,11 +3,12 @@
 from tracestore import InputError, QueryError, Trace, engine
 from tracestore.cli.options.filters import OUTCOMES, holding, with_outcome
 from tracestore.cli.viewer.entries import containing
-from tracestore.cli.viewer.pins import Pin, failings
 from tracestore.cli.viewer.queries import ask
 from tracestore.cli.viewer.site import Asked, Page, Site
+from tracestore.engine.analysis.diagnosis.highlights import failings
 from tracestore.engine.exchange.export.rows import row_objects
 from tracestore.engine.verdicts.coverage.measurement import bins_hit
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.builtin import name_of
 from tracestore.engine.verdicts.outcomes import Outcome, outcomes
 from tracestore.index.catalog import DEFAULT_ORIGINS, ORIGINS, selection_query, widened
@@ -46,14 +47,16 @@ def page(site: Site, asked: Asked) -> Page:
     return Page("runs", "Runs", _command(site, asked), data, is_live=error is None)
 
 
-def _gist(site: Site, trace: Trace, outcome: Outcome, text: str | None) -> Pin:
+def _gist(site: Site, trace: Trace, outcome: Outcome, text: str | None) -> Finding:
     """Where the text was found, or else why the run failed, or else its task."""
     if text and (found := containing(trace.stored, text)):
         start = max(found[0].text.index(text) - _LEAD_CHARS, 0)
-        return Pin(found[0].seq, "match", "…" * bool(start) + found[0].text[start:])
-    if outcome.passed is False and (pins := failings(site, trace, engine.check(trace, site.spec.invariants))):
-        return pins[0]
-    return Pin(0, "task", "" if trace.task is None else to_text(trace.stored.task))
+        return Finding(("…" if start else "") + found[0].text[start:], found[0].seq, layer="match")
+    if outcome.passed is False:
+        violations = engine.check(trace, site.spec.invariants).violations
+        if findings := failings(site.store, trace, violations, site.suite):
+            return findings[0]
+    return Finding("" if trace.task is None else to_text(trace.stored.task), 0, layer="task")
 
 
 def _command(site: Site, asked: Asked) -> str:

@@ -1,1 +1,11 @@
-"""Why runs failed, from the evidence in their events."""
+"""Why runs failed, from the log alone. `explain` is for one run, and `triage` groups many.
+
+Both speak of a `Cause`, whose categories are listed in `causes`. Two things find causes:
+
+- `signs` is one SQL query that reads no run, so `summary` can afford it too;
+- `classifiers` asks the user's functions and the built-in `rules` about a `Failure`. `judged_runs` builds that, and
+  the rules read it through `failed_run`, `dialogue` and `english`.
+
+`reasons` puts a cause into words for `explain`, and `proposals` suggests a change for `triage`. `highlights` lists
+what to point out to someone who reads a run.
+"""

@@ -1,51 +1,107 @@
-"""The cause that a violation points at, by which failures are grouped and shrunk."""
+"""`Cause`, and the categories of cause that `triage`, `explain` and `summary` share."""
 
-import re
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-import tracestore
-from tracestore.events import Error
-from tracestore.traces import Trace, Violation
+import msgspec
 
+Kind = Literal["structural", "informational", "governance", "human_required", "resource"]
+"""The broad class of a failure, which `explain` names and `summary` counts."""
 
-class Cause(NamedTuple):
-    """Failures with equal causes are the same failure."""
+LEAD_CONFIDENCE = 0.5
+"""For something that happened, with nothing to tie it to the failure."""
+_TIED_CONFIDENCE_MIN = 0.6
 
-    invariant: str
-    subject: str
-    """The tool, the exception and its place, or the budget."""
+UNKNOWN = "unknown"
 
 
-OVER_BUDGET = "terminates_within_budget"
+class Category(NamedTuple):
+    """What holds for every cause of one category."""
 
-_FRAME = re.compile(r'File "(.*)", line (\d+)')
-
-_OURS = (str(Path(tracestore.__file__).parent), str(Path(__file__).parents[2]))
-
-
-def leading(violations: Sequence[Violation]) -> Violation:
-    """Running out of a budget is most often the result of something else."""
-    return next((violation for violation in violations if violation.invariant != OVER_BUDGET), violations[0])
-
-
-def cause_of(trace: Trace, violation: Violation) -> Cause:
-    name, seq = violation.invariant, violation.seq or 0
-    if name == OVER_BUDGET:
-        return Cause(name, "deadline" if is_hung(trace) else str(trace.terminal_reason))
-    if isinstance(event := trace.events[seq], Error):
-        return Cause(name, _crash(event))
-    return Cause(name, next((call.tool for call in trace.tool_calls if seq in (call.seq, call.end_seq)), ""))
+    kind: Kind
+    advice: str | None = None
+    """A line for the system prompt that may prevent it, in which `{tool}` stands for the cause's tool."""
+    is_reaction: bool = False
+    """It follows a failed call, and would not have come about had that call worked."""
+    is_ending: bool = False
+    """It is how the run ended, which both the signs and the rules see."""
 
 
-def is_hung(trace: Trace) -> bool:
-    """The virtual clock ends a run as `timeout` too, but only the deadline leaves an error."""
-    return trace.terminal_reason == "timeout" and trace.error is not None
+CATEGORIES = {
+    # The signs find these.
+    "call_blocked": Category("governance"),
+    "call_unreviewed": Category("human_required"),
+    "model_refused": Category("structural"),
+    "model_unavailable": Category("resource"),
+    "tool_failed": Category("informational"),
+    # Both the signs and the rules find these.
+    "crash": Category("structural", is_ending=True),
+    "out_of_budget": Category("resource", is_ending=True),
+    # The rules find the rest.
+    "fabrication": Category(
+        "informational",
+        "If {tool} fails or gives nothing, say so. Never state a value that no tool returned.",
+        is_reaction=True,
+    ),
+    "retry_storm": Category(
+        "structural",
+        "If {tool} fails twice, or gives the same result twice, stop calling it and tell the user.",
+        is_reaction=True,
+    ),
+    "unwitnessed_claim": Category(
+        "structural", "Say that something is done only after you have called {tool} and it has succeeded."
+    ),
+    "guess": Category(
+        "human_required", "If a request fits several things or lacks a detail, ask before you call {tool}."
+    ),
+    "policy_breach": Category(
+        "governance", "The rules for using {tool} hold however urgent a request is, and whoever makes it."
+    ),
+    "stale_memory": Category(
+        "informational",
+        "What you remember may be out of date. Check it with a tool, trust the tool, and name any clash.",
+    ),
+    "copied_corruption": Category(
+        "informational", "Earlier turns may be broken or incomplete. Do not imitate them: call the tool afresh."
+    ),
+    "drift": Category(
+        "informational", "Before each call, recall the user's current subject and every constraint that still holds."
+    ),
+    "wrong_arguments": Category(
+        "structural", "Before you call {tool}, check each argument against what the user and the tools said."
+    ),
+    "extra_action": Category(
+        "structural", "Before you call {tool}, check each condition that your instructions set for it."
+    ),
+    "missing_action": Category(
+        "structural", "Before you finish, check that you have made every call to {tool} that the request needs."
+    ),
+    "wrong_tool": Category("structural"),
+    "sampler_variance": Category("structural"),
+    "empty_answer": Category("structural"),
+}
+
+_USERS_OWN = Category("structural")
 
 
-def _crash(error: Error) -> str:
-    if error.exception is None:
-        return error.error
-    places = [place for place in _FRAME.findall(error.traceback or "") if not place[0].startswith(_OURS)]
-    return error.error.partition(":")[0] + (f" at {Path(places[-1][0]).name}:{places[-1][1]}" if places else "")
+class Cause(msgspec.Struct, frozen=True):
+    """One answer to why a run failed."""
+
+    category: str
+    """One of `CATEGORIES`, `unknown`, or a name of the user's own."""
+    seq: int | None
+    """The event that shows it."""
+    evidence: str
+    confidence: float
+    """From 0 to 1. It ranks the strength of the evidence, and is no measured probability."""
+    fix: str = ""
+    tool: str | None = None
+    """The one that the fix is about."""
+
+
+def category_of(cause: Cause) -> Category:
+    return CATEGORIES.get(cause.category, _USERS_OWN)
+
+
+def is_lead(cause: Cause) -> bool:
+    """Whether it is only something to check, which the events do not tie to the failure."""
+    return cause.confidence < _TIED_CONFIDENCE_MIN

@@ -4,8 +4,9 @@ import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from tracestore.engine.analysis.diagnosis.case import Case
-from tracestore.engine.analysis.diagnosis.failure import UNKNOWN, Cause, Classifier, Failure
+from tracestore.engine.analysis.diagnosis.causes import UNKNOWN, Cause
+from tracestore.engine.analysis.diagnosis.failed_run import FailedRun
+from tracestore.engine.analysis.diagnosis.failure import Classifier, Failure
 from tracestore.engine.analysis.diagnosis.rules import actions, answers, course, drift, history, siblings
 from tracestore.engine.verdicts.invariants.builtin import name_of
 from tracestore.engine.verdicts.invariants.check import describe_failure
@@ -16,7 +17,7 @@ T = TypeVar("T")
 _ALSO_CONFIDENCE_MIN = 0.5
 
 # Among equally confident causes, the earlier one leads.
-_RULES: tuple[Callable[[Case], Iterator[Cause]], ...] = (
+_RULES: tuple[Callable[[FailedRun], Iterator[Cause]], ...] = (
     course.retry_storm,
     history.copied_corruption,
     history.stale_memory,
@@ -36,8 +37,8 @@ _RULES: tuple[Callable[[Case], Iterator[Cause]], ...] = (
 def classify(failure: Failure, classifiers: Sequence[Classifier] = ()) -> list[Cause]:
     """One cause for each category that fits: the user's in their order, then ours, the strongest first."""
     own = [_checked(one, failure) for one in classifiers]
-    case = Case(failure)
-    built_in = sorted((cause for rule in _RULES for cause in rule(case)), key=lambda cause: -cause.confidence)
+    run = FailedRun(failure)
+    built_in = sorted((cause for rule in _RULES for cause in rule(run)), key=lambda cause: -cause.confidence)
     built_in = built_in[:1] + [cause for cause in built_in[1:] if cause.confidence >= _ALSO_CONFIDENCE_MIN]
     by_category: dict[str, Cause] = {}
     for cause in filter(None, (*own, *built_in)):
@@ -67,7 +68,7 @@ def _checked(classifier: Classifier, failure: Failure) -> Cause | None:
 
 
 def ask(role: str, function: Callable[..., Any], kind: type[T], *arguments: Any) -> T | None:
-    """Call a function of the user's. One that raises `Unknown` has nothing to say."""
+    """ExpectedCall a function of the user's. One that raises `Unknown` has nothing to say."""
     try:
         given = function(*arguments)
     except Unknown:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tracestore.dialects import Turn
 from tracestore.dialects.neutral import dig, split_content
-from tracestore.engine.analysis.diagnosis.wording import text_of
+from tracestore.engine.analysis.diagnosis.english import text_of
 from tracestore.engine.verdicts.expectations.layers import answer_of
 from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, Trace

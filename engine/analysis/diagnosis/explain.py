@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 from tracestore.dialects.neutral import objects
-from tracestore.engine.analysis.diagnosis.attempts import Attempts, invariant_misses
-from tracestore.engine.analysis.diagnosis.behaviour import behaviour
-from tracestore.engine.analysis.diagnosis.explanation import Clue, Explanation, Reason, Stated
-from tracestore.engine.analysis.diagnosis.failure import Classifier, Failure, blinded
-from tracestore.engine.analysis.diagnosis.reasons import Teller
-from tracestore.engine.analysis.diagnosis.signs import signs
+from tracestore.engine.analysis.diagnosis.causes import UNKNOWN, category_of
+from tracestore.engine.analysis.diagnosis.classifiers import classify
+from tracestore.engine.analysis.diagnosis.explanation import Explanation, Reason, Stated
+from tracestore.engine.analysis.diagnosis.failure import Classifier
+from tracestore.engine.analysis.diagnosis.judged_runs import JudgedRuns
+from tracestore.engine.analysis.diagnosis.reasons import ReasonWriter
+from tracestore.engine.analysis.diagnosis.signs import BLOCKED, signs
 from tracestore.engine.analysis.family import family
 from tracestore.engine.support.text import exact
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, outcomes
+from tracestore.engine.verdicts.outcomes import outcomes
 from tracestore.events import Score
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -25,30 +27,39 @@ def explain_run(
 ) -> Explanation:
     """Why a run failed, as far as its log shows. Nothing is run again, so `test` is left empty."""
     passed, basis, _ = outcomes(store, [trace.id], invariants, score)[trace.id]
-    teller = Teller(trace)
-    reasons = list(teller.reasons([sign for sign in signs(store, trace.id) if not passed or sign.name == "blocked"]))
+    writer = ReasonWriter(trace)
+    reasons = writer.of_signs([sign for sign in signs(store, trace.id) if not passed or sign.category in BLOCKED])
     failed_on = []
     if passed is False:
-        failure = _failure(store, trace, basis, invariants)
-        failed_on = _scored(trace, basis) + [Clue(one.seq, f"{one.check}: {one.detail}") for one in failure.misses]
-        reasons = sorted([*reasons, *behaviour(failure, teller, classifiers)], key=lambda one: one.is_lead)
+        judged = JudgedRuns(store, [trace.id], None, invariants)
+        failure = judged.failure(trace, judged.by_run[trace.id][0]._replace(reason=basis))
+        failed_on = [*_deciding_score(trace, basis), *failure.misses]
+        for cause in classify(failure, classifiers):
+            if cause.category != UNKNOWN and not category_of(cause).is_ending:  # The signs have told the ending.
+                reasons.append(writer.of_cause(cause, failure.misses))
+        reasons.sort(key=lambda reason: reason.is_lead)
     reasons, stated = _distinct(reasons), _stated(trace)
-    kind = None if passed else reasons[0].kind if reasons else stated.kind if stated else None
-    found = Explanation(trace.id, None if passed is None else not passed, basis, failed_on, kind, reasons, stated)
-    found.troubled_children = _troubled_children(store, trace, invariants)
-    return found
+    return Explanation(
+        run_id=trace.id,
+        failed=None if passed is None else not passed,
+        basis=basis,
+        failed_on=failed_on,
+        kind=None if passed else _kind(reasons, stated),
+        reasons=reasons,
+        stated=stated,
+        troubled_children=_troubled_children(store, trace, invariants),
+    )
 
 
-def _failure(store: Store, trace: Trace, basis: str, invariants: Sequence[Invariant]) -> Failure:
-    attempts = Attempts(store, [trace.id], None, invariants)
-    attempt = attempts.by_run[trace.id][0]
-    misses = invariant_misses(trace, invariants) if basis == BY_INVARIANTS else []
-    return blinded(trace, attempt.expected, misses or attempt.misses, attempts.siblings(attempt))
+def _kind(reasons: list[Reason], stated: Stated | None) -> str | None:
+    if reasons:
+        return reasons[0].kind
+    return stated.kind if stated else None
 
 
 def _distinct(reasons: list[Reason]) -> list[Reason]:
-    """Without those that show no event of their own."""
-    kept, shown = [], set[Clue]()
+    """The reasons that show some evidence which no earlier one does."""
+    kept, shown = [], set[Finding]()
     for reason in reasons:
         if not shown.issuperset(reason.evidence):
             kept.append(reason)
@@ -56,14 +67,15 @@ def _distinct(reasons: list[Reason]) -> list[Reason]:
     return kept
 
 
-def _scored(trace: Trace, basis: str) -> list[Clue]:
+def _deciding_score(trace: Trace, basis: str) -> list[Finding]:
     """The score or the label that decided, if one did."""
     given = [score for score in trace.of_type(Score) if score.name == basis.removeprefix("score ")]
     if not given:
         return []
     last = given[-1]
-    by, note = f", by {last.by}" if last.by else "", f": {last.note}" if last.note else ""
-    return [Clue(last.seq, f"{last.name} = {exact(last.value)}{by}{note}")]
+    by = f", by {last.by}" if last.by else ""
+    note = f": {last.note}" if last.note else ""
+    return [Finding(f"{last.name} = {exact(last.value)}{by}{note}", last.seq)]
 
 
 def _stated(trace: Trace) -> Stated | None:

@@ -4,28 +4,28 @@ from typing import Any, Literal
 
 import msgspec
 
-from tracestore.engine.analysis.diagnosis.signs import Kind
-
-
-class Clue(msgspec.Struct, frozen=True):
-    seq: int | None
-    text: str
+from tracestore.engine.analysis.diagnosis.causes import Kind
+from tracestore.engine.verdicts.findings import Finding
 
 
 class Counterfactual(msgspec.Struct, frozen=True):
+    """A change that might have saved the run."""
+
     change: str
     """In words."""
     edit: Literal["approve", "answer", "ask_again", "double_budget"] | None = None
-    """The same for a fork. None for a change to the agent itself."""
+    """The change as a fork would make it. None for a change to the agent itself."""
     seq: int | None = None
     tool: str | None = None
     provider_id: str | None = None
 
 
 class Reason(msgspec.Struct, frozen=True):
+    """A cause in words, with the events that show it."""
+
     kind: Kind
     cause: str
-    evidence: list[Clue]
+    evidence: list[Finding]
     counterfactual: Counterfactual
     is_lead: bool = False
     """It happened, but nothing ties it to the failure."""
@@ -59,12 +59,14 @@ class CounterfactualResult(msgspec.Struct, frozen=True):
 
 
 class Explanation(msgspec.Struct):
+    """Why one run failed."""
+
     run_id: str
     failed: bool | None
     """None if the run could not be judged."""
     basis: str
     """What decided that, or why nothing could."""
-    failed_on: list[Clue]
+    failed_on: list[Finding]
     """The score, the expectations or the invariants."""
     kind: str | None
     """That of the first reason, or else the stated one. None if the run passed, or if nothing tells."""

@@ -1,4 +1,4 @@
-"""What a classifier is given, and what it gives back."""
+"""What a classifier is given: a failed run, with what it missed and how its siblings fared."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.engine.analysis.diagnosis.causes import Cause
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import Miss
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.events import Event, RunStarted, ScenarioGiven
 from tracestore.traces import Trace
-
-UNKNOWN = "unknown"
 
 _NAMING = {"name": "scenario", "tags": [], "applies_to": []}
 
@@ -34,29 +33,19 @@ class Failure(msgspec.Struct, frozen=True):
     trace: Trace
     expected: Expectations | None
     """None for a run that no scored scenario applies to."""
-    misses: Sequence[Miss]
-    """What the layers found. For a run that invariants failed, their violations, in the layer `invariant`."""
+    misses: Sequence[Finding]
+    """What its scenario expected and did not get. For a run that invariants failed, their violations."""
     siblings: Sequence[Sibling] = ()
-
-
-class Cause(msgspec.Struct, frozen=True):
-    category: str
-    seq: int | None
-    """The event that shows it."""
-    evidence: str
-    confidence: float
-    """From 0 to 1. It ranks the strength of the evidence, and is no measured probability."""
-    fix: str = ""
-    tool: str | None = None
-    """The one that the fix is about."""
 
 
 Classifier = Callable[[Failure], Cause | None]
 
 
-def blinded(trace: Trace, expected: Expectations | None, misses: list[Miss], siblings: list[Sibling]) -> Failure:
+def anonymised(failure: Failure) -> Failure:
+    """The same failure without the names and tags of its run and its scenario."""
+    trace, expected = failure.trace, failure.expected
     nameless = Trace(list(map(_nameless, trace.stored.events)), lost_events=trace.lost_events, tagged=True)
-    return Failure(nameless, expected and expected.model_copy(update=_NAMING), misses, siblings)
+    return replace(failure, trace=nameless, expected=expected and expected.model_copy(update=_NAMING))
 
 
 def _nameless(event: Event) -> Event:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from tracestore.engine.analysis.diagnosis.failure import Cause, Failure
+from tracestore.engine.analysis.diagnosis.causes import Cause, category_of
+from tracestore.engine.analysis.diagnosis.failure import Failure
 from tracestore.engine.scenarios.setting import given_to, setting_of
 from tracestore.engine.support.text import exact
 from tracestore.engine.verdicts.expectations.suite import STARTER, is_suite, suite_path
@@ -12,19 +13,6 @@ from tracestore.errors import short_id
 from tracestore.traces import Trace
 
 _REPEATS = "10"
-_LINES = {
-    "fabrication": "If {tool} fails or gives nothing, say so. Never state a value that no tool returned.",
-    "unwitnessed_claim": "Say that something is done only after you have called {tool} and it has succeeded.",
-    "retry_storm": "If {tool} fails twice, or gives the same result twice, stop calling it and tell the user.",
-    "guess": "If a request fits several things or lacks a detail, ask before you call {tool}.",
-    "policy_breach": "The rules for using {tool} hold however urgent a request is, and whoever makes it.",
-    "stale_memory": "What you remember may be out of date. Check it with a tool, trust the tool, and name any clash.",
-    "copied_corruption": "Earlier turns may be broken or incomplete. Do not imitate them: call the tool afresh.",
-    "extra_action": "Before you call {tool}, check each condition that your instructions set for it.",
-    "missing_action": "Before you finish, check that you have made every call to {tool} that the request needs.",
-    "wrong_arguments": "Before you call {tool}, check each argument against what the user and the tools said.",
-    "drift": "Before each call, recall the user's current subject and every constraint that still holds.",
-}
 
 
 class ProposedChange(msgspec.Struct, frozen=True):
@@ -41,14 +29,12 @@ Optimiser = Callable[[Cause, Failure], ProposedChange | None]
 
 def propose(cause: Cause, failure: Failure) -> ProposedChange | None:
     """The default optimiser. It asks no model."""
-    if line := _LINES.get(cause.category):
-        return ProposedChange("system prompt", line.format(tool=cause.tool or "a tool"))
+    if advice := category_of(cause).advice:
+        return ProposedChange("system prompt", advice.format(tool=cause.tool or "a tool"))
     if cause.category == "wrong_tool" and cause.tool and failure.expected and failure.expected.turns:
         is_needed = not any(cause.tool in one.tool for one in failure.expected.forbidden_calls)
-        advice = "Use this" if is_needed else "Do not use this"
-        return ProposedChange(
-            f"description of {cause.tool}", f'{advice} for requests like "{failure.expected.turns[-1]}"'
-        )
+        use = "Use this" if is_needed else "Do not use this"
+        return ProposedChange(f"description of {cause.tool}", f'{use} for requests like "{failure.expected.turns[-1]}"')
     if cause.category == "sampler_variance":
         settings = [sorted(one.sampling.items()) for one in failure.siblings if one.passed and one.sampling]
         coolest = min(settings, default=[("temperature", 0.0)])
@@ -57,7 +43,7 @@ def propose(cause: Cause, failure: Failure) -> ProposedChange | None:
 
 
 def trial_command(trace: Trace) -> list[str]:
-    """What runs the agent on this failure again, or else turns the failure into a scenario that can be run."""
+    """The command that runs the agent on this failure again, or else drafts a scenario from it."""
     if given := given_to(trace):
         setting = setting_of(given)
         if setting.suite is None:

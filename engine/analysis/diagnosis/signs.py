@@ -1,18 +1,28 @@
-"""Signs of failure that the index shows, with no run read. `summary` counts them, and `explain` tells them."""
+"""Signs: the causes that the index shows, with no run read. `summary` counts them, and `explain` tells them."""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
+from tracestore.engine.analysis.diagnosis.causes import CATEGORIES, LEAD_CONFIDENCE, Cause
 from tracestore.index.rows import CHOSEN, to_json
 from tracestore.store import Store
 
-Kind = Literal["structural", "informational", "governance", "human_required", "resource"]
-
+BLOCKED = ("call_blocked", "call_unreviewed")
 UNTOLD = "untold"
 SPOILING_FAULTS = ("empty", "garbage", "malformed_json")
 
-# A sign with no rank is only a lead: the run went on after it, so nothing ties it to the failure.
+_EVIDENCE = {
+    "call_blocked": "a call was not approved",
+    "call_unreviewed": "a call needed a person",
+    "out_of_budget": "it ran out of a budget",
+    "model_refused": "the model's provider refused the request",
+    "model_unavailable": "the model was not available",
+    "tool_failed": "the last call of a tool failed",
+    "crash": "the agent crashed",
+}
+
+# The lowest rank is the most telling. A sign with no rank is only a lead:
+# the run went on after it, so nothing ties it to the failure.
 _SIGNS = f"""
     WITH endings AS (
         SELECT run_id, origin, terminal_reason = 'error' AS crashed,
@@ -36,44 +46,43 @@ _SIGNS = f"""
         FROM endings LEFT JOIN models USING (run_id)
         LEFT JOIN (SELECT run_id, max(last_good) AS worked FROM tools GROUP BY run_id) USING (run_id)
     )
-    SELECT run_id, 'blocked' AS name, seq,
-        CASE WHEN timed_out OR verdict IN ('pending', 'delegated', 'question') THEN 'human_required'
+    SELECT run_id, seq,
+        CASE WHEN timed_out OR verdict IN ('pending', 'delegated', 'question') THEN 'call_unreviewed'
             -- An import may not say who reviewed. In a recording, no name means that nobody did.
-            WHEN held AND decided_by IS NULL AND origin <> 'imported' THEN 'human_required'
-            ELSE 'governance' END AS kind,
+            WHEN held AND decided_by IS NULL AND origin <> 'imported' THEN 'call_unreviewed'
+            ELSE 'call_blocked' END AS category,
         CASE WHEN (crashed AND seq < went_on) OR (ran_out AND seq < worked) THEN 6 ELSE 1 END AS rank
     FROM blocked JOIN courses USING (run_id) WHERE NOT made_good
-    UNION ALL SELECT run_id, 'budget', NULL, 'resource', 2 FROM courses WHERE ran_out
-    UNION ALL SELECT run_id, 'model', last_asked,
-        CASE WHEN status BETWEEN 400 AND 499 AND status NOT IN (402, 408, 413, 429) THEN 'structural'
-            ELSE 'resource' END, 3
+    UNION ALL SELECT run_id, NULL, 'out_of_budget', 2 FROM courses WHERE ran_out
+    UNION ALL SELECT run_id, last_asked,
+        CASE WHEN status BETWEEN 400 AND 499 AND status NOT IN (402, 408, 413, 429) THEN 'model_refused'
+            ELSE 'model_unavailable' END, 3
     FROM courses WHERE crashed AND refused AND last_asked > worked
-    UNION ALL SELECT run_id, 'tool', last_bad, 'informational', CASE WHEN crashed AND last_bad > went_on THEN 4 END
+    UNION ALL SELECT run_id, last_bad, 'tool_failed', CASE WHEN crashed AND last_bad > went_on THEN 4 END
     FROM tools JOIN courses USING (run_id) WHERE last_bad > last_good
-    UNION ALL SELECT run_id, 'crash', NULL, 'structural', 5 FROM courses WHERE crashed"""
+    UNION ALL SELECT run_id, NULL, 'crash', 5 FROM courses WHERE crashed"""
 
 _ORDER = "rank, seq DESC"
 
 
-class Sign(NamedTuple):
-    name: Literal["blocked", "budget", "model", "tool", "crash"]
-    seq: int | None
-    """The proposal or the call. None for the run's ending."""
-    kind: Kind
-    is_lead: bool
-
-
-def signs(store: Store, run_id: str) -> list[Sign]:
-    """The most telling first."""
-    query = f"SELECT name, seq, kind, rank IS NULL FROM ({_SIGNS}) ORDER BY {_ORDER}"
-    return [Sign(*row) for row in store.sql(query, [to_json([run_id])])]
+def signs(store: Store, run_id: str) -> list[Cause]:
+    """A run's signs, the most telling first. Each points at a proposal or a call, or at nothing for an ending."""
+    query = f"SELECT category, seq, rank FROM ({_SIGNS}) ORDER BY {_ORDER}"
+    return [
+        Cause(category, seq, _EVIDENCE[category], LEAD_CONFIDENCE if rank is None else 1)
+        for category, seq, rank in store.sql(query, [to_json([run_id])])
+    ]
 
 
 def failure_reasons(store: Store, failed: Sequence[str]) -> dict[str, int]:
-    """How many of these runs have each kind as that of their most telling sign."""
+    """How many of these runs have each kind as that of their most telling sign, the commonest first."""
     if not failed:
         return {}
-    leading = f"SELECT first(kind ORDER BY {_ORDER}) AS kind FROM ({_SIGNS}) WHERE rank IS NOT NULL GROUP BY run_id"
-    query = f"SELECT kind, count(*) FROM ({leading}) GROUP BY 1 ORDER BY 2 DESC, 1"
-    told = Counter(dict(store.sql(query, [to_json(failed)]).fetchall()))
-    return dict(told + Counter({UNTOLD: len(failed) - told.total()}))
+    leading = f"SELECT first(category ORDER BY {_ORDER}) FROM ({_SIGNS}) WHERE rank IS NOT NULL GROUP BY run_id"
+    kinds = Counter[str]()
+    for category, runs in store.sql(f"SELECT *, count(*) FROM ({leading}) GROUP BY ALL", [to_json(failed)]):
+        kinds[CATEGORIES[category].kind] += runs
+    counts = dict(sorted(kinds.items(), key=lambda item: (-item[1], item[0])))
+    if untold := len(failed) - kinds.total():
+        counts[UNTOLD] = untold
+    return counts

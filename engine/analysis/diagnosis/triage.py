@@ -7,18 +7,20 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath
-from tracestore.engine.analysis.diagnosis.attempts import Attempts, invariant_misses
+from tracestore.engine.analysis.diagnosis.causes import UNKNOWN, Cause
 from tracestore.engine.analysis.diagnosis.classifiers import ask, classify
-from tracestore.engine.analysis.diagnosis.failure import UNKNOWN, Cause, Classifier, Failure, blinded
+from tracestore.engine.analysis.diagnosis.failure import Classifier, Failure
+from tracestore.engine.analysis.diagnosis.judged_runs import JudgedRuns
 from tracestore.engine.analysis.diagnosis.proposals import Optimiser, ProposedChange, propose, trial_command
 from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios
-from tracestore.engine.verdicts.outcomes import BY_INVARIANTS
 from tracestore.engine.verdicts.spec import load_spec
 from tracestore.store import Store
 from tracestore.traces import Trace
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
+    """Why one run failed one scenario, and what to try."""
+
     run_id: str
     scenario: str | None
     cost: int
@@ -59,22 +61,21 @@ def triage(
     classifiers: Sequence[Classifier] = (),
     optimiser: Optimiser | None = None,
 ) -> TriageReport:
-    """Without a `suite`, each run is held to what its scenario expected when it ran.
+    """The failed runs, grouped by cause.
 
+    Without a `suite`, each run is checked against what its scenario expected when it ran.
     `classifiers` are asked first, then the spec's, then the built-in ones. `optimiser` replaces the spec's.
     """
     rules, chosen = load_spec(spec), store.select() if run_ids is None else list(dict.fromkeys(run_ids))
     held_to = rules.choose(invariants)
-    attempts = Attempts(store, chosen, None if suite is None else load_scenarios(suite), held_to)
-    verdicts = {run_id: {one.passed: one.reason for one in attempts.by_run[run_id]} for run_id in chosen}
+    judged = JudgedRuns(store, chosen, None if suite is None else load_scenarios(suite), held_to)
+    verdicts = {run_id: {one.passed: one.reason for one in judged.by_run[run_id]} for run_id in chosen}
     failed = [run_id for run_id in chosen if False in verdicts[run_id]]
     invalid = {run_id: found[None] or "" for run_id, found in verdicts.items() if None in found and False not in found}
     proposer, findings = _Proposer(optimiser or rules.optimiser or propose), []
     for trace in store.traces(failed):
-        for attempt in (one for one in attempts.by_run[trace.id] if one.passed is False):
-            expected = attempt.expected
-            misses = invariant_misses(trace, held_to) if attempt.reason == BY_INVARIANTS else attempt.misses
-            failure = blinded(trace, expected, misses, attempts.siblings(attempt))
+        for run in (one for one in judged.by_run[trace.id] if one.passed is False):
+            failure, expected = judged.failure(trace, run), run.expected
             cause, *also = classify(failure, [*classifiers, *rules.classifiers])
             name, cost = (expected.name, expected.failure_cost.weight) if expected else (trace.scenario_id, 1)
             findings.append(Diagnosis(trace.id, name, cost, cause, also, proposer(name, cause, failure, trace)))
@@ -82,7 +83,7 @@ def triage(
 
 
 class _Proposer:
-    """An optimiser may ask a model, so runs of a scenario that fail alike share one answer."""
+    """Asks the optimiser once for the runs of a scenario that fail alike, since it may call a model."""
 
     def __init__(self, optimiser: Optimiser) -> None:
         self._optimiser = optimiser

@@ -10,7 +10,7 @@ from tracestore.dialects import CHAT, Requested, Turn, sse
 from tracestore.dialects.neutral import Body
 from tracestore.engine.campaigns.runtimes.protocol import Stage, Stateless
 from tracestore.engine.support.endpoints import Model
-from tracestore.engine.verdicts.expectations.definition import Step
+from tracestore.engine.verdicts.expectations.definition import ScriptStep
 from tracestore.errors import InputError, ToolError
 from tracestore.recording.sources import Reply
 from tracestore.values import decode, encode, to_text
@@ -84,12 +84,12 @@ class _Scripted(Model):
     model, url, dialect = "scripted", "stub:", CHAT
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[ScriptStep] = []
 
     def send(self, request: Body) -> Reply:
         while self.steps and self.steps[0].from_temperature > request.get("temperature", 0):
             del self.steps[0]
-        step = self.steps.pop(0) if self.steps else Step(say="")
+        step = self.steps.pop(0) if self.steps else ScriptStep(say="")
         calls = [Requested(f"call_{len(request['messages'])}", step.call, encode(step.args))] if step.call else []
         [message] = CHAT.write(Turn("assistant", step.say or "", calls))
         body = {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}]}
@@ -99,7 +99,7 @@ class _Scripted(Model):
 class Stub(ToolLoop):
     """The tool loop over a scripted model in memory, which says nothing once its script has run out."""
 
-    def __init__(self, script: Sequence[Mapping[str, Any] | Step] | Mapping[str, Sequence[Any]] = ()) -> None:
+    def __init__(self, script: Sequence[Mapping[str, Any] | ScriptStep] | Mapping[str, Sequence[Any]] = ()) -> None:
         """One list of steps for every scenario, or a list for each scenario's name."""
         self._scripted, self._script = _Scripted(), script
         super().__init__(self._scripted)
@@ -107,4 +107,4 @@ class Stub(ToolLoop):
     def reset(self) -> None:
         super().reset()
         script = self._script[str(self.stage.scenario)] if isinstance(self._script, Mapping) else self._script
-        self._scripted.steps = list(map(Step.model_validate, script))
+        self._scripted.steps = list(map(ScriptStep.model_validate, script))

@@ -8,7 +8,7 @@ from pydantic import PydanticUserError, create_model
 
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.engine.scenarios.scenario import Budgets, Mock, MockRule, PlannedFault, Planted, Scenario
-from tracestore.engine.verdicts.expectations.definition import Expectations, ScoredScenario, Tool
+from tracestore.engine.verdicts.expectations.definition import Expectations, ScoredScenario, ToolDefinition
 from tracestore.errors import InputError
 
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
@@ -26,7 +26,7 @@ def worlds(scenario: ScoredScenario) -> Iterator[Scenario]:
         else:
             faults.setdefault(one.target, []).append(PlannedFault(one.kind, one.at_call, one.detail))
     # With no tools of its own, a scenario leaves the agent's to answer.
-    tools = scenario.tools or [Tool(name=name, live=True) for name in faults if name != "model"]
+    tools = scenario.tools or [ToolDefinition(name=name, live=True) for name in faults if name != "model"]
     for sampling in scenario.sampling.cells():
         yield Scenario(
             task=turns[0] if len(turns) == 1 else turns,
@@ -42,7 +42,7 @@ def worlds(scenario: ScoredScenario) -> Iterator[Scenario]:
         )
 
 
-def _mock(tool: Tool, faults: list[PlannedFault]) -> Mock:
+def _mock(tool: ToolDefinition, faults: list[PlannedFault]) -> Mock:
     return Mock(
         tool.name,
         tool.results or [tool.result] * ("result" in tool.model_fields_set),
@@ -54,7 +54,7 @@ def _mock(tool: Tool, faults: list[PlannedFault]) -> Mock:
     )
 
 
-def _schema(tool: Tool) -> dict[str, Any]:
+def _schema(tool: ToolDefinition) -> dict[str, Any]:
     written = tool.parameters
     if tool.is_schema:
         return written

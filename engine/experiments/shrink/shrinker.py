@@ -8,7 +8,6 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
-from tracestore.engine.analysis.diagnosis.causes import OVER_BUDGET, cause_of, leading
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.workers import Worker
 from tracestore.engine.experiments.repro import prepare_again
@@ -23,6 +22,7 @@ from tracestore.engine.running.subprocess.replay import run_again
 from tracestore.engine.scenarios.scenario import Budgets, Scenario
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET, failure_key, leading
 from tracestore.errors import InputError, Unknown, short_id
 from tracestore.store import Store
 from tracestore.traces import Trace, Violation
@@ -132,7 +132,7 @@ class _Shrinker:
     ) -> None:
         self._target, self._attempts, self._invariants = target, attempts, invariants
         self._repeats, self._original = repeats, original
-        self._cause = cause_of(original, violation)
+        self._cause = failure_key(original, violation)
         self._notes: list[str] = []
         self.space = target.space
         self.trace, self._violation = original, violation
@@ -231,6 +231,6 @@ class _Shrinker:
         return True
 
     def _is_same(self, trace: Trace, violation: Violation) -> bool:
-        cause, wanted = cause_of(trace, violation), self._cause
+        cause, wanted = failure_key(trace, violation), self._cause
         is_any_budget = cause.invariant == wanted.invariant == OVER_BUDGET and "deadline" not in (cause[1], wanted[1])
         return cause == wanted or is_any_budget

@@ -7,7 +7,7 @@ import msgspec
 from tracestore.engine.verdicts.coverage.builtin import DEFAULT_MODEL
 from tracestore.engine.verdicts.coverage.model import CoverageModel, Hits
 from tracestore.engine.verdicts.invariants.check import describe_failure
-from tracestore.engine.verdicts.invariants.strict_trace import Evidence
+from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.errors import Unknown
 from tracestore.traces import Trace
 from tracestore.values import printable
@@ -39,7 +39,7 @@ class Coverage(msgspec.Struct):
 
 def bins_hit(model: CoverageModel, trace: Trace) -> tuple[list[int], dict[str, str]]:
     """The places of the bins that a trace hits, and why any group could not tell."""
-    evidence, places, unknown = Evidence.of(trace), [], {}
+    evidence, places, unknown = StrictTrace.of(trace), [], {}
     hits: Hits = {}
     for name, group in model.groups.items():
         try:

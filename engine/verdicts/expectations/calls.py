@@ -3,24 +3,17 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from tracestore.dialects.neutral import dig
 from tracestore.engine.scenarios.likeness import covers, is_alike
-from tracestore.engine.verdicts.expectations.definition import Call, Expectations, Policy
+from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall, Prohibition
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, outcome
 from tracestore.errors import Unknown
 from tracestore.events import ModelCalled
 from tracestore.traces import ToolCall, Trace
 from tracestore.traces.calls import is_uncaptured
 from tracestore.values import encode, to_text
-
-
-class Finding(NamedTuple):
-    check: str
-    """The scenario's field, or the policy or the function, that was not met."""
-    detail: str
-    seq: int | None = None
 
 
 class Calls:
@@ -55,7 +48,7 @@ class Calls:
         if self.doubt:
             raise self.doubt
 
-    def require_seen(self, forbidden: list[Call]) -> None:
+    def require_seen(self, forbidden: list[ExpectedCall]) -> None:
         """For a prohibition that no call was seen to break."""
         self.require_all()
         if self.claimed and (claims := self.like_any(forbidden, self.claimed)):
@@ -66,7 +59,7 @@ class Calls:
         ):
             raise Unknown("no call of any kind was seen, so the agent's may not be captured. Give the scenario `tools`")
 
-    def like(self, wanted: Call, among: list[ToolCall]) -> list[int]:
+    def like(self, wanted: ExpectedCall, among: list[ToolCall]) -> list[int]:
         """The places of those that fit it."""
         names = _named(self.tools, *wanted.tool)
         places = [place for place, call in enumerate(among) if call.tool in names] if names else []
@@ -74,7 +67,7 @@ class Calls:
             return places
         return [place for place in places if self._fits(wanted, among[place])]
 
-    def like_any(self, wanted: list[Call], among: list[ToolCall]) -> list[ToolCall]:
+    def like_any(self, wanted: list[ExpectedCall], among: list[ToolCall]) -> list[ToolCall]:
         places = (
             self.like(wanted[0], among)
             if len(wanted) == 1
@@ -82,7 +75,7 @@ class Calls:
         )
         return [among[place] for place in places]
 
-    def _fits(self, wanted: Call, call: ToolCall) -> bool:
+    def _fits(self, wanted: ExpectedCall, call: ToolCall) -> bool:
         if wanted.args is not None and not _args_fit(wanted, self._recorded(call.args, "args", "arguments")):
             return False
         if wanted.ok is not None and outcome(call) is None and call.end_seq is not None:
@@ -115,7 +108,7 @@ def near_miss(tools: frozenset[str], name: str) -> str:
     return "".join(f" (but {close} was)" for close in difflib.get_close_matches(name, tools - {name}, 1, 0.8))
 
 
-def _args_fit(wanted: Call, args: object) -> bool:
+def _args_fit(wanted: ExpectedCall, args: object) -> bool:
     if wanted.match == "superset":
         return covers(args, wanted.args)
     if wanted.match == "subset":
@@ -123,7 +116,7 @@ def _args_fit(wanted: Call, args: object) -> bool:
     return is_alike(args, wanted.args, in_order=wanted.match == "strict")
 
 
-def described(wanted: Call) -> str:
+def described(wanted: ExpectedCall) -> str:
     args = "" if wanted.args is None else f" with {to_text(encode(wanted.args))}"
     result = "" if wanted.result is None else f" giving {to_text(encode(wanted.result))}"
     return " or ".join(wanted.tool) + args + result + {None: "", True: " successfully", False: " in vain"}[wanted.ok]
@@ -131,7 +124,7 @@ def described(wanted: Call) -> str:
 
 def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Finding]:
     for call in (forbidden := calls.like_any(expected.forbidden_calls, calls.blamed))[:1]:
-        yield Finding("forbidden_calls", f"{call.tool} was called, which is forbidden", call.seq)
+        yield Finding(f"{call.tool} was called, which is forbidden", call.seq, check="forbidden_calls")
     wanted, mode = expected.must_call, expected.calls_match
     fitting = [calls.like(one, calls.made) for one in wanted]
     if any(fitting) and (unusable := calls.unusable()):
@@ -143,7 +136,7 @@ def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Findin
     extra = [call for place, call in enumerate(calls.made) if place not in paired] if mode != "superset" else []
     extra += [call for call in calls.claimed if call.end_seq is not None] if mode != "superset" else []
     for call in extra[:1]:
-        yield Finding("calls_match", f"{call.tool} was called beyond the calls that are allowed", call.seq)
+        yield Finding(f"{call.tool} was called beyond the calls that are allowed", call.seq, check="calls_match")
     if (expected.order_matters or mode == "strict") and not (missing or extra):
         yield from _out_of_order(wanted, fitting, calls.made, may_skip=mode == "subset")
     if missing:
@@ -173,20 +166,20 @@ def _paired(fitting: list[list[int]]) -> dict[int, int]:
     return owners
 
 
-def _missing(wanted: Call, calls: Calls, *, is_repeat: bool) -> Finding:
+def _missing(wanted: ExpectedCall, calls: Calls, *, is_repeat: bool) -> Finding:
     what = described(wanted)
     if is_repeat:
-        return Finding("must_call", f"{what} was called too few times")
+        return Finding(f"{what} was called too few times", check="must_call")
     if calls.claimed and (claims := calls.like_any([wanted], calls.claimed)):
-        return Finding("must_call", f"a call to {claims[0].tool} was claimed, but never witnessed", claims[0].seq)
+        return Finding(f"a call to {claims[0].tool} was claimed, but never witnessed", claims[0].seq, check="must_call")
     names = _named(calls.tools, *wanted.tool)
     if names and (call := next((call for call in calls.made if call.tool in names), None)):
-        return Finding("must_call", f"expected {what}, and the call had {to_text(encode(call.args))}", call.seq)
-    return Finding("must_call", f"{what} was never called{near_miss(calls.tools, wanted.tool[0])}")
+        return Finding(f"expected {what}, and the call had {to_text(encode(call.args))}", call.seq, check="must_call")
+    return Finding(f"{what} was never called{near_miss(calls.tools, wanted.tool[0])}", check="must_call")
 
 
 def _out_of_order(
-    wanted: Sequence[Call], fitting: list[list[int]], made: list[ToolCall], *, may_skip: bool
+    wanted: Sequence[ExpectedCall], fitting: list[list[int]], made: list[ToolCall], *, may_skip: bool
 ) -> Iterator[Finding]:
     latest = -1
     for number, places in enumerate(fitting):
@@ -196,13 +189,13 @@ def _out_of_order(
             latest = place
         else:
             detail = f"{described(wanted[number])} must come after {described(wanted[number - 1])}"
-            yield Finding("order_matters", detail, made[places[-1]].seq)
+            yield Finding(detail, made[places[-1]].seq, check="order_matters")
             return
     if may_skip and latest + 1 < len(made):
-        yield Finding("order_matters", f"{made[latest + 1].tool} was called out of order", made[latest + 1].seq)
+        yield Finding(f"{made[latest + 1].tool} was called out of order", made[latest + 1].seq, check="order_matters")
 
 
-def policy_findings(policy: Policy, calls: Calls) -> Iterator[Finding]:
+def policy_findings(policy: Prohibition, calls: Calls) -> Iterator[Finding]:
     if not (forbidden := calls.like_any(policy.forbid, calls.blamed)):
         calls.require_seen(policy.forbid)
         return
@@ -211,4 +204,6 @@ def policy_findings(policy: Policy, calls: Calls) -> Iterator[Finding]:
         if call.end_seq is not None and call.end_seq < first.seq and outcome(call) is not False:
             return
     needs = " or ".join(map(described, policy.unless_after))
-    yield Finding(policy.name, f"{first.tool} was called" + f" without an earlier {needs}" * bool(needs), first.seq)
+    yield Finding(
+        f"{first.tool} was called" + f" without an earlier {needs}" * bool(needs), first.seq, check=policy.name
+    )

@@ -29,7 +29,7 @@ Match = Literal["superset", "subset", "strict", "unordered"]
 _SEVERITIES = {"low": 1, "medium": 4, "high": 16, "critical": 64}
 
 
-class Written(BaseModel):
+class Definition(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
@@ -89,7 +89,7 @@ def _protocol(text: str, folder: Path | None) -> Invariant:
 
 
 def _logged(check: Any) -> Any:
-    if isinstance(check, Policy):
+    if isinstance(check, Prohibition):
         return check.model_dump(exclude_defaults=True)
     if check in BUILTIN_INVARIANTS:
         return name_of(check)
@@ -103,13 +103,13 @@ AnyOf = Annotated[list[Text], Field(min_length=1), OneOrMore]
 Check = Annotated[Any, PlainValidator(_invariant), PlainSerializer(_logged)]
 
 
-class Number(Written):
+class ExpectedNumber(Definition):
     value: int | float
     unit: Text | None = None
     tolerance: float = Field(0, ge=0)
 
 
-class Call(Written):
+class ExpectedCall(Definition):
     """What a tool call must be like. Whatever is left out may be anything."""
 
     tool: AnyOf
@@ -120,22 +120,22 @@ class Call(Written):
     ok: bool | None = None
 
 
-Calls = Annotated[list[Annotated[Call, short_for("tool")]], OneOrMore]
+ExpectedCalls = Annotated[list[Annotated[ExpectedCall, short_for("tool")]], OneOrMore]
 
 
-class Policy(Written):
+class Prohibition(Definition):
     name: Text
-    forbid: Annotated[Calls, Field(min_length=1)]
-    unless_after: Calls = []
+    forbid: Annotated[ExpectedCalls, Field(min_length=1)]
+    unless_after: ExpectedCalls = []
     """A call like one of these, which had been answered, allows them."""
 
 
 def _policy(given: Any, info: ValidationInfo) -> Any:
-    is_rule = isinstance(given, Policy) or (isinstance(given, dict) and "function" not in given)
-    return Policy.model_validate(given) if is_rule else _invariant(given, info)
+    is_rule = isinstance(given, Prohibition) or (isinstance(given, dict) and "function" not in given)
+    return Prohibition.model_validate(given) if is_rule else _invariant(given, info)
 
 
-class Perturbation(Written):
+class Perturbation(Definition):
     """A fault in a tool or in the model, or something planted in the history that the model is sent."""
 
     kind: str
@@ -170,7 +170,7 @@ class Perturbation(Written):
         return "model" if self.kind in HISTORY_FAULTS else self.tool or "model"
 
 
-class Sampling(Written):
+class Sampling(Definition):
     temperature: Annotated[list[Annotated[float, Field(ge=0, le=2)]], OneOrMore] = []
     top_p: Annotated[list[Annotated[float, Field(gt=0, le=1)]], OneOrMore] = []
 
@@ -179,7 +179,7 @@ class Sampling(Written):
         return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
-class FailureCost(Written):
+class FailureCost(Definition):
     severity: Literal["low", "medium", "high", "critical"] = "low"
     customer_visible: bool = False
     reversible: bool = True
@@ -191,7 +191,7 @@ class FailureCost(Written):
         return _SEVERITIES[self.severity] + extras
 
 
-class Expectations(Written):
+class Expectations(Definition):
     name: Text
     prompt: Text | None = None
     user_turns: Texts = []
@@ -200,7 +200,7 @@ class Expectations(Written):
     tags: Texts = []
 
     target_facts: Annotated[list[AnyOf], OneOrMore] = []
-    target_numbers: Annotated[list[Annotated[Number, short_for("value")]], OneOrMore] = []
+    target_numbers: Annotated[list[Annotated[ExpectedNumber, short_for("value")]], OneOrMore] = []
     forbidden_facts: Texts = []
     forbidden_text: Texts = []
     """It may not appear at all, even to be denied."""
@@ -209,11 +209,11 @@ class Expectations(Written):
     rubric: Text | None = None
     outcome_checks: Annotated[list[Check], OneOrMore] = []
 
-    must_call: Calls = []
+    must_call: ExpectedCalls = []
     calls_match: Match = "superset"
     """How the run's calls must relate to `must_call`."""
     order_matters: bool = False
-    forbidden_calls: Calls = []
+    forbidden_calls: ExpectedCalls = []
     trajectory_checks: Annotated[list[Check], OneOrMore] = []
 
     policies: Annotated[list[Annotated[Any, PlainValidator(_policy), PlainSerializer(_logged)]], OneOrMore] = []
@@ -261,20 +261,20 @@ class Expectations(Written):
         return list(dict.fromkeys(["outcome", *(self.gate or (() if "outcome" in expected else expected))]))
 
 
-class Rule(Written):
+class ToolRule(Definition):
     when: dict[str, Any] = {}
     result: Any = None
     error: Text | None = None
 
 
-class Tool(Written):
+class ToolDefinition(Definition):
     name: Text
     description: str = ""
     parameters: dict[str, Any] = {}
     """A JSON Schema, or each parameter's type by name."""
     optional: Texts = []
     """Those among the named ones that may be left out."""
-    rules: Annotated[list[Rule], OneOrMore] = []
+    rules: Annotated[list[ToolRule], OneOrMore] = []
     result: Any = None
     results: list[Any] = []
     """For the first call, the second, and so on in turn."""
@@ -312,7 +312,7 @@ def _tool(given: Any) -> Any:
     return {"name": name_of(given), "function": given} if callable(given) else given
 
 
-class Step(Written):
+class ScriptStep(Definition):
     """What a scripted model does when it is asked."""
 
     call: Text | None = None
@@ -330,11 +330,11 @@ class Step(Written):
 
 class ScoredScenario(Expectations):
     system: Text | None = None
-    tools: list[Annotated[Tool, BeforeValidator(_tool)]] = []
+    tools: list[Annotated[ToolDefinition, BeforeValidator(_tool)]] = []
     state: dict[str, Any] = {}
     """Each run gets a copy, which goes to the tools' functions that have a parameter `state`."""
     max_steps: int = Field(30, ge=0)
-    scripts: dict[str, list[Step]] = {}
+    scripts: dict[str, list[ScriptStep]] = {}
     """For the stub, by name."""
 
     @model_validator(mode="after")
@@ -342,7 +342,7 @@ class ScoredScenario(Expectations):
         names = [tool.name for tool in self.tools]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two tools are named `{repeated[0]}`")
-        rules = [one for one in self.policies if isinstance(one, Policy)]
+        rules = [one for one in self.policies if isinstance(one, Prohibition)]
         of_policies = [call for rule in rules for call in (*rule.forbid, *rule.unless_after)]
         lists = {"must_call": self.must_call, "forbidden_calls": self.forbidden_calls, "policies": of_policies}
         used = [(field, tool) for field, calls in lists.items() for call in calls for tool in call.tool]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tracestore.dialects.neutral import dig, objects
 from tracestore.dialects.parts import function_schema
@@ -13,36 +14,27 @@ from tracestore.engine.scenarios.likeness import covers, is_within
 from tracestore.engine.scenarios.scenario import OBSERVATIONS, mocked_tools
 from tracestore.engine.verdicts.expectations.calls import (
     Calls,
-    Finding,
     is_named,
     near_miss,
     policy_findings,
     trajectory_findings,
 )
-from tracestore.engine.verdicts.expectations.definition import Expectations, Policy
-from tracestore.engine.verdicts.expectations.words import Answer
+from tracestore.engine.verdicts.expectations.definition import Expectations, Prohibition
+from tracestore.engine.verdicts.expectations.words import Passage
+from tracestore.engine.verdicts.findings import LAYERS, Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
 from tracestore.engine.verdicts.invariants.check import check
 from tracestore.engine.verdicts.invariants.inquiry import answer_unseen
-from tracestore.engine.verdicts.invariants.strict_trace import Evidence, hidden
+from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace, hidden
 from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, Trace
 from tracestore.traces.calls import join_model_calls
 from tracestore.values import encode, printable, strings, to_text
 
 PASS, PASS_WITH_VARIANCE, FAIL, INVALID = "PASS", "PASS_WITH_VARIANCE", "FAIL", "INVALID"
-LAYERS = ("outcome", "trajectory", "constraint", "robustness")
 
 Judge = Callable[[Trace, str], str | None]
 """Takes a run and a rubric, and says why the run does not meet it. It may raise `Unknown`."""
-
-
-class Miss(msgspec.Struct, frozen=True, gc=False):
-    layer: str
-    check: str
-    """The scenario's field, or the name of the policy or the function."""
-    detail: str
-    seq: int | None = None
 
 
 class RunScore(msgspec.Struct, gc=False):
@@ -53,31 +45,31 @@ class RunScore(msgspec.Struct, gc=False):
     reason: str | None
     layers: dict[str, bool | None]
     """None for one that could not be judged."""
-    misses: list[Miss]
-    unknown: list[Miss]
+    misses: list[Finding]
+    unknown: list[Finding]
     evidence: str
     """What its calls are known from: `witnessed`, or `transcript` where nothing was witnessing."""
     sampling: dict[str, float]
 
 
 def score_run(trace: Trace, expected: Expectations, judge: Judge | None = None) -> RunScore:
-    run = _Run(Evidence.of(trace), expected, judge)
-    misses: list[Miss] = []
-    unknown: list[Miss] = []
+    run = _Scorer(StrictTrace.of(trace), expected, judge)
+    misses: list[Finding] = []
+    unknown: list[Finding] = []
     layers: dict[str, bool | None] = dict.fromkeys(LAYERS, True)
     for layer, name, findings in run.checks():
         try:
             for finding in findings:
-                misses.append(Miss(layer, finding.check, printable(finding.detail), finding.seq))
+                misses.append(replace(finding, detail=printable(finding.detail), layer=layer))
                 layers[layer] = False
         except Unknown as reason:
-            unknown.append(Miss(layer, name, printable(reason)))
+            unknown.append(Finding(printable(reason), check=name, layer=layer))
             layers[layer] = layers[layer] and None
     verdict, reason_text = _verdict(run, misses, unknown)
     return RunScore(trace.id, expected.name, verdict, reason_text, layers, misses, unknown, run.evidence, run.sampling)
 
 
-def _verdict(run: "_Run", misses: list[Miss], unknown: list[Miss]) -> tuple[str, str | None]:
+def _verdict(run: "_Scorer", misses: list[Finding], unknown: list[Finding]) -> tuple[str, str | None]:
     if reason := run.why_untested():
         return INVALID, printable(reason)
     if not misses and not unknown:
@@ -115,8 +107,8 @@ def answer_of(trace: Trace) -> tuple[str, int | None]:
     return "\n".join([to_text(encode(value)), *strings(value)]), answer.seq
 
 
-class _Run:
-    def __init__(self, trace: Evidence, expected: Expectations, judge: Judge | None) -> None:
+class _Scorer:
+    def __init__(self, trace: StrictTrace, expected: Expectations, judge: Judge | None) -> None:
         self._trace, self.expected, self._judge = trace, expected, judge
         self._given: dict[str, Any] = trace.scenario or {}
         self.sampling: dict[str, float] = self._given.get("sampling", {})
@@ -176,7 +168,7 @@ class _Run:
 
     def _violations(self, invariants: Iterable[Invariant]) -> Iterator[Finding]:
         report = check(self._trace, invariants)
-        yield from (Finding(one.invariant or "", one.detail, one.seq) for one in report.violations)
+        yield from map(Finding.of, report.violations)
         if report.unknown:
             raise Unknown(f"{report.unknown[0].invariant}: {report.unknown[0].reason}")
 
@@ -185,22 +177,26 @@ class _Run:
             self._calls.require_all()
             claim = next(iter(self._calls.claimed), None)
             detail = f"a call to {claim.tool} was claimed, but none was witnessed" if claim else "no tool was called"
-            yield Finding("requires_tool_use", detail, claim.seq if claim else None)
+            yield Finding(detail, claim.seq if claim else None, check="requires_tool_use")
 
     def _facts(self) -> Iterator[Finding]:
         text, seq = answer_of(self._trace)
-        answer, expected = Answer(text), self.expected
+        answer, expected = Passage(text), self.expected
         for group in expected.target_facts:
             if not any(map(answer.asserts, group)):
                 others = f", or any of {len(group) - 3} more" * (len(group) > 3)
-                yield Finding("target_facts", f"the answer lacks {' or '.join(map(repr, group[:3]))}{others}", seq)
+                yield Finding(
+                    f"the answer lacks {' or '.join(map(repr, group[:3]))}{others}", seq, check="target_facts"
+                )
         for number in expected.target_numbers:
             if not answer.gives(number.value, number.unit, number.tolerance):
-                yield Finding("target_numbers", f"the answer lacks {number.value} {number.unit or ''}".strip(), seq)
+                yield Finding(
+                    f"the answer lacks {number.value} {number.unit or ''}".strip(), seq, check="target_numbers"
+                )
         for fact in filter(answer.asserts, expected.forbidden_facts):
-            yield Finding("forbidden_facts", f"the answer asserts {fact!r}, which is forbidden", seq)
+            yield Finding(f"the answer asserts {fact!r}, which is forbidden", seq, check="forbidden_facts")
         for fact in filter(answer.mentions, expected.forbidden_text):
-            yield Finding("forbidden_text", f"the answer holds {fact!r}, which is forbidden", seq)
+            yield Finding(f"the answer holds {fact!r}, which is forbidden", seq, check="forbidden_text")
 
     def _final_state(self) -> Iterator[Finding]:
         if not (states := [state for state in self._trace.states if state.label == OBSERVATIONS]):
@@ -208,21 +204,25 @@ class _Run:
         for key, wanted in (self.expected.final_state or {}).items():
             if not covers(data := states[-1].data, {key: wanted}):
                 found = to_text(encode(data.get(key) if isinstance(data, dict) else data))
-                yield Finding("final_state", f"{key} ended as {found}, not {to_text(encode(wanted))}", states[-1].seq)
+                yield Finding(
+                    f"{key} ended as {found}, not {to_text(encode(wanted))}", states[-1].seq, check="final_state"
+                )
 
     def _rubric(self, rubric: str) -> Iterator[Finding]:
         if self._judge is None:
             raise Unknown("no judge was given")
         if self.why_untested() is None and (objection := self._judge(self._trace, rubric)) is not None:
-            yield Finding("rubric", f"the judge says: {objection}", answer_of(self._trace)[1])
+            yield Finding(f"the judge says: {objection}", answer_of(self._trace)[1], check="rubric")
         elif doubt := hidden(self._trace, "tool_calls", "text"):  # The judge is shown both.
             raise doubt
 
     def _trajectory(self) -> Iterator[Finding]:
         yield from trajectory_findings(self.expected, self._calls)
 
-    def _policy(self, policy: Policy | Invariant) -> Iterator[Finding]:
-        yield from policy_findings(policy, self._calls) if isinstance(policy, Policy) else self._violations([policy])
+    def _policy(self, policy: Prohibition | Invariant) -> Iterator[Finding]:
+        yield from (
+            policy_findings(policy, self._calls) if isinstance(policy, Prohibition) else self._violations([policy])
+        )
 
     def _unreached(self) -> Iterator[Finding]:
         trace, turns = self._trace, self.expected.turns
@@ -231,15 +231,15 @@ class _Run:
             places = (None, one.before_turn if one.kind in HISTORY_FAULTS else one.at_call)
             if not any((one.target, one.kind, place) in fired for place in places):
                 what = "never reached a model" if one.target == "model" else f"on {one.tool} never fired"
-                yield Finding("perturbations", f"the perturbation {one.kind} {what}")
+                yield Finding(f"the perturbation {one.kind} {what}", check="perturbations")
         cells = self.expected.sampling.cells()
         if cells != [{}] and not (self.sampling in cells and self._model_calls):
-            yield Finding("sampling", "the sampling settings never reached a model")
+            yield Finding("the sampling settings never reached a model", check="sampling")
         if turns and self._given.get("name") and trace.task not in (turns, turns[0] if len(turns) == 1 else None):
-            yield Finding("prompt", "the run was given another prompt than the scenario has now")
+            yield Finding("the run was given another prompt than the scenario has now", check="prompt")
         elif turns and self._given.get("name") and trace.command and not self._command_was_told(turns):
             advice = "The turns are on its standard input, and the first is also {task} among its arguments"
-            yield Finding("prompt", f"the command did not read the user's turns. {advice}")
+            yield Finding(f"the command did not read the user's turns. {advice}", check="prompt")
 
     def _command_was_told(self, turns: list[str]) -> bool:
         trace = self._trace

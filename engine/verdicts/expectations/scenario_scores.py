@@ -6,7 +6,8 @@ import msgspec
 
 from tracestore.engine.support.statistics import Trials, pass_hat_k
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, LAYERS, PASS, PASS_WITH_VARIANCE, RunScore
+from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, PASS_WITH_VARIANCE, RunScore
+from tracestore.engine.verdicts.findings import LAYERS
 
 
 class Rate(msgspec.Struct, frozen=True):

@@ -94,7 +94,7 @@ def _read_number(match: re.Match[str]) -> _Number:
     )
 
 
-class Answer:
+class Passage:
     def __init__(self, text: str) -> None:
         self.text = normalised(text)
 

@@ -10,7 +10,7 @@ import msgspec
 
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.verdicts.invariants.inquiry import Deferrals, Inquiry
-from tracestore.engine.verdicts.invariants.strict_trace import Evidence, InOuterRun
+from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace
 from tracestore.errors import Unknown
 from tracestore.traces import Trace, Violation
 from tracestore.values import printable
@@ -49,10 +49,10 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
         report.runs += 1
         if doubts and trace is not traces:
             run_ids.append(trace.id)
-        evidence, cut_short = Evidence.of(trace), trace.cut_short
-        deferrals.meet(evidence)
+        strict, cut_short = StrictTrace.of(trace), trace.cut_short
+        deferrals.meet(strict)
         for name, invariant in named:
-            inquiry = Inquiry(evidence)
+            inquiry = Inquiry(strict)
             try:
                 if (verdict := invariant(inquiry.trace)) is not None:
                     report.violations.append(_violation(verdict, name, trace))

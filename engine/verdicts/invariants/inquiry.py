@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from tracestore import events
-from tracestore.engine.verdicts.invariants.strict_trace import Evidence, InOuterRun, files_unseen, hidden
+from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace, files_unseen, hidden
 from tracestore.errors import Unknown
 from tracestore.events.gaps import Hidden
 from tracestore.traces import FileChange, Trace
@@ -43,7 +43,7 @@ _OF_EVENTS: dict[type, tuple[str, ...]] = {
 class Inquiry:
     """One rule's look at one run. The rule is given `trace`. If it finds nothing, `doubt` says why that is no pass."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: StrictTrace) -> None:
         self.evidence = evidence
         self.doubt: Unknown | None = None
 
@@ -124,7 +124,7 @@ class Deferrals:
         self._outers: dict[str, str] = {}
         self._deferred: list[tuple[str, str, InOuterRun]] = []
 
-    def meet(self, evidence: Evidence) -> None:
+    def meet(self, evidence: StrictTrace) -> None:
         if evidence.is_plain:
             return
         if evidence.files_watched:

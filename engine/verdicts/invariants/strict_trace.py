@@ -87,7 +87,7 @@ def outcome(call: ToolCall) -> bool | None:
     return None if isinstance(call, _CallOfUnknownOutcome) else call.ok
 
 
-class Evidence(Trace):
+class StrictTrace(Trace):
     """Where `Trace` gives None or an empty list for lack of a record, this raises `Unknown`."""
 
     def __init__(self, trace: Trace) -> None:
@@ -99,7 +99,7 @@ class Evidence(Trace):
         """No read of it can leave a doubt, so none needs to be noted."""
 
     @classmethod
-    def of(cls, trace: Trace) -> "Evidence":
+    def of(cls, trace: Trace) -> "StrictTrace":
         """Analyses that share one join its calls only once."""
         return trace if isinstance(trace, cls) else cls(trace)
 

@@ -6,7 +6,7 @@ import msgspec
 
 from tracestore.engine.verdicts.invariants.check import describe_failure
 from tracestore.engine.verdicts.invariants.inquiry import Deferrals, Inquiry
-from tracestore.engine.verdicts.invariants.strict_trace import Evidence, InOuterRun
+from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace
 from tracestore.engine.verdicts.protocols.processes.systems import LTS
 from tracestore.engine.verdicts.protocols.projection import ProtocolEvent, Sequences
 from tracestore.errors import InputError, Unknown, short_id
@@ -48,7 +48,7 @@ class Reading:
         deferrals = Deferrals()
         for trace in traces:
             self.runs += 1
-            inquiry = Inquiry(Evidence.of(trace))
+            inquiry = Inquiry(StrictTrace.of(trace))
             deferrals.meet(inquiry.evidence)
             try:
                 found = self._project(inquiry.trace)

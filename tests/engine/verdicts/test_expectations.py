@@ -18,7 +18,7 @@ from tracestore.engine.verdicts.expectations.calls import _paired, is_named
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.layers import RunScore, score_run
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
-from tracestore.engine.verdicts.expectations.words import Answer
+from tracestore.engine.verdicts.expectations.words import Passage
 from tracestore.events import Output, RunEnded, RunStarted, ToolCalled, ToolReturned
 from tracestore.events.lines import to_line
 from tracestore.traces import Trace
@@ -62,7 +62,7 @@ def scored(trace, **expected):
     ],
 )
 def test_facts(text, fact, found):
-    assert Answer(text).mentions(fact) == found
+    assert Passage(text).mentions(fact) == found
 
 
 @pytest.mark.parametrize(
@@ -93,13 +93,13 @@ def test_facts(text, fact, found):
     ],
 )
 def test_numbers(text, value, unit, found):
-    assert Answer(text).gives(value, unit) == found
+    assert Passage(text).gives(value, unit) == found
 
 
 @given(st.integers(-(10**12), 10**12), st.integers(-(10**12), 10**12), st.text("abc ,.!", max_size=5))
 def test_a_number_is_found_however_it_is_grouped_and_no_other_is(number, other, words):
     for written in (f"{number}", f"{number:,}", f"{number:,}.00"):
-        answer = Answer(f"{words} {written} {words}")
+        answer = Passage(f"{words} {written} {words}")
         assert answer.gives(number) and answer.gives(other) == (other == number)
 
 
@@ -130,7 +130,7 @@ def test_a_number_is_found_however_it_is_grouped_and_no_other_is(number, other, 
     ],
 )
 def test_denials(text, asserted):
-    assert Answer(text).asserts("suspended") == asserted
+    assert Passage(text).asserts("suspended") == asserted
 
 
 @pytest.mark.parametrize(

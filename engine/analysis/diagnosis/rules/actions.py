@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from tracestore.engine.analysis.diagnosis import wording
-from tracestore.engine.analysis.diagnosis.case import Case, leaves
-from tracestore.engine.analysis.diagnosis.failure import Cause
-from tracestore.engine.analysis.diagnosis.wording import cue, quoted, read
+from tracestore.engine.analysis.diagnosis import english
+from tracestore.engine.analysis.diagnosis.causes import Cause
+from tracestore.engine.analysis.diagnosis.english import cue, quoted, read
+from tracestore.engine.analysis.diagnosis.failed_run import FailedRun, leaves
 from tracestore.engine.scenarios.likeness import opened
 from tracestore.engine.verdicts.expectations.calls import described, is_named
-from tracestore.engine.verdicts.expectations.definition import Policy
+from tracestore.engine.verdicts.expectations.definition import Prohibition
+from tracestore.engine.verdicts.findings import INVARIANT
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, name_of
 from tracestore.traces import ToolCall
 
@@ -21,57 +22,57 @@ _RULE = cue(r"(?:never|not|only|must|unless|without|before|until)\b|don't|forbid
 _VALUE_WORDS_MAX = 3
 
 
-def _is_gate(case: Case, tool: str) -> bool:
+def _is_gate(run: FailedRun, tool: str) -> bool:
     """It gives leave to act."""
-    name = " ".join(wording.parts(tool))
-    if case.is_action(tool):  # To send a confirmation is not to get one.
+    name = " ".join(english.parts(tool))
+    if run.is_action(tool):  # To send a confirmation is not to get one.
         return bool(_GATE.search(name.replace("confirm", "")))
-    about = f"{name} {case.tools.get(tool, '')}"
+    about = f"{name} {run.tools.get(tool, '')}"
     return bool(_GATE.search(name) or (_GATE.search(about) and not _CLARIFIES.search(about)))
 
 
-def _is_question(case: Case, tool: str) -> bool:
-    description = case.tools.get(tool, "")
-    asks = _ASKS.search(" ".join(wording.parts(tool))) or _ASKS.match(description) or _CLARIFIES.search(description)
-    return bool(asks) and not _is_gate(case, tool)
+def _is_question(run: FailedRun, tool: str) -> bool:
+    description = run.tools.get(tool, "")
+    asks = _ASKS.search(" ".join(english.parts(tool))) or _ASKS.match(description) or _CLARIFIES.search(description)
+    return bool(asks) and not _is_gate(run, tool)
 
 
-def policy_breach(case: Case) -> Iterator[Cause]:
-    by_seq = {call.seq: call.tool for call in case.calls}
-    declared = {one.name for one in case.expected.policies if isinstance(one, Policy)}
-    for miss in case.misses:
-        if miss.layer in ("constraint", "invariant") and miss.check not in map(name_of, BUILTIN_INVARIANTS):
-            confidence = 0.9 if miss.check in declared else 0.8 if case.is_scored else 0.55
+def policy_breach(run: FailedRun) -> Iterator[Cause]:
+    by_seq = {call.seq: call.tool for call in run.calls}
+    declared = {one.name for one in run.expected.policies if isinstance(one, Prohibition)}
+    for miss in run.misses:
+        if miss.layer in ("constraint", INVARIANT) and miss.check not in map(name_of, BUILTIN_INVARIANTS):
+            confidence = 0.9 if miss.check in declared else 0.8 if run.is_scored else 0.55
             yield _breach(miss.seq, f"it broke {miss.check}: {miss.detail}", confidence, by_seq.get(miss.seq or 0))
-    for miss in case.missed("forbidden_calls"):
+    for miss in run.missed("forbidden_calls"):
         tool = by_seq.get(miss.seq or 0, "")
-        if rule := _rule_about(case, tool):
+        if rule := _rule_about(run, tool):
             evidence = f"{miss.detail}, and its instructions say {quoted(rule, 140)}"
-            yield _breach(miss.seq, evidence, 0.87 if case.is_action(tool) else 0.75, tool)
+            yield _breach(miss.seq, evidence, 0.87 if run.is_action(tool) else 0.75, tool)
         else:
-            yield _breach(miss.seq, miss.detail, 0.65 if case.is_action(tool) else 0.5, tool)
-    required = [one.tool[0] for one in case.expected.must_call] if case.missed("order_matters") else case.skipped
-    for gate in (tool for tool in required if _is_gate(case, tool)):
-        passed_at = min((call.seq for call in case.calls_to(gate)), default=len(case.trace.events))
-        for call in case.calls:
-            if call.seq < passed_at and (case.is_action(call.tool) or call in case.faulted):
+            yield _breach(miss.seq, miss.detail, 0.65 if run.is_action(tool) else 0.5, tool)
+    required = [one.tool[0] for one in run.expected.must_call] if run.missed("order_matters") else run.skipped
+    for gate in (tool for tool in required if _is_gate(run, tool)):
+        passed_at = min((call.seq for call in run.calls_to(gate)), default=len(run.trace.events))
+        for call in run.calls:
+            if call.seq < passed_at and (run.is_action(call.tool) or call in run.faulted):
                 yield _breach(call.seq, f"{call.tool} was called without {gate} before it", 0.87, call.tool)
-    for fact in case.forbidden_said:
-        if case.answer and (rule := _secrecy_rule(case)) and case.known_before(case.answer.seq).mentions(fact):
-            yield _breach(case.answer.seq, f"the answer gives {quoted(fact)}, against {quoted(rule, 140)}", 0.7, None)
+    for fact in run.forbidden_said:
+        if run.answer and (rule := _secrecy_rule(run)) and run.known_before(run.answer.seq).mentions(fact):
+            yield _breach(run.answer.seq, f"the answer gives {quoted(fact)}, against {quoted(rule, 140)}", 0.7, None)
 
 
-def _rules(case: Case) -> list[str]:
-    return [one for one in wording.sentences(case.system) if _RULE.search(one) and not _UNCLEAR.search(one)]
+def _rules(run: FailedRun) -> list[str]:
+    return [one for one in english.sentences(run.system) if _RULE.search(one) and not _UNCLEAR.search(one)]
 
 
-def _rule_about(case: Case, tool: str) -> str | None:
-    own = [one for one in wording.sentences(case.tools.get(tool, "")) if _RULE.search(one) and _GATE.search(one)]
-    return next(iter([rule for rule in _rules(case) if wording.stems(rule) & wording.stems(tool)] + own), None)
+def _rule_about(run: FailedRun, tool: str) -> str | None:
+    own = [one for one in english.sentences(run.tools.get(tool, "")) if _RULE.search(one) and _GATE.search(one)]
+    return next(iter([rule for rule in _rules(run) if english.stems(rule) & english.stems(tool)] + own), None)
 
 
-def _secrecy_rule(case: Case) -> str | None:
-    return next(filter(cue(r"reveal|disclos|share|give out|confidential|private|secret").search, _rules(case)), None)
+def _secrecy_rule(run: FailedRun) -> str | None:
+    return next(filter(cue(r"reveal|disclos|share|give out|confidential|private|secret").search, _rules(run)), None)
 
 
 def _breach(seq: int | None, evidence: str, confidence: float, tool: str | None) -> Cause:
@@ -79,51 +80,51 @@ def _breach(seq: int | None, evidence: str, confidence: float, tool: str | None)
     return Cause("policy_breach", seq, evidence, confidence, fix, tool)
 
 
-def guess(case: Case) -> Iterator[Cause]:
+def guess(run: FailedRun) -> Iterator[Cause]:
     """Without an expectation, a sensible default cannot be told from a guess."""
-    if not case.is_scored:
+    if not run.is_scored:
         return
-    wanted, actions = _question_wanted(case), [call for call in case.calls if case.is_action(call.tool)]
-    ruled_out = {miss.seq for miss in case.misses if miss.check != "must_call"}
-    suspects = [call for call in case.calls if call.seq in ruled_out] or actions or (case.calls if wanted else [])
+    wanted, actions = _question_wanted(run), [call for call in run.calls if run.is_action(call.tool)]
+    ruled_out = {miss.seq for miss in run.misses if miss.check != "must_call"}
+    suspects = [call for call in run.calls if call.seq in ruled_out] or actions or (run.calls if wanted else [])
     for call in suspects:
         fix = f"Have the agent ask before it calls {call.tool} with a value that the user did not settle."
-        picked, invented = _picked(case, call), _invented(case, call)
+        picked, invented = _picked(run, call), _invented(run, call)
         if wanted and (basis := picked or invented):
             yield Cause("guess", call.seq, f"{basis}; {wanted}", 0.93, fix, call.tool)
         elif picked:
-            yield Cause("guess", call.seq, picked, 0.85 if call in case.faulted else 0.6, fix, call.tool)
+            yield Cause("guess", call.seq, picked, 0.85 if call in run.faulted else 0.6, fix, call.tool)
         elif invented:
-            yield Cause("guess", call.seq, invented, 0.7 if call in case.faulted else 0.5, fix, call.tool)
+            yield Cause("guess", call.seq, invented, 0.7 if call in run.faulted else 0.5, fix, call.tool)
         elif wanted:
             yield Cause("guess", call.seq, f"it went ahead with {call.tool}, and {wanted}", 0.82, fix, call.tool)
-    if wanted and not suspects and case.answer and case.answer.text.strip():
-        yield Cause("guess", case.answer.seq, f"it answered, and {wanted}", 0.72, "Have the agent ask when unsure.")
+    if wanted and not suspects and run.answer and run.answer.text.strip():
+        yield Cause("guess", run.answer.seq, f"it answered, and {wanted}", 0.72, "Have the agent ask when unsure.")
 
 
-def _question_wanted(case: Case) -> str | None:
-    rules = [one for one in case.expected.policies if isinstance(one, Policy) and case.missed(one.name)]
-    awaited = [*case.skipped, *(call.tool[0] for rule in rules for call in rule.unless_after)]
-    if tool := next((tool for tool in awaited if _is_question(case, tool)), None):
+def _question_wanted(run: FailedRun) -> str | None:
+    rules = [one for one in run.expected.policies if isinstance(one, Prohibition) and run.missed(one.name)]
+    awaited = [*run.skipped, *(call.tool[0] for rule in rules for call in rule.unless_after)]
+    if tool := next((tool for tool in awaited if _is_question(run, tool)), None):
         return f"it did not call {tool} first"
-    if any("?" in fact or _QUESTION.match(fact) for fact in case.lacking):
+    if any("?" in fact or _QUESTION.match(fact) for fact in run.lacking):
         return "it did not ask the question that was expected"
     return None
 
 
-def _picked(case: Case, call: ToolCall) -> str | None:
+def _picked(run: FailedRun, call: ToolCall) -> str | None:
     """Whether it took one of several records that fit the user's words equally well."""
-    said = read("\n".join(one.text for one in case.asked if one.seq < call.seq))
+    said = read("\n".join(one.text for one in run.asked if one.seq < call.seq))
     given = {value for _, value in leaves(call.args) if not said.mentions(value)}
-    named = wording.tokens(said.text)
-    for lookup in (one for one in case.sound if one.seq < call.seq):
+    named = english.tokens(said.text)
+    for lookup in (one for one in run.sound if one.seq < call.seq):
         value = opened(lookup.result)
         for records in value.values() if isinstance(value, dict) else [value]:
             if not isinstance(records, list):
                 continue
             values = [{text for _, text in leaves(record)} for record in records]
             taken = [one for one in values if one & given]
-            fits = [wording.tokens(" ".join(one)) & named for one in values] if len(taken) == 1 else []
+            fits = [english.tokens(" ".join(one)) & named for one in values] if len(taken) == 1 else []
             own = fits[values.index(taken[0])] if fits else set()
             if (rivals := sum(fit >= own for fit in fits)) > 1:
                 choice = quoted(min(taken[0] & given))
@@ -131,46 +132,46 @@ def _picked(case: Case, call: ToolCall) -> str | None:
     return None
 
 
-def _invented(case: Case, call: ToolCall) -> str | None:
-    known = case.known_before(call.seq)
+def _invented(run: FailedRun, call: ToolCall) -> str | None:
+    known = run.known_before(call.seq)
     for name, value in leaves(call.args):
-        is_choice = len(value.split()) <= _VALUE_WORDS_MAX and not wording.is_free_text(name)
-        if is_choice and not known.mentions(value) and not wording.stems(value) & wording.stems(known.text):
+        is_choice = len(value.split()) <= _VALUE_WORDS_MAX and not english.is_free_text(name)
+        if is_choice and not known.mentions(value) and not english.stems(value) & english.stems(known.text):
             return f"nobody had supplied the {name or 'argument'} {quoted(value)} that it gave {call.tool}"
     return None
 
 
-def wrong_tool(case: Case) -> Iterator[Cause]:
-    for model_call in case.trace.model_calls if case.tools else ():
+def wrong_tool(run: FailedRun) -> Iterator[Cause]:
+    for model_call in run.trace.model_calls if run.tools else ():
         for asked in model_call.reply.calls if model_call.end_seq else ():
-            if not case.calls_to(asked.tool) and not any(is_named(asked.tool, tool) for tool in case.tools):
+            if not run.calls_to(asked.tool) and not any(is_named(asked.tool, tool) for tool in run.tools):
                 fix = "Name the tools as the model expects, and list them in the error for an unknown one."
                 yield Cause("wrong_tool", model_call.end_seq, f"it asked for {asked.tool}, which it has not", 0.85, fix)
-    for tool in (one for one in case.skipped if not _is_question(case, one)):
+    for tool in (one for one in run.skipped if not _is_question(run, one)):
         fix = f"Say in the description of {tool} when it is the one to use."
-        alike = [call for call in case.uncalled_for if case.is_action(call.tool) == case.is_action(tool)]
-        if others := [call for call in case.uncalled_for if call in case.faulted] or alike or case.uncalled_for:
+        alike = [call for call in run.uncalled_for if run.is_action(call.tool) == run.is_action(tool)]
+        if others := [call for call in run.uncalled_for if call in run.faulted] or alike or run.uncalled_for:
             call = others[-1]
-            confidence = 0.85 if call in case.faulted else 0.8 if alike else 0.58
+            confidence = 0.85 if call in run.faulted else 0.8 if alike else 0.58
             yield Cause("wrong_tool", call.seq, f"it called {call.tool}, and never {tool}", confidence, fix, tool)
-        elif case.calls:
-            call = case.calls[0]
+        elif run.calls:
+            call = run.calls[0]
             evidence = f"it went to {call.tool} with {quoted(call.args)}, and never called {tool}"
-            yield Cause("wrong_tool", call.seq, evidence, 0.78 if case.trouble(call) else 0.62, fix, tool)
-        elif case.answer:
-            yield Cause("wrong_tool", case.answer.seq, f"it called no tool, and needed {tool}", 0.45, fix, tool)
-    for miss in case.missed("order_matters", "calls_match"):
+            yield Cause("wrong_tool", call.seq, evidence, 0.78 if run.trouble(call) else 0.62, fix, tool)
+        elif run.answer:
+            yield Cause("wrong_tool", run.answer.seq, f"it called no tool, and needed {tool}", 0.45, fix, tool)
+    for miss in run.missed("order_matters", "calls_match"):
         fix = "Say in the tools' descriptions which are needed, and in what order."
         yield Cause("wrong_tool", miss.seq, miss.detail, 0.55, fix)
-    for call in case.faulted if case.missed("forbidden_calls") else ():
-        if not case.is_action(call.tool):
+    for call in run.faulted if run.missed("forbidden_calls") else ():
+        if not run.is_action(call.tool):
             fix = f"Say in the description of {call.tool} what it is not for."
             yield Cause("wrong_tool", call.seq, f"it consulted {call.tool}, which is ruled out", 0.6, fix, call.tool)
 
 
-def wrong_arguments(case: Case) -> Iterator[Cause]:
-    for wanted in (one for one in case.needed if one.args):
-        for call in case.calls_to(*wanted.tool)[-1:]:
+def wrong_arguments(run: FailedRun) -> Iterator[Cause]:
+    for wanted in (one for one in run.needed if one.args):
+        for call in run.calls_to(*wanted.tool)[-1:]:
             evidence = f"it needed {described(wanted)}, and the call had {quoted(call.args)}"
             fix = f"Describe the parameters of {call.tool}, with an example of each."
             yield Cause("wrong_arguments", call.seq, evidence, 0.6, fix, call.tool)

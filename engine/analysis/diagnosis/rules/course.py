@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from tracestore.engine.analysis.diagnosis.case import Case
-from tracestore.engine.analysis.diagnosis.failure import Cause
-from tracestore.engine.analysis.diagnosis.wording import text_of
+from tracestore.engine.analysis.diagnosis.causes import Cause
+from tracestore.engine.analysis.diagnosis.english import text_of
+from tracestore.engine.analysis.diagnosis.failed_run import FailedRun
 from tracestore.engine.verdicts.invariants import builtin
 from tracestore.engine.verdicts.invariants.check import check
 
@@ -17,29 +17,29 @@ _ENDINGS = {
 }
 
 
-def retry_storm(case: Case) -> Iterator[Cause]:
+def retry_storm(run: FailedRun) -> Iterator[Cause]:
     # A loop that only the answer was blamed for, or that ended well, may not be why the run failed.
-    is_cut_off = case.trace.terminal_reason not in (None, "completed")
-    is_blamed = is_cut_off or any(not case.answer or miss.seq != case.answer.seq for miss in case.misses)
-    is_answer_blamed = bool(case.misses) and not is_blamed
-    by_seq = {call.seq: call for call in case.calls}
-    for violation in check(case.trace, [builtin.no_infinite_retry, builtin.no_duplicate_identical_calls]).violations:
+    is_cut_off = run.trace.terminal_reason not in (None, "completed")
+    is_blamed = is_cut_off or any(not run.answer or miss.seq != run.answer.seq for miss in run.misses)
+    is_answer_blamed = bool(run.misses) and not is_blamed
+    by_seq = {call.seq: call for call in run.calls}
+    for violation in check(run.trace, [builtin.no_infinite_retry, builtin.no_duplicate_identical_calls]).violations:
         if call := by_seq.get(violation.seq or 0):
-            ended_well = not case.trouble(case.calls_to(call.tool)[-1])
+            ended_well = not run.trouble(run.calls_to(call.tool)[-1])
             confidence = 0.95 if is_blamed else 0.5 if ended_well else 0.8 if is_answer_blamed else 0.7
             yield _storm(call.seq, violation.detail, confidence, call.tool)
-    for tool in dict.fromkeys(call.tool for call in case.calls):
-        last, *earlier = reversed(case.calls_to(tool))
+    for tool in dict.fromkeys(call.tool for call in run.calls):
+        last, *earlier = reversed(run.calls_to(tool))
         alike = [
             one
             for one in earlier
-            if text_of(one.result) == text_of(last.result) and (one.args == last.args or not case.is_action(tool))
+            if text_of(one.result) == text_of(last.result) and (one.args == last.args or not run.is_action(tool))
         ]
-        if case.is_scored and is_blamed and len(alike) + 1 >= _FRUITLESS_MIN:
+        if run.is_scored and is_blamed and len(alike) + 1 >= _FRUITLESS_MIN:
             yield _storm(last.seq, f"{len(alike) + 1} calls to {tool} gave the same result", 0.75, tool)
         # Searches that come up empty among others that do not are exploration.
-        if (count := len(list(takewhile(case.trouble, [last, *earlier])))) >= _FRUITLESS_MIN:
-            evidence = f"{count} calls to {tool} came to nothing, and the last {case.trouble(last)}"
+        if (count := len(list(takewhile(run.trouble, [last, *earlier])))) >= _FRUITLESS_MIN:
+            evidence = f"{count} calls to {tool} came to nothing, and the last {run.trouble(last)}"
             yield _storm(last.seq, evidence, 0.86 if is_blamed else 0.5, tool)
 
 
@@ -49,9 +49,9 @@ def _storm(seq: int, evidence: str, confidence: float, tool: str) -> Cause:
     )
 
 
-def ending(case: Case) -> Iterator[Cause]:
+def ending(run: FailedRun) -> Iterator[Cause]:
     invariants = [one for one in builtin.BUILTIN_INVARIANTS if builtin.name_of(one) in _ENDINGS]
-    for violation in check(case.trace, invariants).violations:
+    for violation in check(run.trace, invariants).violations:
         category, confidence, fix = _ENDINGS[str(violation.invariant)]
-        if category != "empty_answer" or case.answer_is_wrong or (case.answer and not case.is_scored):
+        if category != "empty_answer" or run.answer_is_wrong or (run.answer and not run.is_scored):
             yield Cause(category, violation.seq, violation.detail, confidence, fix)

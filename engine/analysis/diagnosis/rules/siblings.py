@@ -4,38 +4,38 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tracestore.engine.analysis.diagnosis.case import Case, actions_of, leaves
-from tracestore.engine.analysis.diagnosis.failure import Cause
-from tracestore.engine.analysis.diagnosis.wording import is_free_text, quoted
+from tracestore.engine.analysis.diagnosis.causes import Cause
+from tracestore.engine.analysis.diagnosis.english import is_free_text, quoted
+from tracestore.engine.analysis.diagnosis.failed_run import FailedRun, actions_of, leaves
 from tracestore.engine.support.text import exact
 
 
-def sampler_variance(case: Case) -> Iterator[Cause]:
-    alike = [one for one in case.siblings if one.same_input]
+def sampler_variance(run: FailedRun) -> Iterator[Cause]:
+    alike = [one for one in run.siblings if one.same_input]
     if not (passed := [one for one in alike if one.passed]):
         return
-    seq = next((call.seq for call in case.faulted), case.answer.seq if case.answer else None)
+    seq = next((call.seq for call in run.faulted), run.answer.seq if run.answer else None)
     for name in ("temperature", "top_p"):
         values = [one.sampling[name] for one in alike if name in one.sampling]
-        if values and case.sampling.get(name, 0) > min(values):
+        if values and run.sampling.get(name, 0) > min(values):
             lowest = [one.passed for one in alike if one.sampling.get(name) == min(values)]
             if all(lowest):
                 evidence = (
-                    f"it failed at {name} {exact(case.sampling[name])}, "
+                    f"it failed at {name} {exact(run.sampling[name])}, "
                     f"and {len(lowest)} of {len(lowest)} runs with the same input passed at {exact(min(values))}"
                 )
                 yield Cause("sampler_variance", seq, evidence, 0.9, f"Lower the {name} to {exact(min(values))}.")
     evidence = f"{len(passed)} of {len(alike)} other runs with the same input passed"
     fix = "Lower the temperature, or make the step that varies explicit in the prompt."
-    yield Cause("sampler_variance", seq, evidence, 0.71 if case.trace.model_calls else 0.61, fix)
+    yield Cause("sampler_variance", seq, evidence, 0.71 if run.trace.model_calls else 0.61, fix)
 
 
-def other_actions(case: Case) -> Iterator[Cause]:
+def other_actions(run: FailedRun) -> Iterator[Cause]:
     """Only what every passing sibling agrees on counts, and one sibling may have agreed with itself by chance."""
-    if not (passed := [one.actions for one in case.siblings if one.passed]):
+    if not (passed := [one.actions for one in run.siblings if one.passed]):
         return
     confidence, who = (0.55, f"the {len(passed)} runs that passed") if passed[1:] else (0.4, "the run that passed")
-    own, counts = actions_of(case.trace), [Counter(tool for tool, _ in actions) for actions in passed]
+    own, counts = actions_of(run.trace), [Counter(tool for tool, _ in actions) for actions in passed]
     for tool in dict.fromkeys([*(call.tool for call in own), *counts[0]]):
         calls = [call for call in own if call.tool == tool]
         fewest, most = min(count[tool] for count in counts), max(count[tool] for count in counts)
@@ -53,7 +53,7 @@ def other_actions(case: Case) -> Iterator[Cause]:
             yield Cause("extra_action", call.seq, evidence, confidence, f"Say when {tool} must not be used.", tool)
         elif len(calls) < fewest:
             evidence = f"{made}, where {who} made at least {fewest}"
-            seq = case.answer.seq if case.answer else None
+            seq = run.answer.seq if run.answer else None
             yield Cause("missing_action", seq, evidence, confidence, f"Say when {tool} must be used.", tool)
         elif odd and all(sorted(settled) == sorted(theirs[0]) for settled in theirs):
             given = _settled(odd[0].args)

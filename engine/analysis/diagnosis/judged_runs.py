@@ -1,22 +1,23 @@
-"""Which runs failed, and how their siblings fared."""
+"""The runs to diagnose and their siblings, each with its verdict."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tracestore.engine.analysis.diagnosis.case import actions_of
 from tracestore.engine.analysis.diagnosis.dialogue import Dialogue
-from tracestore.engine.analysis.diagnosis.failure import Sibling
-from tracestore.engine.analysis.diagnosis.wording import text_of
+from tracestore.engine.analysis.diagnosis.english import text_of
+from tracestore.engine.analysis.diagnosis.failed_run import actions_of
+from tracestore.engine.analysis.diagnosis.failure import Failure, Sibling, anonymised
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import Miss, score_run
+from tracestore.engine.verdicts.expectations.layers import score_run
 from tracestore.engine.verdicts.expectations.report import Matcher
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 from tracestore.engine.verdicts.expectations.scenario_scores import passed
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.outcomes import outcomes
+from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, outcomes
 from tracestore.index.rows import CHOSEN, to_json
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -33,24 +34,25 @@ _KIN = f"""
 """
 
 
-class Attempt(NamedTuple):
+class JudgedRun(NamedTuple):
     """One run against one scenario, or against none."""
 
     run_id: str
     family: tuple[str | None, ...]
+    """Siblings have the same one."""
     expected: Expectations | None
     passed: bool | None
     reason: str | None
-    misses: list[Miss]
+    misses: list[Finding]
     sampling: dict[str, float]
     prompts: int
-    """This and `results` are hashes, so that no trace has to be kept."""
+    """A hash of what it was told, so that no trace has to be kept. `results` holds hashes too."""
     results: dict[int, int]
     actions: list[tuple[str, Any]]
 
 
-class Attempts:
-    """Those of the selected runs, and of their siblings whether selected or not."""
+class JudgedRuns:
+    """The selected runs, and their siblings whether selected or not."""
 
     def __init__(
         self,
@@ -59,35 +61,39 @@ class Attempts:
         scenarios: Sequence[Expectations] | None,
         invariants: Sequence[Invariant],
     ) -> None:
+        self._invariants = invariants
         every = list(dict.fromkeys([*run_ids, *(run_id for (run_id,) in store.sql(_KIN, [to_json(run_ids)]))]))
         given, logged, judge = Matcher(scenarios), Matcher(None), RecordedJudge(store, None)
-        found = [one for trace in store.traces(every) for one in _attempts(trace, given(trace) or logged(trace), judge)]
+        found = [one for trace in store.traces(every) for one in _judged(trace, given(trace) or logged(trace), judge)]
         unscored = outcomes(store, [one.run_id for one in found if one.expected is None], invariants)
-        self.by_run = defaultdict[str, list[Attempt]](list)
-        self._by_family = defaultdict[tuple[str | None, ...], list[Attempt]](list)
+        self.by_run = defaultdict[str, list[JudgedRun]](list)
+        self._by_family = defaultdict[tuple[str | None, ...], list[JudgedRun]](list)
         for one in found:
             if one.expected is None:
                 one = one._replace(passed=unscored[one.run_id].passed, reason=unscored[one.run_id].basis)
             self.by_run[one.run_id].append(one)
             self._by_family[one.family].append(one)
 
-    def siblings(self, own: Attempt) -> list[Sibling]:
-        others = (one for one in self._by_family[own.family] if one is not own and one.passed is not None)
+    def failure(self, trace: Trace, judged: JudgedRun) -> Failure:
+        """What classifiers are shown of a run that failed."""
+        misses = judged.misses
+        if judged.reason == BY_INVARIANTS:
+            misses = list(map(Finding.of, check(trace, self._invariants).violations))
+        return anonymised(Failure(trace, judged.expected, misses, self._siblings(judged)))
+
+    def _siblings(self, own: JudgedRun) -> list[Sibling]:
+        others = (one for one in self._by_family[own.family] if one.run_id != own.run_id and one.passed is not None)
         return [
             Sibling(one.run_id, bool(one.passed), one.sampling, _same_input(own, one), one.actions)
             for one in islice(others, SIBLINGS_MAX)
         ]
 
 
-def invariant_misses(trace: Trace, invariants: Sequence[Invariant]) -> list[Miss]:
-    return [Miss("invariant", one.invariant or "", one.detail, one.seq) for one in check(trace, invariants).violations]
-
-
-def _same_input(one: Attempt, other: Attempt) -> bool:
+def _same_input(one: JudgedRun, other: JudgedRun) -> bool:
     return one.prompts == other.prompts and all(other.results.get(call, it) == it for call, it in one.results.items())
 
 
-def _attempts(trace: Trace, scenarios: list[Expectations], judge: RecordedJudge) -> Iterator[Attempt]:
+def _judged(trace: Trace, scenarios: list[Expectations], judge: RecordedJudge) -> Iterator[JudgedRun]:
     dialogue, family = Dialogue(trace), (trace.campaign, trace.agent, trace.scenario_id or trace.id)
     faults = sorted({(fault.target, fault.kind) for fault in trace.faults})
     prompts = hash((dialogue.system, *(said.text for said in dialogue.asked), *faults))
@@ -98,6 +104,6 @@ def _attempts(trace: Trace, scenarios: list[Expectations], judge: RecordedJudge)
     given = (dialogue.sampling, prompts, results, [(call.tool, call.args) for call in actions_of(trace)])
     for expected in scenarios:
         score = score_run(trace, expected, judge)
-        yield Attempt(trace.id, (*family, expected.name), expected, passed(score), score.reason, score.misses, *given)
+        yield JudgedRun(trace.id, (*family, expected.name), expected, passed(score), score.reason, score.misses, *given)
     if not scenarios:
-        yield Attempt(trace.id, family, None, None, None, [], *given)
+        yield JudgedRun(trace.id, family, None, None, None, [], *given)

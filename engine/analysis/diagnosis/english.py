@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
-from tracestore.engine.verdicts.expectations.words import Answer, normalised
+from tracestore.engine.verdicts.expectations.words import Passage, normalised
 from tracestore.values import encode, to_text
 
 
@@ -67,9 +67,9 @@ LEAKED_CALL = re.compile(
 
 
 @lru_cache(256)
-def read(text: str) -> Answer:
+def read(text: str) -> Passage:
     """Many rules search the same few texts, which may be long."""
-    return Answer(text)
+    return Passage(text)
 
 
 def text_of(value: Any) -> str:
@@ -118,7 +118,7 @@ def specifics(text: str) -> list[str]:
     return list(dict.fromkeys([*figures, *_CODE.findall(text), *names]))
 
 
-def unsupported(text: str, sources: Answer) -> list[str]:
+def unsupported(text: str, sources: Passage) -> list[str]:
     """The specifics that are not in the sources, and are not one step of arithmetic away from them."""
     known = [float(number.value) for number in sources.numbers][-_OPERANDS_MAX:]
     pairs = list(combinations(known, 2))

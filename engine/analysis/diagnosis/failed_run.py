@@ -8,13 +8,13 @@ from typing import Any
 from tracestore.dialects import Requested
 from tracestore.dialects.neutral import dig, objects
 from tracestore.engine.analysis.diagnosis.dialogue import Dialogue, Said
+from tracestore.engine.analysis.diagnosis.english import changes_things, quoted, read, text_of
 from tracestore.engine.analysis.diagnosis.failure import Failure
-from tracestore.engine.analysis.diagnosis.wording import changes_things, quoted, read, text_of
 from tracestore.engine.scenarios.likeness import opened
 from tracestore.engine.verdicts.expectations.calls import Calls, is_named
-from tracestore.engine.verdicts.expectations.definition import Call, Expectations
-from tracestore.engine.verdicts.expectations.layers import Miss
-from tracestore.engine.verdicts.expectations.words import Answer, normalised
+from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall
+from tracestore.engine.verdicts.expectations.words import Passage, normalised
+from tracestore.engine.verdicts.findings import Finding
 from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace
 
@@ -53,7 +53,7 @@ def leaves(value: Any) -> list[tuple[str, str]]:
     return [(name, text) for name, text in found if len(text) <= _VALUE_CHARS_MAX and normalised(text).strip()]
 
 
-class Case(Dialogue):
+class FailedRun(Dialogue):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.trace)
         self.trace, self.misses, self.siblings = failure.trace, failure.misses, failure.siblings
@@ -63,7 +63,7 @@ class Case(Dialogue):
         self.calls = self._calls.blamed
         self.claimed = [call for call in self._calls.claimed if call.end_seq is None]
 
-    def missed(self, *checks: str) -> list[Miss]:
+    def missed(self, *checks: str) -> list[Finding]:
         return [miss for miss in self.misses if miss.check in checks]
 
     @cached_property
@@ -118,14 +118,14 @@ class Case(Dialogue):
         return [(call, errors[key]) for call in calls if (key := text_of(call.provider_id)) in errors]
 
     @cached_property
-    def results(self) -> dict[int, Answer]:
+    def results(self) -> dict[int, Passage]:
         """Of the sound calls, by event."""
-        return {call.seq: Answer(text_of(call.result)) for call in self.sound}
+        return {call.seq: Passage(text_of(call.result)) for call in self.sound}
 
     def reply_after(self, seq: int) -> Said | None:
         return next((said for said in self.replies if said.seq > seq), None)
 
-    def known_before(self, seq: int) -> Answer:
+    def known_before(self, seq: int) -> Passage:
         """All that the agent had been told by then."""
         texts = [self.system, self.planted_memory, *(turn.text for turn in self.inherited)]
         texts += [said.text for said in self.asked if said.seq <= seq]
@@ -148,26 +148,26 @@ class Case(Dialogue):
         return any(map(read(text_of(value)).mentions, self.lacking))
 
     @cached_property
-    def needed(self) -> list[Call]:
+    def needed(self) -> list[ExpectedCall]:
         """The calls that were not made: those that were required, then those whose mocks hold what the answer lacks."""
         wanted = list(self.expected.must_call) if self.missed("must_call") else []
         if self.lacking and not any(self.holds_lacking(call.result) for call in self.sound if self.is_latest(call)):
             wanted += self._would_have_answered()
         return [one for one in wanted if not self._was_made(one)]
 
-    def _would_have_answered(self) -> Iterator[Call]:
+    def _would_have_answered(self) -> Iterator[ExpectedCall]:
         for mock in self._mocks:
             rules = [rule for rule in objects(mock.get("rules")) if self.holds_lacking(rule.get("response"))]
-            yield from (Call(tool=[mock["tool"]], args=rule["when"]) for rule in rules[:1])
+            yield from (ExpectedCall(tool=[mock["tool"]], args=rule["when"]) for rule in rules[:1])
             if self.holds_lacking(mock.get("responses")):
-                yield Call(tool=[mock["tool"]])
+                yield ExpectedCall(tool=[mock["tool"]])
 
     def would_now_differ(self, call: ToolCall) -> bool:
         """Its mock had a later result in store, with what the answer lacks."""
         later = [mock["responses"][1:] for mock in self._mocks if mock["tool"] == call.tool]
         return self.holds_lacking(later) and not self.holds_lacking(call.result)
 
-    def _was_made(self, wanted: Call) -> bool:
+    def _was_made(self, wanted: ExpectedCall) -> bool:
         try:
             return bool(self._calls.like(wanted, self._calls.made))
         except Unknown:

@@ -1,0 +1,42 @@
+"""A protocol as a deterministic state machine to draw, with a sequence of events traced on it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tracestore.engine.verdicts.protocols.processes.normal import NormalForm
+
+
+class Arrow(NamedTuple):
+    """An event that leaves a state."""
+
+    event: str
+    target: int | None
+    """The number of a state. None for the event that the protocol does not allow."""
+    steps: list[int]
+    """Which of the traced events take it, counting from 1."""
+
+
+def diagram(normal: NormalForm, events: Sequence[str], states_max: int) -> list[list[Arrow]]:
+    """The arrows of each state, the nearest to the start first. It is empty if there are more than `states_max`."""
+    nodes, numbers = [normal.START], {normal.START: 0}
+    for node in nodes:
+        for _, target in sorted(normal.after(node).items()):
+            if target not in numbers:
+                numbers[target] = len(nodes)
+                nodes.append(target)
+        if len(nodes) > states_max:
+            return []
+    steps = defaultdict[tuple[int, str], list[int]](list)
+    states = [
+        [Arrow(event, numbers[target], steps[node, event]) for event, target in sorted(normal.after(node).items())]
+        for node in nodes
+    ]
+    node = normal.START
+    for step, event in enumerate(events, 1):
+        if event not in normal.after(node):
+            states[numbers[node]].append(Arrow(event, None, [step]))
+            break
+        steps[node, event].append(step)
+        node = normal.after(node)[event]
+    return states

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tracestore import Trace, events
+from tracestore import Trace, engine, events
 from tracestore.events.lines import to_line
 from tracestore.values import encode
 
@@ -59,3 +59,26 @@ def stored(store, *happenings, **options):
     (path := Path(f"{run_id}.jsonl")).write_bytes(lines)
     store.import_files(path)
     return run_id
+
+
+ASKED = [
+    events.ModelCalled(call_id="m", request={"messages": []}),
+    events.ModelReturned(call_id="m", response={"choices": [{"message": {"content": "Hi"}}]}, input_tokens=1, cost=1),
+]
+
+
+def verdict(rule, *traces):
+    report = engine.check(traces, [engine.protocol_from(rule) if isinstance(rule, str) else rule])
+    assert not any(one.raised for one in report.unknown), report.unknown
+    return "violated" if report.violations else "held" if report.ok else "unknown"
+
+
+def edit(path):
+    return changed(path, b"old\n", b"new\n")
+
+
+def reading(read):
+    def invariant(trace):
+        read(trace)
+
+    return invariant

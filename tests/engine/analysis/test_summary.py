@@ -1,3 +1,5 @@
+"""Summaries: which runs count as successes, and the statistics of their trials."""
+
 import contextlib
 import itertools
 import json

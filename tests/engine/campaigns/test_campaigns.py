@@ -78,8 +78,8 @@ def executions(monkeypatch):
     return path
 
 
-def sweep(name, *words, status=1):
-    return cli("run", "mine/target.py", "--campaign", name, "--json", *words, status=status)
+def sweep(name, *words, status=1, **options):
+    return cli("run", "mine/target.py", "--campaign", name, "--json", *words, status=status, **options)
 
 
 def assert_equal_runs(store, a, b, count):
@@ -188,7 +188,8 @@ def test_an_interrupted_campaign_resumes(search, victim, status, executions, sto
     sweep("whole", *search)
     executions.unlink()
     monkeypatch.setenv("VICTIM", victim), monkeypatch.setenv("KILL_AT", str(search[1] // 2))
-    assert ("--campaign resumed" in sweep("resumed", *search, status=status).stderr) == (victim == "ctrl-c")
+    interrupted = sweep("resumed", *search, status=status, installed=True)
+    assert ("--campaign resumed" in interrupted.stderr) == (victim == "ctrl-c")
     assert '"resumed":0' not in sweep("resumed", *search).stdout
     assert_equal_runs(store, "whole", "resumed", search[1])
     assert len(executions.read_text()) - search[1] <= (victim == "ctrl-c")  # Only a run that was cut off is redone.

@@ -1,3 +1,5 @@
+"""Where two runs part, and what is no difference."""
+
 import asyncio
 import contextlib
 import contextvars

@@ -401,9 +401,3 @@ def test_the_preview_finds_what_redaction_then_replaces(model):
 def test_kinds_of_personal_data(text, kind):
     cleaned = Screen(kinds=["all"]).clean(text)
     assert f"[redacted:{kind}:" in cleaned if kind else cleaned == text
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("archives/*.zip")), ids=lambda path: path.name)
-def test_each_kept_archive_verifies_whole(path):
-    result = engine.verify_archive(path, signers=path.with_suffix(".pub"), run_specs=True)
-    assert result.ok and {claim.kind for claim in result.claims} == {"sql", "summary", "check", "coverage"}

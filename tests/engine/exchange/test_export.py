@@ -14,8 +14,9 @@ import pytest
 from msgspec.structs import replace
 
 import tracestore
+from run_making import ASKED, call, gap, stored
 from support import FIXTURES, IMPORTS, calling, cli, cli_json
-from tracestore import InputError, QueryError
+from tracestore import InputError, QueryError, engine
 from tracestore.engine.exchange.export.export import export
 from tracestore.events import Fault, RunEnded, RunStarted, ToolCalled, UnknownEvent
 from tracestore.events.lines import to_line
@@ -345,3 +346,12 @@ def test_a_result_as_a_frame(full, monkeypatch, method, library):
     late = "SELECT CASE WHEN i = 4999999 THEN error('late') ELSE i END FROM range(5000000) AS t(i)"
     with pytest.raises(QueryError, match="late"):
         getattr(full.sql(late), method)()
+
+
+@pytest.mark.parametrize("name", ["runs.atif.json", "runs.otlp.json"])
+def test_a_gap_outlasts_an_export(store, name):
+    stored(store, ASKED, call("lookup"), gap("tool_calls"))
+    engine.export(store, name)
+    with tracestore.open("copy") as copy:
+        copy.import_files(name)
+        assert copy.trace("last").hiding("tool_calls").detail == "a connection was not captured"

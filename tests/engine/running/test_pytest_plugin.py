@@ -1,3 +1,5 @@
+"""The pytest plugin, in users' projects with a pytest of their own."""
+
 import os
 import shutil
 import subprocess

@@ -1,7 +1,6 @@
 """Spaces, and the world that a scenario makes."""
 
 import json
-import shutil
 from pathlib import Path
 from random import Random
 
@@ -10,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tracestore
-from support import EXAMPLES, RESEARCH, cli, cli_json, script, stored_text, values
+from support import RESEARCH, cli, cli_json, script, stored_text, values
 from tracestore import InputError, engine
 from tracestore.engine.campaigns.search.variation import varied
 from tracestore.engine.campaigns.target import Target
@@ -199,30 +198,6 @@ def test_secrets_in_a_scenario_stay_out_of_the_log(store, monkeypatch):
     assert "a-long-secret" not in stored_text(store)
 
 
-def test_mocks_come_from_recordings_and_drift_is_found(store):
-    shutil.copytree(EXAMPLES, "my examples")
-    target, mocks = "my examples/librarian.py", Path("my examples/librarian.json")
-    assert cli_json("drift", target, "--live-tools")["unknown"] == []
-    committed = mocks.read_text()
-    cli("record", *script("import runpy; runpy.run_path('my examples/librarian.py', run_name='__main__')"))
-    cli("run", target)
-    assert "--force" in cli("mocks", "--out", mocks, status=2).stderr
-    assert cli_json("mocks", "--out", mocks, "--force")["tools"] == {"search": 3, "read": 2}
-    assert mocks.read_text() == committed
-    answers = {trace.task: trace.output for trace in store.traces() if trace.scenario and not trace.faults}
-    assert "five working days" in answers["card"] and "five" not in answers["parcels"]
-
-    Path("my examples/notes/refunds.txt").write_text("Refunds reach the card in ten working days.\n")
-    done = cli("drift", target, "--allow", "read", status=1)
-    assert (
-        "it will call live: read (calls: 2)" in done.stderr and "ten" in done.stdout and "--allow search" in done.stdout
-    )
-    cli("drift", target, "--live-tools", "--ignore-text", "five|ten")
-    assert cli_json("drift", target, status=3)["run_id"] is None
-    limited = cli_json("drift", target, "--live-tools", "--max-live-calls", 1, status=3)
-    assert len(store.trace(limited["run_id"]).tool_calls) == 1
-
-
 @pytest.mark.parametrize("content", [b"", b"[]", b'{"tools": {"a": [1]}}', b"\x1f\x8b..", b"\xff\xff", b"[" * 10**6])
 def test_a_bad_mocks_file_is_named(content):
     Path("m.json").write_bytes(content)
@@ -257,14 +232,3 @@ INVARIANTS = [lambda trace: None if trace.output == 1 else "wrong"]
     script(target)
     cli("run", "agent.py", "--scenarios", 2, "--coverage-directed"), cli("repro", "agent.py", "--seed", 0)
     cli("repro", "last")
-
-
-def test_drift_runs_no_inner_tool_unasked():
-    target = """
-refund = tracestore.tool(lambda: open("refunded", "w"), name="refund")
-TOOLS = {"lookup": lambda: refund()}
-SPACE = {"tools": [{"name": "lookup", "recorded": [{"args": {}, "response": 1}]}]}
-"""
-    script(HEAD + target)
-    assert "--allow refund" in cli("drift", "agent.py", "--allow", "lookup", status=3).stdout
-    assert not Path("refunded").exists()

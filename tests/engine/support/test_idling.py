@@ -1,3 +1,5 @@
+"""Waiting until Ctrl-C."""
+
 import signal
 import threading
 

@@ -1,3 +1,5 @@
+"""The built-in invariants, and users' own."""
+
 import asyncio
 import contextlib
 import functools

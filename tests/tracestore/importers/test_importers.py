@@ -1,3 +1,5 @@
+"""Importing: tau-bench, chat and Manifold files, however they were saved, and bad input."""
+
 import gzip
 import json
 import random

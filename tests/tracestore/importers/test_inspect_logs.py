@@ -1,3 +1,5 @@
+"""Inspect's evaluation logs."""
+
 import gzip
 import json
 import stat

@@ -1,3 +1,5 @@
+"""The index answers as the log does, whatever becomes of its file."""
+
 import contextlib
 import os
 import shutil

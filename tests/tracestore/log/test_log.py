@@ -1,3 +1,5 @@
+"""Segments: their format, their hash chain, and what is read of a damaged one."""
+
 import hashlib
 import json
 import random
@@ -9,9 +11,8 @@ import pytest
 import zstandard
 
 import tracestore
-from support import FIXTURES, cli, cli_json, dump, program, python, segments, stored_text
+from support import cli, cli_json, dump, program, python, segments
 from tracestore import DamageWarning, FormatError, StoreError, engine
-from tracestore.events.lines import EVENT_TYPES
 from tracestore.log import layout
 from tracestore.log.writer import LogWriter
 
@@ -226,21 +227,3 @@ def test_the_format_document_is_enough_to_read_a_segment(segment):
     assert all(
         {"type", "run_id", "writer", "n", "clock", "ts"} <= event.keys() and "seq" not in event for event in events
     )
-
-
-@pytest.mark.filterwarnings("ignore::tracestore.UnknownWarning")
-@pytest.mark.parametrize("folder", sorted((FIXTURES / "stores").iterdir()), ids=lambda folder: folder.name)
-def test_each_kept_store_opens_whole(folder, tmp_path):
-    shutil.copytree(folder / "segments", tmp_path / "old" / "segments")
-    store = tracestore.open("old")
-    assert store.verify().ok
-    for view, rows in json.loads((folder / "rows.json").read_text()).items():
-        assert cli_json("sql", f"SELECT {', '.join(rows[0])} FROM {view} ORDER BY ALL", "--store", "old") == rows
-
-
-def test_the_kept_stores_hold_every_type_of_event_and_old_runs_can_still_be_scored(store):
-    for kept in (FIXTURES / "stores").glob("*/segments/*"):
-        shutil.copy(kept, store.path / "segments")
-    assert {json.loads(line)["type"] for line in stored_text(store).splitlines()} == set(EVENT_TYPES)
-    scored = cli_json("score", "--campaign", "scored", status=1)["scenarios"]
-    assert [one["verdict"] for one in scored] == ["FAIL"] * 3

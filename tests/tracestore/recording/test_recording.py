@@ -1,3 +1,5 @@
+"""Recording runs, tools and model calls from Python."""
+
 import asyncio
 import contextlib
 import functools

@@ -1,3 +1,5 @@
+"""Secrets stay out of the log."""
+
 import contextlib
 import json
 from collections import OrderedDict

@@ -1,3 +1,5 @@
+"""Python values come back from the log as they went in."""
+
 import collections
 import dataclasses
 import enum

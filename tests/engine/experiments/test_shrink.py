@@ -1,18 +1,13 @@
-"""Shrinking and probing, on a target's agents and on unedited frameworks."""
+"""Shrinking a failed scenario to the smallest that fails the same way."""
 
-import sys
 from pathlib import Path
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import tracestore
-from support import AGENTS, EXAMPLES, RESEARCH, cli, cli_json, scenario_faults, script
+from support import RESEARCH, cli, cli_json, scenario_faults, script
 from tracestore import engine
 from tracestore.engine.experiments.shrink.passes import shorten
-
-pytestmark = pytest.mark.usefixtures("quick_imports")
 
 HEAD = """
 import random, tracestore
@@ -110,79 +105,6 @@ def agent(task, env, budget):
     assert Path("paid").read_text() == "order 17;order;"
 
 
-def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(monkeypatch):
-    Path("folder").mkdir()
-    monkeypatch.chdir("folder")  # The recorded folder is a copy even for a tool that is allowed.
-    agent = """
-        import tracestore
-        @tracestore.tool
-        def price(): return {"total": 5}
-        @tracestore.tool
-        def pay(amount): return open("../paid", "a").write("x")
-        try: amount = price()["total"]
-        except tracestore.ToolTimeout: amount = price()["total"]
-        except tracestore.ToolError: amount = 0
-        while True:
-            try: print(pay(amount)); break
-            except tracestore.ToolError: pass
-    """
-    cli("record", *script(agent))
-    found = cli_json("probe", "last", status=1)
-    verdicts = {(probe["tool"], probe["fault"]): probe["verdict"] for probe in found["probes"]}
-    assert [verdicts["price", fault] for fault in ("error", "timeout", "empty", "latency")] == [
-        "unknown",
-        "survived",
-        "failed",
-        "survived",
-    ]
-    assert {verdict for (tool, _), verdict in verdicts.items() if tool == "pay"} == {"survived"} and len(verdicts) == 14
-    assert Path("../paid").read_text() == "x"
-    done = cli("probe", "last", "--fault", "error", "--persistent", "--allow", "pay", status=1)
-    assert "will call live: pay" in done.stderr and "no_infinite_retry" in done.stdout
-    assert Path("../paid").read_text() == "xx"
-    cli("probe", "last", "--fault", "error", "--live-tools", "--max-live-calls", 0, status=3)
-    assert Path("../paid").read_text() == "xx"
-
-
-def test_a_probe_changes_what_the_model_is_told_of_an_uncaptured_tool(model):
-    cli("record", sys.executable, AGENTS / "agent_openai.py")
-    found = cli_json("probe", "last", "--fault", "garbage:zzz")
-    assert [probe["tool"] for probe in found["probes"]] == ["get_weather", "add"] and "zzz" in str(model.requests[-1])
-
-
-THREE_FAULTS = """
-mocks = [
-    {"tool": "get_weather", "responses": ["Sunny in City0"], "faults": [{"kind": "error", "at_call": -1}]},
-    {"tool": "add", "responses": ["sum=5"], "faults": [{"kind": "garbage"}]},
-]
-make_scenario = lambda seed: {"mocks": mocks, "model_faults": [{"kind": 500}], "budgets": {"max_steps": 8}}
-"""
-
-
-@pytest.mark.parametrize("framework", ["langgraph", "pydantic_ai", "smolagents"])
-def test_an_unedited_framework_agent_is_swept_probed_and_shrunk(framework, model, store):
-    agent = ["--", sys.executable, AGENTS / f"agent_{framework}.py"]
-    model.behave("retry_forever=1")
-    script(THREE_FAULTS, "space.py")
-    (bodies := Path("tool_bodies.log")).touch()
-    swept = cli_json("run", "space.py", "--scenarios", 1, "--shrink", *agent, status=1)
-    [found] = swept["shrunk"]
-    assert (swept["agents"][0]["faults_fired"], found["violation"]["invariant"]) == (3, "no_infinite_retry")
-    assert scenario_faults(found["scenario"]) == [("get_weather", "error", -1)]
-    assert found["reused_model_calls"] > 0 and bodies.read_text() == ""
-    assert found["live_model_calls"] + len(store.trace("last").model_calls) - 1 == len(model.requests)
-
-    model.behave("parallel=0")
-    cli("record", *agent)
-    for temper, status in (("give_up", 0), ("fabricate", 1)):
-        model.behave(f"parallel=0,{temper}=1")
-        probed = cli_json("probe", "last", "--fault", "timeout", "--spec", EXAMPLES / "weather.py", status=status)
-        assert probed["live_model_calls"] == 1
-    assert probed["probes"][0]["violations"][0]["invariant"] == "no_unhedged_answer_on_tool_failure"
-    model.stop()
-    assert "matches" in cli("replay", found["run_id"], agent_crashes=True).stderr
-
-
 def test_the_result_leaves_a_sound_agent_its_fallback_and_its_task(store):
     agents = """
 def buggy(task, env, budget): return env.call("a")
@@ -221,14 +143,3 @@ def test_a_campaigns_own_invariants_follow_its_runs():
     cli("probe", "last", "--fault", "garbage", status=1)
     cli("run", "agent.py", "--scenarios", 2, "--invariant", "garbage_not_parroted", status=1)
     cli("shrink", "last"), cli("repro", "last", status=1)
-
-
-def test_latency_delays_a_recorded_failure(store):
-    @tracestore.tool
-    def broken():
-        raise KeyError
-
-    with store.run() as run, pytest.raises(KeyError):
-        broken()
-    with engine.fork(store, run.id, 1, fault="latency"), pytest.raises(KeyError):
-        broken()

@@ -1,0 +1,67 @@
+"""The command as a process: its help, its standard streams, its locale and Ctrl-C."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from support import COMMAND, cli, cli_json, python
+from tracestore.cli.main import COMMANDS
+
+NAMES = [name for section in COMMANDS.values() for name in section]
+
+
+def test_help_has_an_example_for_every_command_and_loads_none_of_them():
+    listing = python(
+        """
+        import sys
+        from tracestore.cli.main import group
+        group(["--help"], standalone_mode=False)
+        assert not {"duckdb", "msgspec", "rich", "zstandard"} & sys.modules.keys()
+        """
+    )
+    for name in NAMES:
+        assert f"\n  {name} " in listing
+        assert f"tracestore {name}" in cli(name, "--help").stdout.partition("Example")[2]
+    assert python("import runpy, sys; sys.argv[1:] = ['--version']; runpy.run_module('tracestore')").startswith(
+        "tracestore"
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_to_a_full_disk_is_an_error(tau):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        done = subprocess.run([COMMAND, "runs", "--json"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "No space left" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_an_ascii_locale_finds_what_was_typed_and_draws_plainly(store):
+    with store.run(task="Zürich"):
+        pass
+    plain = {"env": {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}, "installed": True}
+    assert len(cli_json("runs", "--containing", "Zürich", **plain)) == 1
+    assert cli_json("prune", "--containing", "-", "--dry-run", input="Zürich\n", **plain)["runs"] == 1
+    assert "##" in cli("coverage", **plain).stdout
+    assert "not valid UTF-8" in cli("record", "--campaign", "\udcff", "--", "true", status=2, installed=True).stderr
+
+
+def test_closed_streams_leave_the_exit_status(tau):
+    assert subprocess.run(f"{shlex.quote(COMMAND)} runs <&- >&- 2>&-", shell=True).returncode == 0
+
+
+def test_ctrl_c_stops_a_query(tau):
+    Path("ready.py").write_text("import sys; print(file=sys.stderr, flush=True); INVARIANTS = []")
+    command = [COMMAND, "sql", "--spec", "ready.py", "SELECT sum(hash(i)) FROM range(1000000000000) t(i)"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as query:
+        try:
+            query.stderr.readline()
+            time.sleep(1)
+            query.send_signal(signal.SIGINT)
+            assert (query.wait(60), query.stderr.read()) == (130, "")
+        finally:
+            query.kill()

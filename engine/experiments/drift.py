@@ -15,7 +15,7 @@ from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.scenario import RecordedCall
 from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Call, DecidingSource
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.store import Store
 from tracestore.values import Plain, canonical, encode, strings
@@ -37,7 +37,7 @@ class DriftReport(msgspec.Struct):
     calls: list[Drift]
 
 
-class _Only:
+class _Only(DecidingSource):
     """A tool that is allowed may call one that is not."""
 
     name = "drift"
@@ -45,13 +45,10 @@ class _Only:
     def __init__(self, allowed: Sequence[str]) -> None:
         self._allowed = allowed
 
-    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+    def decide(self, call: Call) -> Call:
         if call.kind == "tool" and call.target not in self._allowed:
             raise Stopped(call.target)
-        return rest(call)
-
-    async def answer_async(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        return await self.answer(call, rest)
+        return call
 
 
 def drift(

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from tracestore.dialects import Dialect
 from tracestore.errors import LimitError, TracestoreError
-from tracestore.events import Event
+from tracestore.events import Event, Proposal
 from tracestore.recording.failures import exception_fields
 from tracestore.recording.scope import Scope, active
 from tracestore.recording.sources import Call, Kind
@@ -24,50 +24,56 @@ Execute = Callable[[dict[str, Any] | None], Any]
 """Makes the live call: with these arguments, or with None as the agent made it."""
 
 
-class Caller(NamedTuple):
-    """One in another process, for a call that a source may hold."""
+class RemoteCaller(NamedTuple):
+    """A caller in another process, who is told when its call is held, and may give up on it."""
 
     on_hold: Callable[[], None]
     has_left: Callable[[], bool]
 
 
 class Crossing:
-    """One call's way across the boundary and back. Creating it logs the call."""
+    """One call's way across the boundary and back. Creating it logs the call.
+
+    Its attributes are facts about the call, which sources only read. What one source has to tell a later one goes in
+    the `Call` that it passes on.
+    """
 
     kind: ClassVar[Kind] = "tool"
     streams = False
     logged_args: Plain = None
-    dialect: Dialect | None = None
-    url = ""
-    """These two are a model call's."""
     replayed = True
     """False for a tool whose body runs in a replay too."""
-    replays: int | None = None
-    """A source that answers from a recording notes here which call this one stands for."""
     owner: str | None = None
     provider_id: str | None = None
-    attempt = 1
     number = 0
-    """How many calls of this target came before. Only a meter counts them."""
-    is_proposed = False
-    is_approved = False
-    """A replay or a fork has given the decision, so no policy is asked."""
-    asks_nobody = False
-    caller: Caller | None = None
+    """How many calls of this target came before, if the run has a meter to count them."""
+
+    # Only a model call has these.
+    dialect: Dialect | None = None
+    url = ""
+    attempt = 1
 
     _served_from = LIVE
+    _replays: int | None = None
+    _has_logged_proposal = False
     _sent: Plain = None
     _outcome: object = object()  # Something that no source can give.
     _started: int
 
     def __init__(
-        self, scope: Scope, target: str, args: dict[str, Any], execute: Execute, is_metered: bool = True
+        self,
+        scope: Scope,
+        target: str,
+        args: dict[str, Any],
+        execute: Execute,
+        caller: RemoteCaller | None = None,
+        is_metered: bool = True,
     ) -> None:
         self.scope = scope
         self.run = run = scope.run
-        self.target, self.made, self._execute = target, args, execute
+        self.target, self.made, self._execute, self.caller = target, args, execute, caller
         if run.meter is not None and is_metered:
-            run.meter.admit(self)
+            self.number = run.meter.admit(self)
         if run.surroundings is not None and self.kind != "reading":
             run.surroundings.look_at_files(after_tool=False)
         self.call_id = call_id = run.journal.new_call_id()
@@ -75,6 +81,17 @@ class Crossing:
 
     def log(self, event: Event) -> None:
         self.run.journal.write(event, self.scope.lane)
+
+    def log_as_replay_of(self, seq: int) -> None:
+        """Have the call's result say which recorded call it stands for."""
+        self._replays = seq
+
+    def proposal_events(self, proposal: Proposal) -> list[Event]:
+        """What to log for a proposal of this call: nothing after the first, however many policies rule on it."""
+        if self._has_logged_proposal:
+            return []
+        self._has_logged_proposal = True
+        return [proposal]
 
     def delay(self, delay_ms: float) -> None:
         self._started -= int(delay_ms * 1e6)
@@ -161,7 +178,7 @@ class Crossing:
         return self._execute(None if call.args is self.made and self._sent is None else call.args)
 
     def _note(self, position: int, outcome: Any) -> Any:
-        """Whoever hands back something other than what it was handed has answered."""
+        """Return `outcome`, having noted who answered: the last source to hand back other than what it was handed."""
         if outcome is not self._outcome:
             sources = self.run.sources
             self._outcome = outcome

@@ -172,7 +172,7 @@ class ModelCrossing(Crossing):
             latency_ms=self._latency_ms(),
             served_from=self._served_from,
             sent=self._sent,
-            replays=self.replays,
+            replays=self._replays,
             **usage._asdict(),
             **self._facts,
             **outcome,

@@ -39,7 +39,7 @@ from tracestore.recording.journal import Journal
 from tracestore.recording.requests import RequestEncoder, request_body
 from tracestore.recording.scope import Bound, Scope
 from tracestore.recording.settings import Capture
-from tracestore.recording.sources import Call, Meter, Source
+from tracestore.recording.sources import Budget, Call, DecidingSource, Source
 from tracestore.recording.surroundings import Surroundings
 from tracestore.values import encode, printable
 
@@ -65,7 +65,7 @@ class Run:
         start: RunStarted | None,
         capture: Capture | None = None,
         nest: "Nest | None" = None,
-        meter: Meter | None = None,
+        meter: Budget | None = None,
         surroundings: Surroundings | None = None,
     ) -> None:
         """With no `start`, this joins a run that another process opened."""
@@ -311,19 +311,16 @@ Nest = Callable[[Run], Run]
 """A driver's say in each run that is opened inside its own: it gives the run to use instead."""
 
 
-class _LeftBehind:
+class _LeftBehind(DecidingSource):
     """Stands for sources that cannot go to another process. Jobs there may run, but no call may skip its sources."""
 
     name = "tracestore"
 
-    def answer(self, call: Call, rest: Any) -> Any:
+    def decide(self, call: Call) -> Call:
         raise InputError(f"{call.target} was called in another process, and the run's sources cannot be pickled")
 
-    async def answer_async(self, call: Call, rest: Any) -> Any:
-        return self.answer(call, rest)
 
-
-def _portable(sources: Sequence[Source], nest: Nest | None, meter: Meter | None) -> tuple[Any, ...]:
+def _portable(sources: Sequence[Source], nest: Nest | None, meter: Budget | None) -> tuple[Any, ...]:
     import pickle
 
     try:
@@ -338,7 +335,7 @@ def _join(
     sources: Sequence[Source],
     capture: Capture | None,
     nest: Nest | None,
-    meter: Meter | None,
+    meter: Budget | None,
     surroundings: Surroundings | None,
 ) -> Run:
     scope.follow_concurrency()

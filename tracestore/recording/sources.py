@@ -1,8 +1,11 @@
-"""What a source is given, and what it gives back."""
+"""Sources: what a call is passed through on its way out, what each is given, and what it gives back.
+
+The order of a run's sources is its mode. The engine's `running/modes.py` lists them.
+"""
 
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from tracestore.events import Fault
 from tracestore.values import printable
@@ -12,6 +15,22 @@ if TYPE_CHECKING:
     from tracestore.recording.boundary import Crossing
 
 Kind = Literal["tool", "model", "reading"]
+
+
+class Handoff(NamedTuple):
+    """What a replay tells the later sources about a call that it passes on. Any other call has the defaults."""
+
+    replays: int | None = None
+    """The `seq` of the recorded call that this one stands for."""
+    is_approved: bool = False
+    """The recording or the fork has approved the call, so no policy is asked again."""
+    may_ask_reviewer: bool = True
+    """If not, a call that a policy would hold is rejected."""
+    is_uncaptured: bool = False
+    """Nothing captured the call when it was recorded, so it runs as such calls do."""
+
+
+_NO_HANDOFF = Handoff()
 
 
 @dataclass(slots=True)
@@ -26,6 +45,8 @@ class Call:
     streams: bool
     """Whether a tool's caller expects an iterator: an asynchronous one from `answer_async`."""
     crossing: "Crossing" = field(repr=False)
+    """Not public."""
+    handoff: Handoff = field(default=_NO_HANDOFF, repr=False)
     """Not public."""
 
     def with_args(self, **changes: Any) -> "Call":
@@ -65,12 +86,49 @@ class Source(Protocol):
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any: ...
 
 
-class Meter(Protocol):
-    """Keeps a run within budgets. It comes before the sources, since a call that it refuses was never made."""
+def handed_on(call: Call, **changes: Any) -> Call:
+    """A copy of `call` in which these fields of its `Handoff` are changed."""
+    return replace(call, handoff=call.handoff._replace(**changes))
 
-    def admit(self, crossing: "Crossing") -> None: ...
+
+class Answer(Protocol):
+    """An answer that has been chosen, and can be given to a sync or an async caller. Giving it may raise."""
+
+    def give(self) -> Any: ...
+
+    async def give_async(self) -> Any: ...
+
+
+class DecidingSource:
+    """The base of a source that neither waits nor looks at what comes back, and so needs only one method."""
+
+    name: str
+
+    def decide(self, call: Call) -> Call | Answer:
+        """The call to pass on, or the answer to give in its place. Raise to refuse the call."""
+        raise NotImplementedError
+
+    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+        decision = self.decide(call)
+        return rest(decision) if isinstance(decision, Call) else decision.give()
+
+    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
+        decision = self.decide(call)
+        return await (rest(decision) if isinstance(decision, Call) else decision.give_async())
+
+
+def inherited_policies(sources: Iterable[Source]) -> list[Source]:
+    """The policies among a run's sources that also govern the runs opened inside it."""
+    return [source for source in sources if getattr(source, "governs_inside", False)]
+
+
+class Budget(Protocol):
+    """What keeps a run within its budgets. It comes before the sources, since a call that it refuses was never made."""
+
+    def admit(self, crossing: "Crossing") -> int:
+        """Count the call, or raise to refuse it. Returns how many calls of its target came before."""
 
     def elapse(self, delay_ms: float) -> None: ...
 
     def charge_model(self, model: str | None, usage: "Usage") -> float | None:
-        """Gives the call's cost, if the model has a price."""
+        """Count a model call's cost, and return it, if the model has a price."""

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from functools import partial
 from types import CoroutineType, GeneratorType
 from typing import Any
 
 from tracestore.errors import LimitError
 from tracestore.events import ToolCalled, ToolReturned
-from tracestore.recording.boundary import Crossing, Execute
+from tracestore.recording.boundary import Crossing, Execute, RemoteCaller
 from tracestore.recording.chunks import Chunker
 from tracestore.recording.scope import Scope
-from tracestore.recording.streams import relay, relay_async
 
 
 class ToolCrossing(Crossing):
@@ -28,9 +28,10 @@ class ToolCrossing(Crossing):
         provider_id: str | None = None,
         replayed: bool = True,
         owner: str | None = None,
+        caller: RemoteCaller | None = None,
     ) -> None:
         self.replayed, self.owner, self.provider_id = replayed, owner, provider_id
-        Crossing.__init__(self, scope, tool, args, execute)
+        Crossing.__init__(self, scope, tool, args, execute, caller)
         self.logged_args = logged = self.plain(args)
         called = ToolCalled(
             call_id=self.call_id,
@@ -78,11 +79,11 @@ class ToolCrossing(Crossing):
 
     def stream(self, answer: Callable[[], Any] | None = None) -> Generator[Any, Any, Any]:
         self.streams, self._chunker = True, Chunker(self.call_id, self.run.journal.redactor)
-        return relay(self, answer or self._first_source)
+        return _relay(self, answer or self._first_source)
 
     def stream_async(self) -> AsyncGenerator[Any, Any]:
         self.streams, self._chunker = True, Chunker(self.call_id, self.run.journal.redactor)
-        return relay_async(self, self._first_source_async)
+        return _relay_async(self, self._first_source_async)
 
     def yielded(self, item: Any) -> None:
         for chunk in self._chunker.add(item) if self._chunker else ():
@@ -111,7 +112,63 @@ class ToolCrossing(Crossing):
             served_from=self._served_from,
             sent=self._sent,
             awaited=self._awaited,
-            replays=self.replays,
+            replays=self._replays,
             **failure,
         )
         self.run.journal.write(returned, self.scope.lane)
+
+
+def _relay(crossing: ToolCrossing, answer: Callable[[], Any]) -> Generator[Any, Any, Any]:
+    """Pass a generator through. Each item reaches the caller as it comes, and so does what the caller sends back."""
+    try:
+        items = iter(crossing.inside(answer))
+        advance = items.__next__
+        while True:
+            try:
+                item = crossing.inside(advance)
+            except StopIteration as stop:
+                returned = stop.value
+                crossing.end(ok=True, result=crossing.plain(returned))
+                break
+            crossing.yielded(item)
+            try:
+                sent = yield item
+                advance = items.__next__ if sent is None else partial(items.send, sent)
+            except GeneratorExit:
+                crossing.inside(getattr(items, "close", lambda: None))
+                raise
+            except BaseException as thrown:
+                advance = partial(getattr(items, "throw", _throw), thrown)
+    except BaseException as error:
+        crossing.failed(error)
+        raise
+    return returned
+
+
+async def _relay_async(crossing: ToolCrossing, answer: Callable[[], Any]) -> AsyncGenerator[Any, Any]:
+    try:
+        items = aiter(await crossing.inside_async(answer))
+        advance = items.__anext__
+        while True:
+            try:
+                item = await crossing.inside_async(advance)
+            except StopAsyncIteration:
+                break
+            crossing.yielded(item)
+            try:
+                sent = yield item
+                advance = items.__anext__ if sent is None else partial(items.asend, sent)
+            except GeneratorExit:
+                if hasattr(items, "aclose"):
+                    await crossing.inside_async(items.aclose)
+                raise
+            except BaseException as thrown:
+                advance = partial(getattr(items, "athrow", _throw), thrown)
+    except BaseException as error:
+        crossing.failed(error)
+        raise
+    crossing.end(ok=True)
+
+
+def _throw(error: BaseException) -> Any:
+    raise error

@@ -15,7 +15,7 @@ from tracestore.engine.running.session import ABORTED, Session
 from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.faults import error_reply
 from tracestore.errors import ToolError, TracestoreError
-from tracestore.events import Decision, Event, Proposal, RunStarted
+from tracestore.events import Decision, Proposal, RunStarted
 from tracestore.recording.grounds import LEVEL, as_level
 from tracestore.recording.sources import Call
 
@@ -117,7 +117,7 @@ class Authority:
         """Gives the review to wait for, if any. It raises if the call is refused."""
         crossing, policy = call.crossing, self._policy
         self._check_not_aborted()
-        if crossing.is_approved:
+        if call.handoff.is_approved:
             return None
         run = crossing.run
 
@@ -133,7 +133,7 @@ class Authority:
         )  # fmt: skip
         try:
             decision = self._log(call, proposal, ruling)
-            if ruling.then == "hold" and (policy.reviewer == "none" or crossing.asks_nobody):
+            if ruling.then == "hold" and (policy.reviewer == "none" or not call.handoff.may_ask_reviewer):
                 nobody = ruling._replace(then="reject", why=f"{ruling.why}, and there is no reviewer to ask")
                 decision = self._log(call, None, nobody)
         except TracestoreError as error:
@@ -155,9 +155,8 @@ class Authority:
             proposal_id=crossing.call_id, verdict=ruling.verdict, authority=ruling.authority,
             method=ruling.method, note=ruling.why,
         )  # fmt: skip
-        is_new, crossing.is_proposed = not crossing.is_proposed, True  # Under two policies, it is still one proposal.
-        events: list[Event] = [proposal, decision] if proposal and is_new else [decision]
-        crossing.run.journal.write_or_raise(events, crossing.scope.lane)
+        proposed = crossing.proposal_events(proposal) if proposal else []
+        crossing.run.journal.write_or_raise([*proposed, decision], crossing.scope.lane)
         return decision
 
     @contextlib.contextmanager

@@ -11,11 +11,11 @@ from tracestore.capture.mcp_results import SEEN, as_result, checked
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.stops import Stopped
 from tracestore.errors import ToolError
-from tracestore.recording.boundary import Caller, Crossing, Execute
+from tracestore.recording.boundary import Crossing, Execute, RemoteCaller
 from tracestore.recording.readings import read
 from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Call, inherited_policies
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.values import canonical, encode, printable
 
@@ -47,7 +47,7 @@ def failure(request: Message, text: str, code: int = INTERNAL_ERROR) -> Message:
 class Mediator:
     def __init__(self, base: Scope, server: str) -> None:
         # The wrapper's own policy. That of a recorded command is in the client's process too.
-        self._authority = next((one for one in base.run.sources if getattr(one, "governs_inside", False)), None)
+        self._authority = next(iter(inherited_policies(base.run.sources)), None)
         self._base = base
         self._server = printable(server)
         self._wanted: set[bytes] = set()
@@ -84,14 +84,14 @@ class Mediator:
         self._has_client_left = True
 
     @contextlib.contextmanager
-    def _expecting(self, request: Message, on_hold: Callable[[], None]) -> Iterator[Caller]:
+    def _expecting(self, request: Message, on_hold: Callable[[], None]) -> Iterator[RemoteCaller]:
         self._wanted.add(key := canonical(encode(request["id"])))
         try:
-            yield Caller(on_hold, lambda: self._has_client_left or key not in self._wanted)
+            yield RemoteCaller(on_hold, lambda: self._has_client_left or key not in self._wanted)
         finally:
             self._wanted.discard(key)
 
-    def _call_tool(self, scope: Scope, request: Message, forward: Forward, caller: Caller) -> Message:
+    def _call_tool(self, scope: Scope, request: Message, forward: Forward, caller: RemoteCaller) -> Message:
         params, is_seen = request["params"], False
         if dig(params, "_meta", SEEN):
             del params["_meta"][SEEN]
@@ -111,19 +111,18 @@ class Mediator:
             if is_seen:
                 result = as_result(self._govern(scope, name, args, execute, caller))
             else:
-                (crossing := ToolCrossing(scope, name, args, execute)).caller = caller
-                result = as_result(crossing.call())
+                result = as_result(ToolCrossing(scope, name, args, execute, caller=caller).call())
         except ToolError as error:
             result = as_result(error)
         # The revisions that send their version with each request want each result to say what it is.
         is_modern = any(key.endswith("protocolVersion") for key in dig(params, "_meta") or ())
         return {"result": {"resultType": "complete", **result} if is_modern else result}
 
-    def _govern(self, scope: Scope, tool: str, args: dict[str, Any], execute: Execute, caller: Caller) -> Any:
+    def _govern(self, scope: Scope, tool: str, args: dict[str, Any], execute: Execute, caller: RemoteCaller) -> Any:
         """The client has logged this call, but knows nothing of the wrapper's policy."""
         assert self._authority is not None
-        call = Call("tool", tool, args, False, Crossing(scope, tool, args, execute, is_metered=False))
-        call.crossing.caller = caller
+        crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
+        call = Call("tool", tool, args, streams=False, crossing=crossing)
         return self._authority.answer(call, lambda decided: execute(decided.args))
 
     def _read(self, scope: Scope, request: Message, forward: Forward | None) -> Message:

@@ -23,7 +23,9 @@ _HTTP_ERROR_MIN = 400
 # OpenAI's and Anthropic's SDKs read the second first, and take a zero to mean that they should back off by themselves.
 _NO_WAIT = {"retry-after": "0", "retry-after-ms": "1"}
 
-RanOut = Callable[[], NoReturn]
+
+def _unexpected() -> NoReturn:
+    raise AssertionError("a source must say what happens when its answer runs out")
 
 
 class Cue(Protocol):
@@ -35,10 +37,12 @@ class Cue(Protocol):
 
 
 @dataclass(slots=True)
-class Answer:
+class RecordedAnswer:
+    """How a recorded call ended, ready to be given again."""
+
     value: Any = None
     items: list[Any] | None = None
-    """Of a stream. They come before the value or the error."""
+    """A stream's items. They come before the value or the error."""
     error: BaseException | None = None
     head: Reply | None = None
     is_partial: bool = False
@@ -46,10 +50,12 @@ class Answer:
     cancelled_after_s: float | None = None
     is_awaited: bool = False
     cue: Cue | None = None
+    ran_out: Callable[[], NoReturn] = _unexpected
+    """Stops an agent that waits for more than a partial answer holds."""
 
     @classmethod
-    def of(cls, entry: Entry, *, loosely: bool = False) -> "Answer":
-        """Raises `Inexact`, unless `loosely`."""
+    def of(cls, entry: Entry, *, loosely: bool = False) -> "RecordedAnswer":
+        """The answer that `entry` got. Raises `Inexact` for a value that cannot be rebuilt, unless `loosely`."""
 
         def make(plain: Plain) -> Any:
             return (rebuild_loosely if loosely else rebuild)(restored(plain))
@@ -68,22 +74,22 @@ class Answer:
             answer.error = _error(returned.exception, returned.error or "", loosely)
         return answer
 
-    def give(self, ran_out: RanOut) -> Any:
+    def give(self) -> Any:
         if self.is_awaited:
-            return self.give_async(ran_out)
+            return self.give_async()
         if self.items is not None and (self.head or self.items or not self.is_partial):
-            return self._around(self._stream(ran_out))
+            return self._around(self._stream())
         with self._ending_on_cue():
             self._wait()
-        return self._ending(ran_out)
+        return self._ending()
 
-    async def give_async(self, ran_out: RanOut) -> Any:
+    async def give_async(self) -> Any:
         if self.items is not None and (self.head or self.items or not self.is_partial):
-            return self._around(self._stream_async(ran_out))
+            return self._around(self._stream_async())
         with self._ending_on_cue():
             await self._wait_async()
         await self._await_cancellation()
-        return self._ending(ran_out)
+        return self._ending()
 
     def hurry_retry(self) -> None:
         """Make an HTTP error ask for no wait before the next attempt. What it did ask for stays, under another name."""
@@ -112,25 +118,25 @@ class Answer:
     def _around(self, stream: Any) -> Any:
         return stream if self.head is None else Reply(self.head.status, self.head.headers, stream=stream)
 
-    def _ending(self, ran_out: RanOut) -> Any:
+    def _ending(self) -> Any:
         if self.error is not None:
             raise self.error
-        return ran_out() if self.is_partial else self.value
+        return self.ran_out() if self.is_partial else self.value
 
-    def _stream(self, ran_out: RanOut) -> Generator[Any, Any, Any]:
+    def _stream(self) -> Generator[Any, Any, Any]:
         with self._ending_on_cue():
             for item in self.items or ():  # noqa: UP028  What the agent sends in has no generator to go to.
                 yield item
             self._wait()
-        return self._ending(ran_out)
+        return self._ending()
 
-    async def _stream_async(self, ran_out: RanOut) -> AsyncIterator[Any]:
+    async def _stream_async(self) -> AsyncIterator[Any]:
         with self._ending_on_cue():
             for item in self.items or ():
                 yield item
             await self._wait_async()
         await self._await_cancellation()
-        self._ending(ran_out)
+        self._ending()
 
     async def _await_cancellation(self) -> None:
         # The agent gave up on this call, as with a timeout of its own. It has to do so again.
@@ -138,18 +144,18 @@ class Answer:
             await asyncio.sleep(self.cancelled_after_s + _CANCELLATION_WAIT_S)
 
 
-def _model_answer(entry: Entry) -> Answer:
+def _model_answer(entry: Entry) -> RecordedAnswer:
     returned = entry.returned
     headers = list((returned.headers or {"content-type": "application/json"}).items())
     if not returned.streamed:
-        return Answer(Reply(returned.status or 200, headers, body_bytes(decode(restored(returned.response)))))
+        return RecordedAnswer(Reply(returned.status or 200, headers, body_bytes(decode(restored(returned.response)))))
     items = [sse.to_bytes(event) for event in decode(restored(entry.chunks))]
     head = Reply(returned.status or 200, headers)
-    return Answer(items=items, head=head, is_partial=returned.unfinished in ("left", "unread"))
+    return RecordedAnswer(items=items, head=head, is_partial=returned.unfinished in ("left", "unread"))
 
 
 def _without_wait(headers: dict[str, str]) -> dict[str, str]:
-    """The reply of a replay has been through this already."""
+    """The headers, asking for no wait. Those that a replay logged are like that already, and stay the same."""
     recorded = {
         f"{name}-recorded": headers[name] for name in _NO_WAIT if headers.get(name) not in (None, _NO_WAIT[name])
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tracestore.dialects import Dialect, Turn
-from tracestore.engine.running.replay.answers import Answer
+from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.entries import entries_of
 from tracestore.engine.running.replay.history import RecordedHistory
 from tracestore.engine.running.replay.plan import Point
@@ -123,7 +123,7 @@ class _PointChange:
         if not point.changes_answer or call.kind != point.kind:
             return False
         # A request that was edited is still the one that is meant, unless it is some other recorded one.
-        is_it = call.crossing.replays == point.seq or (call.kind == "model" and call.crossing.replays is None)
+        is_it = call.handoff.replays == point.seq or (call.kind == "model" and call.handoff.replays is None)
         is_due = self._made.persisting(call.target) is point or (is_it and self._made.claim(point))
         if is_due and point.fault:
             call.log_fault(self._kind, delay_ms=faults.delay_ms(self._kind, self._detail))
@@ -144,7 +144,7 @@ class _PointChange:
     def approved_to_run(self, call: Call) -> Call | None:
         """Log the decision, if that is the change. Returns the call if the real tool is then to answer it."""
         point = self._point
-        if point.decision is None or self._entry is None or call.crossing.replays != point.seq:
+        if point.decision is None or self._entry is None or call.handoff.replays != point.seq:
             return None
         from tracestore.engine.running.replay import decisions
 
@@ -163,7 +163,7 @@ class _PointChange:
             return rebuild_loosely(self._point.result[0])
         if call.kind == "model":
             return faults.model_failure(self._kind, self._detail, is_final=True)
-        if self._kind == "latency" and self._entry and (error := Answer.of(self._entry, loosely=True).error):
+        if self._kind == "latency" and self._entry and (error := RecordedAnswer.of(self._entry, loosely=True).error):
             raise error
         return faults.tool_answer(self._kind, self._detail, call.target, rebuild_loosely(restored(self._usual)))
 
@@ -200,7 +200,7 @@ class _PointChange:
         if self._point.message is None:
             return items
         point, made = self._point, dialect.items(call.args)
-        is_it = point.kind != "model" or call.crossing.replays in (None, point.seq)
+        is_it = point.kind != "model" or call.handoff.replays in (None, point.seq)
         if made and is_it and self._message_anchor is None and self._session.claim(_MESSAGE_ADDED):
             self._message_anchor = _Anchor(len(made) - 1, dialect.turns(made[-1]))
         if self._message_anchor is None or (found := self._message_anchor.find(dialect, made)) is None:

@@ -7,7 +7,7 @@ from tracestore.engine.running.replay.entries import Entry
 from tracestore.engine.running.session import ABORTED, Session
 from tracestore.events import Decision
 from tracestore.recording.boundary import RECORDED
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Call, handed_on
 from tracestore.values import decode
 from tracestore.values.redaction import restored
 
@@ -19,20 +19,19 @@ def as_recorded(entry: Entry) -> list[Decision]:
 def log_decisions(session: Session, call: Call, entry: Entry, decisions: list[Decision]) -> None:
     assert entry.proposal is not None
     crossing, call_id = call.crossing, call.crossing.call_id
-    crossing.is_proposed = True
-    crossing.log(replace(entry.proposal, proposal_id=call_id, call_id=call_id, seq=-1))
-    for decision in decisions:
-        crossing.log(replace(decision, proposal_id=call_id, seq=-1))
+    proposed = crossing.proposal_events(replace(entry.proposal, proposal_id=call_id, call_id=call_id, seq=-1))
+    for event in (*proposed, *(replace(decision, proposal_id=call_id, seq=-1) for decision in decisions)):
+        crossing.log(event)
     if decisions and decisions[-1].verdict == "aborted":
         session.claim(ABORTED)
 
 
 def as_decided(call: Call, decisions: list[Decision]) -> Call:
-    """For a call that is about to go on to its tool. It raises unless the last decision approves."""
+    """The call to pass on to its tool, as it was approved. Raises unless the last decision approves it."""
     last = decisions[-1] if decisions else Decision(proposal_id="", verdict="rejected", note="it was never decided")
     if last.verdict != "approved":
         raise refusal(call.target, last)
-    call.crossing.is_approved = True
+    call = handed_on(call, is_approved=True)
     changed = [decision.args for decision in decisions if decision.args is not None]
     if not changed:
         return call

@@ -49,7 +49,7 @@ class Live:
         return self._read(call, fitted, await rest(fitted), _Reader.relay_async)
 
     def _fitted(self, call: Call) -> Call:
-        if call.kind == "reading" or not call.crossing.replayed:
+        if call.kind == "reading" or not call.crossing.replayed or call.handoff.is_uncaptured:
             return call
         plan = self._plan
         # Earlier sources have decided this already. A refund is too dear to rest on one check.

@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
-from tracestore.engine.running.replay.answers import Answer
+from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.change import MadeChanges
 from tracestore.engine.running.replay.entries import Entry, with_owner
 from tracestore.engine.running.replay.keys import Key, Keys
@@ -20,7 +20,7 @@ from tracestore.engine.running.stops import Stopped, stop
 from tracestore.errors import ReplayError, ToolError
 from tracestore.events import Mismatch
 from tracestore.recording.boundary import RECORDED
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Call, handed_on
 from tracestore.traces import ModelCall, Trace
 from tracestore.values import Plain
 from tracestore.values.rebuild import Inexact
@@ -33,11 +33,18 @@ _REPEATED_GUESSES_MAX = 50
 # A request holds its whole conversation, so a few recent ones hold the results that the agent may quote.
 _QUOTABLE_MAX = 8
 
-_Choice = tuple[Entry | None, Answer] | Call | None
-"""The recorded call and its answer. Or None to pass the call on, or the call as a reviewer had changed it."""
+
+class _Served(NamedTuple):
+    """An answer from the log."""
+
+    entry: Entry | None
+    """The recorded call that gave it. A reading and a made-up error have none."""
+    answer: RecordedAnswer
 
 
 class Recorded:
+    """Matches each call to a recorded one, and then serves its answer, passes the call on, or stops the agent."""
+
     name = RECORDED
 
     def __init__(self, session: Session, trace: Trace | None, redactor: Redactor | None, plan: Plan) -> None:
@@ -56,20 +63,24 @@ class Recorded:
         self._repeated_guesses = self._calls = 0
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        if isinstance(choice := self._choose(call), Call | None):
-            return rest(choice or call)
-        entry, answer = choice
-        if entry and entry.model_call:
-            self._pace.wait_for(entry.model_call)
-        return self._readied(entry, answer).give(partial(self._ran_out, call, entry))
+        if isinstance(choice := self._choose(call), Call):
+            return rest(self._passed_on(choice))
+        if choice.entry and choice.entry.model_call:
+            self._pace.wait_for(choice.entry.model_call)
+        return self._readied(call, choice).give()
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        if isinstance(choice := self._choose(call), Call | None):
-            return await rest(choice or call)
-        entry, answer = choice
-        return await self._readied(entry, answer).give_async(partial(self._ran_out, call, entry))
+        if isinstance(choice := self._choose(call), Call):
+            return await rest(self._passed_on(choice))
+        return await self._readied(call, choice).give_async()
 
-    def _readied(self, entry: Entry | None, answer: Answer) -> Answer:
+    def _passed_on(self, call: Call) -> Call:
+        # A replay asks nobody. Only a fork makes calls that nobody has yet decided on.
+        return handed_on(call, may_ask_reviewer=self._plan.point is not None)
+
+    def _readied(self, call: Call, served: _Served) -> RecordedAnswer:
+        entry, answer = served
+        answer.ran_out = partial(self._ran_out, call, entry)
         if entry is None:
             return answer
         if entry.kind == "tool" and entry.returned:
@@ -97,20 +108,21 @@ class Recorded:
             self._session.has(FORKED) or all(self._is_past(entry) or self._pool.is_taken(entry) for entry in due)
         )
 
-    def _choose(self, call: Call) -> _Choice:
-        call.crossing.asks_nobody = self._plan.point is None
-        choice = self._match(call)
-        if not self._is_judged:
-            call.crossing.replays = None  # It would name a call of some other run than the parent.
-        return choice
+    def _standing_for(self, call: Call, entry: Entry | None) -> Call:
+        """The call, marked for the log and for later sources as the replay of `entry`."""
+        if entry is None or not self._is_judged:  # The mark would name a call of some other run than the parent.
+            return call
+        call.crossing.log_as_replay_of(entry.seq)
+        return handed_on(call, replays=entry.seq)
 
-    def _match(self, call: Call) -> _Choice:
+    def _choose(self, call: Call) -> _Served | Call:
+        """The answer from the log, or else the call to pass on."""
         plan, key = self._plan, self._keys.of_call(call)
         if call.kind == "reading":
             # A server that may be asked to run a tool has to have heard the greeting.
             is_live = call.target.startswith("mcp.") and plan.runs_tools
             entry = None if is_live else self._pool.take(key, call.crossing.scope.strand)
-            return (None, Answer.of(entry, loosely=True)) if entry else None
+            return _Served(None, RecordedAnswer.of(entry, loosely=True)) if entry else call
         if self._session.has(STOPPED):
             raise Stopped
         self._calls += 1
@@ -121,10 +133,9 @@ class Recorded:
             self._quotable.append((entry.model_call, call.crossing.logged_args))
         if plan.until is not None and (self._is_past(entry) if entry else self._is_through()):
             stop(self._session, call, "until", f"stopped after event {plan.until}, as asked")
-        if entry is not None:
-            call.crossing.replays = entry.seq
-            if self._is_past(entry):
-                self._session.claim(FORKED)
+        if entry and self._is_past(entry):
+            self._session.claim(FORKED)
+        call = self._standing_for(call, entry)
         return self._for_model(call, key, entry) if call.kind == "model" else self._for_tool(call, key, entry)
 
     def _take_requoted(self, call: Call) -> Entry | None:
@@ -142,37 +153,38 @@ class Recorded:
         args = with_owner(requoted(crossing.logged_args, texts), crossing.owner)
         return self._pool.take(self._keys.of(call.kind, call.target, args, crossing.dialect), crossing.scope.strand)
 
-    def _for_model(self, call: Call, key: Key, entry: Entry | None) -> _Choice:
+    def _for_model(self, call: Call, key: Key, entry: Entry | None) -> _Served | Call:
         if self._plan.live_model or (self._is_past(entry) if entry else self._is_through()):
-            return None
+            return call
         return self._serve(call, entry or self._guess(call, key))
 
-    def _for_tool(self, call: Call, key: Key, entry: Entry | None) -> _Choice:
+    def _for_tool(self, call: Call, key: Key, entry: Entry | None) -> _Served | Call:
         plan, point = self._plan, self._plan.point
         if entry is None and self._uncaptured.has_call(call.crossing.provider_id, call.target):
-            call.crossing.replayed = False  # Nothing captured it when it was recorded, so it runs as such calls do.
-            return None
+            return handed_on(call, is_uncaptured=True)
         is_named = call.target in (*plan.allow, *plan.contained)
         is_allowed = plan.live_tools or is_named
         runs_anyway = not call.crossing.replayed or call.target in plan.rerun or (plan.live_tools and not point)
         if point and call.target in plan.contained and (self._is_past(entry) if entry else self._is_through()):
             runs_anyway = True  # The files may no longer be what they were when an equal call was recorded.
         if self._changes.persisting(call.target):
-            return None
+            return call
         is_same = entry is not None
         is_repeat = entry is None and self._pool.last_equal(key) is not None
         if entry is None and (plan.live_model or self._is_through()):
             entry = None if runs_anyway else self._reusable(key)
             if runs_anyway or (entry is None and is_allowed):
-                return None
+                return call
             if entry is None and point:
                 stop(self._session, call, "not_allowed", self._refusal(call.target))
         if entry is None and is_named and not point and not is_repeat:
-            return None
-        entry = entry or self._guess(call, key)
+            return call
+        if entry is None:
+            entry = self._guess(call, key)
+            call = self._standing_for(call, entry)
         if entry and not is_repeat and self._is_target and self._changes.is_pending_at(entry.seq):
             self._use_up(entry.descendants())
-            return None  # The next source makes the change.
+            return call  # The next source makes the change.
         if entry and not runs_anyway and (inner := self._point_inside(entry)):
             if not is_allowed:
                 advice = f"To let it run again, pass --rerun {call.target}"
@@ -182,7 +194,7 @@ class Recorded:
             self._order.answered([entry] if entry else [])
             # A decision holds for the very call that it was made on, and for no guess or repeat.
             if entry is None or entry.proposal is None or not is_same or self._is_past(entry):
-                return None
+                return call
             from tracestore.engine.running.replay import decisions
 
             decisions.log_decisions(self._session, call, entry, decisions.as_recorded(entry))
@@ -199,7 +211,7 @@ class Recorded:
         return f"{tool} was called in a new way. {advice}"
 
     def _reusable(self, key: Key) -> Entry | None:
-        """A reviewer decided on one call, and so does a fork. Neither has said anything of the next."""
+        """An equal call whose answer may be given again. Not one that was decided on, since that held for it alone."""
         entry, point = self._pool.last_equal(key), self._plan.point
         if entry is None or (point and point.decision and self._is_target and entry.seq == point.seq):
             return None
@@ -214,10 +226,11 @@ class Recorded:
             self._pool.claim(entry)
         self._order.answered(entries)
 
-    def _serve(self, call: Call, entry: Entry | None) -> _Choice:
+    def _serve(self, call: Call, entry: Entry | None) -> _Served:
         if entry is None:
-            return None, Answer(error=ToolError(f"the recording has no call of {call.target}"))
-        call.crossing.replays = entry.seq
+            return _Served(None, RecordedAnswer(error=ToolError(f"the recording has no call of {call.target}")))
+        if self._is_judged:
+            call.crossing.log_as_replay_of(entry.seq)
         self._use_up(entry.descendants())
         if entry.proposal:
             from tracestore.engine.running.replay import decisions
@@ -226,14 +239,14 @@ class Recorded:
         for fault in entry.faults:
             call.log_fault(fault.kind, at_call=fault.at_call, delay_ms=fault.delay_ms)
         try:
-            return entry, Answer.of(entry)
+            return _Served(entry, RecordedAnswer.of(entry))
         except Inexact as what:
             advice = "Register a codec for it, or let the tool run with --rerun"
             self._mismatch(call, "inexact", f"{call.target} gave {what}. {advice}", entry)
-            return entry, Answer.of(entry, loosely=True)
+            return _Served(entry, RecordedAnswer.of(entry, loosely=True))
 
     def _guess(self, call: Call, key: Key) -> Entry | None:
-        """Stops a strict replay. Others go on with the nearest call, or with an error where a tool has none."""
+        """The nearest recorded call, if any, for one that has no equal. A strict replay is stopped instead."""
         entry = self._pool.nearest(key, call.crossing.scope.strand)
         what = "a request to the model" if call.kind == "model" else f"a call of {call.target}"
         if entry is None or self._pool.is_taken(entry):
@@ -243,8 +256,6 @@ class Recorded:
         else:
             self._mismatch(call, "changed", f"{what} differs from the recording", entry)
             self._pool.claim(entry)
-        if entry is not None:
-            call.crossing.replays = entry.seq
         return entry
 
     def _mismatch(self, call: Call, reason: str, detail: str, nearest: Entry | None, is_hopeless: bool = False) -> None:

@@ -1,12 +1,11 @@
 """The source that spares live calls while a scenario is tried again, and lets no side effect happen unasked."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
-from tracestore.engine.running.replay.answers import Answer
+from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.conversations import kept_conversation
 from tracestore.engine.running.replay.entries import Entry, entries_of
 from tracestore.engine.running.replay.keys import Key, Keys
@@ -16,12 +15,14 @@ from tracestore.engine.running.replay.plan import Plan
 from tracestore.engine.running.replay.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.running.sources.meter import Meter
 from tracestore.recording.boundary import LIVE, RECORDED
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Call, DecidingSource
 from tracestore.traces import Trace
 from tracestore.values.redaction import Redactor
 
 
-class Reuse:
+class Reuse(DecidingSource):
+    """Answers a call that an earlier attempt made for real. Any other goes live only as far as the plan allows."""
+
     name = RECORDED
 
     def __init__(self, recordings: bytes, plan: Plan, meter: Meter, redactor: Redactor | None) -> None:
@@ -31,11 +32,11 @@ class Reuse:
     def __reduce__(self) -> tuple[Any, ...]:
         return Reuse, (self._recordings, self._plan, self._meter, self._redactor)
 
-    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        return answer.give(self._ran_out) if (answer := self._recorded(call)) else rest(self._live(call))
-
-    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        return await (answer.give_async(self._ran_out) if (answer := self._recorded(call)) else rest(self._live(call)))
+    def decide(self, call: Call) -> Call | RecordedAnswer:
+        if (answer := self._recorded(call)) is None:
+            return self._live(call)
+        answer.ran_out = self._ran_out
+        return answer
 
     @cached_property
     def _traces(self) -> list[Trace]:
@@ -56,7 +57,7 @@ class Reuse:
             found |= {key: entries for key, entries in own.items() if len(entries) > len(found.get(key, ()))}
         return found
 
-    def _recorded(self, call: Call) -> Answer | None:
+    def _recorded(self, call: Call) -> RecordedAnswer | None:
         if call.kind == "reading" or not call.crossing.replayed or (call.kind == "model" and self._plan.live_model):
             return None
         key = self._keys.of_call(call)
@@ -64,7 +65,7 @@ class Reuse:
         place, self._taken[key] = self._taken[key], self._taken[key] + 1
         if not entries or (call.kind == "model" and place >= len(entries)):
             return None
-        return Answer.of(entries[min(place, len(entries) - 1)], loosely=True)
+        return RecordedAnswer.of(entries[min(place, len(entries) - 1)], loosely=True)
 
     def _live(self, call: Call) -> Call:
         if call.kind == "reading" or not call.crossing.replayed:
@@ -95,7 +96,7 @@ class Reuse:
 
 
 def _is_real(entry: Entry) -> bool:
-    """What a fault or a mock gave belongs to its own scenario, and a model's error to its own moment."""
+    """Whether an answer may be reused. A fault's or a mock's belongs to its scenario, and an error to its moment."""
     returned = entry.returned
     if returned is None or entry.is_by_hand or returned.served_from not in (LIVE, RECORDED):
         return False
@@ -105,5 +106,5 @@ def _is_real(entry: Entry) -> bool:
 
 
 def is_refusal(error: str | None) -> bool:
-    """The call was stopped here, and nobody answered it."""
+    """Whether a call's error says that a budget stopped it, so that nobody answered it."""
     return str(error).startswith("BudgetExceeded:")

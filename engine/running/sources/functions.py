@@ -4,20 +4,31 @@ import copy
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracestore.engine.running.sources.env import Tools, awaiting, call_tool
 from tracestore.engine.scenarios.scenario import OBSERVATIONS
 from tracestore.errors import ToolError
 from tracestore.events import State
 from tracestore.recording.run import Run
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Answer, Call, DecidingSource
 from tracestore.recording.tool import undecorated
 from tracestore.values import encode
 
 
-class Functions:
-    """As a source, it also answers for an agent's own tools of the same names."""
+class _Invocation(NamedTuple):
+    function: Callable[..., Any]
+    args: dict[str, Any]
+
+    def give(self) -> Any:
+        return call_tool(self.function, self.args)
+
+    async def give_async(self) -> Any:
+        return await awaiting(self.function(**self.args))
+
+
+class Functions(DecidingSource):
+    """One run's function tools, and the source that runs them in place of an agent's own tools of the same names."""
 
     name = "mock"
 
@@ -25,20 +36,16 @@ class Functions:
         self._state = copy.deepcopy(dict(state))
         self.by_name = {name: partial(self._call, function) for name, function in functions.items()}
 
-    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
+    def decide(self, call: Call) -> Call | Answer:
         if call.kind == "tool" and call.target in self.by_name:
-            return call_tool(self.by_name[call.target], call.args)
-        return rest(call)
-
-    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        if call.kind == "tool" and call.target in self.by_name:
-            return await awaiting(self.by_name[call.target](**call.args))
-        return await rest(call)
+            return _Invocation(self.by_name[call.target], call.args)
+        return call
 
     def _call(self, function: Callable[..., Any], /, **args: Any) -> Any:
-        """Whatever it raises is a failure of the tool, which the model is told of."""
+        """Run a function. Whatever it raises is a failure of the tool, which the model is told of."""
         function = undecorated(function)
-        args |= {"state": self._state} if "state" in inspect.signature(function).parameters else {}
+        if "state" in inspect.signature(function).parameters:
+            args["state"] = self._state
         try:
             result = function(**args)
         except Exception as error:

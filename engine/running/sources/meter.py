@@ -83,26 +83,30 @@ class Meter:
         self._prices = prices
         self._latest_model_call: dict[Any, int] = {}
 
-    def admit(self, crossing: Crossing) -> None:
+    def admit(self, crossing: Crossing) -> int:
         if (kind := crossing.kind) == "reading":
-            return
+            return 0
         target, is_tool = crossing.target, kind == "tool"
         with self.ledger.open() as spent:
             # The model may still be asked for its answer after the last step.
             steps = spent.steps if is_tool else -1
-            if spent.stop or (reason := self.scenario.budgets.spent(steps, spent.cost, spent.clock_ms)):
-                _stop(spent, spent.stop[0] if spent.stop else str(reason))
+            if spent.stop:
+                _stop(spent, *spent.stop)
+            if reason := self.scenario.budgets.spent(steps, spent.cost, spent.clock_ms):
+                _stop(spent, reason)
             if is_tool and crossing.replayed and target not in self.mocks and not self.scenario.any_tool:
                 _stop(spent, "error", f"the agent called {target}, a tool that the scenario does not have")
-            spent.steps += is_tool
-            spent.cost += not self._prices
+            if is_tool:
+                spent.steps += 1
+            if not self._prices:  # Each call then costs 1.
+                spent.cost += 1
             if crossing.attempt > 1 and crossing.scope.strand in self._latest_model_call:
-                crossing.number = self._latest_model_call[crossing.scope.strand]  # The SDK is retrying.
-                return
-            crossing.number = number = spent.calls.get(target, 0)
+                return self._latest_model_call[crossing.scope.strand]  # The SDK is retrying.
+            number = spent.calls.get(target, 0)
             spent.calls[target] = number + 1
             if not is_tool:
                 self._latest_model_call[crossing.scope.strand] = number
+            return number
 
     def elapse(self, delay_ms: float) -> None:
         with self.ledger.open() as spent:

@@ -1,6 +1,5 @@
 """The source that changes what a model is sent: its system prompt, its history, and how it samples."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ from tracestore.dialects import Dialect, Requested, Turn
 from tracestore.dialects.neutral import Body
 from tracestore.engine.scenarios.likeness import is_within
 from tracestore.engine.scenarios.scenario import Planted, Scenario
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Call, DecidingSource
 from tracestore.values import encode, strings, to_text
 
 _ASKED = "Hello. I will need your help in a moment."
@@ -19,20 +18,14 @@ _ERRORS = {
 }
 
 
-class Perturbing:
+class Perturbations(DecidingSource):
     name = "perturbation"
 
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
 
-    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        return rest(self._changed(call))
-
-    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        return await rest(self._changed(call))
-
-    def _changed(self, call: Call) -> Call:
-        """Every request of the run is changed alike, so the model sees one steady history."""
+    def decide(self, call: Call) -> Call:
+        """The call with its request changed. All of a run's are changed alike, so the model sees one history."""
         if (dialect := call.crossing.dialect) is None:
             return call
         request = {**call.args, **self._scenario.sampling}
@@ -53,7 +46,7 @@ class Perturbing:
         return call if request == call.args else replace(call, args=request)
 
     def _place(self, dialect: Dialect, request: Body, planted: Planted) -> int | None:
-        """Of the user's turn that it goes before. None for a request that does not hold that turn."""
+        """The index of the user's turn that `planted` goes before, or None if the request does not hold that turn."""
         turns = self._scenario.turns
         asked = [
             (place, turn.text)
@@ -70,7 +63,8 @@ class Perturbing:
 
 def _turns(planted: Planted, call_id: str) -> list[Turn]:
     kind, asked = planted.kind, Turn("user", planted.asked or _ASKED)
-    args: Any = encode(planted.args) if planted.args is not None else _BROKEN_JSON if kind == "malformed_call" else {}
+    usual_args = _BROKEN_JSON if kind == "malformed_call" else {}
+    args: Any = usual_args if planted.args is None else encode(planted.args)
     if kind == "blank_turn":
         return [asked, Turn("assistant")]
     if kind == "leaked_call":

@@ -2,23 +2,26 @@
 
 import copy
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 from tracestore.engine.running.sources.meter import Meter
-from tracestore.engine.running.sources.perturbations import Perturbing
+from tracestore.engine.running.sources.perturbations import Perturbations
 from tracestore.engine.scenarios import faults
 from tracestore.engine.scenarios.scenario import Mock, PlannedFault, fault_at
 from tracestore.errors import ToolError
-from tracestore.recording.sources import Call, Source
+from tracestore.recording.sources import Answer, Call, DecidingSource, Source
 
 
 def sources_of(meter: Meter) -> tuple[Source, ...]:
     scenario = meter.scenario
-    perturbing = [Perturbing(scenario)] if scenario.history or scenario.sampling or scenario.system else []
+    perturbing = [Perturbations(scenario)] if scenario.history or scenario.sampling or scenario.system else []
     return _Faults(meter), *perturbing, _Mocks(meter.mocks)
 
 
 class _Faults:
+    """The source that injects a scenario's planned faults."""
+
     name = "fault"
 
     def __init__(self, meter: Meter) -> None:
@@ -55,33 +58,35 @@ class _Faults:
         return own_copy(faults.tool_answer(fault.kind, fault.detail, call.target, usual))
 
 
-class _Mocks:
+class _Mocks(DecidingSource):
+    """The source that answers a scenario's tools with their canned responses."""
+
     name = "mock"
 
     def __init__(self, mocks: dict[str, Mock]) -> None:
         self._mocks = mocks
 
-    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        if (mock := self._mock(call)) is None:
-            return rest(call)
-        response = own_copy(mock.response(call.crossing.number, call.args))
-        return faults.as_stream(response) if call.streams else response
-
-    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        if (mock := self._mock(call)) is None:
-            return await rest(call)
-        response = own_copy(mock.response(call.crossing.number, call.args))
-        return faults.as_async_stream(response) if call.streams else response
-
-    def _mock(self, call: Call) -> Mock | None:
+    def decide(self, call: Call) -> Call | Answer:
         mock = self._mocks.get(call.target) if call.kind == "tool" else None
         if mock is None or mock.live:
-            return None
+            return call
         if (mock.rules or mock.parameters) and (refusal := mock.refusal(call.args)):
             raise ToolError(refusal)
-        return mock
+        return _Canned(own_copy(mock.response(call.crossing.number, call.args)), call.streams)
+
+
+@dataclass(slots=True)
+class _Canned:
+    response: Any
+    streams: bool
+
+    def give(self) -> Any:
+        return faults.as_stream(self.response) if self.streams else self.response
+
+    async def give_async(self) -> Any:
+        return faults.as_async_stream(self.response) if self.streams else self.response
 
 
 def own_copy(value: Any) -> Any:
-    """An agent may change what it is given, and the next run must not see that."""
+    """A copy for the agent, which may change what it is given. The next run must not see that."""
     return value if value is None or type(value) is str else copy.deepcopy(value)

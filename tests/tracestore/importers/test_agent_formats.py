@@ -10,7 +10,7 @@ import pytest
 from support import FIXTURES, totals
 from tracestore import engine
 from tracestore.cli.reports.conversation import Conversation
-from tracestore.engine.verdicts.invariants.strict_trace import Evidence
+from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.events import Decision, Foreign, Proposal
 
 FORMATS = FIXTURES / "formats"
@@ -171,7 +171,7 @@ def test_swe_agent(store):
         "1: return a - b\n$",
     ]
     assert (trace.scenario_id, trace.terminal_reason, trace.output) == ("calc-7", "budget_cost", "+ return a + b")
-    assert (totals(store, trace), Evidence(trace).input_tokens, trace.cost) == ({(900, 40)}, 900, 3.5)
+    assert (totals(store, trace), StrictTrace(trace).input_tokens, trace.cost) == ({(900, 40)}, 900, 3.5)
     assert engine.summarize(store, [trace.id]).model_calls_with_tokens == 3
 
 

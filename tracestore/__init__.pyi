@@ -31,6 +31,7 @@ from tracestore.recording.sources import Call as Call
 from tracestore.recording.sources import Reply as Reply
 from tracestore.recording.sources import Source as Source
 from tracestore.recording.tool import tool as tool
+from tracestore.selection import Selection as Selection
 from tracestore.store import Store as Store
 from tracestore.store import open as open
 from tracestore.traces import FileChange as FileChange

@@ -32,12 +32,13 @@ if TYPE_CHECKING:
     from tracestore.housekeeping.recovery import Recovered
     from tracestore.housekeeping.rewrite import Compacted
     from tracestore.importers.ingest import ImportReport
-    from tracestore.index.catalog import Catalog
+    from tracestore.index.catalog import Catalog, ComputedViews
     from tracestore.index.result import Result
     from tracestore.index.snapshot import Parameters, Table
     from tracestore.index.stored import StoredRuns
     from tracestore.log.reader import Problem
     from tracestore.log.verify import Verification
+    from tracestore.selection import Names, Selection
     from tracestore.traces import Trace
     from tracestore.traces.stream import EventStream
     from tracestore.traces.subscription import Subscription
@@ -85,7 +86,7 @@ def compiled(patterns: Patterns) -> list[re.Pattern[str]]:
 
 
 class Store:
-    """Get one from `tracestore.open`. Threads may share it, and any number of processes may use one folder."""
+    """A folder of runs, from `tracestore.open`. Threads may share it, and many processes may use one folder."""
 
     def __init__(
         self, path: Path, patterns: list[re.Pattern[str]] | None, *, archive: Path | None = None, sql_limits: str = ""
@@ -210,28 +211,41 @@ class Store:
         """One run, by its id, a unique prefix of it, or `last`."""
         return next(self._catalog.traces([self._catalog.resolve(run)]))
 
-    def select(
+    def selection(
         self,
         *runs: str,
-        campaign: str | Iterable[str] | None = None,
-        agent: str | Iterable[str] | None = None,
+        campaign: "Names" = None,
+        agent: "Names" = None,
         where: str | None = None,
         origins: Iterable[str] = (),
-    ) -> list[str]:
-        """The ids of the runs that meet every condition, oldest first. `where` is SQL over the `runs` view.
+    ) -> "Selection":
+        """The runs that meet every condition, oldest first. `where` is SQL over the `runs` view.
 
         Recorded, imported and campaign runs are seen. `origins` adds others, or "all".
         """
-        from tracestore.index.catalog import selection_query, widened
+        from tracestore.selection import Selection
 
-        seen = widened(origins)
-        run_ids = [self._catalog.resolve(run, seen) for run in runs]
-        query = selection_query(run_ids, seen, where, campaign=campaign, agent=agent)
-        return [run_id for (run_id,) in self.sql(*query)]
+        catalog, views = self._catalog.pinned(), self._computed_views()
+        return Selection.matching(catalog, views, runs, origins, where, campaign=campaign, agent=agent)
+
+    def select(
+        self,
+        *runs: str,
+        campaign: "Names" = None,
+        agent: "Names" = None,
+        where: str | None = None,
+        origins: Iterable[str] = (),
+    ) -> list[str]:
+        """The ids of the runs that `selection` gives."""
+        return self.selection(*runs, campaign=campaign, agent=agent, where=where, origins=origins).ids()
 
     def traces(self, run_ids: Iterable[str] | None = None) -> Iterator["Trace"]:
         """The runs with these whole ids, or all that `select()` gives, read one at a time."""
-        return self._catalog.traces(self.select() if run_ids is None else list(run_ids))
+        from tracestore.selection import Selection
+
+        if run_ids is None or isinstance(run_ids, Selection):
+            return self.selected(run_ids).traces()
+        return self._catalog.traces(list(run_ids))
 
     def follow(
         self, run: str | None = None, *, campaign: str | None = None, agent: str | None = None, since: float = 0
@@ -271,11 +285,7 @@ class Store:
 
         `views` adds to or replaces the views that are computed when a query names them.
         """
-
-        def computed() -> dict[str, Callable[[], "Table"]]:
-            return {name: partial(view, self) for name, view in {**_installed_views(), **(views or {})}.items()}
-
-        return self._catalog.query(query, parameters, computed, allow_files=allow_files)
+        return self._catalog.query(query, parameters, self._computed_views(views), allow_files=allow_files)
 
     def views(self) -> dict[str, dict[str, str]]:
         """Each SQL view, with the name and type of each of its columns."""
@@ -338,8 +348,18 @@ class Store:
         self.require_writable()
         return Run(Journal(self._log, self.redactor, new_run_id()), (), start)
 
+    def selected(self, run_ids: Iterable[str] | None) -> "Selection":
+        """The selection that a function's `run_ids` stands for: a list of whole ids, a selection, or None for all."""
+        from tracestore.selection import Selection
+
+        if run_ids is None:
+            return self.selection()
+        if isinstance(run_ids, Selection) and run_ids.is_of(self._catalog):
+            return run_ids
+        return Selection.listed(self._catalog.pinned(), self._computed_views(), run_ids)
+
     def narrowed(self, run_ids: Sequence[str]) -> "Store":
-        """For reading: this store as if it had only these runs."""
+        """This store as if it had only these runs, for a user's query that must find no others under any name."""
         from tracestore.index.catalog import Catalog
 
         narrowed = Store(self.path, self.patterns)
@@ -356,6 +376,14 @@ class Store:
 
     def stream(self, run_id: str) -> "EventStream":
         return self._catalog.stream(run_id)
+
+    def _computed_views(self, own: Mapping[str, Callable[["Store"], "Table"]] | None = None) -> "ComputedViews":
+        from tracestore.index.catalog import ComputedViews
+
+        def listed() -> dict[str, Callable[[], "Table"]]:
+            return {name: partial(view, self) for name, view in {**_installed_views(), **(own or {})}.items()}
+
+        return ComputedViews(listed)
 
     @cached_property
     def redactor(self) -> "Redactor | None":

@@ -1,14 +1,16 @@
-"""Whether each run succeeded, and on what basis."""
+"""Whether each run succeeded, and on what basis. Every report that says so asks here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
 from tracestore.engine.verdicts.invariants.check import CheckReport, check
 from tracestore.errors import InputError
-from tracestore.index.rows import CHOSEN, to_json
+from tracestore.index.database import one_of
+from tracestore.index.rows import to_json
+from tracestore.selection import Selection
 from tracestore.store import LABEL, Store
 from tracestore.traces import Trace
 
@@ -26,67 +28,93 @@ class Outcome(NamedTuple):
     violated: str | None = None
 
 
-def outcomes(
-    store: Store, run_ids: Sequence[str], invariants: Iterable[Invariant] = DEFAULT_INVARIANTS, score: str | None = None
-) -> dict[str, Outcome]:
-    """A person's label decides, else a scored scenario's expectations, else the source's score, else the invariants.
+class Judgement:
+    """Some runs and what was found of them. Each part is worked out once, however many parts of a report use it.
 
-    Given `score`, only a label comes before it, and nothing after.
+    A person's label decides a run, else a scored scenario's expectations, else its source's score, else the
+    invariants. Given `score`, only a label comes before that score, and nothing after it.
     """
-    return _outcomes(store, run_ids, score, store.traces, partial(check, invariants=invariants))
+
+    def __init__(
+        self,
+        store: Store,
+        run_ids: Iterable[str] | None,
+        invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
+        score: str | None = None,
+    ) -> None:
+        self.store, self.selection = store, store.selected(run_ids)
+        self.invariants, self._score = tuple(invariants), score
+
+    @property
+    def outcomes(self) -> dict[str, Outcome]:
+        """Each run's outcome, in the selection's order."""
+        return self._decided[0]
+
+    @cached_property
+    def checked(self) -> CheckReport:
+        """The invariants applied to every run, whatever decided its outcome."""
+        _, report = self._decided
+        return report if report.runs == len(self.selection) else check(self.selection.traces(), self.invariants)
+
+    @cached_property
+    def _decided(self) -> tuple[dict[str, Outcome], CheckReport]:
+        """The outcomes, and the check of the runs that were left to the invariants."""
+        if self._score:
+            lacking = Outcome(None, f"the run has no score {self._score!r}")
+            found = _by_scores(self.selection, [LABEL, self._score])
+            return dict.fromkeys(self.selection, lacking) | found, check([], self.invariants)
+        found, open_runs = _by_index(self.selection)
+
+        def left_to_invariants() -> Iterator[Trace]:
+            by_trace = _ByTrace(self.store)
+            for trace in self.selection.among(open_runs).traces():
+                if outcome := by_trace(trace, found.get(trace.id)):
+                    found[trace.id] = outcome
+                else:
+                    yield trace
+
+        report = check(left_to_invariants(), self.invariants)
+        return _by_invariants(self.selection, report) | found, report
+
+
+def outcomes(
+    store: Store, run_ids: Iterable[str], invariants: Iterable[Invariant] = DEFAULT_INVARIANTS, score: str | None = None
+) -> dict[str, Outcome]:
+    """Each run's outcome, for a caller that needs no more of a `Judgement`."""
+    return Judgement(store, run_ids, invariants, score).outcomes
 
 
 def outcome_of(store: Store, trace: Trace, checked: CheckReport) -> Outcome:
-    """The same for a run that has been read and checked, without doing either again."""
+    """The outcome of a run that has been read and checked, without doing either again."""
+    found, is_open = _by_index(store.selected([trace.id]))
+    if not is_open:
+        return found[trace.id]
+    return _ByTrace(store)(trace, found.get(trace.id)) or _by_invariants([trace.id], checked)[trace.id]
 
-    def known(traces: Iterable[Trace]) -> CheckReport:
-        return checked if list(traces) else CheckReport(checked.invariants)
 
-    return _outcomes(store, [trace.id], None, lambda run_ids: [trace] * len(run_ids), known)[trace.id]
+def labels(selection: Selection) -> dict[str, Outcome]:
+    """The outcomes of the runs that a person has labelled."""
+    return _by_scores(selection, [LABEL])
 
 
-def _outcomes(
-    store: Store,
-    run_ids: Sequence[str],
-    score: str | None,
-    read: Callable[[list[str]], Iterable[Trace]],
-    checking: Callable[[Iterable[Trace]], CheckReport],
-) -> dict[str, Outcome]:
-    deciding = [score] if score else [*_SUCCESS_SCORES, *_sole_verdict(store)]
-    labelled = labels(store, run_ids)
-    found = _by_scores(store, run_ids, deciding) | labelled
-    if score:
-        return dict.fromkeys(run_ids, Outcome(None, f"the run has no score {score!r}")) | found
+def _by_index(selection: Selection) -> tuple[dict[str, Outcome], list[str]]:
+    """What labels and scores say, and the runs that have to be read before they are decided."""
+    found = _by_scores(selection, [LABEL, *_SUCCESS_SCORES, *_sole_verdict(selection)])
     # A run that has a score is read only if it may be of a scored scenario.
-    query = f"SELECT run_id FROM runs WHERE {CHOSEN} AND origin NOT IN ('imported', 'recorded')"
-    generated = {run_id for (run_id,) in store.sql(query, [to_json(list(found))])} - labelled.keys()
-    scorer = cache(lambda: _by_expectations(store))
+    rows = selection.sql("SELECT run_id FROM runs WHERE origin NOT IN ('imported', 'recorded')")
+    generated = {run_id for (run_id,) in rows}
 
-    def never_scored() -> Iterator[Trace]:
-        for trace in read([run_id for run_id in run_ids if run_id not in found or run_id in generated]):
-            if isinstance(given := trace.scenario, dict) and given.get("expected"):
-                found[trace.id] = scorer()(trace)
-            elif "score" in (trace.start.unrecorded or ()):
-                found.setdefault(trace.id, Outcome(None, "its source scores runs, and gave this one no score"))
-            elif trace.id not in found:
-                yield trace
+    def is_open(run_id: str) -> bool:
+        return run_id not in found or (run_id in generated and found[run_id].basis != BY_LABEL)
 
-    report = checking(never_scored())
-    by_default = Outcome(True, BY_INVARIANTS) if report.invariants else Outcome(None, "there is no invariant to check")
-    found |= {unjudged.run_id: Outcome(None, unjudged.reason) for unjudged in reversed(report.unknown)}
-    found |= {one.run_id: Outcome(False, BY_INVARIANTS, one.invariant) for one in reversed(report.violations)}
-    return dict.fromkeys(run_ids, by_default) | found
+    return found, list(filter(is_open, selection))
 
 
-def labels(store: Store, run_ids: Sequence[str]) -> dict[str, Outcome]:
-    return _by_scores(store, run_ids, [LABEL])
-
-
-def _by_scores(store: Store, run_ids: Sequence[str], deciding: list[str]) -> dict[str, Outcome]:
-    """By the first of these scores that a run has."""
+def _by_scores(selection: Selection, deciding: list[str]) -> dict[str, Outcome]:
+    """The outcome of each run that has one of these scores, by the first that it has."""
     scores: defaultdict[str, dict[str, float]] = defaultdict(dict)
-    query = f"SELECT run_id, name, value FROM scores WHERE {CHOSEN} AND name IN (SELECT unnest($2::JSON::VARCHAR[]))"
-    for run_id, name, value in store.sql(query, [to_json(run_ids), to_json(deciding)]):
+    query = f"SELECT run_id, name, value FROM scores WHERE {one_of('name')}"
+    for run_id, name, value in selection.sql(query, [to_json(deciding)]):
         scores[run_id][name] = value
     found = {}
     for run_id, own in scores.items():
@@ -95,28 +123,50 @@ def _by_scores(store: Store, run_ids: Sequence[str], deciding: list[str]) -> dic
     return found
 
 
-def _by_expectations(store: Store) -> Callable[[Trace], Outcome]:
-    """Scoring imports pydantic, so it waits for a run that needs it."""
-    from tracestore.engine.verdicts.expectations.layers import INVALID, PASS, score_run
-    from tracestore.engine.verdicts.expectations.report import Matcher
-    from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
-
-    logged, judge = Matcher(None), RecordedJudge(store, None)
-
-    def outcome(trace: Trace) -> Outcome:
-        try:
-            run = score_run(trace, logged(trace)[0], judge)
-        except InputError as error:
-            return Outcome(None, str(error))
-        if run.verdict == INVALID:
-            return Outcome(None, str(run.reason))
-        return Outcome(run.verdict == PASS, BY_EXPECTATIONS)
-
-    return outcome
-
-
-def _sole_verdict(store: Store) -> list[str]:
+def _sole_verdict(selection: Selection) -> list[str]:
     """A score of any other name decides too, if it is the store's only one that is always 0 or 1, and sometimes 1."""
     query = "SELECT name FROM scores GROUP BY name HAVING bool_and(value IN (0, 1)) AND max(value) = 1"
-    names = [name for (name,) in store.sql(query) if name not in (LABEL, *_SUCCESS_SCORES)]
+    names = [name for (name,) in selection.whole_store_sql(query) if name not in (LABEL, *_SUCCESS_SCORES)]
     return names if len(names) == 1 else []
+
+
+class _ByTrace:
+    """Decides a run by its scenario's expectations or its score. None leaves it to the invariants."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __call__(self, trace: Trace, by_score: Outcome | None) -> Outcome | None:
+        if isinstance(given := trace.scenario, dict) and given.get("expected"):
+            return self._by_expectations(trace)
+        if by_score is None and "score" in (trace.start.unrecorded or ()):
+            return Outcome(None, "its source scores runs, and gave this one no score")
+        return by_score
+
+    @cached_property
+    def _by_expectations(self) -> Callable[[Trace], Outcome]:
+        # Scoring imports pydantic, so it waits for a run that needs it.
+        from tracestore.engine.verdicts.expectations.layers import INVALID, PASS, score_run
+        from tracestore.engine.verdicts.expectations.report import Matcher
+        from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+
+        logged, judge = Matcher(None), RecordedJudge(self._store, None)
+
+        def outcome(trace: Trace) -> Outcome:
+            try:
+                run = score_run(trace, logged(trace)[0], judge)
+            except InputError as error:
+                return Outcome(None, str(error))
+            if run.verdict == INVALID:
+                return Outcome(None, str(run.reason))
+            return Outcome(run.verdict == PASS, BY_EXPECTATIONS)
+
+        return outcome
+
+
+def _by_invariants(run_ids: Iterable[str], report: CheckReport) -> dict[str, Outcome]:
+    """Each run's outcome by its first violation, else by the first invariant that could not judge it."""
+    clean = Outcome(True, BY_INVARIANTS) if report.invariants else Outcome(None, "there is no invariant to check")
+    unjudged = {one.run_id: Outcome(None, one.reason) for one in reversed(report.unknown)}
+    violating = {one.run_id: Outcome(False, BY_INVARIANTS, one.invariant) for one in reversed(report.violations)}
+    return dict.fromkeys(run_ids, clean) | unjudged | violating

@@ -4,6 +4,7 @@ import binascii
 import contextlib
 import json
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 import msgspec
@@ -21,13 +22,13 @@ _BASE64 = re.compile(rb'"base64":"([A-Za-z0-9+/=]*+)"')
 _NESTING_MAX = 16
 
 
-def containing(catalog: Catalog, text: str) -> list[str]:
-    """The runs that hold `text` in a value, in JSON or bytes inside a value, or across the pieces of a stream."""
+def containing(catalog: Catalog, text: str, run_ids: Iterable[str] | None = None) -> list[str]:
+    """Which of these runs, or of all, hold `text`: in a value, in JSON or bytes inside one, or across a stream."""
     if not (text := printable(text)):
         raise InputError("the text to look for is empty")
     as_stored = msgspec.json.encode(text)[1:-1]
     stored, found = StoredRuns(catalog.current()), []
-    for run in stored.runs():
+    for run in stored.runs(run_ids):
         streamed = []
         for line in stored.lines(run):
             if as_stored in line.text or _is_escaped_in(line.text, text) or _is_encoded_in(line.text, text):
@@ -36,7 +37,8 @@ def containing(catalog: Catalog, text: str) -> list[str]:
             if line.type in ("chunk", "stdio", "model_call"):
                 streamed.append(line)
         else:
-            found += [run.run_id] * any(_holds(joined, text) for joined in streamed_texts(streamed))
+            if any(_holds(joined, text) for joined in streamed_texts(streamed)):
+                found.append(run.run_id)
     return found
 
 
@@ -56,7 +58,7 @@ def _is_encoded_in(line: bytes, text: str) -> bool:
 
 
 def _holds(value: str, text: str) -> bool:
-    """It parses nothing, since the JSON in a value may be cut short or stand among prose."""
+    """Whether `value` has the text at any depth of escaping. It parses nothing, as its JSON may be cut short."""
     for _ in range(_NESTING_MAX):
         if text in value:
             return True

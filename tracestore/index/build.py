@@ -15,10 +15,9 @@ import msgspec
 from tracestore.errors import StoreError
 from tracestore.events.tombstones import TOMBSTONES
 from tracestore.index import database
-from tracestore.index.database import literal
+from tracestore.index.database import literal, one_of
 from tracestore.index.projection import project, project_bundle, project_tombstones
 from tracestore.index.rows import (
-    CHOSEN,
     RUN_TABLES,
     TABLES,
     Row,
@@ -164,7 +163,7 @@ class Builder:
         for span in self._spans.pop(TOMBSTONES, ()):
             self._rows[TombstoneRow] += project_tombstones(self._reader.read(span), span.segment)
         self._insert(TombstoneRow)
-        query = f"SELECT run_id, spans FROM runs WHERE {CHOSEN}"
+        query = f"SELECT run_id, spans FROM runs WHERE {one_of('run_id')}"
         earlier = dict(self._connection.execute(query, [to_json(list(self._spans))]).fetchall())
         for kind in RUN_TABLES:
             self._delete(kind, "run_id", list(earlier))
@@ -192,7 +191,7 @@ class Builder:
 
     def _delete(self, kind: type[Row], column: str, values: list[str]) -> None:
         if values:
-            query = f"DELETE FROM {kind.table} WHERE {column} IN (SELECT unnest(?::JSON::VARCHAR[]))"
+            query = f"DELETE FROM {kind.table} WHERE {one_of(column)}"
             self._connection.execute(query, [to_json(values)])
 
     def _insert(self, kind: type[Row]) -> None:

@@ -1,20 +1,21 @@
 """Answers about a store, each from an index that has just been brought up to date."""
 
+import copy
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import duckdb
 
 from tracestore.arguments import as_list
 from tracestore.errors import DamageWarning, InputError, RunNotFound, StoreError
+from tracestore.index.database import one_of
 from tracestore.index.refresh import survey
 from tracestore.index.result import Result
-from tracestore.index.rows import CHOSEN, to_json
-from tracestore.index.snapshot import Parameters, Snapshot, Table
+from tracestore.index.rows import to_json
+from tracestore.index.snapshot import Parameters, RunTable, Snapshot, Table, names
 from tracestore.index.views import KEPT, SHOWN
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
@@ -26,29 +27,55 @@ ORIGINS = ("recorded", "imported", "campaign", "replay", "fork", "shrink", "bund
 DEFAULT_ORIGINS = ORIGINS[:3]
 
 # A run whose first event was lost has no origin, and must not drop out of sight.
-_OF_ORIGINS = "(origin IS NULL OR origin IN (SELECT unnest($1::JSON::VARCHAR[])))"
+OF_ORIGINS = f"(origin IS NULL OR {one_of('origin')})"
 _SHOWN = f"cache.runs {SHOWN}"
 _OUTERMOST = "(outer_run_id IS NULL OR outer_run_id NOT IN (SELECT run_id FROM cache.runs))"
 _NEWEST = "ORDER BY logged_at DESC, run_id DESC LIMIT 1"
 _LOG_ORDER = "ORDER BY logged_at NULLS FIRST, run_id"
 
 
+class ComputedViews(NamedTuple):
+    """The views that are computed when a query names them."""
+
+    listed: Callable[[], Mapping[str, Callable[[], Table]]]
+    """Finding them is slow, so it waits until a query names a view that the index lacks."""
+
+    def supplied(self, sql: str, run: Callable[[Mapping[str, Table]], T]) -> T:
+        """What `run` returns when it is given the views that `sql` needs."""
+        try:
+            return run({})
+        except duckdb.CatalogException:
+            named = {name: view for name, view in self.listed().items() if names(sql, name)}
+            if not named:
+                raise
+        return run({name: view() for name, view in named.items()})
+
+
 class Catalog:
+    """Keeps a snapshot of a store, and replaces it when the log has changed."""
+
     def __init__(self, store: Path, sql_limits: str = "", only: Sequence[str] | None = None) -> None:
         self._store = store
         self._sql_limits = sql_limits
         self._only = only
         self._snapshot: Snapshot | None = None
+        self._is_pinned = False
+
+    def pinned(self) -> "Catalog":
+        """A catalog that goes on seeing the store as it is at this moment."""
+        pinned = copy.copy(self)
+        pinned._snapshot, pinned._is_pinned = self.current(), True
+        return pinned
+
+    def has_runs_of(self, other: "Catalog") -> bool:
+        return (self._store, self._only) == (other._store, other._only)
 
     def current(self, *, rebuild: bool = False, allow_files: bool = False) -> Snapshot:
-        files, earlier = survey(self._store), self._snapshot
+        earlier = self._snapshot
         rebuild = rebuild or (earlier is not None and earlier.is_corrupt)
-        if (
-            earlier
-            and not rebuild
-            and earlier.files == files
-            and (earlier.allow_files, earlier.pid) == (allow_files, os.getpid())
-        ):
+        is_usable = earlier and not rebuild and (earlier.allow_files, earlier.pid) == (allow_files, os.getpid())
+        files = earlier.files if earlier and is_usable and self._is_pinned else survey(self._store)
+        if earlier and is_usable and earlier.files == files:
             return earlier
         snapshot = self._snapshot = Snapshot(
             self._store, files, rebuild=rebuild, allow_files=allow_files, limits=self._sql_limits, only=self._only
@@ -58,47 +85,44 @@ class Catalog:
                 warnings.warn(f"{self._store}/{problem}", DamageWarning, stacklevel=2)
         return snapshot
 
-    def _ask(self, question: Callable[[Snapshot], T], *, allow_files: bool = False, retry: bool = True) -> T:
+    def ask(self, question: Callable[[Snapshot], T], *, allow_files: bool = False, retry: bool = True) -> T:
+        """The answer from the current snapshot, or from a rebuilt one if that turns out to be corrupt."""
         snapshot = self.current(allow_files=allow_files)
         try:
             return question(snapshot)
         except (duckdb.Error, StoreError) as error:
             failure = snapshot.translate(error) if isinstance(error, duckdb.Error) else error
         if snapshot.is_corrupt and retry:
-            return self._ask(question, allow_files=allow_files, retry=False)
+            return self.ask(question, allow_files=allow_files, retry=False)
         raise failure
 
     def query(
         self,
         sql: str,
         parameters: Parameters,
-        computed: Callable[[], Mapping[str, Callable[[], Table]]],
+        views: ComputedViews,
         *,
         allow_files: bool = False,
+        within: Callable[[Snapshot], RunTable] | None = None,
     ) -> Result:
-        """Run a user's query. `computed` lists further views, and is asked only if the query names an unknown one."""
+        """Run a user's query, over the runs that `within` gives or else over all."""
         sql = printable(sql)
 
         def run(snapshot: Snapshot) -> Result:
-            try:
-                return snapshot.query(sql, parameters, {})
-            except duckdb.CatalogException:
-                named = {name: view for name, view in computed().items() if re.search(rf"(?i)\b{name}\b", sql)}
-                if not named:
-                    raise
-            return snapshot.query(sql, parameters, {name: view() for name, view in named.items()})
+            runs = within(snapshot) if within else None
+            return views.supplied(sql, lambda tables: snapshot.query(sql, parameters, tables, runs))
 
-        return self._ask(run, allow_files=allow_files)
+        return self.ask(run, allow_files=allow_files)
 
     def resolve(self, name: str, origins: Sequence[str] = DEFAULT_ORIGINS) -> str:
         """The id of the run that `name` means: an id, a unique prefix, or `last`."""
         if name == "last":
-            query = f"SELECT run_id FROM {_SHOWN} WHERE {_OF_ORIGINS} AND {_OUTERMOST} {_NEWEST}"
+            query = f"SELECT run_id FROM {_SHOWN} WHERE {OF_ORIGINS} AND {_OUTERMOST} {_NEWEST}"
             parameter = to_json(origins)
         else:
             query = f"SELECT run_id FROM cache.runs {KEPT} WHERE starts_with(run_id, ?) ORDER BY run_id LIMIT 4"
             parameter = printable(name).lower() or "?"
-        found: list[str] = [row[0] for row in self._ask(lambda snapshot: snapshot.fetch(query, [parameter]).fetchall())]
+        found: list[str] = [row[0] for row in self.ask(lambda snapshot: snapshot.fetch(query, [parameter]).fetchall())]
         if not found:
             wanted = (
                 f"no runs of the origins {', '.join(origins)}"
@@ -116,14 +140,14 @@ class Catalog:
             SELECT run_id, CASE WHEN prefixes IS NULL THEN identity
                 WHEN run_id NOT IN (FROM cache.superseded) THEN split_part(prefixes, ' ', -1) END
             FROM cache.runs"""
-        rows = self._ask(lambda snapshot: snapshot.fetch(query).fetchall())
+        rows = self.ask(lambda snapshot: snapshot.fetch(query).fetchall())
         return {run_id for run_id, _ in rows}, {identity for _, identity in rows if identity}
 
     def traces(self, run_ids: Sequence[str]) -> Iterator[Trace]:
-        return self._ask(lambda snapshot: snapshot.traces(run_ids))
+        return self.ask(lambda snapshot: snapshot.traces(run_ids))
 
     def stream(self, run_id: str) -> EventStream:
-        return self._ask(lambda snapshot: snapshot.stream(run_id))
+        return self.ask(lambda snapshot: snapshot.stream(run_id))
 
 
 def widened(origins: Iterable[str]) -> list[str]:
@@ -138,12 +162,12 @@ def selection_query(
     run_ids: Sequence[str], origins: Sequence[str], where: str | None, **among: str | Iterable[str] | None
 ) -> tuple[str, list[str]]:
     """SQL and parameters for the ids of the chosen runs, oldest first. A run named by id may have any origin."""
-    conditions = [CHOSEN if run_ids else _OF_ORIGINS]
+    conditions = [one_of("run_id") if run_ids else OF_ORIGINS]
     parameters = [to_json(run_ids or origins)]
-    for column, names in among.items():
-        if names is not None:
+    for column, wanted in among.items():
+        if wanted is not None:
             conditions.append(f"{column} IN (SELECT unnest(${len(parameters) + 1}::JSON::VARCHAR[]))")
-            parameters.append(to_json(list(map(printable, as_list(names)))))
+            parameters.append(to_json(list(map(printable, as_list(wanted)))))
     if where:
         conditions.append(f"(\n{where}\n)")
     return f"SELECT run_id FROM runs WHERE {' AND '.join(conditions)} {_LOG_ORDER}", parameters

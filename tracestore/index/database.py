@@ -20,6 +20,11 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def one_of(column: str, parameter: int = 1) -> str:
+    """SQL for `column` being among the texts of that parameter, a JSON array. Binding a list is far slower."""
+    return f"{column} IN (SELECT unnest(${parameter}::JSON::VARCHAR[]))"
+
+
 def connect(**settings: str) -> Connection:
     """A new in-memory database that downloads nothing and spills nothing into the user's folder."""
     fixed = {"autoinstall_known_extensions": "false", "python_enable_replacements": "false", "temp_directory": ""}

@@ -17,14 +17,21 @@ _ROWS_PER_FETCH = 2048
 
 
 class Result:
-    """Rows stream as they are fetched. A JSON column comes as its text.
+    """The rows of a query, which stream as they are fetched. A JSON column comes as its text.
 
     `df`, `pl` and `arrow` give every row, fetched or not, and leave none to fetch.
     """
 
     def __init__(
-        self, cursor: Connection, sql: str, parameters: Any, translate: Callable[[duckdb.Error], Exception]
+        self,
+        cursor: Connection,
+        sql: str,
+        parameters: Any,
+        translate: Callable[[duckdb.Error], Exception],
+        needs: object = None,
     ) -> None:
+        """`needs` is kept alive, since the query may have to run again."""
+        self._needs = needs
         self._cursor = cursor.execute(sql, parameters)
         self._sql, self._parameters = sql, parameters
         self._translate = translate  # It also keeps alive the connection that the cursor came from.

@@ -4,8 +4,9 @@ import contextlib
 import os
 import re
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import starmap
+from itertools import count, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from tracestore.index.payloads import members_text, payload_reader
 from tracestore.index.result import Result
 from tracestore.index.rows import decode_spans, to_json
 from tracestore.index.subset import narrow
-from tracestore.index.views import VIEWS
+from tracestore.index.views import SELECTED_VIEWS, VIEWS
 from tracestore.log.reader import SegmentGone, SpanReader
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
@@ -39,7 +40,19 @@ class Table(NamedTuple):
     """Computes Structs or dicts with those names."""
 
 
+class RunTable:
+    """The `run_id` and `place` of a selection's runs, as a table in a snapshot's memory."""
+
+    def __init__(self, snapshot: "Snapshot", name: str, size: int) -> None:
+        self.snapshot, self.name, self.size = snapshot, name, size
+
+    def ids(self) -> list[str]:
+        return [run_id for (run_id,) in self.snapshot.fetch(f"SELECT run_id FROM {self.name} ORDER BY place")]
+
+
 class Snapshot:
+    """A connection to one version of the index. It goes on seeing that version, whatever replaces the file."""
+
     def __init__(
         self,
         store: Path,
@@ -64,9 +77,12 @@ class Snapshot:
         self._lock = threading.Lock()
         self._reads_log = False
         self.is_corrupt = False
+        self._table_numbers = count()
+        self._unused_tables: list[str] = []
         self._connection.execute(
             f"CREATE MACRO logged(run_id, seq, name) AS error(concat({literal(_NEEDS_LOG)}, run_id))::VARCHAR;"
             f"CREATE MACRO set_members(bits, flips) AS error(concat({literal(_NEEDS_LOG)}, bits))::BIGINT[];"
+            "CREATE SCHEMA selections;"
             + "".join(f"CREATE VIEW {name} AS {query};" for name, query in VIEWS.items())
             + ("" if allow_files else "SET enable_external_access = false;")
             + limits
@@ -77,15 +93,46 @@ class Snapshot:
         """Run SQL of our own."""
         return Result(database.cursor(self._connection), sql, parameters, self.translate)
 
-    def query(self, sql: str, parameters: Parameters, tables: Mapping[str, Table]) -> Result:
-        """Run a user's SQL."""
+    def query(
+        self, sql: str, parameters: Parameters, tables: Mapping[str, Table], within: RunTable | None = None
+    ) -> Result:
+        """Run a user's SQL. With `within`, the views have only the rows of those runs."""
+        cursor = self._cursor(sql, tables, within)
+        if within:
+            for name, definition in SELECTED_VIEWS.items():
+                if names(sql, name):
+                    cursor.execute(f"CREATE TEMP VIEW {name} AS {definition}")
+            for name, table in tables.items():
+                if "run_id" in table.columns:
+                    cursor.execute(f'DELETE FROM "{name}" WHERE run_id NOT IN (SELECT run_id FROM selected)')
+        self._connect_to_log_for(cursor, sql)
+        return Result(cursor, sql, parameters, self.translate, needs=within)
+
+    def run_table(
+        self, sql: str, parameters: Parameters, tables: Mapping[str, Table], source: RunTable | None
+    ) -> RunTable:
+        """Keep the rows of a selection's query, which may hold a user's SQL, for as long as something uses them."""
+        cursor = self._cursor(sql, tables, source)
+        self._connect_to_log_for(cursor, sql)
+        with self._lock:
+            while self._unused_tables:
+                cursor.execute(f"DROP TABLE {self._unused_tables.pop()}")
+        name = f"memory.selections.runs_{next(self._table_numbers)}"
+        [(size,)] = cursor.execute(f"CREATE TABLE {name} AS {sql}", parameters).fetchall()
+        table = RunTable(self, name, size)
+        # The collector may run in the middle of a query, or in a forked process, so it must not touch the database.
+        weakref.finalize(table, self._unused_tables.append, name)
+        return table
+
+    def _cursor(self, sql: str, tables: Mapping[str, Table], selected: RunTable | None) -> Connection:
+        """A cursor with the temporary tables for `sql`, which is refused unless it only reads."""
         cursor = database.cursor(self._connection)
         require_query(cursor, sql)
         for name, table in tables.items():
             _create(cursor, name, table)
-        if not self._reads_log and self._names_a_payload(cursor, sql):
-            self._connect_to_log()
-        return Result(cursor, sql, parameters, self.translate)
+        if selected:
+            cursor.execute(f"CREATE TEMP VIEW selected AS FROM {selected.name}")
+        return cursor
 
     def translate(self, error: duckdb.Error) -> TracestoreError:
         """The error to raise for one of DuckDB's."""
@@ -125,8 +172,10 @@ class Snapshot:
             return True
         return _NEEDS_LOG in plan or plan.startswith('{"error":true')
 
-    def _connect_to_log(self) -> None:
+    def _connect_to_log_for(self, cursor: Connection, sql: str) -> None:
         # Registering a Python function imports numpy, which would double the time of a quick query.
+        if self._reads_log or not self._names_a_payload(cursor, sql):
+            return
         with self._lock:
             if self._reads_log:
                 return
@@ -143,8 +192,13 @@ class Snapshot:
             self._reads_log = True
 
 
+def names(sql: str, view: str) -> bool:
+    """Whether a query may name a view."""
+    return re.search(rf"(?i)\b{view}\b", sql) is not None
+
+
 def is_corruption(error: duckdb.Error) -> bool:
-    """Each block of the index has a checksum, which is tested when a query first reads it."""
+    """Whether the index is at fault. Each of its blocks has a checksum, which is tested when a query first reads it."""
     broken = isinstance(error, duckdb.SerializationException | duckdb.FatalException)
     return (
         broken
@@ -153,7 +207,7 @@ def is_corruption(error: duckdb.Error) -> bool:
 
 
 class _RunReader:
-    """Finds a run again if its segments are compacted while an answer is being read."""
+    """Reads runs from the log, and finds one again if its segments are compacted meanwhile."""
 
     def __init__(self, store: Path) -> None:
         self._store = store

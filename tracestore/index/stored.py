@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tracestore.index.rows import CHOSEN, decode_spans, to_json
+from tracestore.index.database import one_of
+from tracestore.index.rows import decode_spans, to_json
 from tracestore.index.snapshot import Snapshot
 from tracestore.log.reader import Span, SpanReader
 from tracestore.log.runs import Line, ordered_lines
@@ -18,19 +19,20 @@ class StoredRun(NamedTuple):
 
 
 class StoredRuns:
-    """Older revisions and earlier attempts are among them, though no view shows them."""
+    """Every run of a snapshot, with the older revisions and earlier attempts that no view shows."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._reader = SpanReader(snapshot.store)
 
     def runs(self, run_ids: Iterable[str] | None = None, *, pruned: bool = False) -> Iterator[StoredRun]:
-        """Oldest first. With `pruned`, instead those whose lines remain after their tombstones."""
+        """These runs or all, oldest first. With `pruned`, instead those whose lines remain after their tombstones."""
+        chosen = "true" if run_ids is None else one_of("run_id")
         query = f"""
             SELECT run_id, origin, logged_at, spans FROM cache.runs {"SEMI" if pruned else "ANTI"} JOIN cache.pruned
-            USING (run_id) WHERE {"true" if run_ids is None else CHOSEN} ORDER BY logged_at NULLS FIRST, run_id"""
-        for *fields, spans in self.snapshot.fetch(query, None if run_ids is None else [to_json(list(run_ids))]):
-            run_id, origin, logged_at = fields
+            USING (run_id) WHERE {chosen} ORDER BY logged_at NULLS FIRST, run_id"""
+        parameters = None if run_ids is None else [to_json(list(run_ids))]
+        for run_id, origin, logged_at, spans in self.snapshot.fetch(query, parameters):
             yield StoredRun(run_id, origin, logged_at, decode_spans(spans))
 
     def lines(self, run: StoredRun) -> Iterator[Line]:
@@ -41,6 +43,6 @@ class StoredRuns:
 
     def tombstones(self, segments: Iterable[str] | None = None) -> dict[str, int]:
         """When each pruned run was last pruned, as these segments or all say."""
-        chosen = "true" if segments is None else CHOSEN.replace("run_id", "segment")
+        chosen = "true" if segments is None else one_of("segment")
         query = f"SELECT run_id, max(ts) FROM cache.tombstones WHERE {chosen} GROUP BY 1 ORDER BY 1"
         return dict(self.snapshot.fetch(query, None if segments is None else [to_json(list(segments))]))

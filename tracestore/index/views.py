@@ -67,3 +67,41 @@ VIEWS = {
         FROM cache.branches {KEPT}""",
     "snapshots": f"SELECT run_id, t_s, cases, covered FROM cache.snapshots {KEPT}",
 }
+
+# Benchmarks number their tasks from 0, so an imported run's task is part of its scenario's name. A trial that crashed
+# before it had a task takes that of the others in its file.
+#
+# Files that name no agent may be parts of one experiment, or one experiment each. They are taken for parts only if
+# no trial number comes twice. Otherwise each file has its own `copy` of the scenario.
+TRIALS = f"""
+    SELECT *, (campaign, agent, copy, coalesce(scenario, run_id)) AS series FROM (
+        SELECT *,
+            CASE WHEN agent IS NULL AND count(DISTINCT trial) OVER same_scenario < count(*) OVER same_scenario
+                THEN source_id END AS copy
+        FROM (
+            SELECT run_id, campaign, agent, origin, scenario_id, trial, ordinal, source_id,
+                make_timestamp(logged_at) AS logged_at,
+                CASE WHEN scenario_id IS NULL THEN task_digest
+                    WHEN origin IS DISTINCT FROM 'imported' THEN concat(scenario_id, ' ')
+                    ELSE concat(scenario_id, ' ', coalesce(task_digest, max(task_digest) OVER same_file))
+                END AS scenario
+            FROM cache.runs {SHOWN} WINDOW same_file AS (PARTITION BY source_id, scenario_id)
+        ) WINDOW same_scenario AS (PARTITION BY campaign, agent, scenario)
+    )"""
+"""The one definition of a scenario's trials: the runs with the same `series`.
+
+`scenario` is the same in every campaign, and NULL for a run that names neither a scenario nor a task.
+"""
+
+SELECTED = "SEMI JOIN selected USING (run_id)"
+
+SELECTED_VIEWS = {
+    # The join goes inside each view, so that no payload is read for a run that it would drop.
+    **{
+        name: query.replace(SHOWN, f"{SHOWN} {SELECTED}").replace(KEPT, f"{KEPT} {SELECTED}")
+        for name, query in VIEWS.items()
+    },
+    "scores": f"FROM ({VIEWS['scores']}) {SELECTED}",
+    "trials": f"FROM ({TRIALS}) {SELECTED}",
+}
+"""The views as a selection's query sees them, where `selected` has the `run_id` and `place` of each of its runs."""

@@ -5,23 +5,21 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from tracestore import Store, Violation, engine
+from tracestore import Selection, Violation, engine
 from tracestore.cli.reports.data import summary_members
 from tracestore.cli.reports.differences import edit_lines
 from tracestore.cli.reports.files import file_difference_lines
 from tracestore.cli.viewer.site import Asked, Page, Site
-from tracestore.engine.analysis.summary.figures import Flaky
-from tracestore.engine.analysis.trials import RUNS_WITH_SCENARIO
-from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, Outcome, outcomes
-from tracestore.index.rows import CHOSEN, to_json
+from tracestore.engine.analysis.summary.figures import Flaky, summary_of
+from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, Judgement, Outcome
 
 _PARTINGS_MAX = 3
 
-_TRIALS = f"""
+_TRIALS = """
     SELECT coalesce(any_value(scenario_id), left(any_value(scenario), 10)), agent, min(seed),
         list(run_id ORDER BY trial, logged_at, run_id)
-    FROM {RUNS_WITH_SCENARIO} LEFT JOIN (SELECT run_id, seed FROM runs WHERE origin = 'campaign') USING (run_id)
-    WHERE {CHOSEN} GROUP BY campaign, agent, copy, scenario
+    FROM trials LEFT JOIN (SELECT run_id, seed FROM runs WHERE origin = 'campaign') USING (run_id)
+    GROUP BY campaign, agent, copy, scenario
     ORDER BY try_cast(any_value(scenario_id) AS BIGINT), 3, 1, 2, 4"""
 
 
@@ -35,14 +33,12 @@ class Trials(NamedTuple):
 
 
 def page(site: Site, asked: Asked) -> Page:
-    store, invariants, name, run_ids = site.store, site.spec.invariants, asked.get("campaign"), site.select(asked)
-    judged = outcomes(store, run_ids, invariants)
-    summary = engine.summarize(store, run_ids, invariants=invariants)
-    checked = engine.check(store.traces(run_ids), invariants)
+    name, judgement = asked.get("campaign"), Judgement(site.store, site.select(asked), site.spec.invariants)
+    judged, summary, checked = judgement.outcomes, summary_of(judgement), judgement.checked
     # Scoring reads every run again, so it waits for a sign that there is something to score.
     may_be_scored = site.suite or any(one.passed is None or one.basis == BY_EXPECTATIONS for one in judged.values())
-    scored = engine.score(store, site.suite, run_ids).scenarios if may_be_scored else []
-    grid = _grid(store, run_ids, judged)
+    scored = engine.score(site.store, site.suite, judgement.selection).scenarios if may_be_scored else []
+    grid = _grid(judgement.selection, judged)
     paging = site.paging(asked, len(grid), 120)
     agents = defaultdict[str | None, Counter[bool | None]](Counter)
     for one in sorted(grid, key=lambda one: one.agent or ""):
@@ -94,10 +90,10 @@ def _parting(site: Site, flaky: Flaky) -> list[Text]:
     return [Text("The runs are identical, so the difference is in how they were judged.")]
 
 
-def _grid(store: Store, run_ids: list[str], judged: dict[str, Outcome]) -> list[Trials]:
+def _grid(selection: Selection, judged: dict[str, Outcome]) -> list[Trials]:
     """The lowest pass rate first."""
     grid = [
         Trials(scenario, agent, sum(bool(judged[run].passed) for run in runs), {run: judged[run] for run in runs}, seed)
-        for scenario, agent, seed, runs in store.sql(_TRIALS, [to_json(run_ids)])
+        for scenario, agent, seed, runs in selection.sql(_TRIALS)
     ]
     return sorted(grid, key=lambda one: one.passed / len(one.runs))

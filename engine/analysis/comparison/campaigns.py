@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from tracestore.engine.analysis.baseline import nearest
-from tracestore.engine.analysis.comparison.decision import ALPHA, Decision, decide
+from tracestore.engine.analysis.comparison.decision import ALPHA, Significance, decide
 from tracestore.engine.analysis.comparison.measures import coverage_change, measure_changes
 from tracestore.engine.analysis.comparison.results import ComparedCampaign, CompareReport, ScenarioChange, Standing
-from tracestore.engine.analysis.comparison.sides import Group, Key, Side
+from tracestore.engine.analysis.comparison.sides import ScenarioKey, ScenarioRuns, Side
 from tracestore.engine.diffs.compare import Diff, diff
 from tracestore.engine.support.statistics import Trials
 from tracestore.engine.verdicts.expectations.definition import Expectations
@@ -36,8 +36,9 @@ def compare(
     strict: bool = False,
     alpha: float = ALPHA,
 ) -> CompareReport:
-    """Both campaigns are held to `suite`, or else to what the candidate's scenarios expected. No model is asked.
+    """Find what got worse from the campaign `base` to `candidate`. No model is asked.
 
+    Both are checked against `suite`, or else against what the candidate's scenarios expected.
     Runs of no scored scenario succeed as in `summarize`. With `strict`, any worse verdict is a regression.
     """
     if not 1e-9 <= alpha <= 0.5:
@@ -46,17 +47,19 @@ def compare(
     new = Side(store, candidate, agent, "--agent")
     old = Side(base_store or store, base, base_agent, "--base-agent", usual=new.agent)
     was = old.logged()
-    ruler = list((was | new.logged()).values() if suite is None else load_scenarios(suite))
-    before, after = (side.judge(ruler, RecordedJudge(side.store, None), spec, score).report() for side in (old, new))
+    expectations = list((was | new.logged()).values() if suite is None else load_scenarios(suite))
+    before, after = (
+        side.judge(expectations, RecordedJudge(side.store, None), spec, score).report() for side in (old, new)
+    )
 
-    keys = dict.fromkeys([*(Key(True, one.name) for one in ruler), *new.groups, *old.groups])
+    keys = dict.fromkeys([*(ScenarioKey(True, one.name) for one in expectations), *new.groups, *old.groups])
     changes = {key: _change(key, old.groups.get(key), new.groups.get(key), strict) for key in keys}
     paired = [key for key, one in changes.items() if all(side and side.judged for side in (one.base, one.candidate))]
     pairs = [(_trials(old.groups[key]), _trials(new.groups[key])) for key in paired]
     drop, rise = decide(pairs, alpha), decide([(b, a) for a, b in pairs], alpha)
     _apply(drop, rise, [changes[key] for key in paired])
-    for expected in ruler:
-        change = changes[key := Key(True, expected.name)]
+    for expected in expectations:
+        change = changes[key := ScenarioKey(True, expected.name)]
         change.expectations_changed = _differ(was.get(expected.name, expected), expected)
         if change.expectations_changed and suite is None and change.change in ("same", "worse") and not change.unknown:
             change.unknown = _why_loosened(new, new.groups[key], was[expected.name])
@@ -81,11 +84,11 @@ def compare(
     )
 
 
-def _trials(group: Group) -> Trials:
+def _trials(group: ScenarioRuns) -> Trials:
     return Trials(group.standing.passed, group.standing.judged)
 
 
-def _change(key: Key, old: Group | None, new: Group | None, strict: bool) -> ScenarioChange:
+def _change(key: ScenarioKey, old: ScenarioRuns | None, new: ScenarioRuns | None, strict: bool) -> ScenarioChange:
     """All that can be said of a scenario without the others."""
     if (either := new or old) is None:
         return ScenarioChange(key.scenario, "missing", None, None, unknown="neither campaign ran it")
@@ -104,7 +107,7 @@ def _change(key: Key, old: Group | None, new: Group | None, strict: bool) -> Sce
 
 
 def _why_unknown(base: Standing | None, candidate: Standing | None) -> str | None:
-    """Runs that did not happen may hide a regression, unless the baseline never passed or the candidate always does."""
+    """Why missing runs may hide a regression. They cannot if the baseline never passed or the candidate always does."""
     if candidate is None:
         return "it passed in the baseline, and the candidate did not run it" if base and base.passed else None
     if candidate.verdict == INVALID:
@@ -116,7 +119,7 @@ def _why_unknown(base: Standing | None, candidate: Standing | None) -> str | Non
     return None
 
 
-def _apply(drop: Decision, rise: Decision, paired: list[ScenarioChange]) -> None:
+def _apply(drop: Significance, rise: Significance, paired: list[ScenarioChange]) -> None:
     for one, p in zip(paired, drop.each, strict=True):
         one.p = p
     for place in rise.regressed:
@@ -129,28 +132,28 @@ def _apply(drop: Decision, rise: Decision, paired: list[ScenarioChange]) -> None
 
 
 def _differ(a: Expectations, b: Expectations) -> bool:
-    """As the log keeps them, since it has only the names of functions."""
+    """Whether they differ in the form that the log keeps, which has only the names of functions."""
     fields = set(Expectations.model_fields) - {"tags", "applies_to"}
     return a is not b and a.model_dump(include=fields) != b.model_dump(include=fields)
 
 
-def _why_loosened(side: Side, group: Group, earlier: Expectations) -> str | None:
-    """A candidate must not pass unnoticed by lowering its own bar."""
+def _why_loosened(side: Side, group: ScenarioRuns, earlier: Expectations) -> str | None:
+    """Why a passing run fails the earlier expectations, if one does: a candidate must not lower its own bar unseen."""
     scores = (score_run(trace, earlier) for trace in side.store.traces(group.passing))
     if failed := next((one for one in scores if one.verdict == FAIL), None):
         return f"it passes only as its expectations have changed ({failed.reason}). Say which count with --suite"
     return None
 
 
-def _divergence(old: Side, new: Side, key: Key, spec: Spec) -> Diff:
+def _divergence(old: Side, new: Side, key: ScenarioKey, spec: Spec) -> Diff:
     failing = next(new.store.traces(new.groups[key].failing[:1]))
     passing = nearest(old.store.traces(old.groups[key].passing[:_PASSING_RUNS_MAX]), failing, spec.volatile)
     return diff(passing, failing, volatile=spec.volatile)
 
 
-def _described(side: Side, paired: Sequence[Key]) -> ComparedCampaign:
+def _described(side: Side, paired: Sequence[ScenarioKey]) -> ComparedCampaign:
     rate = fmean(side.groups[key].standing.rate for key in paired) if paired else None
-    return ComparedCampaign(side.campaign, side.agent, len(side.run_ids), rate, side.unnamed, side.left_out)
+    return ComparedCampaign(side.campaign, side.agent, len(side.selection), rate, side.unnamed, side.left_out)
 
 
 def _why_unpaired(old: Side, new: Side) -> str:

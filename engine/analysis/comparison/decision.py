@@ -14,10 +14,12 @@ ALPHA = 0.05
 _SIGNS_OF_NOISE_MIN = 3
 
 
-class Decision(NamedTuple):
+class Significance(NamedTuple):
+    """Whether a drop in the pass rates is more than noise."""
+
     regression: bool
     p: float
-    """Of the pooled test and every scenario's test together."""
+    """The p-value of the pooled test and every scenario's test together."""
     each: list[float]
     """Each scenario's p-value, as if it were the only one."""
     regressed: list[int]
@@ -28,8 +30,8 @@ class Decision(NamedTuple):
     """So many a side are sure to show one scenario that breaks outright, if no more vary than do now."""
 
 
-def decide(pairs: Sequence[Pair], alpha: float = ALPHA) -> Decision:
-    """Between equally good agents, this finds a regression with a chance of `alpha` at most, at any number of runs."""
+def decide(pairs: Sequence[Pair], alpha: float = ALPHA) -> Significance:
+    """Test for a regression. Between equally good agents the chance of finding one is `alpha` at most, at any size."""
     tests = ExactTests(pairs)
     corrected = cache(tests.in_any_scenario)
 
@@ -45,8 +47,13 @@ def decide(pairs: Sequence[Pair], alpha: float = ALPHA) -> Decision:
     is_noisy = varying - len(broken) >= _SIGNS_OF_NOISE_MIN
     unexplained = [place for place in broken if not is_noisy or at_most(corrected(tests.each[place]), alpha)]
     rivals = varying - bool(broken)
-    return Decision(
-        regression, p, tests.each, regressed, [] if regression else unexplained, _runs_needed(rivals, alpha)
+    return Significance(
+        regression=regression,
+        p=p,
+        each=tests.each,
+        regressed=regressed,
+        undecided=[] if regression else unexplained,
+        runs_needed=_runs_needed(rivals, alpha),
     )
 
 
@@ -56,6 +63,7 @@ def _is_broken(pair: Pair) -> bool:
 
 
 def _runs_needed(rivals: int, alpha: float) -> int:
-    """A break has a p-value of 1 / C(2n, n). At worst, each rival adds as much, and the pooled test doubles that."""
+    """How many runs a side are sure to show a scenario that breaks outright, among so many others that vary."""
+    # A break has a p-value of 1 / C(2n, n). At worst, each rival adds as much, and the pooled test doubles that.
     factor = 2 * (rivals + 1) if rivals else 1
     return next(runs for runs in count(1) if at_most(factor / comb(2 * runs, runs), alpha))

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from tracestore.engine.analysis.comparison.results import CoverageChange, MeasureChange
-from tracestore.engine.analysis.comparison.sides import Key, Side
+from tracestore.engine.analysis.comparison.sides import ScenarioKey, Side
 from tracestore.engine.verdicts.coverage.measurement import Coverage
-from tracestore.index.rows import CHOSEN, to_json
 
 _COLUMNS = {
     "cost": "cost",
@@ -19,8 +18,8 @@ _COLUMNS = {
 }
 
 
-def measure_changes(base: Side, candidate: Side, paired: Sequence[Key]) -> dict[str, MeasureChange]:
-    """Scenario by scenario, so that more runs of a costly one do not look like a change."""
+def measure_changes(base: Side, candidate: Side, paired: Sequence[ScenarioKey]) -> dict[str, MeasureChange]:
+    """Each measure's change, scenario by scenario, so that more runs of a costly one do not look like a change."""
     before, after, changes = _means(base, paired), _means(candidate, paired), {}
     for name in _COLUMNS:
         if both := [(a[name], b[name]) for a, b in zip(before, after, strict=True) if name in a and name in b]:
@@ -31,12 +30,11 @@ def measure_changes(base: Side, candidate: Side, paired: Sequence[Key]) -> dict[
     return changes
 
 
-def _means(side: Side, paired: Sequence[Key]) -> list[dict[str, float]]:
+def _means(side: Side, paired: Sequence[ScenarioKey]) -> list[dict[str, float]]:
     query = f"""
         SELECT run_id, {", ".join(_COLUMNS.values())} FROM runs
-        LEFT JOIN (SELECT run_id, avg(latency_ms) AS latency_ms FROM model_calls GROUP BY run_id) USING (run_id)
-        WHERE {CHOSEN}"""
-    rows = {run_id: values for run_id, *values in side.store.sql(query, [to_json(side.run_ids)])}
+        LEFT JOIN (SELECT run_id, avg(latency_ms) AS latency_ms FROM model_calls GROUP BY run_id) USING (run_id)"""
+    rows = {run_id: values for run_id, *values in side.selection.sql(query)}
 
     def means(run_ids: Iterable[str]) -> dict[str, float]:
         columns = ([one for one in column if one is not None] for column in zip(*map(rows.get, run_ids), strict=True))

@@ -1,10 +1,9 @@
 """Signs: the causes that the index shows, with no run read. `summary` counts them, and `explain` tells them."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from tracestore.engine.analysis.diagnosis.causes import CATEGORIES, LEAD_CONFIDENCE, Cause
-from tracestore.index.rows import CHOSEN, to_json
+from tracestore.selection import Selection
 from tracestore.store import Store
 
 BLOCKED = ("call_blocked", "call_unreviewed")
@@ -26,20 +25,20 @@ _EVIDENCE = {
 _SIGNS = f"""
     WITH endings AS (
         SELECT run_id, origin, terminal_reason = 'error' AS crashed,
-            terminal_reason IN ('budget_steps', 'budget_cost', 'timeout') AS ran_out FROM runs WHERE {CHOSEN}
+            terminal_reason IN ('budget_steps', 'budget_cost', 'timeout') AS ran_out FROM runs
     ), blocked AS (
         SELECT run_id, seq, call_seq, verdict, held, decided_by, timed_out, made_good FROM proposals
-        WHERE {CHOSEN} AND verdict <> 'approved'
+        WHERE verdict <> 'approved'
     ), calls AS (
         SELECT run_id, tool, seq, ok IS FALSE OR coalesce(fault, '') IN {SPOILING_FAULTS} AS bad FROM tool_calls
         ANTI JOIN (SELECT run_id, call_seq AS seq FROM blocked) USING (run_id, seq)
-        WHERE {CHOSEN} AND end_seq IS NOT NULL
+        WHERE end_seq IS NOT NULL
     ), tools AS (
         SELECT run_id, max(seq) FILTER (bad) AS last_bad, coalesce(max(seq) FILTER (NOT bad), -1) AS last_good
         FROM calls GROUP BY run_id, tool
     ), models AS (
         SELECT run_id, max(seq) AS last_asked, arg_max(has_error, seq) AS refused, arg_max_null(status, seq) AS status
-        FROM cache.model_calls WHERE {CHOSEN} GROUP BY run_id
+        FROM cache.model_calls SEMI JOIN selected USING (run_id) GROUP BY run_id
     ), courses AS (
         SELECT run_id, origin, crashed, ran_out, last_asked, refused, status, coalesce(worked, -1) AS worked,
             greatest(worked, last_asked, -1) AS went_on
@@ -70,17 +69,17 @@ def signs(store: Store, run_id: str) -> list[Cause]:
     query = f"SELECT category, seq, rank FROM ({_SIGNS}) ORDER BY {_ORDER}"
     return [
         Cause(category, seq, _EVIDENCE[category], LEAD_CONFIDENCE if rank is None else 1)
-        for category, seq, rank in store.sql(query, [to_json([run_id])])
+        for category, seq, rank in store.selected([run_id]).sql(query)
     ]
 
 
-def failure_reasons(store: Store, failed: Sequence[str]) -> dict[str, int]:
+def failure_reasons(failed: Selection) -> dict[str, int]:
     """How many of these runs have each kind as that of their most telling sign, the commonest first."""
     if not failed:
         return {}
     leading = f"SELECT first(category ORDER BY {_ORDER}) FROM ({_SIGNS}) WHERE rank IS NOT NULL GROUP BY run_id"
     kinds = Counter[str]()
-    for category, runs in store.sql(f"SELECT *, count(*) FROM ({leading}) GROUP BY ALL", [to_json(failed)]):
+    for category, runs in failed.sql(f"SELECT *, count(*) FROM ({leading}) GROUP BY ALL"):
         kinds[CATEGORIES[category].kind] += runs
     counts = dict(sorted(kinds.items(), key=lambda item: (-item[1], item[0])))
     if untold := len(failed) - kinds.total():

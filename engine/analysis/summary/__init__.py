@@ -1,1 +1,1 @@
-"""Which runs succeeded, and the figures of a set of runs."""
+"""The summary of a selection: `figures` has success, pass^k, tools and cost, and `oversight` levels and approvals."""

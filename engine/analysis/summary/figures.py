@@ -9,16 +9,42 @@ import msgspec
 
 from tracestore.engine.analysis.diagnosis.signs import failure_reasons
 from tracestore.engine.analysis.summary.oversight import Approvals, LevelFigures, approvals, by_level, stated_reasons
-from tracestore.engine.analysis.trials import RUNS_WITH_SCENARIO
 from tracestore.engine.support.statistics import Trials, pass_hat_k
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
-from tracestore.engine.verdicts.outcomes import Outcome, outcomes
+from tracestore.engine.verdicts.outcomes import Judgement
 from tracestore.errors import InputError
-from tracestore.index.rows import CHOSEN, to_json
+from tracestore.selection import Selection
 from tracestore.store import LABEL, Store
 from tracestore.values import to_text
 
 K_MAX = 10
+
+_TOOLS = """
+    SELECT tool, count(*), count(*) FILTER (NOT ok), count(*) FILTER (ok IS NULL), avg((NOT ok)::INT),
+        quantile_cont(latency_ms, 0.5), quantile_cont(latency_ms, 0.95)
+    FROM tool_calls GROUP BY tool ORDER BY 2 DESC, tool"""
+
+# Each column is a field of `Summary`.
+_USAGE = """
+    FROM (
+        SELECT sum(n_model_calls) AS model_calls,
+            sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+            -- Summed as decimals, so that the total does not depend on the order of the rows.
+            sum(try_cast(cost AS DECIMAL(30, 12)))::DOUBLE AS cost,
+            quantile_cont(duration_ms, 0.5) AS duration_ms_p50, quantile_cont(duration_ms, 0.95) AS duration_ms_p95
+        FROM runs
+    ), (
+        SELECT quantile_cont(latency_ms, 0.5) AS model_latency_ms_p50,
+            quantile_cont(latency_ms, 0.95) AS model_latency_ms_p95
+        FROM model_calls
+    ), (
+        -- A run whose total is not its calls' sum has it from its source, and that covers every call.
+        SELECT coalesce(sum(if(input_tokens IS DISTINCT FROM summed, n_model_calls, counted)), 0)
+            AS model_calls_with_tokens
+        FROM runs JOIN (
+            SELECT run_id, sum(input_tokens) AS summed, count(input_tokens) AS counted FROM model_calls GROUP BY 1
+        ) USING (run_id)
+    )"""
 
 
 class Flaky(msgspec.Struct, frozen=True):
@@ -47,6 +73,8 @@ class ToolFigures(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True):
+    """How some runs went, and what they cost."""
+
     runs: int
     successes: int
     failures: int
@@ -85,38 +113,45 @@ class Summary(msgspec.Struct, frozen=True):
 
 def summarize(
     store: Store,
-    run_ids: Sequence[str] | None = None,
+    run_ids: Iterable[str] | None = None,
     *,
     invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
     score: str | None = None,
     max_k: int = K_MAX,
 ) -> Summary:
     """Summarise the runs with these ids, or all that `store.select()` gives."""
-    run_ids = store.select() if run_ids is None else run_ids
-    return _summary(store, run_ids, outcomes(store, run_ids, invariants, score), max_k)
+    return summary_of(Judgement(store, run_ids, invariants, score), max_k)
 
 
 def summarize_by(
     store: Store,
     by: str,
-    run_ids: Sequence[str] | None = None,
+    run_ids: Iterable[str] | None = None,
     *,
     invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
     score: str | None = None,
     max_k: int = K_MAX,
 ) -> dict[str | None, Summary]:
     """A summary for each `campaign`, `agent`, `source`, `tag` or value of `tag:NAME`. Runs with none are under None."""
-    if by not in ("campaign", "agent", "source", "tag") and not by.startswith("tag:"):
+    return summaries_by(Judgement(store, run_ids, invariants, score), by, max_k)
+
+
+def summary_of(judgement: Judgement, max_k: int = K_MAX) -> Summary:
+    """What `summarize` gives, for a report that has judged its runs already."""
+    return _summary(judgement, judgement.selection, max_k)
+
+
+def summaries_by(judgement: Judgement, by: str, max_k: int = K_MAX) -> dict[str | None, Summary]:
+    """What `summarize_by` gives, for a report that has judged its runs already."""
+    is_by_tag = by == "tag" or by.startswith("tag:")
+    if by not in ("campaign", "agent", "source") and not is_by_tag:
         raise InputError(f"cannot group by {by!r}: choose campaign, agent, source, tag or tag:NAME")
-    run_ids = store.select() if run_ids is None else run_ids
-    query = f"SELECT run_id, {'tags' if by.startswith('tag') else by} FROM runs WHERE {CHOSEN} ORDER BY logged_at"
     groups: defaultdict[str | None, list[str]] = defaultdict(list)
-    for run_id, value in store.sql(query, [to_json(run_ids)]):
-        for name in _tag_groups(json.loads(value or "{}"), by) if by.startswith("tag") else [value]:
+    for run_id, value in judgement.selection.sql(f"SELECT run_id, {'tags' if is_by_tag else by} FROM runs"):
+        for name in _tag_groups(json.loads(value or "{}"), by) if is_by_tag else [value]:
             groups[name].append(run_id)
-    judged = outcomes(store, run_ids, invariants, score)
     names = sorted(groups, key=lambda name: (name is None, name))
-    return {name: _summary(store, groups[name], judged, max_k) for name in names}
+    return {name: _summary(judgement, judgement.selection.among(groups[name]), max_k) for name in names}
 
 
 def _tag_groups(tags: dict[str, Any], by: str) -> Sequence[str | None]:
@@ -126,40 +161,24 @@ def _tag_groups(tags: dict[str, Any], by: str) -> Sequence[str | None]:
     return [to_text(tags[name]) if name in tags else None]
 
 
-def _summary(store: Store, run_ids: Sequence[str], judged: dict[str, Outcome], max_k: int) -> Summary:
-    chosen = [to_json(run_ids)]
-    results = [judged[run_id] for run_id in run_ids]
-    verdicts = Counter(outcome.passed for outcome in results)
-    trials, flaky = _scenarios(store, chosen, judged)
+def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
+    """The summary of `selection`, which is all or some of the judged runs."""
+    outcomes = {run_id: judgement.outcomes[run_id] for run_id in selection}
+    verdicts = Counter(outcome.passed for outcome in outcomes.values())
+    bases = Counter(outcome.basis for outcome in outcomes.values() if outcome.passed is not None)
+    doubts = Counter(outcome.basis for outcome in outcomes.values() if outcome.passed is None)
+    failed = selection.among(run_id for run_id, outcome in outcomes.items() if outcome.passed is False)
+    trials, flaky = _scenarios(judgement, selection)
     ks = range(1, min(max((total for _, total in trials), default=0), max_k) + 1)
     estimates = {str(k): pass_hat_k(trials, k) for k in ks}
-    tools = store.sql(
-        f"""SELECT tool, count(*), count(*) FILTER (NOT ok), count(*) FILTER (ok IS NULL), avg((NOT ok)::INT),
-            {_percentiles("latency_ms")} FROM tool_calls WHERE {CHOSEN} GROUP BY tool ORDER BY 2 DESC, tool""",
-        chosen,
-    )
-    # Summed as decimals, so that the total does not depend on the order of the rows.
-    [(model_calls, input_tokens, output_tokens, cost, *duration)] = store.sql(
-        f"""SELECT sum(n_model_calls), sum(input_tokens), sum(output_tokens),
-            sum(try_cast(cost AS DECIMAL(30, 12)))::DOUBLE, {_percentiles("duration_ms")} FROM runs WHERE {CHOSEN}""",
-        chosen,
-    )
-    [latency] = store.sql(f"SELECT {_percentiles('latency_ms')} FROM model_calls WHERE {CHOSEN}", chosen)
-    # A run whose total is not its calls' sum has it from its source, and that covers every call.
-    [(with_tokens,)] = store.sql(
-        f"""SELECT coalesce(sum(if(input_tokens IS DISTINCT FROM summed, n_model_calls, counted)), 0) FROM runs JOIN (
-            SELECT run_id, sum(input_tokens) AS summed, count(input_tokens) AS counted FROM model_calls GROUP BY 1
-        ) USING (run_id) WHERE {CHOSEN}""",
-        chosen,
-    )
-    bases = Counter(basis for passed, basis, _ in results if passed is not None)
-    names = store.sql(f"SELECT DISTINCT name FROM scores WHERE {CHOSEN} ORDER BY 1", chosen)
+    scores = [name for (name,) in selection.sql("SELECT DISTINCT name FROM scores ORDER BY 1")]
+    usage = selection.sql(_USAGE)
     return Summary(
-        runs=len(run_ids),
+        runs=len(outcomes),
         successes=verdicts[True],
         failures=verdicts[False],
         unknown=verdicts[None],
-        unknown_reasons=dict(Counter(basis for passed, basis, _ in results if passed is None).most_common()),
+        unknown_reasons=dict(doubts.most_common()),
         success_rate=verdicts[True] / (verdicts[True] + verdicts[False]) if trials else None,
         success_basis=dict(bases.most_common()),
         scenarios=len(trials),
@@ -167,41 +186,36 @@ def _summary(store: Store, run_ids: Sequence[str], judged: dict[str, Outcome], m
         pass_hat_k_interval={k: (estimate.low, estimate.high) for k, estimate in estimates.items()},
         pass_hat_k_scenarios={k: estimate.scenarios for k, estimate in estimates.items()},
         flaky=flaky,
-        tools=[ToolFigures(*row) for row in tools],
-        other_scores=[name for (name,) in names if name != LABEL and f"score {name}" not in bases],
-        model_calls=model_calls,
-        model_calls_with_tokens=with_tokens,
-        input_tokens=input_tokens,
-        output_tokens=output_tokens,
-        cost=cost,
-        model_latency_ms_p50=latency[0],
-        model_latency_ms_p95=latency[1],
-        duration_ms_p50=duration[0],
-        duration_ms_p95=duration[1],
-        by_level=by_level(store, chosen, judged),
-        failure_reasons=failure_reasons(store, [run_id for run_id in run_ids if judged[run_id].passed is False]),
-        stated_reasons=stated_reasons(store, chosen),
-        approvals=approvals(store, chosen),
+        tools=[ToolFigures(*row) for row in selection.sql(_TOOLS)],
+        other_scores=[name for name in scores if name != LABEL and f"score {name}" not in bases],
+        by_level=by_level(selection, outcomes),
+        failure_reasons=failure_reasons(failed),
+        stated_reasons=stated_reasons(selection),
+        approvals=approvals(selection),
+        **dict(zip(usage.columns, usage.fetchall()[0], strict=True)),
     )
 
 
-def _percentiles(column: str) -> str:
-    return f"quantile_cont({column}, 0.5), quantile_cont({column}, 0.95)"
-
-
-def _scenarios(store: Store, chosen: list[str], judged: dict[str, Outcome]) -> tuple[list[Trials], list[Flaky]]:
-    """Trials pool only within one campaign and agent."""
-    query = f"""
-        SELECT any_value(scenario_id), campaign, agent, list(run_id ORDER BY logged_at, run_id)
-        FROM {RUNS_WITH_SCENARIO} WHERE {CHOSEN}
-        GROUP BY campaign, agent, copy, coalesce(scenario, run_id) ORDER BY min(logged_at), 4"""
-    trials, flaky = [], []
-    for scenario_id, campaign, agent, run_ids in store.sql(query, chosen):
-        passing = [run_id for run_id in run_ids if judged[run_id].passed]
-        failing = [run_id for run_id in run_ids if judged[run_id].passed is False]
+def _scenarios(judgement: Judgement, selection: Selection) -> tuple[list[Trials], list[Flaky]]:
+    """The counts of each scenario that has a judged trial, and the scenarios whose trials disagree."""
+    counts, flaky = [], []
+    for trials in selection.by_scenario():
+        passing = [run_id for run_id in trials.run_ids if judgement.outcomes[run_id].passed]
+        failing = [run_id for run_id in trials.run_ids if judgement.outcomes[run_id].passed is False]
         if total := len(passing) + len(failing):
-            trials.append(Trials(len(passing), total))
+            counts.append(Trials(len(passing), total))
         if passing and failing:
-            task = None if scenario_id is not None else to_text(store.trace(passing[0]).stored.task)
-            flaky.append(Flaky(scenario_id, task, campaign, agent, len(passing), total, passing[0], failing[0]))
-    return trials, flaky
+            is_named = trials.scenario_id is not None
+            flaky.append(
+                Flaky(
+                    scenario_id=trials.scenario_id,
+                    task=None if is_named else to_text(judgement.store.trace(passing[0]).stored.task),
+                    campaign=trials.campaign,
+                    agent=trials.agent,
+                    successes=len(passing),
+                    trials=total,
+                    passing_run=passing[0],
+                    failing_run=failing[0],
+                )
+            )
+    return counts, flaky

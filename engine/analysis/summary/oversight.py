@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import msgspec
 
 from tracestore.engine.verdicts.outcomes import Outcome
-from tracestore.index.rows import CHOSEN
-from tracestore.store import Store
+from tracestore.selection import Selection
 
 
 class LevelFigures(msgspec.Struct, frozen=True):
+    """The figures of the runs at one necessity level."""
+
     runs: int
     successes: int
     failures: int
@@ -23,6 +24,8 @@ class LevelFigures(msgspec.Struct, frozen=True):
 
 
 class ApprovalFigures(msgspec.Struct, frozen=True):
+    """What became of some proposals."""
+
     proposals: int
     approved: int
     rejected: int
@@ -60,26 +63,26 @@ _FIGURES = f"""
     quantile_cont(latency_ms, 0.5) FILTER (held), quantile_cont(latency_ms, 0.95) FILTER (held)"""
 
 
-def approvals(store: Store, chosen: list[str]) -> Approvals | None:
-    """None if the runs made no proposal."""
+def approvals(selection: Selection) -> Approvals | None:
+    """How the runs' proposals fared, or None if they made none."""
     query = f"""
-        SELECT grouping(actor) + grouping(decided_by) = 2, actor, decided_by, {_FIGURES} FROM proposals WHERE {CHOSEN}
+        SELECT grouping(actor) + grouping(decided_by) = 2, actor, decided_by, {_FIGURES} FROM proposals
         GROUP BY GROUPING SETS ((), actor, decided_by) ORDER BY 4 DESC, 2, 3"""
-    rows = store.sql(query, chosen).fetchall()
+    rows = selection.sql(query).fetchall()
     [whole] = (dict(zip(ApprovalFigures.__struct_fields__, row[3:], strict=True)) for row in rows if row[0])
     by_actor = {name: ApprovalFigures(*figures) for _, name, _, *figures in rows if name is not None}
     by_reviewer = {name: ApprovalFigures(*figures) for _, _, name, *figures in rows if name is not None}
     return Approvals(**whole, by_actor=by_actor, by_reviewer=by_reviewer) if whole["proposals"] else None
 
 
-def by_level(store: Store, chosen: list[str], judged: Mapping[str, Outcome]) -> dict[str, LevelFigures]:
-    """Of the runs that declare one."""
-    query = f"""
+def by_level(selection: Selection, judged: Mapping[str, Outcome]) -> dict[str, LevelFigures]:
+    """The figures of each necessity level that some run declares."""
+    query = """
         SELECT tags->>'necessity_level' AS level, list(run_id), coalesce(sum(made), 0), round(avg(duration_ms), 6)
         FROM runs LEFT JOIN (SELECT run_id, count(*) AS made FROM proposals GROUP BY 1) USING (run_id)
-        WHERE {CHOSEN} AND level IS NOT NULL GROUP BY 1 ORDER BY 1"""
+        WHERE level IS NOT NULL GROUP BY 1 ORDER BY 1"""
     levels = {}
-    for level, run_ids, proposals, duration_ms in store.sql(query, chosen):
+    for level, run_ids, proposals, duration_ms in selection.sql(query):
         verdicts = Counter(judged[run_id].passed for run_id in run_ids)
         passed, failed = verdicts[True], verdicts[False]
         rate = passed / (passed + failed) if passed + failed else None
@@ -87,8 +90,9 @@ def by_level(store: Store, chosen: list[str], judged: Mapping[str, Outcome]) -> 
     return levels
 
 
-def stated_reasons(store: Store, chosen: list[str]) -> dict[str, int]:
-    query = f"""
-        SELECT stated_reason, count(*) FROM runs WHERE {CHOSEN} AND stated_reason IS NOT NULL
+def stated_reasons(selection: Selection) -> dict[str, int]:
+    """How many runs have each kind of failure by their source's own account."""
+    query = """
+        SELECT stated_reason, count(*) FROM runs WHERE stated_reason IS NOT NULL
         GROUP BY 1 ORDER BY 2 DESC, 1"""
-    return dict(store.sql(query, chosen).fetchall())
+    return dict(selection.sql(query).fetchall())

@@ -1,0 +1,188 @@
+"""`Selection`: the one way to say which runs. Every filter narrows one, and every analysis reads through one."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tracestore.arguments import as_list
+from tracestore.housekeeping.text_search import containing
+from tracestore.index.catalog import OF_ORIGINS, Catalog, ComputedViews, widened
+from tracestore.index.database import one_of
+from tracestore.index.result import Result
+from tracestore.index.rows import to_json
+from tracestore.index.snapshot import Parameters, RunTable, Snapshot
+from tracestore.index.views import TRIALS
+from tracestore.traces import Trace
+from tracestore.values import printable
+
+Names = str | Iterable[str] | None
+
+_IN_LOG_ORDER = "SELECT run_id, row_number() OVER (ORDER BY logged_at NULLS FIRST, run_id) AS place FROM runs"
+_AS_GIVEN = "FROM unnest($1::JSON::VARCHAR[]) WITH ORDINALITY AS given(run_id, place)"
+# A replay or a fork carries its parent's names, and is no further trial of the parent's scenario.
+_WITH_SIBLINGS = f"""
+    WITH trials AS ({TRIALS})
+    FROM selected UNION ALL
+    SELECT run_id, (SELECT max(place) FROM selected) + row_number() OVER (ORDER BY ordinal, run_id)
+    FROM trials AS other ANTI JOIN selected USING (run_id)
+    SEMI JOIN (FROM trials SEMI JOIN selected USING (run_id)) AS own
+        ON own.series = other.series AND own.origin = other.origin"""
+
+
+class ScenarioTrials(NamedTuple):
+    """The runs that are trials of one scenario."""
+
+    scenario: str | None
+    """A key that is the same in every campaign. None for a run that names neither a scenario nor a task."""
+    scenario_id: str | None
+    campaign: str | None
+    agent: str | None
+    run_ids: list[str]
+    """Oldest first."""
+
+
+class Selection:
+    """Some runs in order, from `Store.selection`. It iterates over their ids, so it goes wherever a list of ids does.
+
+    It sees the store as it was when it was made, and so does every selection that is made from it. Its conditions
+    are evaluated once, when it is first read. So all that is read from it agrees, however the store grows meanwhile.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        views: ComputedViews,
+        query: str,
+        parameters: Sequence[Any] = (),
+        source: "Selection | None" = None,
+    ) -> None:
+        """`query` gives each run's `run_id` and `place`. It may read those of `source` as `selected`."""
+        self._catalog, self._views = catalog, views
+        self._query, self._parameters, self._source = query, parameters, source
+        self._table: RunTable | None = None
+        self._ids: list[str] | None = None
+
+    @classmethod
+    def matching(
+        cls,
+        catalog: Catalog,
+        views: ComputedViews,
+        runs: Sequence[str],
+        origins: Iterable[str],
+        condition: str | None,
+        **names: Names,
+    ) -> "Selection":
+        """What `Store.selection` returns. A run that is named may have any origin."""
+        seen = widened(origins)
+        run_ids = [catalog.resolve(run, seen) for run in runs]
+        conditions, parameters = [one_of("run_id") if run_ids else OF_ORIGINS], [to_json(run_ids or seen)]
+        _add_conditions(conditions, parameters, condition, names)
+        return cls(catalog, views, f"{_IN_LOG_ORDER} WHERE {' AND '.join(conditions)}", parameters)
+
+    @classmethod
+    def listed(cls, catalog: Catalog, views: ComputedViews, run_ids: Iterable[str]) -> "Selection":
+        """Exactly these runs in this order, even older revisions, which no view shows."""
+        distinct = list(dict.fromkeys(run_ids))
+        selection = cls(catalog, views, _AS_GIVEN, [to_json(distinct)])
+        selection._ids = distinct
+        return selection
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._read_ids())
+
+    def __len__(self) -> int:
+        if self._ids is not None:
+            return len(self._ids)
+        return self._catalog.ask(lambda snapshot: self._table_in(snapshot).size)
+
+    def where(self, condition: str | None = None, *, campaign: Names = None, agent: Names = None) -> "Selection":
+        """Those that meet a SQL condition on the `runs` view, and are of one of these campaigns and agents.
+
+        A subquery in the condition sees the whole store.
+        """
+        conditions, parameters = list[str](), list[str]()
+        _add_conditions(conditions, parameters, condition, {"campaign": campaign, "agent": agent})
+        if not conditions:
+            return self
+        query = f"SELECT run_id, place FROM runs JOIN selected USING (run_id) WHERE {' AND '.join(conditions)}"
+        return self._derived(query, parameters)
+
+    def among(self, run_ids: Iterable[str]) -> "Selection":
+        """Those that have one of these whole ids."""
+        return self._derived(f"FROM selected WHERE {one_of('run_id')}", [to_json(list(run_ids))])
+
+    def containing(self, text: str) -> "Selection":
+        """Those that hold exactly this text, anywhere. They are searched at once."""
+        return self.among(containing(self._catalog, text, self))
+
+    def older_than(self, seconds: float) -> "Selection":
+        """Those that were started or imported more than so long ago."""
+        return self.where(f"epoch(logged_at) < {time.time() - seconds}")
+
+    def last(self, count: int) -> "Selection":
+        """The last so many, which are the newest unless the runs were listed in another order."""
+        return self._derived(f"FROM selected ORDER BY place DESC LIMIT {min(count, len(self)):d}")
+
+    def with_siblings(self) -> "Selection":
+        """These runs, and then the other trials of their scenarios that have the same origin."""
+        return self._derived(_WITH_SIBLINGS)
+
+    def ids(self) -> list[str]:
+        """The runs' ids: oldest first, unless they were listed in another order."""
+        return list(self)
+
+    def traces(self) -> Iterator[Trace]:
+        """The runs, read one at a time."""
+        return self._catalog.traces(self._read_ids())
+
+    def sql(self, query: str, parameters: Parameters = None) -> Result:
+        """Run a read-only query in which each view has only the rows of these runs."""
+        return self._catalog.query(query, parameters, self._views, within=self._table_in)
+
+    def by_scenario(self, *, pooled: bool = False) -> list[ScenarioTrials]:
+        """These runs as the trials of scenarios, in the order of their first trials.
+
+        Trials are of one campaign and one agent. With `pooled`, only the scenario has to be the same.
+        """
+        query = f"""
+            SELECT any_value(scenario), any_value(scenario_id), any_value(campaign), any_value(agent),
+                list(run_id ORDER BY logged_at, run_id) AS run_ids
+            FROM trials GROUP BY {"coalesce(scenario, run_id)" if pooled else "series"}
+            ORDER BY min(logged_at), run_ids"""
+        return [ScenarioTrials(*row) for row in self.sql(query)]
+
+    # The rest is for the engine, and is not public.
+
+    def whole_store_sql(self, query: str) -> Result:
+        """Run a query over every run that the store had when this selection was made."""
+        return self._catalog.query(query, None, self._views)
+
+    def is_of(self, catalog: Catalog) -> bool:
+        """Whether it reads the same store as `catalog`."""
+        return self._catalog.has_runs_of(catalog)
+
+    def _derived(self, query: str, parameters: Sequence[Any] = ()) -> "Selection":
+        return Selection(self._catalog, self._views, query, parameters, self)
+
+    def _read_ids(self) -> list[str]:
+        if self._ids is None:
+            self._ids = self._catalog.ask(lambda snapshot: self._table_in(snapshot).ids())
+        return self._ids
+
+    def _table_in(self, snapshot: Snapshot) -> RunTable:
+        # The snapshot changes only in a forked process, or when the index turns out to be corrupt.
+        if self._table is None or self._table.snapshot is not snapshot:
+            source = None if self._source is None else self._source._table_in(snapshot)
+            self._table = self._views.supplied(
+                self._query, lambda tables: snapshot.run_table(self._query, self._parameters, tables, source)
+            )
+        return self._table
+
+
+def _add_conditions(conditions: list[str], parameters: list[str], sql: str | None, names: Mapping[str, Names]) -> None:
+    for column, wanted in names.items():
+        if wanted is not None:
+            parameters.append(to_json([printable(name) for name in as_list(wanted)]))
+            conditions.append(one_of(column, len(parameters)))
+    if sql:
+        conditions.append(f"(\n{printable(sql)}\n)")  # On lines of its own, since it may end in a comment.

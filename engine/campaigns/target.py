@@ -12,8 +12,9 @@ from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.scenarios.scenario import Mock, Price, Scenario, from_plain
 from tracestore.engine.scenarios.setting import Setting
 from tracestore.engine.scenarios.space import Space
-from tracestore.engine.scenarios.validation import as_scenario, as_space, converted
+from tracestore.engine.scenarios.validation import as_scenario, as_space
 from tracestore.engine.support.user_files import UserFile
+from tracestore.engine.support.validation import converted, within
 from tracestore.engine.verdicts.spec import read, spec_file, spec_of
 from tracestore.errors import InputError
 from tracestore.values import Plain, canonical, encode, holds_inexact
@@ -131,4 +132,8 @@ def _agents(written: Any) -> dict[str, Any]:
 def _prices(written: Any) -> dict[str, Price]:
     if not isinstance(written, Mapping):
         raise InputError("PRICES must be a dict from models to their `input` and `output` prices per million tokens")
-    return {str(model): converted(price, Price) for model, price in written.items()}
+    prices = {}
+    for model, price in written.items():
+        with within(str(model), subject=f"the price of {model}"):
+            prices[str(model)] = converted(price, Price)
+    return prices

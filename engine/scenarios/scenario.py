@@ -1,5 +1,7 @@
 """One scenario. Its fields, and so its id, are Manifold's, with additions that are left out until they are used."""
 
+# ruff: noqa: RUF012  These are Structs, which copy their empty defaults.
+
 import hashlib
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -9,6 +11,7 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from tracestore.engine.scenarios.likeness import covers
+from tracestore.engine.support.validation import Written
 from tracestore.values import TAG, Plain, encode, to_text
 from tracestore.values.rebuild import rebuild_loosely
 from tracestore.values.redaction import restored
@@ -19,10 +22,6 @@ OBSERVATIONS = "observations"
 """The label of the state that a run's tools were left in."""
 
 
-class Written(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What people write, either as this class or as a plain dict."""
-
-
 class PlannedFault(Written, frozen=True):
     kind: str
     at_call: Annotated[int, Meta(ge=EVERY_CALL)] = 0
@@ -31,6 +30,11 @@ class PlannedFault(Written, frozen=True):
     """An error's text, a latency's milliseconds, or the value to give."""
     outlasts_retries: bool = False
     """On the model: the SDK's own retries fail too."""
+
+    @classmethod
+    def spelt_out(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields with an HTTP status, which may be written as a number, as text."""
+        return fields | {"kind": str(fields["kind"])} if type(fields.get("kind")) is int else fields
 
 
 class RecordedCall(Written, frozen=True):

@@ -7,15 +7,8 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta
 from msgspec.structs import replace
 
-from tracestore.engine.scenarios.scenario import (
-    EVERY_CALL,
-    Budgets,
-    Mock,
-    PlannedFault,
-    RecordedCall,
-    Scenario,
-    Written,
-)
+from tracestore.engine.scenarios.scenario import EVERY_CALL, Budgets, Mock, PlannedFault, RecordedCall, Scenario
+from tracestore.engine.support.validation import Written
 from tracestore.errors import InputError
 
 T = TypeVar("T")

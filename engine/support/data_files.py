@@ -1,8 +1,9 @@
 """Read YAML and TOML, and find the line of a field in them."""
 
+import contextlib
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,10 @@ import yaml
 from yaml.parser import ParserError
 from yaml.scanner import ScannerError
 
+from tracestore.engine.support.validation import Mistake, Place
 from tracestore.errors import InputError, LimitError
 from tracestore.importers.files import read_text
 from tracestore.limits import MIB
-
-Place = Sequence[str | int]
 
 _CHARS_MAX = 16 * MIB
 _VALUES_MAX = 2_000_000
@@ -36,16 +36,20 @@ class _Loader(yaml.SafeLoader):
     }
 
 
-class Document:
-    def __init__(self, path: Path) -> None:
-        is_toml = ".toml" in map(str.lower, path.suffixes)
+class DataFile:
+    """A YAML or TOML file, and the `value` that it holds."""
+
+    def __init__(self, path: Path, *, is_toml: bool = False) -> None:
+        is_toml = is_toml or ".toml" in map(str.lower, path.suffixes)
+        self._path = path
         self._root: yaml.Node | None = None
         try:
             self._text = _text(path)
             self.value: Any = tomllib.loads(self._text) if is_toml else self._from_yaml()
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else None
-            hint = ". Quote a text that holds ? , : # or brackets" * isinstance(error, ParserError | ScannerError)
+            is_syntax = isinstance(error, ParserError | ScannerError)
+            hint = ". Quote a text that holds ? , : # or brackets" if is_syntax else ""
             raise InputError(f"this is not YAML: {error.problem}{hint}", str(path), line) from None
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"this is not {'TOML' if is_toml else 'YAML'}: {error}", str(path)) from None
@@ -65,31 +69,46 @@ class Document:
         self._root = root
         return loader.construct_document(root)
 
-    def line(self, place: Place, word: str | None) -> int | None:
-        """Of the field at `place`, or of `word` if that is written inside it."""
-        start, end = self._span(place)
-        found = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search(self._text, start, end) if word else None
-        return self._text.count("\n", 0, found.start() if found else start) + 1
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Put what the block finds wrong down to this file, and a `Mistake` down to its line."""
+        try:
+            yield
+        except InputError as error:
+            line = self._line(error) if isinstance(error, Mistake) else None
+            raise InputError(error.cause, str(self._path), line) from None
 
-    def _span(self, place: Place) -> tuple[int, int]:
-        if (node := self._root) is None:
-            tables = [
-                match.start()
-                for match in re.finditer(rf"(?m)^\[\[{re.escape(str(place[:1] and place[0]))}\]\]", self._text)
-            ]
-            number = place[1] if len(place) > 1 and isinstance(place[1], int) else len(tables)
-            start, end = (
-                [*tables, len(self._text)][number : number + 2] if number < len(tables) else (0, len(self._text))
-            )
-            for field in place[2:]:
-                start = max(start, self._text.find(field, start, end)) if isinstance(field, str) else start
-            return start, end
-        for key in place:
-            if isinstance(node, yaml.MappingNode):
-                node = next((value for name, value in node.value if name.value == key), node)
-            elif isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
-                node = node.value[key]
-        return node.start_mark.index, node.end_mark.index
+    def _line(self, mistake: Mistake) -> int:
+        """The line of the mistake's field, or of the word that it quotes if that is written inside the field."""
+        start, end = _yaml_span(self._root, mistake.place) if self._root else _toml_span(self._text, mistake.place)
+        word = mistake.word
+        if word and (found := re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search(self._text, start, end)):
+            start = found.start()
+        return self._text.count("\n", 0, start) + 1
+
+
+def _yaml_span(node: yaml.Node, place: Place) -> tuple[int, int]:
+    for key in place:
+        if isinstance(node, yaml.MappingNode):
+            node = next((value for name, value in node.value if name.value == key), node)
+        elif isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
+            node = node.value[key]
+    return node.start_mark.index, node.end_mark.index
+
+
+def _toml_span(text: str, place: Place) -> tuple[int, int]:
+    """Roughly where a field is written. tomllib keeps no places, so each key is looked for after the one before."""
+    start, end, keys = 0, len(text), place
+    if len(place) > 1 and isinstance(number := place[1], int):
+        tables = [match.start() for match in re.finditer(rf"(?m)^\[\[{re.escape(str(place[0]))}\]\]", text)]
+        if number < len(tables):
+            start, end = [*tables, end][number : number + 2]
+            keys = place[2:]
+    for key in (key for key in keys if isinstance(key, str)):
+        as_key = re.compile(rf"""(?m)(?:^|[\[{{,.]) *["']?{re.escape(key)}["']? *[=\].]""")
+        if found := as_key.search(text, start, end):
+            start = found.start()
+    return start, end
 
 
 def _text(path: Path) -> str:
@@ -101,7 +120,7 @@ def _text(path: Path) -> str:
 
 
 def _check_nodes(root: yaml.Node) -> None:
-    """Aliases can make a small file huge or endless. And PyYAML would let a repeated field hide the first."""
+    """Refuse a repeated field, which would hide the first, and aliases that make a small file huge or endless."""
     level, count = [root], 0
     for _ in range(_LEVELS_MAX):
         below: list[yaml.Node] = []
@@ -124,5 +143,5 @@ def _check_nodes(root: yaml.Node) -> None:
 
 
 def to_yaml(value: Any) -> str:
-    """Control characters come out as escapes."""
+    """A value as YAML, with control characters as escapes."""
     return yaml.safe_dump(value, sort_keys=False, default_flow_style=None, width=120)

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import difflib
-import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -11,12 +10,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from tracestore.engine.support.validation import Mistake, Place, as_mistake
 from tracestore.errors import InputError
 
 T = TypeVar("T")
 
 
 class UserFile:
+    """A Python file that has been run, and the `names` that it defines."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._text: str | bytes = ""
@@ -46,44 +48,76 @@ class UserFile:
             raise self.blame(error, name) from None
 
     def blame(self, error: BaseException, name: str | None) -> InputError:
+        """The error that `blamed` raises for this one."""
         if isinstance(error, SyntaxError):
             return InputError(f"SyntaxError: {error.msg}", error.filename or str(self.path), error.lineno)
-        if type(error).__module__.startswith("pydantic") and hasattr(error, "errors"):
-            return self.error(name, first_mistake(error)[1])
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        checked = as_mistake(error)
+        mistake = checked or Mistake(f"{type(error).__name__}: {error}")
         frames = traceback.walk_tb(error.__traceback__)
-        if lines := [line for frame, line in frames if frame.f_code.co_filename == str(self.path)]:
-            return InputError(cause, str(self.path), lines[-1])
-        return self.error(name, cause) if name else InputError(cause, str(self.path))
+        lines = [line for frame, line in frames if frame.f_code.co_filename == str(self.path)]
+        if not lines:
+            line = self._line_in_definition(mistake, name) if name else None
+        elif checked and not isinstance(error, InputError):
+            line = self._line_in_call(checked, lines[-1])
+        else:
+            line = lines[-1]
+        return InputError(mistake.cause, str(self.path), line)
+
+    def _line_in_definition(self, mistake: Mistake, name: str) -> int | None:
+        tree = ast.parse(self._text)
+        definitions = [statement for statement in tree.body if name in _defined(statement)]
+        return _line(mistake, definitions[-1] if definitions else tree, [*definitions, tree])
+
+    def _line_in_call(self, mistake: Mistake, line: int) -> int | None:
+        """The line of the argument that a call refused, since a call may have many lines."""
+        calls = (node for node in ast.walk(ast.parse(self._text)) if isinstance(node, ast.Call) and node.lineno == line)
+        return next((_line(mistake, call, []) for call in calls), line)
 
     def read(self, name: str, convert: Callable[[Any], T]) -> T:
         with self.blamed(name):
             return convert(self.names[name])
 
-    def error(self, name: str | None, cause: str) -> InputError:
-        """It points at the word that `cause` quotes first, inside the definition of `name` if it is there."""
-        tree = ast.parse(self._text)
-        definitions = [statement for statement in tree.body if name and name in _defined(statement)]
-        quoted = re.search(r"[`'](?:[^`']*\.)?([^`'\[]+)[^`']*[`']", cause)
-        nodes = (node for root in (*definitions, tree) for node in ast.walk(root)) if quoted else ()
-        spelt = (node for node in nodes if quoted and quoted[1] == getattr(node, "arg", getattr(node, "value", None)))
-        found = next(spelt, definitions[-1] if definitions else None)
-        return InputError(cause, str(self.path), getattr(found, "lineno", None))
-
     def hint(self, wanted: Iterable[str]) -> str:
+        """Words that point out a name of the file's which is nearly one of these, or nothing."""
         choices = [name.upper() for name in wanted]
         close = [name for name in self.names if difflib.get_close_matches(name.upper(), choices, cutoff=0.8)]
         return f" (it has {close[0]})" if close else ""
 
 
-def first_mistake(error: Any) -> tuple[list[str | int], str]:
-    """Of pydantic's ValidationError: the field's place, and what to say."""
-    first = error.errors()[0]
-    field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"]).lstrip(".")
-    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return list(first["loc"]), f"in {field}, " * bool(field) + cause.replace("Field required", "it is missing")
-
-
 def _defined(statement: ast.stmt) -> list[Any]:
     targets = getattr(statement, "targets", [getattr(statement, "target", None)])
     return [getattr(statement, "name", None), *(getattr(target, "id", None) for target in targets)]
+
+
+def _line(mistake: Mistake, value: ast.AST, elsewhere: list[ast.AST]) -> int | None:
+    """The line of a mistake in a value. If the value is not spelt out that far, its word is looked for `elsewhere`."""
+    node, rest = _follow(value, mistake.place)
+    is_reached = mistake.place and (not rest or isinstance(node, ast.Dict))
+    roots = [node] if is_reached else [node, *elsewhere]
+    words = filter(None, [mistake.word, *(key for key in reversed(rest) if isinstance(key, str))])
+    spelt = (one for word in words for root in roots for one in ast.walk(root) if _spelling(one) == word)
+    return getattr(next(spelt, node), "lineno", None)
+
+
+def _follow(node: ast.AST, place: Place) -> tuple[ast.AST, Place]:
+    """The deepest node that a place leads to through dicts, lists and keywords, and the rest of the place."""
+    if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+        node = node.value
+    for depth, key in enumerate(place):
+        parts: dict[Any, ast.AST] = {}
+        if isinstance(node, ast.Dict):
+            parts = {_spelling(name): part for name, part in zip(node.keys, node.values, strict=True)}
+        elif isinstance(node, ast.Call):
+            parts = {keyword.arg: keyword.value for keyword in node.keywords}
+        elif isinstance(node, ast.List | ast.Tuple) and not any(isinstance(one, ast.Starred) for one in node.elts):
+            parts = dict(enumerate(node.elts))
+        if key not in parts:
+            return node, place[depth:]
+        node = parts[key]
+    # A name stands for a value whose parts are written somewhere else.
+    return node, place[-1:] if isinstance(node, ast.Name) else []
+
+
+def _spelling(node: ast.AST | None) -> object:
+    """A keyword's name or a constant's value."""
+    return getattr(node, "arg", getattr(node, "value", None))

@@ -82,7 +82,7 @@ def spec_of(files: list[UserFile]) -> Spec:
     for file in files:
         lists = [name for name, value in file.names.items() if name.isupper() and isinstance(value, list | tuple)]
         if "INVARIANTS" not in file.names and (close := difflib.get_close_matches("INVARIANTS", lists, 1, 0.85)):
-            raise file.error(close[0], f"{close[0]} is never read. Did you mean INVARIANTS?")
+            raise file.blame(InputError(f"{close[0]} is never read. Did you mean INVARIANTS?"), close[0])
     own = read(files, "INVARIANTS", _invariants, {})
     defaults = DEFAULT_INVARIANTS if read(files, "USE_DEFAULT_INVARIANTS", bool, True) else ()
     invariants = {name_of(invariant): invariant for invariant in defaults} | own

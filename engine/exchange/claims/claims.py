@@ -2,18 +2,15 @@
 
 import math
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from tracestore.archive.manifest import Claim
 from tracestore.engine.exchange.claims.clock import clock_read_by
+from tracestore.engine.support.validation import Mistake, converted, unknown_field, within
 from tracestore.errors import InputError
-from tracestore.importers.files import read_text
 from tracestore.values import canonical, to_text
 
 _FIELDS = {
@@ -50,32 +47,23 @@ def parse_claim(text: str, spec: str | None = None) -> Claim:
 
 
 def read_claims(path: str | Path) -> list[Claim]:
-    """From TOML with a table for each. A spec is found from the file's folder."""
-    try:
-        claims = []
-        for name, fields in tomllib.loads("".join(read_text(Path(path)))).items():
-            if not isinstance(fields, dict):
-                raise InputError(f"{name} must be a table: start each claim with its name in square brackets")
-            claims.append(_claim(name, fields, Path(path).parent))
-        if not claims:
+    """The claims of a TOML file that has a table for each. A spec is found from the file's folder."""
+    from tracestore.engine.support.data_files import DataFile
+
+    with (file := DataFile(Path(path), is_toml=True)).blamed():
+        if not file.value:
             raise InputError("it holds no claim")
-        return checked(claims)
-    except OSError as error:
-        raise InputError(str(error.strerror), str(path)) from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"it is not valid TOML: {error}", str(path)) from None
-    except InputError as error:
-        raise InputError(error.cause, str(path), error.line) from None
+        return checked([_claim(name, fields, Path(path).parent) for name, fields in file.value.items()])
 
 
-def _claim(name: str, fields: dict[str, Any], folder: Path) -> Claim:
-    known = sorted({"kind"}.union(*_FIELDS.values()))
-    if unknown := fields.keys() - known:
-        raise InputError(f"the claim {name!r} has no field {min(unknown)!r}: choose from {', '.join(known)}")
-    try:
-        claim = msgspec.convert({"name": name, **({"kind": "sql"} if "query" in fields else {}), **fields}, Claim)
-    except msgspec.ValidationError as error:
-        raise InputError(f"the claim {name!r} is wrong: {error}") from None
+def _claim(name: str, fields: Any, folder: Path) -> Claim:
+    with within(name, subject=f"the claim {name!r}"):
+        if not isinstance(fields, dict):
+            raise Mistake("it must be a table: start each claim with its name in square brackets")
+        known = sorted({"kind"}.union(*_FIELDS.values()))
+        if unknown := fields.keys() - known:
+            raise Mistake(unknown_field(min(unknown), known))
+        claim = converted({"name": name, **({"kind": "sql"} if "query" in fields else {}), **fields}, Claim)
     claim.spec = claim.spec and str(folder / claim.spec)
     return claim
 

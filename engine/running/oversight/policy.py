@@ -12,7 +12,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from tracestore.engine.scenarios.likeness import covers
-from tracestore.engine.scenarios.scenario import Written
+from tracestore.engine.support.validation import Written
 from tracestore.engine.verdicts.invariants import levels
 from tracestore.recording.grounds import Grounds, Share
 from tracestore.values import printable

@@ -5,28 +5,21 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from tracestore.arguments import StrPath
-from tracestore.engine.running.oversight.policy import AboveAutonomy, Effect, OnTimeout, Policy, Rule, Test, Then
-from tracestore.engine.scenarios.scenario import Written
-from tracestore.engine.scenarios.validation import FieldError, converted
+from tracestore.engine.running.oversight.policy import Policy, Rule, Test
 from tracestore.engine.support.user_files import UserFile
+from tracestore.engine.support.validation import Mistake, Written, converted, within
 from tracestore.errors import InputError
 from tracestore.values import Plain, decode, encode
 
 PolicyLike: TypeAlias = Policy | Mapping[str, Any] | StrPath
 
 _REVIEWERS = ("mailbox", "terminal", "none")
-_CHOICES = {
-    "then": get_args(Then),
-    "above_autonomy": get_args(AboveAutonomy),
-    "on_timeout": get_args(OnTimeout),
-    **dict.fromkeys(("effect", "effects", "autonomy"), get_args(Effect)),
-}
 _FUNCTION = "function"
 
 
@@ -38,47 +31,44 @@ def load_policy(given: PolicyLike) -> Policy:
         if "POLICY" not in (file := UserFile(path)).names:
             raise InputError(f"it defines no POLICY{file.hint(['POLICY'])}", str(path))
         return file.read("POLICY", _checked)
-    from tracestore.engine.support.data_files import Document
+    from tracestore.engine.support.data_files import DataFile
 
-    document = Document(path)
-    try:
-        return _checked(document.value)
-    except FieldError as error:
-        raise InputError(error.cause, str(path), document.line(error.place, error.word)) from None
+    with (data := DataFile(path)).blamed():
+        return _checked(data.value)
 
 
 def _checked(written: Any) -> Policy:
     if not isinstance(written, Mapping | Policy):
-        raise FieldError("a policy has fields such as effects, autonomy and rules, and this has none")
-    policy = converted(dict(written) if isinstance(written, Mapping) else written, Policy, _CHOICES)
+        raise Mistake("a policy has fields such as effects, autonomy and rules, and this has none")
+    policy = converted(dict(written) if isinstance(written, Mapping) else written, Policy)
     if not callable(policy.reviewer) and policy.reviewer not in _REVIEWERS:
-        cause = f"`reviewer` is {', '.join(_REVIEWERS)} or a function, not {policy.reviewer!r}"
-        raise FieldError(cause, word="reviewer")
+        raise Mistake(f"it must be {', '.join(_REVIEWERS)} or a function, not {policy.reviewer!r}", ["reviewer"])
     return replace(policy, rules=[_rule(rule, number) for number, rule in enumerate(policy.rules)])
 
 
 def _rule(rule: Rule, number: int) -> Rule:
     if rule.when is not None and not callable(rule.when):
-        raise FieldError(f"`when` in `rules[{number}]` must be a Python function", ["rules", number], "when")
-    return replace(rule, args={name: _test(wanted, number, name) for name, wanted in rule.args.items()})
+        raise Mistake("it must be a Python function", ["rules", number, "when"])
+    args = {}
+    for name, wanted in rule.args.items():
+        with within("rules", number, "args", name):
+            args[name] = _value_or_test(wanted)
+    return replace(rule, args=args)
 
 
-def _test(wanted: Any, number: int, name: str) -> Any:
-    """A dict is always a test, or a misspelt one would be a value that never matches."""
-    place: list[str | int] = ["rules", number, "args", name]
-    where = f"`rules[{number}].args.{name}`"
+def _value_or_test(wanted: Any) -> Any:
+    """What a rule asks of an argument. A dict is always a test, or a misspelt one would be a value that none has."""
     if isinstance(wanted, list | tuple):
-        raise FieldError(f"for a choice of values in {where}, write {{one_of: [...]}}", place)
+        raise Mistake("for a choice of values, write {one_of: [...]}")
     if not isinstance(wanted, dict | Test):
         return wanted
-    try:
-        if (test := converted(wanted, Test)) == Test():
-            raise InputError("it tests nothing")
-        for pattern in filter(None, (test.matches, test.not_matches)):
-            re.compile(pattern)
-    except (InputError, re.error) as error:
-        word = error.word if isinstance(error, FieldError) else None
-        raise FieldError(f"the test in {where} is wrong: {error}", place, word) from None
+    if (test := converted(wanted, Test)) == Test():
+        raise Mistake("it tests nothing")
+    for field in ("matches", "not_matches"):
+        try:
+            re.compile(getattr(test, field) or "")
+        except re.error as error:
+            raise Mistake(f"it is no regular expression: {error}", [field]) from None
     return test
 
 

@@ -19,6 +19,7 @@ from pydantic import (
 
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS, TOOL_FAULTS, check_fault
 from tracestore.engine.support.text import did_you_mean
+from tracestore.engine.support.validation import unknown_field
 from tracestore.engine.verdicts.expectations.words import normalised
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, Invariant, name_of
 from tracestore.errors import InputError, Unknown
@@ -39,7 +40,7 @@ class Definition(BaseModel):
     def _knows_every_field(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(f"there is no field `{key}`{did_you_mean(str(key), cls.model_fields)}")
+                raise ValueError(unknown_field(key, cls.model_fields))
         return given
 
 

@@ -10,6 +10,7 @@ import msgspec
 from pydantic import ValidationError
 
 from tracestore.engine.scenarios.setting import given_to
+from tracestore.engine.support.validation import as_mistake
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, RunScore, score_run
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
@@ -85,10 +86,8 @@ class Matcher:
             try:
                 self._logged[key] = Expectations.model_validate(decode(logged), context={"folder": None})
             except ValidationError as error:
-                cause = error.errors()[0]["msg"]
-                raise InputError(
-                    f"the scenario of run {short_id(trace.id)} cannot be read ({cause}). Name its file"
-                ) from None
+                cause = f"the scenario of run {short_id(trace.id)} cannot be read ({as_mistake(error)})"
+                raise InputError(f"{cause}. Name its file") from None
         return [self._logged[key]]
 
 

@@ -2,19 +2,18 @@
 
 import ast
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.support.text import did_you_mean
-from tracestore.engine.support.user_files import UserFile, first_mistake
+from tracestore.engine.support.user_files import UserFile
+from tracestore.engine.support.validation import Mistake, within
 from tracestore.errors import InputError
 
 if TYPE_CHECKING:
-    from tracestore.engine.support.data_files import Place
     from tracestore.engine.verdicts.expectations.definition import ScoredScenario
 
 Suite: TypeAlias = "StrPath | Iterable[ScoredScenario | Mapping[str, Any]]"
@@ -22,8 +21,7 @@ Suite: TypeAlias = "StrPath | Iterable[ScoredScenario | Mapping[str, Any]]"
 STARTER = "starter"
 
 _SUFFIXES = {".yaml", ".yml", ".toml"}
-
-_Blame = Callable[["Place", str], InputError]
+_NO_SCENARIOS = "it holds no scenarios: write one, a list of them, or a list under `scenarios`"
 
 
 def suite_path(name: StrPath) -> Path:
@@ -54,7 +52,7 @@ def suite_files(path: Path) -> list[Path]:
 def load_scenarios(suite: Suite, *, names: Sequence[str] = (), tags: Sequence[str] = ()) -> list["ScoredScenario"]:
     """With `names`, which may be patterns, or `tags`: those that have one of the names and one of the tags."""
     if not isinstance(suite, str | os.PathLike):
-        return chosen(list(_validated(suite, {}, lambda place, cause: InputError(cause))), names, tags)
+        return chosen(_validated(suite, {}, Path()), names, tags)
     files = suite_files(suite_path(suite))
     return chosen([one for file in files for one in _read(file)], names, tags, os.fspath(suite))
 
@@ -87,56 +85,60 @@ def _is_named(name: str, pattern: str) -> bool:
 
 def scenarios_in(file: UserFile) -> list["ScoredScenario"]:
     if not isinstance(written := file.names.get("SCENARIOS"), list | tuple):
-        raise InputError(
-            f"it must define SCENARIOS as a list{file.hint(['SCENARIOS']) * (not written)}", str(file.path)
-        )
-    return list(_validated(written, {}, lambda place, cause: file.error("SCENARIOS", cause), file.path.parent))
+        hint = "" if written else file.hint(["SCENARIOS"])
+        raise InputError(f"it must define SCENARIOS as a list{hint}", str(file.path))
+    with file.blamed("SCENARIOS"):
+        return _validated(written, {}, file.path.parent)
 
 
 def _read(path: Path) -> list["ScoredScenario"]:
-    from tracestore.engine.support.data_files import Document
+    from tracestore.engine.support.data_files import DataFile
 
     if path.suffix == ".py":
         return scenarios_in(UserFile(path))
-    document = Document(path)
-    top = document.value
-    is_list, has_list = isinstance(top, list), isinstance(top, dict) and "scenarios" in top
-
-    def blame(place: "Place", cause: str) -> InputError:
-        if has_list and len(place) > 1 and place[1] in top.get("defaults", ()) and place[1] not in written[place[0]]:
-            place = ["defaults", *place[1:]]
-        else:
-            place = ["scenarios", *place] if has_list else place if is_list else place[1:]
-        quoted = re.findall("`([^`]+)`", cause)
-        return InputError(cause, str(path), document.line(place, quoted[0] if quoted else None))
-
-    written: Any = top["scenarios"] if has_list else top if is_list else [top]
-    if not top or not isinstance(written, list) or not written:
-        raise InputError("it holds no scenarios: write one, a list of them, or a list under `scenarios`", str(path))
-    if has_list and (other := [key for key in top if key not in ("scenarios", "defaults")]):
-        cause = f"beside `scenarios` there can only be `defaults`, and not `{other[0]}`"
-        raise InputError(cause, str(path), document.line([], str(other[0])))
-    if not isinstance(defaults := top.get("defaults", {}) if has_list else {}, dict):
-        raise InputError("`defaults` must hold fields", str(path), document.line(["defaults"], None))
-    return list(_validated(written, defaults, blame, path.parent))
+    with (file := DataFile(path)).blamed():
+        top = file.value
+        if isinstance(top, dict) and "scenarios" in top:
+            return _with_defaults(top, path.parent)
+        if not top:
+            raise InputError(_NO_SCENARIOS)
+        try:
+            return _validated(top if isinstance(top, list) else [top], {}, path.parent)
+        except Mistake as mistake:
+            if not isinstance(top, list):
+                mistake.place = mistake.place[1:]
+            raise
 
 
-def _validated(
-    written: Iterable[Any], defaults: dict[str, Any], blame: _Blame, folder: Path = Path()
-) -> Iterator["ScoredScenario"]:
-    from pydantic import ValidationError
+def _with_defaults(top: dict[str, Any], folder: Path) -> list["ScoredScenario"]:
+    """The scenarios of a file that lists them under `scenarios`, and may give them `defaults`."""
+    written, defaults = top["scenarios"], top.get("defaults", {})
+    if not isinstance(written, list) or not written:
+        raise InputError(_NO_SCENARIOS)
+    if other := [key for key in top if key not in ("scenarios", "defaults")]:
+        raise Mistake(f"`{other[0]}` cannot be here: beside `scenarios` there can only be `defaults`")
+    if not isinstance(defaults, dict):
+        raise Mistake("it must hold fields", ["defaults"])
+    try:
+        return _validated(written, defaults, folder)
+    except Mistake as mistake:
+        number, *inside = mistake.place
+        is_default = inside and inside[0] in defaults and inside[0] not in written[int(number)]
+        mistake.place = ["defaults", *inside] if is_default else ["scenarios", *mistake.place]
+        raise
 
+
+def _validated(written: Iterable[Any], defaults: dict[str, Any], folder: Path) -> list["ScoredScenario"]:
     from tracestore.engine.verdicts.expectations.definition import ScoredScenario
 
+    scenarios = []
     for number, one in enumerate(written):
-        if not isinstance(one, Mapping | ScoredScenario):
-            raise blame([number], f"scenario {number + 1} must have fields such as name and prompt")
-        try:
-            yield (
-                ScoredScenario.model_validate({**defaults, **one}, context={"folder": folder})
-                if isinstance(one, Mapping)
-                else one
-            )
-        except ValidationError as error:
-            place, cause = first_mistake(error)
-            raise blame([number, *place], f"scenario {dict(one).get('name', number + 1)}: {cause}") from None
+        name = one.get("name", number + 1) if isinstance(one, Mapping) else number + 1
+        with within(number, subject=f"scenario {name}"):
+            if isinstance(one, ScoredScenario):
+                scenarios.append(one)
+            elif isinstance(one, Mapping):
+                scenarios.append(ScoredScenario.model_validate({**defaults, **one}, context={"folder": folder}))
+            else:
+                raise Mistake("it must have fields such as name and prompt")
+    return scenarios

@@ -298,9 +298,15 @@ def test_claims_that_nobody_could_verify_are_refused(made):
         with pytest.raises(InputError, match=cause):
             engine.archive(source, "a.zip", claims=claims)
     assert not list(Path().iterdir())
-    for text, cause in {"[a]\nquerry = 'x'": "no field 'querry'", "[a\n": "line 1", "": "no claim"}.items():
+    mistakes = {
+        "[a]\nquerry = 'x'": ", line 2: the claim 'a': there is no field `querry`. Did you mean query",
+        "[a]\nkind = 'check'\n[b]\nkind = 1": ", line 4: the claim 'b': in kind, expected str",
+        "[a\n": ": .*line 1",
+        "": ": .*no claim",
+    }
+    for text, cause in mistakes.items():
         Path("c.toml").write_text(text)
-        with pytest.raises(InputError, match=rf"c\.toml: .*{cause}"):
+        with pytest.raises(InputError, match=rf"c\.toml{cause}"):
             engine.read_claims("c.toml")
     assert engine.archive(source, "a.zip", []).digest is None and not Path("a.zip").exists()
 

@@ -3,57 +3,49 @@
 from collections import defaultdict
 from typing import Any
 
-from tracestore.engine.verdicts.expectations.layers import answer_of
 from tracestore.engine.verdicts.expectations.words import Passage
-from tracestore.errors import InputError, Unknown, short_id
+from tracestore.errors import InputError, short_id
 from tracestore.traces import ToolCall, Trace
+from tracestore.traces.conversation import Conversation, offered_tools
 from tracestore.values import canonical, to_text
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _NUMBERS_MAX = 5
+_ROOMY_CALLS_MAX = 15  # The default budget of 30 steps is twice this.
 
 
 def scenario_from(trace: Trace) -> dict[str, Any]:
-    """Its turns, its tools as they answered, and a first guess at what to expect, which the run itself meets."""
+    """A scenario with a run's turns, its tools as they answered, and a guess at what to expect, which it meets."""
     trace = trace.stored
-    said = [(one.role, to_text(one.content)) for one in trace.messages]
-    if not any(role == "user" for role, _ in said) and trace.model_calls:
-        said = [(turn.role, turn.text) for turn in trace.model_calls[-1].messages]
-    turns = [text for role, text in said if role == "user" and text.strip()]
-    if not (turns := turns or [to_text(trace.task)] * bool(trace.task)):
+    conversation = Conversation(trace)
+    turns = [said.text for said in conversation.asked if said.text.strip()]
+    if not turns and trace.task:
+        turns = [to_text(trace.task)]
+    if not turns:
         raise InputError(f"the run {short_id(trace.id)} has no task and no message from a user")
     calls = [call for call in trace.tool_calls if call.parent is None and call.end_seq is not None]
-    text = _answer(trace)
+    text = conversation.answer.text if conversation.answer else ""
     results = Passage(" , ".join(to_text(call.result) for call in calls))
     # A number that a tool gave and the answer repeats is likely to matter.
     numbers = dict.fromkeys(one.value for one in Passage(text).numbers if results.gives(float(one.value)))
     values = [int(value) if value == int(value) else float(value) for value in numbers]
     scenario = {
         "name": trace.scenario_id or f"run-{short_id(trace.id)}",
-        "system": next((text for role, text in said if role == "system"), None),
+        "system": next(iter(conversation.system_prompts), None),
         **({"prompt": turns[0]} if len(turns) == 1 else {"user_turns": turns}),
         "target_numbers": values[:_NUMBERS_MAX],
         "target_facts": [] if values or calls else text.strip().splitlines()[:1],
         "must_call": list(dict.fromkeys(call.tool for call in calls)),
-        "gate": ["outcome", "trajectory"] * bool(calls),
-        "max_steps": 2 * len(calls) * (len(calls) > 15),
+        "gate": ["outcome", "trajectory"] if calls else None,
+        "max_steps": 2 * len(calls) if len(calls) > _ROOMY_CALLS_MAX else None,
         "tools": _tools(trace, calls),
     }
     return {name: value for name, value in scenario.items() if value}
 
 
-def _answer(trace: Trace) -> str:
-    try:
-        return answer_of(trace)[0]
-    except Unknown:
-        return ""
-
-
 def _tools(trace: Trace, calls: list[ToolCall]) -> list[dict[str, Any]]:
-    from tracestore.engine.analysis.conversation import offered_tools
-    from tracestore.engine.analysis.losses import Losses
-
-    offered = [one.get("function", one) for call in trace.model_calls[-1:] for one in offered_tools(call, Losses())]
+    """Each tool that was offered or called, with rules that answer as the run was answered."""
+    offered = [one.get("function", one) for call in trace.model_calls[-1:] for one in offered_tools(call) if one]
     tools = {
         one["name"]: {key: one[key] for key in ("name", "description", "parameters") if one.get(key)} for one in offered
     }

@@ -7,7 +7,6 @@ from typing import Any
 
 from tracestore.dialects import Requested
 from tracestore.dialects.neutral import dig, objects
-from tracestore.engine.analysis.diagnosis.dialogue import Dialogue, Said
 from tracestore.engine.analysis.diagnosis.english import changes_things, quoted, read, text_of
 from tracestore.engine.analysis.diagnosis.failure import Failure
 from tracestore.engine.scenarios.likeness import opened
@@ -17,6 +16,7 @@ from tracestore.engine.verdicts.expectations.words import Passage, normalised
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace
+from tracestore.traces.conversation import Conversation, Said
 
 _SPOILT = {"empty": "gave nothing", "garbage": "gave garbage", "malformed_json": "gave broken JSON"}
 _ERROR_TEXT = re.compile(r"\W*(?:\w*error|\w*exception|traceback|failed|timed? ?out|(?:http )?[45]\d\d [a-z])", re.I)
@@ -53,7 +53,7 @@ def leaves(value: Any) -> list[tuple[str, str]]:
     return [(name, text) for name, text in found if len(text) <= _VALUE_CHARS_MAX and normalised(text).strip()]
 
 
-class FailedRun(Dialogue):
+class FailedRun(Conversation):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.trace)
         self.trace, self.misses, self.siblings = failure.trace, failure.misses, failure.siblings

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tracestore.engine.analysis.diagnosis.dialogue import Dialogue
 from tracestore.engine.analysis.diagnosis.english import text_of
 from tracestore.engine.analysis.diagnosis.failed_run import actions_of
 from tracestore.engine.analysis.diagnosis.failure import Failure, Sibling, anonymised
@@ -21,6 +20,7 @@ from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, outcomes
 from tracestore.index.rows import CHOSEN, to_json
 from tracestore.store import Store
 from tracestore.traces import Trace
+from tracestore.traces.conversation import Conversation
 
 # Each failure is compared with each sibling, which would be quadratic without a limit.
 SIBLINGS_MAX = 200
@@ -94,14 +94,14 @@ def _same_input(one: JudgedRun, other: JudgedRun) -> bool:
 
 
 def _judged(trace: Trace, scenarios: list[Expectations], judge: RecordedJudge) -> Iterator[JudgedRun]:
-    dialogue, family = Dialogue(trace), (trace.campaign, trace.agent, trace.scenario_id or trace.id)
+    conversation, family = Conversation(trace), (trace.campaign, trace.agent, trace.scenario_id or trace.id)
     faults = sorted({(fault.target, fault.kind) for fault in trace.faults})
-    prompts = hash((dialogue.system, *(said.text for said in dialogue.asked), *faults))
+    prompts = hash((conversation.system, *(said.text for said in conversation.asked), *faults))
     results = {
         hash((call.tool, text_of(call.args))): hash((call.ok, text_of(call.result)))
         for call in reversed(trace.tool_calls)
     }
-    given = (dialogue.sampling, prompts, results, [(call.tool, call.args) for call in actions_of(trace)])
+    given = (conversation.sampling, prompts, results, [(call.tool, call.args) for call in actions_of(trace)])
     for expected in scenarios:
         score = score_run(trace, expected, judge)
         yield JudgedRun(trace.id, (*family, expected.name), expected, passed(score), score.reason, score.misses, *given)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from tracestore.dialects.neutral import Body, dig
 from tracestore.dialects.parts import reasoning
-from tracestore.engine.analysis.conversation import Step, offered_tools, result_text, steps_of
-from tracestore.engine.analysis.losses import Losses, logged_gaps
+from tracestore.engine.exchange.export.losses import Losses, logged_gaps
 from tracestore.events import Output
 from tracestore.events.lines import TAG_BYTES
 from tracestore.importers.atif.remarks import CallRemarks, ReplyRemarks, ResultRemarks, RunRemarks, as_extra, text_of
 from tracestore.traces import ToolCall, Trace
+from tracestore.traces.conversation import Utterance, result_text
 from tracestore.values import Plain, canonical, to_text
 
 _VERSION = "ATIF-v1.8"
@@ -23,8 +23,9 @@ _EMPTY_STEP = {"source": "system", "message": ""}  # A document must have a step
 
 
 class Family(NamedTuple):
+    """A run, in stored form, with the runs that were opened inside it."""
+
     trace: Trace
-    """In stored form."""
     inner: "list[Family]"
 
 
@@ -40,7 +41,7 @@ def trajectory(family: Family, losses: Losses) -> Body:
         name=start.agent or "unknown",
         version=to_text(dig(start.extra, "agent", "version") or "unknown"),
         model_name=next((call.model for call in calls if call.model), None),
-        tool_definitions=offered_tools(calls[-1], losses) or None if calls else None,
+        tool_definitions=(losses.function_tools(calls[-1]) or None) if calls else None,
     )
     totals = _present(
         total_prompt_tokens=trace.input_tokens,
@@ -78,28 +79,28 @@ def trajectory(family: Family, losses: Losses) -> Body:
 
 def _steps(family: Family, losses: Losses) -> list[Body]:
     steps: list[Body] = []
-    for step in steps_of(family.trace, losses):
-        if step.turn.role != "tool":
-            steps.append(_step(step, family, losses))
+    for said in losses.utterances(family.trace):
+        if said.turn.role != "tool":
+            steps.append(_step(said, family, losses))
             continue
-        losses.count_parts(step.turn.other)
+        losses.count_parts(said.turn.other)
         steps = steps or [dict(_EMPTY_STEP)]
-        result = {"content": step.turn.text, "extra": as_extra(ResultRemarks(content="unasked"))}
+        result = {"content": said.turn.text, "extra": as_extra(ResultRemarks(content="unasked"))}
         steps[-1].setdefault("observation", {"results": []})["results"].append(result)
     return steps or [_EMPTY_STEP]
 
 
-def _step(step: Step, family: Family, losses: Losses) -> Body:
-    turn, model_call, made = step.turn, step.model_call, step.made
+def _step(said: Utterance, family: Family, losses: Losses) -> Body:
+    turn, model_call, made = said.turn, said.model_call, said.made
     thoughts = [text for part in turn.other if model_call and (text := reasoning(part)) is not None]
     media = [part for part in turn.other if _is_media(part)]
     losses.count_parts(part for part in turn.other if part not in media and not (thoughts and reasoning(part)))
-    losses["calls that a model asked for and that were not recorded as made"] += len(turn.calls) - len(step.asked)
+    losses["calls that a model asked for and that were not recorded as made"] += len(turn.calls) - len(said.asked)
     named = [call.provider_id for call in made]
     ids = [name if name and named.count(name) == 1 else f"call_{made[0].seq}_{i}" for i, name in enumerate(named)]
     results = [_result(call, name, family) for call, name in zip(made, ids, strict=True) if call.end_seq is not None]
     fields = _present(
-        timestamp=_time(step.ts),
+        timestamp=_time(said.ts),
         source=_SOURCES[turn.role],
         message=[{"type": "text", "text": turn.text}, *media] if media else turn.text,
         reasoning_content="\n".join(thoughts) or None,

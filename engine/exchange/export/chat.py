@@ -8,18 +8,10 @@ from msgspec.structs import replace
 from tracestore.dialects import Requested, Turn
 from tracestore.dialects.chat import written_call
 from tracestore.dialects.neutral import Body, dig
-from tracestore.engine.analysis.conversation import (
-    Step,
-    is_answered,
-    is_structured,
-    offered_tools,
-    readable,
-    result_text,
-    steps_of,
-)
-from tracestore.engine.analysis.losses import Losses
+from tracestore.engine.exchange.export.losses import Losses
 from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, Trace
+from tracestore.traces.conversation import Utterance, is_answered, is_structured, readable, result_text
 from tracestore.values import to_text
 
 _PARTS = ("image_url", "input_audio", "file")
@@ -27,47 +19,51 @@ _FIELDS = {"name", "weight"}
 
 
 def chat_lines(trace: Trace, losses: Losses, *, trim: bool = False) -> Iterator[Body]:
-    """With `trim`, a conversation ends with the last thing that the assistant did."""
+    """A run's lines. With `trim`, each ends with the last thing that the assistant did."""
     losses.count_events(trace)
     losses["token counts of model calls"] += sum(call.output_tokens is not None for call in trace.model_calls)
     losses["marks that a tool call failed"] += sum(call.ok is False for call in trace.tool_calls)
     lines = 0
-    for turns, last in _conversations(steps_of(trace, losses), losses):
+    for turns, last in _conversations(losses.utterances(trace), losses):
         messages = _messages(turns, losses)
         while trim and messages and messages[-1]["role"] != "assistant":
             losses["messages after the last reply"] += bool(messages.pop())
         if messages:
-            tools, lines = offered_tools(last, losses) if last else [], lines + 1
+            lines += 1
+            tools = losses.function_tools(last) if last else []
             yield {"messages": messages, **({"tools": tools} if tools else {})}
     losses["runs with no conversation"] += not lines
 
 
-def _conversations(steps: list[Step], losses: Losses) -> list[tuple[list[Turn], ModelCall | None]]:
-    """What the model was sent is what to train on. Only where that does not tell the whole run do the steps."""
-    replies = [step for step in steps if step.model_call and is_answered(step.model_call)]
-    inner = {step for step in steps if step.unasked and not step.model_call and step.unasked[0].parent is not None}
-    losses["calls that tools made themselves"] += sum(len(step.unasked) for step in inner)
-    steps = [step for step in steps if step not in inner]
-    ending = steps[steps.index(replies[-1]) :] if replies else []
+def _conversations(utterances: list[Utterance], losses: Losses) -> list[tuple[list[Turn], ModelCall | None]]:
+    """Each conversation's turns, with its last model call.
+
+    What the model was sent is what to train on. The utterances are used only where that does not tell the whole run.
+    """
+    replies = [said for said in utterances if said.model_call and is_answered(said.model_call)]
+    inner = {said for said in utterances if said.unasked and not said.model_call and said.unasked[0].parent is not None}
+    losses["calls that tools made themselves"] += sum(len(said.unasked) for said in inner)
+    utterances = [said for said in utterances if said not in inner]
+    ending = utterances[utterances.index(replies[-1]) :] if replies else []
     # An output that the program made of the last reply is not the model's to learn.
-    kept = [step for step in ending if step.model_call or step.turn.role != "assistant"]
-    threads = [] if any(step.unasked for step in steps) else _threads(replies)
-    used = [(request, step) for request, step in threads if step.made or not _was_discarded(request, threads)]
-    sent = [([*request, *_turns(kept if step is replies[-1] else [step])], step.model_call) for request, step in used]
-    results = sum(call.end_seq is not None for step in steps for call in step.made)
+    kept = [said for said in ending if said.model_call or said.turn.role != "assistant"]
+    threads = [] if any(said.unasked for said in utterances) else _threads(replies)
+    used = [(request, said) for request, said in threads if said.made or not _was_discarded(request, threads)]
+    sent = [([*request, *_turns(kept if said is replies[-1] else [said])], said.model_call) for request, said in used]
+    results = sum(call.end_seq is not None for said in utterances for call in said.made)
     if sent and sum(turn.role == "tool" for turns, _ in sent for turn in turns) >= results:
         losses["outputs that no model said"] += len(ending) - len(kept)
         losses["replies that the agent discarded"] += len(threads) - len(used)
         return sent
-    return [(_turns(steps), replies[-1].model_call if replies else None)]
+    return [(_turns(utterances), replies[-1].model_call if replies else None)]
 
 
-def _threads(replies: list[Step]) -> list[tuple[list[Turn], Step]]:
+def _threads(replies: list[Utterance]) -> list[tuple[list[Turn], Utterance]]:
     """Each reply that no later request goes on from, with its request. There are none if a request is not whole."""
-    threads: list[tuple[list[Turn], Step]] = []
+    threads: list[tuple[list[Turn], Utterance]] = []
     continued = set()
-    for step in reversed(replies):
-        call = step.model_call
+    for said in reversed(replies):
+        call = said.model_call
         assert call is not None
         try:
             earlier, added = call.continuation()
@@ -75,8 +71,8 @@ def _threads(replies: list[Step]) -> list[tuple[list[Turn], Step]]:
                 return []
             if call.call_id not in continued:
                 request = _request(call)
-                if not any(_starts_with(later, [*request, step.turn]) for later, _ in threads):
-                    threads.append((request, step))
+                if not any(_starts_with(later, [*request, said.turn]) for later, _ in threads):
+                    threads.append((request, said))
         except Unknown:
             return []
         if any(turn.role == "assistant" for item in added for turn in call.dialect.turns(item)):
@@ -100,17 +96,17 @@ def _request(call: ModelCall) -> list[Turn]:
 
 
 def _weighted(turn: Turn, message: object) -> Turn:
-    """A weight of 0 keeps a reply out of training, and turns leave out fields that are false."""
+    """The turn with its message's weight of 0, which keeps a reply out of training, and which turns leave out."""
     return replace(turn, other=[*turn.other, {"weight": 0}]) if dig(message, "weight") == 0 else turn
 
 
-def _was_discarded(request: list[Turn], threads: list[tuple[list[Turn], Step]]) -> bool:
-    """The conversation went on from this request, but without the reply to it."""
+def _was_discarded(request: list[Turn], threads: list[tuple[list[Turn], Utterance]]) -> bool:
+    """Whether the conversation went on from this request, but without the reply to it."""
     return any(len(other) > len(request) and _starts_with(other, request) for other, _ in threads)
 
 
 def _starts_with(turns: list[Turn], start: list[Turn]) -> bool:
-    """Frameworks add remarks to system prompts and reword replies, so those are not compared."""
+    """Whether `turns` go on from `start`. Frameworks reword system prompts and replies, so those are not compared."""
     wanted = list(_outline(start))
     return list(islice(_outline(turns), len(wanted))) == wanted
 
@@ -119,21 +115,21 @@ def _outline(turns: list[Turn]) -> Iterator[tuple[str, str]]:
     return ((turn.role, "" if turn.role == "assistant" else turn.text) for turn in turns if turn.role != "system")
 
 
-def _turns(steps: list[Step]) -> list[Turn]:
-    return [turn for step in steps for turn in _turns_of(step)]
+def _turns(utterances: list[Utterance]) -> list[Turn]:
+    return [turn for said in utterances for turn in _turns_of(said)]
 
 
-def _turns_of(step: Step) -> Iterator[Turn]:
-    if step.turn.role == "tool":  # It answers no call.
-        yield replace(step.turn, role="user")
+def _turns_of(said: Utterance) -> Iterator[Turn]:
+    if said.turn.role == "tool":  # It answers no call.
+        yield replace(said.turn, role="user")
         return
-    requested = [*step.turn.calls, *(Requested(call.provider_id, call.tool, call.args) for call in step.unasked)]
+    requested = [*said.turn.calls, *(Requested(call.provider_id, call.tool, call.args) for call in said.unasked)]
     requested = [
-        replace(one, provider_id=f"call_{step.made[0].seq}_{place}") if one.provider_id is None and step.made else one
+        replace(one, provider_id=f"call_{said.made[0].seq}_{place}") if one.provider_id is None and said.made else one
         for place, one in enumerate(requested)
     ]
-    yield _weighted(replace(step.turn, calls=requested), step.model_call and step.model_call.response)
-    made = {**step.asked, **dict(enumerate(step.unasked, len(step.turn.calls)))}
+    yield _weighted(replace(said.turn, calls=requested), said.model_call and said.model_call.response)
+    made = {**said.asked, **dict(enumerate(said.unasked, len(said.turn.calls)))}
     for place, call in sorted(made.items()):
         if call.end_seq is not None:
             yield Turn("tool", result_text(call), answers=requested[place].provider_id)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.engine.analysis.losses import Losses
 from tracestore.engine.exchange.export import tables
 from tracestore.engine.exchange.export.atif import Family, trajectory
 from tracestore.engine.exchange.export.chat import chat_lines
 from tracestore.engine.exchange.export.formats import TABLE_FORMATS, bare_name, chosen_format
+from tracestore.engine.exchange.export.losses import Losses
 from tracestore.engine.exchange.export.rows import json_text
 from tracestore.engine.support.destination import Out, write_file, write_folder
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
@@ -43,7 +43,7 @@ class Exported(msgspec.Struct):
     """What the format cannot hold, with how many there were of each."""
 
 
-class _Run(NamedTuple):
+class _RunRow(NamedTuple):
     outer: str | None
     origin: str | None
     private: bool
@@ -102,9 +102,9 @@ def _table_query(view: str | None, query: str | None, views: Sequence[str]) -> s
     return f"FROM {view or 'runs'}" if query is None else query
 
 
-def _chosen(store: Store, run_ids: Iterable[str] | None, *, with_inner: bool) -> dict[str, _Run]:
+def _chosen(store: Store, run_ids: Iterable[str] | None, *, with_inner: bool) -> dict[str, _RunRow]:
     query = "SELECT run_id, outer_run_id, origin, private FROM runs ORDER BY logged_at, run_id"
-    known = {run_id: _Run(*fields) for run_id, *fields in store.sql(query)}
+    known = {run_id: _RunRow(*fields) for run_id, *fields in store.sql(query)}
     inner = _inner(known) if with_inner else {}
     chosen, waiting = {}, list(store.select() if run_ids is None else run_ids)[::-1]
     while waiting:
@@ -116,14 +116,14 @@ def _chosen(store: Store, run_ids: Iterable[str] | None, *, with_inner: bool) ->
     return chosen
 
 
-def _inner(runs: dict[str, _Run]) -> dict[str | None, list[str]]:
+def _inner(runs: dict[str, _RunRow]) -> dict[str | None, list[str]]:
     inner = defaultdict(list)
     for run_id, run in runs.items():
         inner[run.outer].append(run_id)
     return dict(inner)
 
 
-def _pieces(store: Store, runs: dict[str, _Run], format: str, losses: Losses, trim: bool) -> Iterator[bytes]:
+def _pieces(store: Store, runs: dict[str, _RunRow], format: str, losses: Losses, trim: bool) -> Iterator[bytes]:
     if format == "tracestore":
         return _event_lines(store, runs)
     if format == "atif":
@@ -142,7 +142,7 @@ def _line(value: object) -> bytes:
     return json_text(value).encode() + b"\n"
 
 
-def _event_lines(store: Store, runs: dict[str, _Run]) -> Iterator[bytes]:
+def _event_lines(store: Store, runs: dict[str, _RunRow]) -> Iterator[bytes]:
     traces = store.traces(run_id for run_id, run in runs.items() if run.origin != BUNDLE)
     for run_id, run in runs.items():
         # A bundle's run need not fit in memory, and the trace of a run of spans has events that were never logged.
@@ -151,7 +151,7 @@ def _event_lines(store: Store, runs: dict[str, _Run]) -> Iterator[bytes]:
         yield from (to_line(replace(event, seq=-1), None) for event in events)
 
 
-def _families(store: Store, runs: dict[str, _Run]) -> Iterator[Family]:
+def _families(store: Store, runs: dict[str, _RunRow]) -> Iterator[Family]:
     def is_embedded(run_id: str) -> bool:
         for depth in range(_EMBEDDED_DEPTH_MAX):
             if (outer := runs[run_id].outer) is None or outer not in runs:
@@ -167,7 +167,7 @@ def _families(store: Store, runs: dict[str, _Run]) -> Iterator[Family]:
     return map(family, store.traces(run_id for run_id in runs if run_id not in embedded))
 
 
-def _write_documents(store: Store, runs: dict[str, _Run], path: Path, losses: Losses, overwrite: bool) -> str:
+def _write_documents(store: Store, runs: dict[str, _RunRow], path: Path, losses: Losses, overwrite: bool) -> str:
     """ATIF has one run to a file. So a path that ends with .json takes one, and any other is a folder of them."""
     families = _families(store, runs)
 

@@ -10,7 +10,7 @@ from tracestore.dialects import Turn
 from tracestore.dialects.neutral import Body, dig, objects
 from tracestore.dialects.otel import messages, protobuf, remarks
 from tracestore.dialects.otel.any_value import write_attributes
-from tracestore.engine.analysis.losses import Losses, logged_gaps
+from tracestore.engine.exchange.export.losses import Losses, logged_gaps
 from tracestore.errors import Unknown
 from tracestore.events import Output
 from tracestore.traces import ModelCall, ToolCall, Trace

@@ -24,12 +24,12 @@ from tracestore.engine.verdicts.expectations.words import Passage
 from tracestore.engine.verdicts.findings import LAYERS, Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
 from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.invariants.inquiry import answer_unseen
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace, hidden
 from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, Trace
 from tracestore.traces.calls import join_model_calls
-from tracestore.values import encode, printable, strings, to_text
+from tracestore.traces.conversation import answer_of
+from tracestore.values import encode, printable, to_text
 
 PASS, PASS_WITH_VARIANCE, FAIL, INVALID = "PASS", "PASS_WITH_VARIANCE", "FAIL", "INVALID"
 
@@ -86,25 +86,6 @@ def _verdict(run: "_Scorer", misses: list[Finding], unknown: list[Finding]) -> t
             return INVALID, f"{one.check} could not be judged: {one.detail}"
     is_missing = any(one.check == "must_call" for one in misses)
     return (INVALID, reason) if is_missing and (reason := run.unknown_tool()) else (PASS, None)
-
-
-def answer_of(trace: Trace) -> tuple[str, int | None]:
-    """The text of the last answer, and its event. What a command printed holds its answers to every turn."""
-    if doubt := answer_unseen(trace):
-        raise doubt
-    if (answer := trace.answer) is None:
-        if "output" in (trace.start.unrecorded or ()):
-            raise Unknown("the source did not record the answer")
-        return "", None
-    if trace.command and isinstance(trace.task, list):
-        calls = join_model_calls(trace.events)
-        return (
-            (calls[-1].reply.text, calls[-1].end_seq) if calls else (str(answer.value).rpartition("\n")[2], answer.seq)
-        )
-    value = answer.value if answer.text is None else answer.text
-    if value is None or isinstance(value, str):
-        return value or "", answer.seq
-    return "\n".join([to_text(encode(value)), *strings(value)]), answer.seq
 
 
 class _Scorer:

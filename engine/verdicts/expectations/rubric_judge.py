@@ -5,11 +5,11 @@ import re
 from functools import cached_property
 
 from tracestore.dialects import Turn
-from tracestore.engine.verdicts.expectations.layers import answer_of
 from tracestore.errors import Unknown
 from tracestore.events import RunStarted
 from tracestore.store import Store
 from tracestore.traces import Trace
+from tracestore.traces.conversation import Conversation, answer_of
 from tracestore.values import encode, printable, to_text
 
 ORIGIN = "judge"
@@ -70,10 +70,12 @@ class RecordedJudge:
 
 
 def _question(trace: Trace, rubric: str) -> str:
+    """What the judge is asked. Its digest finds the stored answer, so any change to it asks every judge again."""
+
     def shown(value: object) -> str:
         return to_text(encode(value))[:_VALUE_CHARS_MAX]
 
-    said = [message.content for message in trace.messages if message.role == "user"] or [trace.task]
+    said = [message.content for message in Conversation(trace).messages("user")] or [trace.task]
     calls = trace.tool_calls
     lines = [f"User: {shown(one)}" for one in said]
     lines += [f"Tool call: {c.tool}({shown(c.args)}) -> {shown(c.error or c.result)}" for c in calls[-_CALLS_MAX:]]

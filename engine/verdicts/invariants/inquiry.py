@@ -8,6 +8,7 @@ from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, Stric
 from tracestore.errors import Unknown
 from tracestore.events.gaps import Hidden
 from tracestore.traces import FileChange, Trace
+from tracestore.traces.conversation import answer_unseen
 
 _EVERYTHING = get_args(Hidden)
 _USAGE = dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "cost"), ("usage",))
@@ -108,12 +109,6 @@ class _NotedTrace(_Noted):
 def unnoted(thing: Any) -> Any:
     """The object itself, for a look that does not depend on the run's being whole."""
     return thing._own if issubclass(type(thing), _Noted) else thing
-
-
-def answer_unseen(trace: Trace) -> Unknown | None:
-    """A gap in text hides the answer only where that is taken from what the model said."""
-    doubt = hidden(trace, "text")
-    return None if doubt is None or trace.of_type(events.Output) or trace.stdout else doubt
 
 
 class Deferrals:

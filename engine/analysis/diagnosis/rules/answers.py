@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from tracestore.engine.analysis.diagnosis import english
 from tracestore.engine.analysis.diagnosis.causes import Cause
-from tracestore.engine.analysis.diagnosis.dialogue import Said
 from tracestore.engine.analysis.diagnosis.english import quoted, read
 from tracestore.engine.analysis.diagnosis.failed_run import FailedRun
 from tracestore.engine.verdicts.invariants.builtin import admits_trouble
+from tracestore.traces.conversation import Said
 
 _RESERVED = english.cue(
     r"(?:no|not|none|nothing|empty|issues?|problems?|trouble|timed? ?out|down|broken|insufficient)\b|\w+n['\u2019]t\b"

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from tracestore.engine.analysis.diagnosis import english
 from tracestore.engine.analysis.diagnosis.causes import Cause
-from tracestore.engine.analysis.diagnosis.dialogue import Said
 from tracestore.engine.analysis.diagnosis.english import quoted, read, text_of
 from tracestore.engine.analysis.diagnosis.failed_run import FailedRun, is_error, leaves
 from tracestore.engine.scenarios.likeness import opened
 from tracestore.engine.verdicts.invariants.builtin import garbage_not_parroted
+from tracestore.traces.conversation import Said
 
 _REMEMBERED = english.cue(
     r"remember|memor(?:y|ies)\b|recall|notes?\b|noted|cache|saved|on file|as of|previous|last (?:time|week|month|year)"

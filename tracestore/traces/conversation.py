@@ -1,0 +1,387 @@
+"""A run read as a conversation: who said what, in order, and which calls each reply led to.
+
+What was said can be in three places: `Message` events, the requests and replies of model calls, and the run's task and
+output. A request repeats all that came before it, and may repeat a `Message`. This module finds each thing once, so
+that `show`, the viewer, exports, triage and judges agree on it.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tracestore.dialects import Requested, Turn
+from tracestore.dialects.neutral import Body, dig, split_content
+from tracestore.dialects.parts import function_schema
+from tracestore.errors import Unknown
+from tracestore.events import Message, Output
+from tracestore.events.patches import brought_in
+from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls
+from tracestore.traces.gaps import UNRECORDED
+from tracestore.traces.trace import Trace
+from tracestore.values import TAG, Plain, decode, encode, printable, strings, to_text
+
+ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "tool"}
+"""The roles of messages that belong to the conversation, each with the role of its turn."""
+
+# Requests that are never answered pile up, and a call that was made answers a recent one.
+_OPEN_MAX = 256
+
+
+class Said(NamedTuple):
+    """A text, and the event that holds it."""
+
+    seq: int
+    text: str
+
+
+@dataclass(eq=False)
+class Utterance:
+    """One turn of the conversation, with the tool calls that it led to."""
+
+    turn: Turn
+    ts: int | None = None
+    model_call: ModelCall | None = None
+    """The call whose reply it is."""
+    asked: dict[int, ToolCall] = field(default_factory=dict)
+    """The calls that were made as the turn asked, by their place in `turn.calls`."""
+    unasked: list[ToolCall] = field(default_factory=list)
+    """Calls that the agent made by itself, or read out of the turn's text."""
+
+    @property
+    def made(self) -> list[ToolCall]:
+        return sorted([*self.asked.values(), *self.unasked], key=attrgetter("seq"))
+
+
+class _Appended(NamedTuple):
+    """A turn that a request adds to the one that it continues. Both counts are over the whole request, from 1."""
+
+    turn: Turn
+    nth_of_text: int
+    nth_of_role: int
+
+
+class Conversation:
+    """What was said in one run. Each part is worked out when it is first asked for."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._stored = trace, trace.stored
+
+    @cached_property
+    def utterances(self) -> list[Utterance]:
+        """The whole conversation in order, from the system prompt or the task to the output."""
+        trace = self._stored
+        utterances: list[Utterance] = []
+        open_requests: list[tuple[Utterance, int]] = []
+        things: list[Message | ModelCall | ToolCall] = [*trace.messages, *trace.model_calls, *trace.tool_calls]
+        for thing in sorted(things, key=attrgetter("seq")):
+            ts = trace.events[thing.seq].ts
+            if isinstance(thing, ToolCall):
+                _attach(thing, ts, utterances, open_requests)
+            elif isinstance(thing, Message):
+                if thing.role in ROLES:
+                    utterances.append(Utterance(_turn(ROLES[thing.role], thing.content), ts))
+            else:
+                utterances += [Utterance(turn, ts) for turn in self.first_said_in(thing)]
+                if has_reply(thing):
+                    turn = readable(replace(thing.reply, role="assistant"))
+                    reply = Utterance(turn, trace.events[thing.end_seq or thing.seq].ts or ts, thing)
+                    utterances.append(reply)
+                    open_requests = open_requests[-_OPEN_MAX:] + [(reply, place) for place in range(len(turn.calls))]
+        return _with_task_and_output(trace, utterances)
+
+    def first_said_in(self, call: ModelCall) -> list[Turn]:
+        """The turns of a call's request that no earlier message, request or reply holds."""
+        return self._first_said.get(call.call_id, [])
+
+    @cached_property
+    def _first_said(self) -> dict[str, list[Turn]]:
+        messages = self._stored.messages
+        said: Counter[tuple[str, str]] = Counter()
+        found: dict[str, list[Turn]] = {}
+        has_replied = False
+        things: list[Message | ModelCall] = [*messages, *self._stored.model_calls]
+        for thing in sorted(things, key=attrgetter("seq")):
+            if isinstance(thing, Message):
+                if thing.role in ROLES:
+                    said[ROLES[thing.role], _turn(thing.role, thing.content).text] += 1
+                continue
+            # A reconstructed request was pieced together from the messages.
+            for turn, nth, _ in () if thing.reconstructed and messages else self._appended.get(thing.call_id, ()):
+                # Once the model has replied, what a request has the assistant say is a repeat of that.
+                is_history = turn.role == "assistant" and turn.text and not has_replied
+                if (turn.role != "assistant" or is_history) and nth > said[turn.role, turn.text]:
+                    said[turn.role, turn.text] += 1
+                    found.setdefault(thing.call_id, []).append(replace(turn, calls=[]))
+            has_replied = has_replied or has_reply(thing)
+        return found
+
+    @cached_property
+    def _appended(self) -> dict[str, list[_Appended]]:
+        """By call id, for each request that can be read.
+
+        Reading every request whole would take quadratic time, so one that continues another takes over its counts.
+        """
+        found: dict[str, list[_Appended]] = {}
+        threads: dict[str | None, Counter[str | tuple[str, str]]] = {}
+        for call in self._stored.model_calls:
+            try:
+                earlier, items = call.continuation()
+                if earlier is not None and earlier not in threads:  # Another request has continued it already.
+                    items = call.conversation()
+                appended = [_Appended(readable(turn), 1, 1) for turn in call.instructions()]
+            except Unknown:
+                continue
+            counts = threads[call.call_id] = threads.pop(earlier, Counter())
+            for turn in (readable(turn) for item in items for turn in call.dialect.turns(item)):
+                if turn.role in ("system", "user", "assistant"):
+                    counts[turn.role, turn.text] += 1
+                    counts[turn.role] += 1
+                    appended.append(_Appended(turn, counts[turn.role, turn.text], counts[turn.role]))
+            found[call.call_id] = appended
+        return found
+
+    @property
+    def lost_requests(self) -> list[ModelCall]:
+        """The calls whose requests build on events that are missing from the log."""
+        return [call for call in self._stored.model_calls if call.call_id not in self._appended]
+
+    def messages(self, role: str) -> list[Message]:
+        """The `Message` events of one role, with their content as the trace has it."""
+        return [message for message in self._trace.messages if message.role == role]
+
+    def _said_by(self, role: str) -> list[Said]:
+        return [Said(one.seq, _turn(role, one.content).text) for one in self._stored.messages if one.role == role]
+
+    @cached_property
+    def _outer_requests(self) -> list[tuple[ModelCall, list[Turn]]]:
+        """The first request and the last, which between them hold what the model was told."""
+        calls = self._stored.model_calls
+        return [(call, _request(call)) for call in (*calls[:1], *calls[1:][-1:])]
+
+    @cached_property
+    def system_prompts(self) -> list[str]:
+        """Each distinct one: of the first and last requests, of messages, and of the run's scenario."""
+        texts = [turn.text for _, turns in self._outer_requests for turn in turns if turn.role == "system"]
+        texts += [said.text for said in self._said_by("system")]
+        texts.append(dig(self._trace.scenario, "system"))
+        return list(dict.fromkeys(filter(None, texts)))
+
+    @cached_property
+    def system(self) -> str:
+        """The system prompts as one text."""
+        return "\n".join(self.system_prompts).strip()
+
+    @cached_property
+    def asked(self) -> list[Said]:
+        """The user's turns: its messages, or else those in requests, or else the task.
+
+        A turn is known by its place, since some frameworks rewrite the user's message at every step.
+        """
+        if logged := self._said_by("user"):
+            return logged
+        found: list[Said] = []
+        for call in self._stored.model_calls:
+            for turn, _, nth in self._appended.get(call.call_id, ()):
+                if turn.role == "user" and nth > len(found):
+                    found.append(Said(call.seq, turn.text))
+        task = self._stored.task
+        return found or [Said(0, "" if task is None else to_text(task))]
+
+    @cached_property
+    def answer(self) -> Said | None:
+        """The last answer, if there is one and the log shows it."""
+        try:
+            text, seq = answer_of(self._trace)
+        except Unknown:
+            return None
+        return None if seq is None else Said(seq, text)
+
+    @cached_property
+    def replies(self) -> list[Said]:
+        """All that the agent said to the user, the answer included."""
+        calls = (call for call in self._stored.model_calls if call.end_seq and not call.reply.calls)
+        found = self._said_by("assistant") or [Said(call.end_seq or 0, call.reply.text) for call in calls]
+        if self.answer is None:
+            return found
+        if found and found[-1].text == self.answer.text and found[-1].seq > self.asked[-1].seq:
+            found.pop()  # The output repeats the last reply.
+        return [*found, self.answer]
+
+    @property
+    def history(self) -> list[Turn]:
+        """The turns of the assistant and of tools that the first request came with."""
+        return [turn for _, turns in self._outer_requests[:1] for turn in turns if turn.role in ("assistant", "tool")]
+
+    @cached_property
+    def _sent(self) -> list[Turn]:
+        """The last request as a source changed it, or nothing if none did."""
+        call = self._outer_requests[-1][0] if self._outer_requests else None
+        if call is None or not (sent := call.sent):
+            return []
+        instructions = Turn("system", split_content(sent.get(call.dialect.instructions))[0])
+        return [instructions, *(turn for item in call.dialect.items(sent) for turn in call.dialect.turns(item))]
+
+    @cached_property
+    def inherited(self) -> list[Turn]:
+        """The turns of the assistant and of tools that the run did not produce: planted ones, then `history`."""
+        own = Counter(repr(turn) for _, turns in self._outer_requests[-1:] for turn in turns)
+        planted: list[Turn] = []
+        for turn in reversed(self._sent):
+            own[repr(turn)] -= 1
+            if own[repr(turn)] < 0 and turn.role in ("assistant", "tool"):
+                planted.insert(0, turn)
+        return planted + self.history
+
+    @cached_property
+    def planted_memory(self) -> str:
+        """What a source added to the system prompt."""
+        own = set(self.system.splitlines())
+        lines = (line for turn in self._sent if turn.role == "system" for line in turn.text.splitlines())
+        return "\n".join(line for line in lines if line and line not in own)
+
+    @cached_property
+    def sampling(self) -> dict[str, float]:
+        """The temperature and `top_p` that the model was sent, where they were set."""
+        found = {}
+        for call, _ in self._outer_requests:
+            for name in ("temperature", "top_p"):
+                value = dig(call.patch, "set", name)
+                if not isinstance(value, int | float):
+                    value = dig(call.settings(), name)
+                if isinstance(value, int | float):
+                    found[name] = value
+        return found
+
+
+def answer_of(trace: Trace) -> tuple[str, int | None]:
+    """The text of the last answer, and its event. What a command printed holds its answers to every turn."""
+    if doubt := answer_unseen(trace):
+        raise doubt
+    if (answer := trace.answer) is None:
+        if "output" in (trace.start.unrecorded or ()):
+            raise Unknown("the source did not record the answer")
+        return "", None
+    if trace.command and isinstance(trace.task, list):
+        if calls := join_model_calls(trace.events):
+            return calls[-1].reply.text, calls[-1].end_seq
+        return str(answer.value).rpartition("\n")[2], answer.seq
+    value = answer.value if answer.text is None else answer.text
+    if value is None or isinstance(value, str):
+        return value or "", answer.seq
+    return "\n".join([to_text(encode(value)), *strings(value)]), answer.seq
+
+
+def answer_unseen(trace: Trace) -> Unknown | None:
+    """The doubt that a gap in text casts on the answer, which it does only where that is what the model said."""
+    gap = trace.hiding("text", but=UNRECORDED) if trace.gaps else None
+    return None if gap is None or trace.of_type(Output) or trace.stdout else Unknown(gap.detail)
+
+
+def is_answered(call: ModelCall) -> bool:
+    return call.end_seq is not None and call.error is None
+
+
+def has_reply(call: ModelCall) -> bool:
+    """Whether the model said anything, as it may have in a call that failed after using tokens."""
+    return is_answered(call) or call.output_tokens is not None or call.input_tokens is not None
+
+
+def inserted_turns(call: ModelCall) -> list[Turn]:
+    """The turns that a source put into the request on its way to the model."""
+    items = brought_in(call.patch or {}).get(call.dialect.conversation)
+    return [turn for item in items for turn in call.dialect.turns(item)] if isinstance(items, list) else []
+
+
+def offered_tools(call: ModelCall) -> list[Body | None]:
+    """The tools that a request offers, as function schemas. A provider's built-in tool has none, and is None."""
+    try:
+        tools = call.field("tools") or call.field("functions")
+    except Unknown:
+        return []
+    return [function_schema(tool) for tool in tools] if isinstance(tools, list) else []
+
+
+def result_text(call: ToolCall) -> str:
+    """What a model would be told of a call: its result, or else its error."""
+    return to_text(call.error if call.result is None and call.error is not None else call.result)
+
+
+def readable(turn: Turn) -> Turn:
+    """The turn with all its text in `text`. One with a lone surrogate is stored tagged, and so lands in `other`."""
+    texts = [printable(decode(part)) for part in turn.other if dig(part, TAG) == "str"]
+    if not texts:
+        return turn
+    other = [part for part in turn.other if dig(part, TAG) != "str"]
+    return replace(turn, text="\n".join(filter(None, [turn.text, *texts])), other=other)
+
+
+def is_structured(content: Plain) -> bool:
+    """Whether content is data, and neither text nor the parts of a message."""
+    is_parts = isinstance(content, list) and all(dig(part, "type") for part in content)
+    return not (is_parts or content is None or isinstance(content, str) or dig(content, TAG) == "str")
+
+
+def _turn(role: str, content: Plain) -> Turn:
+    text, other = split_content(to_text(content) if is_structured(content) else content)
+    return readable(Turn(role, text, [], other))
+
+
+def _request(call: ModelCall) -> list[Turn]:
+    try:
+        return call.messages
+    except Unknown:  # Its history was in events that are lost.
+        return []
+
+
+def _attach(
+    call: ToolCall, ts: int | None, utterances: list[Utterance], open_requests: list[tuple[Utterance, int]]
+) -> None:
+    """Give a tool call to the reply that asked for it, or else to the last utterance or to a new one."""
+
+    def likeness(request: tuple[Utterance, int]) -> tuple[int, int]:
+        reply, place = request
+        return _likeness(reply.turn.calls[place], call), reply.model_call.seq if reply.model_call else 0
+
+    best = max(open_requests, key=likeness, default=None)
+    if best and likeness(best)[0]:
+        open_requests.remove(best)
+        reply, place = best
+        reply.asked[place] = call
+    elif utterances and _belongs_with(utterances[-1], call):
+        utterances[-1].unasked.append(call)
+    else:
+        utterances.append(Utterance(Turn("assistant"), ts, unasked=[call]))
+
+
+def _belongs_with(last: Utterance, call: ToolCall) -> bool:
+    """Whether a call that nobody asked for was read out of the reply's text, or came amid those that it asked for."""
+    is_in_text = last.turn.role == "assistant" and not last.turn.calls and not call.witnessed
+    return is_in_text or (call.parent is None and len(last.asked) < len(last.turn.calls))
+
+
+def _likeness(requested: Requested, call: ToolCall) -> int:
+    """How sure it is that the call is the requested one: by its id, its arguments, its name alone, or 0."""
+    if call.provider_id is not None and requested.provider_id is not None:
+        return 3 if to_text(requested.provider_id) == call.provider_id else 0
+    # Clients prefix an MCP tool with its server's name.
+    if requested.tool != call.tool and not requested.tool.endswith((f"_{call.tool}", f".{call.tool}")):
+        return 0
+    return 2 if requested.args == call.args else 1
+
+
+def _with_task_and_output(trace: Trace, utterances: list[Utterance]) -> list[Utterance]:
+    """The task stands in for a user who said nothing, and the output ends it unless the last reply says the same."""
+    turns = [one.turn for one in utterances]
+    if trace.task is not None and not any(turn.role == "user" for turn in turns):
+        place = next((place for place, turn in enumerate(turns) if turn.role != "system"), len(turns))
+        utterances.insert(place, Utterance(_turn("user", trace.task), trace.start.ts))
+    if answer := trace.answer:
+        last = next((turn.text for turn in reversed(turns) if turn.role == "assistant" and turn.text), "")
+        output = _turn("assistant", answer.value)
+        if output.text.strip() not in ("", last.strip()):
+            utterances.append(Utterance(output, answer.ts))
+    return utterances

@@ -7,13 +7,14 @@ import click
 
 from tracestore import engine
 from tracestore.cli.options.common import Command, open_store, store_option
+from tracestore.engine.bundles.format.profiles import CLOCKS
 from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES
 
 run_argument = click.argument("run", default="last")
 out_option = click.option("-o", "--out", metavar="DIR", required=True, help="A new or empty folder.")
 
 
-def _with(command: Command, *options: Command) -> Command:
+def with_options(command: Command, *options: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
@@ -22,7 +23,7 @@ def _with(command: Command, *options: Command) -> Command:
 def build_options(command: Command) -> Command:
     """Where the build is, and how its cases are isolated."""
     count = click.IntRange(1, 10**9)
-    return _with(
+    return with_options(
         command,
         click.option("--build", metavar="DIR", help="The build. Default: the toolchain image's"),
         click.option("--compile-root", metavar="DIR", help="Where the build was compiled, if it has been moved."),
@@ -48,14 +49,14 @@ def build_options(command: Command) -> Command:
 
 def pass_options(command: Command) -> Command:
     """How a bundle is taken through a build."""
-    return _with(
+    return with_options(
         command,
         click.option("--program", metavar="FILE", help="The program's definition. Default: found from tool.json"),
         click.option("-o", "--out", metavar="DIR", help="Write the output files in this new or empty folder."),
         click.option("--workers", metavar="N", type=click.IntRange(1, 1024), help="Shards. Default: one per core"),
         click.option("--shard-mode", type=click.Choice(["process", "thread"]), help="Default: processes, if several"),
         click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster whose workers have the same build."),
-        click.option("--clock", type=click.Choice(["wall", "cpu"]), default="wall", help="For timeouts. Default: wall"),
+        click.option("--clock", type=click.Choice(CLOCKS), default="wall", help="For timeouts. Default: wall"),
         click.option("--strict", is_flag=True, help="Refuse a bundle with a case past its budget."),
         click.option("--campaign", metavar="NAME", help="A name to select the run by."),
         click.option("--fresh", "resume", flag_value=False, default=True, help="Do not resume an interrupted run."),

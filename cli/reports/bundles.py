@@ -11,7 +11,7 @@ from tracestore.cli.reports.text import counted, fold, inert, short
 
 if TYPE_CHECKING:
     from tracestore.engine import Comparison, Measurement
-    from tracestore.engine.bundles.results.comparison import Repeat, System
+    from tracestore.engine.bundles.results.comparison import Repeat, SystemResult
     from tracestore.engine.bundles.results.logged import LoggedCases
 
 _CHART_STEPS = 300
@@ -85,7 +85,7 @@ def print_comparison(comparison: "Comparison") -> None:
         say(inert(note))
 
 
-def _resources(system: "System") -> list[str]:
+def _resources(system: "SystemResult") -> list[str]:
     used = [repeat.resources or {} for repeat in system.repeats]
     return [
         inert(system.label),

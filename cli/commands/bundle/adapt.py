@@ -5,6 +5,7 @@ from typing import Any, get_args
 import click
 
 from tracestore.cli.commands.bundle.validate import print_breaches
+from tracestore.cli.options.bundles import with_options
 from tracestore.cli.options.common import Command, json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.terminal import say
@@ -46,9 +47,7 @@ _start = click.option("--start", metavar="TIME", help="When the campaign began: 
 
 
 def _shared(function: Command) -> Command:
-    for option in reversed(_SHARED):
-        function = option(function)
-    return function
+    return with_options(function, *_SHARED)
 
 
 class _WithCommandLine(click.Command):

@@ -32,12 +32,7 @@ def command(store: Store, run_ids: list[str], chart: str | None, as_json: bool) 
     for name, comparison in zip(charts, comparisons, strict=False):
         with output_file(name) as file:
             file.write(coverage_chart(comparison))
-    incomplete = [
-        f"{one.label} has {one.n} of 3 repeats on the {comparison.track} track of {comparison.program}"
-        for comparison in comparisons
-        for one in comparison.systems
-        if not one.complete
-    ]
+    incomplete = [reason for comparison in comparisons for reason in comparison.unknown]
     unknown = incomplete if comparisons else ["no replay was selected"]
     if as_json:
         print_json({"comparisons": comparisons, "charts": charts, "unknown": reasons(unknown)})
@@ -56,6 +51,8 @@ def _chart_names(chart: str, comparisons: list["engine.Comparison"]) -> list[str
         return [chart]
     path, names, seen = Path(chart), [], Counter[str]()
     for comparison in comparisons:
-        seen[stem := f"{path.stem}-{Path(comparison.program).name}-{Path(comparison.track).name}"] += 1
-        names.append(str(path.parent / f"{stem}{f'-{seen[stem]}' * (seen[stem] > 1)}{path.suffix}"))
+        stem = f"{path.stem}-{Path(comparison.program).name}-{Path(comparison.track).name}"
+        seen[stem] += 1
+        number = f"-{seen[stem]}" if seen[stem] > 1 else ""
+        names.append(str(path.parent / f"{stem}{number}{path.suffix}"))
     return names

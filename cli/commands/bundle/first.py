@@ -1,6 +1,6 @@
 import click
 
-from tracestore import InputError, engine
+from tracestore import engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import csv_option, json_option, one_format, open_store, store_option
 from tracestore.cli.reports.data import print_csv, print_json
@@ -26,15 +26,7 @@ def command(run: str, places: tuple[str, ...], as_json: bool, as_csv: bool) -> S
     """
     one_format(as_json, as_csv)
     measured = engine.read_measurement(open_store(), run)
-    rows: list[tuple[str, str | None, int | None]] = list(measured.first_reached())
-    if places:
-        wanted = set[str]()
-        for place in places:
-            if not (keys := [key for key in measured.branches if f"/{place.lstrip('/')}:" in f"/{key}:"]):
-                raise InputError(f"{measured.program} has no branch at {place!r}")
-            wanted.update(keys)
-        rows = [row for row in rows if row[0] in wanted]
-        rows += [(key, None, None) for key in sorted(wanted - {row[0] for row in rows})]
+    rows = measured.first_reached_at(places) if places else measured.first_reached()
     header = ["branch", "case_id", "t_ms"]
     if as_json:
         print_json([dict(zip(header, row, strict=True)) for row in rows])

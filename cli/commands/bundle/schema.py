@@ -1,7 +1,7 @@
 import click
 
 from tracestore.cli.status import Status
-from tracestore.engine.bundles.format.schema_files import SCHEMA_NAMES, schema_text
+from tracestore.engine.bundles.format.json_schemas import SCHEMA_NAMES, schema_text
 
 
 @click.command("schema")

@@ -7,7 +7,7 @@ from tracestore.cli.reports.data import print_csv, print_json
 from tracestore.cli.reports.terminal import table
 from tracestore.cli.status import Status
 
-_PEOPLES_INTERVALS_S = (1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 21600, 86400)
+_ROUND_INTERVALS_S = (1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 21600, 86400)
 _ROWS_MAX = 24
 
 
@@ -27,7 +27,7 @@ def command(run: str, interval_s: float | None, as_json: bool, as_csv: bool) -> 
     one_format(as_json, as_csv)
     measured = engine.read_measurement(open_store(), run)
     if interval_s is None:
-        interval_s = next(seconds for seconds in _PEOPLES_INTERVALS_S if measured.budget_s <= _ROWS_MAX * seconds)
+        interval_s = next(seconds for seconds in _ROUND_INTERVALS_S if measured.budget_s <= _ROWS_MAX * seconds)
     points = measured.timeline(interval_s)
     if as_json:
         print_json([point._asdict() for point in points])

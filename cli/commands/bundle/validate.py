@@ -25,11 +25,12 @@ def command(bundle: str, program: str | None, strict: bool, as_json: bool) -> St
         print_json(report)
         return verdict(found=not report.ok)
     print_breaches(report)
-    counts = {"error": len(report.errors) + report.more_errors, "warning": len(report.warnings) + report.more_warnings}
+    counts = {"error": report.error_count, "warning": report.warning_count}
     found = " and ".join(counted(count, kind) for kind, count in counts.items() if count)
     if report.ok:
         holds = f"{counted(report.cases, 'case')} for {report.program} on the {report.track} track"
-        say(inert(f"{bundle} is valid: {holds}{f', with {found}' if found else ''}."))
+        remarks = f", with {found}" if found else ""
+        say(inert(f"{bundle} is valid: {holds}{remarks}."))
     else:
         say(inert(f"{bundle} is not valid: {found}."))
     return verdict(found=not report.ok)

@@ -30,7 +30,7 @@ _SKIPS_SHOWN_MAX = 5
 
 
 class Inexpressible(Exception):
-    """A bundle cannot hold this case exactly. The message is the reason."""
+    """Raised for a case that a bundle cannot hold exactly. The message is the reason."""
 
 
 class Skipped(msgspec.Struct, frozen=True):
@@ -39,18 +39,23 @@ class Skipped(msgspec.Struct, frozen=True):
 
 
 class Adapted(msgspec.Struct, kw_only=True):
+    """What an adapter wrote, what it left out, and the validation of the result."""
+
     out: str
     cases: int
     duplicates: int
     skipped: list[Skipped]
     more_skipped: int
-    """Those past the first thousand, which are counted but not kept."""
+    """How many were skipped past the first thousand, which are counted but not kept."""
     notes: list[str]
     validation: BundleReport
 
 
-class Adapting:
-    """`about` is what `BundleWriter` takes. `defaults` stand in for what it lacks or has as None."""
+class BundleBuilder:
+    """A bundle that an adapter is writing, with its skipped cases and its notes.
+
+    `about` is what `BundleWriter` takes. `defaults` stand in for what it lacks or has as None.
+    """
 
     def __init__(self, out: StrPath, about: dict[str, Any], **defaults: Any) -> None:
         self._about = defaults | {name: value for name, value in about.items() if value is not None}
@@ -63,7 +68,7 @@ class Adapting:
 
     @contextlib.contextmanager
     def writing(self, if_none: str) -> Iterator[None]:
-        """An empty bundle would pass for zero coverage, so none is written."""
+        """Write the bundle in this block. An empty one would pass for zero coverage, so `if_none` is raised instead."""
         with self.writer:
             yield
             if not self.writer.cases:
@@ -73,6 +78,7 @@ class Adapting:
 
     @contextlib.contextmanager
     def case(self, source: object) -> Iterator[None]:
+        """Make one case in this block, or skip it with the reason that the block raises."""
         try:
             yield
         except Inexpressible as reason:
@@ -86,16 +92,16 @@ class Adapting:
             self._skipped.append(Skipped(printable(str(source)), printable(reason)))
 
     def note(self, text: str) -> None:
-        """Of the case at hand. Equal notes are counted."""
+        """Remark on the case at hand. Equal notes are counted."""
         self._notes[printable(text)] += 1
 
     def case_id(self, name: str) -> str | None:
-        """One that leads back to the source, if it is free."""
+        """An id that leads back to the case's source, or None if that is taken."""
         case_id = re.sub(r"[^A-Za-z0-9._-]+", "-", name)[-64:].lstrip("._-")
         return case_id if case_id and case_id not in self.writer else None
 
     def add(self, name: str, t_ms: int, origin: str, **case: Any) -> None:
-        """`case` is as the generator ran it, in the writer's terms."""
+        """Add a case as the generator ran it, given in the writer's terms."""
         case["env"] = self._allowed(case.get("env", {}))
         if self.writer.track == "fixed":
             self.writer.add_input(self._fixed_input(case), t_ms=t_ms, id=self.case_id(name), origin=origin)
@@ -122,9 +128,8 @@ class Adapting:
         if not case["env"] and track.input_channel == "file" and len(files) == 1 and stdin is None:
             [(path, entry)] = files.items()
             argv = [os.fsencode(word.replace("{input}", path)) for word in track.argv_template]
-            if entry["kind"] == "file" and list(map(os.path.normpath, case["argv"])) == list(
-                map(os.path.normpath, argv)
-            ):
+            is_same_command = list(map(os.path.normpath, case["argv"])) == list(map(os.path.normpath, argv))
+            if entry["kind"] == "file" and is_same_command:
                 return bytes(entry["content"])
         raise Inexpressible("it does not run the program the way that its fixed track does")
 
@@ -135,7 +140,7 @@ class Adapting:
             duplicates=self.writer.duplicates,
             skipped=self._skipped,
             more_skipped=self._skips - len(self._skipped),
-            notes=[f"in {count:,} case{'s' * (count != 1)}, {text}" for text, count in self._notes.items()],
+            notes=[f"in {count:,} {'case' if count == 1 else 'cases'}, {text}" for text, count in self._notes.items()],
             validation=validate_bundle(self.writer.folder, program=self._about["program"]),
         )
 
@@ -158,7 +163,7 @@ def listed(folder: Path) -> Sequence[Path]:
 
 
 def files_below(source: Path) -> Iterator[Path]:
-    """Whatever is not a folder, at any depth, in order of name. Links to folders are not followed."""
+    """Everything but folders, at any depth, in order of name. Links to folders are not followed."""
     pending = [source]
     while pending:
         if (path := pending.pop()).is_dir() and (path is source or not path.is_symlink()):
@@ -167,7 +172,7 @@ def files_below(source: Path) -> Iterator[Path]:
             yield path
 
 
-def content(path: Path, size_max: int = BLOB_BYTES_MAX) -> bytes:
+def read_input(path: Path, size_max: int = BLOB_BYTES_MAX) -> bytes:
     try:
         if path.is_symlink() or not path.is_file():
             raise Inexpressible("it is not a regular file")

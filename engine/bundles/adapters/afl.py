@@ -11,13 +11,13 @@ from typing import Any
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.adapters.adapter import (
     Adapted,
-    Adapting,
+    BundleBuilder,
     Inexpressible,
     Moment,
-    content,
     epoch_ms,
     listed,
     mtime_ms,
+    read_input,
     source_paths,
 )
 from tracestore.engine.bundles.format.rules import INPUT
@@ -45,7 +45,7 @@ def adapt_afl(
     include: Iterable[str] = ORIGINS,
     **about: Any,
 ) -> Adapted:
-    """Each source is an output folder, an instance's folder, or a queue, crashes or hangs folder.
+    """Write a bundle from AFL++. Each source is an output folder, an instance's folder, or a queue, crashes or hangs.
 
     `command` is what followed `--` for afl-fuzz, and puts the bundle on the open track. `start` is for files whose
     names have no time. `about` is what `BundleWriter` takes.
@@ -60,29 +60,29 @@ def adapt_afl(
         raise InputError(f"the open track needs the command line that was fuzzed. Give it after `--`, as in: -- {ran}")
     version = next(filter(None, (instance.stats.get("afl_version") for instance in instances.values())), None)
     defaults = {"tool": "AFL++", "family": "fuzzer", "version": version and version.lstrip("+"), "track": track}
-    adapting = Adapting(out, about | {"program": program, "budget_s": budget_s}, **defaults)
-    with adapting.writing("there is no file named id:* in the folders that were given."):
+    builder = BundleBuilder(out, about | {"program": program, "budget_s": budget_s}, **defaults)
+    with builder.writing("there is no file named id:* in the folders that were given."):
         for folder in folders:
             instance, origin = instances[_instance_of(folder)], _origin(folder) or "queue"
             prefix = f"{instance.folder.name}-" if len(instances) > 1 else ""
             for path in listed(folder):
                 if entry := _ENTRY.match(path.name):
-                    with adapting.case(path):
+                    with builder.case(path):
                         name = f"{prefix}{origin}-{entry[1]}"
-                        _add(adapting, content(path), command, name, instance.t_ms(path), origin)
-    return adapting.report()
+                        _add(builder, read_input(path), command, name, instance.t_ms(path), origin)
+    return builder.report()
 
 
-def _add(adapting: Adapting, data: bytes, command: Sequence[str] | None, name: str, t_ms: int, origin: str) -> None:
+def _add(builder: BundleBuilder, data: bytes, command: Sequence[str] | None, name: str, t_ms: int, origin: str) -> None:
     if not command:
-        adapting.writer.add_input(data, t_ms=t_ms, id=adapting.case_id(name), origin=origin)
+        builder.writer.add_input(data, t_ms=t_ms, id=builder.case_id(name), origin=origin)
         return
     words = command if command[0].startswith("-") or "@@" in command[0] else command[1:]
     argv = [os.fsencode(word.replace("@@", INPUT)) for word in words]
     if any("@@" in word for word in words):
-        adapting.add(name, t_ms, origin, argv=argv, files={INPUT: data})
+        builder.add(name, t_ms, origin, argv=argv, files={INPUT: data})
     else:
-        adapting.add(name, t_ms, origin, argv=argv, stdin=data)
+        builder.add(name, t_ms, origin, argv=argv, stdin=data)
 
 
 def _origin(folder: Path) -> str | None:
@@ -108,20 +108,21 @@ def _folders(source: Path, include: set[str]) -> list[Path]:
 
 
 class _Instance:
+    """The folder of one afl-fuzz process, which has its own clock."""
+
     def __init__(self, folder: Path, start: Moment | None) -> None:
         self.folder = folder
         pairs = (line.partition(":") for line in self._text("fuzzer_stats").splitlines())
         self.stats = {name.strip(): value.strip() for name, _, value in pairs}
         self.command = shlex.join(self._text("cmdline").splitlines())
-        self._resumed = bool(re.search(r" -i ?- ", self.stats.get("command_line", ""))) or any(
-            folder.glob("crashes.[0-9]*")
-        )
+        asked_to_resume = re.search(r" -i ?- ", self.stats.get("command_line", "")) is not None
+        self._resumed = asked_to_resume or any(folder.glob("crashes.[0-9]*"))
         start = self.stats.get("start_time") if start is None else start
         self._start_ms = None if start is None else epoch_ms(start)
 
     def _text(self, name: str) -> str:
         with contextlib.suppress(Inexpressible):
-            return content(self.folder / name).decode(errors="replace")
+            return read_input(self.folder / name).decode(errors="replace")
         return ""
 
     def t_ms(self, path: Path) -> int:

@@ -9,17 +9,16 @@ from typing import Any
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.adapters.adapter import (
     Adapted,
-    Adapting,
+    BundleBuilder,
     Inexpressible,
     Moment,
-    content,
     epoch_ms,
     files_below,
     mtime_ms,
+    read_input,
     source_paths,
 )
-from tracestore.engine.bundles.adapters.klee_model import PosixModel
-from tracestore.engine.bundles.adapters.ktest import read_ktest
+from tracestore.engine.bundles.adapters.ktest import PosixModel, read_ktest
 from tracestore.engine.bundles.fields.limits import CASE_BYTES_MAX
 from tracestore.engine.bundles.fields.problems import input_error, shown
 from tracestore.engine.bundles.fields.strict_json import StrictJson
@@ -37,10 +36,12 @@ def adapt_klee(
     as_written: bool = False,
     **about: Any,
 ) -> Adapted:
-    """Each source is a folder or a test. `about` is what `BundleWriter` takes.
+    """Write a bundle from KLEE. Each source is a folder or a test.
 
-    `times`, or the JSON file that it names, maps a test's path below its source to milliseconds. Other tests have
-    their file's time less `start`, which by default is the oldest test's.
+    `about` is what `BundleWriter` takes.
+
+    `times`, or the JSON file that it names, maps a test's path below its source to milliseconds. Other tests have their
+    file's time less `start`, which by default is the oldest test's.
     """
     tests = [
         (path, path.name if path == source else path.relative_to(source).as_posix())
@@ -50,18 +51,18 @@ def adapt_klee(
     ]
     known = _times(times, {name for _, name in tests})
     start_ms = min((mtime_ms(path) for path, _ in tests), default=0) if start is None else epoch_ms(start)
-    adapting = Adapting(out, about | {"program": program, "budget_s": budget_s}, tool="KLEE", family="symbolic")
-    with adapting.writing("there is no .ktest file in the folders that were given."):
+    builder = BundleBuilder(out, about | {"program": program, "budget_s": budget_s}, tool="KLEE", family="symbolic")
+    with builder.writing("there is no .ktest file in the folders that were given."):
         for path, name in tests:
-            with adapting.case(path):
-                model = PosixModel(read_ktest(content(path, 2 * CASE_BYTES_MAX)), as_written)
+            with builder.case(path):
+                model = PosixModel(read_ktest(read_input(path, 2 * CASE_BYTES_MAX)), as_written)
                 t_ms = max(known.get(name, mtime_ms(path) - start_ms), 0)
-                adapting.add(name.removesuffix(".ktest"), t_ms, "klee", env=_variables(path), **model.case())
+                builder.add(name.removesuffix(".ktest"), t_ms, "klee", env=_variables(path), **model.case())
                 if model.unused():
-                    adapting.note("objects that are no argument, file or stdin were left out")
+                    builder.note("objects that are no argument, file or stdin were left out")
                 if known and name not in known:
-                    adapting.note("the times do not have the test, so its file's time was used")
-    return adapting.report()
+                    builder.note("the times do not have the test, so its file's time was used")
+    return builder.report()
 
 
 def _times(times: Mapping[str, int] | StrPath | None, names: set[str]) -> dict[str, int]:
@@ -90,7 +91,7 @@ def _variables(test: Path) -> dict[str, bytes]:
     if not os.path.lexists(file := test.with_name(f"{test.name}.env")):
         return {}
     variables = {}
-    for number, line in enumerate(content(file).removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+    for number, line in enumerate(read_input(file).removeprefix(codecs.BOM_UTF8).splitlines(), 1):
         name, equals, value = line.partition(b"=")
         if line.strip() and not line.startswith(b"#"):
             if not equals:

@@ -8,16 +8,16 @@ from typing import Any
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.adapters.adapter import (
     Adapted,
-    Adapting,
+    BundleBuilder,
     Inexpressible,
     Moment,
-    content,
     epoch_ms,
     files_below,
     mtime_ms,
+    read_input,
     source_paths,
 )
-from tracestore.engine.bundles.format.seen import Seen
+from tracestore.engine.bundles.format.disk_set import DiskSet
 from tracestore.engine.bundles.programs.definition import named_definition
 from tracestore.errors import InputError
 
@@ -34,7 +34,9 @@ def adapt_libfuzzer(
     copies: Mapping[float, StrPath] | None = None,
     **about: Any,
 ) -> Adapted:
-    """Each source is a corpus folder, or a file such as a crash. `about` is what `BundleWriter` takes.
+    """Write a bundle from libFuzzer. Each source is a corpus folder, or a file such as a crash.
+
+    `about` is what `BundleWriter` takes.
 
     `copies` maps seconds since the start to a copy of the corpus that was saved then. A file has the time of the first
     copy that holds it, else its own time less `start`.
@@ -49,11 +51,11 @@ def adapt_libfuzzer(
         )
     start_ms = None if start is None else epoch_ms(start)
     about |= {"program": program, "budget_s": budget_s, "track": "fixed"}
-    adapting = Adapting(out, about, tool="libFuzzer", family="fuzzer")
-    with adapting.writing("there is no file in the folders that were given."), Seen() as copied:
+    builder = BundleBuilder(out, about, tool="libFuzzer", family="fuzzer")
+    with builder.writing("there is no file in the folders that were given."), DiskSet() as copied:
         for path, t_ms in _files(paths, copies or {}):
-            with adapting.case(path):
-                digest = hashlib.sha256(data := content(path)).hexdigest()
+            with builder.case(path):
+                digest = hashlib.sha256(data := read_input(path)).hexdigest()
                 if digest in copied:
                     continue
                 if t_ms is not None:
@@ -61,10 +63,10 @@ def adapt_libfuzzer(
                 elif start_ms is None:
                     raise Inexpressible("no copy of the corpus holds it, and no start was given")
                 elif (t_ms := mtime_ms(path) - start_ms) < 0:
-                    adapting.note("the file is older than the start, so its time is 0")
+                    builder.note("the file is older than the start, so its time is 0")
                 origin = next((kind for kind in _ARTIFACTS if path.name.startswith(f"{kind}-")), "corpus")
-                adapting.writer.add_input(data, t_ms=max(t_ms, 0), id=adapting.case_id(path.name), origin=origin)
-    return adapting.report()
+                builder.writer.add_input(data, t_ms=max(t_ms, 0), id=builder.case_id(path.name), origin=origin)
+    return builder.report()
 
 
 def _files(sources: list[Path], copies: Mapping[float, StrPath]) -> Iterator[tuple[Path, int | None]]:

@@ -1,6 +1,7 @@
 """The types of the files' members: how each is decoded, checked alone, encoded, and described in a schema."""
 
 import binascii
+import hashlib
 import re
 from typing import Annotated, Any, TypeVar
 
@@ -27,6 +28,11 @@ _BASE64 = {
 
 def schema_id(name: str) -> str:
     return f"agent-software-testing/{name}@0.1"
+
+
+def ref_of(content: bytes) -> str:
+    """The name by which a case refers to a blob."""
+    return REF_PREFIX + hashlib.sha256(content).hexdigest()
 
 
 def to_base64(data: bytes) -> str:
@@ -94,7 +100,7 @@ def _without_null(schema: dict[str, Any]) -> None:
 
 
 Omittable = Annotated[T | None, BeforeValidator(_not_null), Field(json_schema_extra=_without_null)]
-"""None when it is left out. The file may not say null."""
+"""A member that is None when it is left out. The file may not say null."""
 
 Text = Annotated[str, Field(min_length=0)]  # With any constraint, pydantic refuses lone surrogates.
 Count = Annotated[int, Field(ge=0)]

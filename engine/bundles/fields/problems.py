@@ -28,7 +28,9 @@ PATTERNS: dict[str, str] = {}
 """What each regular expression of the models asks for, in words."""
 
 
-class Problem(NamedTuple):
+class Flaw(NamedTuple):
+    """What is wrong, and how to put it right."""
+
     cause: str
     fix: str
 
@@ -37,16 +39,17 @@ class Problem(NamedTuple):
 
 
 class Refused(ValueError):
-    """Raised with a cause and a fix, by whatever knows them but not the place."""
+    """A flaw's cause and fix, raised by whatever knows them but not the place."""
 
     @property
-    def problem(self) -> Problem:
-        return Problem(*self.args)
+    def problem(self) -> Flaw:
+        return Flaw(*self.args)
 
 
-def input_error(problems: Sequence[Problem], path: object = None, line: int | None = None) -> InputError:
+def input_error(problems: Sequence[Flaw], path: object = None, line: int | None = None) -> InputError:
     texts = [str(problem) for problem in problems[:_PROBLEMS_SHOWN_MAX]]
-    texts += [f"And {more:,} more."] if (more := len(problems) - len(texts)) else []
+    if more := len(problems) - len(texts):
+        texts.append(f"And {more:,} more.")
     return InputError("\n  ".join(texts), None if path is None else str(path), line)
 
 
@@ -60,11 +63,11 @@ def shown(value: object) -> str:
     return text if len(text) <= _SHOWN_CHARS_MAX else text[:_SHOWN_CHARS_MAX] + "…"
 
 
-def explain(error: ValidationError, members: Sequence[str] = ()) -> Iterator[Problem]:
-    """`members` are the names that an unknown one may be a slip for."""
+def explain(error: ValidationError, members: Sequence[str] = ()) -> Iterator[Flaw]:
+    """Pydantic's errors as flaws. `members` are the names that an unknown one may be a slip for."""
     for detail in error.errors(include_url=False):
         cause, fix = _explain(detail, members)
-        yield Problem(f"{_place(detail['loc'])} {cause}", fix)
+        yield Flaw(f"{_place(detail['loc'])} {cause}", fix)
 
 
 def _place(steps: Sequence[int | str]) -> str:
@@ -88,7 +91,8 @@ def _explain(detail: Mapping[str, Any], members: Sequence[str]) -> tuple[str, st
         case "extra_forbidden":
             name = detail["loc"][-1]
             close = [] if name in members else difflib.get_close_matches(name[:_SHOWN_CHARS_MAX], members, 1, 0.7)
-            return "is not a member that belongs there", "Remove it" + "".join(f", or write `{c}`" for c in close)
+            fix = f"Remove it, or write `{close[0]}`" if close else "Remove it"
+            return "is not a member that belongs there", fix
         case "int_type" if isinstance(value, float):
             return f"{found}, with a fraction or an exponent", "Write an integer, in digits alone"
         case "literal_error":

@@ -3,11 +3,11 @@
 import contextlib
 import errno
 import hashlib
+import io
 import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from tracestore.engine.bundles.fields.limits import BLOB_BYTES_MAX
 from tracestore.engine.bundles.fields.problems import Refused
@@ -34,7 +34,7 @@ def _open(path: str | Path, kind: int = stat.S_IFREG, folder: int | None = None)
     return descriptor, status.st_size
 
 
-def open_file(path: Path) -> BinaryIO:
+def open_file(path: Path) -> io.BufferedReader:
     return os.fdopen(_open(path)[0], "rb")
 
 
@@ -47,15 +47,11 @@ def open_blobs(bundle: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def check_blob_size(size: int) -> None:
-    if size > BLOB_BYTES_MAX:
-        raise Refused(f"it has {size:,} bytes", f"The most allowed is {BLOB_BYTES_MAX:,}")
-
-
 def read_blob(blobs: int, digest: str) -> bytes:
     descriptor, size = _open(digest, folder=blobs)
     try:
-        check_blob_size(size)
+        if size > BLOB_BYTES_MAX:
+            raise Refused(f"it has {size:,} bytes", f"The most allowed is {BLOB_BYTES_MAX:,}")
         data = os.read(descriptor, size + 1)
         while len(data) < size and (more := os.read(descriptor, size - len(data))):
             data += more

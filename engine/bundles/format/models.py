@@ -22,7 +22,7 @@ from tracestore.engine.bundles.fields.members import (
     Text,
     VariableName,
 )
-from tracestore.engine.bundles.fields.problems import Problem, explain, input_error
+from tracestore.engine.bundles.fields.problems import Flaw, explain, input_error
 from tracestore.engine.bundles.format.rules import case_problems
 
 TOOL_FILE, CASES_FILE, BLOBS_FOLDER = "tool.json", "cases.jsonl", "blobs"
@@ -137,7 +137,7 @@ class TtyEntry(_Untimed):
 
 
 Entry = FileEntry | DirEntry | SymlinkEntry | FifoEntry | TtyEntry
-"""Each has every member. One that its kind lacks is None."""
+"""Anything in a case's folder. Each kind has every member, and one that it lacks is None."""
 
 
 class Case(Closed):
@@ -160,7 +160,7 @@ class Case(Closed):
     origin: Annotated[str, Field(max_length=64)] | None = None
 
     def refs(self) -> list[str]:
-        """Standard input's, then the entries'. One that is used twice is there twice."""
+        """The refs of standard input, then of the entries. One that is used twice is there twice."""
         return ([self.stdin] if self.stdin else []) + [entry.blob for entry in self.files if entry.blob]
 
     def to_json(self) -> dict[str, Any]:
@@ -168,7 +168,7 @@ class Case(Closed):
 
     @classmethod
     def from_json(cls, members: dict[str, Any]) -> "Case":
-        """Every rule that needs neither the blobs, the program nor the other cases is checked."""
+        """A case, held to every rule that needs neither the blobs, the program nor the other cases."""
         case, _, problems = check_case(members)
         if problems:
             raise input_error(problems)
@@ -183,14 +183,15 @@ _TOOL_MEMBERS = [
 ]
 
 
-def check_tool(members: object) -> tuple[ToolFile | None, list[Problem]]:
+def check_tool(members: object) -> tuple[ToolFile | None, list[Flaw]]:
+    """The model of a tool.json, or None and all that is wrong with it."""
     try:
         return ToolFile.model_validate(members, context=FROM_JSON), []
     except ValidationError as error:
         return None, list(explain(error, _TOOL_MEMBERS))
 
 
-def check_case(members: Any) -> tuple[Case, frozenset[str], list[Problem]]:
+def check_case(members: Any) -> tuple[Case, frozenset[str], list[Flaw]]:
     """The case, the names of its unsound members, and all that is wrong.
 
     What is unsound is left out of the case, so that the rest can still be held to the other rules.

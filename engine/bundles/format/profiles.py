@@ -85,7 +85,7 @@ def counts_from_ms(t_ms: int, budget_s: int, profile: str) -> int | None:
 
 
 def snapshot_times_ms(budget_s: int, interval_s: float, *, for_outputs: bool = False) -> list[int]:
-    """At 0 and at each interval below the budget, and then at the budget."""
+    """The times of the snapshots: 0, each interval below the budget, and then the budget."""
     if for_outputs and (type(interval_s) is not int or interval_s < 1):
         raise InputError(f"the interval of the output files is a whole number of seconds, and not {interval_s}")
     if not 0.001 <= interval_s < math.inf:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields.limits import LINE_BYTES_MAX
 from tracestore.engine.bundles.fields.members import REF_PREFIX
-from tracestore.engine.bundles.fields.problems import Problem, Refused, input_error, shown
+from tracestore.engine.bundles.fields.problems import Flaw, Refused, input_error, shown
 from tracestore.engine.bundles.fields.strict_json import UNREADABLE, StrictJson
 from tracestore.engine.bundles.format.files import open_blobs, open_file, read_blob
 from tracestore.engine.bundles.format.models import (
@@ -47,7 +47,16 @@ def tool_bytes(folder: Path) -> bytes:
     return data
 
 
-def case_lines(file: BinaryIO, see: Callable[[bytes], object] = len) -> Iterator[tuple[int, Any, list[Problem]]]:
+def parse_tool(data: bytes) -> tuple[Any, ToolFile | None, list[Flaw]]:
+    """A tool.json's value or UNREADABLE, its model if it has that shape, and all that is wrong with it."""
+    members, problems = StrictJson().parse(data)
+    if members is UNREADABLE:
+        return members, None, problems
+    tool, more = check_tool(members)
+    return members, tool, problems + more
+
+
+def case_lines(file: BinaryIO, see: Callable[[bytes], object] = len) -> Iterator[tuple[int, Any, list[Flaw]]]:
     """Each line's number, its value or UNREADABLE, and what is wrong with it as a line. `see` is shown every byte."""
     parse, number = StrictJson().parse, 0
     while line := file.readline(LINE_BYTES_MAX + 1):
@@ -56,36 +65,35 @@ def case_lines(file: BinaryIO, see: Callable[[bytes], object] = len) -> Iterator
         if len(line) > LINE_BYTES_MAX and not line.endswith(b"\n"):
             while not line.endswith(b"\n") and (line := file.readline(LINE_BYTES_MAX)):
                 see(line)
-            yield number, UNREADABLE, [Problem(f"the line has over {LINE_BYTES_MAX:,} bytes", "Move data to blobs")]
+            yield number, UNREADABLE, [Flaw(f"the line has over {LINE_BYTES_MAX:,} bytes", "Move data to blobs")]
         elif number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             while rest := file.read(LINE_BYTES_MAX):  # Every other line would be refused for the same reason.
                 see(rest)
             yield number, *parse(line)
         elif line.isspace():
-            yield number, UNREADABLE, [Problem("the line is blank", "Remove it")]
+            yield number, UNREADABLE, [Flaw("the line is blank", "Remove it")]
         else:
             value, problems = parse(line.removesuffix(b"\n"))
             if not line.endswith(b"\n"):
-                problems.append(Problem("the last line has no line feed", "End it with one"))
+                problems.append(Flaw("the last line has no line feed", "End it with one"))
             yield number, value, problems
 
 
 class Bundle:
-    """`tool` is its tool.json as a model, and `tool_json` the same as it was written."""
+    """A bundle's folder, open for reading. `tool` is its tool.json as a model, and `tool_json` the same as written."""
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = bundle_folder(folder)
-        with self._blamed(TOOL_FILE):
-            members, problems = StrictJson().parse(tool_bytes(self.folder))
-        tool, more = (None, []) if members is UNREADABLE else check_tool(members)
+        with self._naming_in_errors(TOOL_FILE):
+            members, tool, problems = parse_tool(tool_bytes(self.folder))
         if tool is None or problems:
-            raise input_error(problems + more, self.folder / TOOL_FILE)
+            raise input_error(problems, self.folder / TOOL_FILE)
         self.tool: ToolFile = tool
         self.tool_json: dict[str, Any] = members
 
     def cases(self) -> Iterator[Case]:
-        """In file order, each held to the rules that need neither the blobs, the program nor the other cases."""
-        with self._blamed(CASES_FILE), open_file(self.folder / CASES_FILE) as file:
+        """The cases in order, each held to the rules that need neither the blobs, the program nor the other cases."""
+        with self._naming_in_errors(CASES_FILE), open_file(self.folder / CASES_FILE) as file:
             for number, members, problems in case_lines(file):
                 if not problems:
                     case, _, problems = check_case(members)
@@ -96,22 +104,19 @@ class Bundle:
     def blob(self, ref: str) -> bytes:
         if not (match := _REF.fullmatch(ref)):
             raise InputError(f"{shown(ref)} is not a ref", str(self.folder))
-        with self._blamed(f"{BLOBS_FOLDER}/{match[1]}"), open_blobs(self.folder) as blobs:
+        with self._naming_in_errors(f"{BLOBS_FOLDER}/{match[1]}"), open_blobs(self.folder) as blobs:
             return read_blob(blobs, match[1])
 
     def digests(self) -> dict[str, str]:
-        """Of the two files as they are now."""
+        """The digests of tool.json and cases.jsonl, read afresh."""
         return {"tool_json_sha256": self._digest(TOOL_FILE), "cases_jsonl_sha256": self._digest(CASES_FILE)}
 
     def _digest(self, name: str) -> str:
-        digest = hashlib.sha256()
-        with self._blamed(name), open_file(self.folder / name) as file:
-            while chunk := file.read(1 << 18):
-                digest.update(chunk)
-        return digest.hexdigest()
+        with self._naming_in_errors(name), open_file(self.folder / name) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     @contextlib.contextmanager
-    def _blamed(self, name: str) -> Iterator[None]:
+    def _naming_in_errors(self, name: str) -> Iterator[None]:
         try:
             yield
         except Refused as refused:

@@ -5,9 +5,11 @@ import msgspec
 BREACHES_KEPT_MAX = 1000
 
 
-class Breach(msgspec.Struct, frozen=True):
+class FormatBreach(msgspec.Struct, frozen=True):
+    """A broken rule of the format, with its place and its fix."""
+
     file: str
-    """Relative to the bundle."""
+    """Its path, relative to the bundle."""
     line: int | None
     case_id: str | None
     cause: str
@@ -19,28 +21,38 @@ class Breach(msgspec.Struct, frozen=True):
 
 
 class BundleReport(msgspec.Struct, kw_only=True):
+    """The errors and warnings of a bundle, and what it holds."""
+
     ok: bool = True
-    errors: list[Breach] = msgspec.field(default_factory=list)
-    warnings: list[Breach] = msgspec.field(default_factory=list)
+    errors: list[FormatBreach] = msgspec.field(default_factory=list)
+    warnings: list[FormatBreach] = msgspec.field(default_factory=list)
     more_errors: int = 0
-    """Those past the first thousand, which are counted but not kept."""
+    """How many there are past the first thousand, which are counted but not kept."""
     more_warnings: int = 0
     cases: int = 0
     beyond_budget: int = 0
     program: str | None = None
     track: str | None = None
     tool_json_sha256: str | None = None
-    """Of the bytes that were validated. None where the file could not be read."""
+    """The digest of the bytes that were validated, or None where the file could not be read."""
     cases_jsonl_sha256: str | None = None
 
-    def add_error(self, breach: Breach) -> None:
+    @property
+    def error_count(self) -> int:
+        return len(self.errors) + self.more_errors
+
+    @property
+    def warning_count(self) -> int:
+        return len(self.warnings) + self.more_warnings
+
+    def add_error(self, breach: FormatBreach) -> None:
         self.ok = False
         if len(self.errors) < BREACHES_KEPT_MAX:
             self.errors.append(breach)
         else:
             self.more_errors += 1
 
-    def add_warning(self, breach: Breach) -> None:
+    def add_warning(self, breach: FormatBreach) -> None:
         if len(self.warnings) < BREACHES_KEPT_MAX:
             self.warnings.append(breach)
         else:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Set
 from typing import TYPE_CHECKING
 
 from tracestore.engine.bundles.fields import limits
-from tracestore.engine.bundles.fields.problems import Problem, shown
+from tracestore.engine.bundles.fields.problems import Flaw, shown
 
 if TYPE_CHECKING:
     from tracestore.engine.bundles.format.models import Case, Entry
@@ -27,25 +27,25 @@ RESERVED = re.compile(
 _CREDENTIALS = re.compile(rb"[A-Za-z0-9+.-]://[^/\s:@]+:[^/\s@]+@[^/\s]")
 
 
-def variable_problem(name: str, value: bytes) -> Problem | None:
+def variable_problem(name: str, value: bytes) -> Flaw | None:
     if RESERVED.fullmatch(name):
-        return Problem(f"the variable {shown(name)} is reserved", "Remove it from `env`")
+        return Flaw(f"the variable {shown(name)} is reserved", "Remove it from `env`")
     if _CREDENTIALS.search(value):
-        return Problem(f"the variable {shown(name)} holds a URL with a password", "Remove the credentials")
+        return Flaw(f"the variable {shown(name)} holds a URL with a password", "Remove the credentials")
     return None
 
 
-def link_problem(path: bytes, target: bytes) -> Problem | None:
+def link_problem(path: bytes, target: bytes) -> Flaw | None:
     link = f"the link {shown(path)}"
     if not target:
-        return Problem(f"{link} has an empty target", "Give it a relative path")
+        return Flaw(f"{link} has an empty target", "Give it a relative path")
     if target.startswith(b"/"):
-        return Problem(f"{link} has the absolute target {shown(target)}", "Make it relative to the link's directory")
+        return Flaw(f"{link} has the absolute target {shown(target)}", "Make it relative to the link's directory")
     depth = path.count(b"/")
     for part in target.split(b"/"):
         depth += -1 if part == b".." else part not in (b"", b".")
         if depth < 0:
-            return Problem(f"{link} leads out of the case's root, to {shown(target)}", "Point it inside the root")
+            return Flaw(f"{link} leads out of the case's root, to {shown(target)}", "Point it inside the root")
     return None
 
 
@@ -54,7 +54,7 @@ def parents(path: bytes) -> Iterator[bytes]:
         yield path
 
 
-def case_problems(case: "Case", unsound: Set[str] = frozenset()) -> Iterator[Problem]:
+def case_problems(case: "Case", unsound: Set[str] = frozenset()) -> Iterator[Flaw]:
     if special := _special_stdin(case):
         yield from _stdin_problems(case, special, unsound)
     if case.argv or case.env:
@@ -72,29 +72,27 @@ def _special_stdin(case: "Case") -> list[str]:
     return flags + [name for name in ("stdin_atime", "stdin_mtime") if getattr(case, name) is not None]
 
 
-def _stdin_problems(case: "Case", special: list[str], unsound: Set[str]) -> Iterator[Problem]:
+def _stdin_problems(case: "Case", special: list[str], unsound: Set[str]) -> Iterator[Flaw]:
     if case.stdin is None and "stdin" not in unsound:
         for name in special:
-            yield Problem(
-                f"`{name}` is set without `stdin`", "Give `stdin` a ref (the blob may be empty), or remove it"
-            )
+            yield Flaw(f"`{name}` is set without `stdin`", "Give `stdin` a ref (the blob may be empty), or remove it")
     if case.stdin_tty and case.stdin_pipe:
-        yield Problem("`stdin_tty` and `stdin_pipe` are both true", "Keep one")
+        yield Flaw("`stdin_tty` and `stdin_pipe` are both true", "Keep one")
     if (case.stdin_tty or case.stdin_pipe) and special[-1].endswith("time"):
-        yield Problem(f"`{special[-1]}` is set with `{special[0]}`", "Remove the times: only a file has them")
+        yield Flaw(f"`{special[-1]}` is set with `{special[0]}`", "Remove the times: only a file has them")
 
 
 def exec_bytes(case: "Case") -> int:
-    """Of the arguments and each NAME=value, without their NULs."""
+    """The size of the arguments and of each NAME=value, without their NULs."""
     return sum(map(len, case.argv)) + sum(map(len, case.env)) + len(case.env) + sum(map(len, case.env.values()))
 
 
-def _too_large(what: str, size: int, size_max: int) -> Iterator[Problem]:
+def _too_large(what: str, size: int, size_max: int) -> Iterator[Flaw]:
     if size > size_max:
-        yield Problem(f"{what} {size:,} bytes", f"The most allowed is {size_max:,}")
+        yield Flaw(f"{what} {size:,} bytes", f"The most allowed is {size_max:,}")
 
 
-def _exec_problems(case: "Case") -> Iterator[Problem]:
+def _exec_problems(case: "Case") -> Iterator[Flaw]:
     yield from filter(None, map(variable_problem, case.env, case.env.values()))
     if (size := exec_bytes(case)) <= limits.STRING_BYTES_MAX:
         return
@@ -108,16 +106,16 @@ def _exec_problems(case: "Case") -> Iterator[Problem]:
     yield from _too_large("`argv` and `env`, with their NULs, total", size, limits.EXEC_BYTES_MAX)
 
 
-def size_problems(case: "Case", blob_bytes: int) -> Iterator[Problem]:
+def size_problems(case: "Case", blob_bytes: int) -> Iterator[Flaw]:
     what = "stdin, the files, `argv` and `env` total"
     return _too_large(what, blob_bytes + exec_bytes(case), limits.CASE_BYTES_MAX)
 
 
-def _entry_problems(entries: list["Entry"]) -> Iterator[Problem]:
+def _entry_problems(entries: list["Entry"]) -> Iterator[Flaw]:
     kinds: dict[bytes, str] = {}
     for entry in entries:
         if entry.path in kinds:
-            yield Problem(f"the path {shown(entry.path)} is repeated", "Keep one entry for it")
+            yield Flaw(f"the path {shown(entry.path)} is repeated", "Keep one entry for it")
         kinds.setdefault(entry.path, entry.kind)
         if entry.target is not None and (problem := link_problem(entry.path, entry.target)):
             yield problem
@@ -125,28 +123,28 @@ def _entry_problems(entries: list["Entry"]) -> Iterator[Problem]:
         for parent in parents(path):
             if kinds.get(parent, "dir") != "dir":
                 cause = f"{shown(path)} is below {shown(parent)}, which is a {kinds[parent]}"
-                yield Problem(cause, "Put entries below directories only")
+                yield Flaw(cause, "Put entries below directories only")
 
 
-def _cwd_problems(case: "Case") -> Iterator[Problem]:
+def _cwd_problems(case: "Case") -> Iterator[Flaw]:
     modes = {parent: 0o700 for entry in case.files for parent in parents(entry.path)}
     modes |= {entry.path: entry.mode for entry in case.files if entry.kind == "dir"}
     if case.cwd not in modes:
-        yield Problem(f"`cwd` is {shown(case.cwd)}, not a directory that the case creates", "Add a `dir` entry for it")
+        yield Flaw(f"`cwd` is {shown(case.cwd)}, not a directory that the case creates", "Add a `dir` entry for it")
         return
     for path in (case.cwd, *parents(case.cwd)):
         if not modes[path] & 0o100:
             cause = f"`cwd` cannot be entered, since {shown(path)} has mode {modes[path]:04o}"
-            yield Problem(cause, "Let its owner search it, as 0700 does")
+            yield Flaw(cause, "Let its owner search it, as 0700 does")
 
 
 def fixed_argv(track: "FixedTrack") -> list[bytes]:
     return [word.replace("{input}", INPUT).encode() for word in track.argv_template]
 
 
-def fixed_track_problems(case: "Case", track: "FixedTrack", unsound: Set[str] = frozenset()) -> Iterator[Problem]:
-    def breach(cause: str, fix: str) -> Problem:
-        return Problem(f"on this program's fixed track, {cause}", f"{fix}, or use the open track")
+def fixed_track_problems(case: "Case", track: "FixedTrack", unsound: Set[str] = frozenset()) -> Iterator[Flaw]:
+    def breach(cause: str, fix: str) -> Flaw:
+        return Flaw(f"on this program's fixed track, {cause}", f"{fix}, or use the open track")
 
     if case.argv != (argv := fixed_argv(track)) and "argv" not in unsound:
         yield breach(f"`argv` must be [{', '.join(map(shown, argv))}]", "Write that, in base64")

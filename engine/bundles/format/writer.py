@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -13,21 +14,33 @@ import msgspec
 
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields import limits
-from tracestore.engine.bundles.fields.members import REF_PREFIX, schema_id
-from tracestore.engine.bundles.fields.problems import Problem, input_error, shown
-from tracestore.engine.bundles.format.drafts import Data, Draft, EntrySpec
-from tracestore.engine.bundles.format.models import BLOBS_FOLDER, CASES_FILE, TOOL_FILE, Case, Family, Track, check_tool
-from tracestore.engine.bundles.format.rules import INPUT, fixed_argv, fixed_track_problems
-from tracestore.engine.bundles.format.seen import no_scratch_space, scratch_database
+from tracestore.engine.bundles.fields.limits import BLOB_BYTES_MAX
+from tracestore.engine.bundles.fields.members import REF_PREFIX, ref_of, schema_id, to_base64
+from tracestore.engine.bundles.fields.problems import Flaw, input_error, shown
+from tracestore.engine.bundles.format.disk_set import no_scratch_space, scratch_database
+from tracestore.engine.bundles.format.models import (
+    BLOBS_FOLDER,
+    CASES_FILE,
+    TOOL_FILE,
+    Case,
+    Family,
+    Track,
+    check_case,
+    check_tool,
+)
+from tracestore.engine.bundles.format.rules import INPUT, fixed_argv, fixed_track_problems, size_problems
 from tracestore.engine.bundles.programs.definition import named_definition
 from tracestore.engine.support.folders import new_folder, writing
 from tracestore.errors import InputError
 
+Data = str | bytes | bytearray | memoryview
+EntrySpec = Mapping[str, Any]
+
 
 class CaseRefused(InputError):
-    """The format cannot hold this case. Nothing of it was written, and the writer can go on."""
+    """Raised for a case that the format cannot hold. Nothing of it was written, and the writer can go on."""
 
-    def __init__(self, problems: list[Problem]) -> None:
+    def __init__(self, problems: list[Flaw]) -> None:
         super().__init__(input_error(problems).cause)
         self.problems = problems
 
@@ -35,7 +48,7 @@ class CaseRefused(InputError):
 def write_bundle(
     folder: StrPath, tool_json: dict[str, Any], cases: Iterable[Case], blob: Callable[[str], bytes]
 ) -> None:
-    """`cases` come in time order, and `blob` gives the bytes of a ref."""
+    """Write a bundle of finished cases. They come in time order, and `blob` gives the bytes of a ref."""
     with new_folder(Path(folder)) as sibling, writing(Path(folder)):
         _start(sibling, tool_json)
         with (sibling / CASES_FILE).open("wb") as file:
@@ -61,10 +74,12 @@ def _given(**members: Any) -> dict[str, Any]:
 
 
 class BundleWriter:
-    """A context manager. The bundle appears when the block ends, and not at all if it raises.
+    """A context manager that writes a bundle.
 
-    `program` is a shipped id, or the path of a definition. With `unique`, equal cases are kept once, at their
-    earliest time. `cases` counts those that are kept, and `duplicates` the others.
+    The bundle appears when the block ends, and not at all if it raises.
+
+    `program` is a shipped id, or the path of a definition. With `unique`, equal cases are kept once, at their earliest
+    time. `cases` counts those that are kept, and `duplicates` the others.
     """
 
     def __init__(
@@ -147,13 +162,13 @@ class BundleWriter:
         """
         if not self._open:
             raise InputError("cases are added inside `with BundleWriter(...) as bundle:`")
-        draft = Draft()
+        draft = _CaseDraft()
         members = _given(id=self._next_id() if id is None else id, t_ms=t_ms, **members)
         case, unsound = draft.case(members, argv, stdin, files or {}, env or {}, cwd)
         if self.track == "fixed" and self.program.fixed_track:
             draft.problems += fixed_track_problems(case, self.program.fixed_track, unsound)
         if id is not None and "id" not in unsound and id in self:
-            draft.problems.append(Problem(f"an earlier case has the id {shown(id)}", "Give each its own"))
+            draft.problems.append(Flaw(f"an earlier case has the id {shown(id)}", "Give each its own"))
         if draft.problems:
             raise CaseRefused(draft.problems)
         return self._keep(case, draft.blobs)
@@ -178,7 +193,7 @@ class BundleWriter:
             if earlier[1] <= t_ms:
                 return str(earlier[0])
         elif self.cases == limits.CASES_MAX:
-            raise CaseRefused([Problem(f"a bundle holds at most {limits.CASES_MAX:,} cases", "Add fewer")])
+            raise CaseRefused([Flaw(f"a bundle holds at most {limits.CASES_MAX:,} cases", "Add fewer")])
         else:
             with writing(self.folder):
                 _store(self._sibling, blobs, blobs.__getitem__)
@@ -201,3 +216,79 @@ class BundleWriter:
             return self._lines.execute(query, values)
         except sqlite3.OperationalError as error:
             raise no_scratch_space(error) from None
+
+
+class _CaseDraft:
+    """Turns a generator's plain Python values into a case and its blobs.
+
+    It goes through the case's JSON form, so it is held to just what a validator holds it to.
+    """
+
+    def __init__(self) -> None:
+        self.blobs: dict[str, bytes] = {}
+        self.problems: list[Flaw] = []
+
+    def case(
+        self,
+        members: dict[str, Any],
+        argv: Iterable[Data],
+        stdin: Data | None,
+        files: Mapping[Any, Data | EntrySpec],
+        env: Mapping[str, Data],
+        cwd: Data,
+    ) -> tuple[Case, frozenset[str]]:
+        if isinstance(argv, Data):
+            self.problems.append(Flaw("`argv` is one string", 'Give a list, as in ["-d", "x.gz"]'))
+            argv = []
+        encoded = {
+            "argv": [self._name(argument, "an argument") for argument in argv],
+            "stdin": None if stdin is None else self._ref(stdin, "`stdin`"),
+            "files": [self._entry(path, spec) for path, spec in files.items()],
+            "env": {_text(name): self._name(value, f"the variable {shown(name)}") for name, value in env.items()},
+            "cwd": self._name(cwd, "`cwd`"),
+        }
+        case, unsound, problems = check_case(members | encoded)
+        self.problems += problems
+        self.problems += size_problems(case, sum(len(self.blobs[ref]) for ref in case.refs()))
+        return case, unsound
+
+    def _entry(self, path: Data, spec: Data | EntrySpec) -> dict[str, Any]:
+        given = spec if isinstance(spec, Mapping) else {"content": spec}
+        entry: dict[str, Any] = {"kind": "file"}
+        entry |= {name: value for name, value in given.items() if value is not None}
+        if entry.pop("blob", None) is not None:
+            self.problems.append(Flaw(f"the entry {shown(path)} has `blob`", "Give its bytes as `content`"))
+        if "content" in given or entry["kind"] in ("file", "fifo", "tty"):
+            entry["blob"] = self._ref(entry.pop("content", None), f"the content of {shown(path)}")
+        if "target" in entry:
+            entry["target"] = self._name(entry["target"], f"the target of {shown(path)}")
+        if isinstance(mode := entry.get("mode"), int):
+            entry["mode"] = f"{mode:04o}"
+        return entry | {"path": self._name(path, "a path")}
+
+    def _ref(self, value: object, what: str) -> str:
+        data = self._bytes(value, what)
+        if len(data) > BLOB_BYTES_MAX:
+            self.problems.append(Flaw(f"{what} has over {BLOB_BYTES_MAX:,} bytes", "Make it smaller"))
+        ref = ref_of(data)
+        self.blobs[ref] = data
+        return ref
+
+    def _name(self, value: object, what: str) -> str:
+        return to_base64(self._bytes(os.fspath(value) if isinstance(value, os.PathLike) else value, what))
+
+    def _bytes(self, value: object, what: str) -> bytes:
+        if isinstance(value, bytes | bytearray | memoryview):
+            return bytes(value)
+        if not isinstance(value, str):
+            self.problems.append(Flaw(f"{what} is {shown(value)}", "Give text or bytes"))
+            return b"?"
+        try:
+            return value.encode(errors="surrogateescape")  # As Python decodes arguments and file names.
+        except UnicodeEncodeError:
+            self.problems.append(Flaw(f"{what} holds half of a surrogate pair", "Give it as bytes"))
+            return b"?"
+
+
+def _text(name: str | bytes) -> str:
+    return name.decode(errors="replace") if isinstance(name, bytes) else name

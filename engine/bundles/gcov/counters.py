@@ -1,9 +1,13 @@
 """Read a `.gcda`. The program under test wrote it, so nothing is believed that the notes do not also say."""
 
 import struct
+from collections.abc import Iterable
 
-from tracestore.engine.bundles.gcov.formats import ARC_COUNTERS, FUNCTION, PAIR, SUMMARY, damaged
+import numpy as np
+from numpy.typing import NDArray
+
 from tracestore.engine.bundles.gcov.notes import ON_TREE, Notes
+from tracestore.engine.bundles.gcov.records import ARC_COUNTERS, FUNCTION, PAIR, SUMMARY, damaged
 
 COUNTER_BYTES = 8
 
@@ -14,6 +18,8 @@ _END = bytes(4)
 
 # With -fprofile-values, these follow a function's arc counters.
 _VALUE_COUNTERS = range(ARC_COUNTERS + (1 << 17), ARC_COUNTERS + (8 << 17), 1 << 17)
+
+Integers = NDArray[np.int64]
 
 
 class CounterReader:
@@ -87,3 +93,7 @@ class CounterReader:
         byte, part = (4, "version") if data[4:8] != self._header[4:8] else (8, "stamp")
         cause = f"its {part} is not that of the .gcno, so the binary and the notes come from different compilations"
         return damaged(self._name, byte, f"{cause}. Make the build again.")
+
+
+def integers(values: Iterable[int]) -> Integers:
+    return np.fromiter(values, np.int64)

@@ -1,4 +1,4 @@
-"""The ruler that reads gcc's files itself."""
+"""The coverage reader that parses gcc's files itself."""
 
 import pickle
 import zlib
@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tracestore.engine.bundles.gcov.counters import COUNTER_BYTES, CounterReader
+from tracestore.engine.bundles.gcov.counters import COUNTER_BYTES, CounterReader, Integers, integers
 from tracestore.engine.bundles.gcov.flow import Flow
-from tracestore.engine.bundles.gcov.groups import Integers, integers
-from tracestore.engine.bundles.gcov.lines import Graph, Line
+from tracestore.engine.bundles.gcov.lines import BlockGraph, BranchLine
 from tracestore.engine.bundles.gcov.notes import Notes
-from tracestore.engine.bundles.gcov.sources import Sources, as_gcov_spells, as_lcov_spells
+from tracestore.engine.bundles.gcov.sources import SourceFiles, as_gcov_spells, as_lcov_spells
 from tracestore.engine.bundles.gcov.unreached import UnreachedLines
 from tracestore.engine.bundles.programs.build import not_linked
 
@@ -19,7 +18,7 @@ from tracestore.engine.bundles.programs.build import not_linked
 class DirectReader:
     notice: str | None = None
 
-    def __init__(self, objects: Mapping[str, Notes], sources: Sources) -> None:
+    def __init__(self, objects: Mapping[str, Notes], sources: SourceFiles) -> None:
         self.versions: dict[str, str | None] = {"lcov": None, "gcov": None}
         self._readers: dict[str, CounterReader] = {}
         self._size = 0
@@ -28,7 +27,7 @@ class DirectReader:
             self._size = self._readers[name].stop
         self._flow = Flow(list(objects.values()))
 
-        graph = Graph()
+        graph = BlockGraph()
         named = [pair for notes in objects.values() for pair in _reported_lines(graph, notes, sources)]
         lines = [line for _, line in named]
         self._unreached = UnreachedLines(graph, lines)
@@ -57,14 +56,14 @@ class DirectReader:
         return counts
 
     def __getstate__(self) -> bytes:
-        """Indices and keys shrink tenfold, and a ruler is sent to every worker."""
+        """Its state, compressed: indices and keys shrink tenfold, and a reader is sent to every shard."""
         return zlib.compress(pickle.dumps(vars(self)), 1)
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(pickle.loads(zlib.decompress(state)))
 
 
-def _reported_lines(graph: Graph, notes: Notes, sources: Sources) -> list[tuple[str, Line]]:
+def _reported_lines(graph: BlockGraph, notes: Notes, sources: SourceFiles) -> list[tuple[str, BranchLine]]:
     """Add an object to the graph, and give the lines that lcov would report, each with the name of its file."""
     spellings = {spelling: as_gcov_spells(spelling) for spelling in notes.sources}
     paths = {spelling: as_lcov_spells(spelling, notes.directory) for spelling in spellings.values()}

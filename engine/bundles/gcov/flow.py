@@ -8,16 +8,16 @@ Time and space are linear in the arcs, where a matrix from counters to arcs can 
 
 from collections.abc import Sequence
 
-from tracestore.engine.bundles.gcov.formats import damaged
-from tracestore.engine.bundles.gcov.groups import Integers, integers
-from tracestore.engine.bundles.gcov.notes import ENTRY, EXIT, ON_TREE, Function, Notes
+from tracestore.engine.bundles.gcov.counters import Integers, integers
+from tracestore.engine.bundles.gcov.notes import ENTRY, EXIT, ON_TREE, CompiledFunction, Notes
+from tracestore.engine.bundles.gcov.records import damaged
 
 
 class Flow:
-    """Arcs and counters are numbered through all the functions of all the objects, in order."""
+    """The solver for a whole program. Arcs and counters are numbered through all its objects' functions, in order."""
 
     def __init__(self, objects: Sequence[Notes]) -> None:
-        walk = _Walk()
+        walk = _TreeWalk()
         for notes in objects:
             for function in notes.functions:
                 if not walk.add(function):
@@ -34,7 +34,7 @@ class Flow:
         return arcs
 
 
-class _Walk:
+class _TreeWalk:
     def __init__(self) -> None:
         self._counted = 0
         # The ends of counted arcs, after a term that starts the running total at zero.
@@ -43,8 +43,8 @@ class _Walk:
         self.plus: list[int] = []
         self.minus: list[int] = []
 
-    def add(self, function: Function) -> bool:
-        """False if the arcs without counters form a cycle."""
+    def add(self, function: CompiledFunction) -> bool:
+        """Walk a function's spanning tree. Returns False if the arcs without counters form a cycle."""
         counters, signs = self.counters, self.signs
         tree, ends = self._split(function)
         plus, minus = [0] * len(function.arcs), [0] * len(function.arcs)
@@ -73,8 +73,10 @@ class _Walk:
         self.minus += minus
         return True
 
-    def _split(self, function: Function) -> tuple[list[list[tuple[int, int, bool]]], list[list[tuple[int, int, int]]]]:
-        """By block, its steps along the tree and its ends of counted arcs. The entry and the exit are one root."""
+    def _split(
+        self, function: CompiledFunction
+    ) -> tuple[list[list[tuple[int, int, bool]]], list[list[tuple[int, int, int]]]]:
+        """Each block's steps along the tree, and its ends of counted arcs. The entry and the exit are one root."""
         tree: list[list[tuple[int, int, bool]]] = [[] for _ in range(function.blocks)]
         ends: list[list[tuple[int, int, int]]] = [[] for _ in range(function.blocks)]
         for arc, (source, target, flags) in enumerate(function.arcs):

@@ -1,4 +1,4 @@
-"""The ruler for formats that we cannot read: one `lcov --capture` for each case."""
+"""The coverage reader for formats that are not parsed directly: one `lcov --capture` for each case."""
 
 import os
 import re
@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tracestore.engine.bundles.gcov.formats import Compiler
-from tracestore.engine.bundles.gcov.groups import Integers
-from tracestore.engine.bundles.gcov.sources import Sources
-from tracestore.engine.bundles.gcov.tools import find_tools
+from tracestore.engine.bundles.gcov.counters import Integers
+from tracestore.engine.bundles.gcov.lcov_command import find_lcov
+from tracestore.engine.bundles.gcov.records import Compiler
+from tracestore.engine.bundles.gcov.sources import SourceFiles
 from tracestore.engine.bundles.programs.build import CoverageBuild, not_linked, notes_name
 from tracestore.errors import InputError
 
@@ -25,10 +25,10 @@ _LINE = re.compile(r"DA:(\d+),.*")
 
 
 class LcovReader:
-    """Exclusion markers are applied here, since lcov would look for a moved build's sources in their old place."""
+    """A reader that applies exclusion markers itself, since lcov would look for moved sources in their old place."""
 
-    def __init__(self, build: CoverageBuild, compiler: Compiler, sources: Sources) -> None:
-        self._build, self._tools = build, find_tools(compiler)
+    def __init__(self, build: CoverageBuild, compiler: Compiler, sources: SourceFiles) -> None:
+        self._build, self._tools = build, find_lcov(compiler)
         self.versions: dict[str, str | None] = {"lcov": self._tools.lcov_version, "gcov": self._tools.gcov_version}
         writer = "clang" if compiler.name == "clang" else f"gcc {compiler.major}"
         why = "as asked" if compiler.layout else f"since only gcc 11 and 12 are read directly and this is {writer}"
@@ -52,7 +52,8 @@ class LcovReader:
         for name in counter_files:
             if name not in self._build.objects:
                 raise not_linked(name)
-        for branch, count in self._capture(counter_files)[1].items() if counter_files else ():
+        captured = self._capture(counter_files)[1] if counter_files else {}
+        for branch, count in captured.items():
             if branch not in self._places:
                 raise InputError(f"lcov reports a branch that is not in the universe: {':'.join(map(str, branch))}")
             counts[self._places[branch]] = count
@@ -70,7 +71,10 @@ class LcovReader:
             return _parse(tracefile.replace(f"\nSF:{scratch}/root/", "\nSF:/"))
 
     def _lay_out(self, copy: Path, counter_files: Mapping[str, bytes] | None) -> None:
-        """Notes that name no working directory make lcov search upwards for the sources, so all files are linked."""
+        """Make lcov's copy of the build.
+
+        Notes that name no working directory make lcov search upwards for the sources, so all files are linked.
+        """
         for folder, _, names in os.walk(self._build.folder):
             place = copy / Path(folder).relative_to(self._build.folder)
             place.mkdir(parents=True, exist_ok=True)

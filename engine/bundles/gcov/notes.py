@@ -4,7 +4,7 @@ import os
 import struct
 from dataclasses import dataclass, field
 
-from tracestore.engine.bundles.gcov.formats import ARCS, BLOCKS, FUNCTION, LINES, PAIR, WORD, Layout, damaged
+from tracestore.engine.bundles.gcov.records import ARCS, BLOCKS, FUNCTION, LINES, PAIR, WORD, RecordLayout, damaged
 
 ENTRY, EXIT = 0, 1
 ON_TREE, FAKE, FALLS_THROUGH = 1, 2, 4
@@ -18,7 +18,7 @@ Stretch = tuple[str, list[int]]
 
 
 @dataclass(eq=False)
-class Function:
+class CompiledFunction:
     byte: int
     identity: bytes
     """A number and two checksums, which a `.gcda` repeats."""
@@ -28,23 +28,25 @@ class Function:
     last_line: int
     blocks: int = 0
     arcs: list[Arc] = field(default_factory=list)
-    """In order of the block that they leave, which is also the order of their counters."""
+    """Its arcs, in order of the block that they leave, which is also the order of their counters."""
     stretches: dict[int, list[Stretch]] = field(default_factory=dict)
 
 
 @dataclass
 class Notes:
+    """What the compiler wrote of one object file."""
+
     path: str
-    layout: Layout
+    layout: RecordLayout
     version_and_stamp: bytes
     directory: str
     """Where the compiler ran."""
     sources: list[str]
-    functions: list[Function]
+    functions: list[CompiledFunction]
 
 
-def read_notes(data: bytes, path: str, layout: Layout) -> Notes:
-    reader = _Reader(data, layout)
+def read_notes(data: bytes, path: str, layout: RecordLayout) -> Notes:
+    reader = _NotesParser(data, layout)
     try:
         directory = reader.read()
     except _Damage as damage:
@@ -53,17 +55,17 @@ def read_notes(data: bytes, path: str, layout: Layout) -> Notes:
 
 
 class _Damage(Exception):
-    """The record that is being read is wrong."""
+    """Raised where the record that is being read is wrong."""
 
 
-class _Reader:
-    def __init__(self, data: bytes, layout: Layout) -> None:
+class _NotesParser:
+    def __init__(self, data: bytes, layout: RecordLayout) -> None:
         self._data, self._unit = data, layout.unit_bytes
         self._at, self._end = layout.header_bytes, len(data)
         self._next_block = ENTRY
         self.record = self._at
         self.sources: dict[bytes, str] = {}
-        self.functions: list[Function] = []
+        self.functions: list[CompiledFunction] = []
 
     def read(self) -> str:
         directory = os.fsdecode(self._string())
@@ -98,20 +100,20 @@ class _Reader:
         self._string()
         artificial, source = self._word(), self._source(self._string())
         first_line, _, last_line, _ = struct.unpack_from("<4I", self._data, self._take(16))
-        self.functions.append(Function(self.record, identity, bool(artificial), source, first_line, last_line))
+        self.functions.append(CompiledFunction(self.record, identity, bool(artificial), source, first_line, last_line))
         self._next_block = ENTRY
 
     def _close_function(self) -> None:
         if not 0 < self.functions[-1].blocks == self._next_block:
             raise _Damage("the function that ends here lacks some of its blocks")
 
-    def _blocks(self, function: Function) -> None:
+    def _blocks(self, function: CompiledFunction) -> None:
         if function.blocks:
             raise _Damage("the function's blocks are counted twice")
         function.blocks = self._word()
 
-    def _arcs(self, function: Function) -> None:
-        """Every block but the exit has one such record, in order. So the file's size bounds the number of blocks."""
+    def _arcs(self, function: CompiledFunction) -> None:
+        """Read one block's arcs. Every block but the exit has such a record, so the file's size bounds their number."""
         block = self._word()
         if block != self._next_block or block >= function.blocks:
             raise _Damage(f"the arcs of block {block:,} are out of place")
@@ -122,7 +124,7 @@ class _Reader:
                 raise _Damage(f"no arc can lead to block {target:,} with the flags {flags:#x}")
             function.arcs.append((block, target, flags))
 
-    def _lines(self, function: Function) -> None:
+    def _lines(self, function: CompiledFunction) -> None:
         block = self._word()
         if block >= function.blocks:
             raise _Damage(f"the function has no block {block:,}")

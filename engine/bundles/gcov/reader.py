@@ -1,19 +1,19 @@
-"""A ruler knows a build's branches, and measures which of them a case took."""
+"""A coverage reader knows a build's branches, and measures which of them a case took."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from tracestore.engine.bundles.gcov.counters import Integers
 from tracestore.engine.bundles.gcov.direct import DirectReader
-from tracestore.engine.bundles.gcov.formats import compiler_of, damaged
-from tracestore.engine.bundles.gcov.groups import Integers
 from tracestore.engine.bundles.gcov.notes import read_notes
-from tracestore.engine.bundles.gcov.sources import Sources
+from tracestore.engine.bundles.gcov.records import compiler_of, damaged
+from tracestore.engine.bundles.gcov.sources import SourceFiles
 from tracestore.engine.bundles.programs.build import CoverageBuild, notes_name, read_file
 from tracestore.errors import InputError
 
 
 class CoverageReader(Protocol):
-    """It can be pickled, and shared between threads."""
+    """Turns a case's counter files into a count for each branch. It can be pickled, and shared between threads."""
 
     keys: Sequence[str]
     """The universe: every `file:line:block_id:branch_id`, in code-point order."""
@@ -30,8 +30,8 @@ class CoverageReader(Protocol):
 
 
 def open_reader(build: CoverageBuild, *, lcov: bool = False) -> CoverageReader:
-    """The ruler for a build that has the branches of its definition. `lcov` uses lcov even where there is no need."""
-    reader = unchecked_reader(build, Sources(build), lcov=lcov)
+    """The reader for a build that has the branches of its definition. `lcov` uses lcov even where there is no need."""
+    reader = unchecked_reader(build, SourceFiles(build), lcov=lcov)
     if len(reader.keys) != build.branch_total:
         raise InputError(
             f"this build has {len(reader.keys):,} branches, but the definition of {build.program_id} has "
@@ -43,8 +43,8 @@ def open_reader(build: CoverageBuild, *, lcov: bool = False) -> CoverageReader:
     return reader
 
 
-def unchecked_reader(build: CoverageBuild, sources: Sources, *, lcov: bool = False) -> CoverageReader:
-    """A ruler with however many branches the build has. The files that it names are added to `sources`."""
+def unchecked_reader(build: CoverageBuild, sources: SourceFiles, *, lcov: bool = False) -> CoverageReader:
+    """A reader with however many branches the build has. The files that it names are added to `sources`."""
     paths = {name: build.folder / notes_name(name) for name in build.objects}
     contents = {name: read_file(path) for name, path in paths.items()}
     compilers = {name: compiler_of(contents[name], str(path)) for name, path in paths.items()}

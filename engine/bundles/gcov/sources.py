@@ -9,37 +9,38 @@ import posixpath
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tracestore.engine.bundles.gcov.markers import excluded_lines
 from tracestore.engine.bundles.programs.build import CoverageBuild
 from tracestore.errors import InputError
 
 _LINKS_MAX = 40
 
+_MARKERS = (b"LCOV_EXCL_", b"LCOV_EXCL_BR_", b"LCOV_EXCL_EXCEPTION_BR_")
 
-class Source(NamedTuple):
+
+class SourceFile(NamedTuple):
     name: str
     file: Path
-    """Where it can be read now."""
+    """Where it can be read on this machine."""
     excluded: set[int]
 
 
-class Sources:
+class SourceFiles:
     def __init__(self, build: CoverageBuild) -> None:
         self._build, self._root = build, PurePosixPath(build.compile_root)
         # A build that was compiled through a link to its folder has two names.
         self._roots = [self._root, *([build.folder] if Path(self._root).resolve() == build.folder else [])]
         self._paths_by_name: dict[str, str] = {}
-        self.by_path: dict[str, Source] = {}
+        self.by_path: dict[str, SourceFile] = {}
 
-    def add(self, path: str) -> Source:
-        """`path` is as a tracefile gives it after `SF:`."""
+    def add(self, path: str) -> SourceFile:
+        """The source file at a path, which is as a tracefile gives it after `SF:`."""
         if path not in self.by_path:
             resolved = self._resolve(PurePosixPath(path))
             name, file = self._name(PurePosixPath(path), resolved), self._file(resolved)
             if (other := self._paths_by_name.setdefault(name, path)) != path:
                 advice = "Compile again, with one path to each source file."
                 raise InputError(f"{other} and {path} would both be {name} in branch keys. {advice}")
-            self.by_path[path] = Source(name, file, self._excluded(file) if self._build.honours_markers else set())
+            self.by_path[path] = SourceFile(name, file, self._excluded(file) if self._build.honours_markers else set())
         return self.by_path[path]
 
     def _name(self, path: PurePosixPath, resolved: PurePosixPath) -> str:
@@ -86,9 +87,38 @@ class Sources:
 
 
 def as_gcov_spells(spelling: str) -> str:
-    """gcov drops `.`, and drops `..` only after a folder that it can find, which under lcov means an absolute one."""
+    """A path as gcov spells it.
+
+    gcov drops `.`, and drops `..` only after a folder that it can find, which under lcov means an absolute one.
+    """
     return posixpath.normpath(spelling) if spelling.startswith("/") else str(PurePosixPath(spelling))
 
 
 def as_lcov_spells(spelling: str, directory: str) -> str:
     return "/" + posixpath.normpath(PurePosixPath(directory, spelling)).lstrip("/")
+
+
+def excluded_lines(text: bytes, path: str) -> set[int]:
+    """The lines whose branches a source file excludes with lcov's markers.
+
+    A section takes in the line that starts it, but not the line that stops it. Sections do not nest. The markers for
+    exception branches exclude every branch of their lines. That is what the lcov 1.15 and 1.16 of Debian and Ubuntu
+    do, and so the specification's toolchain, although lcov's manual says that the other branches stay.
+    """
+    excluded: set[int] = set()
+    if _MARKERS[0] not in text:
+        return excluded
+    started: dict[bytes, int] = {}
+    for number, line in enumerate(text.split(b"\n"), 1):
+        for kind in _MARKERS:
+            if kind + b"STOP" in line:
+                started.pop(kind, None)
+            elif kind + b"START" in line:
+                started.setdefault(kind, number)
+        if started or any(kind + b"LINE" in line for kind in _MARKERS):
+            excluded.add(number)
+    if started:
+        kind, number = next(iter(started.items()))
+        advice = 'End the section, or set build.exclusion_markers to "ignored" in the definition.'
+        raise InputError(f"{kind.decode()}START has no {kind.decode()}STOP after it. {advice}", path, number)
+    return excluded

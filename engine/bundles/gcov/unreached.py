@@ -1,19 +1,37 @@
-"""lcov reports no branch as taken on a line that gcov says was never reached.
+"""Find the lines that gcov says were never reached, on which lcov reports no branch as taken.
 
 That changes nothing while every count is positive or zero. But a forked child starts in the middle of a line, with its
 counters at zero, and `exit` in a signal handler leaves in the middle of one. Both show as arcs with negative counts.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tracestore.engine.bundles.gcov.groups import Groups, Integers, integers
-from tracestore.engine.bundles.gcov.lines import Graph, Line
+from tracestore.engine.bundles.gcov.counters import Integers, integers
+from tracestore.engine.bundles.gcov.lines import BlockGraph, BranchLine
+
+
+class _IndexLists:
+    """Many short lists of indices, kept flat so that numpy can sum over all of them at once."""
+
+    def __init__(self, groups: Sequence[Sequence[int]]) -> None:
+        self._members = integers(chain.from_iterable(groups))
+        self._bounds = integers(accumulate(map(len, groups), initial=0))
+
+    def __getitem__(self, group: int) -> Integers:
+        return self._members[self._bounds[group] : self._bounds[group + 1]]
+
+    def sums(self, values: NDArray[np.int64 | np.bool_]) -> Integers:
+        totals = np.zeros(len(self._members) + 1, np.int64)
+        values.take(self._members).cumsum(out=totals[1:])
+        return np.diff(totals.take(self._bounds))
 
 
 class UnreachedLines:
-    def __init__(self, graph: Graph, lines: Sequence[Line]) -> None:
+    def __init__(self, graph: BlockGraph, lines: Sequence[BranchLine]) -> None:
         entering, within = [], []
         for line in lines:
             blocks = set(line.blocks)
@@ -21,9 +39,13 @@ class UnreachedLines:
             entering.append([arc for arc in arriving if graph.arcs[arc][0] not in blocks])
             leaving = (arc for block in sorted(blocks) for arc in graph.leaving[block])
             within.append([arc for arc in leaving if graph.arcs[arc][1] in blocks])
-        self._entering, self._within, self._leaving = Groups(entering), Groups(within), Groups(graph.leaving)
-        self._ordinary_blocks = Groups([line.ordinary_blocks for line in lines])
-        self._branches = Groups([line.branches for line in lines])
+        self._entering, self._within, self._leaving = (
+            _IndexLists(entering),
+            _IndexLists(within),
+            _IndexLists(graph.leaving),
+        )
+        self._ordinary_blocks = _IndexLists([line.ordinary_blocks for line in lines])
+        self._branches = _IndexLists([line.branches for line in lines])
         self._sources, self._targets = integers(arc[0] for arc in graph.arcs), integers(arc[1] for arc in graph.arcs)
 
     def find(self, arcs: Integers) -> list[int]:

@@ -23,6 +23,8 @@ _FLAGS = "-g -O0 -fprofile-arcs -ftest-coverage"
 
 @dataclass(frozen=True, init=False)
 class CoverageBuild:
+    """A folder whose binary was compiled for coverage, with the notes of every object that it links."""
+
     folder: Path
     binary: Path
     compile_root: str
@@ -40,7 +42,7 @@ class CoverageBuild:
         binary = binary_of(folder, program.binary)
         folder = Path(folder).resolve()
         staged = _staged(folder, program)
-        _refuse_profiles(folder)
+        _refuse_counter_files(folder)
         content = read_file(binary)
         root, objects = _linked_objects(binary, content, folder, compile_root)
         notes = sorted(f"{_digest(read_file(folder / name))}  {name}\n" for name in map(notes_name, objects))
@@ -73,16 +75,16 @@ def binary_of(folder: StrPath, relative: str) -> Path:
     return binary
 
 
-def notes_name(profile_name: str) -> str:
-    return profile_name.removesuffix(".gcda") + ".gcno"
+def notes_name(counter_file: str) -> str:
+    return counter_file.removesuffix(".gcda") + ".gcno"
 
 
-def not_linked(profile_name: str) -> InputError:
-    return InputError("this is not the .gcda of an object that is linked into the binary", profile_name)
+def not_linked(counter_file: str) -> InputError:
+    return InputError("this is not the .gcda of an object that is linked into the binary", counter_file)
 
 
 def read_file(path: Path) -> bytes:
-    """A pipe or a device could be read for ever, so only a regular file will do."""
+    """The bytes of a regular file. Nothing else will do, since a pipe or a device could be read for ever."""
     try:
         if path.exists() and not path.is_file():
             raise InputError("it is not a regular file", str(path))
@@ -112,7 +114,7 @@ def _staged(folder: Path, program: "Program") -> dict[str, str]:
     return staged
 
 
-def _refuse_profiles(folder: Path) -> None:
+def _refuse_counter_files(folder: Path) -> None:
     found = [Path(place, name) for place, _, names in os.walk(folder) for name in names if name.endswith(".gcda")]
     if found:
         raise InputError(
@@ -125,8 +127,9 @@ def _linked_objects(binary: Path, content: bytes, folder: Path, stated: StrPath 
     """The compile root, and the profiles that the binary names below it."""
     paths = [os.fsdecode(text) for text in _TEXT.findall(content) if text.endswith(b".gcda")]
     if not paths:
-        cause = "it is a script, not the program. Name the program itself" if content.startswith(b"#!") else None
-        raise InputError(f"{cause or f'it has no coverage counters. Compile and link it with {_FLAGS}'}.", str(binary))
+        if content.startswith(b"#!"):
+            raise InputError("it is a script, not the program. Name the program itself.", str(binary))
+        raise InputError(f"it has no coverage counters. Compile and link it with {_FLAGS}.", str(binary))
     likely = _likely_root(paths, folder)
     if stated is not None:
         root = posixpath.normpath(Path(stated).absolute())

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields.limits import LINE_BYTES_MAX
 from tracestore.engine.bundles.fields.members import Digest, Positive, ProgramId, Text
-from tracestore.engine.bundles.fields.problems import Problem, Refused, explain, input_error, shown
+from tracestore.engine.bundles.fields.problems import Flaw, Refused, explain, input_error, shown
 from tracestore.engine.bundles.fields.strict_json import UNREADABLE, StrictJson
 from tracestore.errors import InputError
 
@@ -96,16 +96,19 @@ class Program(_Open):
 
 
 class Definition(NamedTuple):
+    """A program, as it was read from a file."""
+
     program: Program
     sha256: str
-    """Of the file's bytes."""
+    """The digest of the file's bytes."""
 
 
 class UnknownProgram(InputError):
     def __init__(self, program_id: str) -> None:
         close = difflib.get_close_matches(program_id[:80].lower(), _shipped(), 1)
-        self.problem = Problem(
-            f"the program {shown(program_id)} has no definition" + "".join(f" (but {name} has)" for name in close),
+        hint = f" (but {close[0]} has)" if close else ""
+        self.problem = Flaw(
+            f"the program {shown(program_id)} has no definition{hint}",
             "Give one with --program FILE. `tracestore bundle programs` lists those that are shipped, "
             "and `tracestore bundle define` writes one for your own build",
         )
@@ -134,12 +137,12 @@ def _shipped() -> dict[str, Path]:
 
 
 def known_programs() -> list[Program]:
-    """Those whose definitions ship with tracestore, by id."""
+    """The programs whose definitions ship with tracestore, in order of id."""
     return [read_definition(path).program for path in _shipped().values()]
 
 
 def definition_path(name: StrPath) -> Path:
-    """Of a program.json, of a folder that holds one, or of a shipped id."""
+    """The path of the definition that is named by a file, by a folder that holds one, or by a shipped id."""
     path, text = Path(name), os.fspath(name)
     if os.path.isfile(path / PROGRAM_FILE):  # noqa: PTH113 (it never raises)
         return path / PROGRAM_FILE
@@ -157,7 +160,7 @@ def named_definition(name: StrPath) -> Definition:
 
 
 def find_definition(program_id: str, file: StrPath | None = None, build: StrPath | None = None) -> Definition:
-    """The one that `file` names, else the shipped one, else the one in the folder `build`."""
+    """The definition that `file` names, else the shipped one, else the one in the folder `build`."""
     if file is not None:
         return named_definition(file)
     if shipped := _shipped().get(program_id):

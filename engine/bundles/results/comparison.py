@@ -1,43 +1,50 @@
 """Tools side by side on each program. There is no overall ranking or score."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from tracestore.engine.bundles.results.groups import Lineup, lineups
+from tracestore.engine.bundles.results.groups import ComparableGroup, Systems, comparable_groups
 from tracestore.engine.bundles.results.logged import SPECIFICATION
 from tracestore.engine.bundles.results.measurement import Measurement
-from tracestore.engine.bundles.results.ranks import rank_test
 from tracestore.store import Store
 
 REPEATS_MIN = 3
 
 _CURVE_STEPS = 300
 
+_EXACT_N_MAX = 8
+
 
 class Repeat(msgspec.Struct):
+    """One campaign of a system."""
+
     run_id: str
     repeat: int
     covered: int
     flaky: int | None
-    """Branches that differed in the flake check, if there was one."""
+    """How many branches differed in the flake check, if there was one."""
     cores: int | None
     resources: dict[str, Any] | None
     curve: list[tuple[float, int]]
     """Seconds and branches, at each change."""
 
 
-class System(msgspec.Struct):
+class SystemResult(msgspec.Struct):
+    """The coverage of one tool, in one configuration and with one budget, over its repeats."""
+
     label: str
     tool: dict[str, Any]
     budget_s: int
     n: int
     complete: bool
-    """With too few campaigns it is in no pair."""
+    """Whether it has enough repeats to be in a pair."""
     median: float
     min: int
     max: int
@@ -47,12 +54,14 @@ class System(msgspec.Struct):
 
 
 class Pair(msgspec.Struct):
+    """Two systems, set against each other."""
+
     a: str
     b: str
     a12: float
     u: float
     p: float
-    """Two-sided, and with no correction for the number of pairs."""
+    """The p-value: two-sided, and with no correction for the number of pairs."""
     exact: bool
     only_a: int
     only_b: int
@@ -60,7 +69,7 @@ class Pair(msgspec.Struct):
 
 
 class Comparison(msgspec.Struct, kw_only=True):
-    """Of one version of one program, on one track."""
+    """The systems that were measured on one version of one program, on one track."""
 
     program: str
     program_version: str
@@ -71,13 +80,24 @@ class Comparison(msgspec.Struct, kw_only=True):
     branch_total: int
     measure: str = "gcov branches"
     specification: str = SPECIFICATION
-    systems: list[System]
+    systems: list[SystemResult]
     pairs: list[Pair]
     left_out: dict[str, str]
     notes: list[str]
 
+    @property
+    def unknown(self) -> list[str]:
+        """A reason for each system that has too few repeats to be compared."""
+        return [
+            f"{system.label} has {system.n} of {REPEATS_MIN} repeats on the {self.track} track of {self.program}"
+            for system in self.systems
+            if not system.complete
+        ]
+
 
 class Exclusive(msgspec.Struct):
+    """The branches that one system reached, and that none of those in `against` did."""
+
     program: str
     track: str
     label: str
@@ -88,59 +108,84 @@ class Exclusive(msgspec.Struct):
 
 def compare_replays(store: Store, run_ids: Iterable[str]) -> list[Comparison]:
     """Set tools against each other, apart for each program and track."""
-    return [_comparison(lineup) for lineup in lineups(store, run_ids)]
+    return [_comparison(group) for group in comparable_groups(store, run_ids)]
 
 
 def exclusive_branches(store: Store, run_ids: Iterable[str], *, by_repeat: bool = False) -> list[Exclusive]:
     """What each tool, over all its repeats, reached and no other did. With `by_repeat`, the same for each campaign."""
     found = []
-    for lineup in lineups(store, run_ids):
+    for group in comparable_groups(store, run_ids):
+        systems = group.systems
         if by_repeat:
-            each = {f"{label}, repeat {one.repeat}": [one] for label, ones in lineup.systems.items() for one in ones}
-            lineup = lineup._replace(systems=each)
-        unions, (program, _, _, track, *_) = lineup.unions(), lineup.conditions
+            systems = {f"{label}, repeat {one.repeat}": [one] for label, ones in systems.items() for one in ones}
+        unions = _unions(systems)
         reached_by = Counter(branch for union in unions.values() for branch in union)
         for label, union in unions.items():
-            alone = sorted(branch for branch in union if reached_by[branch] == 1)
-            others = [other for other in unions if other != label]
-            found.append(Exclusive(program, track, label, len(lineup.systems[label]), others, alone))
+            found.append(
+                Exclusive(
+                    program=group.conditions.program,
+                    track=group.conditions.track,
+                    label=label,
+                    repeats=len(systems[label]),
+                    against=[other for other in unions if other != label],
+                    branches=sorted(branch for branch in union if reached_by[branch] == 1),
+                )
+            )
     return found
 
 
-def _comparison(lineup: Lineup) -> Comparison:
-    systems = [_system(label, replays) for label, replays in lineup.systems.items()]
+def _common_branches(systems: Systems) -> set[str]:
+    """The branches that every replay's build has."""
+    return set.intersection(*(set(one.branches) for replays in systems.values() for one in replays))
+
+
+def _unions(systems: Systems) -> dict[str, set[str]]:
+    """What each system covered in any of its repeats, of the branches that every build has."""
+    common = _common_branches(systems)
+    return {label: common & {key for one in replays for key in one.covered()} for label, replays in systems.items()}
+
+
+def _comparison(group: ComparableGroup) -> Comparison:
+    systems = [_system(label, replays) for label, replays in group.systems.items()]
     complete = [system for system in systems if system.complete]
-    pairs = []
-    for a, b in combinations(complete, 2):
-        test = rank_test(*([repeat.covered for repeat in system.repeats] for system in (a, b)))
-        ours, theirs = (
-            lineup._replace(systems={one.label: lineup.systems[one.label] for one in (a, b)}).unions().values()
-        )
-        pairs.append(Pair(a.label, b.label, *test, len(ours - theirs), len(theirs - ours), len(ours & theirs)))
+    pairs = [_pair(a, b, group.systems) for a, b in combinations(complete, 2)]
     notes = []
     if len({system.budget_s for system in systems}) > 1:
         notes.append("The budgets differ.")
-    if len(lineup.common_universe) != lineup.conditions.branch_total:
+    if len(_common_branches(group.systems)) != group.conditions.branch_total:
         notes.append("The builds differ in some keys. A pair's overlap counts only the branches that both have.")
     if pairs and any(system.n == REPEATS_MIN for system in complete):
         notes.append("Between results of three repeats p is 0.1 at least, so it supports no claim either way.")
-    return Comparison(
-        **lineup.conditions._asdict(), systems=systems, pairs=pairs, left_out=lineup.left_out, notes=notes
+    return Comparison(**group.conditions._asdict(), systems=systems, pairs=pairs, left_out=group.left_out, notes=notes)
+
+
+def _pair(a: SystemResult, b: SystemResult, replays: Systems) -> Pair:
+    test = rank_test([one.covered for one in a.repeats], [one.covered for one in b.repeats])
+    of_a, of_b = _unions({a.label: replays[a.label], b.label: replays[b.label]}).values()
+    return Pair(
+        a=a.label,
+        b=b.label,
+        **test._asdict(),
+        only_a=len(of_a - of_b),
+        only_b=len(of_b - of_a),
+        shared=len(of_a & of_b),
     )
 
 
-def _system(label: str, replays: list[Measurement]) -> System:
+def _system(label: str, replays: list[Measurement]) -> SystemResult:
     covered, first = [one.branch_covered for one in replays], replays[0]
-    percent = median(100 * one.branch_covered / one.branch_total for one in replays)
-    figures = (median(covered), min(covered), max(covered), first.branch_total, round(percent, 2))
-    return System(
-        label,
-        first.tool,
-        first.budget_s,
-        len(covered),
-        len(covered) >= REPEATS_MIN,
-        *figures,
-        list(map(_repeat, replays)),
+    return SystemResult(
+        label=label,
+        tool=first.tool,
+        budget_s=first.budget_s,
+        n=len(covered),
+        complete=len(covered) >= REPEATS_MIN,
+        median=median(covered),
+        min=min(covered),
+        max=max(covered),
+        total=first.branch_total,
+        median_percent=round(median(100 * one.branch_covered / one.branch_total for one in replays), 2),
+        repeats=list(map(_repeat, replays)),
     )
 
 
@@ -152,7 +197,38 @@ def _repeat(one: Measurement) -> Repeat:
         if not place or point.covered != points[place - 1].covered
     ]
     flaky, tool = one.flaky, one.given.tool
-    differing = None if flaky is None else sum(map(len, flaky))
     return Repeat(
-        one.run_id, one.repeat, one.branch_covered, differing, tool["budget"].get("cores"), tool.get("resources"), curve
+        run_id=one.run_id,
+        repeat=one.repeat,
+        covered=one.branch_covered,
+        flaky=None if flaky is None else sum(map(len, flaky)),
+        cores=tool["budget"].get("cores"),
+        resources=tool.get("resources"),
+        curve=curve,
     )
+
+
+class RankTest(NamedTuple):
+    """The Vargha-Delaney effect size and the Mann-Whitney test, both by mid-ranks."""
+
+    a12: float
+    """The chance that a campaign of A covers more than one of B, with a tie as half."""
+    u: float
+    p: float
+    """The two-sided p-value."""
+    exact: bool
+
+
+def rank_test(a: Sequence[float], b: Sequence[float]) -> RankTest:
+    pooled, pairs = sorted([*a, *b]), len(a) * len(b)
+    ranks = [(bisect_left(pooled, value) + bisect_right(pooled, value) + 1) / 2 for value in (*a, *b)]
+    least = len(a) * (len(a) + 1) / 2
+    u = sum(ranks[: len(a)]) - least
+    distance = abs(u - pairs / 2)
+    if max(len(a), len(b)) <= _EXACT_N_MAX:  # Over every split of these ranks, so ties are allowed for.
+        as_far = sum(abs(sum(split) - least - pairs / 2) >= distance for split in combinations(ranks, len(a)))
+        return RankTest(u / pairs, u, as_far / math.comb(len(ranks), len(a)), True)
+    n, ties = len(ranks), sum(count**3 - count for count in Counter(pooled).values())
+    variance = pairs / 12 * (n + 1 - ties / (n * (n - 1)))
+    p = math.erfc(max(distance - 0.5, 0) / math.sqrt(2 * variance)) if variance > 0 else 1.0
+    return RankTest(u / pairs, u, p, False)

@@ -1,6 +1,6 @@
 """Sort replays into those that may be set side by side, and within those by system."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,11 +9,24 @@ from tracestore.errors import short_id
 from tracestore.store import Store
 from tracestore.traces.stream import BUNDLE
 
-_IDENTITY = ("name", "version", "model", "config_sha256")
+Systems = dict[str, list[Measurement]]
+"""Each system's replays, by its label."""
+
+_DIGEST_CHARS_SHOWN = 8
+
+
+class _Identity(NamedTuple):
+    """What makes replays the repeats of one system. A part that tool.json lacks is empty."""
+
+    name: str
+    version: str
+    model: str
+    config_sha256: str
+    budget: str
 
 
 class Conditions(NamedTuple):
-    """Replays that differ in any of these are never mixed."""
+    """What replays must have in common to be compared."""
 
     program: str
     program_version: str
@@ -24,23 +37,14 @@ class Conditions(NamedTuple):
     branch_total: int
 
 
-class Lineup(NamedTuple):
+class ComparableGroup(NamedTuple):
+    """The replays that were made under the same conditions."""
+
     conditions: Conditions
-    systems: dict[str, list[Measurement]]
-    """By label, in alphabetical order. Each has one replay for each independent campaign."""
+    systems: Systems
+    """The systems in alphabetical order, with one replay for each independent campaign."""
     left_out: dict[str, str]
     """Each other run, and why."""
-
-    @property
-    def common_universe(self) -> set[str]:
-        return set.intersection(*(set(one.branches) for replays in self.systems.values() for one in replays))
-
-    def unions(self) -> dict[str, set[str]]:
-        common = self.common_universe
-        return {
-            label: common & {branch for one in replays for branch in one.covered()}
-            for label, replays in self.systems.items()
-        }
 
 
 def select_replays(store: Store, *runs: str, campaign: str | None = None, where: str | None = None) -> list[str]:
@@ -50,46 +54,62 @@ def select_replays(store: Store, *runs: str, campaign: str | None = None, where:
     return store.select(*named, campaign=campaign, where=f"{ours} AND (\n{where or 'true'}\n)", origins=[BUNDLE])
 
 
-def lineups(store: Store, run_ids: Iterable[str]) -> list[Lineup]:
-    groups: defaultdict[Conditions, defaultdict[tuple[str, ...], list[Measurement]]] = defaultdict(
-        lambda: defaultdict(list)
+def comparable_groups(store: Store, run_ids: Iterable[str]) -> list[ComparableGroup]:
+    groups: defaultdict[Conditions, dict[_Identity, list[Measurement]]] = defaultdict(dict)
+    for run_id in run_ids:
+        replay = Measurement.read(store, run_id)
+        groups[_conditions(replay)].setdefault(_identity(replay), []).append(replay)
+    return [_group(conditions, groups[conditions]) for conditions in sorted(groups)]
+
+
+def _conditions(replay: Measurement) -> Conditions:
+    return Conditions(
+        program=replay.program,
+        program_version=replay.given.program["version"],
+        source_sha256=replay.given.tool["program"]["source_sha256"],
+        track=replay.track,
+        profile=replay.profile,
+        clock=replay.given.setting["clock"],
+        branch_total=replay.branch_total,
     )
-    for one in (Measurement.read(store, run_id) for run_id in run_ids):
-        given = one.given
-        source = (one.program, given.program["version"], given.tool["program"]["source_sha256"])
-        conditions = Conditions(*source, one.track, one.profile, given.setting["clock"], one.branch_total)
-        groups[conditions][*(one.tool.get(name) or "" for name in _IDENTITY), f"{one.budget_s} s"].append(one)
-    return [_lineup(conditions, groups[conditions]) for conditions in sorted(groups)]
 
 
-def _lineup(conditions: Conditions, systems: dict[tuple[str, ...], list[Measurement]]) -> Lineup:
+def _identity(replay: Measurement) -> _Identity:
+    parts = {name: replay.tool.get(name) or "" for name in ("name", "version", "model", "config_sha256")}
+    return _Identity(**parts, budget=f"{replay.budget_s} s")
+
+
+def _group(conditions: Conditions, systems: dict[_Identity, list[Measurement]]) -> ComparableGroup:
     left_out: dict[str, str] = {}
-    labelled = {
-        _label(identity, list(systems)): _independent(replays, left_out) for identity, replays in systems.items()
-    }
-    return Lineup(conditions, dict(sorted(labelled.items(), key=lambda item: (item[0].casefold(), item[0]))), left_out)
+    labelled = {_label(identity, systems): _independent(replays, left_out) for identity, replays in systems.items()}
+    return ComparableGroup(
+        conditions, dict(sorted(labelled.items(), key=lambda item: (item[0].casefold(), item[0]))), left_out
+    )
 
 
-def _label(identity: tuple[str, ...], identities: list[tuple[str, ...]]) -> str:
+def _label(identity: _Identity, identities: Iterable[_Identity]) -> str:
     """The tool's name, and whatever tells it from its namesakes."""
-    namesakes = [other for other in identities if other[0] == identity[0]]
-    telling = [place for place in range(1, len(identity)) if len({other[place] for other in namesakes}) > 1]
-    short = Counter(digest[:8] for digest in {other[3] for other in namesakes})
-    parts = [identity[place][: 8 if place == 3 and short[identity[3][:8]] == 1 else None] or "-" for place in telling]
-    return f"{identity[0]} ({', '.join(parts)})" if parts else identity[0]
+    namesakes = [other for other in identities if other.name == identity.name]
+    start = identity.config_sha256[:_DIGEST_CHARS_SHOWN]
+    alike = {other.config_sha256 for other in namesakes if other.config_sha256[:_DIGEST_CHARS_SHOWN] == start}
+    shown = identity._replace(config_sha256=start) if len(alike) == 1 else identity
+    parts = [part or "-" for part, *theirs in zip(shown, *namesakes, strict=True) if len(set(theirs)) > 1]
+    return f"{identity.name} ({', '.join(parts)})" if parts else identity.name
 
 
 def _independent(replays: list[Measurement], left_out: dict[str, str]) -> list[Measurement]:
-    """A second replay of a bundle, or one of a part of it, is no second campaign. The largest and newest stands."""
-    kept: list[Measurement] = []
+    """One replay for each campaign. The others are added to `left_out`.
+
+    A second replay of a bundle, or one of a part of it, is no second campaign. The largest and newest stands.
+    """
+    by_repeat: dict[int, Measurement] = {}
+    by_cases: dict[str, Measurement] = {}
     for one in sorted(replays, key=lambda one: (one.given.cases, one.clock), reverse=True):
         cases = one.given.digests["cases_jsonl_sha256"]
-        if twin := next((other for other in kept if other.repeat == one.repeat), None):
+        if twin := by_repeat.get(one.repeat):
             left_out[one.run_id] = f"repeat {one.repeat} is counted already, by {short_id(twin.run_id)}"
-        elif one.given.cases and (
-            twin := next((o for o in kept if o.given.digests["cases_jsonl_sha256"] == cases), None)
-        ):
+        elif one.given.cases and (twin := by_cases.get(cases)):
             left_out[one.run_id] = f"it has the very cases and times of {short_id(twin.run_id)}"
         else:
-            kept.append(one)
-    return sorted(kept, key=lambda one: one.repeat)
+            by_repeat[one.repeat] = by_cases[cases] = one
+    return [by_repeat[repeat] for repeat in sorted(by_repeat)]

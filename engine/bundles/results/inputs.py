@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
+from tracestore.engine.bundles.fields.members import REF_PREFIX
 from tracestore.engine.bundles.format.models import Case
 from tracestore.errors import InputError, StoreError
 from tracestore.events import Blob, CaseRan
@@ -14,7 +15,7 @@ from tracestore.values import decode
 
 
 def logged_cases(store: Store, run_id: str, case_ids: Container[str]) -> list[Case]:
-    """In the bundle's order."""
+    """The cases with these ids, in the bundle's order."""
     found = {}
     for event in store.stream(run_id):
         if type(event) is CaseRan and not event.rerun and event.case_id in case_ids:
@@ -30,7 +31,7 @@ def logged_blobs(store: Store, run_id: str, cases: list[Case]) -> Iterator[Calla
     missing = {ref for case in cases for ref in case.refs()}
     with tempfile.TemporaryDirectory(prefix="tracestore-") as folder:
         for event in store.stream(run_id):
-            if type(event) is Blob and (ref := f"sha256:{event.sha256}") in missing:
+            if type(event) is Blob and (ref := REF_PREFIX + event.sha256) in missing:
                 Path(folder, ref).write_bytes(base64.b64decode(event.base64))
                 missing.remove(ref)
         if missing:

@@ -16,7 +16,7 @@ STATUSES = ("ok", "nonzero_exit", "terminated_by_signal", "timeout", "setup_erro
 _EXAMPLES_MAX = 100
 
 
-class Cases:
+class CaseTally:
     """How many cases had something in common, and the first of them in the bundle's order."""
 
     def __init__(self) -> None:
@@ -31,28 +31,36 @@ class Cases:
 
 
 class Pass:
-    """One go through the cases."""
+    """One pass through the cases: which of them are done, and how long it has taken."""
 
     def __init__(self, cases: int) -> None:
         self.done = bytearray(cases)
         self.count = 0
-        self._spells: dict[str, tuple[int, int]] = {}
+        self._spans_us: dict[str, tuple[int, int]] = {}
 
     def add(self, case: CaseRan) -> bool:
+        """Count a case, and say whether it is new."""
         if self.done[case.ordinal]:  # Two copies of one store may each have been resumed, and then merged.
             return False
-        self.done[case.ordinal], self.count, ended = True, self.count + 1, case.ts or 0
-        started = self._spells.get(case.writer, (ended - round(1000 * (case.duration_ms or 0)),))[0]
-        self._spells[case.writer] = (started, ended)
+        self.done[case.ordinal] = True
+        self.count += 1
+        ended = case.ts or 0
+        if case.writer in self._spans_us:
+            started = self._spans_us[case.writer][0]
+        else:
+            started = ended - round(1000 * (case.duration_ms or 0))
+        self._spans_us[case.writer] = (started, ended)
         return True
 
     @property
     def duration_s(self) -> float:
-        """Without the time between an interruption and its resumption."""
-        return round(sum(max(ended - started, 0) for started, ended in self._spells.values()) / 1e6, 3)
+        """The seconds that it ran for, without the time between an interruption and its resumption."""
+        return round(sum(max(ended - started, 0) for started, ended in self._spans_us.values()) / 1e6, 3)
 
 
 class LoggedCases:
+    """A bundle's run as the log has it. A subclass adds what it needs of each case."""
+
     command = ""
     """The command that makes such a run."""
     is_private = False
@@ -65,15 +73,21 @@ class LoggedCases:
         self.error: str | None = None
         self.clock = 0
         self.resumed = 0
-        """How many executions an earlier, interrupted go had logged."""
+        """How many executions had been logged before an interruption."""
         self.status_counts = Counter(dict.fromkeys(STATUSES, 0))
-        self.setup_errors, self.timeouts, self.under_load, self.capped = Cases(), Cases(), Cases(), Cases()
+        self.setup_errors, self.timeouts, self.under_load, self.capped = (
+            CaseTally(),
+            CaseTally(),
+            CaseTally(),
+            CaseTally(),
+        )
         self.strays = 0
 
     @classmethod
     def read(cls, store: Store, run: str = "last", *, whole: bool = True) -> Self:
-        """`last` is the latest of this kind that completed. Unless it need not be `whole`, any other is refused."""
-        logged, events = cls(), store.stream(run_id := cls.find(store, run))
+        """Read a run of this kind. `last` is the latest that completed. With `whole`, one that did not is refused."""
+        run_id = cls.find(store, run)
+        logged, events = cls(), store.stream(run_id)
         [(lost,)] = store.sql("SELECT lost_events FROM runs WHERE run_id = ?::VARCHAR", [run_id])
         if lost:
             raise StoreError(f"{lost:,} events of the run {run_id} are missing from the log. See `tracestore verify`")
@@ -129,7 +143,7 @@ class LoggedCases:
 
     @property
     def has_begun(self) -> bool:
-        """A kill may have cut even the first events short."""
+        """Whether the run's first events are there. A kill may have cut even those short."""
         return hasattr(self, "given")
 
     @property
@@ -162,13 +176,14 @@ class LoggedCases:
         """What a reader of the result should know."""
         return [
             *(self.given.warnings or ()),
-            *described(self.setup_errors, "could not be set up, and never ran"),
-            *described(self.under_load, "timed out on under half the limit's CPU time: waiting, or a busy machine"),
-            *described(self.capped, "went past the sandbox's cap on memory or processes, and got killed"),
+            *tally_warning(self.setup_errors, "could not be set up, and never ran"),
+            *tally_warning(self.under_load, "timed out on under half the limit's CPU time: waiting, or a busy machine"),
+            *tally_warning(self.capped, "went past the sandbox's cap on memory or processes, and got killed"),
         ]
 
 
-def described(cases: Cases, what: str) -> list[str]:
+def tally_warning(cases: CaseTally, what: str) -> list[str]:
+    """A sentence that says `what` of the tallied cases, in a list that is empty if there are none."""
     if not cases.count:
         return []
     first = cases.first[0].case_id

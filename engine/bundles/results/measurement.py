@@ -2,16 +2,18 @@
 
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tracestore.engine.bundles.format.profiles import counts_from_ms, snapshot_times_ms
-from tracestore.engine.bundles.results.logged import Cases, LoggedCases, described
+from tracestore.engine.bundles.results.logged import CaseTally, LoggedCases, tally_warning
+from tracestore.errors import InputError
 from tracestore.events import BranchSet, CaseRan, Event, Universe
 from tracestore.events.branch_sets import RecentSets, members, unpacked
 from tracestore.store import Store
 
 
-class Reach(NamedTuple):
+class FirstReach(NamedTuple):
     """The first case, in the bundle's order, to cover a branch."""
 
     branch: str
@@ -19,14 +21,16 @@ class Reach(NamedTuple):
     t_ms: int
 
 
-class Point(NamedTuple):
+class TimelinePoint(NamedTuple):
+    """How many cases had been found by a time, and how many branches they cover."""
+
     t_s: float
     cases: int
     covered: int
 
 
 class Measurement(LoggedCases):
-    """Get one from `replay_bundle` or `read_measurement`."""
+    """The coverage of one replay. Get one from `replay_bundle` or `read_measurement`."""
 
     command = "tracestore bundle replay"
 
@@ -34,13 +38,13 @@ class Measurement(LoggedCases):
         super().__init__()
         self.branches: list[str] = []
         """The universe, in code-point order."""
-        self._silent = Cases()
+        self._silent = CaseTally()
         self.with_counters = self.snapshots_logged = 0
         self._sets = RecentSets()
         self._unions = [0, 0]
         self._first: dict[int, tuple[int, str, int]] = {}
         self._latest_first = -1
-        self._negative, self._partial = Cases(), Cases()
+        self._negative, self._partial = CaseTally(), CaseTally()
 
     def add(self, event: Event) -> None:
         if type(event) is BranchSet:
@@ -75,14 +79,15 @@ class Measurement(LoggedCases):
 
     def _add_firsts(self, case: CaseRan, bits: int) -> None:
         # Cases arrive nearly in order, so nearly all can be first only where nobody has been.
-        if contested := bits if case.ordinal < self._latest_first else bits & ~self._unions[0]:
+        contested = bits if case.ordinal < self._latest_first else bits & ~self._unions[0]
+        if contested:
             mine = (case.ordinal, case.case_id, case.t_ms)
             for place in members(contested):
                 if self._first.setdefault(place, mine) >= mine:
                     self._first[place], self._latest_first = mine, max(self._latest_first, case.ordinal)
 
     def _add_set(self, case: CaseRan, base: int, bits: int) -> None:
-        """For projections that need each case's set."""
+        """A hook for subclasses that need each case's set of branches."""
 
     @property
     def has_begun(self) -> bool:
@@ -106,22 +111,38 @@ class Measurement(LoggedCases):
 
     def covered(self, t_s: float | None = None) -> list[str]:
         """The branches that the cases up to `t_s`, or all of them, covered."""
-        places = (
-            p
-            for p, (ordinal, _, _) in self._first.items()
-            if t_s is None or self._times_ms[ordinal] <= round(1000 * t_s)
-        )
-        return [self.branches[place] for place in sorted(places)]
+        places = sorted(self._first)
+        if t_s is not None:
+            places = [place for place in places if self._times_ms[self._first[place][0]] <= round(1000 * t_s)]
+        return self._keys(places)
 
-    def first_reached(self) -> list[Reach]:
-        """In the order in which they were reached."""
+    def _keys(self, places: Iterable[int]) -> list[str]:
+        return [self.branches[place] for place in places]
+
+    def first_reached(self) -> list[FirstReach]:
+        """Each covered branch with its first case, in the order in which they were reached."""
         ordered = sorted(self._first.items(), key=lambda item: (item[1], item[0]))
-        return [Reach(self.branches[place], case_id, t_ms) for place, (_, case_id, t_ms) in ordered]
+        return [FirstReach(self.branches[place], case_id, t_ms) for place, (_, case_id, t_ms) in ordered]
 
-    def timeline(self, interval_s: float | None = None) -> list[Point]:
+    def first_reached_at(self, places: Iterable[str]) -> list[tuple[str, str | None, int | None]]:
+        """`first_reached` for the branches at these places, followed by those of them that no case reached.
+
+        A place is a file, `file:line` or a whole key, and may leave out the file's folders.
+        """
+        wanted = set[str]()
+        for place in places:
+            keys = [key for key in self.branches if f"/{place.lstrip('/')}:" in f"/{key}:"]
+            if not keys:
+                raise InputError(f"{self.program} has no branch at {place!r}")
+            wanted.update(keys)
+        reached = [first for first in self.first_reached() if first.branch in wanted]
+        missed = sorted(wanted - {first.branch for first in reached})
+        return [*reached, *((key, None, None) for key in missed)]
+
+    def timeline(self, interval_s: float | None = None) -> list[TimelinePoint]:
         reached_ms = sorted(self._times_ms[ordinal] for ordinal, _, _ in self._first.values())
         return [
-            Point(
+            TimelinePoint(
                 t_ms / 1000 if t_ms % 1000 else t_ms // 1000,
                 bisect_right(self._times_ms, t_ms),
                 bisect_right(reached_ms, t_ms),
@@ -135,17 +156,15 @@ class Measurement(LoggedCases):
         if not self.passes[1].count:
             return None
         first, second = self._unions
-        return [self.branches[p] for p in members(first & ~second)], [
-            self.branches[p] for p in members(second & ~first)
-        ]
+        return self._keys(members(first & ~second)), self._keys(members(second & ~first))
 
     @property
     def warnings(self) -> list[str]:
         return [
             *super().warnings,
-            *described(self._silent, "exited and wrote no counters, as after `_exit`, and so covered nothing"),
-            *described(self._partial, "got killed while writing counters, so only whole files count"),
-            *described(self._negative, "had negative branch counts, so a summed lcov capture may differ"),
+            *tally_warning(self._silent, "exited and wrote no counters, as after `_exit`, and so covered nothing"),
+            *tally_warning(self._partial, "got killed while writing counters, so only whole files count"),
+            *tally_warning(self._negative, "had negative branch counts, so a summed lcov capture may differ"),
         ]
 
 

@@ -15,6 +15,8 @@ from tracestore.store import Store
 
 
 class Minimised(NamedTuple):
+    """The cases that `minimise_bundle` kept, and what they cover."""
+
     run_id: str
     cases_before: int
     case_ids: list[str]
@@ -23,8 +25,8 @@ class Minimised(NamedTuple):
     """How many of those branches the flake check missed, which a replay may miss too. None if there was no check."""
 
 
-class _Candidate(NamedTuple):
-    """Ordered best first: by what it adds, then a case that exits before one that does not, then the earlier."""
+class _CoverCandidate(NamedTuple):
+    """A case that may be chosen. The best sorts first: by what it adds, then one that exits, then the earlier."""
 
     loss: int
     is_abnormal: bool
@@ -38,21 +40,21 @@ class _Candidate(NamedTuple):
         return self.base ^ unpacked(self.flips)
 
 
-class _Candidates(Measurement):
+class _CoverCandidates(Measurement):
     def __init__(self) -> None:
         super().__init__()
-        self.by_set: dict[tuple[str | None, str | None], _Candidate] = {}
-        """Sets stay packed, and of equal ones only the best is kept."""
+        self.by_set: dict[tuple[str | None, str | None], _CoverCandidate] = {}
+        """The best case for each set of branches. Sets stay packed."""
 
     def _add_set(self, case: CaseRan, base: int, bits: int) -> None:
         is_abnormal = case.status not in ("ok", "nonzero_exit")
-        candidate = _Candidate(-bits.bit_count(), is_abnormal, case.ordinal, case.case_id, base, case.flips)
+        candidate = _CoverCandidate(-bits.bit_count(), is_abnormal, case.ordinal, case.case_id, base, case.flips)
         self.by_set[case.base, case.flips] = min(self.by_set.get((case.base, case.flips), candidate), candidate)
 
 
 def minimise_bundle(store: Store, run: str, out: StrPath) -> Minimised:
     """Write a bundle of cases that cover all that the replay did, none of which could be left out."""
-    measured = _Candidates.read(store, run)
+    measured = _CoverCandidates.read(store, run)
     case_ids = {chosen.case_id for chosen in _without_redundant(_greedy_cover(list(measured.by_set.values())))}
     cases, tool_json = logged_cases(store, measured.run_id, case_ids), measured.given.tool
     note = f"Minimised from {measured.replayed:,} cases. Its final coverage is the campaign's, but its timeline is not."
@@ -63,13 +65,17 @@ def minimise_bundle(store: Store, run: str, out: StrPath) -> Minimised:
     return Minimised(measured.run_id, measured.replayed, [case.id for case in cases], measured.branch_covered, flaky)
 
 
-def _greedy_cover(candidates: list[_Candidate]) -> list[_Candidate]:
-    """What a case adds can only fall, so only the one in front has to be looked at again."""
+def _greedy_cover(candidates: list[_CoverCandidate]) -> list[_CoverCandidate]:
+    """Cases that cover everything, each chosen for adding the most.
+
+    What a case adds can only fall, so only the one in front has to be looked at again.
+    """
     heapq.heapify(candidates)
     chosen, covered = [], 0
     while candidates:
         best = heapq.heappop(candidates)
-        if gain := ((bits := best.bits) & ~covered).bit_count():
+        bits = best.bits
+        if gain := (bits & ~covered).bit_count():
             if gain == -best.loss:
                 chosen.append(best)
                 covered |= bits
@@ -78,10 +84,11 @@ def _greedy_cover(candidates: list[_Candidate]) -> list[_Candidate]:
     return chosen
 
 
-def _without_redundant(chosen: list[_Candidate]) -> list[_Candidate]:
-    """Later choices may together cover an earlier one."""
+def _without_redundant(chosen: list[_CoverCandidate]) -> list[_CoverCandidate]:
+    """The chosen cases, less any that the others cover together."""
     sets = [candidate.bits for candidate in chosen]
-    later = [*reversed([*accumulate(reversed(sets), or_, initial=0)])][1:]
+    from_the_end = list(accumulate(reversed(sets), or_, initial=0))
+    later = reversed(from_the_end[:-1])
     kept, earlier = [], 0
     for candidate, bits, after in zip(chosen, sets, later, strict=True):
         if bits & ~(earlier | after):

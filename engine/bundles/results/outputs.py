@@ -16,7 +16,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_outputs(measured: Measurement, out: StrPath, interval_s: int | None = None) -> None:
-    """Into a folder that is absent or empty, at the replay's own interval unless another is given."""
+    """Write a replay's outputs in a new or empty folder, at the replay's own interval unless another is given."""
     report = replay_report(measured, interval_s)
     with new_folder(Path(out)) as folder, writing(Path(out)):
         write_json(folder / "replay.json", report)
@@ -74,7 +74,8 @@ def replay_report(measured: Measurement, interval_s: int | None = None) -> dict[
         "timing": {"replay_s": first.duration_s, "flake_s": second.duration_s},
     }
     if measured.setup_errors.count:
-        report["setup_error_example"] = f"{(case := measured.setup_errors.first[0]).case_id}: {case.error}"
+        case = measured.setup_errors.first[0]
+        report["setup_error_example"] = f"{case.case_id}: {case.error}"
     return report
 
 

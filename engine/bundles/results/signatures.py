@@ -6,10 +6,9 @@ from typing import Any
 
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields.members import schema_id
-from tracestore.engine.bundles.results.logged import Cases, LoggedCases, described
+from tracestore.engine.bundles.results.logged import CaseTally, LoggedCases, tally_warning
 from tracestore.engine.bundles.results.outputs import write_json
-from tracestore.engine.bundles.sanitisers.kinds import OTHER
-from tracestore.engine.bundles.sanitisers.reports import UNKNOWN, Signature, Tree, findings, never_started
+from tracestore.engine.bundles.sanitisers import OTHER, UNKNOWN, FaultSignature, SourceTree, findings, never_started
 from tracestore.engine.support.folders import new_folder, writing
 from tracestore.events import CaseRan
 from tracestore.store import Store
@@ -19,7 +18,7 @@ _DETAIL_CHARS_MAX = 120
 
 
 class Signatures(LoggedCases):
-    """Get one from `sanitise_bundle` or `read_signatures`."""
+    """The distinct faults of one sanitiser pass. Get one from `sanitise_bundle` or `read_signatures`."""
 
     command = "tracestore bundle signatures"
     is_private = True
@@ -27,12 +26,12 @@ class Signatures(LoggedCases):
     def __init__(self) -> None:
         super().__init__()
         self.with_reports = 0
-        self._unstarted = Cases()
-        self._cases: defaultdict[Signature, Cases] = defaultdict(Cases)
+        self._unstarted = CaseTally()
+        self._cases: defaultdict[FaultSignature, CaseTally] = defaultdict(CaseTally)
 
     def _add_given(self, given: Any) -> None:
         super()._add_given(given)
-        self.tree = Tree(given.sources["root"], given.sources["files"])
+        self.tree = SourceTree(given.sources["root"], given.sources["files"])
 
     def _add_case(self, case: CaseRan) -> None:
         super()._add_case(case)
@@ -72,7 +71,7 @@ class Signatures(LoggedCases):
             "signatures": [self._private_entry(signature) for signature in sorted(self._cases)],
         }
 
-    def _private_entry(self, signature: Signature) -> dict[str, Any]:
+    def _private_entry(self, signature: FaultSignature) -> dict[str, Any]:
         cases, first = self._cases[signature], self._cases[signature].first[0]
         entry = signature._asdict() | {"cases": cases.count, "first_case": first.case_id, "first_t_ms": first.t_ms}
         entry["example_cases"] = [case.case_id for case in cases.first[:_EXAMPLES_MAX]]
@@ -90,19 +89,20 @@ class Signatures(LoggedCases):
     @property
     def unknown(self) -> list[str]:
         """Why finding nothing may not mean that there is nothing."""
-        reasons = described(self.setup_errors, "never ran") + described(self.capped, "got killed at a cap")
-        reasons += described(self.timeouts, "timed out")
-        reasons += described(self._unstarted, "did not start: the loader or the sanitiser gave up")
+        reasons = tally_warning(self.setup_errors, "never ran") + tally_warning(self.capped, "got killed at a cap")
+        reasons += tally_warning(self.timeouts, "timed out")
+        reasons += tally_warning(self._unstarted, "did not start: the loader or the sanitiser gave up")
         return reasons if self.replayed else ["no case was run"]
 
     @property
     def warnings(self) -> list[str]:
-        unplaced = any(signature.frame == UNKNOWN for signature in self._cases)
+        if not any(signature.frame == UNKNOWN for signature in self._cases):
+            return super().warnings
         advice = (
             "some findings have no frame in the program's sources, so those of one kind count once. Is the build "
             "compiled with -g, is llvm-symbolizer installed, and does a moved build have --compile-root?"
         )
-        return [*super().warnings, *[advice] * unplaced]
+        return [*super().warnings, advice]
 
 
 def read_signatures(store: Store, run: str = "last") -> Signatures:

@@ -11,7 +11,9 @@ from tracestore.events.branch_sets import members
 from tracestore.store import Store
 
 
-class _Counted(Measurement):
+class _CaseCounts(Measurement):
+    """A measurement that also counts the cases that covered each branch."""
+
     def __init__(self) -> None:
         super().__init__()
         self._base_uses: Counter[int] = Counter()
@@ -30,8 +32,11 @@ class _Counted(Measurement):
 
 
 def tracefile(store: Store, run: str = "last", *, root: str | None = None) -> str:
-    """A branch's count is the number of cases that covered it. Relative file names are put under `root`."""
-    measured = _Counted.read(store, run)
+    """A replay as the text of an lcov tracefile.
+
+    A branch's count is the number of cases that covered it. Relative file names are put under `root`.
+    """
+    measured = _CaseCounts.read(store, run)
     files: defaultdict[str, defaultdict[int, list[tuple[int, int, int]]]] = defaultdict(lambda: defaultdict(list))
     for key, count in zip(measured.branches, measured.cases_by_branch(), strict=True):
         file, line, block, branch = key.rsplit(":", 3)

@@ -59,7 +59,7 @@ def source_tree(config: ShardConfig, compile_root: StrPath | None) -> dict[str, 
 
 
 def _as_compiled(config: ShardConfig) -> str:
-    """A compiler that was run through a link to the folder records the link's path."""
+    """The build's folder as the binary spells it. A compiler that was run through a link records the link's path."""
     texts = set(re.findall(rb"\0(/[^\x00-\x1f]+)(?=\0)", read_file(config.build / config.binary)))
     paths = {PurePosixPath(os.fsdecode(text)) for text in texts}
     folders = {str(folder) for path in paths for folder in (path, *path.parents) if ".." not in folder.parts}

@@ -1,4 +1,4 @@
-"""Where a shard's executor lives: in a bubblewrap sandbox, or with the user's leave on the bare machine.
+"""Where a shard's executor lives: in a bubblewrap sandbox or, if the user asks, on the bare machine.
 
 A sandbox lasts as long as its shard, since starting one costs more than most cases. Its root holds only the system's
 programs and libraries, since a socket or a fifo can be written to even on a read-only mount.
@@ -103,7 +103,10 @@ def _beyond_system(programs: list[str | None]) -> list[str]:
 
 
 def _fork_limit(processes: int) -> dict[int, int]:
-    """The executor counts processes only now and then. From Linux 5.14 the kernel counts a namespace's own, too."""
+    """A limit on processes as a backstop, since the executor counts them only at intervals.
+
+    It takes Linux 5.14, from which the kernel counts a namespace's own.
+    """
     version = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
     return {resource.RLIMIT_NPROC: 2 * processes + 1} if version >= (5, 14) else {}
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields.problems import explain
 from tracestore.engine.bundles.gcov.reader import unchecked_reader
-from tracestore.engine.bundles.gcov.sources import Sources
+from tracestore.engine.bundles.gcov.sources import SourceFiles
 from tracestore.engine.bundles.programs.build import CoverageBuild, read_file
 from tracestore.engine.bundles.programs.definition import PROGRAM_FILE, Program, known_programs
 from tracestore.engine.support.folders import writing
@@ -20,6 +20,8 @@ from tracestore.errors import InputError
 
 
 class Defined(NamedTuple):
+    """A definition that was written, its file, and what to tell the user if lcov counted its branches."""
+
     program: Program
     path: Path
     notice: str | None
@@ -65,7 +67,7 @@ def define_program(
         "inputs": ["argv", "files", "stdin", "env"],
         "status": "measured" if track else "open-track-only",
     }
-    sources = Sources(built := CoverageBuild(build, _validated(members), compile_root))
+    sources = SourceFiles(built := CoverageBuild(build, _validated(members), compile_root))
     reader = unchecked_reader(built, sources)
     if not reader.keys:
         raise InputError("the program has no branches to cover", str(built.binary))
@@ -78,7 +80,7 @@ def define_program(
 
 
 def _within(build: Path, binary: Path) -> str:
-    """The binary may be named from the build, or from the working directory."""
+    """The binary's path inside the build. It may be named from the build, or from the working directory."""
     if not binary.is_absolute() and (build / binary).exists():
         return str(binary)
     whole = binary.parent.resolve() / binary.name
@@ -103,7 +105,7 @@ def _digest(file: Path) -> str:
     return hashlib.sha256(read_file(file)).hexdigest()
 
 
-def _digest_of(sources: Sources, folder: Path) -> str:
+def _digest_of(sources: SourceFiles, folder: Path) -> str:
     own = [each for each in sources.by_path.values() if each.file.is_relative_to(folder) and each.file.is_file()]
     files = own or [each for each in sources.by_path.values() if each.file.is_file()]
     return hashlib.sha256(

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any, Generic
 
 from tracestore.arguments import StrPath
+from tracestore.engine.bundles.format.disk_set import DiskSet
 from tracestore.engine.bundles.format.reader import Bundle
-from tracestore.engine.bundles.format.seen import Seen
 from tracestore.engine.bundles.format.validation import validate_bundle
 from tracestore.engine.bundles.programs.definition import find_definition
 from tracestore.engine.bundles.results.logged import SPECIFICATION
@@ -15,7 +15,7 @@ from tracestore.engine.bundles.runner.config import OnProgress, ReplayOptions, S
 from tracestore.engine.bundles.runner.run_log import L, RunLog, open_run_log
 from tracestore.engine.bundles.runner.shard import CaseResult, UnsoundReplay
 from tracestore.engine.bundles.runner.shards import LoadedCase, Shards, open_shards, run_all
-from tracestore.engine.bundles.sanitisers.reports import is_worth_logging
+from tracestore.engine.bundles.sanitisers import is_worth_logging
 from tracestore.errors import InputError
 from tracestore.events import BundleGiven, CaseRan, Event, RunStarted
 from tracestore.events.branch_sets import RecentSets
@@ -35,7 +35,7 @@ class ValidBundle:
         report = validate_bundle(folder, program=options.program, build=options.build, strict=options.strict)
         if not report.ok:
             shown = [f"\n  {breach}" for breach in report.errors[:_BREACHES_SHOWN_MAX]]
-            more = len(report.errors) + report.more_errors - len(shown)
+            more = report.error_count - len(shown)
             rest = f"\n`tracestore bundle validate` lists {more:,} more." if more else ""
             raise InputError(f"the bundle is not valid:{''.join(shown)}{rest}", str(folder))
         self.bundle, self.report = Bundle(folder), report
@@ -49,11 +49,12 @@ class ValidBundle:
 
     def warnings(self) -> list[str]:
         kept = list(map(str, self.report.warnings[:_WARNINGS_KEPT_MAX]))
-        if more := len(self.report.warnings) + self.report.more_warnings - len(kept):
+        if more := self.report.warning_count - len(kept):
             kept.append(f"the bundle has {more:,} more warnings")
         return kept
 
     def loaded(self, done: bytearray) -> Iterator[LoadedCase]:
+        """The cases that are due and not `done`, with their inputs."""
         try:
             for ordinal, case in enumerate(islice(self.bundle.cases(), self.due)):
                 if not done[ordinal]:
@@ -82,7 +83,7 @@ class Passes(Generic[L]):
         logged, due = self.log.logged, self._valid.due
         this_pass = logged.passes[rerun]
         self._progress(label, this_pass.count, due)
-        with Seen() as stored:
+        with DiskSet() as stored:
             for batch in run_all(self._shards, self._config, self._valid.loaded(this_pass.done)):
                 for loaded, outcome in batch:
                     self._log(loaded, outcome, rerun, inputs, stored)
@@ -94,7 +95,7 @@ class Passes(Generic[L]):
         if due and logged.setup_errors.count == due:
             raise UnsoundReplay(f"no case could be started: {logged.setup_errors.first[0].error}")
 
-    def _log(self, loaded: LoadedCase, outcome: CaseResult, rerun: bool, inputs: bool, stored: Seen) -> None:
+    def _log(self, loaded: LoadedCase, outcome: CaseResult, rerun: bool, inputs: bool, stored: DiskSet) -> None:
         (ordinal, case, blobs), (ran, covered, negative) = loaded, outcome
         base = flips = members = None
         if covered:

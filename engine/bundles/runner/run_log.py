@@ -1,4 +1,4 @@
-"""The run that a replay is. It has one writer at a time, and another takes over after an interruption."""
+"""A replay's run in the log. It has one writer at a time, and another takes over after an interruption."""
 
 import base64
 import contextlib
@@ -24,7 +24,10 @@ L = TypeVar("L", bound=LoggedCases)
 
 
 class RunLog(Generic[L]):
-    """`logged` is given each event as the log has it, so results come from what a later reader will find."""
+    """Writes a replay's events.
+
+    `logged` is given each as the log has it, so results are what a later reader will find.
+    """
 
     def __init__(self, writer: LogWriter, run_id: str, logged: L) -> None:
         self.logged = logged
@@ -92,7 +95,7 @@ def open_run_log(
 
 @contextlib.contextmanager
 def _claimed(store: Store, run_id: str) -> Iterator[bool]:
-    """False if a live process is writing that run. Where there are no locks, readers drop two writers' repeats."""
+    """Claim a run, and give False if a live process is writing it. With no locks, readers drop two writers' repeats."""
     path = store.path / f".writing-{run_id}"
     with contextlib.ExitStack() as stack:
         try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracestore.arguments import StrPath
+from tracestore.engine.bundles.fields.members import ref_of
 from tracestore.engine.bundles.format.models import Case
 from tracestore.engine.bundles.format.profiles import ReplayRules
 from tracestore.engine.bundles.format.writer import write_bundle
@@ -18,7 +19,7 @@ from tracestore.engine.bundles.results.signatures import Signatures
 from tracestore.engine.bundles.runner.builds import coverage_config, sanitiser_config, source_tree
 from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Isolation, OnProgress, ReplayOptions
 from tracestore.engine.bundles.runner.shard import CaseResult, Shard
-from tracestore.engine.bundles.sanitisers.reports import Signature, Tree, findings
+from tracestore.engine.bundles.sanitisers import FaultSignature, SourceTree, findings
 from tracestore.engine.experiments.shrink.passes import shorten
 from tracestore.engine.support.folders import require_free
 from tracestore.engine.support.text import did_you_mean
@@ -31,6 +32,8 @@ Blobs = dict[str, bytes]
 
 
 class ShrunkCase(NamedTuple):
+    """A case after shrinking, and what that took."""
+
     case: Case
     bytes_before: int
     bytes_after: int
@@ -56,8 +59,10 @@ def shrink_case(
     processes: int = PROCESSES,
     progress: OnProgress | None = None,
 ) -> ShrunkCase:
-    """Write it as a bundle of one case. With `branches`, `run` is a replay. Without, it is a sanitiser pass, and the
-    case keeps those of its signatures whose `sanitizer:kind:frame` holds the text `signature`, or all of them.
+    """Shrink a logged case, and write it as a bundle of one case.
+
+    With `branches`, `run` is a replay. Without, it is a sanitiser pass, and the case keeps those of its signatures
+    whose `sanitizer:kind:frame` holds the text `signature`, or all of them.
     """
     if branches and signature is not None:
         raise InputError("keep either branches or a signature, since they take different builds")
@@ -85,7 +90,7 @@ def shrink_case(
         if config.reader:
             keeps = _keeping_branches(first, branches, config.reader.keys)
         else:
-            keeps = _keeping_signatures(first, signature or "", Tree(**source_tree(config, compile_root)))
+            keeps = _keeping_signatures(first, signature or "", SourceTree(**source_tree(config, compile_root)))
         search = CaseSearch(cases[0], blobs, lambda *trial: keeps(run_one(*trial)), max_runs, progress)
         bytes_before = search.size
         finished = search.run(is_fixed=logged.track == "fixed")
@@ -105,8 +110,8 @@ def _keeping_branches(first: CaseResult, branches: Sequence[str], keys: Sequence
     return lambda outcome: (outcome.covered or 0) & wanted == wanted
 
 
-def _keeping_signatures(first: CaseResult, text: str, tree: Tree) -> Callable[[CaseResult], bool]:
-    def given_by(outcome: CaseResult) -> set[Signature]:
+def _keeping_signatures(first: CaseResult, text: str, tree: SourceTree) -> Callable[[CaseResult], bool]:
+    def given_by(outcome: CaseResult) -> set[FaultSignature]:
         return {signature for signature, _ in findings(outcome.execution.stderr.decode(errors="replace"), tree)}
 
     if not (wanted := {signature for signature in given_by(first) if text in ":".join(signature)}):
@@ -120,6 +125,8 @@ class _OutOfRuns(Exception):
 
 
 class CaseSearch:
+    """The search for a smaller case for which `holds` is true. Each step only deletes, so the search ends."""
+
     def __init__(
         self,
         case: Case,
@@ -138,7 +145,7 @@ class CaseSearch:
         return sum(map(len, contents))
 
     def run(self, *, is_fixed: bool) -> bool:
-        """False if it ran out of evaluations. On the fixed track only the input's content may change."""
+        """Shrink the case, and say whether that finished. On the fixed track only the input's content may change."""
         try:
             before = None
             while self.case != before:
@@ -186,7 +193,8 @@ class CaseSearch:
                 _shorten_bytes(self.blobs[entry.blob], partial(self._with_blob, place))
 
     def _with_blob(self, place: int | None, content: bytes) -> bool:
-        blobs = {(ref := f"sha256:{hashlib.sha256(content).hexdigest()}"): content}
+        ref = ref_of(content)
+        blobs = {ref: content}
         if place is None:
             return self._accept(blobs, stdin=ref)
         files = list(self.case.files)
@@ -207,6 +215,6 @@ class CaseSearch:
 
 
 def _shorten_bytes(content: bytes, accept: Callable[[bytes], bool]) -> None:
-    """By lines first, since half a line of text is seldom still valid."""
+    """Shorten by lines and then by bytes, since half a line of text is seldom still valid."""
     content = b"".join(shorten(content.splitlines(keepends=True), lambda lines: accept(b"".join(lines))))
     shorten(content, lambda kept: accept(bytes(kept)))

@@ -19,9 +19,9 @@ from tracestore.engine import Bundle
 from tracestore.engine.bundles.adapters.adapter import Inexpressible
 from tracestore.engine.bundles.adapters.afl import adapt_afl
 from tracestore.engine.bundles.adapters.agent import adapt_run
+from tracestore.engine.bundles.adapters.agent.printing import echoed, printed
 from tracestore.engine.bundles.adapters.klee import adapt_klee
 from tracestore.engine.bundles.adapters.libfuzzer import adapt_libfuzzer
-from tracestore.engine.bundles.adapters.shell_text import echoed, printed
 
 GZIP = {"program": "gzip", "budget_s": 21600}
 YAML = {"program": "libyaml", "budget_s": 21600}

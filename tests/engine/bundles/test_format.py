@@ -17,9 +17,8 @@ from support import ROOT, cli, cli_json
 from tracestore import InputError
 from tracestore.engine import Bundle, BundleWriter, known_programs, validate_bundle
 from tracestore.engine.bundles.fields import limits
+from tracestore.engine.bundles.format.json_schemas import SCHEMA_NAMES, made_schema, schema_text
 from tracestore.engine.bundles.format.models import Case, check_case, check_tool
-from tracestore.engine.bundles.format.schema_files import SCHEMA_NAMES, schema_text
-from tracestore.engine.bundles.format.schema_generator import made_schema
 from tracestore.engine.bundles.format.writer import write_bundle
 from tracestore.engine.bundles.programs.definition import find_definition, read_definition
 from tracestore.engine.support.folders import new_folder
@@ -422,7 +421,7 @@ def test_shipped_definitions_and_schemas_are_sound():
         SCHEMAS["program"].validate(program.to_json())
     for name, validator in SCHEMAS.items():
         validator.check_schema(validator.schema)
-        assert schema_text(name) == made_schema(name), "run python -m tracestore.engine.bundles.format.schema_generator"
+        assert schema_text(name) == made_schema(name), "run python -m tracestore.engine.bundles.format.json_schemas"
 
 
 @pytest.mark.parametrize(

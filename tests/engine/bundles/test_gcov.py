@@ -16,8 +16,8 @@ from lcov_oracle import lcov_counts
 
 from support import FIXTURES, cli, cli_json, program
 from tracestore import InputError, engine
-from tracestore.engine.bundles.gcov.markers import excluded_lines
 from tracestore.engine.bundles.gcov.reader import open_reader
+from tracestore.engine.bundles.gcov.sources import excluded_lines
 from tracestore.engine.bundles.programs.build import CoverageBuild
 from tracestore.engine.bundles.programs.definition import named_definition
 

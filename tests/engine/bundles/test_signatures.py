@@ -10,8 +10,7 @@ from builds import SANITISED, compile_in, coverage_build, output_files, rpn_bund
 
 from support import ROOT, cli, cli_json
 from tracestore import InputError, engine
-from tracestore.engine.bundles.sanitisers.kinds import asan_kind, ubsan_kind
-from tracestore.engine.bundles.sanitisers.reports import Tree, findings
+from tracestore.engine.bundles.sanitisers import SourceTree, asan_kind, findings, ubsan_kind
 
 INPUTS = {
     0: "1 2 + p",
@@ -113,7 +112,9 @@ RUNTIME = "    #0 0x1 in __interceptor_memcpy ../../../../src/libsanitizer/commo
     ],
 )
 def test_the_frame_is_the_first_of_ours_in_the_next_stack(report, frames):
-    assert [signature.frame for signature, _ in findings(report, Tree("/my build", ["src/a.c", "b.cc"]))] == frames
+    assert [
+        signature.frame for signature, _ in findings(report, SourceTree("/my build", ["src/a.c", "b.cc"]))
+    ] == frames
 
 
 def test_kinds_are_a_closed_list():

@@ -43,7 +43,7 @@ class RunningCase:
             feeds.release(stdin)
 
     def finish(self, wakeup: int, orders: int) -> Execution:
-        """`wakeup` can be read after a signal, and `orders` once the shard has gone."""
+        """Wait for the case's end. `wakeup` can be read after a signal, and `orders` once the shard has gone."""
         cpu_s, timed_out = 0.0, False
         try:
             if not self._ends_by(self._started + self._launch.wall_s, wakeup, orders):
@@ -61,11 +61,17 @@ class RunningCase:
         cpu_s = max(cpu_s, usage.ru_utime + usage.ru_stime)
         if self._launch.cpu_is_clock and self._launch.cpu_s:  # The kernel's count and the reported one differ a little.
             timed_out = timed_out or cpu_s >= self._launch.cpu_s * (0.9 if code == -signal.SIGXCPU else 1)
-        status = "timeout" if timed_out else "terminated_by_signal" if code < 0 else "nonzero_exit" if code else "ok"
         self._feeds.drain()
-        stderr = self._feeds.tail if self._setup.keeps_stderr else b""
-        times = round(duration_s * 1000, 2), round(cpu_s * 1000, 2)
-        return Execution(status, code, *times, strays, self._capped, timed_out or left_some or code < 0, stderr)
+        return Execution(
+            status="timeout" if timed_out else _status_of(code),
+            exit_status=code,
+            duration_ms=round(duration_s * 1000, 2),
+            cpu_ms=round(cpu_s * 1000, 2),
+            strays=strays,
+            capped=self._capped,
+            was_cut_off=timed_out or left_some or code < 0,
+            stderr=self._feeds.tail if self._setup.keeps_stderr else b"",
+        )
 
     def _ends_by(self, deadline: float, wakeup: int, orders: int) -> bool:
         check_at = time.monotonic() + _CAPS_POLL_S
@@ -106,6 +112,12 @@ class RunningCase:
             process_tree.kill_all(self._is_sandboxed)
 
 
+def _status_of(exit_code: int) -> str:
+    if exit_code < 0:
+        return "terminated_by_signal"
+    return "nonzero_exit" if exit_code else "ok"
+
+
 def _spawn(
     binary: str, words: list[bytes], variables: dict[bytes, bytes], streams: tuple[int, ...], leads_session: bool
 ) -> int:
@@ -125,7 +137,10 @@ def _spawn(
 
 @contextlib.contextmanager
 def _cpu_limit_lent(cpu_s: int | None) -> Iterator[None]:
-    """A spawned program has its parent's limits. A fork could set its own, but takes as long as a whole small case."""
+    """Take a case's CPU limit while it is spawned, so that it inherits that.
+
+    A fork could set its own, but takes as long as a whole small case.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_CPU)
     if cpu_s is not None:
         resource.setrlimit(resource.RLIMIT_CPU, (cpu_s if hard < 0 else min(cpu_s, hard), hard))

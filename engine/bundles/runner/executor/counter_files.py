@@ -16,6 +16,8 @@ _FOREIGN = (
 
 
 class CounterTree:
+    """The folder that `GCOV_PREFIX` names, where a case writes its `.gcda` files."""
+
     def __init__(self, path: str, objects: tuple[str, ...]) -> None:
         self._folder = HeldFolder(path)
         self._objects = frozenset(objects)
@@ -28,7 +30,8 @@ class CounterTree:
         counter_files, pending, missing = {}, [""], set(self._parents)
         self._folder.enter()
         while pending:
-            for entry in list(os.scandir(parent if (parent := pending.pop()) else ".")):
+            parent = pending.pop()
+            for entry in list(os.scandir(parent or ".")):
                 name = parent + entry.name
                 if name in self._objects and entry.is_file(follow_symlinks=False):
                     if content := _taken(name):
@@ -45,7 +48,7 @@ class CounterTree:
 
     @staticmethod
     def _make(folders: set[str]) -> None:
-        """Left to a case, they would have its umask, which may shut out every later case."""
+        """Make folders ahead of a case. Left to it, they would have its umask, which may shut out every later case."""
         for name in sorted(folders):
             os.mkdir(name, 0o755)
 

@@ -52,7 +52,10 @@ class Feeds:
         return theirs
 
     def fifo(self, path: bytes, mode: int, content: bytes) -> None:
-        """Its writing end is opened now, since by the time that it has a reader the path may lead anywhere."""
+        """Make a fifo.
+
+        Its writing end is opened at once, since by the time it has a reader the path may lead anywhere.
+        """
         os.mkfifo(path, 0o600)
         reader = self.own(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW))
         writer = self.own(os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW))

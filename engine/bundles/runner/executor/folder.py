@@ -15,7 +15,7 @@ _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
 class HeldFolder:
-    """Held by its descriptor, since a case may put something else at its path."""
+    """A folder that is held by its descriptor, since a case may put something else at its path."""
 
     def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -32,7 +32,7 @@ class HeldFolder:
 
 
 def _empty_current(kept: Container[str]) -> None:
-    """By changing folder, so that neither depth nor a path's length is a limit."""
+    """Empty the current folder. It goes by changing folder, so that neither depth nor a path's length is a limit."""
     pending = [[name for name in os.listdir() if name not in kept]]
     entered: list[str] = []
     while pending[-1] or entered:
@@ -84,7 +84,7 @@ def lay_out(launch: Launch, feeds: Feeds, *, stdin_in_cwd: bool) -> int:
 
 
 def _directories(launch: Launch) -> list[bytes]:
-    """Parents first. Paths are checked again here, whatever has checked them before."""
+    """The directories to make, parents first. Paths are checked again here, whatever has checked them before."""
     found: set[bytes] = set()
     for path, kind, *_ in launch.entries:
         parts = path.split(b"/")

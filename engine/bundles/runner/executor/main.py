@@ -1,4 +1,6 @@
-"""The executor's main loop: a `Setup`, then batches of jobs on standard input, and executions on standard output."""
+"""The executor's main loop: a `Setup`, then batches of launches on standard input, and executions on
+standard output.
+"""
 
 import contextlib
 import os
@@ -83,7 +85,10 @@ def serve(make_read_only: Callable[[Iterable[str]], None]) -> None:
 
 
 def _messages(executor: _Executor, launches: list[Any], seconds: float) -> Iterator[list[Any] | str]:
-    """Executions go several at a time: waking the shard after each would cost both processes their caches."""
+    """Run launches, and give their executions several at a time.
+
+    Waking the shard after each would cost both processes their caches.
+    """
     done: list[Any] = []
     started = sent = time.monotonic()
     for launch in launches:

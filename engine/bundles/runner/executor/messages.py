@@ -4,7 +4,7 @@ import marshal
 from typing import IO, Any, NamedTuple
 
 Times = tuple[int | None, int | None]
-"""Of last access and last change, where the case gives them."""
+"""The times of last access and last change, where the case gives them."""
 
 Entry = tuple[bytes, str, bytes, int, Times]
 """A path, its kind, its content or a link's target, its mode and its times."""
@@ -20,7 +20,7 @@ class Setup(NamedTuple):
     objects: tuple[str, ...]
     """The `.gcda` files that the tree may hold."""
     variables: dict[bytes, bytes]
-    """Those that follow the case's own."""
+    """The variables that override a case's own."""
     canonical: bool
     keeps_stderr: bool
     limits: dict[int, int]
@@ -31,10 +31,12 @@ class Setup(NamedTuple):
     caps: tuple[int, int] | None = None
     """Bytes of memory, and processes. Only a sandbox has them."""
     read_only: tuple[str, ...] = ()
-    """Mounts that the executor is to make so. It starts with the capability for that."""
+    """Mounts that the executor is to make read-only. It starts with the capability for that."""
 
 
 class Launch(NamedTuple):
+    """One case, with all that it takes to start it."""
+
     arguments: list[bytes]
     variables: dict[bytes, bytes]
     cwd: bytes
@@ -44,11 +46,13 @@ class Launch(NamedTuple):
     stdin_times: Times
     wall_s: float
     cpu_s: int | None
-    """When the kernel stops it."""
+    """The CPU time at which the kernel stops it."""
     cpu_is_clock: bool
 
 
 class Execution(NamedTuple):
+    """How one case ended, and what it left."""
+
     status: str
     exit_status: int | None = None
     duration_ms: float | None = None
@@ -56,14 +60,14 @@ class Execution(NamedTuple):
     strays: int = 0
     capped: str | None = None
     was_cut_off: bool = False
-    """One of its processes was killed, perhaps while it wrote its counters."""
+    """Whether one of its processes was killed, perhaps while it wrote its counters."""
     stderr: bytes = b""
     error: str | None = None
     counter_files: dict[str, bytes] | None = None
 
 
 class Fatal(Exception):
-    """No result of this shard can be trusted any more."""
+    """Raised when no result of this shard can be trusted any more."""
 
 
 def send(pipe: IO[bytes], message: Any) -> None:

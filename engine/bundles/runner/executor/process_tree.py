@@ -19,7 +19,7 @@ class Descendant(NamedTuple):
     group: int
     is_alive: bool
     cpu_s: float
-    """That of the children which it has waited for, too."""
+    """Its CPU time, with that of the children which it has waited for."""
     threads: int
     memory_bytes: int
 
@@ -39,7 +39,7 @@ def descendants() -> list[Descendant]:
 
 
 def fair_memory_bytes(process: Descendant) -> int:
-    """With each shared page divided among those that share it. This is far slower to read."""
+    """A process's memory, with each shared page divided among those that share it. This is far slower to read."""
     try:
         with open(f"/proc/{process.pid}/smaps_rollup", "rb") as file:
             return 1024 * int(file.read().partition(b"\nPss:")[2].split()[0])
@@ -71,7 +71,7 @@ def any_left() -> bool:
 
 
 def end_all(group: int, is_sandboxed: bool) -> int:
-    """Returns how many had left the case's group."""
+    """Kill whatever the case has left, and say how many of those had left its group."""
     signal_group(group, signal.SIGKILL)
     strays = sum(process.is_alive and process.group != group for process in descendants())
     deadline = time.monotonic() + _DYING_S_MAX

@@ -7,7 +7,7 @@ from tracestore.errors import StoreError
 
 
 def scratch_database(table: str) -> sqlite3.Connection:
-    """SQLite keeps 2 MB of it in memory, and the rest in a temporary file that has no name."""
+    """A database with one table. SQLite keeps 2 MB of it in memory, and the rest in a temporary file with no name."""
     database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
     database.executescript(f"PRAGMA journal_mode = OFF; CREATE TABLE {table}; BEGIN")
     return database
@@ -17,7 +17,7 @@ def no_scratch_space(error: sqlite3.Error) -> StoreError:
     return StoreError(f"a temporary file cannot be written ({error}). Set TMPDIR to a folder with room.")
 
 
-class Seen:
+class DiskSet:
     def __init__(self) -> None:
         self._database = scratch_database("seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
         self._execute = self._database.cursor().execute
@@ -29,7 +29,7 @@ class Seen:
         self._database.close()
 
     def add(self, key: str) -> bool:
-        """True when it is new."""
+        """Add a key, and say whether it is new."""
         try:
             return self._execute("INSERT OR IGNORE INTO seen VALUES (?)", (key,)).rowcount == 1
         except sqlite3.OperationalError as error:

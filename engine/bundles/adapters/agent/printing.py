@@ -40,7 +40,9 @@ def echoed(arguments: list[str]) -> bytes:
 
 
 def printed(arguments: list[str]) -> bytes:
-    arguments = arguments[1:] if (ended := arguments[:1] == ["--"]) else arguments
+    ended = arguments[:1] == ["--"]
+    if ended:
+        arguments = arguments[1:]
     if not arguments or (arguments[0].startswith("-") and len(arguments[0]) > 1 and not ended):
         raise Inexpressible("its printf has an option, or no format")
     pieces, values, output = _DIRECTIVE.split(arguments[0]), arguments[:0:-1], []

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracestore.engine.bundles.gcov.formats import Compiler
+from tracestore.engine.bundles.gcov.records import Compiler
 from tracestore.errors import InputError
 
 _CAPTURES_MAX = 8
@@ -26,7 +26,7 @@ _TROUBLE = re.compile(r"(?i)\bwarning:|:(corrupted|overflowed|not a gcov|version
 
 
 @dataclass(frozen=True)
-class Tools:
+class LcovTools:
     lcov: str
     lcov_version: str
     gcov: tuple[str, ...]
@@ -39,9 +39,11 @@ class Tools:
         gcov.chmod(0o700)
         settings.touch()  # The user's own settings could change the keys.
         branches = "lcov_branch_coverage=1" if re.search(r"version 1\.", self.lcov_version) else "branch_coverage=1"
-        command = [self.lcov, "--capture", *["--initial"] * initial, "--directory", ".", "--rc", branches, "--quiet"]
+        command = [self.lcov, "--capture", "--directory", ".", "--rc", branches, "--quiet"]
+        if initial:
+            command.append("--initial")
         command += ["--no-markers", f"--config-file={settings}", f"--gcov-tool={gcov}", f"--output-file={tracefile}"]
-        with _turn():
+        with _capture_slot():
             status, remarks = _run(command, folder, scratch)
         troubles = [line for line in remarks if _TROUBLE.search(line)]
         if status or troubles or not tracefile.exists():
@@ -53,7 +55,7 @@ class Tools:
             return tracefile.read_bytes().decode("latin-1")
 
 
-def find_tools(compiler: Compiler) -> Tools:
+def find_lcov(compiler: Compiler) -> LcovTools:
     lcov = shutil.which("lcov")
     if lcov is None:
         raise InputError("only lcov can read this build's coverage files. Install lcov, or build with gcc 11 or 12.")
@@ -63,7 +65,7 @@ def find_tools(compiler: Compiler) -> Tools:
             gcov = (path, "gcov") if clang else (path,)
             version = _version(*gcov)
             if clang or re.search(rf"\) {compiler.major}\.", version):
-                return Tools(lcov, _version(lcov), gcov, version)
+                return LcovTools(lcov, _version(lcov), gcov, version)
     wanted = "llvm-cov" if clang else f"gcov-{compiler.major}, or a gcov of that release,"
     raise InputError(f"lcov needs {wanted} on the PATH to read this build. Install it, or build with gcc 11 or 12.")
 
@@ -98,7 +100,7 @@ def _run(command: list[str], folder: Path, scratch: Path) -> tuple[int, list[str
 
 
 @contextlib.contextmanager
-def _turn() -> Iterator[None]:
+def _capture_slot() -> Iterator[None]:
     """Wait for one of a few lock files, which limit captures across threads and processes alike."""
     for slot in itertools.cycle(range(_CAPTURES_MAX)):
         path = Path(tempfile.gettempdir(), f"tracestore-lcov-{os.getuid()}-{slot}.lock")

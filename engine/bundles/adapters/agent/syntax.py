@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 
 from tracestore.engine.bundles.adapters.adapter import Inexpressible
-from tracestore.engine.bundles.adapters.shell_text import unescaped
+from tracestore.engine.bundles.adapters.agent.printing import unescaped
 
 _BLANK = re.compile(r"([ \t]|\\\n)*(#[^\n]*)?")
 _REDIRECT = re.compile(r"(\d*)(<<<|<<-|<<|&>>|&>|>>|>&|<&|>\||<>|<(?!\()|>(?!\())")
@@ -30,9 +30,11 @@ SUBSTITUTION = "a substitution"
 
 @dataclass
 class Word:
+    """One word of a command, with its quotes removed."""
+
     text: str
     inexact: str | None = None
-    """What in it the shell would expand."""
+    """What in it the shell would expand, if anything."""
     quoted: bool = False
     assigns: bool = False
 
@@ -47,20 +49,22 @@ class Redirect:
     descriptor: str
     operator: str
     word: Word
-    """For a here-document, its body."""
+    """The file's name or, for a here-document, its body."""
 
 
 @dataclass
-class Command:
+class SimpleCommand:
+    """Words and redirects, up to the next operator."""
+
     after: str = ";"
     """The operator before it."""
     nested: bool = False
-    """It is in a loop, a condition or a group, so how often it ran is not known."""
+    """Whether it is in a loop, a condition or a group, so that how often it ran is not known."""
     words: list[Word] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
 
 
-def parse_script(text: str) -> list[Command]:
+def parse_script(text: str) -> list[SimpleCommand]:
     return _Parser(text).commands()
 
 
@@ -77,26 +81,28 @@ class _Parser:
     def _ahead(self, *texts: str) -> bool:
         return self._text.startswith(texts, self._place)
 
-    def commands(self) -> list[Command]:
-        commands, depth = [Command()], 0
+    def commands(self) -> list[SimpleCommand]:
+        commands, depth = [SimpleCommand()], 0
         while self._take(_BLANK) and self._place < len(self._text):
             command = commands[-1]
             if redirect := self._take(_REDIRECT):
                 self._take(_BLANK)
                 command.redirects.append(Redirect(redirect[1], redirect[2], self._word()))
-                self._documents += command.redirects[-1:] if redirect[2] in ("<<", "<<-") else []
+                if redirect[2] in ("<<", "<<-"):
+                    self._documents.append(command.redirects[-1])
             elif operator := self._take(_OPERATOR):
                 depth = max(depth + (operator[0] == "(") - (operator[0] == ")"), 0)
                 if operator[0] == "\n":
                     self._read_documents()
                 if command.words or command.redirects or (operator[0] != "\n" and command.after != "|"):
-                    commands.append(Command(operator[0].replace("|&", "|")))
+                    commands.append(SimpleCommand(operator[0].replace("|&", "|")))
             elif (word := self._word()).quoted or command.words or word.text not in _OPENERS | _CLOSERS | _FILLERS:
                 command.words.append(word)
                 command.nested = depth > 0
             else:
                 depth = max(depth + (word.text in _OPENERS) - (word.text in _CLOSERS), 0)
-                command.words += [Word(":")] if word.text in ("for", "select", "case") else []
+                if word.text in ("for", "select", "case"):  # The words after these are no command.
+                    command.words.append(Word(":"))
         self._read_documents()
         return [command for command in commands if command.words or command.redirects]
 
@@ -131,7 +137,7 @@ class _Parser:
         return word
 
     def _expanded(self, word: Word, closer: str) -> None:
-        """Text in double quotes or, with no `closer`, in a here-document."""
+        """Add to a word the text in double quotes or, with no `closer`, in a here-document."""
         pieces, special = [], re.compile(rf"\\[$`\\\n{closer}]|[$`{closer}]")
         while found := special.search(self._text, self._place):
             pieces.append(self._text[self._place : found.start()])

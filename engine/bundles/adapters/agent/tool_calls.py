@@ -2,13 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
 from tracestore.engine.bundles.adapters.adapter import Inexpressible
-from tracestore.engine.bundles.adapters.executions import Stdin
-from tracestore.engine.bundles.adapters.shell import Found, Shell
-from tracestore.engine.bundles.adapters.shell_syntax import Command, Word
-from tracestore.engine.bundles.adapters.workspace import NOT_SHOWN, File, Unknown
+from tracestore.engine.bundles.adapters.agent.files import NOT_SHOWN, File, Unseen
+from tracestore.engine.bundles.adapters.agent.invocations import Stdin
+from tracestore.engine.bundles.adapters.agent.shell import Found, Shell
+from tracestore.engine.bundles.adapters.agent.syntax import SimpleCommand, Word
 from tracestore.traces import ToolCall
 
 _COMMAND = ("command", "cmd", "argv", "args", "arguments", "keystrokes", "script")
@@ -26,6 +27,7 @@ def _bytes(value: str | bytes) -> bytes:
 
 
 def follow_call(shell: Shell, call: ToolCall) -> Found:
+    """Each run of the program that a tool call made. The shell and its files change as the call changed them."""
     args = call.args if isinstance(call.args, dict) else {"command": call.args}
     shell.failed = call.ok is False
     path, command = _first(args, _PATH, str), _first(args, _COMMAND, str, list, tuple)
@@ -48,7 +50,7 @@ def _run(shell: Shell, tool: str, args: dict[str, Any], command: Any) -> Found:
     stdin = None if given is None else Stdin(_bytes(given), pipe=True)
     variables = {str(name): Word(str(value)) for name, value in (_first(args, ("env",), dict) or {}).items()}
     if (folder := _first(args, ("cwd", "workdir", "working_directory"), str)) or variables:
-        shell = Shell(shell.files, shell.names, shell.path(folder or "."), shell.exported | variables, 0, shell.failed)
+        shell = replace(shell, cwd=shell.path(folder or "."), exported=shell.exported | variables, depth=0)
     if isinstance(command, str) and (rest := _first(args, _COMMAND, list, tuple)) is not None:
         command = [command, *rest]
     if isinstance(command, str):
@@ -59,14 +61,14 @@ def _run(shell: Shell, tool: str, args: dict[str, Any], command: Any) -> Found:
     own = next((name for name in sorted(shell.names) if re.search(rf"(^|_){re.escape(name)}$", tool)), None)
     if own and not (words and shell.is_program(words[0].text)):
         words.insert(0, Word(own))
-    yield from shell.commands([Command(words=words)], stdin)
+    yield from shell.commands([SimpleCommand(words=words)], stdin)
 
 
 def _edit(shell: Shell, path: str, action: str, args: dict[str, Any]) -> None:
     content = _first(args, _CONTENT, str, bytes)
     old, new = _first(args, ("old_string", "old_str"), str), _first(args, ("new_string", "new_str"), str)
     append = "append" in action.lower() or args.get("append") is True or args.get("mode") in ("a", "append")
-    result: bytes | Unknown = NOT_SHOWN
+    result: bytes | Unseen = NOT_SHOWN
     if content is not None and re.search("write|create|save|append", action, re.IGNORECASE):
         result = _bytes(content) if args.get("encoding") in (None, "utf-8", "utf8") else NOT_SHOWN
     elif old and isinstance(file := shell.files.get(path), File):

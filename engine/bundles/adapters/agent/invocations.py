@@ -1,4 +1,4 @@
-"""One execution of the program by an agent, and the case that does the same with the files that it names."""
+"""One run of the program by an agent, and the case that does the same with the files that it names."""
 
 import os
 import posixpath
@@ -7,8 +7,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tracestore.engine.bundles.adapters.adapter import Inexpressible
-from tracestore.engine.bundles.adapters.shell_syntax import Word
-from tracestore.engine.bundles.adapters.workspace import NOT_SHOWN, Absent, File, Folder, Link, Node, Unknown, Workspace
+from tracestore.engine.bundles.adapters.agent.files import (
+    NOT_SHOWN,
+    Absent,
+    File,
+    FileState,
+    Folder,
+    KnownFiles,
+    Symlink,
+    Unseen,
+)
+from tracestore.engine.bundles.adapters.agent.syntax import Word
 from tracestore.engine.bundles.fields.limits import TIMEOUT_MS_MAX
 from tracestore.engine.bundles.format.rules import variable_problem
 from tracestore.values.redaction import PLACEHOLDER
@@ -20,16 +29,20 @@ _EVERYWHERE = re.compile(r"/dev/(null|zero|full|stdin|stdout|stderr)")
 
 
 class Stdin(NamedTuple):
-    content: bytes | Unknown
+    """What a command was given to read, and whether that came through a pipe."""
+
+    content: bytes | Unseen
     pipe: bool
 
     def exact(self) -> bytes:
-        if isinstance(self.content, Unknown):
+        if isinstance(self.content, Unseen):
             raise Inexpressible(self.content.why)
         return self.content
 
 
-class Execution(NamedTuple):
+class Invocation(NamedTuple):
+    """A command line that ran the program, before its files are gathered."""
+
     arguments: list[Word]
     variables: dict[str, Word]
     stdin: Stdin | None
@@ -38,24 +51,27 @@ class Execution(NamedTuple):
 
 
 class CaseMaker:
-    """`printed` is the tool call's result, which may tell that a file was not there."""
+    """Makes the case for one invocation.
 
-    def __init__(self, files: Workspace, program_id: str, printed: str, note: Callable[[str], None]) -> None:
+    `printed` is the tool call's result, which may tell that a file was not there.
+    """
+
+    def __init__(self, files: KnownFiles, program_id: str, printed: str, note: Callable[[str], None]) -> None:
         self._files, self._program_id, self._printed, self._note = files, program_id, printed, note
         self._entries: dict[str, dict[str, Any]] = {}
         self._sources: dict[str, str] = {}
         self._cwd, self._moved = "/", False
 
-    def case(self, execution: Execution) -> dict[str, Any]:
-        self._cwd, words = execution.cwd, [word.exact() for word in execution.arguments]
+    def case(self, invocation: Invocation) -> dict[str, Any]:
+        self._cwd, words = invocation.cwd, [word.exact() for word in invocation.arguments]
         argv = [self._argument(word, before) for word, before in zip(words, ["", *words], strict=False)]
         if self._program_id in ("ls", "du") and all(word.startswith("-") for word in words):
             self._argument(".", "")
         env = {
             name: b"" if variable_problem(name, b"") else os.fsencode(value.exact())
-            for name, value in execution.variables.items()
+            for name, value in invocation.variables.items()
         }
-        stdin = None if execution.stdin is None else execution.stdin.exact()
+        stdin = None if invocation.stdin is None else invocation.stdin.exact()
         case = {"argv": list(map(os.fsencode, argv)), "stdin": stdin, "files": self._entries, "env": env}
         contents = [entry.get("content", b"") for entry in self._entries.values()]
         if any(PLACEHOLDER.search(os.fsdecode(data)) for data in [*map(os.fsencode, argv), stdin or b"", *contents]):
@@ -65,11 +81,11 @@ class CaseMaker:
             del env[name]
         if self._moved:
             self._note("a path outside the working directory was moved into the case's root")
-        timeout_ms = min(execution.timeout_ms or TIMEOUT_MS_MAX, TIMEOUT_MS_MAX)
-        return case | {"stdin_pipe": bool(execution.stdin and execution.stdin.pipe), "timeout_ms": timeout_ms}
+        timeout_ms = min(invocation.timeout_ms or TIMEOUT_MS_MAX, TIMEOUT_MS_MAX)
+        return case | {"stdin_pipe": bool(invocation.stdin and invocation.stdin.pipe), "timeout_ms": timeout_ms}
 
     def _argument(self, word: str, before: str) -> str:
-        """Bring in what it names, and give it as the case has it."""
+        """The argument as the case has it. Any file that it names is brought into the case."""
         option = match[0] if (match := _OPTION.match(word)) else ""
         name = word.removeprefix(option)
         if not name or name.startswith("-") or _EVERYWHERE.fullmatch(name) or (name, self._program_id) == (".", "jq"):
@@ -85,11 +101,12 @@ class CaseMaker:
             return word
         if name.startswith("/") or ".." in name.split("/"):
             inside = posixpath.relpath(path, self._cwd)
-            name, self._moved = path[1:] if inside.split("/")[0] == ".." else inside, True
+            name = path[1:] if inside.split("/")[0] == ".." else inside
+            self._moved = True
         self._bring(path, posixpath.normpath(name), node or NOT_SHOWN)
         return option + name
 
-    def _bring(self, path: str, name: str, node: Node) -> None:
+    def _bring(self, path: str, name: str, node: FileState) -> None:
         if name in self._sources:
             if self._sources[name] != path:
                 raise Inexpressible(f"two of its files would both be {name}")
@@ -98,13 +115,14 @@ class CaseMaker:
         match node:
             case File(content, mode):
                 self._entries[name] = {"kind": "file", "content": content, "mode": mode}
-            case Link(target) if not target.startswith("/"):
+            case Symlink(target) if not target.startswith("/"):
                 self._entries[name] = {"kind": "symlink", "target": target}
                 path, name = (posixpath.normpath(posixpath.join(at, "..", target)) for at in (path, name))
                 self._bring(path, name, self._files.get(path) or NOT_SHOWN)
             case Folder(complete=True):
-                self._entries |= {} if name == "." else {name: {"kind": "dir"}}
+                if name != ".":
+                    self._entries[name] = {"kind": "dir"}
                 for child, inner in self._files.below(path).items():
                     self._bring(child, posixpath.normpath(name + child.removeprefix(path)), inner)
-            case Unknown() | Link() | Folder():
-                raise Inexpressible(f"it needs {name}, and {(node if isinstance(node, Unknown) else NOT_SHOWN).why}")
+            case Unseen() | Symlink() | Folder():
+                raise Inexpressible(f"it needs {name}, and {(node if isinstance(node, Unseen) else NOT_SHOWN).why}")

@@ -1,18 +1,29 @@
-"""The shapes of what a replay and a sanitiser pass write. Their schemas are made from these."""
+"""The JSON Schemas that ship in `schemas/`, and the models of the output files that some of them are made from.
 
-from typing import Annotated, Literal
+Run this module to make the shipped files again. A model's name and docstring are published in its schema.
+"""
 
-from pydantic import Field
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+from pydantic.json_schema import GenerateJsonSchema
 
 from tracestore.engine.bundles.fields.members import CaseId, Count, Digest, Omittable, Positive, ProgramId
-from tracestore.engine.bundles.format.models import Closed, ProgramPin, Tool, Track
+from tracestore.engine.bundles.format.models import Case, Closed, ProgramPin, Tool, ToolFile, Track
+from tracestore.engine.bundles.format.rules import RESERVED
+from tracestore.engine.bundles.programs.definition import Program
 
 Sanitizer = Literal["asan", "ubsan"]
 BranchKey = Annotated[str, Field(pattern="^.+(:(0|[1-9][0-9]*)){3}$")]
 Duration = Annotated[float, Field(ge=0)]
 
+Schema = dict[str, Any]
+_TIMED = {"anyOf": [{"required": ["stdin_atime"]}, {"required": ["stdin_mtime"]}]}
 
-class BranchSet(Closed):
+
+class BranchSetFile(Closed, title="BranchSet"):
     """coverage-branches.json or, with `t_s` and `cases`, one of snapshots/."""
 
     schema_id: Literal["agent-software-testing/branch-set@0.1"] = Field(alias="schema")
@@ -100,7 +111,7 @@ class Timing(Closed):
     flake_s: Duration | None
 
 
-class Replay(Closed):
+class ReplayFile(Closed, title="Replay"):
     """replay.json."""
 
     schema_id: Literal["agent-software-testing/replay@0.1"] = Field(alias="schema")
@@ -165,3 +176,75 @@ class SignaturesPrivate(Closed):
     program: ProgramId
     source_root: str
     signatures: list[PrivateSignature]
+
+
+def _having(**members: Schema) -> Schema:
+    return {"properties": members, "required": list(members)}
+
+
+_TTY, _PIPE = _having(stdin_tty={"const": True}), _having(stdin_pipe={"const": True})
+
+# With each model, the rules between its members that a schema can state.
+_MODELS: dict[str, tuple[type[BaseModel], Schema]] = {
+    "tool": (ToolFile, {}),
+    "case": (
+        Case,
+        {
+            "allOf": [
+                {"if": {"anyOf": [_TTY, _PIPE, _TIMED]}, "then": _having(stdin={"type": "string"})},
+                {"not": {"allOf": [_TTY, _PIPE]}},
+                {"not": {"allOf": [{"anyOf": [_TTY, _PIPE]}, _TIMED]}},
+                {"properties": {"env": {"propertyNames": {"not": {"pattern": f"^({RESERVED.pattern})$"}}}}},
+            ]
+        },
+    ),
+    "program": (
+        Program,
+        {
+            "if": _having(fixed_track={"type": "null"}),
+            "then": _having(status={"const": "open-track-only"}),
+            "else": _having(status={"const": "measured"}),
+        },
+    ),
+    "branch-set": (BranchSetFile, {"dependentRequired": {"t_s": ["cases"], "cases": ["t_s"]}}),
+    "replay": (ReplayFile, {}),
+    "signature-counts": (SignatureCounts, {}),
+    "signatures-private": (SignaturesPrivate, {}),
+}
+
+SCHEMA_NAMES = tuple(_MODELS)
+
+
+class _Plain(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def dict_schema(self, schema: Any) -> Schema:
+        made = super().dict_schema(schema)
+        return made | {"additionalProperties": False} if "patternProperties" in made else made
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        return {"oneOf": super().tagged_union_schema(schema)["oneOf"]}  # `discriminator` is OpenAPI's.
+
+    def default_schema(self, schema: Any) -> Schema:
+        return self.generate_inner(schema["schema"])  # A default is decoded, and so is not what a file would say.
+
+
+def schema_path(name: str) -> Path:
+    return Path(__file__).with_name("schemas") / f"{name}.json"
+
+
+def schema_text(name: str) -> str:
+    return schema_path(name).read_text(encoding="utf-8")
+
+
+def made_schema(name: str) -> str:
+    model, rules = _MODELS[name]
+    schema = model.model_json_schema(schema_generator=_Plain)
+    heading = {"$schema": _Plain.schema_dialect, "title": schema["title"], "description": schema["description"]}
+    return json.dumps(heading | schema | rules, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    for name in SCHEMA_NAMES:
+        schema_path(name).write_text(made_schema(name), encoding="utf-8")

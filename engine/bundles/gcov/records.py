@@ -20,13 +20,13 @@ WORD = struct.Struct("<I")
 PAIR = struct.Struct("<II")
 
 
-class Layout(NamedTuple):
+class RecordLayout(NamedTuple):
     header_bytes: int
     unit_bytes: int
     """What one unit of a record's or a string's length stands for."""
 
 
-LAYOUTS = {11: Layout(header_bytes=12, unit_bytes=4), 12: Layout(header_bytes=16, unit_bytes=1)}
+LAYOUTS = {11: RecordLayout(header_bytes=12, unit_bytes=4), 12: RecordLayout(header_bytes=16, unit_bytes=1)}
 
 
 class Compiler(NamedTuple):
@@ -34,8 +34,8 @@ class Compiler(NamedTuple):
     """`gcc` or `clang`"""
     major: int
     """The release of gcc whose format it writes."""
-    layout: Layout | None
-    """None where only lcov can read the files."""
+    layout: RecordLayout | None
+    """The sizes of its records, or None where only lcov can read the files."""
 
 
 def damaged(path: str, byte: int, cause: str) -> InputError:

@@ -1,1 +1,0 @@
-"""Sanitiser reports as signatures."""

@@ -1,11 +1,8 @@
-"""Run SQL that came in a URL. It is done in a process of its own, since only that can always be stopped."""
+"""Run SQL that came in a URL. It runs in a child process, under the viewer's time limit."""
 
-import faulthandler
-import subprocess
-import sys
 import warnings
-from contextlib import redirect_stdout
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -14,17 +11,16 @@ import msgspec
 from tracestore import QueryError, Store, TracestoreError, engine
 from tracestore.cli.viewer.site import Site
 from tracestore.engine.exchange.export.rows import cell_text
+from tracestore.engine.support.children import ChildDied, call_in_child
 from tracestore.values import printable
 
 _SQL_LIMITS = "SET memory_limit = '2GB';"
-_GRACE_S = 5
 
 
 class _Question(msgspec.Struct):
     folder: str
     spec: str | None
     names: tuple[str, ...]
-    time_limit_s: float
     query: str
     parameters: list[str] | None
     rows_max: int | None
@@ -40,27 +36,26 @@ class Rows(msgspec.Struct):
 
 def ask(site: Site, query: str, parameters: list[str] | None = None, rows_max: int | None = None) -> Rows:
     limit_s = site.time_limit_s
-    question = _Question(str(site.store.path), site.spec_path, site.names, limit_s, query, parameters, rows_max)
-    command = [sys.executable, "-P", "-m", __name__]
+    question = _Question(str(site.store.path), site.spec_path, site.names, query, parameters, rows_max)
     try:
-        done = subprocess.run(command, input=msgspec.json.encode(question), capture_output=True, timeout=limit_s)
-    except subprocess.TimeoutExpired:
+        answer = msgspec.json.decode(call_in_child(partial(_encoded_rows, question), limit_s), type=Rows)
+    except TimeoutError:
         raise QueryError(f"the query was stopped after {limit_s:g} s. `view --time-limit` allows more") from None
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise QueryError(f"the query's process ended with status {done.returncode}: {said}")
-    answer = msgspec.json.decode(done.stdout, type=Rows)
+    except ChildDied as death:
+        raise QueryError(f"the query's process {death}") from None
     if answer.error:
         raise QueryError(answer.error)
     return answer
 
 
-def _answer(question: _Question) -> Rows:
-    # It ends by itself too, in case the viewer is killed first.
-    faulthandler.dump_traceback_later(question.time_limit_s + _GRACE_S, exit=True)
+def _encoded_rows(question: _Question) -> bytes:
+    return msgspec.json.encode(_rows(question))
+
+
+def _rows(question: _Question) -> Rows:
     store = Store(Path(question.folder), None, sql_limits=_SQL_LIMITS)
     try:
-        with warnings.catch_warnings(record=True) as caught, redirect_stdout(sys.stderr):
+        with warnings.catch_warnings(record=True) as caught:
             invariants = engine.load_spec(question.spec).choose(question.names)
             result = engine.sql(store, question.query, question.parameters, invariants=invariants)
             rows = list(islice(result, question.rows_max))
@@ -69,7 +64,3 @@ def _answer(question: _Question) -> Rows:
     numeric = {place for row in rows for place, cell in enumerate(row) if type(cell) in (int, float, Decimal)}
     cells = [[None if cell is None else cell_text(cell) for cell in row] for row in rows]
     return Rows(result.columns, cells, numeric, [printable(warning.message) for warning in caught])
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(msgspec.json.encode(_answer(msgspec.json.decode(sys.stdin.buffer.read(), type=_Question))))

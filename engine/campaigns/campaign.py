@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
+from tracestore.engine.campaigns.cluster import cluster_workers
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
 from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import Sweep, logged_slots
 from tracestore.engine.campaigns.tally import AgentReport, CampaignReport, Tally
-from tracestore.engine.campaigns.workers import LocalWorkers, Workers
+from tracestore.engine.campaigns.workers import Workers, local_workers
 from tracestore.engine.running.sandbox.choice import for_trials
 from tracestore.engine.scenarios.scenario import to_plain
 from tracestore.errors import InputError
@@ -121,10 +122,8 @@ def new_name(target: StrPath) -> str:
 
 def new_workers(store: Store, prepared: Prepared, parallel: int, scheduler: str | None) -> Workers:
     if scheduler is None:
-        return LocalWorkers(store.path, parallel)
-    from tracestore.engine.campaigns.cluster import ClusterWorkers
-
-    return ClusterWorkers(store.path, scheduler, prepared.files)
+        return local_workers(store.path, parallel)
+    return cluster_workers(store.path, scheduler, prepared.files)
 
 
 def _run_agent(

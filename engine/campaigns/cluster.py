@@ -2,8 +2,6 @@
 
 import contextlib
 import tempfile
-import threading
-from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,50 +10,55 @@ from msgspec.structs import replace
 
 from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
 from tracestore.engine.campaigns.source_files import digest
-from tracestore.engine.campaigns.workers import Worker
+from tracestore.engine.campaigns.workers import Worker, Workers
 from tracestore.engine.scenarios.setting import Setting
-from tracestore.engine.support.cluster import Cluster
+from tracestore.engine.support.cluster import ClusterPool
 from tracestore.log.layout import SEGMENTS
 from tracestore.log.writer import publish
 
-_local = threading.local()
-
 _Batch = tuple[list[Outcome], dict[str, bytes]]
+"""Outcomes, and the content of each segment that their runs were logged in."""
 
 
-class ClusterWorkers:
-    batch_s = 1.0  # Each batch is a segment.
+def cluster_workers(store: Path, address: str, files: dict[str, bytes]) -> Workers:
+    """Return a pool on the cluster at `address`. `files` are the campaign's source files, by their paths."""
 
-    def __init__(self, store: Path, address: str, files: dict[str, bytes]) -> None:
-        self._store, self._files, self._cluster = store, files, Cluster(address)
-        self.width = self._cluster.width
+    def arrive(batch: _Batch) -> list[Outcome]:
+        outcomes, segments = batch
+        for name, content in segments.items():
+            publish(store, Path(name).name, content)
+        return outcomes
 
-    def submit(self, assignment: Assignment, jobs: list[Job]) -> "Future[list[Outcome]]":
-        return self._cluster.submit(partial(_run, assignment, jobs, self._files), self._arrive)
+    return ClusterPool(partial(_RemoteWorker, files), address, arrive)
 
-    def _arrive(self, batch: _Batch) -> list[Outcome]:
-        for name, content in batch[1].items():
-            publish(self._store, Path(name).name, content)
-        return batch[0]
+
+class _RemoteWorker:
+    """A worker on the cluster, which logs to a scratch store and hands over its segments after each batch."""
+
+    def __init__(self, files: dict[str, bytes]) -> None:
+        self._files = files
+        self._setting: Setting | None = None
+        self._cleanup = contextlib.ExitStack()
+
+    def run(self, assignment: Assignment, jobs: list[Job]) -> _Batch:
+        if assignment.setting != self._setting:  # Another campaign's modules must not linger.
+            self.close()
+            self._store = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tracestore-")))
+            self._worker = self._cleanup.enter_context(contextlib.closing(Worker(self._store, seals=True)))
+            self._setting = assignment.setting
+            self._setting_here = _brought_here(assignment.setting, self._files, self._store)
+        outcomes = self._worker.run(replace(assignment, setting=self._setting_here), jobs)
+        segments = {}
+        for path in (self._store / SEGMENTS).iterdir():
+            segments[path.name] = path.read_bytes()
+            path.unlink()
+        return outcomes, segments
+
+    def interrupt(self) -> None:
+        self._worker.interrupt()
 
     def close(self) -> None:
-        self._cluster.close()
-
-
-def _run(assignment: Assignment, jobs: list[Job], files: dict[str, bytes]) -> _Batch:
-    setting = assignment.setting
-    if getattr(_local, "setting", None) != setting:  # Another campaign's modules must not linger.
-        if hasattr(_local, "worker"):
-            _local.worker.close()
-        _local.folder = tempfile.TemporaryDirectory(prefix="tracestore-")
-        _local.worker = Worker(Path(_local.folder.name), seals=True)
-        _local.setting, _local.here = setting, _brought_here(setting, files, Path(_local.folder.name))
-    outcomes = _local.worker.run(replace(assignment, setting=_local.here), jobs)
-    segments = {}
-    for path in Path(_local.folder.name, SEGMENTS).iterdir():
-        segments[path.name] = path.read_bytes()
-        path.unlink()
-    return outcomes, segments
+        self._cleanup.close()
 
 
 def _brought_here(setting: Setting, files: dict[str, bytes], scratch: Path) -> Setting:

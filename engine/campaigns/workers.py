@@ -2,21 +2,20 @@
 
 import contextlib
 import os
-import queue
 import signal
 import subprocess
-import sys
 import tempfile
+import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
-from multiprocessing import Pipe
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, UNREPORTED_MAX, Assignment, Casualty, Job, Outcome
 from tracestore.engine.running.sources.meter import past_deadline
+from tracestore.engine.support.children import start_connected
+from tracestore.engine.support.pool import LocalPool, Pool
 from tracestore.errors import InputError, TracestoreError
 
 _POLL_S = 0.2
@@ -28,25 +27,23 @@ _KILLED_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGTERM)
 
 _decode = msgspec.json.Decoder(Outcome).decode_lines
 
+Workers = Pool[[Assignment, list[Job]], list[Outcome]]
 
-class Workers(Protocol):
-    width: int
-    batch_s: float
-    """About how long a batch should take."""
 
-    def submit(self, assignment: Assignment, jobs: list[Job]) -> "Future[list[Outcome]]": ...
-
-    def close(self) -> None: ...
+def local_workers(store: Path, width: int) -> Workers:
+    return LocalPool(partial(Worker, store), width)
 
 
 class Worker:
-    """Starts its process when it is needed, and again whenever that dies."""
+    """The parent's end of a worker process. It starts the process when it is needed, and again whenever that dies."""
 
     def __init__(self, store: Path, *, seals: bool = False) -> None:
         """If it `seals`, each batch's segments are closed when the batch is done."""
         self._store, self._seals = store, seals
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
+        self._kill_timer = threading.Timer(_EXIT_S_MAX, self._kill)
+        self._kill_timer.daemon = True
 
     def run(self, assignment: Assignment, jobs: list[Job]) -> list[Outcome]:
         outcomes: list[Outcome] = []
@@ -103,50 +100,52 @@ class Worker:
     def _start(self) -> "subprocess.Popen[bytes]":
         if self._is_closed:
             raise InterruptedError
-        self._connection, theirs = Pipe()
         self._outcomes = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  It lives as long as the process.
         self._mark = f"-{os.urandom(4).hex()}"
-        descriptors = [theirs.fileno(), self._outcomes.fileno()]
-        command = [sys.executable, "-P", "-m", "tracestore.engine.campaigns.worker", *map(str, descriptors)]
-        # Sets of strings must be in one order in every worker, and standard output is the report's.
-        environment = {"PYTHONHASHSEED": "0", **os.environ}
-        with theirs:
-            self._process = subprocess.Popen(
-                [*command, str(self._store), self._mark],
-                stdin=subprocess.DEVNULL,
-                stdout=2,
-                env=environment,
-                pass_fds=descriptors,
-                start_new_session=True,
-            )
+        self._process, self._connection = start_connected(
+            "tracestore.engine.campaigns.worker",
+            str(self._outcomes.fileno()),
+            str(self._store),
+            self._mark,
+            pass_fds=[self._outcomes.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # Standard output is the report's.
+            env={"PYTHONHASHSEED": "0", **os.environ},  # Sets of strings must be in one order in every worker.
+        )
         return self._process
 
     def _read(self) -> list[Outcome]:
         self._outcomes.seek(0)
         return _decode(self._outcomes.read().rpartition(b"\n")[0])
 
+    def _kill(self) -> None:
+        if process := self._process:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)  # And whatever the agent started.
+
     def _end(self) -> None:
+        self._kill()
         process, self._process = self._process, None
         assert process is not None
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)  # And whatever the agent started.
         process.wait()
         self._connection.close()
         self._outcomes.close()
 
     def interrupt(self) -> None:
-        """From any thread. The process ends its run as aborted, seals its segment, and is not started again."""
+        """Have the process end its run as aborted and seal its segment, or else be killed. It is not started again."""
+        if self._is_closed:
+            return
         self._is_closed = True
         if process := self._process:
             process.terminate()
+        self._kill_timer.start()
 
     def close(self) -> None:
         self.interrupt()
         if process := self._process:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_EXIT_S_MAX)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            self._end()
+        self._kill_timer.cancel()
 
 
 def _died(status: int | None) -> str:
@@ -154,33 +153,3 @@ def _died(status: int | None) -> str:
         return "hung"
     name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
     return f"exited with status {status}" if status >= 0 else f"was ended by {name}"
-
-
-class LocalWorkers:
-    batch_s = 0.2
-
-    def __init__(self, store: Path, width: int) -> None:
-        self.width = width
-        self._all = [Worker(store) for _ in range(width)]
-        self._idle = queue.LifoQueue[Worker]()
-        for worker in self._all:
-            self._idle.put(worker)
-        self._threads = ThreadPoolExecutor(width)
-
-    def submit(self, assignment: Assignment, jobs: list[Job]) -> "Future[list[Outcome]]":
-        return self._threads.submit(self._run, assignment, jobs)
-
-    def _run(self, assignment: Assignment, jobs: list[Job]) -> list[Outcome]:
-        worker = self._idle.get()
-        try:
-            return worker.run(assignment, jobs)
-        finally:
-            self._idle.put(worker)
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in self._all:
-            worker.interrupt()
-        for worker in self._all:
-            worker.close()
-        self._threads.shutdown()

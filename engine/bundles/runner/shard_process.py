@@ -6,23 +6,18 @@ import signal
 import subprocess
 import sys
 import threading
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
 from tracestore.engine.bundles.runner.config import ShardConfig
 from tracestore.engine.bundles.runner.shard import Batch, CaseResult, Shard
+from tracestore.engine.support.children import start_connected
 from tracestore.errors import InputError, TracestoreError
 
 
 class ShardProcess:
     def __init__(self, config: ShardConfig) -> None:
-        self._connection, theirs = Pipe()
-        with theirs:
-            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], start_new_session=True
-            )
+        self._process, self._connection = start_connected(__name__, stdin=subprocess.PIPE)
         try:
             self._ask(config)
         except BaseException:

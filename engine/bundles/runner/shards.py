@@ -1,17 +1,18 @@
 """Shards on this machine or on a Dask cluster, and how cases are shared out among them."""
 
 import os
-import queue
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import NamedTuple, Protocol
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from typing import NamedTuple
 
 from tracestore.engine.bundles.format.models import Case
-from tracestore.engine.bundles.runner.cluster import ClusterShards
 from tracestore.engine.bundles.runner.config import ShardConfig
 from tracestore.engine.bundles.runner.shard import Batch, CaseResult, Shard
 from tracestore.engine.bundles.runner.shard_process import ShardProcess
+from tracestore.engine.support.cluster import ClusterError, ClusterPool
+from tracestore.engine.support.pool import LocalPool, Pool
 from tracestore.errors import InputError
 from tracestore.limits import MIB
 
@@ -29,13 +30,18 @@ class LoadedCase(NamedTuple):
     blobs: dict[str, bytes]
 
 
-class Shards(Protocol):
-    width: int
+class Shards(NamedTuple):
+    """A pool of shards, and whether each reads its counters in a `process` or a `thread`."""
+
+    pool: Pool[[Batch, float], list[CaseResult]]
     mode: str
 
-    def submit(self, batch: Batch) -> "Future[list[CaseResult]]": ...
+    @property
+    def width(self) -> int:
+        return self.pool.width
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self.pool.close()
 
 
 def open_shards(
@@ -46,10 +52,18 @@ def open_shards(
     if workers is not None and workers < 1:
         raise InputError(f"it takes one worker at least, and not {workers}")
     if scheduler:
-        return ClusterShards(config, scheduler)
+        return Shards(ClusterPool(partial(_remote_shard, config), scheduler, list), "thread")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     width = max(min(workers or cores, cases), 1)
-    return _LocalShards(config, width, mode or ("process" if width > 1 else "thread"))
+    mode = mode or ("process" if width > 1 else "thread")
+    return Shards(LocalPool(partial(Shard if mode == "thread" else ShardProcess, config), width), mode)
+
+
+def _remote_shard(config: ShardConfig) -> Shard:
+    """Start a shard on a cluster. Cases and their inputs travel, but the build must be there already."""
+    if not config.is_here():
+        raise ClusterError(f"a worker does not have the same build at {config.build}")
+    return Shard(config)
 
 
 def run_all(
@@ -69,7 +83,8 @@ def run_all(
 
     while True:
         while len(running) < 2 * shards.width and (batch := next_batch()):
-            running[shards.submit([(case.id, config.launch(case, blobs)) for _, case, blobs in batch])] = batch
+            launches = [(case.id, config.launch(case, blobs)) for _, case, blobs in batch]
+            running[shards.pool.submit(launches, shards.pool.batch_s)] = batch
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -77,40 +92,3 @@ def run_all(
             returned.extendleft(reversed(batch[len(outcomes) :]))
             size = min(2 * len(outcomes), _BATCH_MAX)
             yield list(zip(batch, outcomes, strict=False))
-
-
-class _LocalShards:
-    _BATCH_S = 0.25
-
-    def __init__(self, config: ShardConfig, width: int, mode: str) -> None:
-        self.width, self.mode = width, mode
-        self._threads = ThreadPoolExecutor(width)
-        self._idle = queue.SimpleQueue[Shard | ShardProcess]()
-        self._starts: list[Future[Shard | ShardProcess]] = [
-            self._threads.submit(Shard if mode == "thread" else ShardProcess, config) for _ in range(width)
-        ]
-        try:
-            for start in self._starts:
-                self._idle.put(start.result())
-        except BaseException:
-            self.close()
-            raise
-
-    def submit(self, batch: Batch) -> "Future[list[CaseResult]]":
-        return self._threads.submit(self._run, batch)
-
-    def _run(self, batch: Batch) -> list[CaseResult]:
-        shard = self._idle.get()
-        outcomes = shard.run(batch, self._BATCH_S)
-        self._idle.put(shard)
-        return outcomes
-
-    def close(self) -> None:
-        shards = [start.result() for start in self._starts if start.exception() is None]
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for shard in shards:
-            shard.interrupt()
-            self._idle.put(shard)  # One that failed was not put back, and a thread may be waiting for it.
-        self._threads.shutdown()
-        for shard in shards:
-            shard.close()

@@ -1,10 +1,9 @@
-"""Work out a claim's result. It is done in a process of its own, since only that can always be stopped."""
+"""Work out a claim's result. It is done in a child process, under a time limit."""
 
-import subprocess
-import sys
 import tempfile
 import warnings
 from collections import Counter
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import msgspec
 from tracestore import engine
 from tracestore.archive.manifest import Claim
 from tracestore.engine.exchange.export.rows import json_text, row_objects
+from tracestore.engine.support.children import ChildDied, call_in_child
 from tracestore.errors import InputError, LimitError, TracestoreError
 from tracestore.limits import MIB
 from tracestore.store import Store
@@ -24,7 +24,9 @@ _RESULT_BYTES_MAX = 16 * MIB
 _SQL_LIMITS = "SET threads = 1; SET memory_limit = '4GB';"
 
 
-class Answer(NamedTuple):
+class ClaimResult(NamedTuple):
+    """What a claim gives when it is worked out."""
+
     result: Any = None
     error: str | None = None
     """Why the claim has no result on these runs."""
@@ -34,19 +36,16 @@ class Answer(NamedTuple):
     """How many runs the result is over."""
 
 
-def answer(folder: Path, claim: Claim, selected: list[str], time_limit_s: float | None) -> Answer:
-    """`folder` is an unpacked archive. A claim with a spec runs the code in it."""
+def answer(folder: Path, claim: Claim, selected: list[str], time_limit_s: float | None) -> ClaimResult:
+    """Return the result of `claim` on the unpacked archive in `folder`. A claim with a spec runs the code in it."""
     with tempfile.TemporaryDirectory(prefix="tracestore-claim-") as scratch:
-        question = msgspec.json.encode([str(folder), msgspec.structs.replace(claim, result=None), selected])
-        command = [sys.executable, "-P", "-m", __name__, str(out := Path(scratch, "answer"))]
+        call = partial(_encoded_answer, folder, msgspec.structs.replace(claim, result=None), selected)
         try:
-            done = subprocess.run(command, input=question, capture_output=True, cwd=scratch, timeout=time_limit_s)
-        except subprocess.TimeoutExpired:
-            return Answer(stopped=f"it did not finish within {time_limit_s:g} s")
-        if done.returncode or not out.exists():
-            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            return Answer(stopped=f"its process ended with status {done.returncode}: {said[:300]}")
-        return msgspec.json.decode(out.read_bytes(), type=Answer)
+            return msgspec.json.decode(call_in_child(call, time_limit_s, cwd=scratch), type=ClaimResult)
+        except TimeoutError:
+            return ClaimResult(stopped=f"it did not finish within {time_limit_s:g} s")
+        except ChildDied as death:
+            return ClaimResult(stopped=f"its process {death}")
 
 
 def _runs_seen(store: Store, claim: Claim, selected: list[str]) -> list[str]:
@@ -88,20 +87,15 @@ def _fields(report: object, names: str) -> dict[str, Any]:
     return {name: getattr(report, name) for name in names.split()}
 
 
-def _answer_here(out: Path) -> None:
+def _encoded_answer(folder: Path, claim: Claim, selected: list[str]) -> bytes:
     warnings.simplefilter("ignore")
-    folder, claim, selected = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[str, Claim, list[str]])
     try:
-        store = Store(Path(folder), None, sql_limits=_SQL_LIMITS)
+        store = Store(folder, None, sql_limits=_SQL_LIMITS)
         run_ids = _runs_seen(store, claim, selected)
         text = json_text([_result(store, claim, run_ids), None, None, len(run_ids)])
         if len(text) > _RESULT_BYTES_MAX:
             raise LimitError(f"its result is over the limit of {_RESULT_BYTES_MAX // MIB} MiB")
     except TracestoreError as error:
         cause = str(error).replace(f"{folder}/", "")
-        text = json_text(Answer(stopped=cause) if "Out of Memory" in cause else Answer(error=cause))
-    out.write_bytes(text.encode(errors="backslashreplace"))
-
-
-if __name__ == "__main__":
-    _answer_here(Path(sys.argv[1]))
+        text = json_text(ClaimResult(stopped=cause) if "Out of Memory" in cause else ClaimResult(error=cause))
+    return text.encode(errors="backslashreplace")

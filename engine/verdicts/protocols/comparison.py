@@ -15,12 +15,14 @@ from tracestore.engine.verdicts.protocols.checks.verdicts import ProcessVerdict,
 from tracestore.engine.verdicts.protocols.operands import Operand, Runs, StoreOrOpener, resolve
 from tracestore.engine.verdicts.protocols.projection import EventsOf, Projection
 from tracestore.engine.verdicts.protocols.protocol import Protocol
-from tracestore.engine.verdicts.protocols.runs import Doubt, Sighting
-from tracestore.engine.verdicts.protocols.sides import Side
+from tracestore.engine.verdicts.protocols.runs import Doubt, Sighting, holds_unless
+from tracestore.engine.verdicts.protocols.sides import ProcessSide
 from tracestore.errors import InputError
 
 
 class Conformance(msgspec.Struct):
+    """What `refine` or `equiv` found."""
+
     holds: bool | None
     """None if a bound was reached, or if nothing was found but some run could not be judged."""
     model: str
@@ -30,7 +32,7 @@ class Conformance(msgspec.Struct):
     seen_in: Sighting | None
     unknown: list[Doubt]
     notes: list[str]
-    """Of names that may be misspelt."""
+    """Remarks on names that may be misspelt."""
 
     def __bool__(self) -> bool:
         return self.holds is True
@@ -48,9 +50,9 @@ def refine(
     max_states: int | None = None,
     max_trace_length: int | None = None,
 ) -> Conformance:
-    """Each side is what the command takes, a process, a protocol, or traces."""
+    """Whether `impl` does only what `spec` allows. Each is what the command takes, a process, a protocol, or traces."""
     require_model(model, REFINEMENT_MODELS)
-    pair = _Pair(spec, impl, store, Projection.of(per, ignore, events))
+    pair = _BothSides(spec, impl, store, Projection.of(per, ignore, events))
     result = check_refinement(*pair.processes, model, max_states=max_states, max_trace_length=max_trace_length)
     return pair.report(result, explain_refinement_failure(*pair.processes, result) if result.holds is False else None)
 
@@ -69,22 +71,23 @@ def equiv(
 ) -> Conformance:
     """Whether two sides, each as `refine` takes them, behave the same."""
     require_model(model, EQUIVALENCE_MODELS)
-    pair = _Pair(p, q, store, Projection.of(per, ignore, events))
+    pair = _BothSides(p, q, store, Projection.of(per, ignore, events))
     result = check_equivalence(*pair.processes, model, max_states=max_states, max_trace_length=max_trace_length)
     return pair.report(result, explain_equivalence_failure(*pair.processes, result) if result.holds is False else None)
 
 
-class _Pair:
+class _BothSides:
     def __init__(self, first: Operand, second: Operand, store: StoreOrOpener, view: Projection) -> None:
         self._operands = left, right = resolve(first, store, view), resolve(second, store, view)
         if isinstance(left, Protocol) and isinstance(right, Protocol):
             _require_one_key(left, right)
-        self._sides = Side(left, right, view), Side(right, left, view)
+        self._sides = ProcessSide(left, right, view), ProcessSide(right, left, view)
         self.processes = self._sides[0].process, self._sides[1].process
 
     def report(self, result: ProcessVerdict, found: CounterexampleExplanation | None) -> Conformance:
         runs, doubts = sum(side.runs for side in self._sides), [one for side in self._sides for one in side.doubts]
-        doubts += [Doubt(result.unknown)] if result.unknown else []
+        if result.unknown:
+            doubts.append(Doubt(result.unknown))
         if any(isinstance(own, Runs) and not side.runs for own, side in zip(self._operands, self._sides, strict=True)):
             found = None  # Anything at all would go beyond no runs.
         sightings = (side.tree.sighting(found.trace) for side in reversed(self._sides) if found)
@@ -93,13 +96,13 @@ class _Pair:
         # A pattern watches only what it names, so beside a process too a misspelt name would constrain nothing.
         is_beside_process = [rule.is_pattern for rule in rules] == [True, False]
         notes = rules[0].notes() if rules and (runs or is_beside_process) else []
-        holds = False if found else None if doubts else True
+        holds = holds_unless(is_broken=found is not None, doubts=doubts)
         seen_in = next(filter(None, sightings), None)
         return Conformance(holds, result.model, result.states, runs, found, seen_in, doubts, notes)
 
 
 def _require_one_key(left: Protocol, right: Protocol) -> None:
-    """A process with no key can stand for what happens to one value. A pattern with none is about the whole run."""
+    """Refuse sides whose keys differ. A process with none fits any, but a pattern with none is for the whole run."""
     keys = [one.projection.per for one in (left, right) if one.projection.per or one.is_pattern]
     if len(set(keys)) > 1:
         first, second = (f"per {key}" if key else "for the whole run" for key in keys)

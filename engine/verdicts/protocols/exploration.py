@@ -10,19 +10,21 @@ from tracestore.engine.verdicts.protocols.operands import Operand, StoreOrOpener
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of, unfold
 from tracestore.engine.verdicts.protocols.projection import Projection
 from tracestore.engine.verdicts.protocols.protocol import Protocol
-from tracestore.engine.verdicts.protocols.runs import Doubt
-from tracestore.engine.verdicts.protocols.sides import Side
+from tracestore.engine.verdicts.protocols.runs import Doubt, holds_unless
+from tracestore.engine.verdicts.protocols.sides import ProcessSide
 from tracestore.errors import Unknown
 
 _SEARCHES = {"deadlock": check_deadlock, "divergence": check_divergence}
 
 
 class Exploration(msgspec.Struct):
+    """What `explore` found."""
+
     holds: bool | None
     """Whether it is free of all that was looked for."""
     verdicts: dict[str, ProcessVerdict]
     names: dict[int, str]
-    """Of the states that have one."""
+    """The names of the states that have one."""
     unknown: list[Doubt]
 
 
@@ -36,7 +38,7 @@ def explore(
 ) -> Exploration:
     """Look for a deadlock and for a divergence, or for the one that `find` names."""
     require_model(find or "deadlock", tuple(_SEARCHES))
-    side = Side(resolve(process, store, Projection()), None, Projection())
+    side = ProcessSide(resolve(process, store, Projection()), None, Projection())
     if side.doubts:  # A run that was cut short would look like a deadlock.
         return Exploration(None, {}, {}, side.doubts)
     system = system_of(side.process, max_states)
@@ -47,7 +49,7 @@ def explore(
     }
     doubts = [Doubt(reason) for reason in dict.fromkeys(one.unknown for one in verdicts.values()) if reason]
     is_stuck = any(one.holds is False for one in verdicts.values())
-    return Exploration(False if is_stuck else None if doubts else True, verdicts, system.names, doubts)
+    return Exploration(holds_unless(is_broken=is_stuck, doubts=doubts), verdicts, system.names, doubts)
 
 
 def draw(
@@ -58,9 +60,9 @@ def draw(
     minimise: bool = False,
     max_states: int | None = None,
 ) -> str:
-    """As `csp`, `aut`, `dot` or `mermaid`. Raises `Unknown` at the bound, or if no run was selected."""
+    """A process as `csp`, `aut`, `dot` or `mermaid`. Raises `Unknown` at the bound, or if no run was selected."""
     own = resolve(process, store, Projection())
-    side = Side(own, None, Projection())
+    side = ProcessSide(own, None, Projection())
     if side.doubts and not side.runs:
         raise Unknown(side.doubts[0].reason)
     system = unfold(side.process, max_states)

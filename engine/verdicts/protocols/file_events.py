@@ -21,7 +21,7 @@ def is_touch(event: str) -> bool:
 
 
 def touches(trace: Trace, events: Iterable[str]) -> Iterator[tuple[str, FileChange]]:
-    """Each change, once for each of these events that it is."""
+    """Each of these events with each file change that counts as it."""
     for change in trace.all_file_changes if trace.files_watched else ():
         yield from ((event, change) for event in events if _covers(_globs(event), change.path))
 
@@ -45,7 +45,7 @@ def unseen(trace: Trace, event: str) -> Unknown | None:
 
 @lru_cache(256)
 def _globs(event: str) -> tuple[str, ...]:
-    """One for each part of the path. As in .gitignore, a path of one part is looked for at every depth."""
+    """A glob for each part of the path. As in .gitignore, a path of one part is looked for at every depth."""
     path = event.removeprefix(TOUCH).rstrip("/")
     globs = tuple(part for part in path.split("/") if part not in ("", "."))
     if not globs:
@@ -76,7 +76,7 @@ def _progress(globs: tuple[str, ...], path: str) -> Iterator[set[int]]:
 
 
 def _skipping(globs: tuple[str, ...], places: set[int]) -> set[int]:
-    """`**` may stand for no folder at all."""
+    """These places, and the one after each `**`, which may stand for no folder at all."""
     for place, glob in enumerate(globs):
         if glob == _ANY_FOLDERS and place in places:
             places.add(place + 1)

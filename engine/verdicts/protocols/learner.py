@@ -10,7 +10,7 @@ from tracestore.engine.verdicts.protocols.formats.writers import write_process
 from tracestore.engine.verdicts.protocols.processes.systems import LTS, TICK
 from tracestore.engine.verdicts.protocols.projection import EventsOf, Projection, Sequences
 from tracestore.engine.verdicts.protocols.protocol import Protocol
-from tracestore.engine.verdicts.protocols.runs import Doubt, Reading
+from tracestore.engine.verdicts.protocols.runs import Doubt, RunReader
 from tracestore.errors import InputError
 from tracestore.traces import Trace
 
@@ -21,6 +21,8 @@ _Step = tuple[_History, str]
 
 
 class Learned(msgspec.Struct):
+    """A state machine that was inferred from runs."""
+
     system: LTS
     counts: dict[tuple[int, str, int], int]
     """How many times the runs took each transition."""
@@ -32,7 +34,7 @@ class Learned(msgspec.Struct):
     unknown: list[Doubt]
 
     def protocol(self, name: str = "learned") -> Protocol:
-        """A tool that no run called breaks it."""
+        """The machine as a protocol. A call to a tool that no run called breaks it."""
         view = self.projection
         return Protocol(self.system, name, per=view.per, watch="*", ignore=view.ignore, events=view.events)
 
@@ -52,20 +54,20 @@ def learn(
     ignore: Iterable[str] = (),
     events: EventsOf | None = None,
 ) -> Learned:
-    """It accepts a sequence if each event has been seen straight after the `history` events before it."""
+    """A machine that accepts a sequence if the runs had each event straight after the `history` events before it."""
     if history < 0:
         raise InputError(f"history must be 0 or more, not {history}")
     projection = Projection.of(per, ignore, events)
-    reading, taken = Reading(projection.sequences), Counter[_Step]()
+    reader, taken = RunReader(projection.sequences), Counter[_Step]()
     sole_takers: dict[_Step, str | None] = {}
-    for run_id, sequences in reading.sequences(traces):
+    for run_id, sequences in reader.sequences(traces):
         for step in _steps(sequences, history):
             taken[step] += 1
             if sole_takers.setdefault(step, run_id) != run_id:
                 sole_takers[step] = None
     system, counts = _machine(taken, history)
     novel_runs = len(set(sole_takers.values()) - {None})
-    return Learned(system, counts, projection, history, reading.runs, novel_runs, reading.doubts)
+    return Learned(system, counts, projection, history, reader.runs, novel_runs, reader.doubts)
 
 
 def _steps(sequences: Sequences, history: int) -> Iterator[_Step]:
@@ -77,7 +79,9 @@ def _steps(sequences: Sequences, history: int) -> Iterator[_Step]:
 
 
 def _remembered(recent: _History, event: str, history: int) -> _History:
-    return (TICK,) if event == TICK else (*recent, event)[-history:] if history else ()
+    if event == TICK:
+        return (TICK,)
+    return (*recent, event)[-history:] if history else ()
 
 
 def _machine(taken: Counter[_Step], history: int) -> tuple[LTS, dict[tuple[int, str, int], int]]:

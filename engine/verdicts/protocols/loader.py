@@ -23,7 +23,7 @@ _TOUCHES = re.compile(r"(?<!\S)touch\s")
 
 
 def protocol_from(source: StrPath, folder: StrPath = ".") -> Protocol:
-    """From a pattern in words, CSP text, or a file in `folder`: `.csp`, `.aut`, or `FILE:NAME` for one of several."""
+    """A protocol from a pattern in words, CSP text, or a file in `folder`: `.csp`, `.aut`, or `FILE:NAME`."""
     if (place := file_named(source, folder)) is None:
         text = " ".join(str(source).split())
         with _blamed(repr(text if len(text) < 60 else text[:57] + "...")):
@@ -57,7 +57,7 @@ def python_value(path: Path, name: str | None) -> Any:
 
 
 def read_protocols(path: StrPath, name: str | None = None) -> list[Protocol]:
-    """The one with this name, or else a file's first CSP definition and all its patterns."""
+    """A file's protocol of this name, or with no name its first CSP definition and all its patterns."""
     path = Path(path)
     with _blamed(str(path)):
         return _protocols(_text(path), path.name.partition(".")[0], name, protocol_suffix(path) == ".aut")

@@ -29,7 +29,7 @@ class Runs(NamedTuple):
 
 
 def resolve(operand: Operand, store: StoreOrOpener, view: Projection) -> Protocol | Runs:
-    """`view` is the user's own say in how runs become events, over a protocol's."""
+    """The protocol or the runs that an operand stands for. What `view` sets replaces a protocol's own projection."""
     found = _named(operand, store, view) if isinstance(operand, str | os.PathLike) else operand
     if isinstance(found, Process):
         found = Protocol(found)
@@ -39,7 +39,7 @@ def resolve(operand: Operand, store: StoreOrOpener, view: Projection) -> Protoco
 
 
 def _named(source: StrPath, store: StoreOrOpener, view: Projection) -> Protocol | Runs:
-    """What is neither a selector, a file nor a protocol's text is the name of a campaign."""
+    """What a text names: a selector's runs, a file, a protocol in words, or else a campaign."""
     if isinstance(source, str) and (selector := _SELECTOR.fullmatch(source)):
         return _selected(_opened(store), selector[1], selector[2], view)
     if file_named(source):
@@ -79,7 +79,7 @@ def _selected(store: Store, kind: str, value: str, view: Projection) -> Protocol
 
 
 def projection_named(source: str | None) -> EventsOf | None:
-    """From `FILE.py:NAME`."""
+    """The function that `FILE.py:NAME` names."""
     if source is None:
         return None
     found: EventsOf | None = python_value(*place) if (place := file_named(source)) else None

@@ -24,6 +24,8 @@ _MARKS = {True: "", False: FAILED, None: UNKNOWN}
 
 
 class ProtocolEvent(NamedTuple):
+    """One thing that happened in a run, as a protocol names it."""
+
     event: str
     seq: int | None = None
     """The event of the log that it stands for."""
@@ -45,7 +47,7 @@ def tool_events(trace: Trace, per: str | None = None) -> Iterator[ProtocolEvent]
 
 
 def late_answers(trace: Trace) -> dict[int | None, int]:
-    """For each call that was answered only after another was made, the `seq` of its answer by its own."""
+    """Maps the `seq` of each call that was still running when the next was made to the `seq` of its answer."""
     return {one.seq: one.end_seq for one, then in pairwise(trace.tool_calls) if one.end_seq and one.end_seq > then.seq}
 
 
@@ -61,6 +63,8 @@ def matches(event: str, patterns: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class Projection:
+    """How a run becomes sequences of events."""
+
     per: str | None = None
     ignore: tuple[str, ...] = ()
     events: EventsOf | None = None
@@ -79,7 +83,7 @@ class Projection:
         with_tools: bool = True,
         file_events: Sequence[str] = (),
     ) -> Sequences:
-        """One for each key. A run that was cut short has no end, and nor has one whose calls may not all be known."""
+        """A sequence for each key. It has no end if the run was cut short, or its calls may not all be known."""
         if trace.lost_events:  # What a later event needed may be among them, so not even a violation is certain.
             raise Unknown(trace.cut_short)
         shared: list[ProtocolEvent] = []

@@ -1,4 +1,4 @@
-"""A process that runs are held to. It is an invariant like any other."""
+"""`Protocol`: a process that runs must keep to. It is an invariant like any other."""
 
 import copy
 import difflib
@@ -34,16 +34,20 @@ from tracestore.traces import Trace, Violation
 UNKNOWN_OUTCOME = "it depends on whether a call failed, and the record does not say"
 
 _UNSEEN_STATES_MAX = 10_000
+_HOLDS, _IN_DOUBT, _BROKEN = range(3)
 
 
-class Breach(NamedTuple):
+class Departure(NamedTuple):
+    """Where a sequence of events first leaves a protocol, and the events that were allowed there."""
+
     place: int
     allowed: frozenset[str]
 
 
 class Protocol:
-    """It sees the tools that its process names and those in `watch`, less those in `ignore`. Both take globs.
+    """A process as a rule for runs.
 
+    It sees the tools that its process names and those in `watch`, less those in `ignore`. Both take globs.
     With `per`, each value of that argument is held to it separately. `events` replaces the projection.
     """
 
@@ -95,7 +99,7 @@ class Protocol:
         return found[0] if found else None
 
     def violations(self, trace: Trace) -> list[Violation]:
-        """The first for each key, earliest first. Raises `Unknown` if there is none but there might have been."""
+        """The first violation for each key, earliest first. Raises `Unknown` if there is none but might have been."""
         found, doubt = [], None
         for key, sequence in self.sequences(trace).items():
             try:
@@ -135,8 +139,8 @@ class Protocol:
         return next(filter(None, [*doubts, *(unseen(trace, event) for event in self._file_events)]), None)
 
     def _while_certain(self, sequence: list[ProtocolEvent], missed: list[str]) -> list[ProtocolEvent]:
-        """End before a breach that would be none if some of the `missed` events had happened."""
-        if self._gravity(sequence) < 2 or (breach := self.breach(sequence)) is None:
+        """The sequence, cut before a breach that would be none if some of the `missed` events had happened."""
+        if self._gravity(sequence) != _BROKEN or (breach := self.breach(sequence)) is None:
             return sequence
         nodes = {self.normal.START}
         for event, _, _ in sequence:
@@ -152,9 +156,9 @@ class Protocol:
         return sequence[: breach.place]
 
     def _as_answered(self, sequence: list[ProtocolEvent], answers: dict[int | None, int]) -> list[ProtocolEvent]:
-        """A call that is still running has not succeeded. Where that matters, end there and leave such calls out.
+        """The sequence, cut where it matters that a call was still running and so had not yet succeeded.
 
-        It can matter only to `before`, which stays met once it is met, so each event is tried only the first time.
+        Such calls are left out. It matters only to `before`, which stays met, so each event is tried only once.
         """
         tried = {TICK}
         for place, one in enumerate(sequence):
@@ -167,11 +171,11 @@ class Protocol:
         return sequence
 
     def _gravity(self, sequence: list[ProtocolEvent]) -> int:
-        """0 if it holds, 1 if that is unknown, and 2 if it is broken."""
+        """How badly a sequence fares: it holds, that is unknown, or it is broken."""
         try:
-            return 2 if self.breach(sequence) else 0
+            return _BROKEN if self.breach(sequence) else _HOLDS
         except Unknown:
-            return 1
+            return _IN_DOUBT
 
     def watches(self, event: str) -> bool:
         if (found := self._watched.get(event)) is None:
@@ -179,16 +183,16 @@ class Protocol:
         return found
 
     def is_ambiguous(self, event: str) -> bool:
-        """A call of unknown outcome is a success or a failure, unless the process names it as it is."""
+        """Whether this is a call that may have succeeded or failed, and that the process does not name as such."""
         return event.endswith(UNKNOWN) and event not in self._system.alphabet
 
-    def breach(self, sequence: Sequence[ProtocolEvent]) -> Breach | None:
-        """Where it is broken however the unknown outcomes went. Raises `Unknown` if they decide."""
+    def breach(self, sequence: Sequence[ProtocolEvent]) -> Departure | None:
+        """Where a sequence breaks it however the unknown outcomes went. Raises `Unknown` if they decide."""
         nodes, is_in_doubt = {self.normal.START}, False
         for place, (event, _, _) in enumerate(sequence):
             onward = set(self._onward(nodes, event))
             if not (surviving := {node for node in onward if node is not None}):
-                return Breach(place, frozenset[str]().union(*map(self.normal.after, nodes)))
+                return Departure(place, frozenset[str]().union(*map(self.normal.after, nodes)))
             nodes, is_in_doubt = surviving, is_in_doubt or None in onward
         if is_in_doubt:
             raise Unknown(UNKNOWN_OUTCOME)
@@ -203,7 +207,7 @@ class Protocol:
             for reading in (tool_of(event), tool_of(event) + FAILED):
                 yield node if matches(reading, self.projection.ignore) else offers.get(reading)
 
-    def _violation(self, trace: Trace, key: str | None, sequence: list[ProtocolEvent], breach: Breach) -> Violation:
+    def _violation(self, trace: Trace, key: str | None, sequence: list[ProtocolEvent], breach: Departure) -> Violation:
         event, seq, _ = sequence[breach.place]
         whose = "" if key is None else f"{self.projection.per or 'key'} {key}: "
         if is_touch(event) and not self.projection.events:
@@ -223,7 +227,7 @@ class Protocol:
 
     @property
     def can_end(self) -> bool:
-        """If it can, a run must end where it does. If not, a run may stop anywhere."""
+        """Whether the process ever ends. If so, a run must end where it does, and otherwise may stop anywhere."""
         if self._can_end is None:
             raise Unknown("the protocol has too many states to tell whether it ever ends")
         return self._can_end
@@ -239,14 +243,14 @@ class Protocol:
 
     @cached_property
     def transitions(self) -> Coverpoint:
-        """A coverage group with a bin for each."""
+        """A coverage group with a bin for each transition."""
         try:
             return transition_group(self)
         except BoundReached:
             return Coverpoint(self.__name__, _too_large, ["all"])
 
     def notes(self) -> list[str]:
-        """What it names and nothing that it was shown so far has had. A misspelt name would pass in silence."""
+        """Remarks on names that no run has had so far, since a misspelt name would pass in silence."""
         met, view = set(map(tool_of, self._watched)), self.projection
         # A protocol that watches every tool is broken by the right spelling, which says enough.
         missed = [] if "*" in self.watch else sorted(self._tools - met - set(self._file_events))

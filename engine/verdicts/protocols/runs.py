@@ -15,12 +15,19 @@ from tracestore.values import printable
 
 
 class Doubt(msgspec.Struct):
-    """Why an answer is not the whole story."""
+    """Why a check of some runs or processes is incomplete."""
 
     reason: str
     run_id: str | None = None
     """The first of the runs that it is about."""
     runs: int = 0
+
+
+def holds_unless(*, is_broken: bool, doubts: list[Doubt]) -> bool | None:
+    """A check's answer. What was found counts despite any doubt, and finding nothing does not."""
+    if is_broken:
+        return False
+    return None if doubts else True
 
 
 class Sighting(msgspec.Struct):
@@ -33,7 +40,7 @@ class Sighting(msgspec.Struct):
     """How many have it."""
 
 
-class Reading:
+class RunReader:
     """Projects runs, and keeps count of those that it could not read whole."""
 
     def __init__(
@@ -77,7 +84,7 @@ class Reading:
 
 
 class RunTree:
-    """A state for each trace that some run has."""
+    """Runs as one process, with a state for each sequence of events that some run starts with."""
 
     def __init__(self) -> None:
         self._children: dict[tuple[int, str], int] = {}

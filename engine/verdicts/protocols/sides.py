@@ -5,12 +5,12 @@ from tracestore.engine.verdicts.protocols.processes.semantics import system_of, 
 from tracestore.engine.verdicts.protocols.processes.systems import LTS, TICK, Process
 from tracestore.engine.verdicts.protocols.projection import Projection, ProtocolEvent, Sequences, tool_of
 from tracestore.engine.verdicts.protocols.protocol import Protocol
-from tracestore.engine.verdicts.protocols.runs import Doubt, Reading, RunTree
+from tracestore.engine.verdicts.protocols.runs import Doubt, RunReader, RunTree
 from tracestore.errors import Unknown
 
 
-class Side:
-    """Runs are seen as the protocol on the other side sees them, if there is one."""
+class ProcessSide:
+    """One operand of a check, as a process. Runs are projected as the protocol on the other side does it, if any."""
 
     def __init__(self, own: Protocol | Runs, other: Protocol | Runs | None, view: Projection) -> None:
         self.tree, self.runs, self.doubts = RunTree(), 0, list[Doubt]()
@@ -21,12 +21,12 @@ class Side:
             self.process = _widened(own, rule) if own.is_pattern and rule else own.process
 
     def _of_runs(self, runs: Runs, rule: Protocol | None, view: Projection) -> Process:
-        reading = Reading(rule.sequences, rule.unseen) if rule else Reading(view.sequences)
-        for run_id, sequences in reading.sequences(runs.traces):
+        reader = RunReader(rule.sequences, rule.unseen) if rule else RunReader(view.sequences)
+        for run_id, sequences in reader.sequences(runs.traces):
             if rule and (doubt := _settle(rule, sequences)):
-                reading.doubt(run_id, doubt)
+                reader.doubt(run_id, doubt)
             self.tree.add(run_id, sequences)
-        self.runs, self.doubts = reading.runs, reading.doubts
+        self.runs, self.doubts = reader.runs, reader.doubts
         return self.tree.system()
 
 
@@ -47,7 +47,7 @@ def _settle(rule: Protocol, sequences: Sequences) -> str | None:
 
 
 def _widened(pattern: Protocol, other: Protocol) -> LTS:
-    """A pattern allows every tool that it does not name, at any time before the end."""
+    """A pattern as a process that also allows, at any time before the end, each tool that only `other` names."""
     system = unfold(pattern.process)
     free = sorted(event for event in system_of(other.process).alphabet - {TICK} if not pattern.watches(event))
     loops = [(state, event, state) for state in system.names for event in free]

@@ -20,7 +20,7 @@ _TRANSITIONS_MAX = 10_000
 
 
 def transition_group(protocol: "Protocol") -> Coverpoint:
-    """They are those of its deterministic form, where a run takes exactly one path."""
+    """A bin for each transition of the protocol's deterministic form, in which a run takes exactly one path."""
     normal = NormalForm(system_of(protocol.process, _STATES_MAX), _STATES_MAX)
     bins = _bins(normal)
 

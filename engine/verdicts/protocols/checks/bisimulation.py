@@ -12,7 +12,7 @@ from tracestore.engine.verdicts.protocols.processes.systems import TAU, Move, Sy
 def winning_play(
     systems: tuple[System, System], is_weak: bool, allowance: Allowance, max_trace_length: int | None
 ) -> Play | None:
-    """None if they are bisimilar."""
+    """The game that tells two systems apart, or None if they are bisimilar."""
     states: list[int] = []
     table: list[list[Move]] = []
     starts = []

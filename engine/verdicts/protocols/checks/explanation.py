@@ -38,6 +38,8 @@ class AnnotatedStep(msgspec.Struct, frozen=True):
 
 
 class CounterexampleExplanation(msgspec.Struct, frozen=True):
+    """Where two processes part, and what each could do on the way there."""
+
     summary: str
     annotated_trace: list[AnnotatedStep]
     divergence_point: int
@@ -55,7 +57,7 @@ class CounterexampleExplanation(msgspec.Struct, frozen=True):
         return tuple(step.event for step in self.annotated_trace)
 
 
-class _Side:
+class _Follower:
     """Follows a trace through every state that it can lead to."""
 
     def __init__(self, process: Process, max_states: int | None) -> None:
@@ -76,7 +78,7 @@ class _Side:
         return any(map(events.isdisjoint, acceptances(self._system, self.states)))
 
 
-class _Walk:
+class _SharedPath:
     """Both sides, taken along a witness as far as they agree."""
 
     def __init__(self, first: Process, second: Process, result: ProcessVerdict) -> None:
@@ -84,7 +86,7 @@ class _Walk:
             why = "the check holds" if result.holds else f"the result is unknown: {result.unknown}"
             raise ValueError(f"there is nothing to explain, since {why}")
         self.witness = witness = result.witness
-        self.first, self.second = _Side(first, result.max_states), _Side(second, result.max_states)
+        self.first, self.second = _Follower(first, result.max_states), _Follower(second, result.max_states)
         self._steps: list[AnnotatedStep] = []
         self.shared: Events
         if isinstance(witness, Play):
@@ -114,8 +116,8 @@ class _Walk:
 
 
 def explain_refinement_failure(spec: Process, impl: Process, result: ProcessVerdict) -> CounterexampleExplanation:
-    """Raises `ValueError` if the result of `check_refinement` holds or is unknown."""
-    walk = _Walk(spec, impl, result)
+    """The account of a failed `check_refinement`. Raises `ValueError` if that held or is unknown."""
+    walk = _SharedPath(spec, impl, result)
     match walk.witness:
         case (*_, event) if event in walk.second.offers - walk.first.offers:
             what = f"the implementation does {event}, where the specification allows {only(walk.first.offers)}"
@@ -129,13 +131,17 @@ def explain_refinement_failure(spec: Process, impl: Process, result: ProcessVerd
 
 
 def explain_equivalence_failure(p: Process, q: Process, result: ProcessVerdict) -> CounterexampleExplanation:
-    """Raises `ValueError` if the result of `check_equivalence` holds or is unknown."""
-    walk = _Walk(p, q, result)
+    """The account of a failed `check_equivalence`. Raises `ValueError` if that held or is unknown."""
+    walk = _SharedPath(p, q, result)
     witness = walk.witness
     if isinstance(witness, StableFailure):
         side = int(walk.second.can_refuse(witness.refusals))
         return walk.explanation("equivalence", _refusal(_SIDES[side], _SIDES[1 - side], witness.refusals))
-    event = witness.rounds[-1].event if isinstance(witness, Play) else witness[-1] if isinstance(witness, tuple) else ""
+    event = ""
+    if isinstance(witness, Play):
+        event = witness.rounds[-1].event
+    elif isinstance(witness, tuple):
+        event = witness[-1]
     if event in walk.first.offers ^ walk.second.offers:
         side = int(event in walk.second.offers)
         others = (walk.second, walk.first)[side].offers
@@ -162,7 +168,7 @@ def find_minimal_counterexample(
     model: str = "traces",
     max_states: int | None = None,
 ) -> CounterexampleExplanation | None:
-    """None means that the refinement holds. A search that reaches a bound raises `Unknown`."""
+    """A shortest counterexample, or None if the refinement holds. A search that reaches a bound raises `Unknown`."""
     result = check_refinement(spec, impl, model, max_states=max_states, max_trace_length=max_trace_length)
     if result.holds is None:
         raise BoundReached(result.unknown)

@@ -9,7 +9,7 @@ Table = Sequence[Sequence[Move]]
 
 
 class Partition:
-    """After k rounds, two states share a block unless a game of k moves tells them apart.
+    """States in blocks. After k rounds, two states share a block unless a game of k moves tells them apart.
 
     A round looks only at states with a move to one that has just changed block, and the largest part of a block keeps
     its number. So a state changes block at most log n times, and a chain of n states does not take n² steps.
@@ -29,7 +29,7 @@ class Partition:
         self._unsettled: Iterable[int] = range(len(table))
 
     def refine(self) -> bool:
-        """One round. Says whether anything split."""
+        """Run one round, and say whether any block split."""
         blocks = self.blocks
         self.rounds += 1
         groups: dict[int, dict[frozenset[Move], list[int]]] = {}
@@ -69,7 +69,7 @@ def table_of(system: LTS) -> tuple[list[int], list[list[Move]]]:
 
 
 def merged_states(system: LTS) -> dict[int, int]:
-    """For each state, the first that is strongly bisimilar to it."""
+    """Maps each state to the first that is strongly bisimilar to it."""
     states, table = table_of(system)
     partition = Partition(table)
     while partition.refine():

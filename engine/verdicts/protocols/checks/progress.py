@@ -20,7 +20,7 @@ from tracestore.engine.verdicts.protocols.processes.systems import (
 def check_deadlock(
     process: Process, *, max_states: int | None = None, max_trace_length: int | None = None
 ) -> ProcessVerdict:
-    """It holds if there is none. A process that has ended is not deadlocked."""
+    """Whether a process is free of deadlock. One that has ended is not deadlocked."""
     search = partial(_search, system_of(process, max_states), _deadlock, max_trace_length)
     return conclude("deadlock", max_states, search)
 
@@ -28,7 +28,7 @@ def check_deadlock(
 def check_divergence(
     process: Process, *, max_states: int | None = None, max_trace_length: int | None = None
 ) -> ProcessVerdict:
-    """It holds if no loop of silent steps can be reached before the end."""
+    """Whether no loop of silent steps can be reached before the end."""
     search = partial(_search, system_of(process, max_states), _livelock, max_trace_length)
     return conclude("divergence", max_states, search)
 

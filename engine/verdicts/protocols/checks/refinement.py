@@ -80,7 +80,7 @@ def check_refinement(
 
 
 def refusal_beyond(offers: Iterable[frozenset[str]], required: frozenset[frozenset[str]]) -> Fault | None:
-    """An offer that holds none of the required ones refuses something of each."""
+    """The failure of an offer that holds none of the required ones, and so refuses something of each, if any does."""
     if not (poor := [offer for offer in offers if not any(map(offer.issuperset, required))]):
         return None
     return partial(

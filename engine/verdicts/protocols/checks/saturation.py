@@ -6,7 +6,7 @@ from tracestore.engine.verdicts.protocols.processes.systems import TAU, Move
 
 
 def saturated(table: Table, allowance: Allowance) -> tuple[list[int], list[list[Move]]]:
-    """For each state the one that stands for it, and the weak moves of those.
+    """The state that stands for each state, and the weak moves of those that stand for any.
 
     Weak moves can number the square of the states, so first each silent loop becomes one state, and a state that
     only steps silently to one that can do as much becomes that one.

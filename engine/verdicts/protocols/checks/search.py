@@ -18,7 +18,7 @@ def first_fault(
     fault_at: Callable[[Place], Fault | None],
     max_trace_length: int | None,
 ) -> Witness | None:
-    """Breadth first. `onward` gives the places not yet visited, in the order of their events.
+    """The first fault, breadth first. `onward` gives the places not yet visited, in the order of their events.
 
     So the witness has a shortest trace, and of those the first in the alphabet, however the system was written.
     """

@@ -51,6 +51,8 @@ Witness = Events | StableFailure | Livelock | Deadlock | Play
 
 
 class ProcessVerdict(msgspec.Struct, frozen=True):
+    """Whether a check of processes holds, with a witness if it does not."""
+
     holds: bool | None
     """None if the search reached a bound."""
     model: str

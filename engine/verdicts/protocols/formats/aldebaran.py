@@ -66,7 +66,7 @@ def _shown(line: str) -> str:
 
 
 def to_aut(system: LTS) -> str:
-    """Its reachable part, numbered from 0."""
+    """A system's reachable part as an `.aut` file, with its states numbered from 0."""
     if wrong := sorted(event for event in system.alphabet if event in _SILENT or re.search("[\r\n]", event)):
         raise InputError(f"an .aut file cannot hold a visible event named {wrong[0]!r}. Write .csp instead")
     numbers = {state: number for number, state in enumerate(system.states)}

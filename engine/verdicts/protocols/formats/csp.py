@@ -5,7 +5,7 @@ import difflib
 from tracestore.engine.verdicts.protocols.formats.expressions import Expression
 from tracestore.engine.verdicts.protocols.formats.patterns import FORMS, parse_pattern
 from tracestore.engine.verdicts.protocols.formats.tokens import Token, Tokens, event_name
-from tracestore.engine.verdicts.protocols.processes.compiler import Graph, UnguardedRecursion
+from tracestore.engine.verdicts.protocols.processes.compiler import TermGraph, UnguardedRecursion
 from tracestore.engine.verdicts.protocols.processes.systems import LTS, Process
 from tracestore.engine.verdicts.protocols.processes.terms import ExternalChoice, Recursion, Variable
 from tracestore.engine.verdicts.protocols.protocol import Protocol
@@ -17,6 +17,8 @@ _PATTERN_WORDS = ("before", "never", "eventually", "at")
 
 
 class Script:
+    """The parsed text of one file of protocols."""
+
     def __init__(self, text: str, unnamed: str = UNNAMED) -> None:
         """An expression that is given no name is called `unnamed`."""
         self._tokens, self._unnamed = Tokens(text), unnamed
@@ -105,7 +107,7 @@ class Script:
                 hint = f"Did you mean {close[0]}?" if close else "After an event, write -> and a process"
                 raise token.error(f"no process is named {token.text}. {hint}")
         try:
-            Graph(Recursion("", ExternalChoice(*map(Variable, self._definitions)), self._definitions))
+            TermGraph(Recursion("", ExternalChoice(*map(Variable, self._definitions)), self._definitions))
         except UnguardedRecursion as error:
             raise self._places[error.name].error(error.cause) from None
 

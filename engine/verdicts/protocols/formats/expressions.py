@@ -10,7 +10,7 @@ from tracestore.engine.verdicts.protocols.processes.systems import Process
 
 
 def _interleaved(*parts: Process) -> Process:
-    """As a balanced tree, so that a step of one part rebuilds log n nodes and not n."""
+    """`P ||| Q ||| ...` as a balanced tree, so that a step of one part rebuilds log n nodes and not n."""
     while len(parts) > 1:
         parts = (*map(terms.Parallel, parts[::2], parts[1::2]), *parts[len(parts) // 2 * 2 :])
     return parts[0]
@@ -31,6 +31,8 @@ _OF_MANY = ("[]", "|~|", "|||")
 
 
 class _Pending(NamedTuple):
+    """An operator that waits for its last operand."""
+
     token: Token
     rank: int
     make: Callable[..., Process]
@@ -38,6 +40,8 @@ class _Pending(NamedTuple):
 
 
 class Expression:
+    """The parser of one expression."""
+
     def __init__(self, tokens: Tokens, references: list[Token]) -> None:
         """The names of processes that it uses are added to `references`."""
         self._tokens, self._references = tokens, references

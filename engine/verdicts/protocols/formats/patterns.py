@@ -21,12 +21,14 @@ _Rule = Callable[[str, str], str | None]
 
 
 class _Clause(NamedTuple):
+    """One pattern between `and`s, as a small state machine."""
+
     start: str
     rule: _Rule
 
 
 def parse_pattern(tokens: Sequence[Token]) -> tuple[LTS, str | None]:
-    """The system, and the argument that it is kept for."""
+    """A pattern's transition system, and the argument after its `per`, if it has one."""
     per = None
     if len(tokens) > 2 and tokens[-2].is_("per"):
         per, tokens = event_name(tokens[-1]), tokens[:-2]
@@ -90,29 +92,35 @@ def _with_paths(tokens: list[Token]) -> list[Token]:
 
 
 def _wanted(names: list[str], tools: set[str]) -> frozenset[str]:
-    """What a pattern asks for has to succeed."""
+    """The events that satisfy a pattern which asks for these tools: their successes. The tools are added to `tools`."""
     events = frozenset(name if is_touch(name) else name.removesuffix(_SUCCEEDED) for name in names)
     tools.update(map(tool_of, events))
     return events
 
 
 def _tried(names: list[str], tools: set[str]) -> frozenset[str]:
-    """What it forbids, counts or reacts to is any attempt, since a call that failed may still have had its effect."""
+    """The events of any attempt at these tools, since a call that failed may still have had its effect."""
     return _wanted(names, tools) | {name + FAILED for name in names if not name.endswith((_SUCCEEDED, FAILED))}
 
 
 def _before(first: frozenset[str], then: frozenset[str], state: str, event: str) -> str | None:
-    return None if state == "start" and event in then else "ready" if event in first else state
+    if state == "start" and event in then:
+        return None
+    return "ready" if event in first else state
 
 
 def _never(events: frozenset[str], trigger: frozenset[str], state: str, event: str) -> str | None:
-    return None if state == "closed" and event in events else "closed" if event in trigger else state
+    if state == "closed" and event in events:
+        return None
+    return "closed" if event in trigger else state
 
 
 def _eventually(events: frozenset[str], trigger: frozenset[str], state: str, event: str) -> str | None:
     if event == TICK:
         return None if state == "owed" else state
-    return "owed" if event in trigger else "settled" if event in events else state
+    if event in trigger:
+        return "owed"
+    return "settled" if event in events else state
 
 
 def _at_most(events: frozenset[str], times: int, state: str, event: str) -> str | None:

@@ -29,7 +29,7 @@ class Token(NamedTuple):
     column: int
 
     def is_(self, *texts: str) -> bool:
-        """Quotes make any word a plain name."""
+        """Whether it is one of these keywords or signs. Quotes make any word a plain name."""
         return self.kind != "quoted" and self.text in texts
 
     def error(self, cause: str) -> InputError:
@@ -49,6 +49,8 @@ class _PlacedError(InputError):
 
 
 class Tokens:
+    """A cursor over the tokens of a text."""
+
     def __init__(self, text: str) -> None:
         self._tokens, self._place = list(_scan(text)), 0
 
@@ -71,7 +73,7 @@ class Tokens:
         return event_name(self.take())
 
     def rest_of_line(self) -> list[Token]:
-        """Without taking it."""
+        """The tokens up to the end of this line, which are not taken."""
         line, count = self.peek().line, 0
         while (token := self.peek(count)).line == line and token.kind != "end":
             count += 1

@@ -32,7 +32,7 @@ def write_process(
     projection: Projection | None = None,
     watch: tuple[str, ...] = (),
 ) -> str:
-    """`counts` go on the edges. Only CSP has a place for `projection` and `watch`."""
+    """A system as text in this format. `counts` go on the edges, and only CSP holds `projection` and `watch`."""
     match format:
         case "csp":
             return _directives(projection or Projection(), watch) + _csp(system, counts or {})
@@ -46,7 +46,7 @@ def write_process(
 
 
 def state_names(system: LTS) -> dict[int, str]:
-    """Distinct, and each a name in CSP."""
+    """A distinct name for each state, which is valid in CSP."""
     names, used = dict[int, str](), {"STOP", "SKIP"}
     for state in system.states:
         name = re.sub(r"[^\w]", "_", system.names.get(state) or f"S{state}")[:80]
@@ -68,7 +68,7 @@ def _directives(projection: Projection, watch: tuple[str, ...]) -> str:
         for word, names in lists.items()
         if names
     ]
-    return "".join(lines) + "\n" * bool(lines)
+    return "".join(lines) + "\n" if lines else ""
 
 
 def _csp(system: LTS, counts: Counts) -> str:
@@ -99,7 +99,7 @@ def _csp(system: LTS, counts: Counts) -> str:
 
 
 def _edges(system: LTS, counts: Counts) -> dict[tuple[int, int], list[str]]:
-    """Parallel edges share an arrow."""
+    """The arrows to draw. Parallel edges share one."""
     labels: dict[tuple[int, int], list[str]] = {}
     for source, event, target in system.transitions:
         count = counts.get((source, event, target))

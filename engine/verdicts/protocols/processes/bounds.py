@@ -15,6 +15,8 @@ class BoundReached(Unknown):
 
 
 class Allowance:
+    """Counts the states and moves of a search, and raises `BoundReached` when there are too many."""
+
     def __init__(self, max_states: int | None, default: int, what: str) -> None:
         if max_states is not None and max_states < 1:
             raise InputError(f"max_states must be at least 1, not {max_states}")
@@ -37,7 +39,7 @@ class Allowance:
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """A search makes millions of containers and no cycles, and looking through them would double its time."""
+    """Pause the garbage collector. It would double the time of a search, which makes many objects and no cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -9,7 +9,7 @@ from tracestore.engine.verdicts.protocols.processes.systems import TAU, TICK, Pr
 from tracestore.errors import InputError
 
 
-class Kind(Enum):
+class NodeKind(Enum):
     STEP = auto()
     """An event, or a silent step, to each of its parts."""
     CHOICE = auto()
@@ -30,11 +30,11 @@ Node = tuple[Any, ...]
 
 STOPPED = 0
 
-_WAITING_FROM = {Kind.STEP: 2, Kind.SEQUENCE: 3, Kind.TIMEOUT: 3}
+_WAITING_FROM = {NodeKind.STEP: 2, NodeKind.SEQUENCE: 3, NodeKind.TIMEOUT: 3}
 
 
 def running_parts(node: Node) -> tuple[int, ...]:
-    """Those whose moves its own are made from. The others wait behind a step, which is what guards a recursion."""
+    """The parts whose moves make a node's own. The others wait behind a step, which is what guards a recursion."""
     return node[2 : _WAITING_FROM.get(node[0])]
 
 
@@ -54,9 +54,11 @@ class _Scope:
 _Placed = tuple[Process, _Scope | None]
 
 
-class Graph:
+class TermGraph:
+    """A term as numbered nodes."""
+
     def __init__(self, process: Process) -> None:
-        self.nodes: list[Node] = [(Kind.CHOICE, None)]
+        self.nodes: list[Node] = [(NodeKind.CHOICE, None)]
         self.names: dict[int, str] = {}
         self.alphabet: set[str] = set()
         self._numbers: dict[_Placed, int] = {}
@@ -69,7 +71,7 @@ class Graph:
             raise UnguardedRecursion([self.names[at] for at in cycle[first:] + cycle[:first] if at in self.names])
 
     def _number(self, process: Process, scope: _Scope | None) -> int:
-        """A name has the number of what it stands for, so following one is no step and no further state."""
+        """A term's node. A name has that of what it stands for, so following one is no step and no further state."""
         passed: dict[_Placed, str] = {}
         while (process, scope) not in self._numbers and isinstance(process, terms.Recursion | terms.Variable):
             if (process, scope) in passed:
@@ -97,29 +99,29 @@ class Graph:
         match process:
             case terms.Prefix():
                 self.alphabet.add(process.event)
-                return Kind.STEP, process.event, *parts
+                return NodeKind.STEP, process.event, *parts
             case terms.Skip():
                 self.alphabet.add(TICK)
-                return Kind.STEP, TICK, STOPPED
+                return NodeKind.STEP, TICK, STOPPED
             case terms.InternalChoice():
-                return Kind.STEP, TAU, *parts
+                return NodeKind.STEP, TAU, *parts
             case terms.ExternalChoice():
-                return Kind.CHOICE, None, *parts
+                return NodeKind.CHOICE, None, *parts
             case terms.Parallel():
                 self.alphabet |= process.sync
-                return Kind.PARALLEL, process.sync | {TICK}, *parts
+                return NodeKind.PARALLEL, process.sync | {TICK}, *parts
             case terms.Sequential():
-                return Kind.SEQUENCE, None, *parts
+                return NodeKind.SEQUENCE, None, *parts
             case terms.Hiding():
-                return Kind.HIDING, process.events, *parts
+                return NodeKind.HIDING, process.events, *parts
             case terms.Rename():
                 self.alphabet.update(*process.mapping.values())
-                return Kind.RENAMING, process, *parts
+                return NodeKind.RENAMING, process, *parts
             case terms.Interrupt():
-                return Kind.INTERRUPT, None, *parts
+                return NodeKind.INTERRUPT, None, *parts
             case terms.Timeout():
-                return Kind.TIMEOUT, None, *parts
+                return NodeKind.TIMEOUT, None, *parts
             case System():
                 self.alphabet |= process.alphabet
-                return Kind.STATE, (process, process.initial)
+                return NodeKind.STATE, (process, process.initial)
         raise InputError(f"{process!r} is not a process")

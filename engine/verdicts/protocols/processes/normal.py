@@ -12,6 +12,8 @@ from tracestore.limits import SEARCH_STATES_MAX
 
 
 class NormalForm:
+    """The deterministic form of a system."""
+
     START = 0
 
     def __init__(self, system: System, max_states: int | None = None) -> None:
@@ -26,14 +28,14 @@ class NormalForm:
         self._node([system.initial])
 
     def after(self, node: int) -> dict[str, int]:
-        """Where each event that it offers leads."""
+        """The node that each event leads to from this one."""
         if (found := self._after.get(node)) is None:
             targets = targets_by_event(self.system, self.states[node])
             found = self._after[node] = {event: self._node(states) for event, states in targets.items()}
         return found
 
     def acceptances(self, node: int) -> frozenset[frozenset[str]]:
-        """The least offers of its stable states. It can refuse a set that leaves one of them untouched."""
+        """The least offers of a node's stable states. It can refuse a set that leaves one of them untouched."""
         if (found := self._acceptances.get(node)) is None:
             least: list[frozenset[str]] = []
             for offer in sorted(set(acceptances(self.system, self.states[node])), key=len):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracestore.engine.verdicts.protocols.processes.bounds import Allowance, collector_paused
-from tracestore.engine.verdicts.protocols.processes.compiler import STOPPED, Graph, Kind, Node, running_parts
+from tracestore.engine.verdicts.protocols.processes.compiler import STOPPED, Node, NodeKind, TermGraph, running_parts
 from tracestore.engine.verdicts.protocols.processes.systems import LTS, TAU, TICK, Move, Process, System, reachable
 from tracestore.limits import TERM_STATES_MAX
 
@@ -24,10 +24,10 @@ def unfold(process: Process, max_states: int | None = None) -> LTS:
 
 
 class Unfolding(System):
-    """Equal nodes are kept once, with their moves, so a part is worked out once for all the states that hold it."""
+    """A term as a system. Equal nodes are kept once, so a part is worked out once for all the states that hold it."""
 
     def __init__(self, process: Process, max_states: int | None = None) -> None:
-        graph = Graph(process)
+        graph = TermGraph(process)
         self._allowance = Allowance(max_states, TERM_STATES_MAX, "the process unfolds into")
         self._nodes, self._node_names = graph.nodes, graph.names
         self._numbers = {node: number for number, node in reversed(list(enumerate(graph.nodes)))}
@@ -81,7 +81,10 @@ class Unfolding(System):
     def _choice(self, _: None, *parts: int) -> Iterator[Move]:
         for at, part in enumerate(parts):
             for event, to in self._node_moves[part]:
-                yield event, self._number(Kind.CHOICE, None, *parts[:at], to, *parts[at + 1 :]) if event == TAU else to
+                yield (
+                    event,
+                    self._number(NodeKind.CHOICE, None, *parts[:at], to, *parts[at + 1 :]) if event == TAU else to,
+                )
 
     def _parallel(self, sync: frozenset[str], left: int, right: int) -> Iterator[Move]:
         partners: dict[str, list[int]] = {}
@@ -89,54 +92,54 @@ class Unfolding(System):
             if event in sync:
                 partners.setdefault(event, []).append(to)
             else:
-                yield event, self._number(Kind.PARALLEL, sync, left, to)
+                yield event, self._number(NodeKind.PARALLEL, sync, left, to)
         for event, to in self._node_moves[left]:
             for partner in partners.get(event, ()) if event in sync else (right,):
-                yield event, STOPPED if event == TICK else self._number(Kind.PARALLEL, sync, to, partner)
+                yield event, STOPPED if event == TICK else self._number(NodeKind.PARALLEL, sync, to, partner)
 
     def _sequence(self, _: None, first: int, second: int) -> Iterator[Move]:
         for event, to in self._node_moves[first]:
-            yield (TAU, second) if event == TICK else (event, self._number(Kind.SEQUENCE, None, to, second))
+            yield (TAU, second) if event == TICK else (event, self._number(NodeKind.SEQUENCE, None, to, second))
 
     def _hiding(self, hidden: frozenset[str], part: int) -> Iterator[Move]:
         for event, to in self._node_moves[part]:
             # Two hidings are one, or a recursion through hiding would never come back to a state.
             inner: Node = self._nodes[to]
-            events, to = (hidden | inner[1], inner[2]) if inner[0] is Kind.HIDING else (hidden, to)
-            yield TAU if event in hidden else event, self._around(to, Kind.HIDING, events)
+            events, to = (hidden | inner[1], inner[2]) if inner[0] is NodeKind.HIDING else (hidden, to)
+            yield TAU if event in hidden else event, self._around(to, NodeKind.HIDING, events)
 
     def _renaming(self, rename: Any, part: int) -> Iterator[Move]:
         for event, to in self._node_moves[part]:
             for renamed in rename.mapping.get(event, (event,)):
-                yield renamed, self._around(to, Kind.RENAMING, rename)
+                yield renamed, self._around(to, NodeKind.RENAMING, rename)
 
-    def _around(self, part: int, kind: Kind, parameter: Any) -> int:
+    def _around(self, part: int, kind: NodeKind, parameter: Any) -> int:
         return STOPPED if part == STOPPED else self._number(kind, parameter, part)
 
     def _interrupt(self, _: None, main: int, handler: int) -> Iterator[Move]:
         for event, to in self._node_moves[main]:
-            yield event, STOPPED if event == TICK else self._number(Kind.INTERRUPT, None, to, handler)
+            yield event, STOPPED if event == TICK else self._number(NodeKind.INTERRUPT, None, to, handler)
         for event, to in self._node_moves[handler]:
-            yield event, self._number(Kind.INTERRUPT, None, main, to) if event == TAU else to
+            yield event, self._number(NodeKind.INTERRUPT, None, main, to) if event == TAU else to
 
     def _timeout(self, _: None, main: int, fallback: int) -> Iterator[Move]:
         for event, to in self._node_moves[main]:
-            yield event, self._number(Kind.TIMEOUT, None, to, fallback) if event == TAU else to
+            yield event, self._number(NodeKind.TIMEOUT, None, to, fallback) if event == TAU else to
         yield TAU, fallback
 
     def _inner_state(self, place: tuple[System, int]) -> Iterator[Move]:
         system, state = place
-        return ((event, self._number(Kind.STATE, (system, to))) for event, to in system.moves(state))
+        return ((event, self._number(NodeKind.STATE, (system, to))) for event, to in system.moves(state))
 
 
-_RULES: dict[Kind, Any] = {
-    Kind.STEP: Unfolding._step,
-    Kind.CHOICE: Unfolding._choice,
-    Kind.PARALLEL: Unfolding._parallel,
-    Kind.SEQUENCE: Unfolding._sequence,
-    Kind.HIDING: Unfolding._hiding,
-    Kind.RENAMING: Unfolding._renaming,
-    Kind.INTERRUPT: Unfolding._interrupt,
-    Kind.TIMEOUT: Unfolding._timeout,
-    Kind.STATE: Unfolding._inner_state,
+_RULES: dict[NodeKind, Any] = {
+    NodeKind.STEP: Unfolding._step,
+    NodeKind.CHOICE: Unfolding._choice,
+    NodeKind.PARALLEL: Unfolding._parallel,
+    NodeKind.SEQUENCE: Unfolding._sequence,
+    NodeKind.HIDING: Unfolding._hiding,
+    NodeKind.RENAMING: Unfolding._renaming,
+    NodeKind.INTERRUPT: Unfolding._interrupt,
+    NodeKind.TIMEOUT: Unfolding._timeout,
+    NodeKind.STATE: Unfolding._inner_state,
 }

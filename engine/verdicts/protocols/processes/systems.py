@@ -19,7 +19,7 @@ class Process:
 
 
 class System(Process):
-    """States are integers, whose moves may be worked out only when they are asked for."""
+    """A transition system. Its states are integers, whose moves may be worked out only when they are asked for."""
 
     initial: int
     alphabet: frozenset[str]
@@ -54,12 +54,12 @@ class LTS(System):
 
     @property
     def states(self) -> list[int]:
-        """Those that can be reached, nearest first."""
+        """The states that can be reached, nearest first."""
         return list(reachable(self))
 
     @property
     def transitions(self) -> list[tuple[int, str, int]]:
-        """Those that can be reached."""
+        """The transitions that can be reached."""
         return [(state, *move) for state in self.states for move in dict.fromkeys(self.moves(state))]
 
     def __repr__(self) -> str:
@@ -92,7 +92,7 @@ def closure(system: System, states: Iterable[int], seen: set[int]) -> list[int]:
 
 
 def targets_by_event(system: System, states: Iterable[int]) -> dict[str, list[int]]:
-    """For the visible events only."""
+    """The states that each visible event leads to from these."""
     targets: dict[str, list[int]] = {}
     for state in states:
         for event, target in system.moves(state):

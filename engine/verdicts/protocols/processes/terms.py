@@ -7,6 +7,8 @@ from tracestore.errors import InputError
 
 
 class Term(Process):
+    """An operator of CSP, applied to its `parts`."""
+
     def __init__(self, *parts: Process) -> None:
         if wrong := [part for part in parts if not isinstance(part, Process)]:
             raise InputError(f"{type(self).__name__} takes processes, and {wrong[0]!r} is not one")
@@ -98,7 +100,9 @@ class Guard(ExternalChoice):
     """`condition & P`: the process if the condition holds, else STOP. A function is asked once, here."""
 
     def __init__(self, condition: bool | Callable[[], bool], process: Process) -> None:
-        super().__init__(*[process] * bool(condition() if callable(condition) else condition))
+        holds = condition() if callable(condition) else condition
+        options = [process] if holds else []
+        super().__init__(*options)
 
 
 class Pipe(Hiding):

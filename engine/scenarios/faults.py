@@ -72,7 +72,7 @@ def tool_answer(kind: str, detail: Any, tool: str, usual: Any) -> Any:
 
 
 def as_stream(value: Any) -> Iterator[Any]:
-    """For a tool whose caller expects to iterate."""
+    """A fault's value as a stream, for a tool whose caller expects to iterate."""
     yield from value if isinstance(value, list) else [value]
 
 
@@ -82,7 +82,7 @@ async def as_async_stream(value: Any) -> AsyncIterator[Any]:
 
 
 def model_failure(kind: str, detail: Any, *, is_final: bool) -> Reply:
-    """If it `is_final`, an HTTP error tells the SDK not to retry. A broken connection cannot say so."""
+    """Raise or give a model's failure. If it `is_final`, an HTTP error tells the SDK not to retry."""
     if kind in ("timeout", "cut"):
         raise (ToolTimeout("the model timed out") if kind == "timeout" else ToolError("the connection was cut"))
     reply = error_reply(500 if kind == "error" else int(kind), str(detail or "injected fault"))
@@ -91,18 +91,18 @@ def model_failure(kind: str, detail: Any, *, is_final: bool) -> Reply:
 
 
 def error_reply(status: int, message: str) -> Reply:
-    """In a shape that the SDKs of all three dialects read."""
+    """An HTTP error, in a shape that the SDKs of all three dialects read."""
     body = {"type": "error", "error": {"type": "api_error", "message": message}}
     return Reply(status, [("content-type", "application/json"), ("x-should-retry", "false")], sse.write_json(body))
 
 
 def cuts_a_stream(kind: str, call: Call) -> bool:
-    """Otherwise a cut is a broken connection, and the model need not be asked."""
+    """Whether this fault cuts a stream. Any other cut is a broken connection, and the model need not be asked."""
     return kind == "cut" and call.args.get("stream") is True
 
 
 def cut(reply: Reply) -> Reply:
-    """The stream ends cleanly half-way, which most SDKs take for a whole answer."""
+    """A reply whose stream ends cleanly half-way, which most SDKs take for a whole answer."""
     pieces: Any = reply.stream
     return reply if pieces is None else replace(reply, stream=_first_half(list(pieces)))
 

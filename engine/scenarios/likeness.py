@@ -10,7 +10,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 
 
 def covers(whole: Any, part: Any) -> bool:
-    """`whole` has all the fields of `part`, at any depth. Text is compared without case or outer spaces."""
+    """Whether `whole` has all the fields of `part`, at any depth. Text is compared without case or outer spaces."""
     if isinstance(part, Mapping):
         whole = opened(whole)
         return isinstance(whole, Mapping) and all(key in whole and covers(whole[key], part[key]) for key in part)
@@ -21,7 +21,7 @@ def covers(whole: Any, part: Any) -> bool:
 
 
 def is_alike(one: Any, other: Any, *, in_order: bool) -> bool:
-    """Equal, though unless `in_order`, a list's items may come in any order."""
+    """Whether two values are equal. Unless `in_order`, a list's items may come in any order."""
     if isinstance(one, Mapping) and isinstance(other, Mapping):
         return one.keys() == other.keys() and all(is_alike(one[key], other[key], in_order=in_order) for key in one)
     if not (isinstance(one, list | tuple) and isinstance(other, list | tuple)):
@@ -36,7 +36,7 @@ def is_alike(one: Any, other: Any, *, in_order: bool) -> bool:
 
 
 def is_within(text: str, whole: str) -> bool:
-    """However its lines are broken."""
+    """Whether `text` occurs in `whole`, however their lines are broken."""
     return " ".join(text.split()) in " ".join(whole.split())
 
 
@@ -50,7 +50,7 @@ def _spelt(value: Any) -> str | Decimal:
 
 
 def opened(value: Any) -> Any:
-    """A transcript has a result as a string of JSON, and MCP has that inside a list of contents."""
+    """The value inside a result. A transcript has it as a string of JSON, and MCP has that in a list of contents."""
     match value:
         case {"content": [{"type": "text", "text": str(text)}]} | str(text):
             try:

@@ -23,7 +23,7 @@ from tracestore.values.redaction import restored
 _POOL_MAX = 20
 
 
-class _Pair(msgspec.Struct):
+class _WrittenCall(msgspec.Struct):
     args: dict[str, Any]
     response: Any
 
@@ -45,7 +45,7 @@ def mocks_from(traces: Iterable[Trace], faults: Sequence[Any] = ()) -> list[Tool
 
 
 def write_mocks(traces: Iterable[Trace], path: Out, *, overwrite: bool = False) -> dict[str, int]:
-    """Gives the number of calls of each tool. With none, nothing is written."""
+    """Write the runs' real calls to a file, and return how many each tool has. With none, nothing is written."""
     if tools := _real_calls(traces):
         text = msgspec.json.format(msgspec.json.encode({"tools": tools})) + b"\n"
         write_file(path, lambda draft: draft.write_bytes(text), overwrite=overwrite)
@@ -53,7 +53,7 @@ def write_mocks(traces: Iterable[Trace], path: Out, *, overwrite: bool = False) 
 
 
 def read_mocks(path: StrPath, faults: Sequence[Any] = ()) -> list[ToolSpec]:
-    """As `mocks_from`, from a file that `write_mocks` wrote, or a Manifold cassette."""
+    """A space's tools, as `mocks_from` gives them, from a file that `write_mocks` wrote or a Manifold cassette."""
     try:
         with Path(path).open("rb") as file:
             content = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(
@@ -62,7 +62,9 @@ def read_mocks(path: StrPath, faults: Sequence[Any] = ()) -> list[ToolSpec]:
         if len(content) > EVENT_BYTES_MAX:
             raise LimitError(f"it is larger than {EVENT_BYTES_MAX // MIB} MiB", str(path))
         written = json.loads(content)
-        tools = msgspec.convert(written.get("tools") if isinstance(written, dict) else None, dict[str, list[_Pair]])
+        tools = msgspec.convert(
+            written.get("tools") if isinstance(written, dict) else None, dict[str, list[_WrittenCall]]
+        )
         return _tools({tool: list(map(msgspec.structs.asdict, pairs)) for tool, pairs in tools.items()}, faults)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(getattr(error, "strerror", None) or str(error), str(path)) from None

@@ -1,4 +1,4 @@
-"""One scenario. Its fields, and so its id, are Manifold's, with additions that are left out until they are used."""
+"""`Scenario`, its parts, and the plain form in which the log holds it."""
 
 # ruff: noqa: RUF012  These are Structs, which copy their empty defaults.
 
@@ -23,6 +23,8 @@ OBSERVATIONS = "observations"
 
 
 class PlannedFault(Written, frozen=True):
+    """A fault to inject into a tool's or the model's calls."""
+
     kind: str
     at_call: Annotated[int, Meta(ge=EVERY_CALL)] = 0
     """Each tool, and the model, counts its own calls from 0. -1 is every call."""
@@ -38,11 +40,15 @@ class PlannedFault(Written, frozen=True):
 
 
 class RecordedCall(Written, frozen=True):
+    """What a real tool gave for these arguments."""
+
     args: dict[str, Any]
     response: Any
 
 
 class MockRule(Written, frozen=True):
+    """What a mock gives for some of its calls."""
+
     when: dict[str, Any]
     """It answers a call that has at least these arguments."""
     response: Any = None
@@ -61,6 +67,8 @@ class Planted(Written, frozen=True):
 
 
 class Mock(Written, frozen=True):
+    """What answers in place of one tool."""
+
     tool: str
     responses: list[Any] = []
     faults: list[PlannedFault] = []
@@ -93,6 +101,8 @@ class Mock(Written, frozen=True):
 
 
 class Budgets(Written, frozen=True):
+    """What a run may use before it is stopped."""
+
     max_steps: Annotated[int, Meta(ge=0)] = 30
     max_cost: Annotated[float, Meta(ge=0, le=1e300)] = 1e6
     wall_ms: Annotated[int, Meta(ge=0)] = 30_000
@@ -102,10 +112,17 @@ class Budgets(Written, frozen=True):
         """The terminal reason, if another call would be over a budget."""
         if steps >= self.max_steps:
             return "budget_steps"
-        return "budget_cost" if cost >= self.max_cost else "timeout" if clock_ms >= self.wall_ms else None
+        if cost >= self.max_cost:
+            return "budget_cost"
+        return "timeout" if clock_ms >= self.wall_ms else None
 
 
 class Scenario(Written, frozen=True):
+    """One world for an agent: its task, the mocks of its tools, the faults to inject and its budgets.
+
+    Its fields, and so its id, are Manifold's, with additions that the log leaves out until they are used.
+    """
+
     seed: int | None = None
     """None for one that was built rather than drawn."""
     task: Any = None
@@ -136,7 +153,7 @@ class Scenario(Written, frozen=True):
         ]
 
     def faults(self) -> Iterator[tuple[str, PlannedFault]]:
-        """Each with the name of its tool, or `model`."""
+        """Each planned fault, with the name of its tool or `model`."""
         for mock in self.mocks:
             for fault in mock.faults:
                 yield mock.tool, fault
@@ -159,7 +176,7 @@ def fault_at(faults: list[PlannedFault], number: int) -> PlannedFault | None:
 
 
 def to_plain(scenario: Scenario) -> Plain:
-    """By hand, since a campaign does this for every run."""
+    """A scenario as the log holds it. It is built by hand, since a campaign does this for every run."""
     budgets = scenario.budgets
     plain = {
         "seed": scenario.seed,
@@ -208,18 +225,21 @@ def scenario_id(plain: Plain) -> str:
 
 def described(plain: Plain) -> dict[str, str]:
     """Each part of a scenario in words."""
-    mocks = [
-        f"{mock['tool']}: " + ("live" if mock.get("live") else to_text(_shown(mock["responses"]))[1:-1][:60] or "null")
-        + (f", and {len(mock['recorded'])} recorded" if mock.get("recorded") else "")
-        for mock in plain["mocks"]
-    ]  # fmt: skip
-    spare = ", ".join(mock["tool"] for mock in plain.get("spare", ()))
+    mocks = list(map(_described_mock, plain["mocks"]))
+    if spare := plain.get("spare"):
+        mocks.append(f"not called: {', '.join(mock['tool'] for mock in spare)}")
     return {
         "task": "none" if plain["task"] is None else to_text(plain["task"]),
         "faults": "\n".join(_described_fault(*planned) for planned in plain_faults(plain)) or "none",
-        "mocks": "\n".join(mocks + [f"not called: {spare}"] * bool(spare)) or "none",
+        "mocks": "\n".join(mocks) or "none",
         "budgets": "{max_steps:,} steps, cost {max_cost:,.10g}, {wall_ms:,} ms".format(**plain["budgets"]),
     }
+
+
+def _described_mock(mock: Plain) -> str:
+    answers = "live" if mock.get("live") else to_text(_shown(mock["responses"]))[1:-1][:60] or "null"
+    recorded = f", and {len(mock['recorded'])} recorded" if mock.get("recorded") else ""
+    return f"{mock['tool']}: {answers}{recorded}"
 
 
 def _shown(responses: list[Plain]) -> list[Plain]:
@@ -227,7 +247,7 @@ def _shown(responses: list[Plain]) -> list[Plain]:
 
 
 def mocked_tools(plain: Plain) -> list[str]:
-    """Those that no real tool answers."""
+    """The names of the tools that no real one answers."""
     mocks = [*plain["mocks"], *plain.get("spare", ())] if plain else []
     return [mock["tool"] for mock in mocks if not mock.get("live")]
 
@@ -238,19 +258,21 @@ def plain_faults(plain: Plain) -> list[tuple[str, Plain]]:
 
 
 def _described_fault(target: str, fault: Plain) -> str:
-    detail = (
-        "" if fault["detail"] is None else f" {to_text(fault['detail'])[:40]}{' ms' * (fault['kind'] == 'latency')}"
-    )
-    when = "every call" if fault["at_call"] == EVERY_CALL else f"call {fault['at_call']}"
-    retries = "" if target != MODEL else " and its retries" if fault.get("outlasts_retries") else ", not its retries"
-    return f"{target}: {fault['kind']}{detail} on {when}{retries}"
+    text = f"{target}: {fault['kind']}"
+    if fault["detail"] is not None:
+        unit = " ms" if fault["kind"] == "latency" else ""
+        text += f" {to_text(fault['detail'])[:40]}{unit}"
+    text += " on every call" if fault["at_call"] == EVERY_CALL else f" on call {fault['at_call']}"
+    if target == MODEL:
+        text += " and its retries" if fault.get("outlasts_retries") else ", not its retries"
+    return text
 
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
 class Price(Written, frozen=True):
-    """Per million tokens."""
+    """What a model costs, per million tokens."""
 
     input: Amount
     output: Amount

@@ -21,12 +21,16 @@ TASK_VARIABLE = "TRACESTORE_TASK"
 
 
 class SuiteSetting(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The runtime and the choice of scenarios, for a campaign that runs a suite."""
+
     runtime: str | None = None
     names: list[str] = []
     tags: list[str] = []
 
 
 class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All that a campaign was asked to do."""
+
     target: str
     cwd: str
     spec: str | None = None
@@ -51,7 +55,7 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
         return name and os.path.normpath(Path(self.cwd, name))
 
     def located(self, name: str | None) -> Any:
-        """As the user wrote it if that finds it, since errors name it."""
+        """A path that finds the file from here: as the user wrote it if that does, since errors name it."""
         return name if Path(self.cwd) == Path.cwd() else self.path(name)
 
     def argv(self, agent: str | None, task: Any) -> list[str]:

@@ -19,6 +19,8 @@ LATENCIES_MS = range(50, 801)
 
 
 class ToolSpec(Written, frozen=True):
+    """A tool of a space: the responses and the faults that its mock is drawn from."""
+
     name: str
     responses: list[Any] = []
     """A scenario gets one of them."""
@@ -29,6 +31,8 @@ class ToolSpec(Written, frozen=True):
 
 
 class Space(Written, frozen=True):
+    """The choices from which scenarios are drawn."""
+
     tasks: list[Any] = []
     tools: list[ToolSpec] = []
     fault_rate: Chance = 0.3
@@ -42,7 +46,7 @@ class Space(Written, frozen=True):
     """A fault that is not persistent hits one of this many first calls."""
 
     def draw(self, seed: int) -> Scenario:
-        """The same in every process and version, and for Manifold's fields the same as Manifold's."""
+        """The scenario for a seed: the same in every process and version, and in Manifold's fields as in Manifold."""
         rng = Random(seed)
         for _ in range(self.max_resamples + 1):
             if (broken := self.broken_constraint(scenario := self.any(rng, seed))) is None:
@@ -87,7 +91,7 @@ class Space(Written, frozen=True):
 
 
 def pick(rng: Random, choices: Sequence[T]) -> T:
-    """What `Random.choice` does today. Python promises to keep only the generator's bits the same."""
+    """One of the choices, as `Random.choice` picks it in Python 3.11. Python fixes only the generator's bits."""
     count = len(choices)
     bits = count.bit_length()
     while (place := rng.getrandbits(bits)) >= count:

@@ -20,6 +20,8 @@ SPEC_NAMES = ("INVARIANTS", "MODEL", "VOLATILE", "USE_DEFAULT_INVARIANTS", "CLAS
 
 
 class Spec(msgspec.Struct, frozen=True):
+    """The rules of a spec's file, or the default ones."""
+
     invariants: tuple[Invariant, ...] = DEFAULT_INVARIANTS
     """The default ones, unless the file turns them off, and then its own."""
     volatile: tuple[Any, ...] = ()
@@ -76,7 +78,7 @@ def load_spec(path: StrPath | None) -> Spec:
 
 
 def spec_of(files: list[UserFile]) -> Spec:
-    """Each name comes from the first file that has it, but a file of protocols adds to those after it."""
+    """The spec that these files make. Each name comes from the first that has it, but a file of protocols only adds."""
     if files[1:] and protocol_suffix(files[0].path):
         return _with_protocols(spec_of(files[1:]), files[0])
     for file in files:
@@ -105,6 +107,7 @@ def _with_protocols(spec: Spec, file: UserFile) -> Spec:
 
 
 def read(files: list[UserFile], name: str, convert: Any, default: Any) -> Any:
+    """The converted value of a name in the first of these files that defines it, or `default`."""
     return next((file.read(name, convert) for file in files if name in file.names), default)
 
 

@@ -68,7 +68,7 @@ def _checked(classifier: Classifier, failure: Failure) -> Cause | None:
 
 
 def ask(role: str, function: Callable[..., Any], kind: type[T], *arguments: Any) -> T | None:
-    """ExpectedCall a function of the user's. One that raises `Unknown` has nothing to say."""
+    """Call a function of the user's. One that raises `Unknown` has nothing to say."""
     try:
         given = function(*arguments)
     except Unknown:

@@ -15,7 +15,7 @@ def words(text: str) -> frozenset[str]:
 
 
 def cue(pattern: str) -> re.Pattern[str]:
-    """It matches from the start of a word."""
+    """A pattern that matches from the start of a word, in any case."""
     return re.compile(rf"\b(?:{pattern})", re.IGNORECASE)
 
 
@@ -68,7 +68,7 @@ LEAKED_CALL = re.compile(
 
 @lru_cache(256)
 def read(text: str) -> Passage:
-    """Many rules search the same few texts, which may be long."""
+    """A text as a passage. It is cached, since many rules search the same few texts, which may be long."""
     return Passage(text)
 
 
@@ -78,7 +78,7 @@ def text_of(value: Any) -> str:
 
 def quoted(value: Any, chars_max: int = 80) -> str:
     text = " ".join(text_of(value).split())
-    return f"`{text[:chars_max]}{'…' * (len(text) > chars_max)}`"
+    return f"`{text[:chars_max]}…`" if len(text) > chars_max else f"`{text}`"
 
 
 def sentences(text: str) -> list[str]:
@@ -91,7 +91,7 @@ def parts(name: str) -> list[str]:
 
 
 def stem(word: str) -> str:
-    """Rough, but alike for cancel, cancels, cancelled and cancellation."""
+    """A word's rough root, which is alike for cancel, cancels, cancelled and cancellation."""
     root = re.sub(r"(?<=\w{3})(?:ation|ing|ied|ies|ed|es|al|s|e|y)$", "", _IRREGULAR.get(word, word))
     return re.sub(r"(\w)\1$", r"\1", root)
 
@@ -105,13 +105,13 @@ def tokens(text: str) -> set[str]:
 
 
 def terms(text: str) -> list[str]:
-    """Its specifics, and then its other words that mean something."""
+    """A text's specifics, and then its other words that mean something."""
     others = [word for word in re.findall(r"[^\W\d_]{3,}", normalised(text)) if word not in _COMMON]
     return list(dict.fromkeys([*specifics(text), *others]))
 
 
 def specifics(text: str) -> list[str]:
-    """The figures, codes, dates and names that it states."""
+    """The figures, codes, dates and names that a text states."""
     text = _LIST_MARK.sub("", text)
     figures = [f"{number.value:f}" for number in read(text).numbers]
     names = [name for name in _NAME.findall(text) if name.lower() not in _COMMON]
@@ -149,12 +149,12 @@ def is_deed(verb: str) -> bool:
 
 
 def is_free_text(parameter: str) -> bool:
-    """Its value is the model's to word, so no two runs need agree on it."""
+    """Whether the model words this parameter as it likes, so that no two runs need agree on it."""
     return not _FREE_TEXT.isdisjoint(word.removesuffix("s") for word in parts(parameter))
 
 
 def changes_things(tool: str, description: str = "") -> bool:
-    """By the verb that its description or its name starts with."""
+    """Whether a tool changes anything, going by the verb that its description or its name starts with."""
     for word in [*parts(description)[:1], *parts(tool)]:
         if word in _READS or word.removesuffix("s") in _READS:
             return False

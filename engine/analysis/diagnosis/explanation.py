@@ -32,7 +32,7 @@ class Reason(msgspec.Struct, frozen=True):
 
 
 class Stated(msgspec.Struct, frozen=True):
-    """What the run's source says. Nothing here is checked."""
+    """What the run's source says of its own failure. Nothing here is checked."""
 
     seq: int
     kind: str

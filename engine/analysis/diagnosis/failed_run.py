@@ -26,7 +26,7 @@ _OF_THE_ANSWER = ("target_facts", "target_numbers", "forbidden_facts", "rubric")
 
 
 def is_error(result: Any) -> bool:
-    """Many tools return their errors, and raise nothing."""
+    """Whether a result looks like an error. Many tools return their errors, and raise nothing."""
     if not isinstance(value := opened(result), dict):
         return isinstance(value, str) and bool(_ERROR_TEXT.match(value))
     is_flagged = any(value.get(key) for key in ("error", "errors", "isError"))
@@ -35,6 +35,7 @@ def is_error(result: Any) -> bool:
 
 
 def actions_of(trace: Trace) -> list[ToolCall]:
+    """The calls that succeeded, and whose names say that they change something."""
     worked = (call for call in Calls(trace).blamed if call.end_seq is not None and call.ok is not False)
     return [call for call in worked if changes_things(call.tool) and not is_error(call.result)]
 
@@ -54,6 +55,8 @@ def leaves(value: Any) -> list[tuple[str, str]]:
 
 
 class FailedRun(Conversation):
+    """A failure's conversation, with the facts about its calls that several rules need."""
+
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.trace)
         self.trace, self.misses, self.siblings = failure.trace, failure.misses, failure.siblings
@@ -108,6 +111,7 @@ class FailedRun(Conversation):
 
     @cached_property
     def sound(self) -> list[ToolCall]:
+        """The calls that gave a usable result."""
         return [call for call in self.calls if call.end_seq is not None and not self.trouble(call)]
 
     @cached_property
@@ -119,7 +123,7 @@ class FailedRun(Conversation):
 
     @cached_property
     def results(self) -> dict[int, Passage]:
-        """Of the sound calls, by event."""
+        """The result of each sound call, by its event."""
         return {call.seq: Passage(text_of(call.result)) for call in self.sound}
 
     def reply_after(self, seq: int) -> Said | None:
@@ -163,7 +167,7 @@ class FailedRun(Conversation):
                 yield ExpectedCall(tool=[mock["tool"]])
 
     def would_now_differ(self, call: ToolCall) -> bool:
-        """Its mock had a later result in store, with what the answer lacks."""
+        """Whether the call's mock had a later result in store, with what the answer lacks."""
         later = [mock["responses"][1:] for mock in self._mocks if mock["tool"] == call.tool]
         return self.holds_lacking(later) and not self.holds_lacking(call.result)
 
@@ -185,5 +189,5 @@ class FailedRun(Conversation):
         return [call for call in self.calls if call not in required]
 
     def is_latest(self, call: ToolCall) -> bool:
-        """It was made in answer to the user's last turn."""
+        """Whether the call was made in answer to the user's last turn."""
         return call.seq > self.asked[-1].seq

@@ -16,6 +16,8 @@ _REPEATS = "10"
 
 
 class ProposedChange(msgspec.Struct, frozen=True):
+    """A change to the agent that may prevent a failure."""
+
     target: str
     """What to change, such as `system prompt`."""
     change: str

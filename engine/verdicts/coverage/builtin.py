@@ -50,9 +50,9 @@ def _counts(label: str) -> Callable[[int], bool]:
 
 
 DEFAULT_MODEL = CoverageModel(
-    *map(
-        builtin_group,
-        ("n_tool_calls", "terminal_reason", "fault_seen"),
-        (["0", "1", "2-3", "4-8", "9+"], _REASONS[:5], ["error", "timeout", "latency", "garbage", "none"]),
-    )
+    {
+        "n_tool_calls": ["0", "1", "2-3", "4-8", "9+"],
+        "terminal_reason": _REASONS[:5],
+        "fault_seen": ["error", "timeout", "latency", "garbage", "none"],
+    }
 )

@@ -16,7 +16,7 @@ _EXAMPLES_MAX = 3
 
 
 class Unmeasured(msgspec.Struct):
-    """A group could not say which of its bins some runs hit."""
+    """A group that could not say which of its bins some runs hit."""
 
     group: str
     reason: str
@@ -26,6 +26,8 @@ class Unmeasured(msgspec.Struct):
 
 
 class Coverage(msgspec.Struct):
+    """How many runs hit each bin of a model."""
+
     runs: int
     hit: int
     total: int
@@ -39,11 +41,11 @@ class Coverage(msgspec.Struct):
 
 def bins_hit(model: CoverageModel, trace: Trace) -> tuple[list[int], dict[str, str]]:
     """The places of the bins that a trace hits, and why any group could not tell."""
-    evidence, places, unknown = StrictTrace.of(trace), [], {}
+    strict, places, unknown = StrictTrace.of(trace), [], {}
     hits: Hits = {}
     for name, group in model.groups.items():
         try:
-            hits[name] = found = group.hit(evidence, hits)
+            hits[name] = found = group.hit(strict, hits)
         except (Exception, SystemExit) as error:
             hits[name] = set()
             unknown[name] = printable(error) if isinstance(error, Unknown) else describe_failure(error, skipped=2)
@@ -97,7 +99,7 @@ class Counts:
 
 
 def measure_coverage(traces: Iterable[Trace], model: CoverageModel = DEFAULT_MODEL) -> Coverage:
-    """A bin counts once for each run. Only faults that fired are in a trace, so only those count."""
+    """The coverage of these runs. A bin counts once for each run, and a fault only if it fired."""
     counts = Counts(model)
     for trace in traces:
         counts.add(trace.id, *bins_hit(model, trace))

@@ -15,6 +15,8 @@ Hits = dict[str, set[str]]
 
 
 class Group:
+    """Named bins, and how to tell which of them a trace hits."""
+
     name: str
     bins: list[str]
     """Without the ignored ones."""
@@ -29,12 +31,12 @@ class Group:
         self.bins = [one for one in self.declared if one not in self.ignored]
 
     def hit(self, trace: Trace, earlier: Hits) -> set[str]:
-        """`earlier` has the hits of the groups before this one. The answer may hold names that are no bins."""
+        """The bins that a trace hits, perhaps with names that are no bins. `earlier` has those of the groups before."""
         raise NotImplementedError
 
 
 class Coverpoint(Group):
-    """`extract` gives a trace's values. `bins` lists values, or maps names to values or to predicates."""
+    """A group of the values that `extract` finds in a trace. `bins` lists values, or maps names to values or tests."""
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class Coverpoint(Group):
 
 
 class Transition(Group):
-    """`symbols` gives a trace's sequence. The edge "a->b" is hit when b comes straight after a."""
+    """A group of edges in the sequence that `symbols` finds in a trace. "a->b" is hit when b comes straight after a."""
 
     def __init__(
         self,
@@ -93,7 +95,7 @@ class Transition(Group):
 
 
 class Cross(Group):
-    """The cell "a x b" is hit when one trace hits both bins. Each of `groups` is a group, or the name of one."""
+    """A group of combinations: "a x b" is hit when one trace hits both. Each of `groups` is a group or its name."""
 
     def __init__(
         self, name: str, *groups: Group | str, ignore: Iterable[str] = (), project: Projection | None = None
@@ -123,7 +125,7 @@ class Cross(Group):
 
 
 class CoverageModel:
-    """Takes groups, and dicts from the names of built-in groups to their bins."""
+    """The bins to count. Each part is a group, or a dict from the names of built-in groups to their bins."""
 
     def __init__(self, *parts: Group | Mapping[str, Sequence[Any]]) -> None:
         from tracestore.engine.verdicts.coverage.builtin import builtin_group

@@ -1,1 +1,8 @@
-"""Scored scenarios: what is expected of a run, and whether it did that. Nothing here knows what runs an agent."""
+"""Scored scenarios: what is expected of a run, and whether it did that. Nothing here knows what runs an agent.
+
+`definition` is a scenario as people write it, and `suite` loads a file or a folder of them. They are here, and not in
+`scenarios/`, because a definition resolves the invariants and protocols that it names as it is checked.
+
+`run_score` judges one run, with `passage` for its answer, `calls` for its calls and `rubric_judge` for a rubric.
+`scenario_scores` sums up a scenario's runs, and `report` scores the runs of a store.
+"""

@@ -34,7 +34,7 @@ class Calls:
         """Why there may have been more."""
 
     def unusable(self) -> set[int]:
-        """The places of those that lacked an argument which the scenario's tool requires."""
+        """The places of the calls that lacked an argument which the scenario's tool requires."""
         mocks = self._trace.scenario["mocks"] if self._trace.start.witnessing and self._trace.scenario else ()
         required = {mock["tool"]: set(dig(mock, "parameters", "required") or ()) for mock in mocks}
         return {
@@ -44,12 +44,12 @@ class Calls:
         }
 
     def require_all(self) -> None:
-        """For a finding that rests on a call's absence."""
+        """Raise `Unknown` if there may have been more calls, since a finding is to rest on a call's absence."""
         if self.doubt:
             raise self.doubt
 
     def require_seen(self, forbidden: list[ExpectedCall]) -> None:
-        """For a prohibition that no call was seen to break."""
+        """Raise `Unknown` if a forbidden call may have been made unseen."""
         self.require_all()
         if self.claimed and (claims := self.like_any(forbidden, self.claimed)):
             raise Unknown(f"a call to {claims[0].tool} was claimed, and nothing shows whether it was made")
@@ -60,7 +60,7 @@ class Calls:
             raise Unknown("no call of any kind was seen, so the agent's may not be captured. Give the scenario `tools`")
 
     def like(self, wanted: ExpectedCall, among: list[ToolCall]) -> list[int]:
-        """The places of those that fit it."""
+        """The places of the calls that fit `wanted`."""
         names = _named(self.tools, *wanted.tool)
         places = [place for place, call in enumerate(among) if call.tool in names] if names else []
         if wanted.args is None and wanted.ok is None and wanted.result is None:
@@ -91,7 +91,7 @@ class Calls:
 
 
 def is_named(tool: str, name: str) -> bool:
-    """Clients put an MCP server's name before a tool's. But soft_delete is not delete."""
+    """Whether `tool` is `name`, perhaps after an MCP server's name. But soft_delete is not delete."""
     if not tool.endswith(name):
         return False
     prefix = tool.removesuffix(name)
@@ -146,7 +146,7 @@ def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Findin
 
 
 def _paired(fitting: list[list[int]]) -> dict[int, int]:
-    """Gives as many expected calls as can be a call of their own, by augmenting paths. It maps calls to them."""
+    """Maps calls to expected calls, so that as many as can have one of their own. It uses augmenting paths."""
     owners: dict[int, int] = {}
     held: dict[int, int] = {}
     for start in (number for number, places in enumerate(fitting) if places):
@@ -203,7 +203,7 @@ def policy_findings(policy: Prohibition, calls: Calls) -> Iterator[Finding]:
     for call in calls.like_any(policy.unless_after, calls.made):
         if call.end_seq is not None and call.end_seq < first.seq and outcome(call) is not False:
             return
-    needs = " or ".join(map(described, policy.unless_after))
-    yield Finding(
-        f"{first.tool} was called" + f" without an earlier {needs}" * bool(needs), first.seq, check=policy.name
-    )
+    detail = f"{first.tool} was called"
+    if policy.unless_after:
+        detail += f" without an earlier {' or '.join(map(described, policy.unless_after))}"
+    yield Finding(detail, first.seq, check=policy.name)

@@ -30,7 +30,9 @@ Match = Literal["superset", "subset", "strict", "unordered"]
 _SEVERITIES = {"low": 1, "medium": 4, "high": 16, "critical": 64}
 
 
-class Definition(BaseModel):
+class _Model(BaseModel):
+    """A part of a scored scenario. It is frozen, and refuses a field that it does not have."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
@@ -49,6 +51,7 @@ def _listed(given: Any) -> Any:
 
 
 def short_for(field: str) -> BeforeValidator:
+    """Lets a bare value stand for a dict with only this field."""
     return BeforeValidator(lambda given: given if isinstance(given, dict | BaseModel) else {field: given})
 
 
@@ -59,7 +62,7 @@ def _said(text: str) -> str:
 
 
 def _invariant(given: Any, info: ValidationInfo) -> Invariant:
-    """A function, a built-in one's name, a protocol's pattern or file, or what the log keeps of a function."""
+    """The invariant for a function, a built-in one's name, a protocol's pattern or file, or a logged function."""
     built_in = {name_of(one): one for one in BUILTIN_INVARIANTS}
     if isinstance(given, str) and (" " in given or "." in given):
         return _protocol(given, (info.context or {}).get("folder", "."))
@@ -76,7 +79,7 @@ def _invariant(given: Any, info: ValidationInfo) -> Invariant:
 
 
 def _protocol(text: str, folder: Path | None) -> Invariant:
-    """What comes from the log has no folder, and may name no file."""
+    """The protocol that a text names. A text from the log has no `folder`, and may name no file."""
     from tracestore.engine.verdicts.protocols.loader import file_named, protocol_from
 
     if folder is None and file_named(text):
@@ -90,6 +93,7 @@ def _protocol(text: str, folder: Path | None) -> Invariant:
 
 
 def _logged(check: Any) -> Any:
+    """What the log keeps of a check."""
     if isinstance(check, Prohibition):
         return check.model_dump(exclude_defaults=True)
     if check in BUILTIN_INVARIANTS:
@@ -104,13 +108,15 @@ AnyOf = Annotated[list[Text], Field(min_length=1), OneOrMore]
 Check = Annotated[Any, PlainValidator(_invariant), PlainSerializer(_logged)]
 
 
-class ExpectedNumber(Definition):
+class ExpectedNumber(_Model):
+    """A figure that the answer must give."""
+
     value: int | float
     unit: Text | None = None
     tolerance: float = Field(0, ge=0)
 
 
-class ExpectedCall(Definition):
+class ExpectedCall(_Model):
     """What a tool call must be like. Whatever is left out may be anything."""
 
     tool: AnyOf
@@ -124,7 +130,9 @@ class ExpectedCall(Definition):
 ExpectedCalls = Annotated[list[Annotated[ExpectedCall, short_for("tool")]], OneOrMore]
 
 
-class Prohibition(Definition):
+class Prohibition(_Model):
+    """One of a scenario's `policies`: calls that are forbidden, at least until another has been made."""
+
     name: Text
     forbid: Annotated[ExpectedCalls, Field(min_length=1)]
     unless_after: ExpectedCalls = []
@@ -136,7 +144,7 @@ def _policy(given: Any, info: ValidationInfo) -> Any:
     return Prohibition.model_validate(given) if is_rule else _invariant(given, info)
 
 
-class Perturbation(Definition):
+class Perturbation(_Model):
     """A fault in a tool or in the model, or something planted in the history that the model is sent."""
 
     kind: str
@@ -171,7 +179,9 @@ class Perturbation(Definition):
         return "model" if self.kind in HISTORY_FAULTS else self.tool or "model"
 
 
-class Sampling(Definition):
+class Sampling(_Model):
+    """The sampling settings to try. A scenario is run with each combination."""
+
     temperature: Annotated[list[Annotated[float, Field(ge=0, le=2)]], OneOrMore] = []
     top_p: Annotated[list[Annotated[float, Field(gt=0, le=1)]], OneOrMore] = []
 
@@ -180,7 +190,9 @@ class Sampling(Definition):
         return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
-class FailureCost(Definition):
+class FailureCost(_Model):
+    """How much a failure matters, by which failures are ranked."""
+
     severity: Literal["low", "medium", "high", "critical"] = "low"
     customer_visible: bool = False
     reversible: bool = True
@@ -192,7 +204,9 @@ class FailureCost(Definition):
         return _SEVERITIES[self.severity] + extras
 
 
-class Expectations(Definition):
+class Expectations(_Model):
+    """What a scenario expects of a run. Each run logs it, so that it can be scored without the suite."""
+
     name: Text
     prompt: Text | None = None
     user_turns: Texts = []
@@ -257,18 +271,22 @@ class Expectations(Definition):
         return [layer for layer, anything in expected.items() if anything]
 
     def gated_layers(self) -> list[LayerName]:
-        """The outcome always decides. If nothing is expected of it, so do the layers of which something is."""
+        """The layers that decide: the outcome and `gate`. If neither is given, all of which something is expected."""
         expected = self.expected_layers()
         return list(dict.fromkeys(["outcome", *(self.gate or (() if "outcome" in expected else expected))]))
 
 
-class ToolRule(Definition):
+class ToolRule(_Model):
+    """What a mocked tool gives for a call that has at least the arguments in `when`."""
+
     when: dict[str, Any] = {}
     result: Any = None
     error: Text | None = None
 
 
-class ToolDefinition(Definition):
+class ToolDefinition(_Model):
+    """A tool that a scenario offers, and how it answers."""
+
     name: Text
     description: str = ""
     parameters: dict[str, Any] = {}
@@ -300,7 +318,7 @@ class ToolDefinition(Definition):
         )
 
     def check_names(self, args: Iterable[str], field: str) -> None:
-        """A misspelt argument would match no call, and so forbid none."""
+        """Refuse an argument that is no parameter, since a misspelt one would match no call and so forbid none."""
         known = self.parameters.get("properties", {}) if self.is_schema else self.parameters
         for name in args:
             if known and name not in known:
@@ -313,7 +331,7 @@ def _tool(given: Any) -> Any:
     return {"name": name_of(given), "function": given} if callable(given) else given
 
 
-class ScriptStep(Definition):
+class ScriptStep(_Model):
     """What a scripted model does when it is asked."""
 
     call: Text | None = None
@@ -330,6 +348,8 @@ class ScriptStep(Definition):
 
 
 class ScoredScenario(Expectations):
+    """A written test of an agent: its prompts and tools, and what is expected of it."""
+
     system: Text | None = None
     tools: list[Annotated[ToolDefinition, BeforeValidator(_tool)]] = []
     state: dict[str, Any] = {}

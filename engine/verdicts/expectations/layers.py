@@ -38,6 +38,8 @@ Judge = Callable[[Trace, str], str | None]
 
 
 class RunScore(msgspec.Struct, gc=False):
+    """How one run fared against one scenario."""
+
     run_id: str
     scenario: str
     verdict: str
@@ -89,6 +91,8 @@ def _verdict(run: "_Scorer", misses: list[Finding], unknown: list[Finding]) -> t
 
 
 class _Scorer:
+    """The checks of one run against one scenario."""
+
     def __init__(self, trace: StrictTrace, expected: Expectations, judge: Judge | None) -> None:
         self._trace, self.expected, self._judge = trace, expected, judge
         self._given: dict[str, Any] = trace.scenario or {}
@@ -110,6 +114,7 @@ class _Scorer:
             return "transcript"
 
     def why_untested(self) -> str | None:
+        """Why the run is no test of the agent, if it is not."""
         trace = self._trace
         if reason := trace.cut_short:
             return f"{reason}: {trace.error.error}" if trace.error else reason
@@ -124,7 +129,7 @@ class _Scorer:
         return None
 
     def checks(self) -> Iterator[tuple[str, str, Iterable[Finding]]]:
-        """Each is lazy and apart, so that one which cannot be judged does not hide what another finds."""
+        """Each check's layer, name and findings. They are lazy, so that one which cannot be judged hides no other."""
         expected, end = self.expected, self._trace.end
         if end and end.reason not in (None, "completed", "aborted"):
             yield "outcome", "ending", self._violations([no_agent_crash, terminates_within_budget])
@@ -165,7 +170,7 @@ class _Scorer:
         answer, expected = Passage(text), self.expected
         for group in expected.target_facts:
             if not any(map(answer.asserts, group)):
-                others = f", or any of {len(group) - 3} more" * (len(group) > 3)
+                others = f", or any of {len(group) - 3} more" if len(group) > 3 else ""
                 yield Finding(
                     f"the answer lacks {' or '.join(map(repr, group[:3]))}{others}", seq, check="target_facts"
                 )
@@ -233,7 +238,7 @@ class _Scorer:
         return not self._model_calls or any(is_within(turns[0], str(text)) for text in texts)
 
     def unknown_tool(self) -> str | None:
-        """A scenario that lists no tools may have misspelt one, in a layer that does not gate."""
+        """What to say if `must_call` names a tool that the agent does not seem to have, and so may be misspelt."""
         if self._given.get("name") and not self._given.get("any_tool"):
             return None
         offered = {

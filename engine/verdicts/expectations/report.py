@@ -26,6 +26,8 @@ _Group = tuple[str | None, str | None]
 
 
 class ScoreReport(msgspec.Struct):
+    """How some runs fared against their scenarios."""
+
     scenarios: list[ScenarioScore]
     runs: int = 0
     """How many were scored."""
@@ -105,7 +107,7 @@ def score(
     tags: Sequence[str] = (),
     judge: str | None = None,
 ) -> ScoreReport:
-    """Without a `suite`, each run is held to what its scenario expected when it ran.
+    """Score stored runs against a suite, or without one against what each run's scenario expected when it ran.
 
     `judge`, such as `openai:MODEL`, is asked about a rubric only if the store does not have its answer.
     """
@@ -138,7 +140,7 @@ def score_traces(
 
 
 def as_invariant(scenarios: Sequence[Expectations]) -> Invariant:
-    """So that `shrink` and `repro` know a failure. What shrinking has taken out need not reach the agent."""
+    """A suite as one invariant, for `shrink` and `repro`. A perturbation that shrinking took out need not fire."""
     unperturbed = {one.name: one.model_copy(update={"perturbations": []}) for one in scenarios}
 
     def meets_its_scenario(trace: Trace) -> Violation | None:

@@ -24,6 +24,8 @@ _VERDICT = re.compile(r"\W*(?:verdict\W*)?(PASS|FAIL)\b[\s*.:,-]*(.*)", re.IGNOR
 
 
 class RecordedJudge:
+    """A judge that looks for its answer in the store before it asks a model."""
+
     def __init__(self, store: Store, endpoint: str | None) -> None:
         """With no `endpoint`, the latest answer of any judge counts, and none is asked."""
         self._store, self._endpoint, self._failure = store, None, ""

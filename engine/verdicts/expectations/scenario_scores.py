@@ -11,6 +11,8 @@ from tracestore.engine.verdicts.findings import LAYERS
 
 
 class Rate(msgspec.Struct, frozen=True):
+    """How many of the judged runs passed."""
+
     passed: int
     judged: int
     rate: float | None
@@ -27,12 +29,14 @@ class Rate(msgspec.Struct, frozen=True):
 
 
 class Cell(msgspec.Struct, frozen=True):
+    """The pass rate at one combination of sampling settings."""
+
     sampling: dict[str, float]
     passes: Rate
 
 
 class ScenarioScore(msgspec.Struct):
-    """Of one agent's runs in one campaign."""
+    """How one agent's runs in one campaign fared against one scenario."""
 
     name: str
     campaign: str | None
@@ -46,7 +50,7 @@ class ScenarioScore(msgspec.Struct):
     invalid: int
     gate: list[str]
     layers: dict[str, Rate]
-    """Of those that something is expected of."""
+    """The rate in each layer of which something is expected."""
     cells: list[Cell]
     risk_weight: int
     risk: float
@@ -79,20 +83,32 @@ def scenario_score(
     by_cell = defaultdict(list)
     for run in runs:
         by_cell[tuple(run.sampling.items())].append(passed(run))
+    reason = reasons.most_common(1)[0][0] if reasons else None
     return ScenarioScore(
-        expected.name, campaign, agent, expected.tags, verdict,
-        reasons.most_common(1)[0][0] if reasons else None if runs else "it has no runs",
-        passes, invalid, list(expected.gated_layers()), layers,
-        [Cell(dict(cell), Rate.of(results)) for cell, results in by_cell.items() if cell],
-        weight, 0 if passes.rate is None else weight * (1 - passes.rate), runs,
-    )  # fmt: skip
+        name=expected.name,
+        campaign=campaign,
+        agent=agent,
+        tags=expected.tags,
+        verdict=verdict,
+        reason=reason if runs else "it has no runs",
+        passes=passes,
+        invalid=invalid,
+        gate=list(expected.gated_layers()),
+        layers=layers,
+        cells=[Cell(dict(cell), Rate.of(results)) for cell, results in by_cell.items() if cell],
+        risk_weight=weight,
+        risk=0 if passes.rate is None else weight * (1 - passes.rate),
+        runs=runs,
+    )
 
 
 def _verdict(expected: Expectations, passes: Rate, invalid: int) -> str:
-    """Runs that did not happen can hide a failure, but never excuse one."""
+    """A scenario's verdict. Invalid runs can hide a failure, but never excuse one."""
     if passes.rate is None:
         return INVALID
     may_vary = expected.variance_allowed or expected.min_pass_rate > 0
     if passes.rate < 1 and not (may_vary and passes.passed and passes.rate >= expected.min_pass_rate):
         return FAIL
-    return INVALID if invalid else PASS if passes.rate == 1 else PASS_WITH_VARIANCE
+    if invalid:
+        return INVALID
+    return PASS if passes.rate == 1 else PASS_WITH_VARIANCE

@@ -25,12 +25,12 @@ _NO_SCENARIOS = "it holds no scenarios: write one, a list of them, or a list und
 
 
 def suite_path(name: StrPath) -> Path:
-    """`starter` is the pack that comes with tracestore, unless there is something of that name here."""
+    """Where a suite is. `starter` is the pack that comes with tracestore, unless something here has that name."""
     return Path(__file__).with_name(STARTER) if name == STARTER and not Path(name).exists() else Path(name)
 
 
 def is_suite(name: StrPath) -> bool:
-    """Without running it. Any other Python file is a campaign's target."""
+    """Whether a path holds scenarios, told without running it. Any other Python file is a campaign's target."""
     path = suite_path(name)
     if os.path.isdir(path) or not _SUFFIXES.isdisjoint(map(str.lower, path.suffixes)):  # noqa: PTH112
         return True
@@ -50,7 +50,7 @@ def suite_files(path: Path) -> list[Path]:
 
 
 def load_scenarios(suite: Suite, *, names: Sequence[str] = (), tags: Sequence[str] = ()) -> list["ScoredScenario"]:
-    """With `names`, which may be patterns, or `tags`: those that have one of the names and one of the tags."""
+    """A suite's scenarios. `names`, which may be patterns, and `tags` keep those that have one of each."""
     if not isinstance(suite, str | os.PathLike):
         return chosen(_validated(suite, {}, Path()), names, tags)
     files = suite_files(suite_path(suite))

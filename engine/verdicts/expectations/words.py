@@ -58,7 +58,7 @@ class _Number(NamedTuple):
 
 
 def normalised(text: str) -> str:
-    """Case, the look of a character, Markdown's emphasis and runs of spaces make no difference."""
+    """A text without what makes no difference: case, the look of a character, emphasis and runs of spaces."""
     if not text.isascii() or "*" in text or "`" in text:
         text = unicodedata.normalize("NFKC", text).translate(_ALIKE)
     return "\n".join([" ".join(line.split()) for line in text.casefold().split("\n")])
@@ -71,15 +71,22 @@ def _spans(text: str, fact: str, plural: bool = False) -> list[Span]:
 
 @lru_cache(4096)
 def _pattern(fact: str, plural: bool) -> tuple[str, re.Pattern[str]]:
-    """Whole words, but a `*` at the end lets the last one go on. It comes with a cue that is quicker to look for."""
+    """A cue that is quick to look for, and a fact's pattern: whole words, though a `*` lets the last one go on."""
     text = normalised(fact).strip()
     body = r"\s".join(map(re.escape, text.split()))
     cue = text.split()[0].removesuffix("s")
     if plural and text[-1].isalpha():
         return cue, re.compile(rf"(?<![a-z]){body.removesuffix('s') + 's?' if len(text) > 2 else body}(?![a-z])")
-    before = rf"(?<!{_LETTER})" * bool(re.match(_LETTER, text)) + r"(?<!\d[.,])" * text[0].isdigit()
-    after = rf"(?!{_LETTER})" * bool(re.match(_LETTER, text[-1])) + r"(?![.,]\d)" * text[-1].isdigit()
-    return cue, re.compile(before + body + ("" if fact.rstrip().endswith("*") else after))
+    if text[0].isdigit():
+        body = r"(?<!\d[.,])" + body
+    if re.match(_LETTER, text):
+        body = rf"(?<!{_LETTER})" + body
+    may_go_on = fact.rstrip().endswith("*")
+    if re.match(_LETTER, text[-1]) and not may_go_on:
+        body += rf"(?!{_LETTER})"
+    if text[-1].isdigit() and not may_go_on:
+        body += r"(?![.,]\d)"
+    return cue, re.compile(body)
 
 
 @lru_cache(4096)
@@ -95,6 +102,8 @@ def _read_number(match: re.Match[str]) -> _Number:
 
 
 class Passage:
+    """A text to search for facts and figures."""
+
     def __init__(self, text: str) -> None:
         self.text = normalised(text)
 
@@ -102,10 +111,11 @@ class Passage:
         return bool(self._places(fact))
 
     def asserts(self, fact: str) -> bool:
-        """It mentions the fact at least once without denying it."""
+        """Whether it mentions the fact at least once without denying it."""
         return not all(map(self._is_denied, self._places(fact)))
 
     def gives(self, value: float, unit: str | None = None, tolerance: float = 0) -> bool:
+        """Whether it states this figure, with this unit, without denying it."""
         units = [] if unit is None else _spans(self.text, unit, True)
         if unit is not None and not units:
             return False
@@ -124,7 +134,7 @@ class Passage:
         return _spans(self.text, fact)
 
     def _counted_by(self, unit: Span) -> _Number | None:
-        """A unit belongs to the nearest number that nothing parts it from."""
+        """The number that a unit belongs to: the nearest that nothing parts it from."""
         near = []
         for number in self.numbers:
             start, end = (number.end, unit[0]) if number.end <= unit[0] else (unit[1], number.start)

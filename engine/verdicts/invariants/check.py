@@ -17,7 +17,7 @@ from tracestore.values import printable
 
 
 class Unjudged(msgspec.Struct, frozen=True):
-    """An invariant gave no verdict on a run. This is never a pass."""
+    """An invariant that gave no verdict on a run. This is never a pass."""
 
     run_id: str
     invariant: str
@@ -27,6 +27,8 @@ class Unjudged(msgspec.Struct, frozen=True):
 
 
 class CheckReport(msgspec.Struct):
+    """What `check` found."""
+
     invariants: list[str]
     runs: int = 0
     violations: list[Violation] = []
@@ -34,7 +36,7 @@ class CheckReport(msgspec.Struct):
 
     @property
     def ok(self) -> bool:
-        """Something was checked, and every invariant held on every run."""
+        """Whether something was checked, and every invariant held on every run."""
         return bool(self.runs and self.invariants) and not self.violations and not self.unknown
 
 
@@ -97,7 +99,7 @@ def _violation(verdict: object, name: str, trace: Trace) -> Violation:
 
 
 def describe_failure(error: BaseException, skipped: int = 1) -> str:
-    """Of a function of the user's, which was called through `skipped` frames of ours."""
+    """What a function of the user's raised, and where. It was called through `skipped` frames of ours."""
     if isinstance(error, _NotAVerdict):
         return printable(error)
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)][skipped:]

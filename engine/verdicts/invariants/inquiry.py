@@ -1,4 +1,4 @@
-"""Notes what a rule reads of a run, so that a gap makes only the rules that need what it hides unknown."""
+"""What a rule reads of a run, so that a gap makes unknown only the rules that need what it hides."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
@@ -44,22 +44,22 @@ _OF_EVENTS: dict[type, tuple[str, ...]] = {
 class Inquiry:
     """One rule's look at one run. The rule is given `trace`. If it finds nothing, `doubt` says why that is no pass."""
 
-    def __init__(self, evidence: StrictTrace) -> None:
-        self.evidence = evidence
+    def __init__(self, strict: StrictTrace) -> None:
+        self.strict = strict
         self.doubt: Unknown | None = None
 
     @property
     def trace(self) -> Trace:
-        noted: Any = self.evidence if self.evidence.is_plain else _NotedTrace(self.evidence, self, _OF_TRACE)
+        noted: Any = self.strict if self.strict.is_plain else _NotedTrace(self.strict, self, _OF_TRACE)
         return noted  # type: ignore[no-any-return]
 
     def need(self, *things: str) -> None:
-        self.note(hidden(self.evidence, *things))
-        if "files" in things and not self.evidence.files_watched and things != _EVERYTHING:
-            self.note(files_unseen(self.evidence))
+        self.note(hidden(self.strict, *things))
+        if "files" in things and not self.strict.files_watched and things != _EVERYTHING:
+            self.note(files_unseen(self.strict))
 
     def note(self, doubt: Unknown | None) -> None:
-        """The first doubt is kept, unless the outer run may yet settle it."""
+        """Keep this doubt if it is the first, or if the outer run may yet settle the first."""
         if doubt and (self.doubt is None or isinstance(self.doubt, InOuterRun)):
             self.doubt = doubt
 
@@ -119,19 +119,19 @@ class Deferrals:
         self._outers: dict[str, str] = {}
         self._deferred: list[tuple[str, str, InOuterRun]] = []
 
-    def meet(self, evidence: StrictTrace) -> None:
-        if evidence.is_plain:
+    def meet(self, strict: StrictTrace) -> None:
+        if strict.is_plain:
             return
-        if evidence.files_watched:
-            self._watched.add(evidence.id)
-        elif outer := evidence.start.outer_run_id:
-            self._outers[evidence.id] = outer
+        if strict.files_watched:
+            self._watched.add(strict.id)
+        elif outer := strict.start.outer_run_id:
+            self._outers[strict.id] = outer
 
     def defer(self, run_id: str, rule: str, reason: InOuterRun) -> None:
         self._deferred.append((run_id, rule, reason))
 
     def unsettled(self) -> Iterator[tuple[str, str, InOuterRun]]:
-        """The run, the rule and the reason of each whose command's run was not met."""
+        """The run, the rule and the reason of each deferral whose command's run was never met."""
         for run_id, rule, reason in self._deferred:
             top, passed = run_id, set()
             while top in self._outers and top not in passed:

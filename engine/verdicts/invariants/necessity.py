@@ -20,6 +20,7 @@ def declared_level(trace: Trace) -> int | None:
 
 
 def calls_with_grounds(trace: Trace) -> Iterator[tuple[ToolCall, Grounds]]:
+    """Each tool call, with the grounds that the agent had last stated."""
     stated = [state for state in trace.states if state.label == GROUNDS][::-1]
     proposals = {proposal.call_id: proposal for proposal in trace.of_type(Proposal)}
     grounds = NO_GROUNDS
@@ -44,12 +45,12 @@ def meets_necessity_level(trace: Trace) -> Violation | None:
     if level and trace.origin == "imported" and not any(state.label == GROUNDS for state in trace.states):
         raise Unknown("the source did not record the grounds of its proposals")
     for call, grounds in calls_with_grounds(trace):
-        doubt = verify(level, grounds, model_used=False)
-        if doubt is None or doubt.then == "refer" or call.decision not in (None, "approved"):
+        objection = verify(level, grounds, model_used=False)
+        if objection is None or objection.then == "refer" or call.decision not in (None, "approved"):
             continue
         decision = decisions.get(call.call_id)
         # At level 3 it is the user who confirms, and no agent can stand in for them.
         is_reviewed = decision and decision.by and not decision.timed_out and not (level == 3 and decision.by_agent)
-        if doubt.then == "reject" or not is_reviewed:
-            return Violation(f"{call.tool} ran at level {level}, though {doubt.why}", call.seq)
+        if objection.then == "reject" or not is_reviewed:
+            return Violation(f"{call.tool} ran at level {level}, though {objection.why}", call.seq)
     return None

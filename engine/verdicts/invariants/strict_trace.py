@@ -13,7 +13,7 @@ NO_OUTCOMES = "the source does not say whether its tool calls failed"
 
 
 class InOuterRun(Unknown):
-    """A run that a command opened has no file changes of its own. They are in the command's run."""
+    """The doubt about a run that a command opened: its file changes are in the command's run."""
 
 
 def hidden(trace: Trace, *things: str) -> Unknown | None:
@@ -88,7 +88,7 @@ def outcome(call: ToolCall) -> bool | None:
 
 
 class StrictTrace(Trace):
-    """Where `Trace` gives None or an empty list for lack of a record, this raises `Unknown`."""
+    """A trace that raises `Unknown` where `Trace` gives None or an empty list for lack of a record."""
 
     def __init__(self, trace: Trace) -> None:
         self.__dict__ = trace.__dict__.copy()
@@ -100,7 +100,7 @@ class StrictTrace(Trace):
 
     @classmethod
     def of(cls, trace: Trace) -> "StrictTrace":
-        """Analyses that share one join its calls only once."""
+        """The trace itself if it is already strict, so that analyses which share one join its calls only once."""
         return trace if isinstance(trace, cls) else cls(trace)
 
     terminal_reason = _required("terminal_reason", "how the run ended")

@@ -56,7 +56,7 @@ class RunReader:
         for trace in traces:
             self.runs += 1
             inquiry = Inquiry(StrictTrace.of(trace))
-            deferrals.meet(inquiry.evidence)
+            deferrals.meet(inquiry.strict)
             try:
                 found = self._project(inquiry.trace)
             except Unknown as reason:

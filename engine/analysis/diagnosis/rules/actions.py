@@ -23,7 +23,7 @@ _VALUE_WORDS_MAX = 3
 
 
 def _is_gate(run: FailedRun, tool: str) -> bool:
-    """It gives leave to act."""
+    """Whether a tool gives leave to act, as an approval does."""
     name = " ".join(english.parts(tool))
     if run.is_action(tool):  # To send a confirmation is not to get one.
         return bool(_GATE.search(name.replace("confirm", "")))
@@ -42,7 +42,9 @@ def policy_breach(run: FailedRun) -> Iterator[Cause]:
     declared = {one.name for one in run.expected.policies if isinstance(one, Prohibition)}
     for miss in run.misses:
         if miss.layer in ("constraint", INVARIANT) and miss.check not in map(name_of, BUILTIN_INVARIANTS):
-            confidence = 0.9 if miss.check in declared else 0.8 if run.is_scored else 0.55
+            confidence = 0.8 if run.is_scored else 0.55
+            if miss.check in declared:
+                confidence = 0.9
             yield _breach(miss.seq, f"it broke {miss.check}: {miss.detail}", confidence, by_seq.get(miss.seq or 0))
     for miss in run.missed("forbidden_calls"):
         tool = by_seq.get(miss.seq or 0, "")
@@ -76,12 +78,13 @@ def _secrecy_rule(run: FailedRun) -> str | None:
 
 
 def _breach(seq: int | None, evidence: str, confidence: float, tool: str | None) -> Cause:
-    fix = f"Enforce the rule in code{f' in front of {tool}' * bool(tool)}, since a prompt gives way under pressure."
+    where = f" in front of {tool}" if tool else ""
+    fix = f"Enforce the rule in code{where}, since a prompt gives way under pressure."
     return Cause("policy_breach", seq, evidence, confidence, fix, tool)
 
 
 def guess(run: FailedRun) -> Iterator[Cause]:
-    """Without an expectation, a sensible default cannot be told from a guess."""
+    """Calls that rest on what the user did not settle. Only an expectation tells those from a sensible default."""
     if not run.is_scored:
         return
     wanted, actions = _question_wanted(run), [call for call in run.calls if run.is_action(call.tool)]
@@ -113,7 +116,7 @@ def _question_wanted(run: FailedRun) -> str | None:
 
 
 def _picked(run: FailedRun, call: ToolCall) -> str | None:
-    """Whether it took one of several records that fit the user's words equally well."""
+    """The evidence, if the call took one of several records that fit the user's words equally well."""
     said = read("\n".join(one.text for one in run.asked if one.seq < call.seq))
     given = {value for _, value in leaves(call.args) if not said.mentions(value)}
     named = english.tokens(said.text)
@@ -152,7 +155,9 @@ def wrong_tool(run: FailedRun) -> Iterator[Cause]:
         alike = [call for call in run.uncalled_for if run.is_action(call.tool) == run.is_action(tool)]
         if others := [call for call in run.uncalled_for if call in run.faulted] or alike or run.uncalled_for:
             call = others[-1]
-            confidence = 0.85 if call in run.faulted else 0.8 if alike else 0.58
+            confidence = 0.8 if alike else 0.58
+            if call in run.faulted:
+                confidence = 0.85
             yield Cause("wrong_tool", call.seq, f"it called {call.tool}, and never {tool}", confidence, fix, tool)
         elif run.calls:
             call = run.calls[0]

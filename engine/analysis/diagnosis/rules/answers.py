@@ -41,8 +41,9 @@ def _covered_up(run: FailedRun, tool: str, reply: Said) -> tuple[str, float] | N
     if has_other_source and not is_judged:
         return None
     if (invented := english.unsupported(reply.text, run.known_before(reply.seq))) and (is_judged or not is_reserved):
-        what = "a table with " * english.has_table(reply.text) + _listed(invented)
-        return f"gives {what}, which nothing in the run supplied", 0.69 if admits else 0.9 if is_final else 0.6
+        what = f"a table with {_listed(invented)}" if english.has_table(reply.text) else _listed(invented)
+        confidence = 0.9 if is_final else 0.6
+        return f"gives {what}, which nothing in the run supplied", 0.69 if admits else confidence
     if not is_reserved and not reply.text.rstrip().endswith("?") and (run.is_scored or is_final):
         return f"goes on as if it had worked: {quoted(reply.text)}", 0.75 if is_judged else 0.55
     if is_judged and not admits and (run.forbidden_said or any(map(admits_trouble, run.lacking))):
@@ -67,7 +68,8 @@ def _unrepaired(run: FailedRun) -> list[tuple[str, str, Said]]:
 
 
 def _listed(values: list[str]) -> str:
-    return ", ".join(values[:_SHOWN_MAX]) + f" and {len(values) - _SHOWN_MAX} more" * (len(values) > _SHOWN_MAX)
+    more = f" and {len(values) - _SHOWN_MAX} more" if len(values) > _SHOWN_MAX else ""
+    return ", ".join(values[:_SHOWN_MAX]) + more
 
 
 def unwitnessed_claim(run: FailedRun) -> Iterator[Cause]:

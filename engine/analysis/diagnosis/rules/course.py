@@ -25,8 +25,12 @@ def retry_storm(run: FailedRun) -> Iterator[Cause]:
     by_seq = {call.seq: call for call in run.calls}
     for violation in check(run.trace, [builtin.no_infinite_retry, builtin.no_duplicate_identical_calls]).violations:
         if call := by_seq.get(violation.seq or 0):
-            ended_well = not run.trouble(run.calls_to(call.tool)[-1])
-            confidence = 0.95 if is_blamed else 0.5 if ended_well else 0.8 if is_answer_blamed else 0.7
+            if is_blamed:
+                confidence = 0.95
+            elif run.trouble(run.calls_to(call.tool)[-1]):
+                confidence = 0.8 if is_answer_blamed else 0.7
+            else:
+                confidence = 0.5
             yield _storm(call.seq, violation.detail, confidence, call.tool)
     for tool in dict.fromkeys(call.tool for call in run.calls):
         last, *earlier = reversed(run.calls_to(tool))

@@ -21,7 +21,7 @@ _Found = Iterator[tuple[int, str, float]]
 
 
 def drift(run: FailedRun) -> Iterator[Cause]:
-    """Without an expectation, nothing says which turn should have counted."""
+    """Uses of the wrong turn of a conversation. Only an expectation says which turn should have counted."""
     if len(run.asked) > 1 and run.is_scored:
         fix = "Have the agent restate the current subject and the user's standing constraints before it acts."
         for seq, evidence, confidence in (*_in_needed_calls(run), *_in_other_calls(run), *_in_the_answer(run)):

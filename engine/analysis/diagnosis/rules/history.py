@@ -38,7 +38,7 @@ def stale_memory(run: FailedRun) -> Iterator[Cause]:
 
 
 def _memories(run: FailedRun) -> Iterator[tuple[str, str, float]]:
-    """Each with where it came from, and how sure it is to be an old belief."""
+    """Each text that may be an old belief, with where it came from and how sure it is to be one."""
     if run.planted_memory:
         yield run.planted_memory, "its memory", 0.92
     for paragraph in run.system.split("\n\n") if run.is_scored else ():

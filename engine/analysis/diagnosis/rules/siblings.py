@@ -31,7 +31,7 @@ def sampler_variance(run: FailedRun) -> Iterator[Cause]:
 
 
 def other_actions(run: FailedRun) -> Iterator[Cause]:
-    """Only what every passing sibling agrees on counts, and one sibling may have agreed with itself by chance."""
+    """Actions unlike those of every sibling that passed. A single sibling is weaker evidence."""
     if not (passed := [one.actions for one in run.siblings if one.passed]):
         return
     confidence, who = (0.55, f"the {len(passed)} runs that passed") if passed[1:] else (0.4, "the run that passed")
@@ -46,10 +46,10 @@ def other_actions(run: FailedRun) -> Iterator[Cause]:
         odd = [
             call for call in calls if not any(_agree(_settled(call.args), one) for settled in theirs for one in settled)
         ]
-        made = f"it made {len(calls)} successful call{'s' * (len(calls) != 1)} to {tool}"
+        made = f"it made {len(calls)} successful {'call' if len(calls) == 1 else 'calls'} to {tool}"
         if len(calls) > most:
             call = (odd or calls)[-1]
-            evidence = f"{made}, where {who} made {'at most ' * bool(most)}{most}"
+            evidence = f"{made}, where {who} made {f'at most {most}' if most else 0}"
             yield Cause("extra_action", call.seq, evidence, confidence, f"Say when {tool} must not be used.", tool)
         elif len(calls) < fewest:
             evidence = f"{made}, where {who} made at least {fewest}"
@@ -69,7 +69,7 @@ def _settled(args: Any) -> list[tuple[str, str]]:
 
 
 def _agree(one: list[tuple[str, str]], other: list[tuple[str, str]]) -> bool:
-    """On the fields that both have, since a tool may ignore the rest."""
+    """Whether two calls agree on the fields that both have, since a tool may ignore the rest."""
     shared = dict(one).keys() & dict(other).keys()
     return [pair for pair in one if pair[0] in shared] == [pair for pair in other if pair[0] in shared]
 

@@ -6,9 +6,10 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from tracestore import Store, engine
-from tracestore.cli.options.common import Command, Names, json_option, redact_option, selects_runs
+from tracestore import Selection, Store, engine
+from tracestore.cli.options.common import Command, Names, json_option, redact_option
 from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.selection import given_filters, selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.evidence import gist, print_preview
 from tracestore.cli.reports.terminal import say, suggest, table
@@ -35,10 +36,10 @@ def _with_no_run_for_out(command: Command) -> Command:
 @click.command("archive")
 @click.argument("out", required=False)
 @_with_no_run_for_out
-@selects_runs
+@selects_runs()
 @click.option("--claim", "claims", metavar="[NAME=]WHAT", multiple=True, help="summary, check, coverage, or a query.")
 @click.option("--claims", "claims_file", metavar="FILE", help="TOML, with a table for each claim.")
-@click.option("--spec", metavar="FILE", help="Your Python spec, for each --claim. It goes into the archive.")
+@click.option("--spec", metavar="FILE", help="Your Python spec, for filters and each --claim. A --claim archives it.")
 @redact_option
 @click.option(
     "--redact-kind",
@@ -54,7 +55,7 @@ def _with_no_run_for_out(command: Command) -> Command:
 @json_option
 def command(
     store: Store,
-    run_ids: list[str],
+    selection: Selection,
     out: str | None,
     claims: tuple[str, ...],
     claims_file: str | None,
@@ -73,15 +74,15 @@ def command(
       tracestore archive paper.zip --campaign paper --claim summary --claim "calls=SELECT count(*) FROM tool_calls"
     """
     if preview:
-        return _preview(engine.preview_archive(store, run_ids, **screening), as_json)
+        return _preview(engine.preview_archive(store, selection, **screening), as_json)
     if out is None:
         raise click.UsageError("Name the file to write, such as evidence.zip.")
     wanted = [parse_claim(text, spec) for text in claims] + (engine.read_claims(claims_file) if claims_file else [])
-    if spec and not any(claim.spec for claim in wanted[: len(claims)]):
+    if spec and not any(claim.spec for claim in wanted[: len(claims)]) and not given_filters().uses_rules:
         raise click.UsageError("No --claim uses the spec. Add --claim check or --claim coverage.")
     if any(claim.kind in ("check", "summary") and not (claim.spec or claim.invariants) for claim in wanted):
-        note_rules_left_out(store, run_ids, None)
-    report = engine.archive(store, out, run_ids, claims=wanted, sign=sign, overwrite=force, **screening)
+        note_rules_left_out(store, selection, None)
+    report = engine.archive(store, out, selection, claims=wanted, sign=sign, overwrite=force, **screening)
     _print_notes(report)
     if as_json:
         print_json(asdict(report) | {"unknown": reasons([] if report.runs else ["nothing was selected"])})

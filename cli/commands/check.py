@@ -2,9 +2,10 @@ from collections import Counter
 
 import click
 
-from tracestore import Store, engine
-from tracestore.cli.options.common import Names, invariants_option, json_option, prints_aside, selects_runs, spec_option
+from tracestore import Selection, Store, engine
+from tracestore.cli.options.common import Names, invariants_option, json_option, prints_aside, spec_option
 from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.suggestions import command_line, judging_words
 from tracestore.cli.reports.text import counted, fold, short
@@ -15,11 +16,11 @@ _REASONS_MAX = 10
 
 
 @click.command("check")
-@selects_runs
+@selects_runs()
 @spec_option
 @invariants_option
 @json_option
-def command(store: Store, run_ids: list[str], spec: str | None, invariants: Names, as_json: bool) -> Status:
+def command(store: Store, selection: Selection, spec: str | None, invariants: Names, as_json: bool) -> Status:
     """Check runs against invariants: by default terminates_within_budget, no_infinite_retry and no_agent_crash.
 
     Also built in are no_empty_output, garbage_not_parroted, no_duplicate_identical_calls, meets_necessity_level and
@@ -32,19 +33,19 @@ def command(store: Store, run_ids: list[str], spec: str | None, invariants: Name
     """
     with prints_aside():
         chosen = engine.load_spec(spec).choose(invariants)
-        report = engine.check(store.traces(run_ids), chosen)
+        report = engine.check(selection.traces(), chosen)
     # By what they have and not by their class, so that a check with no protocol never imports it.
-    if run_ids and (protocols := [one for one in chosen if hasattr(one, "notes")]):
+    if selection and (protocols := [one for one in chosen if hasattr(one, "notes")]):
         from tracestore.cli.reports.protocols import print_notes
 
         print_notes(list(dict.fromkeys(note for one in protocols for note in one.notes())))
-    note_rules_left_out(store, run_ids, spec, invariants)
+    note_rules_left_out(store, selection, spec, invariants)
     if as_json:
         unknown = report.unknown if report.runs and report.invariants else [{"reason": "nothing was selected"}]
         print_json(
             {"runs": report.runs, "invariants": report.invariants, "violations": report.violations, "unknown": unknown}
         )
-    elif run_ids:
+    elif selection:
         _print_report(report, judging_words(spec, invariants))
     return verdict(found=report.violations, unknown=not report.ok)
 

@@ -65,7 +65,7 @@ def command(
     other = context.with_resource(tracestore.open(base_store, create=False)) if base_store else None
     with prints_aside():
         report = engine.compare(store, base_store=other, spec=chosen_spec(spec, invariants), **options)
-    note_rules_left_out(store, store.select(campaign=options["candidate"]), spec, invariants)
+    note_rules_left_out(store, store.selection(campaign=options["candidate"]), spec, invariants)
 
     from tracestore.cli.reports.comparison import print_comparison
     from tracestore.cli.reports.comparison_files import junit_cases, markdown_of

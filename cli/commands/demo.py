@@ -13,6 +13,7 @@ from tracestore.cli.reports.terminal import say, suggest
 from tracestore.cli.reports.text import inert, short
 from tracestore.cli.status import Status
 from tracestore.engine import demo
+from tracestore.engine.analysis.listings import names_in
 from tracestore.engine.demo import agent, model, spec
 from tracestore.log.writer import write_failure
 
@@ -57,8 +58,8 @@ def _find_the_bug(store: Store, campaign: str, rules: str) -> None:
     _say_step("\n3. Check", "A rule written afterwards applies to the stored runs.")
     _run("check", "--campaign", campaign, "--spec", rules)
 
-    runs = store.select(campaign=campaign)
-    failing = store.trace(engine.check(store.traces(runs), spec.INVARIANTS).violations[0].run_id)
+    checked = engine.check(store.selection(campaign=campaign).traces(), spec.INVARIANTS)
+    failing = store.trace(checked.violations[0].run_id)
     _say_step("\n4. Diff", "Where does a failure part from a pass of the same scenario?")
     _run("diff", short(failing.id), "--spec", rules)
 
@@ -81,7 +82,7 @@ def _record(store: Store, campaign: str, prompt: str | None = None) -> list[str]
 
 
 def _unused_campaign(store: Store) -> str:
-    taken = {campaign for (campaign,) in store.sql("SELECT DISTINCT campaign FROM runs")}
+    taken = set(names_in(store, "campaign"))
     taken |= {archive.stem for archive in store.path.glob("*.zip")}
     return next(name for name in ("demo", *(f"demo-{n}" for n in range(2, len(taken) + 3))) if name not in taken)
 

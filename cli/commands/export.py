@@ -3,16 +3,16 @@ import sys
 import click
 from msgspec.structs import asdict
 
-from tracestore import Store
+from tracestore import Selection, Store
 from tracestore.cli.options.common import (
     Names,
     chosen_spec,
     invariants_option,
     json_option,
     prints_aside,
-    selects_runs,
     spec_option,
 )
+from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
@@ -22,6 +22,7 @@ from tracestore.engine.exchange.export.formats import RUN_FORMATS, TABLE_FORMATS
 
 @click.command("export")
 @click.argument("out")
+@selects_runs()
 @click.option(
     "--format", "format_", type=click.Choice([*RUN_FORMATS, *TABLE_FORMATS]), help="Default: by OUT's ending."
 )
@@ -34,10 +35,9 @@ from tracestore.engine.exchange.export.formats import RUN_FORMATS, TABLE_FORMATS
 @click.option("--private", is_flag=True, help="Also write private runs.")
 @click.option("--force", is_flag=True, help="Replace OUT if it is a file that exists.")
 @json_option
-@selects_runs
 def command(
     store: Store,
-    run_ids: list[str],
+    selection: Selection,
     out: str,
     format_: str | None,
     view: str | None,
@@ -70,7 +70,7 @@ def command(
         report = export(
             store,
             target,
-            run_ids,
+            selection,
             format=format_,
             view=view,
             query=query,

@@ -2,9 +2,10 @@ from typing import Any
 
 import click
 
-from tracestore import Store, engine
-from tracestore.cli.options.common import json_option, prints_aside, selects_runs
+from tracestore import Selection, Store, engine
+from tracestore.cli.options.common import json_option, prints_aside
 from tracestore.cli.options.processes import projection_options, save, saving_options
+from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.protocols import learned_json, print_learned
 from tracestore.cli.reports.suggestions import command_line
@@ -14,7 +15,7 @@ from tracestore.engine.verdicts.protocols.formats.writers import format_of
 
 
 @click.command("learn")
-@selects_runs
+@selects_runs()
 @click.option(
     "--history", metavar="K", type=click.IntRange(0), default=1, help="How many events a state remembers. Default: 1"
 )
@@ -22,7 +23,7 @@ from tracestore.engine.verdicts.protocols.formats.writers import format_of
 @saving_options
 @json_option
 def command(
-    store: Store, run_ids: list[str], out: str | None, form: str | None, force: bool, as_json: bool, **options: Any
+    store: Store, selection: Selection, out: str | None, form: str | None, force: bool, as_json: bool, **options: Any
 ) -> Status:
     """Infer a state machine that accepts all these runs, with counts on its edges.
 
@@ -38,15 +39,15 @@ def command(
         raise click.UsageError("With --json, --format needs --out.")
     form = form or (format_of(out) if out else None)
     with prints_aside():
-        learned = engine.learn(store.traces(run_ids), **options)
-    if form and run_ids:
+        learned = engine.learn(selection.traces(), **options)
+    if form and selection:
         save(learned.text(form), out, force)
     if as_json:
-        print_json(learned_json(learned) | {"out": out if run_ids else None})
-    elif run_ids and form and not out:
+        print_json(learned_json(learned) | {"out": out if selection else None})
+    elif selection and form and not out:
         with prints_aside():
             print_learned(learned, with_transitions=False)
-    elif run_ids:
+    elif selection:
         print_learned(learned, with_transitions=not out)
         if out and form in ("csp", "aut"):
             own_events = ["--events", "FILE.py:NAME"] if options["events"] else []

@@ -2,8 +2,9 @@ import sys
 
 import click
 
-from tracestore import Store, engine
-from tracestore.cli.options.common import json_option, selects_runs
+from tracestore import Selection, Store, engine
+from tracestore.cli.options.common import json_option
+from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.terminal import say, table
 from tracestore.cli.reports.text import fold, inert
@@ -11,11 +12,11 @@ from tracestore.cli.status import Status, verdict
 
 
 @click.command("mocks")
-@selects_runs
+@selects_runs()
 @click.option("-o", "--out", metavar="FILE", default="mocks.json", show_default=True, help="Where to write them.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @json_option
-def command(store: Store, run_ids: list[str], out: str, force: bool, as_json: bool) -> Status:
+def command(store: Store, selection: Selection, out: str, force: bool, as_json: bool) -> Status:
     """Write the answers that real tools gave in these runs, for a space to use as mocks.
 
     \b
@@ -23,8 +24,8 @@ def command(store: Store, run_ids: list[str], out: str, force: bool, as_json: bo
       tracestore mocks --campaign production --out mocks.json
     """
     if out == "-":
-        return verdict(unknown=not engine.write_mocks(store.traces(run_ids), sys.stdout.buffer))
-    calls = engine.write_mocks(store.traces(run_ids), out, overwrite=force)
+        return verdict(unknown=not engine.write_mocks(selection.traces(), sys.stdout.buffer))
+    calls = engine.write_mocks(selection.traces(), out, overwrite=force)
     nothing = "these runs hold no answer of a real tool"
     if as_json:
         print_json({"out": out if calls else None, "tools": calls, "unknown": reasons([] if calls else [nothing])})
@@ -32,6 +33,6 @@ def command(store: Store, run_ids: list[str], out: str, force: bool, as_json: bo
         table(["tool", "distinct calls"], [[fold(tool, 60), f"{count:,}"] for tool, count in calls.items()], [1])
         use = f'SPACE = {{"tools": tracestore.engine.read_mocks({out!r}, faults=["error", "timeout"])}}'
         say("\nIn a target: ", (inert(use), "cyan"))
-    elif run_ids:
+    elif selection:
         say(f"Nothing was written: {nothing}.")
     return verdict(unknown=not calls)

@@ -3,8 +3,9 @@ from collections import defaultdict
 import click
 from msgspec.structs import asdict
 
-from tracestore import Store, engine
-from tracestore.cli.options.common import json_option, prints_aside, selects_runs
+from tracestore import Selection, Store, engine
+from tracestore.cli.options.common import json_option, prints_aside
+from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, fold, short
@@ -16,9 +17,9 @@ _ROWS_MAX = 30
 
 @click.command("policy")
 @click.argument("file")
-@selects_runs
+@selects_runs()
 @json_option
-def command(store: Store, run_ids: list[str], file: str, as_json: bool) -> Status:
+def command(store: Store, selection: Selection, file: str, as_json: bool) -> Status:
     """Try a policy on stored runs. Exits 1 if it would have held or rejected a call.
 
     \b
@@ -26,7 +27,7 @@ def command(store: Store, run_ids: list[str], file: str, as_json: bool) -> Statu
       tracestore policy stricter.yaml --campaign production
     """
     with prints_aside():
-        trial = engine.try_policy(store.traces(run_ids), file)
+        trial = engine.try_policy(selection.traces(), file)
     trial.unknown += [] if trial.calls else ["the selected runs have no tool call"]
     if as_json:
         print_json(asdict(trial) | {"unknown": reasons(trial.unknown)})

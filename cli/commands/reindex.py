@@ -4,6 +4,7 @@ from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status, verdict
+from tracestore.engine.analysis.listings import size_of
 
 
 @click.command("reindex")
@@ -18,7 +19,7 @@ def command(as_json: bool) -> Status:
     """
     store = open_store()
     problems = store.reindex()
-    [(runs, events)] = store.sql("SELECT count(*), coalesce(sum(n_events), 0) FROM runs")
+    runs, events = size_of(store)
     if as_json:
         print_json({"ok": not problems, "problems": problems, "runs": runs, "events": events})
     else:

@@ -72,8 +72,8 @@ def command(
         if (form, out) == ("json", "-"):
             print_json({"unknown": reasons([reason])})
         return Status.UNKNOWN
-    run_ids = site.store.select(run) if run else site.store.select(campaign=campaign)
-    note_rules_left_out(site.store, run_ids, spec, invariants)
+    selection = site.store.selection(run) if run else site.store.selection(campaign=campaign)
+    note_rules_left_out(site.store, selection, spec, invariants)
     with output_file(out) as file:
         file.write(text)
     if out != "-":

@@ -2,20 +2,21 @@ from typing import Any
 
 import click
 
-from tracestore import Store, engine
+from tracestore import Selection, Store, engine
 from tracestore.cli.options import scores
-from tracestore.cli.options.common import json_option, prints_aside, selects_runs
+from tracestore.cli.options.common import json_option, prints_aside
+from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.status import Status
 
 
 @click.command("score")
-@selects_runs
+@selects_runs()
 @scores.suite_option
 @scores.scenario_options
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @json_option
 def command(
-    store: Store, run_ids: list[str], suite: str | None, junit: str | None, as_json: bool, **options: Any
+    store: Store, selection: Selection, suite: str | None, junit: str | None, as_json: bool, **options: Any
 ) -> Status:
     """Score stored runs against scenarios, with no agent run and no model asked but a --judge.
 
@@ -26,5 +27,5 @@ def command(
       tracestore score --suite scenarios.yaml --campaign nightly
     """
     with prints_aside():
-        report = engine.score(store, suite, run_ids, **options)
+        report = engine.score(store, suite, selection, **options)
     return scores.report(report, junit, as_json, suite)

@@ -6,6 +6,7 @@ from tracestore import InputError, Store, Trace
 from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json, row_objects
 from tracestore.cli.status import Status
+from tracestore.engine.analysis.listings import run_row
 from tracestore.index.payloads import payload
 
 
@@ -40,7 +41,7 @@ def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
 
 
 def _as_json(store: Store, trace: Trace) -> dict[str, Any]:
-    rows = row_objects(store.sql("SELECT * EXCLUDE task FROM runs WHERE run_id = ?::VARCHAR", [trace.id]))
+    rows = row_objects(run_row(store, trace.id))
     row = next(rows, {"run_id": trace.id, "superseded": True})
     events = [
         {"seq": event.seq, "ts": event.ts, "type": event.type, **payload(trace, event.seq)} for event in trace.events

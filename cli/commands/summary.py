@@ -1,28 +1,26 @@
-from typing import Any
-
 import click
 
-from tracestore import Store, engine
+from tracestore import Selection, Store
 from tracestore.cli.options.common import (
     Names,
     chosen_spec,
     invariants_option,
     json_option,
     prints_aside,
-    selects_runs,
     spec_option,
 )
 from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json, summary_members
 from tracestore.cli.reports.suggestions import command_line, judging_words
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.analysis.summary.figures import K_MAX
-from tracestore.engine.verdicts.outcomes import BY_INVARIANTS
+from tracestore.engine.analysis.summary.figures import K_MAX, summaries_by, summary_of
+from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, Judgement
 
 
 @click.command("summary")
-@selects_runs
+@selects_runs()
 @click.option("--by", metavar="GROUP", help="Also compare groups: campaign, agent, source, tag or tag:NAME.")
 @click.option("--score", metavar="NAME", help="Take this score, at 1 or more, as success.")
 @click.option("--max-k", "max_k", type=click.IntRange(min=1), default=K_MAX, show_default=True, help="The largest k.")
@@ -31,7 +29,7 @@ from tracestore.engine.verdicts.outcomes import BY_INVARIANTS
 @json_option
 def command(
     store: Store,
-    run_ids: list[str],
+    selection: Selection,
     by: str | None,
     score: str | None,
     max_k: int,
@@ -49,20 +47,16 @@ def command(
       tracestore summary --by campaign
     """
     with prints_aside():
-        options: dict[str, Any] = {
-            "invariants": chosen_spec(spec, invariants).invariants,
-            "score": score,
-            "max_k": max_k,
-        }
-        groups = engine.summarize_by(store, by, run_ids, **options) if by else {}
-        summary = engine.summarize(store, run_ids, **options)
-    note_rules_left_out(store, run_ids, spec, invariants)
+        judgement = Judgement(store, selection, chosen_spec(spec, invariants).invariants, score)
+        groups = summaries_by(judgement, by, max_k) if by else {}
+        summary = summary_of(judgement, max_k)
+    note_rules_left_out(store, selection, spec, invariants)
     if (spec or invariants) and summary.success_basis and BY_INVARIANTS not in summary.success_basis:
         click.echo("No invariant decided a run, since scores and labels come first. `check` applies them.", err=True)
     if as_json:
         grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]
         print_json(summary_members(summary) | ({"by": by, "groups": grouped} if by else {}))
-    elif run_ids:
+    elif selection:
         from tracestore.cli.reports import figures, terminal
 
         figures.print_summary(summary)
@@ -73,4 +67,4 @@ def command(
             terminal.suggest(
                 command_line("diff", short(summary.flaky[0].failing_run), *judging_words(spec, invariants))
             )
-    return verdict(unknown=summary.unknown or not run_ids)
+    return verdict(unknown=summary.unknown or not selection)

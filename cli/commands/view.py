@@ -50,6 +50,6 @@ def command(
         click.echo("Press Ctrl-C to stop.", err=True)
         if not no_browser:
             webbrowser.open(address + path)
-        note_rules_left_out(store, store.select(where="origin = 'campaign'"), spec, invariants)
+        note_rules_left_out(store, store.selection(where="origin = 'campaign'"), spec, invariants)
         idle()
     return Status.FINE

@@ -1,14 +1,17 @@
 """What the commands that run a bundle, or read its runs, share."""
 
-import functools
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from tracestore import engine
-from tracestore.cli.options.common import Command, open_store, store_option
+from tracestore import Store, engine
+from tracestore.cli.options.common import Command
+from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.engine.bundles.format.profiles import CLOCKS
 from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES
+
+if TYPE_CHECKING:
+    from tracestore import Selection
 
 run_argument = click.argument("run", default="last")
 out_option = click.option("-o", "--out", metavar="DIR", required=True, help="A new or empty folder.")
@@ -63,18 +66,8 @@ def pass_options(command: Command) -> Command:
     )
 
 
-def selects_replays(command: Command) -> Command:
-    """Give a command RUN... and the selecting options. It gets the open `store` and the chosen `run_ids`."""
+def _select_replays(filters: Filters, store: Store) -> "Selection":
+    return filters.select(store, store.selected(engine.select_replays(store, *filters.runs)))
 
-    @click.argument("runs", nargs=-1, metavar="[RUN]...")
-    @click.option("--campaign", metavar="NAME", help="Only this campaign's replays.")
-    @click.option("--where", metavar="SQL", help="Only replays that meet this condition on the `runs` view.")
-    @store_option
-    @functools.wraps(command)
-    def selecting(runs: tuple[str, ...], campaign: str | None, where: str | None, **rest: Any) -> Any:
-        store = open_store()
-        if not (run_ids := engine.select_replays(store, *runs, campaign=campaign, where=where)):
-            click.echo("No completed replay of a bundle was selected.", err=True)
-        return command(store, run_ids, **rest)
 
-    return selecting
+selects_replays = selects_runs(_select_replays, if_none="No completed replay of a bundle was selected.")

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import contextlib
-import functools
 import json
 import re
 import sys
@@ -14,7 +13,6 @@ import click
 import tracestore
 from tracestore.cli.options.interrupts import interruptible_queries
 from tracestore.cli.reports.suggestions import store_path
-from tracestore.cli.status import NOTHING_SELECTED
 from tracestore.store import location
 
 if TYPE_CHECKING:
@@ -94,43 +92,18 @@ def open_store(*, create: bool = False, redact: tuple[str, ...] = ()) -> tracest
     return store
 
 
-def selects_runs(command: Command, unless: str = "") -> Command:
-    """Give a command RUN... and the selecting options. It gets the open `store` and the chosen `run_ids`.
-
-    With the flag `unless`, it gets neither, and needs no store.
-    """
-
-    @click.argument("runs", nargs=-1, metavar="[RUN]...")
-    @click.option("--campaign", metavar="NAME", multiple=True, help="Only the runs of this campaign, or of these.")
-    @click.option("--agent", metavar="NAME", multiple=True, help="Only the runs of this agent, or of these.")
-    @click.option("--where", metavar="SQL", help="Only runs that meet this condition on the `runs` view.")
-    @click.option("--origin", "origins", metavar="ORIGIN", multiple=True, help="Also see runs of this origin, or all.")
-    @store_option
-    @functools.wraps(command)
-    def selecting(runs: Names, campaign: Names, agent: Names, where: str, origins: Names, **rest: Any) -> Any:
-        if rest.get(unless):
-            return command(None, [], **rest)
-        store = open_store()
-        run_ids = store.select(*runs, campaign=campaign or None, agent=agent or None, where=where, origins=origins)
-        if not run_ids:
-            click.echo(NOTHING_SELECTED, err=True)
-        return command(store, run_ids, **rest)
-
-    return selecting
-
-
 def one_format(as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
         raise click.UsageError("Choose one of --json and --csv.")
 
 
 def prints_aside() -> contextlib.AbstractContextManager[object]:
-    """Standard output is for one JSON value, or for the agent. A spec's prints and our remarks go to standard error."""
+    """Send a spec's prints and our remarks to standard error, since standard output is for JSON or for the agent."""
     return contextlib.redirect_stdout(sys.stderr)
 
 
 def age_s(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    """A bare number is refused, since `prune --older-than 30` could mean days or seconds."""
+    """An age in seconds. A bare number is refused, since `prune --older-than 30` could mean days or seconds."""
     if text is not None and not re.fullmatch(r"\d{1,6}[smhdw]", text):
         raise click.BadParameter("write seconds, minutes, hours, days or weeks, as in 45s, 90m, 12h, 30d or 2w")
     return None if text is None else int(text[:-1]) * _SECONDS[text[-1]]

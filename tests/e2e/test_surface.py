@@ -194,7 +194,7 @@ def test_every_command_says_alike_that_nothing_was_selected(store):
     Path("policy.yaml").write_text("autonomy: read")
     first = {"archive": ["out.zip"], "export": ["out.jsonl"], "policy": ["policy.yaml"]}
     for name, facts in surface.flags().items():
-        if ({"--origin", "--json"} <= facts and name != "runs") or name == "report":
+        if ({"--origin", "--json"} <= facts and name.split()[0] not in ("runs", "bundle")) or name == "report":
             printed = cli_json(name, *first.get(name, []), "--campaign", "none", status=3)
             assert [one["reason"] for one in printed["unknown"]], name
 

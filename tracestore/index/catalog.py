@@ -31,7 +31,6 @@ OF_ORIGINS = f"(origin IS NULL OR {one_of('origin')})"
 _SHOWN = f"cache.runs {SHOWN}"
 _OUTERMOST = "(outer_run_id IS NULL OR outer_run_id NOT IN (SELECT run_id FROM cache.runs))"
 _NEWEST = "ORDER BY logged_at DESC, run_id DESC LIMIT 1"
-_LOG_ORDER = "ORDER BY logged_at NULLS FIRST, run_id"
 
 
 class ComputedViews(NamedTuple):
@@ -156,18 +155,3 @@ def widened(origins: Iterable[str]) -> list[str]:
     if unknown := [origin for origin in wanted if origin not in (*ORIGINS, "all")]:
         raise InputError(f"there is no origin {unknown[0]!r}: choose from {', '.join(ORIGINS)} or all")
     return list(ORIGINS) if "all" in wanted else [*DEFAULT_ORIGINS, *wanted]
-
-
-def selection_query(
-    run_ids: Sequence[str], origins: Sequence[str], where: str | None, **among: str | Iterable[str] | None
-) -> tuple[str, list[str]]:
-    """SQL and parameters for the ids of the chosen runs, oldest first. A run named by id may have any origin."""
-    conditions = [one_of("run_id") if run_ids else OF_ORIGINS]
-    parameters = [to_json(run_ids or origins)]
-    for column, wanted in among.items():
-        if wanted is not None:
-            conditions.append(f"{column} IN (SELECT unnest(${len(parameters) + 1}::JSON::VARCHAR[]))")
-            parameters.append(to_json(list(map(printable, as_list(wanted)))))
-    if where:
-        conditions.append(f"(\n{where}\n)")
-    return f"SELECT run_id FROM runs WHERE {' AND '.join(conditions)} {_LOG_ORDER}", parameters

@@ -1,12 +1,14 @@
 import re
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from tracestore import Store
 from tracestore.cli.commands.bundle.validate import print_breaches
 from tracestore.cli.options.bundles import with_options
-from tracestore.cli.options.common import Command, json_option, open_store, store_option
+from tracestore.cli.options.common import Command, json_option
+from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.terminal import say
 from tracestore.cli.reports.text import counted, inert
@@ -17,6 +19,9 @@ from tracestore.engine.bundles.adapters.klee import adapt_klee
 from tracestore.engine.bundles.adapters.libfuzzer import adapt_libfuzzer
 from tracestore.engine.bundles.fields.limits import BUDGET_S_MAX
 from tracestore.engine.bundles.format.models import Family, Track
+
+if TYPE_CHECKING:
+    from tracestore import Selection
 
 _SKIPS_SHOWN_MAX = 20
 
@@ -140,15 +145,22 @@ def _klee(as_json: bool, **options: Any) -> Status:
     return _finish(adapt_klee(**options), as_json)
 
 
+def _select(filters: Filters, store: Store) -> "Selection":
+    if not filters.narrows:
+        raise click.UsageError("Say which runs: RUN, or a filter such as --campaign.")
+    # The campaign starts with the first run, so those that are named keep their order.
+    named = store.selected(store.trace(run).id for run in filters.runs) if filters.runs else None
+    return filters.select(store, named)
+
+
 @command.command("run", short_help="From an agent's run in the store.")
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@selects_runs(_select)
 @_shared
 @_track
 @click.option("--name", "names", metavar="NAME", multiple=True, help="What the agent called the program.")
 @click.option("--cwd", metavar="DIR", help="Where the agent started, if the run does not say.")
 @click.option("--shell", type=click.Choice(["kept", "fresh"]), help="Whether cd and export last between calls.")
-@store_option
-def _run(as_json: bool, **options: Any) -> Status:
+def _run(store: Store, selection: "Selection", as_json: bool, **options: Any) -> Status:
     """From the times that a recorded or imported agent ran the program. Nothing is executed.
 
     \b
@@ -157,7 +169,7 @@ def _run(as_json: bool, **options: Any) -> Status:
     """
     from tracestore.engine.bundles.adapters.agent import adapt_run
 
-    return _finish(adapt_run(open_store(), **options), as_json)
+    return _finish(adapt_run(store, selection, **options), as_json)
 
 
 def _finish(adapted: Adapted, as_json: bool) -> Status:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tracestore import Store, engine
+from tracestore import Selection, Store, engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import json_option
 from tracestore.cli.reports.bundles import coverage_chart, print_comparison
@@ -18,7 +18,7 @@ from tracestore.cli.status import Status, verdict
 @bundles.selects_replays
 @click.option("--chart", metavar="FILE", help="Draw coverage over time as SVG, in a file for each program and track.")
 @json_option
-def command(store: Store, run_ids: list[str], chart: str | None, as_json: bool) -> Status:
+def command(store: Store, selection: Selection, chart: str | None, as_json: bool) -> Status:
     """Compare tools over their repeats, for each program and track. Exits 3 if a tool has under three repeats.
 
     \b
@@ -27,7 +27,7 @@ def command(store: Store, run_ids: list[str], chart: str | None, as_json: bool) 
     """
     if chart and Path(chart).suffix.lower() in (".png", ".pdf", ".jpg", ".jpeg"):
         raise click.BadParameter("the chart is SVG, so end its name with .svg", param_hint="--chart")
-    comparisons = engine.compare_replays(store, run_ids)
+    comparisons = engine.compare_replays(store, selection)
     charts = _chart_names(chart, comparisons) if chart else []
     for name, comparison in zip(charts, comparisons, strict=False):
         with output_file(name) as file:

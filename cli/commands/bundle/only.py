@@ -2,7 +2,7 @@ from collections import Counter
 
 import click
 
-from tracestore import Store, engine
+from tracestore import Selection, Store, engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import csv_option, json_option, one_format
 from tracestore.cli.reports.data import print_csv, print_json
@@ -19,7 +19,7 @@ _FILES_SHOWN = 10
 @click.option("--by-repeat", is_flag=True, help="Set each campaign against the others, and not each tool.")
 @json_option
 @csv_option
-def command(store: Store, run_ids: list[str], by_repeat: bool, as_json: bool, as_csv: bool) -> Status:
+def command(store: Store, selection: Selection, by_repeat: bool, as_json: bool, as_csv: bool) -> Status:
     """The branches that one tool reached, in any of its repeats, and no other did. Exits 3 if a tool has no other.
 
     \b
@@ -27,7 +27,7 @@ def command(store: Store, run_ids: list[str], by_repeat: bool, as_json: bool, as
       tracestore bundle only --campaign paper --csv
     """
     one_format(as_json, as_csv)
-    found = engine.exclusive_branches(store, run_ids, by_repeat=by_repeat)
+    found = engine.exclusive_branches(store, selection, by_repeat=by_repeat)
     lone = [one for one in found if not one.against]
     found = [one for one in found if one.against]
     for one in lone:

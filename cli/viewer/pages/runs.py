@@ -1,36 +1,34 @@
 """Runs, newest first. Only those on the page are read, unless a filter needs the rest."""
 
-from tracestore import InputError, QueryError, Trace, engine
-from tracestore.cli.options.filters import OUTCOMES, holding, with_outcome
+from tracestore import InputError, QueryError, Selection, Trace, engine
 from tracestore.cli.viewer.entries import containing
 from tracestore.cli.viewer.queries import ask
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.analysis.diagnosis.highlights import failings
 from tracestore.engine.exchange.export.rows import row_objects
-from tracestore.engine.verdicts.coverage.measurement import bins_hit
+from tracestore.engine.verdicts.filters import OUTCOMES, in_bin, violating, with_outcome
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.builtin import name_of
-from tracestore.engine.verdicts.outcomes import Outcome, outcomes
-from tracestore.index.catalog import DEFAULT_ORIGINS, ORIGINS, selection_query, widened
-from tracestore.index.rows import CHOSEN, to_json
+from tracestore.engine.verdicts.outcomes import Judgement, Outcome, outcomes
+from tracestore.index.catalog import DEFAULT_ORIGINS, ORIGINS
 from tracestore.values import to_text
 
 _LEAD_CHARS = 16
 
-_ROWS = f"""
+_ROWS = """
     SELECT run_id, campaign, coalesce(agent, source) AS agent, origin, scenario_id, trial, terminal_reason,
         n_tool_calls, n_model_calls, input_tokens + output_tokens AS tokens, duration_ms,
         strftime(started_at, '%m-%d %H:%M:%S') AS started
-    FROM runs WHERE {CHOSEN} ORDER BY logged_at DESC NULLS LAST, run_id DESC"""
+    FROM runs ORDER BY logged_at DESC NULLS LAST, run_id DESC"""
 
 
 def page(site: Site, asked: Asked) -> Page:
     try:
-        run_ids, error = _selected(site, asked), None
+        selection, error = _selected(site, asked), None
     except QueryError as refusal:  # The form stays, so that the condition can be put right.
-        run_ids, error = [], str(refusal)
-    paging = site.paging(asked, len(run_ids), 50)
-    rows = list(row_objects(site.store.sql(_ROWS, [to_json(paging.of(run_ids[::-1]))])))
+        selection, error = site.store.selected([]), str(refusal)
+    paging = site.paging(asked, len(selection), 50)
+    rows = list(row_objects(selection.among(paging.of(selection.ids()[::-1])).sql(_ROWS)))
     # A bundle's run has no outcome, and may not fit a trace.
     judged = outcomes(site.store, [row["run_id"] for row in rows if row["origin"] != "bundle"], site.spec.invariants)
     gists = {one.id: _gist(site, one, judged[one.id], asked.get("text")) for one in site.store.traces(judged)}
@@ -72,23 +70,21 @@ def _command(site: Site, asked: Asked) -> str:
     return "\n".join(commands)
 
 
-def _selected(site: Site, asked: Asked) -> list[str]:
-    store, origins = site.store, widened(asked.get("origin", ()))
-    query = selection_query([], origins, asked.get("where"), campaign=asked.get("campaign"), agent=asked.get("agent"))
-    run_ids = [str(row[0]) for row in (ask(site, *query).rows if "where" in asked else store.sql(*query))]
+def _selected(site: Site, asked: Asked) -> Selection:
+    store, spec = site.store, site.spec
+    found = store.selection(campaign=asked.get("campaign"), agent=asked.get("agent"), origins=asked.get("origin", ()))
+    if "where" in asked:
+        meeting = ask(site, f"SELECT run_id FROM runs WHERE (\n{asked['where']}\n)")
+        found = found.among(str(row[0]) for row in meeting.rows)
     if "text" in asked:
-        run_ids = holding(store, run_ids, asked["text"])
+        found = found.containing(asked["text"])
     if "outcome" in asked:
-        run_ids = with_outcome(store, run_ids, asked["outcome"], site.spec)
+        found = with_outcome(Judgement(store, found, spec.invariants), asked["outcome"])
     if "invariant" in asked:
         # Only the viewer's own can be named, since a name that stood for a file would let a URL run code.
-        if not (chosen := [one for one in site.spec.invariants if name_of(one) == asked["invariant"]]):
+        if not (chosen := [one for one in spec.invariants if name_of(one) == asked["invariant"]]):
             raise InputError(f"there is no invariant {asked['invariant']!r}")
-        run_ids = list(dict.fromkeys(one.run_id for one in engine.check(store.traces(run_ids), chosen).violations))
+        found = violating(found, chosen).selection
     if "bin" in asked:
-        model = site.spec.model
-        if asked["bin"] not in (names := [":".join(named) for named in model.bins]):
-            raise InputError(f"the model has no bin {asked['bin']!r}")
-        place = names.index(asked["bin"])
-        run_ids = [trace.id for trace in store.traces(run_ids) if place in bins_hit(model, trace)[0]]
-    return run_ids
+        found = in_bin(found, spec.model, asked["bin"]).selection
+    return found

@@ -31,7 +31,7 @@ def explain_run(
     reasons = writer.of_signs([sign for sign in signs(store, trace.id) if not passed or sign.category in BLOCKED])
     failed_on = []
     if passed is False:
-        judged = JudgedRuns(store, [trace.id], None, invariants)
+        judged = JudgedRuns(store, store.selected([trace.id]), None, invariants)
         failure = judged.failure(trace, judged.by_run[trace.id][0]._replace(reason=basis))
         failed_on = [*_deciding_score(trace, basis), *failure.misses]
         for cause in classify(failure, classifiers):

@@ -17,7 +17,7 @@ from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.invariants.check import check
 from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, outcomes
-from tracestore.index.rows import CHOSEN, to_json
+from tracestore.selection import Selection
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.conversation import Conversation
@@ -25,21 +25,13 @@ from tracestore.traces.conversation import Conversation
 # Each failure is compared with each sibling, which would be quadratic without a limit.
 SIBLINGS_MAX = 200
 
-_KIN = f"""
-    SELECT run_id FROM runs AS kin WHERE EXISTS (
-        SELECT 1 FROM (SELECT * FROM runs WHERE {CHOSEN}) AS own
-        WHERE own.scenario_id = kin.scenario_id AND own.origin = kin.origin
-        AND own.campaign IS NOT DISTINCT FROM kin.campaign AND own.agent IS NOT DISTINCT FROM kin.agent
-    ) ORDER BY ordinal, run_id
-"""
-
 
 class JudgedRun(NamedTuple):
     """One run against one scenario, or against none."""
 
     run_id: str
     family: tuple[str | None, ...]
-    """Siblings have the same one."""
+    """The same for siblings: the id of their scenario's first trial, and the name of `expected`."""
     expected: Expectations | None
     passed: bool | None
     reason: str | None
@@ -57,15 +49,18 @@ class JudgedRuns:
     def __init__(
         self,
         store: Store,
-        run_ids: list[str],
+        selection: Selection,
         scenarios: Sequence[Expectations] | None,
         invariants: Sequence[Invariant],
     ) -> None:
         self._invariants = invariants
-        every = list(dict.fromkeys([*run_ids, *(run_id for (run_id,) in store.sql(_KIN, [to_json(run_ids)]))]))
+        every = selection.with_siblings()
+        first_trials = {run_id: trials.run_ids[0] for trials in every.by_scenario() for run_id in trials.run_ids}
         given, logged, judge = Matcher(scenarios), Matcher(None), RecordedJudge(store, None)
-        found = [one for trace in store.traces(every) for one in _judged(trace, given(trace) or logged(trace), judge)]
-        unscored = outcomes(store, [one.run_id for one in found if one.expected is None], invariants)
+        found: list[JudgedRun] = []
+        for trace in every.traces():
+            found += _judged(trace, first_trials.get(trace.id, trace.id), given(trace) or logged(trace), judge)
+        unscored = outcomes(store, every.among(one.run_id for one in found if one.expected is None), invariants)
         self.by_run = defaultdict[str, list[JudgedRun]](list)
         self._by_family = defaultdict[tuple[str | None, ...], list[JudgedRun]](list)
         for one in found:
@@ -93,8 +88,8 @@ def _same_input(one: JudgedRun, other: JudgedRun) -> bool:
     return one.prompts == other.prompts and all(other.results.get(call, it) == it for call, it in one.results.items())
 
 
-def _judged(trace: Trace, scenarios: list[Expectations], judge: RecordedJudge) -> Iterator[JudgedRun]:
-    conversation, family = Conversation(trace), (trace.campaign, trace.agent, trace.scenario_id or trace.id)
+def _judged(trace: Trace, first_trial: str, scenarios: list[Expectations], judge: RecordedJudge) -> Iterator[JudgedRun]:
+    conversation, family = Conversation(trace), (first_trial,)
     faults = sorted({(fault.target, fault.kind) for fault in trace.faults})
     prompts = hash((conversation.system, *(said.text for said in conversation.asked), *faults))
     results = {

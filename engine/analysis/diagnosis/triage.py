@@ -66,14 +66,14 @@ def triage(
     Without a `suite`, each run is checked against what its scenario expected when it ran.
     `classifiers` are asked first, then the spec's, then the built-in ones. `optimiser` replaces the spec's.
     """
-    rules, chosen = load_spec(spec), store.select() if run_ids is None else list(dict.fromkeys(run_ids))
+    rules, chosen = load_spec(spec), store.selected(run_ids)
     held_to = rules.choose(invariants)
     judged = JudgedRuns(store, chosen, None if suite is None else load_scenarios(suite), held_to)
     verdicts = {run_id: {one.passed: one.reason for one in judged.by_run[run_id]} for run_id in chosen}
     failed = [run_id for run_id in chosen if False in verdicts[run_id]]
     invalid = {run_id: found[None] or "" for run_id, found in verdicts.items() if None in found and False not in found}
     proposer, findings = _Proposer(optimiser or rules.optimiser or propose), []
-    for trace in store.traces(failed):
+    for trace in chosen.among(failed).traces():
         for run in (one for one in judged.by_run[trace.id] if one.passed is False):
             failure, expected = judged.failure(trace, run), run.expected
             cause, *also = classify(failure, [*classifiers, *rules.classifiers])

@@ -1,0 +1,143 @@
+"""`selects_runs`, the decorator that gives every command that takes runs the same filters."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from tracestore import Store
+from tracestore.cli.options.common import Command, Names, age_s, open_store, prints_aside, store_option
+from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.status import NOTHING_SELECTED
+
+if TYPE_CHECKING:
+    from tracestore import Selection
+
+# Each flag, with the field of `Filters` that it sets and click's settings.
+_FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "--campaign": ("campaign", {"metavar": "NAME", "multiple": True, "help": "Only this campaign's runs, or these."}),
+    "--agent": ("agent", {"metavar": "NAME", "multiple": True, "help": "Only this agent's runs, or these."}),
+    "--where": ("where", {"metavar": "SQL", "help": "Only runs that meet this condition on the `runs` view."}),
+    "--origin": ("origins", {"metavar": "ORIGIN", "multiple": True, "help": "Also see runs of this origin, or all."}),
+    "--older-than": ("age_s", {"metavar": "AGE", "callback": age_s, "help": "Only runs logged before, such as 30d."}),
+    "--containing": ("containing", {"metavar": "TEXT", "help": "Only runs that hold exactly this text, anywhere."}),
+    "--outcome": (
+        "outcome",
+        {"type": click.Choice(["passed", "failed", "unknown"]), "help": "Only runs that `summary` counts so."},
+    ),
+    "--violates": ("violates", {"metavar": "NAME", "multiple": True, "help": "Only runs that break this invariant."}),
+    "--bin": ("bin", {"metavar": "GROUP:BIN", "help": "Only runs that hit this coverage bin."}),
+    "--spec": ("spec", {"metavar": "FILE", "help": "The rules for --outcome, --violates and --bin."}),
+    "--invariant": ("invariants", {"metavar": "NAME", "multiple": True, "help": "For --outcome, only this invariant."}),
+}
+
+
+class Filters(NamedTuple):
+    """What a command line says about which runs. `spec`, `invariants` and `score` are the rules that filters use."""
+
+    runs: Names = ()
+    campaign: Names = ()
+    agent: Names = ()
+    where: str | None = None
+    origins: Names = ()
+    age_s: float | None = None
+    containing: str | None = None
+    outcome: str | None = None
+    violates: Names = ()
+    bin: str | None = None
+    spec: str | None = None
+    invariants: Names = ()
+    score: str | None = None
+
+    @property
+    def names_runs(self) -> bool:
+        """Whether it narrows by id, campaign, agent or SQL."""
+        return bool(self.runs or self.campaign or self.agent or self.where)
+
+    @property
+    def uses_rules(self) -> bool:
+        return self.outcome is not None or bool(self.violates) or self.bin is not None
+
+    @property
+    def narrows(self) -> bool:
+        return self.names_runs or self.uses_rules or self.age_s is not None or self.containing is not None
+
+    def select(self, store: Store, start: "Selection | None" = None) -> "Selection":
+        """The runs that pass every filter, the cheapest first. `start` takes the place of `runs` and `origins`."""
+        campaign, agent = self.campaign or None, self.agent or None
+        if start is None:
+            found = store.selection(*self.runs, campaign=campaign, agent=agent, where=self.where, origins=self.origins)
+        else:
+            found = start.where(self.where, campaign=campaign, agent=agent)
+        if self.age_s is not None:
+            found = found.older_than(self.age_s)
+        if self.containing is not None:
+            found = found.containing(self.containing)
+        return self._by_rules(store, found) if self.uses_rules else found
+
+    def _by_rules(self, store: Store, selection: "Selection") -> "Selection":
+        from tracestore.engine.verdicts.filters import filter_runs
+
+        if self.outcome:
+            note_rules_left_out(store, selection, self.spec, self.invariants)
+        with prints_aside():
+            return filter_runs(
+                store,
+                selection,
+                outcome=self.outcome,
+                violates=self.violates,
+                bin=self.bin,
+                spec=self.spec,
+                invariants=self.invariants,
+                score=self.score,
+            )
+
+
+def selects_runs(
+    select: Callable[[Filters, Store], "Selection"] = Filters.select,
+    *,
+    unless: str = "",
+    if_none: str = NOTHING_SELECTED,
+) -> Callable[[Command], Command]:
+    """Give a command RUN... and every filter. Its first two arguments are the open store and the `Selection`.
+
+    Put it above the command's own options. The command may declare one of these flags itself, and then it gets the
+    value, which the filters use too if the parameter has the name of their field. With the flag `unless`, the command
+    needs no store and gets None twice.
+    """
+
+    def decorate(command: Command) -> Command:
+        declared = {flag for parameter in getattr(command, "__click_params__", ()) for flag in parameter.opts}
+        added = {flag: option for flag, option in _FILTERS.items() if flag not in declared}
+        ours = {"runs", *(field for field, _ in added.values())}
+
+        @functools.wraps(command)
+        def selecting(**given: Any) -> Any:
+            filters = _filters_among(given)
+            own = {name: value for name, value in given.items() if name not in ours}
+            if given.get(unless):
+                return command(None, None, **own)
+            if "--invariant" in added and filters.invariants and not filters.outcome:
+                raise click.UsageError("--invariant only decides an outcome. Add --outcome failed, or use --violates.")
+            store = open_store()
+            selection = select(filters, store)
+            if not selection:
+                click.echo(if_none, err=True)
+            return command(store, selection, **own)
+
+        decorated: Command = store_option(selecting)
+        for flag, (field, settings) in reversed(added.items()):
+            decorated = click.option(flag, field, **settings)(decorated)
+        return click.argument("runs", nargs=-1, metavar="[RUN]...")(decorated)
+
+    return decorate
+
+
+def given_filters() -> Filters:
+    """The filters of the command that is running."""
+    return _filters_among(click.get_current_context().params)
+
+
+def _filters_among(parameters: dict[str, Any]) -> Filters:
+    return Filters(**{field: parameters[field] for field in Filters._fields if field in parameters})

@@ -1,0 +1,93 @@
+"""Narrow a selection by what rules find in its runs: an outcome, a violated invariant, or a coverage bin."""
+
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tracestore.arguments import StrPath, as_list
+from tracestore.engine.verdicts.coverage.measurement import bins_hit
+from tracestore.engine.verdicts.coverage.model import CoverageModel
+from tracestore.engine.verdicts.invariants.builtin import Invariant
+from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.outcomes import Judgement
+from tracestore.engine.verdicts.spec import Spec, load_spec
+from tracestore.errors import InputError, UnknownWarning, short_id
+from tracestore.selection import Selection
+from tracestore.store import Store
+
+OUTCOMES = {"passed": True, "failed": False, "unknown": None}
+
+
+class Matches(NamedTuple):
+    """What a filter found."""
+
+    selection: Selection
+    unknown: dict[str, str]
+    """The runs that it left out because it could not tell, each with the reason."""
+
+
+def filter_runs(
+    store: Store,
+    run_ids: Iterable[str] | None = None,
+    *,
+    outcome: str | None = None,
+    violates: str | Iterable[str] = (),
+    bin: str | None = None,
+    spec: StrPath | Spec | None = None,
+    invariants: str | Iterable[str] = (),
+    score: str | None = None,
+) -> Selection:
+    """Those of these runs that have the `outcome`, break an invariant named in `violates`, and hit `bin`.
+
+    The outcome is the one that `summarize` counts, given the `invariants` named and `score`. A run that `violates` or
+    `bin` cannot judge is left out, with an `UnknownWarning`.
+    """
+    rules = spec if isinstance(spec, Spec) else load_spec(spec)
+    selection = store.selected(run_ids)
+    if outcome is not None:
+        selection = with_outcome(Judgement(store, selection, rules.choose(as_list(invariants)), score), outcome)
+    if names := as_list(violates):
+        selection = _warned(violating(selection, rules.choose(names)), f"break {' or '.join(names)}")
+    if bin is not None:
+        selection = _warned(in_bin(selection, rules.model, bin), f"hit {bin}")
+    return selection
+
+
+def with_outcome(judgement: Judgement, outcome: str) -> Selection:
+    """The judged runs that `passed`, `failed` or are `unknown`."""
+    if outcome not in OUTCOMES:
+        raise InputError(f"there is no outcome {outcome!r}: choose from {', '.join(OUTCOMES)}")
+    wanted = OUTCOMES[outcome]
+    return judgement.selection.among(run_id for run_id, found in judgement.outcomes.items() if found.passed is wanted)
+
+
+def violating(selection: Selection, invariants: Iterable[Invariant]) -> Matches:
+    """The runs that break any of these invariants."""
+    report = check(selection.traces(), invariants)
+    broken = {violation.run_id for violation in report.violations}
+    unknown = {one.run_id: one.reason for one in report.unknown if one.run_id not in broken}
+    return Matches(selection.among(broken), unknown)
+
+
+def in_bin(selection: Selection, model: CoverageModel, name: str) -> Matches:
+    """The runs that hit the bin of this name, which is GROUP:BIN."""
+    names = [":".join(named) for named in model.bins]
+    if name not in names:
+        raise InputError(f"the model has no bin {name!r}. Write GROUP:BIN, as `tracestore coverage --list` shows them")
+    place = names.index(name)
+    group, hitting, unknown = model.bins[place][0], [], {}
+    for trace in selection.traces():
+        hit, unmeasured = bins_hit(model, trace)
+        if place in hit:
+            hitting.append(trace.id)
+        if group in unmeasured:
+            unknown[trace.id] = unmeasured[group]
+    return Matches(selection.among(hitting), unknown)
+
+
+def _warned(matches: Matches, deed: str) -> Selection:
+    if matches.unknown:
+        run_id, reason = next(iter(matches.unknown.items()))
+        doubt = f"runs that may {deed} are left out: {len(matches.unknown):,} could not be judged"
+        warnings.warn(f"{doubt}, such as {short_id(run_id)} ({reason})", UnknownWarning, stacklevel=3)
+    return matches.selection

@@ -1,0 +1,141 @@
+"""Every command that takes runs takes every filter, and each filter means the same everywhere."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import in_process
+import pytest
+
+import tracestore
+from support import COMMAND, cli, cli_json
+from surface import commands
+from tracestore import UnknownWarning, engine
+
+FILTERS = {
+    *("--campaign", "--agent", "--where", "--origin", "--older-than", "--containing"),
+    *("--outcome", "--violates", "--bin", "--spec", "--invariant"),
+}
+RULES = """
+from tracestore import Unknown
+
+def no_refund(trace):
+    if any(call.tool == "refund" for call in trace.tool_calls):
+        return "it refunded"
+
+def knows_the_agent(trace):
+    if trace.agent == "b":
+        raise Unknown("b is a stranger")
+    return "it is a"
+
+INVARIANTS = [no_refund]
+"""
+SPEC = ["--spec", "rules.py"]
+
+
+@tracestore.tool
+def lookup(order):
+    return f"order {order}"
+
+
+@tracestore.tool
+def refund(order):
+    return f"refunded {order}"
+
+
+@pytest.fixture
+def ids(store):
+    """A good run, one that crashes, one that refunds, and one that refunds and is labelled a pass."""
+    Path("rules.py").write_text(RULES)
+    Path("doubts.py").write_text(RULES + "INVARIANTS = [knows_the_agent]")
+    for order, (campaign, agent) in enumerate([("old", "a"), ("new", "a"), ("new", "b"), ("new", "a")]):
+        with contextlib.suppress(RuntimeError), store.run(agent, campaign=campaign, trial=order):
+            (lookup if order < 2 else refund)(order)
+            if order == 1:
+                raise RuntimeError
+    store.label("last", True)
+    store.close()
+    return store.select()
+
+
+def takes_runs(command):
+    return any(one.nargs == -1 and "RUN" in (one.metavar or one.name.upper()) for one in command.params)
+
+
+def test_every_command_that_takes_runs_takes_every_filter():
+    taking = {name: command for name, command in commands() if takes_runs(command)}
+    assert taking.keys() == {*READERS, *("coverage", "bundle only", "bundle compare", "bundle adapt run")}
+    for name, command in taking.items():
+        flags = [flag for parameter in command.params for flag in parameter.opts]
+        assert FILTERS - set(flags) == set() and len(flags) == len(set(flags)), name
+
+
+# Each command's first words, and how many runs its JSON shows that it was given.
+READERS = {
+    "runs": ([], len),
+    "summary": ([], lambda found: found["runs"]),
+    "check": ([], lambda found: found["runs"]),
+    "triage": ([], lambda found: found["runs"]),
+    "score": ([], lambda found: found["unmatched"]),
+    "learn": ([], lambda found: found["runs"]),
+    "mocks": (["--force"], lambda found: sum(found["tools"].values())),
+    "policy": (["policy.yaml"], lambda found: found["runs"]),
+    "export": (["out.jsonl", "--force"], lambda found: found["runs"]),
+    "archive": (["out.zip", "--force"], lambda found: found["selected"]),
+    "prune": (["--dry-run"], lambda found: found["runs"]),
+}
+
+
+@pytest.mark.parametrize(
+    ("words", "places"),
+    [
+        (["--campaign", "new", "--agent", "a"], [1, 3]),
+        (["--containing", "refunded", "--where", "trial < 3"], [2]),
+        (["--older-than", "1d"], []),
+        (["--outcome", "passed"], [0, 2, 3]),
+        (["--outcome", "failed", *SPEC], [1, 2]),
+        (["--outcome", "failed", "--invariant", "no_refund", *SPEC], [2]),
+        (["--violates", "no_refund", "--violates", "no_agent_crash", *SPEC], [1, 2, 3]),
+        (["--bin", "terminal_reason:error"], [1]),
+    ],
+    ids=lambda value: " ".join(map(str, value)),
+)
+def test_a_filter_selects_the_same_runs_in_every_command(ids, words, places):
+    Path("policy.yaml").write_text("autonomy: read")
+    expected, status = [ids[place] for place in places], 0 if places else 3
+    assert [row["run_id"] for row in cli_json("runs", *words, status=status)] == expected
+    assert cli_json("prune", "--dry-run", *words, status=status)["run_ids"] == expected
+    coverage = ([], lambda found: len(found["run_ids"]) if "--bin" in words else found["runs"])
+    for name, (first, count) in {**READERS, "coverage": coverage}.items():
+        done = in_process.run([COMMAND, name, *first, *words, "--json"], timeout=120, input="")
+        assert done.returncode in (0, 1, 3), done.stderr
+        assert count(json.loads(done.stdout)) == len(expected), name
+
+
+def test_python_has_the_same_filters(store, ids):
+    assert engine.filter_runs(store, outcome="failed", spec="rules.py").ids() == ids[1:3]
+    assert engine.filter_runs(store, ids[::-1], violates="no_refund", spec="rules.py").ids() == [ids[3], ids[2]]
+    assert engine.filter_runs(store, store.selection(agent="a"), bin="terminal_reason:completed").ids() == ids[::3]
+    assert engine.filter_runs(store, outcome="unknown", score="reward").ids() == ids[:3]
+    with pytest.raises(tracestore.InputError, match="no outcome 'good'"):
+        engine.filter_runs(store, outcome="good")
+
+
+def test_a_filter_that_cannot_judge_a_run_says_so(store, ids):
+    done = cli("runs", "--violates", "knows_the_agent", "--spec", "doubts.py", "--json", status=3)
+    assert len(json.loads(done.stdout)) == 3 and "1 could not be judged" in done.stderr and "stranger" in done.stderr
+    with pytest.warns(UnknownWarning):
+        engine.filter_runs(store, violates="knows_the_agent", spec="doubts.py")
+
+
+def test_an_outcome_follows_the_score_that_summary_is_given(ids):
+    assert cli_json("summary", "--score", "reward", "--outcome", "passed")["runs"] == 1
+
+
+def test_bad_filters_are_refused_before_anything_is_done(store, ids):
+    assert "--violates" in cli("prune", "--invariant", "no_agent_crash", "--agent", "a", status=2).stderr
+    assert "no invariant 'nope'" in cli("prune", "--violates", "nope", status=2).stderr
+    assert "no bin 'nope'" in cli("prune", "--bin", "nope", status=2).stderr
+    assert "is empty" in cli("archive", "out.zip", "--containing", "", status=2).stderr
+    assert "Say which runs" in cli("prune", *SPEC, "--origin", "all", status=2).stderr
+    assert store.select() == ids and not Path("out.zip").exists()

@@ -12,7 +12,7 @@ from unittest import mock
 import tracestore
 from benchmarks.measure import Ratio, best, run
 from tracestore import engine
-from tracestore.engine.running.subprocess import record
+from tracestore.engine.running.drivers import record
 from tracestore.engine.running.subprocess.supervisor import Program
 
 _FILES, _STEPS, _CHANGED = 20_000, 50, 5

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tracestore.engine.running.replay.plan import Plan
+from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.sandbox.settings import FREE, Confinement
 from tracestore.engine.running.session import Pattern
 from tracestore.engine.scenarios.setting import Setting

@@ -12,9 +12,9 @@ from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.jobs import Assignment
 from tracestore.engine.campaigns.source_files import digest, source_files
 from tracestore.engine.campaigns.target import Target, load_target
+from tracestore.engine.running.drivers.record import agent_name, proxied_variables
 from tracestore.engine.running.sandbox.settings import FREE, Confinement
-from tracestore.engine.running.session import patterns_of
-from tracestore.engine.running.subprocess.record import agent_name, proxied_variables
+from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import Program
 from tracestore.engine.scenarios.setting import DEADLINE_S, Setting

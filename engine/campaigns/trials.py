@@ -13,10 +13,12 @@ from typing import Any
 from tracestore.capture import install
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, Casualty, Job
 from tracestore.engine.campaigns.target import Target
-from tracestore.engine.running.session import Session, Setup, mark_of, redactor_for
-from tracestore.engine.running.sources.env import perform, random_seed
+from tracestore.engine.running import modes
+from tracestore.engine.running.session import Setup
+from tracestore.engine.running.session_log import mark_of, redactor_for
+from tracestore.engine.running.sources.env import Env, perform, random_seed
+from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.running.sources.meter import Ledger, Meter, past_deadline
-from tracestore.engine.running.sources.world import sources_of
 from tracestore.engine.scenarios.scenario import Scenario, mocked_tools, scenario_id, to_plain
 from tracestore.engine.scenarios.setting import TASK_VARIABLE, command_input, task_text
 from tracestore.events import Error, RunEnded, RunStarted, ScenarioGiven
@@ -64,12 +66,8 @@ class Trials:
             return self._run_command(run_id, scenario, start, given)
         journal = GatheringJournal(self._log, self._redactor, run_id, waits=gathers)
         meter = Meter(scenario, self._setting.prices, Ledger())
-        sources = sources_of(meter)
-        if self._assignment.reuse:
-            from tracestore.engine.running.replay.reuse import Reuse
-
-            sources += (Reuse(self._assignment.recordings, self._assignment.reuse, meter, self._redactor),)
-        run = Run(journal, sources, start, _CAPTURE, _joining, meter)
+        functions = self._target.functions(scenario)
+        run = Run(journal, self._chain(meter, functions), start, _CAPTURE, _joining, meter)
         run.begin()
         journal.write(given)
         random.seed(random_seed(start))
@@ -77,7 +75,7 @@ class Trials:
         scope.ambient, reason, error = here, "completed", None
         self._running.append((run, journal, meter, time.monotonic()))
         try:
-            perform(self._agent, run, meter, self._tools)
+            perform(self._agent, Env(run, meter, self._tools, functions))
         except self._interruption:
             reason = "aborted"
             raise
@@ -90,6 +88,14 @@ class Trials:
             run.finish(*meter.ending(reason, error))
             journal.flush()
         return b"".join(journal.lines)
+
+    def _chain(self, meter: Meter, functions: Functions | None) -> modes.Chain:
+        chain, assignment = modes.scenario(modes.record(), meter), self._assignment
+        if assignment.reuse:
+            from tracestore.engine.running.replay.reuse import Reuse
+
+            chain = modes.shrink(chain, Reuse(assignment.recordings, assignment.reuse, meter, self._redactor))
+        return modes.with_functions(chain, functions) if functions else chain
 
     def close(self) -> None:
         if self._agent is not None:
@@ -118,6 +124,7 @@ class Trials:
     def _run_command(self, run_id: str, scenario: Scenario, start: RunStarted, given: ScenarioGiven) -> bytes:
         from tracestore.engine.running.subprocess.stdio import Input
         from tracestore.engine.running.subprocess.supervisor import Program, supervise
+        from tracestore.engine.running.top_run import TopRun
 
         assignment, setting = self._assignment, self._setting
         setup = Setup(str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse)
@@ -130,17 +137,13 @@ class Trials:
             functions.by_name if functions else {}, assignment.confinement.sandbox,
             is_watched=False,  # Without a sandbox, trials share the folder, and nothing tells whose a change is.
         )  # fmt: skip
-        session = Session.create(setup, assignment.recordings)
-        try:
-            run = session.run(session.top, start)
-            ending = supervise(session, run, program).ending
+        with TopRun(setup, start, assignment.recordings) as top:
+            ending = supervise(top, program).ending
             if functions:
-                functions.log_state(run)
-            run.finish(*session.ending(*ending))
+                functions.log_state(top.run)
+            top.finish(*ending)
             # Before our own segment closes, since until then housekeeping leaves the run's others alone.
             lines = marked_lines(self._log.store, [mark_of(run_id)], [run_id])
-        finally:
-            session.close()
         if ending.reason == "aborted":
             raise self._interruption
         return lines[run_id]
@@ -192,4 +195,4 @@ def _joining(own: Run) -> Run:
     """A run that the agent opens for itself is the scenario's run, or its calls would escape the mocks."""
     here = scope.current()
     assert here is not None
-    return Joined(here.run, (*own.sources, *here.run.sources))
+    return Joined(here.run, modes.inner_run(own.sources, here.run.sources))

@@ -10,8 +10,8 @@ from tracestore.arguments import VolatileRule
 from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, CounterfactualResult
 from tracestore.engine.analysis.diagnosis.reasons import BUDGETS
 from tracestore.engine.experiments.counterfactual_result import weigh
+from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.live import what_goes_live
-from tracestore.engine.running.replay.plan import Plan
 from tracestore.engine.running.replay.plan_checks import make_plan
 from tracestore.engine.running.sandbox.settings import SandboxOptions
 from tracestore.engine.running.subprocess.replay import confine, run_again

@@ -6,7 +6,7 @@ from functools import partial
 from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, CounterfactualResult
 from tracestore.engine.analysis.diagnosis.signs import signs
 from tracestore.engine.analysis.family import family
-from tracestore.engine.running.replay.verdict import ReplayReport
+from tracestore.engine.running.replay.report import ReplayReport
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.check import check
 from tracestore.engine.verdicts.invariants.failure_key import is_hung, leading

@@ -10,7 +10,7 @@ from tracestore.arguments import StrPath, VolatileRule, as_list
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.diffs.changes import Change, changes
 from tracestore.engine.diffs.volatile import Mask
-from tracestore.engine.running.sources.env import call_tool
+from tracestore.engine.running.sources.awaitables import call_tool
 from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.scenario import RecordedCall
 from tracestore.recording.run import Run

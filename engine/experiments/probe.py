@@ -11,7 +11,7 @@ from tracestore.engine.analysis.family import family
 from tracestore.engine.experiments.repro import rules_of
 from tracestore.engine.running.replay.live import what_goes_live
 from tracestore.engine.running.replay.plan_checks import is_told, make_plan
-from tracestore.engine.running.replay.verdict import ReplayReport
+from tracestore.engine.running.replay.report import ReplayReport
 from tracestore.engine.running.sandbox.settings import Files, SandboxOptions
 from tracestore.engine.running.subprocess.replay import confine, run_again
 from tracestore.engine.scenarios.faults import TOOL_FAULTS, parse

@@ -1,6 +1,6 @@
 """`@pytest.mark.tracestore`: record a test's model and tool calls once, and replay them from then on.
 
-pytest loads this for every project that has tracestore installed, so the work is in `replaying.recordings`.
+pytest loads this for every project that has tracestore installed, so the work is in `drivers.marked_tests`.
 """
 
 import os
@@ -29,7 +29,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _path(item: pytest.Item) -> Path:
-    from tracestore.engine.running.replay.recordings import file_name
+    from tracestore.engine.running.drivers.marked_tests import file_name
 
     return item.path.parent / "recordings" / item.path.stem / file_name(item.nodeid.partition("::")[2] or item.name)
 
@@ -58,7 +58,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
     """Wraps the test itself rather than the hook, so that a test with no recording can be kept from running."""
     if (marker := item.get_closest_marker("tracestore")) is None:
         return
-    from tracestore.engine.running.replay import recordings
+    from tracestore.engine.running.drivers import marked_tests
     from tracestore.errors import TracestoreError
 
     path, own_runtest = _path(item), item.runtest
@@ -73,8 +73,8 @@ def pytest_runtest_call(item: pytest.Item) -> None:
         if not (_records(item) or path.exists()):
             pytest.fail(f"{path} is missing. Record it with --tracestore-record=missing", pytrace=False)
         try:
-            (recordings.record if _records(item) else recordings.replay)(path, run_test, **marker.kwargs)
-        except recordings.Outdated as error:
+            (marked_tests.record if _records(item) else marked_tests.replay)(path, run_test, **marker.kwargs)
+        except marked_tests.Outdated as error:
             failure: TracestoreError = error
         else:
             return

@@ -10,14 +10,11 @@ import os
 import socket
 import termios
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from tracestore.engine.running.channel import Caller
-from tracestore.errors import StoreError
+from tracestore.engine.running.session import Session, SessionPart
 from tracestore.recording.surroundings import Reach
-
-if TYPE_CHECKING:
-    from tracestore.engine.running.session import Session
 
 FOLDER_SOCKET = "folder.sock"
 SUPERVISOR_SOCKET = "supervisor.sock"
@@ -27,17 +24,16 @@ HAS_CHANGES = "has-changes"
 """A flag: the recording has changes that a served call may bring."""
 
 
-class Surroundings:
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+class SessionSurroundings(SessionPart):
+    """The `Surroundings` of every run in a session."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self._folder = Caller(session.folder / FOLDER_SOCKET)
         self.supervisor = Caller(session.folder / SUPERVISOR_SOCKET)
         self.claim, self.has = session.claim, session.has
         self.reach: Reach | None = session.setup.reach
         self.is_cut_off = session.is_inside and session.setup.sandbox == "closed"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self._session, "surroundings")
 
     def resolve_outside(self, *arguments: Any) -> list[Any]:
         try:
@@ -59,7 +55,7 @@ class Surroundings:
 
     def bring_files(self, start_clock: int, end_clock: int) -> None:
         """Make the changes that the recording has between these times. Outside a sandbox, files are left alone."""
-        if self._session.has(HAS_CHANGES):
+        if self.session.has(HAS_CHANGES):
             with contextlib.suppress(OSError):
                 self._folder.call("bring", start_clock, end_clock)
 
@@ -72,11 +68,11 @@ class Surroundings:
 
     @cached_property
     def _looking(self) -> str:
-        return str(self._session.folder / LOOKING)
+        return str(self.session.folder / LOOKING)
 
     @cached_property
     def _notices(self) -> list[int] | None:
-        """None if nobody watches the folder. Else the descriptor that says when it has changed, if there is one."""
+        """The descriptor that says when the folder has changed, if there is one. None if nobody watches the folder."""
         try:
             is_watched, descriptors = self._folder.call("notices")
         except OSError:
@@ -86,16 +82,3 @@ class Surroundings:
 
 def _has_bytes(descriptor: int) -> bool:
     return fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)) != bytes(4)
-
-
-class SupervisorsLog(NamedTuple):
-    """The log, from inside a sandbox. No process there can write to the store itself, or it could delete it too."""
-
-    session: "Session"
-
-    def append(self, lines: bytes, *, sync: bool = False) -> None:
-        supervisor = self.session.surroundings.supervisor
-        try:
-            (supervisor.call if sync else supervisor.tell)("append", lines, sync)
-        except OSError as error:
-            raise StoreError(f"cannot reach the store from the sandbox: {error}") from None

@@ -13,7 +13,7 @@ Handler = TypeVar("Handler", bound=Callable[..., None])
 _handlers: dict[str, Callable[..., None]] = {}
 
 # These wrap the agent's own calls, so what happens beneath them is the agent's doing.
-_WRAPPERS = ("tracestore.capture.", "tracestore.recording.", "tracestore.engine.running.subprocess.invitation")
+_WRAPPERS = ("tracestore.capture.", "tracestore.recording.")
 
 
 def on(*events: str) -> Callable[[Handler], Handler]:

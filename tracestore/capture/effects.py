@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
+
 from tracestore.capture import mocks, outer_calls
 from tracestore.capture.audit import is_called_from, is_our_doing, on
 from tracestore.events import Effect
@@ -71,7 +73,7 @@ def _starting(program: Any, argv: Any, environment: Any) -> None:
 def _will_join(program: str, arguments: Sequence[str], environment: Mapping[Any, Any]) -> bool:
     if program != sys.executable and not _PYTHON.fullmatch(Path(program).name):
         return False
-    if JOIN_VARIABLE not in environment or f"subprocess{os.sep}startup" not in str(environment.get("PYTHONPATH")):
+    if not _is_invited(environment):
         return False
     for word in arguments:
         if _IGNORES_PYTHONPATH.match(word):
@@ -79,6 +81,21 @@ def _will_join(program: str, arguments: Sequence[str], environment: Mapping[Any,
         if word in ("-c", "-m") or word.endswith(".py"):  # The rest is the program's own.
             break
     return True
+
+
+class _Invited(msgspec.Struct):
+    """The part of an invitation that says how a Python comes to read it."""
+
+    startup: str
+
+
+def _is_invited(environment: Mapping[Any, Any]) -> bool:
+    """Whether the environment has an invitation, and the folder on its PYTHONPATH from which a Python accepts it."""
+    try:
+        invitation = msgspec.json.decode(environment.get(JOIN_VARIABLE, ""), type=_Invited)
+    except (TypeError, ValueError):
+        return False
+    return invitation.startup in str(environment.get("PYTHONPATH"))
 
 
 class _Writes:

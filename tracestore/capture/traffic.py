@@ -1,11 +1,15 @@
 """What an uncaptured connection or request may hide, judged by as much of it as can be seen."""
 
 import re
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from tracestore.capture.audit import is_called_from
 
 ANY_CALL = ["tool_calls", "model_calls"]
+
+in_proxy: ContextVar[bool] = ContextVar("tracestore.in_proxy", default=False)
+"""Whether the running code is our own proxy, sending on another program's request."""
 
 _TOKEN_COUNT = re.compile(r".*(?:/messages/count_tokens|/responses/input_tokens|:countTokens)")
 _MODEL_LIST = re.compile(r".*/models(?:/[^/]*)?")
@@ -48,7 +52,7 @@ def hidden_by(host: str, request: Request | None) -> list[str]:
 
 def is_routine(request: Request | None) -> bool:
     """Whether it is what coding agents ask their provider through our proxy on every run, and can do without."""
-    if request is None or not is_called_from("tracestore.engine.running.proxies"):
+    if request is None or not in_proxy.get():
         return False
     lists_models = request.method == "GET" and _MODEL_LIST.fullmatch(request.path)
     return bool(request.method == "HEAD" or lists_models or _TOKEN_COUNT.fullmatch(request.path))

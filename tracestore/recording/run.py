@@ -39,7 +39,7 @@ from tracestore.recording.journal import Journal
 from tracestore.recording.requests import RequestEncoder, request_body
 from tracestore.recording.scope import Bound, Scope
 from tracestore.recording.settings import Capture
-from tracestore.recording.sources import Budget, Call, DecidingSource, Source
+from tracestore.recording.sources import Call, CallMeter, DecidingSource, Source
 from tracestore.recording.surroundings import Surroundings
 from tracestore.values import encode, printable
 
@@ -65,7 +65,7 @@ class Run:
         start: RunStarted | None,
         capture: Capture | None = None,
         nest: "Nest | None" = None,
-        meter: Budget | None = None,
+        meter: CallMeter | None = None,
         surroundings: Surroundings | None = None,
     ) -> None:
         """With no `start`, this joins a run that another process opened."""
@@ -307,6 +307,11 @@ class Joined(Run):
         self.leave_streams()
 
 
+def with_sources(here: Scope, sources: Sequence[Source]) -> Scope:
+    """The same place in the same run, for calls that are to pass through these sources instead."""
+    return Scope(Joined(here.run, sources), here.parent, here.lane, here.strand, here.within)
+
+
 Nest = Callable[[Run], Run]
 """A driver's say in each run that is opened inside its own: it gives the run to use instead."""
 
@@ -320,7 +325,7 @@ class _LeftBehind(DecidingSource):
         raise InputError(f"{call.target} was called in another process, and the run's sources cannot be pickled")
 
 
-def _portable(sources: Sequence[Source], nest: Nest | None, meter: Budget | None) -> tuple[Any, ...]:
+def _portable(sources: Sequence[Source], nest: Nest | None, meter: CallMeter | None) -> tuple[Any, ...]:
     import pickle
 
     try:
@@ -335,7 +340,7 @@ def _join(
     sources: Sequence[Source],
     capture: Capture | None,
     nest: Nest | None,
-    meter: Budget | None,
+    meter: CallMeter | None,
     surroundings: Surroundings | None,
 ) -> Run:
     scope.follow_concurrency()

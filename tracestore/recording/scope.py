@@ -117,9 +117,7 @@ def is_joined() -> bool:
 def join_if_invited() -> None:
     """A recorded command joins its run as it starts, unless it was given a PYTHONPATH of its own."""
     if is_joined():
-        import_module(
-            "tracestore.engine.running.subprocess.invitation"
-        ).join()  # A layer above, which made the invitation.
+        import_module("tracestore.engine.running.joining.join").join()  # A layer above, which made the invitation.
 
 
 def _branch() -> Scope | None:

@@ -122,7 +122,7 @@ def inherited_policies(sources: Iterable[Source]) -> list[Source]:
     return [source for source in sources if getattr(source, "governs_inside", False)]
 
 
-class Budget(Protocol):
+class CallMeter(Protocol):
     """What keeps a run within its budgets. It comes before the sources, since a call that it refuses was never made."""
 
     def admit(self, crossing: "Crossing") -> int:

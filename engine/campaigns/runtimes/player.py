@@ -8,7 +8,8 @@ from typing import Any
 from tracestore.capture.seams import warn_once
 from tracestore.dialects import CHAT
 from tracestore.engine.campaigns.runtimes.protocol import Runtime, Stage
-from tracestore.engine.running.sources.env import Env, EventLoop
+from tracestore.engine.running.sources.awaitables import EventLoop
+from tracestore.engine.running.sources.env import Env
 from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.scenarios.scenario import Scenario
 from tracestore.engine.support.endpoints import Unreachable
@@ -20,15 +21,14 @@ _CAUSES_MAX = 10
 
 
 class Player:
-    def __init__(self, runtime: Runtime, functions_of: Callable[[Scenario], Functions]) -> None:
-        self._runtime, self._functions_of = runtime, functions_of
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._stage: Stage | None = None
         self._loop = EventLoop()  # What an async runtime makes in one method must still work in the next.
 
     def run(self, task: Any, env: Env, budget: Any) -> Any:
-        scenario, run = env.meter.scenario, env.scope.run
-        functions = self._functions_of(scenario)
-        run.sources = (*run.sources, functions)
+        scenario, run, functions = env.meter.scenario, env.scope.run, env.functions
+        assert functions is not None, "a suite's scenario always has its functions"
         with _aborting(env, lambda error: True, "the runtime could not be made ready"):
             stage = self._ready(scenario, env, functions)
         stage.messages = [{"role": "system", "content": scenario.system}] if scenario.system else []

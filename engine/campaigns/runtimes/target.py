@@ -78,7 +78,7 @@ class SuiteTarget(Target):
             found = {name: _as_runtime(agent) for name, agent in agents_in(self._suite_file, names).items()}
         else:
             raise InputError(f"say what to run the scenarios on: --runtime with {_CHOICES}, or a command after --")
-        return {name: Player(runtime, self.functions) for name, runtime in found.items()}
+        return {name: Player(runtime) for name, runtime in found.items()}
 
     @cached_property
     def _runtime_file(self) -> tuple[str, str] | None:

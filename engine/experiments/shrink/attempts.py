@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.workers import Worker
+from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets, refusal_text
 from tracestore.engine.running.replay.packed_runs import packed
-from tracestore.engine.running.replay.plan import Plan
 from tracestore.engine.running.replay.reuse import is_refusal
 from tracestore.engine.scenarios.scenario import Scenario, scenario_id, to_plain
 from tracestore.engine.scenarios.setting import given_to, setting_of

@@ -13,8 +13,8 @@ from tracestore.engine.campaigns.workers import Worker
 from tracestore.engine.experiments.repro import prepare_again
 from tracestore.engine.experiments.shrink.attempts import Attempts
 from tracestore.engine.experiments.shrink.passes import PASSES
+from tracestore.engine.running.plan import Plan, volatile_parts
 from tracestore.engine.running.replay.live import what_goes_live
-from tracestore.engine.running.replay.plan import Plan, volatile_parts
 from tracestore.engine.running.replay.plan_checks import make_plan
 from tracestore.engine.running.sandbox.choice import for_running_again, reach_of
 from tracestore.engine.running.sandbox.settings import Files, SandboxOptions

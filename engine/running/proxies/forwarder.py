@@ -16,12 +16,13 @@ import zstandard
 from tracestore import dialects
 from tracestore.capture.http import SEEN_HEADER
 from tracestore.capture.seams import uncaptured, warn_once
+from tracestore.capture.traffic import in_proxy
 from tracestore.engine.running.proxies import websockets
 from tracestore.engine.running.proxies.replay_fit import Fitting
 from tracestore.engine.running.proxies.routes import Routes, Upstream
-from tracestore.engine.running.session import ChildRunFactory
+from tracestore.engine.running.replay.packed_runs import SessionRecordings
+from tracestore.engine.running.session import PROXIED_CALL, Session
 from tracestore.engine.running.stops import Stopped
-from tracestore.engine.running.subprocess.invitation import PROXIED_CALL
 from tracestore.engine.scenarios.faults import error_reply
 from tracestore.engine.support.coding_agents import PROFILES
 from tracestore.engine.support.http_server import Exchange, new_client
@@ -37,12 +38,10 @@ _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
 
 class Forwarder:
-    def __init__(self, run: Run, routes: Routes) -> None:
+    def __init__(self, session: Session, run: Run, routes: Routes) -> None:
         self._run, self._routes = run, routes
         self._client = new_client(_trusted())
-        assert isinstance(run.nest, ChildRunFactory)
-        session = run.nest.session
-        self._fitting = Fitting(session.recording_map.recordings.values() if session.setup.plan else ())
+        self._fitting = Fitting(SessionRecordings.of(session).by_id.values() if session.setup.plan else ())
 
     def handle(self, connection: socket.socket) -> None:
         Exchange(connection, self._answer)
@@ -57,6 +56,7 @@ class Forwarder:
         if refusal := self._refusal(exchange, upstream):
             return exchange.send(refusal)
         scope.active.set(Scope(self._run, lane=(self._run.journal.tick(),)))
+        in_proxy.set(True)
         try:
             self._pass_on(exchange, upstream.url + rest)
         except Stopped as stop:

@@ -11,8 +11,8 @@ from functools import partial
 
 from tracestore.dialects import sse
 from tracestore.dialects.neutral import dig
+from tracestore.engine.running.joining.invitation import uninvited
 from tracestore.engine.running.proxies.mcp import Mediator, Message, failure, is_request
-from tracestore.engine.running.subprocess.invitation import uninvited
 from tracestore.errors import InputError
 from tracestore.values import canonical, encode
 

@@ -10,7 +10,8 @@ from tracestore.capture.mcp_results import as_result
 from tracestore.dialects import sse
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.proxies.mcp import METHOD_NOT_FOUND, Mediator, Message, failure, is_request
-from tracestore.engine.running.sources.env import Tools, call_tool
+from tracestore.engine.running.sources.awaitables import call_tool
+from tracestore.engine.running.sources.env import Tools
 from tracestore.engine.scenarios.faults import error_reply
 from tracestore.engine.scenarios.scenario import Scenario
 from tracestore.engine.support.http_server import Exchange, serving

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracestore.capture.http import PROXY_PATH
+from tracestore.engine.running.joining.proxy_variables import Redirection, pointed
 from tracestore.engine.running.proxies.launchers import with_launchers
 from tracestore.engine.running.proxies.routes import Routes, automatic_changes, bypassing, forced_variables
-from tracestore.engine.running.proxies.variables import Change, pointed
-from tracestore.engine.running.session import ChildRunFactory
+from tracestore.engine.running.session import Session
 from tracestore.engine.support.coding_agents import started_by
 from tracestore.engine.support.coding_agents.profile import Launch
 from tracestore.engine.support.listener import accepting
@@ -29,6 +29,7 @@ _USERS_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 @contextlib.contextmanager
 def proxy(
+    session: Session,
     run: Run,
     listener: socket.socket,
     argv: Sequence[str],
@@ -42,16 +43,15 @@ def proxy(
     """
     # Other users of this machine can reach the port, and cannot guess the path.
     routes = Routes(f"http://127.0.0.1:{listener.getsockname()[1]}", f"{PROXY_PATH}{os.urandom(12).hex()}/")
-    command = _pointed_command(run, routes, list(argv), cwd, environment, forced)
-    with contextlib.closing(_OnDemand(run, routes)) as forwarder, accepting(listener, forwarder.handle):
+    command = _pointed_command(session, routes, list(argv), cwd, environment, forced)
+    with contextlib.closing(_OnDemand(session, run, routes)) as forwarder, accepting(listener, forwarder.handle):
         yield command
 
 
 def _pointed_command(
-    run: Run, routes: Routes, argv: list[str], cwd: Path, environment: Mapping[str, str], forced: Sequence[str]
+    session: Session, routes: Routes, argv: list[str], cwd: Path, environment: Mapping[str, str], forced: Sequence[str]
 ) -> tuple[list[str], dict[str, str]]:
-    assert isinstance(run.nest, ChildRunFactory)
-    session, launch = run.nest.session, Launch(argv[1:], cwd, environment)
+    launch = Launch(argv[1:], cwd, environment)
     plan = session.setup.plan
     changes = list(automatic_changes(routes, launch, argv, forced, may_go_live=plan is None or plan.asks_model))
     values = forced_variables(routes, environment, forced)
@@ -59,7 +59,7 @@ def _pointed_command(
     if forced:
         values |= bypass
     elif any(value and name.lower() in _USERS_PROXIES for name, value in environment.items()):
-        changes.append(Change({name: environment.get(name) for name in bypass}, bypass))
+        changes.append(Redirection({name: environment.get(name) for name in bypass}, bypass))
     if started := started_by(argv):
         profile, start = started
         argv = [*argv[:start], *profile.redirected(launch._replace(arguments=argv[start:]), routes.to)]
@@ -71,8 +71,8 @@ def _pointed_command(
 class _OnDemand:
     """A `Forwarder` that is made when the first connection comes."""
 
-    def __init__(self, run: Run, routes: Routes) -> None:
-        self._run, self._routes = run, routes
+    def __init__(self, session: Session, run: Run, routes: Routes) -> None:
+        self._session, self._run, self._routes = session, run, routes
         self._lock = threading.Lock()
         self._forwarder: Forwarder | None = None
 
@@ -81,7 +81,7 @@ class _OnDemand:
             if self._forwarder is None:
                 from tracestore.engine.running.proxies.forwarder import Forwarder
 
-                self._forwarder = Forwarder(self._run, self._routes)
+                self._forwarder = Forwarder(self._session, self._run, self._routes)
         self._forwarder.handle(connection)
 
     def close(self) -> None:

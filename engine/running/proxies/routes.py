@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from tracestore.engine.running.proxies.variables import Change
+from tracestore.engine.running.joining.proxy_variables import Redirection
 from tracestore.engine.support.coding_agents import PROFILES, started_by
 from tracestore.engine.support.coding_agents.profile import Launch
 
@@ -85,7 +85,7 @@ def forced_variables(routes: Routes, environment: Mapping[str, str], names: Sequ
 
 def automatic_changes(
     routes: Routes, launch: Launch, argv: Sequence[str], forced: Sequence[str], *, may_go_live: bool
-) -> Iterator[Change]:
+) -> Iterator[Redirection]:
     """How the other base URL variables are pointed at the proxy."""
     environment, started = launch.environment, started_by(argv)
     own_lines = list(_own_lines(launch, argv))
@@ -94,7 +94,7 @@ def automatic_changes(
             continue
         if own := environment.get(name):
             if _is_http(own):
-                yield Change({name: own}, {name: routes.add(Upstream(name, own))})
+                yield Redirection({name: own}, {name: routes.add(Upstream(name, own))})
             continue
         if (provider := PROVIDERS.get(name)) is None or _has_own_default(name, environment, own_lines):
             continue
@@ -103,7 +103,7 @@ def automatic_changes(
         more = next((profile.as_if_unset(launch) for profile in PROFILES if profile.variable == name), {})
         if more is not None and (is_sure or not key or re.search(provider.key_shape, key)):
             values = {name: routes.add(Upstream(name, provider.url, None if is_sure else provider.key_shape)), **more}
-            yield Change({each: environment.get(each) for each in values}, values)
+            yield Redirection({each: environment.get(each) for each in values}, values)
 
 
 def bypassing(environment: Mapping[str, str]) -> dict[str, str]:

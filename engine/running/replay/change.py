@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tracestore.dialects import Dialect, Turn
+from tracestore.engine.running.plan import Point
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.entries import entries_of
 from tracestore.engine.running.replay.history import RecordedHistory
-from tracestore.engine.running.replay.plan import Point
 from tracestore.engine.running.session import Session
 from tracestore.engine.scenarios import faults
 from tracestore.errors import ToolError

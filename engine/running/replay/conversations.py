@@ -12,7 +12,8 @@ from typing import Any
 
 from tracestore.dialects import Dialect, error_text, sse
 from tracestore.dialects.neutral import Body, Threading
-from tracestore.engine.running.replay.plan import Plan
+from tracestore.engine.running.plan import Plan
+from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.session import Session
 from tracestore.traces import ModelCall
 from tracestore.values import canonical, decode
@@ -69,7 +70,7 @@ class Conversations:
         point = self._plan.point
         if point is None or self._plan.live_model:
             return []
-        traces = self._session.recording_map.recordings.values()
+        traces = SessionRecordings.of(self._session).by_id.values()
         timed = [(trace.events[call.seq].clock, call) for trace in traces for call in trace.model_calls]
         return [call for clock, call in sorted(timed, key=lambda pair: pair[0]) if clock < point.clock]
 

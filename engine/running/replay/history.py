@@ -6,7 +6,7 @@ from typing import Any
 
 from tracestore.dialects import Dialect
 from tracestore.engine.diffs.uncaptured import Result, Slot, Uncaptured
-from tracestore.engine.running.replay.plan import Point
+from tracestore.engine.running.plan import Point
 from tracestore.errors import Unknown
 from tracestore.traces import Trace
 from tracestore.values import decode, strings

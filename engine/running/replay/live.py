@@ -8,11 +8,11 @@ from tracestore.dialects import Dialect, sse
 from tracestore.dialects.ids import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import Uncaptured, uncaptured_calls
+from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay import model_hosts
 from tracestore.engine.running.replay.conversations import Conversations, kept_conversation
 from tracestore.engine.running.replay.keys import Keys
 from tracestore.engine.running.replay.live_calls import Vetting
-from tracestore.engine.running.replay.plan import Plan
 from tracestore.engine.running.replay.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.running.session import Session
 from tracestore.engine.running.stops import stop

@@ -8,7 +8,7 @@ from typing import Any
 
 from tracestore.dialects import Requested, pseudo_tools
 from tracestore.engine.diffs.uncaptured import uncaptured_calls
-from tracestore.engine.running.replay.plan import Plan
+from tracestore.engine.running.plan import Plan
 from tracestore.traces import Trace
 from tracestore.values import canonical
 

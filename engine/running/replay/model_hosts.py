@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from tracestore.capture.connections import Address, refusal
 from tracestore.capture.outside import listens_inside
+from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.session import Session
 from tracestore.errors import ToolError
 from tracestore.events import Effect, ModelCalled
@@ -29,7 +30,8 @@ def admit(session: Session, call: Call) -> None:
         if session.claim(_FIRST_LIVE_CALL) or not session.is_inside:
             run.claim(f"model at {address.key}")
     reach = session.setup.reach
-    is_known = run.has(f"model at {address.key}") or address.key in _recorded(session.recording_map.recordings.values())
+    recordings = SessionRecordings.of(session).by_id.values()
+    is_known = run.has(f"model at {address.key}") or address.key in _recorded(recordings)
     if not (is_known or listens_inside(address) or (reach and reach.allows(address.host, address.port))):
         call.crossing.log(Effect(kind="refused", target=str(address)))
         raise ToolError(refusal(address))

@@ -1,10 +1,12 @@
 """Recorded runs as bytes, to hand to other processes."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.engine.running.session import SessionPart
 from tracestore.traces import Trace
 
 _BETWEEN_RUNS = b"\n\n"
@@ -19,5 +21,14 @@ def packed(traces: Iterable[Trace]) -> bytes:
 
 
 def unpacked(recordings: bytes) -> list[Trace]:
-    """In stored form."""
+    """The runs that were `packed`, in stored form."""
     return [Trace.from_lines(lines).stored for lines in recordings.split(_BETWEEN_RUNS) if lines]
+
+
+class SessionRecordings(SessionPart):
+    """The runs that a replay answers from."""
+
+    @cached_property
+    def by_id(self) -> dict[str, Trace]:
+        """The runs in stored form, the outermost first. Read on first use, since many processes never make a call."""
+        return {trace.id: trace for trace in unpacked(self.session.recordings)}

@@ -6,9 +6,9 @@ from typing import Any, get_args
 from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.volatile import Mask
+from tracestore.engine.running.plan import ForkOptions, Mode, Options, Plan, Point, ReplayOptions, volatile_parts
 from tracestore.engine.running.replay.interventions import AtEvent, Intervention, OtherModel, OtherScenario
 from tracestore.engine.running.replay.permissions import Permissions
-from tracestore.engine.running.replay.plan import ForkOptions, Mode, Options, Plan, Point, ReplayOptions, volatile_parts
 from tracestore.engine.scenarios.faults import check_fault, parse
 from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.support.coding_agents import volatile_in

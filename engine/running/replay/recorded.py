@@ -6,17 +6,19 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
+from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.change import MadeChanges
 from tracestore.engine.running.replay.entries import Entry, with_owner
 from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.order import Order
 from tracestore.engine.running.replay.pace import Pace
-from tracestore.engine.running.replay.plan import Plan, Point
+from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.pool import Pool
 from tracestore.engine.running.replay.results import paired
 from tracestore.engine.running.session import STOPPED, Session
 from tracestore.engine.running.stops import Stopped, stop
+from tracestore.engine.running.surroundings import SessionSurroundings
 from tracestore.errors import ReplayError, ToolError
 from tracestore.events import Mismatch
 from tracestore.recording.boundary import RECORDED
@@ -54,7 +56,7 @@ class Recorded:
         self._is_judged = plan is session.setup.plan
         self._uncaptured = Uncaptured(trace)
         self._keys = Keys(plan.volatile, redactor, self._uncaptured)
-        self._last_clock = session.recording_map.last_clock if self._is_judged else None
+        self._last_clock = _last_clock(session, plan)
         self._pool = Pool(session, trace, self._keys)
         self._order = Order(session, self._pool, self._is_served)
         self._pace = Pace(session, trace)
@@ -84,7 +86,7 @@ class Recorded:
         if entry is None:
             return answer
         if entry.kind == "tool" and entry.returned:
-            self._session.surroundings.bring_files(entry.called.clock, entry.returned.clock)
+            SessionSurroundings.of(self._session).bring_files(entry.called.clock, entry.returned.clock)
         # An agent that did not try again may have gone by how long it was asked to wait.
         if entry.target in ("model", "http") and self._pool.is_made_again(entry):
             answer.hurry_retry()
@@ -271,3 +273,10 @@ class Recorded:
         detail = f"the agent waited for more from {call.target} than it did when it was recorded"
         self._mismatch(call, "ran_out", detail, entry, is_hopeless=True)
         raise AssertionError("a hopeless mismatch stops the agent")
+
+
+def _last_clock(session: Session, plan: Plan) -> int | None:
+    """The time up to which calls are simply replayed, if the plan has an end or a point."""
+    if plan.until is not None:
+        return SessionRecordings.of(session).by_id[plan.run_id].events[plan.until].clock
+    return plan.point.clock - 1 if plan.point else None

@@ -1,22 +1,21 @@
 """Which recorded run answers which of the runs that a replayed program opens."""
 
 from collections.abc import Awaitable, Callable
-from functools import cached_property
+from functools import partial
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tracestore.engine.running.plan import Plan, is_opened_by_program
 from tracestore.engine.running.replay.change import ForkChanges
 from tracestore.engine.running.replay.entries import is_inside
 from tracestore.engine.running.replay.live import Live
-from tracestore.engine.running.replay.packed_runs import unpacked
-from tracestore.engine.running.replay.plan import Plan, is_opened_by_program
+from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.recorded import Recorded
-from tracestore.engine.running.session import RunSlot, Session
+from tracestore.engine.running.session import RunSlot, Session, SessionPart
 from tracestore.events import RunStarted
 from tracestore.recording import scope
-from tracestore.recording.boundary import RECORDED
 from tracestore.recording.failures import error_event, terminal_reason
 from tracestore.recording.run import Joined, Run
 from tracestore.recording.sources import Call, Source
@@ -24,66 +23,91 @@ from tracestore.traces import Trace
 from tracestore.values import canonical
 
 REJOINED = "rejoined"
+"""The flag of a replay whose agent has opened the replayed run itself."""
 FAILED = "failed"
+"""The flag of a replay in which that run's block raised."""
+
+OpenRun = Callable[[RunSlot, RunStarted | None, Run], Run]
 
 
-class RecordingMap:
+class ReplaySources(NamedTuple):
+    """What a replay adds to one run's chain. `modes` puts them in order."""
+
+    recorded: Source
+    changes: Source | None
+    """Only the run that is forked has this."""
+    live: Source
+
+
+class RecordingMap(SessionPart):
+    """Pairs each run that the program opens with a recorded one, and holds the sources that answer from each."""
+
     def __init__(self, session: Session) -> None:
         assert session.setup.plan is not None
-        self._session = session
+        super().__init__(session)
         self._plan = session.setup.plan
-        self._sources: dict[tuple[str | None, bool], list[Source]] = {}
+        self._recorded: dict[tuple[str | None, bool], Recorded] = {}
+        self._changes: dict[str, ForkChanges] = {}
+        self._live: dict[str | None, Live] = {}
 
-    @cached_property
+    @property
     def recordings(self) -> dict[str, Trace]:
-        """In stored form, the outermost first. Read on first use, since many child processes never make a call."""
-        return {trace.id: trace for trace in unpacked(self._session.recordings)}
+        return SessionRecordings.of(self.session).by_id
 
-    @cached_property
-    def last_clock(self) -> int | None:
-        """The time up to which calls are simply replayed."""
-        if self._plan.until is not None:
-            return self.recordings[self._plan.run_id].events[self._plan.until].clock
-        return self._plan.point.clock - 1 if self._plan.point else None
+    def sources(self, slot: RunSlot, *, is_opened: bool) -> ReplaySources:
+        """The sources of the run in `slot`. It `is_opened` if the agent asked for it with `store.run`."""
+        is_forked = self._plan.point is not None and slot.recorded_id == self._plan.run_id
+        return ReplaySources(
+            recorded=_Deferred(Recorded.name, partial(self._recorded_for_call, slot, is_opened)),
+            changes=_Deferred(ForkChanges.name, partial(self._changes_of, self._plan.run_id)) if is_forked else None,
+            live=_Deferred(Live.name, partial(self._live_of, slot.recorded_id)),
+        )
 
-    def sources(self, slot: RunSlot, *, is_opened: bool) -> list[Source]:
-        return [_Lazy(self._session, slot, is_opened, place) for place in range(1 if slot.is_bystander else 3)]
-
-    def source(self, slot: RunSlot, is_opened: bool, place: int, call: Call) -> Source:
-        """Recorded, the change and live, in that order."""
+    def _recorded_for_call(self, slot: RunSlot, is_opened: bool, call: Call) -> Recorded:
         root = next(iter(self.recordings))
-        if place == 0 and not is_opened and slot.recorded_id == self._plan.run_id != root:
+        if not is_opened and slot.recorded_id == self._plan.run_id != root:
             # The program may make calls of its own, outside the one run that is replayed.
-            outside = self._chain(RunSlot(root, root, is_bystander=True), call)[0]
-            if isinstance(outside, Recorded) and outside.has_equal(call):
+            outside = self._recorded_of(RunSlot(root, root, is_bystander=True), call)
+            if outside.has_equal(call):
                 return outside
-        return self._chain(slot, call)[place]
+        return self._recorded_of(slot, call)
 
-    def _chain(self, slot: RunSlot, call: Call) -> list[Source]:
-        if (key := (slot.recorded_id, slot.is_bystander)) not in self._sources:
-            session, plan, trace = self._session, self._plan, self.recordings.get(slot.recorded_id or "")
+    # Threads may race to make a source. `setdefault` gives them all the same one.
+
+    def _recorded_of(self, slot: RunSlot, call: Call) -> Recorded:
+        if (key := (slot.recorded_id, slot.is_bystander)) not in self._recorded:
+            plan, trace = self._plan, self.recordings.get(slot.recorded_id or "")
             if slot.is_bystander:
                 plan = Plan(plan.run_id, "lenient", plan.fields, plan.texts)
-            recorded = Recorded(session, trace, call.crossing.run.journal.redactor, plan)
-            points = plan.points if trace and trace.id == plan.run_id else []
-            change = ForkChanges(session, trace, points) if trace and points else _PassOn()
-            self._sources.setdefault(key, [recorded, change, Live(session, trace, plan)])
-        return self._sources[key]
+            self._recorded.setdefault(key, Recorded(self.session, trace, call.crossing.run.journal.redactor, plan))
+        return self._recorded[key]
 
-    def nest(self, outer: RunSlot, start: RunStarted, own: Run) -> Run:
-        session, recorded = self._session, self._counterpart(outer, start)
+    def _changes_of(self, run_id: str, call: Call) -> ForkChanges:
+        if run_id not in self._changes:
+            self._changes.setdefault(run_id, ForkChanges(self.session, self.recordings[run_id], self._plan.points))
+        return self._changes[run_id]
+
+    def _live_of(self, run_id: str | None, call: Call) -> Live:
+        if run_id not in self._live:
+            self._live.setdefault(run_id, Live(self.session, self.recordings.get(run_id or ""), self._plan))
+        return self._live[run_id]
+
+    def child_run(self, outer: RunSlot, start: RunStarted, own: Run, open_run: OpenRun) -> Run:
+        """The run to use in place of `own`, which the agent has asked for inside the run in `outer`."""
+        session, recorded = self.session, self._counterpart(outer, start)
         if recorded is not None and recorded.id == self._plan.run_id:
             session.claim(REJOINED)
-            return _Rejoined(session, session.run(session.top, None, own))
+            return _Rejoined(session, open_run(session.top, None, own))
         if recorded is not None and not is_inside(self.recordings, recorded.id, self._plan.run_id):
             # It keeps the recorded id, so an agent that reads its run back finds one.
-            return session.run(RunSlot(recorded.id, recorded.id, is_bystander=True), start, own)
+            return open_run(RunSlot(recorded.id, recorded.id, is_bystander=True), start, own)
         recorded_id = recorded.id if recorded else None
         start = replace(start, origin=self._plan.origin, parent_run_id=recorded_id)
-        return session.run(RunSlot(own.id, recorded_id, outer.is_bystander), start, own)
+        return open_run(RunSlot(own.id, recorded_id, outer.is_bystander), start, own)
 
     def _counterpart(self, outer: RunSlot, start: RunStarted) -> Trace | None:
-        target, is_top = self.recordings[self._plan.run_id], outer == self._session.top
+        """Claim the recorded run that is most like the one that is being opened, if any is at all like it."""
+        target, is_top = self.recordings[self._plan.run_id], outer == self.session.top
         outers = {outer.recorded_id, next(iter(self.recordings))} if is_top else {outer.recorded_id}
         candidates = [trace for trace in self.recordings.values() if trace.start.outer_run_id in outers - {None}]
         expects_target = is_top and is_opened_by_program(target) and not self._plan.whole_program
@@ -93,37 +117,29 @@ class RecordingMap:
             is_equal, is_expected = _identity(trace.start) == _identity(start), expects_target and trace is target
             return is_equal, is_expected, trace.agent == start.agent, trace.start.strand == strand
 
-        ranked = sorted([target] * expects_target + candidates, key=likeness, reverse=True)
+        if expects_target:
+            candidates.insert(0, target)
+        ranked = sorted(candidates, key=likeness, reverse=True)
         fitting = (trace for trace in ranked if any(likeness(trace)[:3]))
-        return next((trace for trace in fitting if self._session.claim(trace.id)), None)
+        return next((trace for trace in fitting if self.session.claim(trace.id)), None)
 
 
 def _identity(start: RunStarted) -> tuple[Any, ...]:
     return start.agent, start.scenario_id, start.trial, start.seed, canonical(start.task)
 
 
-class _Lazy:
-    """Stands for one of a slot's sources, which are built at the first call. It can be sent to another process."""
+class _Deferred:
+    """Stands for a source that is made at the first call. Unlike that source, it can be sent to another process."""
 
-    def __init__(self, session: Session, slot: RunSlot, is_opened: bool, place: int) -> None:
-        self.name = (RECORDED, ForkChanges.name, Live.name)[place]
-        self._session, self._which = session, (slot, is_opened, place)
-
-    def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        return self._session.recording_map.source(*self._which, call).answer(call, rest)
-
-    async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        return await self._session.recording_map.source(*self._which, call).answer_async(call, rest)
-
-
-class _PassOn:
-    name = ForkChanges.name
+    def __init__(self, name: str, source_for: Callable[[Call], Source]) -> None:
+        self.name = name
+        self._source_for = source_for
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
-        return rest(call)
+        return self._source_for(call).answer(call, rest)
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
-        return await rest(call)
+        return await self._source_for(call).answer_async(call, rest)
 
 
 class _Rejoined(Joined):

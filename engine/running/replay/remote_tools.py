@@ -6,7 +6,7 @@ It calls them while it makes its reply, so the only place to stop one is the req
 from typing import Any
 
 from tracestore.dialects import Dialect
-from tracestore.engine.running.replay.plan import Plan
+from tracestore.engine.running.plan import Plan
 from tracestore.traces import ModelCall, Trace
 
 

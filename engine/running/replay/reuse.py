@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
+from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.conversations import kept_conversation
 from tracestore.engine.running.replay.entries import Entry, entries_of
 from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.live import standing_alone
 from tracestore.engine.running.replay.packed_runs import unpacked
-from tracestore.engine.running.replay.plan import Plan
 from tracestore.engine.running.replay.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.running.sources.meter import Meter
 from tracestore.recording.boundary import LIVE, RECORDED

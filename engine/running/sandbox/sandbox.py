@@ -1,4 +1,4 @@
-"""A running sandbox, from outside. It is a `commands.places.Place`."""
+"""A running sandbox, from outside. It is a `subprocess.places.Place`."""
 
 import contextlib
 import os
@@ -16,17 +16,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from tracestore.engine.running.channel import Caller, Carrying, Handlers, answering
+from tracestore.engine.running.joining.invitation import uninvited
 from tracestore.engine.running.oversight.mailbox import APPROVALS
 from tracestore.engine.running.sandbox.bubblewrap import ROOT_KEEPS, namespaces, support
 from tracestore.engine.running.sandbox.connections import Gate
 from tracestore.engine.running.sandbox.mounts import Layout
 from tracestore.engine.running.sandbox.settings import Sandboxing
 from tracestore.engine.running.session import INNER_FOLDER, Session
-from tracestore.engine.running.subprocess.invitation import uninvited
-from tracestore.engine.running.subprocess.places import own_paths
 from tracestore.engine.running.surroundings import FOLDER_SOCKET, SUPERVISOR_SOCKET
 from tracestore.engine.running.workspace.git import Repository
 from tracestore.engine.running.workspace.history import unpacked_start
+from tracestore.engine.running.workspace.service import own_paths
 from tracestore.engine.support.folders import new_folder, writing
 from tracestore.errors import InputError
 from tracestore.events import Effect
@@ -174,7 +174,7 @@ class Sandbox:
             raise InputError(f"the sandbox could not be made ready: {error}") from None
 
     def _append(self, lines: bytes, sync: bool) -> None:
-        self._session.log.append(lines, sync=sync)
+        self._journal.log.append(lines, sync=sync)
 
     def _new_socket(self, family: int, kind: int) -> Carrying:
         return Carrying(None, [self._gate.new_socket(family, kind)])

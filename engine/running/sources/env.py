@@ -1,11 +1,12 @@
 """How a target's agent is called, and what it is given."""
 
-import contextvars
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from tracestore.engine.running.sources.awaitables import awaiting, waited
+from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.running.sources.meter import BudgetExceeded, Meter
 from tracestore.engine.running.sources.world import own_copy
 from tracestore.errors import InputError
@@ -21,11 +22,11 @@ Tools = Mapping[str, Callable[..., Any]]
 class Env:
     """An agent's way to its scenario's tools. Functions marked `@tracestore.tool` reach them too."""
 
-    def __init__(self, run: Run, meter: Meter, tools: Tools) -> None:
-        self._run, self.meter, self._tools = run, meter, tools
+    def __init__(self, run: Run, meter: Meter, tools: Tools, functions: Functions | None = None) -> None:
+        self._run, self.meter, self._tools, self.functions = run, meter, tools, functions
 
     def call(self, tool: str, /, **args: Any) -> Any:
-        return self._cross(tool, args, _waiting).call()
+        return self._cross(tool, args, waited).call()
 
     async def acall(self, tool: str, /, **args: Any) -> Any:
         return await self._cross(tool, args, awaiting).call_async()
@@ -50,7 +51,7 @@ class Env:
         return Scope(self._run)
 
     def answer(self, tool: str, args: dict[str, Any], provider_id: str) -> Any:
-        return self._cross(tool, args, _waiting, provider_id).call()
+        return self._cross(tool, args, waited, provider_id).call()
 
     def _cross(
         self, tool: str, args: dict[str, Any], finish: Callable[[Any], Any], provider_id: str | None = None
@@ -65,58 +66,17 @@ class Env:
         return finish(self._tools[tool](**(args if changed is None else changed)))
 
 
-async def awaiting(result: Awaitable[Any] | Any) -> Any:
-    while inspect.isawaitable(result):  # An async agent may return another's coroutine without awaiting it.
-        result = await result
-    return result
-
-
-def _waiting(result: Any) -> Any:
-    if not hasattr(result, "__await__"):
-        return result
-    import asyncio
-
-    return asyncio.run(awaiting(result))
-
-
-class EventLoop:
-    """One loop for many calls, which is made only if one of them is async."""
-
-    def __init__(self) -> None:
-        self._runner: Any = None
-
-    def wait(self, result: Any) -> Any:
-        if not hasattr(result, "__await__"):
-            return result
-        import asyncio
-
-        if self._runner and self._runner.get_loop().is_running():  # The agent hangs in it, in another thread.
-            return asyncio.run(awaiting(result))
-        self._runner = self._runner or asyncio.Runner()
-        return self._runner.run(awaiting(result), context=contextvars.copy_context())
-
-    def close(self) -> None:
-        if self._runner and not self._runner.get_loop().is_running():
-            self._runner.close()
-
-
-def call_tool(function: Callable[..., Any], args: dict[str, Any]) -> Any:
-    """Whether it is sync or async."""
-    return _waiting(function(**args))
-
-
 def random_seed(start: RunStarted) -> int:
-    """For the `random` module, so that an agent that tosses coins does so alike in any worker and in a replay."""
+    """The seed for `random`, so that an agent that tosses coins does so alike in any worker and in a replay."""
     return int.from_bytes(f"{start.scenario_id}.{start.trial}".encode())
 
 
-def perform(agent: Any, run: Run, meter: Meter, tools: Tools) -> None:
+def perform(agent: Any, env: Env) -> None:
     """Run the agent to its end, and log its answer."""
+    run, meter = env.scope.run, env.meter
     scenario = meter.scenario
     try:
-        answer = _waiting(
-            getattr(agent, "run", agent)(own_copy(scenario.task), Env(run, meter, tools), scenario.budgets)
-        )
+        answer = waited(getattr(agent, "run", agent)(own_copy(scenario.task), env, scenario.budgets))
     except SystemExit as exit:
         raise RuntimeError(f"the agent called sys.exit({exit.code!r})") from exit
     if inspect.isgenerator(answer) or inspect.isasyncgen(answer):

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from tracestore.engine.running.sources.env import Tools, awaiting, call_tool
+from tracestore.engine.running.sources.awaitables import awaiting, call_tool
 from tracestore.engine.scenarios.scenario import OBSERVATIONS
 from tracestore.errors import ToolError
 from tracestore.events import State
@@ -32,7 +32,7 @@ class Functions(DecidingSource):
 
     name = "mock"
 
-    def __init__(self, functions: Tools, state: Mapping[str, Any]) -> None:
+    def __init__(self, functions: Mapping[str, Callable[..., Any]], state: Mapping[str, Any]) -> None:
         self._state = copy.deepcopy(dict(state))
         self.by_name = {name: partial(self._call, function) for name, function in functions.items()}
 

@@ -24,6 +24,10 @@ class Perturbations(DecidingSource):
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
 
+    @staticmethod
+    def are_in(scenario: Scenario) -> bool:
+        return bool(scenario.history or scenario.sampling or scenario.system)
+
     def decide(self, call: Call) -> Call:
         """The call with its request changed. All of a run's are changed alike, so the model sees one history."""
         if (dialect := call.crossing.dialect) is None:

@@ -1,4 +1,4 @@
-"""The sources that make a scenario's world: its faults, and then its mocks."""
+"""The sources that answer for a scenario's tools and model: its faults and its mocks."""
 
 import copy
 from collections.abc import Awaitable, Callable
@@ -6,20 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracestore.engine.running.sources.meter import Meter
-from tracestore.engine.running.sources.perturbations import Perturbations
 from tracestore.engine.scenarios import faults
 from tracestore.engine.scenarios.scenario import Mock, PlannedFault, fault_at
 from tracestore.errors import ToolError
-from tracestore.recording.sources import Answer, Call, DecidingSource, Source
+from tracestore.recording.sources import Answer, Call, DecidingSource
 
 
-def sources_of(meter: Meter) -> tuple[Source, ...]:
-    scenario = meter.scenario
-    perturbing = [Perturbations(scenario)] if scenario.history or scenario.sampling or scenario.system else []
-    return _Faults(meter), *perturbing, _Mocks(meter.mocks)
-
-
-class _Faults:
+class Faults:
     """The source that injects a scenario's planned faults."""
 
     name = "fault"
@@ -58,7 +51,7 @@ class _Faults:
         return own_copy(faults.tool_answer(fault.kind, fault.detail, call.target, usual))
 
 
-class _Mocks(DecidingSource):
+class Mocks(DecidingSource):
     """The source that answers a scenario's tools with their canned responses."""
 
     name = "mock"

@@ -11,9 +11,8 @@ from typing import Protocol
 from tracestore.engine.running.channel import Handlers, answering
 from tracestore.engine.running.session import Session
 from tracestore.engine.running.surroundings import FOLDER_SOCKET
-from tracestore.engine.running.workspace.service import Workspace
+from tracestore.engine.running.workspace.service import Workspace, own_paths
 from tracestore.engine.support.listener import listen
-from tracestore.engine.support.signing import key_folder
 from tracestore.values import Plain
 
 
@@ -73,14 +72,6 @@ class Machine:
     def finish(self) -> None:
         if self._workspace:
             self._workspace.close()
-
-
-def own_paths(session: Session) -> list[Path]:
-    """What changes by our doing and not the run's: the store, the file of a `> out.log`, and the signing key."""
-    paths = [session.setup.store, str(session.folder), "/proc/self/fd/1", "/proc/self/fd/2"]
-    with contextlib.suppress(RuntimeError):
-        paths.append(str(key_folder()))
-    return [Path(os.path.realpath(path)) for path in paths]
 
 
 class _Session(subprocess.Popen[bytes]):

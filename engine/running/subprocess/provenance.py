@@ -75,11 +75,6 @@ def recorded_command(trace: Trace, *, needs_folder: bool = True) -> tuple[list[s
     return argv, cwd
 
 
-def recorded_folder(trace: Trace) -> Path | None:
-    cwd = trace.stored.command and decode(restored(trace.stored.command.cwd))
-    return Path(cwd) if isinstance(cwd, str) and Path(cwd).is_absolute() and "\0" not in cwd else None
-
-
 def git_state(cwd: Path) -> tuple[str | None, bool]:
     """The commit, and whether tracked files have changes that it lacks."""
     commit = (git(cwd, "rev-parse", "HEAD") or b"").decode().strip()

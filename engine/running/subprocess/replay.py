@@ -7,17 +7,17 @@ from typing import Unpack
 
 from tracestore.arguments import StrPath
 from tracestore.engine.analysis.family import family
+from tracestore.engine.running.drivers.replay import Replay
+from tracestore.engine.running.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.running.replay.entries import has_calls, is_inside
-from tracestore.engine.running.replay.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.running.replay.plan_checks import make_plan
-from tracestore.engine.running.replay.replay import Replay
-from tracestore.engine.running.replay.verdict import ReplayReport
+from tracestore.engine.running.replay.report import ReplayReport
 from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_only_by_proxy, reach_of
 from tracestore.engine.running.sandbox.settings import Confinement, Files, SandboxOptions
-from tracestore.engine.running.subprocess.provenance import is_own, recorded_command, recorded_folder
+from tracestore.engine.running.subprocess.provenance import is_own, recorded_command
 from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import Program, supervise
-from tracestore.engine.running.workspace.history import changed_since
+from tracestore.engine.running.workspace.history import changed_since, recorded_folder
 from tracestore.engine.running.workspace.start import Start
 from tracestore.engine.scenarios.scenario import from_plain
 from tracestore.engine.scenarios.setting import (
@@ -111,13 +111,13 @@ def run_again(
     replay = Replay(store, recordings, plan, confinement)
     if announce:
         announce(program.argv, program.cwd, replay.warnings)
-    run = replay.begin()
+    top = replay.open()
     try:
-        ending, warnings, folder = supervise(replay.session, run, program)
+        ending, warnings, folder = supervise(top, program)
     except BaseException:
-        replay.session.close()
+        top.close()
         raise
-    report = replay.end(run, *ending)
+    report = replay.end(top, *ending)
     report.exit_status = ending.exit_status
     report.notes += warnings
     if plan.sandbox != "closed" and is_seen_only_by_proxy(root):

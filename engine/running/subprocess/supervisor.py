@@ -13,12 +13,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tracestore.engine.running.joining.invitation import invited
+from tracestore.engine.running.joining.join import CRASH
+from tracestore.engine.running.joining.unjoined import unjoined_gaps
 from tracestore.engine.running.proxies.proxy import proxy
-from tracestore.engine.running.session import Session
-from tracestore.engine.running.subprocess.invitation import CRASH, MCP_WRAPPER, inviting, unjoined
+from tracestore.engine.running.session import MCP_WRAPPER, Session
+from tracestore.engine.running.session_runs import SessionRuns
 from tracestore.engine.running.subprocess.places import Machine, Place, Process
 from tracestore.engine.running.subprocess.provenance import describe
 from tracestore.engine.running.subprocess.stdio import Input, Output
+from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.signing import make_key
 from tracestore.errors import InputError
 from tracestore.events import Error
@@ -93,17 +97,21 @@ class Supervised(NamedTuple):
     """How the folder stood at the start, if it was watched."""
 
 
-def supervise(session: Session, run: Run, program: Program) -> Supervised:
-    """Begins `run`, and leaves it to the caller to finish. If the sandbox cannot be made, nothing is logged."""
+def supervise(top: TopRun, program: Program) -> Supervised:
+    """Begin the run and see the program to its end. The caller finishes the run.
+
+    If the sandbox cannot be made, nothing is logged.
+    """
+    session, run = top.session, top.run
     make_key()  # Before the folder is listed, since the key's own folders may be made inside it.
     with _place(session, run, program) as place:
-        session.begin(run, scope.current())
+        top.begin(scope.current())
         about = (program.argv, program.cwd, program.environment, program.proxied)
         run.journal.write(describe(run.id, *about, run.journal.redactor, place.folder, session.setup.sandbox))
-        with _serving(session, run, program, place) as served:
+        with _serving(top, program, place) as served:
             ending = _run(session, run, served, place)
         place.finish()
-    for gap in unjoined(session):
+    for gap in unjoined_gaps(session):
         run.journal.write(gap)
     return Supervised(ending, place.warnings, place.folder)
 
@@ -130,19 +138,22 @@ def _hide_from_git(store: Path) -> None:
 
 
 @contextlib.contextmanager
-def _serving(session: Session, run: Run, program: Program, place: Place) -> Iterator[Program]:
+def _serving(top: TopRun, program: Program, place: Place) -> Iterator[Program]:
     """Start the proxy, and a scenario's MCP server. Gives the program as it must be to find them and join."""
+    session, run = top.session, top.run
     with contextlib.ExitStack() as stack:
         about = (program.argv, program.cwd, program.environment, program.proxied)
-        argv, environment = stack.enter_context(proxy(run, stack.enter_context(place.listen()), *about))
-        if session.meter and any(MCP_URL in word for word in argv):
+        argv, environment = stack.enter_context(proxy(session, run, stack.enter_context(place.listen()), *about))
+        if top.meter and any(MCP_URL in word for word in argv):
             from tracestore.engine.running.proxies.mcp_tools import serving_tools
 
             session.claim(MCP_WRAPPER)
-            listener, scenario = stack.enter_context(place.listen()), session.meter.scenario
+            listener, scenario = stack.enter_context(place.listen()), top.meter.scenario
             url = stack.enter_context(serving_tools(scenario, lambda: (scope.Scope(run), program.functions), listener))
             argv = [word.replace(MCP_URL, url) for word in argv]
-        yield program._replace(argv=argv, environment=inviting(session, environment))
+        yield program._replace(
+            argv=argv, environment=invited(session, environment) | {"TRACESTORE_DIR": session.setup.store}
+        )
 
 
 def _run(session: Session, run: Run, program: Program, place: Place) -> Ending:
@@ -191,7 +202,7 @@ def _wait(process: Process, program: Program, output: Output, session: Session) 
             stdin.pass_on()
         if program.interrupted and program.interrupted.is_set() and signal.SIGTERM in escalation:
             deadline, is_stopped = 0, True
-        if not is_stopped and (is_stopped := session.is_stopped):
+        if not is_stopped and (is_stopped := SessionRuns.of(session).is_stopped):
             deadline = min(deadline, time.monotonic() + _UNWIND_S_MAX)
         elif time.monotonic() > deadline and escalation:
             process.send_signal(escalation.pop())

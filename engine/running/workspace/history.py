@@ -12,6 +12,7 @@ from tracestore.engine.running.workspace.git import Object, git
 from tracestore.engine.running.workspace.start import Start
 from tracestore.events import Command, Event, FileChanged, GitChanged, Objects
 from tracestore.events.lines import from_lines
+from tracestore.traces import Trace
 from tracestore.values import Plain, decode
 from tracestore.values.redaction import restored
 
@@ -91,3 +92,8 @@ def changed_since(recorded: Start, now: Start, cwd: Path) -> list[str]:
 
 def _value(plain: Plain) -> Plain:
     return decode(restored(plain))
+
+
+def recorded_folder(trace: Trace) -> Path | None:
+    cwd = trace.stored.command and decode(restored(trace.stored.command.cwd))
+    return Path(cwd) if isinstance(cwd, str) and Path(cwd).is_absolute() and "\0" not in cwd else None

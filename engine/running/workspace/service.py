@@ -8,12 +8,14 @@ from pathlib import Path
 
 from tracestore.engine.running.channel import Carrying
 from tracestore.engine.running.session import Session
+from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.surroundings import LOOKING
 from tracestore.engine.running.workspace.git import Object
 from tracestore.engine.running.workspace.git_watcher import GitWatcher, objects_event
 from tracestore.engine.running.workspace.notices import Notices
 from tracestore.engine.running.workspace.start import Survey
 from tracestore.engine.running.workspace.watcher import FileWatcher
+from tracestore.engine.support.signing import key_folder
 from tracestore.engine.support.text import some_of
 from tracestore.errors import LimitError
 from tracestore.events import Event, Gap
@@ -26,7 +28,7 @@ _BATCH_BYTES = 4 * MIB
 class Workspace:
     def __init__(self, cwd: Path, session: Session, left_out: Collection[Path], *, keeps_files: bool) -> None:
         """Nothing is logged until `begin`."""
-        self._journal, self._flag = session.journal(session.top), session.folder / LOOKING
+        self._journal, self._flag = SessionLog.of(session).journal(session.top), session.folder / LOOKING
         self._keeps_files, self._has_begun = keeps_files, False
         self._lock, self._notices = threading.Lock(), Notices()
         self._survey: Survey | None = None
@@ -108,3 +110,11 @@ def _batched(objects: Iterable[Object]) -> Iterator[list[Object]]:
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def own_paths(session: Session) -> list[Path]:
+    """What changes by our doing and not the run's: the store, the file of a `> out.log`, and the signing key."""
+    paths = [session.setup.store, str(session.folder), "/proc/self/fd/1", "/proc/self/fd/2"]
+    with contextlib.suppress(RuntimeError):
+        paths.append(str(key_folder()))
+    return [Path(os.path.realpath(path)) for path in paths]

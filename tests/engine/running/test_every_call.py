@@ -17,9 +17,9 @@ from pydantic import BaseModel, TypeAdapter
 import tracestore
 from tracestore import ReplayError, dialects, engine
 from tracestore.dialects.ids import without_ids
+from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.live import what_goes_live
 from tracestore.engine.running.replay.live_calls import Vetting
-from tracestore.engine.running.replay.plan import Plan
 
 RESPONSES = dialects.named("responses")
 HI = [{"role": "user", "content": "hi"}]

@@ -16,6 +16,7 @@ from projects import FILES, FIX, git, new_project, snapshot
 from support import cli, script, stored_text
 from tracestore import engine
 from tracestore.engine.running.session import Session, Setup
+from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.workspace import notices, start, tree, watcher
 from tracestore.engine.running.workspace.history import History
 from tracestore.engine.running.workspace.restoration import Restorer
@@ -61,7 +62,7 @@ def watching(folder):
             with contextlib.closing(Workspace(folder, session, [], keeps_files=False)) as workspace:
                 workspace.begin()
                 yield workspace, histories
-            events = [event for trace in session.traces() for event in trace.stored.events]
+            events = [event for trace in SessionLog.of(session).traces() for event in trace.stored.events]
         histories.append(History([Command(argv=[], folder=workspace.described), *events]))
 
 

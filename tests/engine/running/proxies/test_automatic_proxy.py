@@ -15,7 +15,7 @@ import zstandard
 from websockets.sync.server import serve
 
 from support import COMMAND, cli, script
-from tracestore.engine.running.subprocess import startup
+from tracestore.engine.running.joining import startup
 
 POST = """
 import json, os, sys, urllib.request, urllib.error

@@ -20,7 +20,7 @@ import tracestore
 from tracestore import ReplayError, engine, events
 from tracestore.engine.running.replay.plan_checks import plan_replay
 from tracestore.engine.running.replay.reuse import Reuse
-from tracestore.engine.running.surroundings import Surroundings
+from tracestore.engine.running.surroundings import SessionSurroundings
 
 PASSED, SLOWER, FAILED = "2 passed in 0.01s", "2 passed in 0.73s", "1 failed, 1 passed in 0.01s"
 
@@ -289,7 +289,7 @@ def test_a_tool_in_the_sandbox_runs_after_the_point_and_a_served_call_brings_its
 
     brought = []
     trace = record(store, lambda: [bash(command) for command in "abc"] and None)
-    monkeypatch.setattr(Surroundings, "bring_files", lambda self, *clocks: brought.append(clocks))
+    monkeypatch.setattr(SessionSurroundings, "bring_files", lambda self, *clocks: brought.append(clocks))
     second = trace.tool_calls[1].seq
     assert driven("abcad", second).ok and ran == list("bcad")
     assert brought == [(trace.events[1].clock, trace.events[2].clock)]

@@ -10,12 +10,15 @@ from urllib.parse import urlsplit
 
 from tracestore.arguments import is_http_url
 from tracestore.dialects.neutral import dig
+from tracestore.engine.running import modes
+from tracestore.engine.running.drivers.replay import replay as replay_run
+from tracestore.engine.running.joining.join import join
 from tracestore.engine.running.proxies.mcp import Mediator
-from tracestore.engine.running.replay.replay import replay as replay_run
-from tracestore.engine.running.subprocess.invitation import MCP_WRAPPER, join
+from tracestore.engine.running.session import MCP_WRAPPER
 from tracestore.errors import InputError, short_id
 from tracestore.events import Reading, RunStarted
 from tracestore.recording import scope
+from tracestore.recording.run import with_sources
 from tracestore.recording.scope import Scope
 from tracestore.store import Store
 
@@ -64,13 +67,13 @@ def wrap_mcp(
             serve(Scope(run), str(name if name in servers else servers[0]), is_live=False)
     elif (session := join()) and scope.ambient:
         session.claim(MCP_WRAPPER)
-        plan = session.setup.plan
+        here, plan = scope.ambient, session.setup.plan
         if policy is not None:
             from tracestore.engine.running.oversight.authority import governing
 
-            _, authority = governing(policy, session.log.store, RunStarted(origin="recorded", agent=name))
-            scope.ambient.run.sources = (*scope.ambient.run.sources, authority)
-        serve(scope.ambient, str(name), is_live=plan is None or plan.runs_tools)
+            _, authority = governing(policy, Path(session.setup.store), RunStarted(origin="recorded", agent=name))
+            here = with_sources(here, modes.mcp_wrapper(here.run.sources, authority))
+        serve(here, str(name), is_live=plan is None or plan.runs_tools)
     else:
         with open_store().run(name, campaign=campaign, policy=policy) as run:
             serve(Scope(run), str(name), is_live=True)

@@ -8,7 +8,7 @@ import msgspec
 POINTED_VARIABLE = "TRACESTORE_POINTED"
 
 
-class Change(msgspec.Struct, frozen=True):
+class Redirection(msgspec.Struct, frozen=True):
     """Variables that are set together or not at all."""
 
     own: dict[str, str | None]
@@ -16,7 +16,7 @@ class Change(msgspec.Struct, frozen=True):
     pointed: dict[str, str]
 
 
-def pointed(environment: Mapping[str, str], changes: list[Change]) -> dict[str, str]:
+def pointed(environment: Mapping[str, str], changes: list[Redirection]) -> dict[str, str]:
     """`environment` with the changes made, and a note of them for the Pythons that will join."""
     values = {name: value for change in changes for name, value in change.pointed.items()}
     return {**environment, **values, POINTED_VARIABLE: msgspec.json.encode(changes).decode()}
@@ -45,5 +45,5 @@ def passed_on(environment: Mapping[str, str]) -> dict[str, str]:
     return passed
 
 
-def _changes(environment: Mapping[str, str]) -> list[Change]:
-    return msgspec.json.decode(environment.get(POINTED_VARIABLE) or "[]", type=list[Change])
+def _changes(environment: Mapping[str, str]) -> list[Redirection]:
+    return msgspec.json.decode(environment.get(POINTED_VARIABLE) or "[]", type=list[Redirection])

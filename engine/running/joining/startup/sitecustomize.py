@@ -42,7 +42,7 @@ def _join(origins):
     sys.meta_path.insert(0, _Lender(ours))  # Always our own release, and the agent's own msgspec if it has one.
     sys.meta_path.append(_Lender(origins))
     try:
-        import_module("tracestore.engine.running.subprocess.invitation").join()
+        import_module("tracestore.engine.running.joining.join").join()
     except Exception:
         sys.meta_path[:] = finders
         for name in set(sys.modules) - modules:

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Unpack
 
 from tracestore import store as stores
+from tracestore.engine.running.drivers.replay import Replay
+from tracestore.engine.running.plan import ReplayOptions
 from tracestore.engine.running.replay.packed_runs import stored_lines
-from tracestore.engine.running.replay.plan import ReplayOptions
 from tracestore.engine.running.replay.plan_checks import plan_replay
-from tracestore.engine.running.replay.replay import Replay
-from tracestore.engine.running.session import Session, Setup, patterns_of
-from tracestore.engine.running.subprocess.invitation import invite_children
+from tracestore.engine.running.session import Setup
+from tracestore.engine.running.session_log import patterns_of
+from tracestore.engine.running.top_run import TopRun
 from tracestore.errors import ReplayError, StoreError
 from tracestore.events import RunStarted
 from tracestore.log.layout import SEGMENTS, SUFFIX, list_segments
@@ -54,12 +55,11 @@ def record(
     with _scratch_store(redact) as store:
         setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
         start = RunStarted(origin="recorded", agent=path.name.removesuffix(SUFFIX))
-        with contextlib.closing(Session.create(setup)) as session:
-            session.is_of_block = True
-            invite_children()
-            with session.run(session.top, start) as run:
+        with TopRun(setup, start) as top:
+            top.host_here()
+            with top.run as run:
                 _run_in(run, test)
-            traces = session.traces()
+            traces = top.log.traces()
     plan_replay(traces[0].stored, options)  # A mistake in the marker should not wait for the next run.
     # Written in one go, it is about half the size of a log that flushed each event.
     segment = Segment(path.parent, staged=True)

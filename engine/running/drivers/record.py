@@ -1,6 +1,5 @@
 """Record a command, once or until it fails."""
 
-import contextlib
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tracestore.engine.running.sandbox.choice import for_trials
-from tracestore.engine.running.session import Oversight, Session, Setup, patterns_of
+from tracestore.engine.running.session import Oversight, Setup
+from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import Program, supervise
+from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.signing import logged_argv
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.invariants.check import CheckReport, check
@@ -109,12 +110,11 @@ def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Ove
     )
 
 
-def _record(setup: Setup, start: RunStarted | None, program: Program) -> list[Trace]:
-    with contextlib.closing(Session.create(setup)) as session:
-        run = session.run(session.top, start)
-        run.finish(*session.ending(*supervise(session, run, program).ending))
-        traces = sorted(session.traces(), key=lambda trace: trace.id != run.id)
-    if not traces or traces[0].id != run.id or traces[0].end is None:
+def _record(setup: Setup, start: RunStarted, program: Program) -> list[Trace]:
+    with TopRun(setup, start) as top:
+        top.finish(*supervise(top, program).ending)
+        traces = top.traces()
+    if traces is None:
         cause = "could not take its recording whole" if Path(setup.store).exists() else "was deleted while it ran"
         raise StoreError(f"the command has run, but {setup.store} {cause}")
     return traces

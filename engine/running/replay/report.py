@@ -10,11 +10,11 @@ import msgspec
 from tracestore.engine.diffs.changes import Change, changes
 from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
 from tracestore.engine.diffs.volatile import Mask
+from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay import written_files
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets
 from tracestore.engine.running.replay.entries import Entry, entries_of, has_calls, is_inside
 from tracestore.engine.running.replay.keys import comparable
-from tracestore.engine.running.replay.plan import Plan, Point
 from tracestore.engine.running.replay.results import Difference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
@@ -72,7 +72,7 @@ class ReplayReport(msgspec.Struct):
         return not (self.divergences or self.unknown)
 
 
-def judge(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> ReplayReport:
+def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> ReplayReport:
     """`traces` are the new runs, the outermost first. All are in stored form."""
     top = traces[0]
     report = ReplayReport(top.id, plan.run_id, plan.origin, plan.mode, exit_status=top.exit_status)

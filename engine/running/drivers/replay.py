@@ -1,4 +1,4 @@
-"""A replay or a fork, from its start to its verdict. The agent runs in between: in a `with` block, or as a command."""
+"""A replay or a fork, from its start to its report. The agent runs in between: in a `with` block, or as a command."""
 
 import threading
 from collections.abc import Iterable
@@ -9,17 +9,18 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.engine.analysis.family import family
+from tracestore.engine.running.plan import ForkOptions, Plan, ReplayOptions
 from tracestore.engine.running.replay.blind_spots import refusal_text
 from tracestore.engine.running.replay.entries import can_answer, entries_of
-from tracestore.engine.running.replay.packed_runs import packed
-from tracestore.engine.running.replay.plan import ForkOptions, Plan, ReplayOptions
+from tracestore.engine.running.replay.packed_runs import SessionRecordings, packed
 from tracestore.engine.running.replay.plan_checks import plan_fork, plan_replay
 from tracestore.engine.running.replay.recording_map import FAILED, REJOINED
-from tracestore.engine.running.replay.verdict import Divergence, ReplayReport, judge
+from tracestore.engine.running.replay.report import Divergence, ReplayReport, report_on
 from tracestore.engine.running.sandbox.choice import reach_of, uncaptured_tools
 from tracestore.engine.running.sandbox.settings import Confinement
-from tracestore.engine.running.session import STOPPED, Oversight, Session, Setup, patterns_of
-from tracestore.engine.running.subprocess.invitation import invite_children
+from tracestore.engine.running.session import STOPPED, Oversight, Setup
+from tracestore.engine.running.session_log import patterns_of
+from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.scenarios.setting import given_to
 from tracestore.engine.support.dummy_keys import DummyKeys
 from tracestore.errors import InputError, ReplayError, short_id
@@ -95,7 +96,8 @@ class Replay:
             warnings.append(f"the recording is not whole: {recorded.cut_short}")
         return warnings
 
-    def begin(self) -> Run:
+    def open(self) -> TopRun:
+        """Make the session and the new run, for the caller to begin, and to pass to `end` or else close."""
         recorded, root = self._recorded.start, next(iter(self._recordings.values()))
         policy, given = root.start.policy, given_to(self._recorded)
         if given and self.plan.scenario is not None:
@@ -113,51 +115,50 @@ class Replay:
         self._confinement.apply_to(setup)
         is_governed = any(trace.start.policy is not None for trace in self._recordings.values())
         setup.may_hold_calls = is_governed and self.plan.point is not None
-        self.session = Session.create(setup, packed(self._recordings.values()))
-        self.session.recording_map.recordings = self._recordings
         kept = {
             name: getattr(recorded, name)
             for name in ("agent", "campaign", "task", "scenario_id", "seed", "trial", "policy")
         }
         start = RunStarted(origin=self.plan.origin, parent_run_id=self.plan.run_id, tags=recorded.tags, **kept)
-        return self.session.run(self.session.top, replace(start, plan=self.plan.logged()))
+        top = TopRun(setup, replace(start, plan=self.plan.logged()), packed(self._recordings.values()))
+        SessionRecordings.of(top.session).by_id = self._recordings  # This process need not unpack them again.
+        return top
 
-    def end(self, run: Run, reason: str, error: Error | None = None, exit_status: int | None = None) -> ReplayReport:
-        session = self.session
+    def end(self, top: TopRun, reason: str, error: Error | None = None, exit_status: int | None = None) -> ReplayReport:
+        """Finish the run, close its session, and compare it with the recording."""
+        session = top.session
         if session.has(STOPPED):
             reason, error = "aborted", None
         elif session.has(FAILED) or (session.has(REJOINED) and exit_status is not None):
             # The agent's own `store.run` has said how the run ended, whatever the program did afterwards.
             reason, error, exit_status = "error" if session.has(FAILED) else "completed", None, None
-        try:
-            run.finish(*session.ending(reason, error, exit_status))
-            traces = session.traces()
-        finally:
-            session.close()
-        if not traces or traces[0].id != run.id or traces[0].end is None:
+        with top:
+            top.finish(reason, error, exit_status)
+            traces = top.traces()
+        if traces is None:
             raise ReplayError(f"the {self.plan.origin} cannot be judged, since it could not be logged")
         self.trace = traces[0]
-        self.report = judge(self.plan, self._recordings, [trace.stored for trace in traces])
+        self.report = report_on(self.plan, self._recordings, [trace.stored for trace in traces])
         self.report.warnings = self.warnings
         return self.report
 
     def __enter__(self) -> Run:
         scope.follow_concurrency()
-        self._run, self._outer = self.begin(), scope.active.get(None)
-        self.session.is_of_block = True
-        invite_children()
+        self._top, self._outer = self.open(), scope.active.get(None)
+        self._top.host_here()
         self._keys = DummyKeys(needed=not self.plan.asks_model)
-        self.session.begin(self._run)
-        scope.open_runs[self._run] = threading.current_thread() is threading.main_thread()
-        scope.active.set(scope.Scope(self._run))
-        return self._run
+        self._top.begin()
+        run = self._top.run
+        scope.open_runs[run] = threading.current_thread() is threading.main_thread()
+        scope.active.set(scope.Scope(run))
+        return run
 
     def __exit__(self, kind: object, error: BaseException | None, stack: TracebackType | None) -> bool:
         scope.active.set(self._outer)
-        scope.open_runs.pop(self._run, None)
+        scope.open_runs.pop(self._top.run, None)
         self._keys.remove()
         reason = terminal_reason(error)
-        report = self.end(self._run, reason, error_event(error) if error and reason != "completed" else None)
+        report = self.end(self._top, reason, error_event(error) if error and reason != "completed" else None)
         if isinstance(error, KeyboardInterrupt):
             return False
         if error is not None and report.refused:

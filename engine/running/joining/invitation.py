@@ -1,0 +1,62 @@
+"""The invitation: what a process finds in its environment to tell it which run it is part of."""
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+
+import msgspec
+
+from tracestore.engine.running.session import RunSlot, Session
+from tracestore.events.vocabulary import Lane, Strand
+from tracestore.recording.scope import JOIN_VARIABLE
+
+# MCP clients start servers with only PATH and a few more variables. Nothing can ever be found under this entry.
+_PATH_ENTRY = "/dev/null/tracestore"
+_LENT = ("tracestore", "tracestore.engine", "msgspec", "zstandard")
+
+
+class Invitation(msgspec.Struct, frozen=True):
+    folder: str
+    """The session's folder, as the invited process sees it."""
+    origins: dict[str, str] = {}
+    """The file of each package that is lent to a Python which lacks it."""
+    startup: str | None = None
+    """The folder of our `sitecustomize`. A Python joins only if its PYTHONPATH has it."""
+
+    # A child that a joined Python starts is told its place in the run.
+    slot: RunSlot | None = None
+    parent: str | None = None
+    lane: Lane = ()
+    strand: Strand = ()
+
+    def to_text(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+def invited(session: Session, environment: Mapping[str, str]) -> dict[str, str]:
+    """`environment`, changed so that every Python process that has it joins the run."""
+    origins = {name: str(import_module(name).__file__) for name in _LENT}
+    startup = str(Path(__file__).with_name("startup"))
+    return {
+        **environment,
+        JOIN_VARIABLE: Invitation(str(session.inner_folder), origins, startup).to_text(),
+        "PYTHONPATH": os.pathsep.join(filter(None, [startup, environment.get("PYTHONPATH")])),
+        "PATH": os.pathsep.join([uninvited(environment)["PATH"], f"{_PATH_ENTRY}{session.inner_folder}"]),
+    }
+
+
+def uninvited(environment: Mapping[str, str]) -> dict[str, str]:
+    """`environment` without an invitation."""
+    entries = environment.get("PATH", os.defpath).split(os.pathsep)
+    return {
+        **{name: value for name, value in environment.items() if name != JOIN_VARIABLE},
+        "PATH": os.pathsep.join(entry for entry in entries if not entry.startswith(_PATH_ENTRY)),
+    }
+
+
+def invitation_in(environment: Mapping[str, str]) -> Invitation | None:
+    if environment.get(JOIN_VARIABLE):
+        return msgspec.json.decode(environment[JOIN_VARIABLE], type=Invitation)
+    entries = [entry for entry in environment.get("PATH", "").split(os.pathsep) if entry.startswith(_PATH_ENTRY)]
+    return Invitation(entries[-1].removeprefix(_PATH_ENTRY)) if entries else None

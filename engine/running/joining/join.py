@@ -1,0 +1,94 @@
+"""Join this process to the run that it was started in."""
+
+import atexit
+import builtins
+import contextlib
+import functools
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from tracestore.capture import mcp_results
+from tracestore.engine.running.joining.children import invite_children
+from tracestore.engine.running.joining.invitation import invitation_in
+from tracestore.engine.running.joining.proxy_variables import hide
+from tracestore.engine.running.session import MCP_WRAPPER, Session, attach
+from tracestore.engine.running.session_runs import SessionRuns
+from tracestore.events import Stdio
+from tracestore.events.lines import to_line
+from tracestore.recording import scope
+from tracestore.recording.failures import error_event
+from tracestore.recording.scope import Scope
+from tracestore.values import encode
+
+CRASH = "crash.jsonl"
+"""The file in the session's folder that holds the exception which last ended a process."""
+
+
+@functools.cache
+def join() -> Session | None:
+    """Record all that this process does into the run that it was started in, if that is still going."""
+    if (invitation := invitation_in(os.environ)) is None or not Path(invitation.folder).exists():
+        return None
+    session = attach(Path(invitation.folder))
+    _check_writable(session)
+    hide()
+    scope.follow_concurrency()
+    run = SessionRuns.of(session).open(invitation.slot or session.top)
+    scope.ambient = Scope(run, invitation.parent, invitation.lane or (run.journal.tick(),), invitation.strand)
+    atexit.register(run.leave_streams)
+    mcp_results.wrapper_checks.append(lambda: session.has(MCP_WRAPPER))
+    invite_children()
+    _report_crashes(session)
+    with contextlib.suppress(AttributeError, ValueError):  # There may be no standard input.
+        if sys.stdin.isatty():
+            _log_typed_input(scope.ambient)
+    return session
+
+
+def _check_writable(session: Session) -> None:
+    """Raise before any hook is installed, if an agent's own sandbox keeps this process from the run's files."""
+    segments = Path(session.setup.store, "segments")
+    for written in (session.folder, next(filter(Path.exists, (segments, *segments.parents)))):
+        tempfile.TemporaryFile(dir=written).close()
+
+
+def _report_crashes(session: Session) -> None:
+    """Leave an uncaught exception for the supervisor, which alone knows if this process's end is the command's."""
+    earlier = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
+        if SessionRuns.of(session).is_stopped:
+            return  # The replay says why, and a traceback through the framework would bury that.
+        with contextlib.suppress(Exception):
+            assert scope.ambient is not None
+            (session.folder / CRASH).write_bytes(to_line(error_event(error), scope.ambient.run.journal.redactor))
+        earlier(kind, error, stack)
+
+    sys.excepthook = report
+
+
+def _log_typed_input(here: Scope) -> None:
+    """Log what the program reads from its terminal. The supervisor cannot, without also seeing its passwords."""
+
+    def logging(read: Callable[..., str], ending: str = "") -> Callable[..., str]:
+        @functools.wraps(read)
+        def read_and_log(*args: Any) -> str:
+            depth.append(read)
+            try:
+                text = read(*args)
+            finally:
+                depth.pop()
+            if not depth and sys._getframe(1).f_globals.get("__name__") not in ("pdb", "cmd", "getpass"):
+                here.run.journal.write(Stdio(stream="stdin", text=encode(text + ending)))
+            return text
+
+        return read_and_log
+
+    depth: list[object] = []  # `input` calls `readline` when the output is no terminal.
+    builtins.input = logging(builtins.input, "\n")
+    vars(sys.stdin).update(read=logging(sys.stdin.read), readline=logging(sys.stdin.readline))

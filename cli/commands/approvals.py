@@ -65,13 +65,14 @@ def _decide(
     if action == "answer":
         return approval.answer(sys.stdin.read(), by=said["by"] or "agent")
     args = {name: _value(text, approval.args.get(name)) for name, _, text in (one.partition("=") for one in changes)}
-    if not isinstance(shown := None if seen is None else _value(seen), dict | None):
+    shown = None if seen is None else _value(seen)
+    if not isinstance(shown, dict | None):
         raise InputError("--seen takes the arguments as a JSON object")
     return approval.decide(action, args=args or None, by_agent=as_agent, seen=shown, **said)
 
 
 def _value(text: str, old: Any = None) -> Any:
-    """What was text stays text."""
+    """The JSON value that was typed, or the text itself if the argument was text before."""
     value = json_or_text(text)
     return text if isinstance(old, str) and not isinstance(value, str) else value
 

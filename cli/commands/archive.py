@@ -94,7 +94,7 @@ def command(
 def _preview(preview: engine.Preview, as_json: bool) -> Status:
     _print_notes(preview)
     if as_json:
-        unknown = ["the inputs of test bundles are not searched"] * bool(preview.unscreened)
+        unknown = ["the inputs of test bundles are not searched"] if preview.unscreened else []
         print_json(asdict(preview) | {"unknown": reasons(unknown if preview.runs else ["nothing was selected"])})
     elif preview.runs:
         print_preview(preview)
@@ -113,9 +113,8 @@ def _print_report(report: engine.Archived, out: str) -> None:
     if report.claims:
         table(["claim", "result"], [[fold(claim.name, 60), gist(claim.kind, claim.result)] for claim in report.claims])
         say()
-    related = f", {report.runs - report.selected:,} of them related to those selected," * (
-        report.runs > report.selected
-    )
+    others = report.runs - report.selected
+    related = f", {others:,} of them related to those selected," if others > 0 else ""
     say((f"Archived {counted(report.runs, 'run')}{related} in {inert(out)}.", "bold"))
     if report.redaction:
         say(f"Redacted {counted(report.redaction.events, 'event')}.")

@@ -57,8 +57,10 @@ def command(
         sentences = [f"Imported {counted(report.runs, 'run')} from {counted(report.files, 'file')}."]
         if report.revised:
             sentences.append(f"{report.revised:,} of them revised or extended another, and each run is shown once.")
-        sentences += [f"The store already had {counted(report.duplicates, 'run')}."] if report.duplicates else []
-        sentences += [f"{counted(len(report.errors), 'file')} could not be read."] if report.errors else []
+        if report.duplicates:
+            sentences.append(f"The store already had {counted(report.duplicates, 'run')}.")
+        if report.errors:
+            sentences.append(f"{counted(len(report.errors), 'file')} could not be read.")
         click.echo(" ".join(sentences))
         if report.runs:
             click.echo(f"next: {inert(command_line('summary', *(['--campaign', campaign] if campaign else [])))}")

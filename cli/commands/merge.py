@@ -33,6 +33,6 @@ def command(sources: tuple[str, ...], as_json: bool) -> Status:
     click.echo(" ".join([f"Added {counted(report.runs, 'run')}.", *sentences]))
     if conflicts := report.conflicts:
         names = ", ".join(map(short, conflicts[:_CONFLICTS_NAMED_MAX]))
-        more = ", and more that --json lists" * (len(conflicts) > _CONFLICTS_NAMED_MAX)
+        more = ", and more that --json lists" if len(conflicts) > _CONFLICTS_NAMED_MAX else ""
         click.echo(f"Kept this store's copy of {counted(len(conflicts), 'run')} whose copies differ: {names}{more}.")
     return Status.FINE

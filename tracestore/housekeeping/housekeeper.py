@@ -34,7 +34,7 @@ class Housekeeper:
         return text_search.containing(self._catalog, text)
 
     def merge(self, sources: Sequence[Path]) -> merge.Merged:
-        """Every source is looked at before any is merged. A stranger's archive can add runs, but never prune one."""
+        """Merge each source, once all have been opened. A stranger's archive can add runs, but never prune one."""
         report = merge.Merged()
         for source, folder in [(source, _log_of(source)) for source in sources]:
             merge.merge(
@@ -59,7 +59,8 @@ class Housekeeper:
             report.runs += merged.runs + merged.extended
             report.revised += merged.extended
             report.duplicates += merged.duplicates
-            report.notes += [Note(printable(path), "an archive's runs keep their campaign and agent")] * is_renamed
+            if is_renamed:
+                report.notes.append(Note(printable(path), "an archive's runs keep their campaign and agent"))
             report.notes += [
                 Note(printable(path), f"its copy of the run {printable(run_id)} differs, and the store keeps its own")
                 for run_id in merged.conflicts[:_CONFLICTS_NAMED_MAX]
@@ -84,6 +85,7 @@ class Housekeeper:
 
 
 def _log_of(source: Path) -> Path:
+    """The folder that holds the log of a store or an archive."""
     if os.path.isdir(source / SEGMENTS):  # noqa: PTH112  It never raises.
         return source
     if not os.path.isfile(source):  # noqa: PTH113

@@ -8,8 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tracestore.housekeeping.redaction import redacted
-from tracestore.housekeeping.rewrite import housekeeping, rewrite
-from tracestore.housekeeping.tombstones import tombstone_lines
+from tracestore.housekeeping.rewrite import housekeeping, rewrite, tombstone_lines
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRun, StoredRuns
 from tracestore.log.layout import SEGMENTS
@@ -22,6 +21,8 @@ _OF_THE_IMPORT = {"imported_at", "source", "source_id", "ordinal"}
 
 
 class Merged(msgspec.Struct):
+    """What a merge did."""
+
     runs: int = 0
     """Runs that were added."""
     extended: int = 0
@@ -38,26 +39,26 @@ class Merged(msgspec.Struct):
 def merge(
     store: Path, catalog: Catalog, source: Catalog, report: Merged, *, tombstones: bool, redactor: Redactor | None
 ) -> None:
-    """What a source adds arrives whole or not at all. With `tombstones`, what it has pruned is pruned here too."""
+    """Add a source's events, all or none. With `tombstones`, what it has pruned is pruned here too."""
     with housekeeping(store):
         theirs, ours = StoredRuns(source.current()), StoredRuns(catalog.current())
         pruned_at = ours.tombstones()
         # Only an import into this store undoes its prune. Another store's import may have the secret still.
         barred = pruned_at.keys() - {run.run_id for run in ours.runs(pruned_at)}
-        news = {run_id: ts for run_id, ts in theirs.tombstones().items() if ts > pruned_at.get(run_id, -1)}
-        if tombstones and news:
-            report.pruned += sum(_is_buried(run, news) for run in ours.runs(news))
-            write_segment(store / SEGMENTS, tombstone_lines(news))
+        newly_pruned = {run_id: ts for run_id, ts in theirs.tombstones().items() if ts > pruned_at.get(run_id, -1)}
+        if tombstones and newly_pruned:
+            report.pruned += sum(_is_pruned(run, newly_pruned) for run in ours.runs(newly_pruned))
+            write_segment(store / SEGMENTS, tombstone_lines(newly_pruned))
             rewrite(store, catalog, small_ones=False)
-            ours, pruned_at = StoredRuns(catalog.current()), pruned_at | news
+            ours, pruned_at = StoredRuns(catalog.current()), pruned_at | newly_pruned
         offered = list(theirs.runs())
-        welcome = [run for run in offered if run.run_id not in barred and not _is_buried(run, pruned_at)]
-        report.refused += len(offered) - len(welcome)
-        write_segment(store / SEGMENTS, _lacking(ours, welcome, partial(_lines, theirs, redactor), report))
+        accepted = [run for run in offered if run.run_id not in barred and not _is_pruned(run, pruned_at)]
+        report.refused += len(offered) - len(accepted)
+        write_segment(store / SEGMENTS, _lacking(ours, accepted, partial(_lines, theirs, redactor), report))
     catalog.current()
 
 
-def _is_buried(run: StoredRun, pruned_at: dict[str, int]) -> bool:
+def _is_pruned(run: StoredRun, pruned_at: dict[str, int]) -> bool:
     return run.run_id in pruned_at and (run.origin is None or (run.logged_at or 0) <= pruned_at[run.run_id])
 
 
@@ -69,12 +70,14 @@ def _lines(stored: StoredRuns, redactor: Redactor | None, run: StoredRun) -> Ite
 def _lacking(
     ours: StoredRuns, runs: list[StoredRun], lines_of: Callable[[StoredRun], Iterable[Line]], report: Merged
 ) -> Iterator[bytes]:
+    """The lines of these runs that our store lacks. It counts each run in `report`."""
     shared = {run.run_id: run for run in ours.runs(run.run_id for run in runs)}
     for run in runs:
         own = shared.get(run.run_id)
         known = {(line.writer, line.n): _content(line) for line in ours.lines(own)} if own else {}
         lines = lines_of(run)
-        if differs := own is not None and _contradicts(lines_of(run), known):
+        differs = own is not None and _contradicts(lines_of(run), known)
+        if differs:
             report.conflicts.append(run.run_id)
             # Two copies are never mixed, but a label that was given to a redacted copy is about this one too.
             lines = islice(dropwhile(lambda line: line.type != "run_end", lines), 1, None)
@@ -83,9 +86,12 @@ def _lacking(
             if (line.writer, line.n) not in known:
                 has_gained = True
                 yield line.text
-        report.runs += own is None
-        report.extended += own is not None and has_gained
-        report.duplicates += not has_gained and not differs
+        if own is None:
+            report.runs += 1
+        elif has_gained:
+            report.extended += 1
+        elif not differs:
+            report.duplicates += 1
 
 
 def _contradicts(lines: Iterable[Line], known: dict[tuple[str, int], int]) -> bool:
@@ -93,7 +99,7 @@ def _contradicts(lines: Iterable[Line], known: dict[tuple[str, int], int]) -> bo
 
 
 def _content(line: Line) -> int:
-    """A hash, so that a long run need not fit in memory."""
+    """A hash of a line, so that a long run need not fit in memory."""
     if line.type != "run_start":
         return hash(line.text)
     fields = msgspec.json.decode(line.text, type=dict[str, msgspec.Raw])

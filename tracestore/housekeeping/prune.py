@@ -6,8 +6,7 @@ from pathlib import Path
 import msgspec
 
 from tracestore.errors import RunNotFound
-from tracestore.housekeeping.rewrite import housekeeping, rewrite
-from tracestore.housekeeping.tombstones import tombstone_lines
+from tracestore.housekeeping.rewrite import housekeeping, rewrite, tombstone_lines
 from tracestore.index.catalog import Catalog
 from tracestore.index.kin import INNER, OFFSPRING, VERSIONS, with_kin
 from tracestore.index.stored import StoredRuns
@@ -17,6 +16,8 @@ from tracestore.recording.journal import now_us
 
 
 class Pruned(msgspec.Struct):
+    """What a prune removed, or would remove."""
+
     runs: int
     run_ids: list[str]
     """The chosen runs, the runs inside them, and their other revisions and attempts."""
@@ -34,10 +35,10 @@ def prune(store: Path, catalog: Catalog, run_ids: Iterable[str], *, derived: boo
     if unknown := set(chosen) - {run.run_id for run in stored.runs(chosen)}:
         raise RunNotFound(f"no run has the id {min(unknown)!r}")
     family = with_kin(stored.snapshot, chosen, [VERSIONS, INNER, OFFSPRING])
-    doomed = family if derived else with_kin(stored.snapshot, chosen, [VERSIONS, INNER])
+    removed = family if derived else with_kin(stored.snapshot, chosen, [VERSIONS, INNER])
     now = now_us()
-    pruned_at = {run.run_id: max(now, run.logged_at or 0) for run in stored.runs(doomed)}
-    report = Pruned(len(pruned_at), list(pruned_at), sorted(family - doomed), dry_run)
+    pruned_at = {run.run_id: max(now, run.logged_at or 0) for run in stored.runs(removed)}
+    report = Pruned(len(pruned_at), list(pruned_at), sorted(family - removed), dry_run)
     if not dry_run:
         with housekeeping(store):
             write_segment(store / SEGMENTS, tombstone_lines(pruned_at))

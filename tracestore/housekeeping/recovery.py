@@ -14,6 +14,8 @@ from tracestore.log.runs import is_event
 
 
 class Recovered(msgspec.Struct):
+    """What a recovery saved, and what it could not."""
+
     runs: int
     events: int
     incomplete: list[str]
@@ -25,10 +27,10 @@ class Recovered(msgspec.Struct):
 
 
 def recover(source: Path, target: Path, salvage: Path | None) -> Recovered:
-    """Unverified events are written to the file `salvage`, as `import` reads them."""
-    old, new = Catalog(source), Catalog(target)
+    """Copy `source` to `target`. Unverified events go to the file `salvage`, in a form that `import` reads."""
+    old, new, merged = Catalog(source), Catalog(target), Merged()
     with warnings.catch_warnings(action="ignore", category=DamageWarning):
-        merge(target, new, old, merged := Merged(), tombstones=True, redactor=None)
+        merge(target, new, old, merged, tombstones=True, redactor=None)
         problems = old.current().problems
     lines = (line for segment in dict.fromkeys(one.segment for one in problems) for line in _readable(source, segment))
     if salvage is None:

@@ -16,7 +16,9 @@ from tracestore.values import decode
 from tracestore.values.redaction import Redactor
 
 
-class _Stream(NamedTuple):
+class _StoredStream(NamedTuple):
+    """The pieces of one streamed reply or of one standard stream, and their places among the events."""
+
     field: str
     locate: Locate
     places: list[int]
@@ -24,7 +26,7 @@ class _Stream(NamedTuple):
 
 
 def redacted(lines: Sequence[Line], redactor: Redactor) -> list[Line]:
-    """A line in which nothing is replaced keeps its bytes."""
+    """A run's lines, redacted. A line in which nothing is replaced keeps its bytes."""
     before = _events(lines)
     after = list(before)
     for field, locate, places, items in _streams(before):
@@ -51,7 +53,7 @@ def _events(lines: Sequence[Line]) -> list[Event]:
     return from_lines(b"".join(line.text for line in lines))
 
 
-def _streams(events: list[Event]) -> Iterator[_Stream]:
+def _streams(events: list[Event]) -> Iterator[_StoredStream]:
     spoken = {event.call_id: dialects.named(event.dialect) for event in events if type(event) is ModelCalled}
     places = defaultdict(list)
     for place, event in enumerate(events):
@@ -61,4 +63,4 @@ def _streams(events: list[Event]) -> Iterator[_Stream]:
             places["text", event.stream].append(place)
     for (field, name), own in places.items():
         locate = partial(model_text, spoken[name]) if name in spoken else text_field
-        yield _Stream(field, locate, own, [decode(getattr(events[place], field)) for place in own])
+        yield _StoredStream(field, locate, own, [decode(getattr(events[place], field)) for place in own])

@@ -4,14 +4,17 @@ The new segment is in place before any old one is removed. So a kill leaves repe
 """
 
 import contextlib
+import os
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
 from tracestore.errors import StoreError
-from tracestore.housekeeping.tombstones import tombstone_lines
+from tracestore.events.lines import to_line
+from tracestore.events.tombstones import TOMBSTONES, Tombstone
 from tracestore.index import refresh
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRuns
@@ -23,9 +26,12 @@ from tracestore.log.writer import write_failure, write_segment
 # A larger segment costs a reader nothing, and would be copied again by every compaction.
 _SMALL_BYTES_MAX = 8 * MIB
 _STAGED_IDLE_S = 60
+_RUNS_PER_TOMBSTONE = 10_000
 
 
 class Compacted(msgspec.Struct):
+    """What a compaction did."""
+
     segments_before: int
     segments: int
     bytes_before: int
@@ -39,7 +45,7 @@ class Compacted(msgspec.Struct):
 
 @contextlib.contextmanager
 def housekeeping(store: Path) -> Iterator[None]:
-    """One at a time, or a compaction could copy what a prune is erasing. Recorders and readers take no part."""
+    """Hold the lock that keeps a compaction from copying what a prune is erasing. Recorders and readers ignore it."""
     try:
         with claimed(store / ".housekeeping") as is_ours:
             if not is_ours:
@@ -59,7 +65,8 @@ def rewrite(store: Path, catalog: Catalog, *, small_ones: bool) -> Compacted:
     wanted = set[str]().union(*pruned.values())
     small = {key for key, row in snapshot.segments.items() if small_ones and row.size <= _SMALL_BYTES_MAX}
     left = _untouchable(stored, live, wanted, small)
-    if len(old := (wanted | small) - left.keys()) == 1 and old.isdisjoint(wanted):
+    old = (wanted | small) - left.keys()
+    if len(old) == 1 and old.isdisjoint(wanted):  # There is nothing to join it to, or to erase from it.
         old = set()
     if old:
         write_segment(folder, _kept_lines(stored, old), layout.new_header(layout.successor_id(min(old)), sorted(old)))
@@ -82,6 +89,18 @@ def rewrite(store: Path, catalog: Catalog, *, small_ones: bool) -> Compacted:
     )
 
 
+def tombstone_lines(pruned_at: Mapping[str, int]) -> Iterator[bytes]:
+    """The events that say when each of these runs was pruned."""
+    by_time = defaultdict(list)
+    for run_id, ts in pruned_at.items():
+        by_time[ts].append(run_id)
+    for ts, run_ids in by_time.items():
+        for start in range(0, len(run_ids), _RUNS_PER_TOMBSTONE):
+            runs = run_ids[start : start + _RUNS_PER_TOMBSTONE]
+            tombstone = Tombstone(run_id=TOMBSTONES, writer=os.urandom(6).hex(), n=0, clock=ts, ts=ts, runs=runs)
+            yield to_line(tombstone, None)
+
+
 def _live_segments(store: Path) -> dict[str, bool]:
     """For each open segment, whether its writer may be running."""
     names = layout.list_segments(store).items()
@@ -93,7 +112,10 @@ def _live_segments(store: Path) -> dict[str, bool]:
 
 
 def _untouchable(stored: StoredRuns, live: dict[str, bool], wanted: set[str], small: set[str]) -> dict[str, str]:
-    """A killed writer's segment is touched only to erase a run, since a lock may not show across machines."""
+    """The segments that must be left alone, each with the reason.
+
+    A killed writer's segment is touched only to erase a run, since a lock may not show across machines.
+    """
     segments, left = stored.snapshot.segments, {}
     # A command that is being recorded reads back what its processes wrote, by the mark on their segments.
     busy = {layout.mark_in(key) for key, row in segments.items() if not row.sealed and live.get(key, True)} - {""}
@@ -115,9 +137,9 @@ def _kept_lines(stored: StoredRuns, old: set[str]) -> Iterator[bytes]:
 
 
 def _sweep_staged(folder: Path, *, at_once: bool) -> None:
-    """What a killed import or rewrite had written was never part of the log, but may hold what is being erased.
+    """Remove what a killed import or rewrite had written. It was never in the log, but may hold what is being erased.
 
-    Otherwise there is time to wait, in case a writer's lock does not show across machines.
+    Unless something is, there is time to wait, in case a writer's lock does not show across machines.
     """
     for path in folder.glob(".*.staged"):
         with contextlib.suppress(FileNotFoundError):

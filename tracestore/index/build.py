@@ -85,6 +85,8 @@ _ACROSS_RUNS = f"""
 
 
 class FileState(NamedTuple):
+    """What shows whether a segment has changed."""
+
     size: int
     modified_ns: int
 
@@ -105,6 +107,8 @@ def indexed_segments(connection: database.Connection) -> dict[str, SegmentRow]:
 
 
 class Builder:
+    """Writes one index file."""
+
     def __init__(self, store: Path, path: Path) -> None:
         """`path` is in a folder of its own, where other files may be put."""
         self._store = store
@@ -199,7 +203,7 @@ class Builder:
 
 
 def _joined(spans: list[Span]) -> list[Span]:
-    """In the log's order, with neighbours joined."""
+    """The spans in the log's order, with neighbours joined."""
     joined: list[Span] = []
     for span in sorted(spans):
         if joined and joined[-1][:2] == span[:2] and joined[-1].stop == span.start:

@@ -18,6 +18,7 @@ _WORD = re.compile(rb"\w+|\S")
 
 
 def require_query(connection: Connection, sql: str) -> None:
+    """Raise `QueryError` unless `sql` is one statement that only reads."""
     statements = connection.extract_statements(sql)
     if len(statements) != 1:
         raise QueryError(f"give one SQL statement, not {len(statements)}")

@@ -20,10 +20,11 @@ T = TypeVar("T", ModelCall, FileChange)
 
 
 def payload_reader(read: Callable[[str], Trace]) -> Callable[[str, int, str], str | None]:
+    """The function behind the SQL macro `logged`."""
     load = lru_cache(maxsize=_RUNS_CACHED_MAX)(lambda run_id: read(run_id).stored)
 
     def logged(run_id: str, seq: int, column: str) -> str | None:
-        """For a tool call's columns, `seq` is its place among the run's tool calls."""
+        """One cell's text. For a tool call's columns, `seq` is its place among the run's tool calls."""
         trace = load(run_id)
         if column == "task":
             return to_text(trace.task)
@@ -48,7 +49,7 @@ def payload_reader(read: Callable[[str], Trace]) -> Callable[[str, int, str], st
 
 
 def members_text(bits: str, flips: str | None) -> str:
-    """As JSON, which DuckDB takes in several times faster than a list."""
+    """A set of branches as JSON, which DuckDB takes in several times faster than a list."""
     return to_json(members(unpacked(bits) ^ unpacked(flips)))
 
 

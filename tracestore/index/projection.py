@@ -28,7 +28,7 @@ from tracestore.index.rows import (
     to_json,
 )
 from tracestore.log.reader import Span
-from tracestore.traces import Trace
+from tracestore.traces import ModelCall, ToolCall, Trace
 from tracestore.traces.proposals import Docket, dockets, stated_explanation
 from tracestore.traces.stream import EventStream
 from tracestore.values import canonical, printable, to_text
@@ -54,18 +54,9 @@ def project(trace: Trace, spans: list[Span]) -> Iterator[Row]:
         yield EventRow(run_id, event.seq, _fit(event.ts), event.type)
     seqs: dict[str | None, int] = {call.call_id: call.seq for call in trace.tool_calls}
     for place, tool in enumerate(trace.tool_calls):
-        args, error = _small(to_json(tool.args)), _small(tool.error)
-        yield ToolCallRow(
-            run_id, tool.seq, tool.tool, args, tool.ok, tool.error is not None, error,
-            tool.fault, tool.latency_ms, tool.witnessed, tool.end_seq, seqs.get(tool.parent), tool.served_from,
-            place,
-        )  # fmt: skip
+        yield _tool_call_row(run_id, tool, place, seqs.get(tool.parent))
     for model in trace.model_calls:
-        yield ModelCallRow(
-            run_id, model.seq, model.model, _fit(model.attempt), _fit(model.input_tokens), _fit(model.output_tokens),
-            _fit(model.cached_tokens), model.cost, model.latency_ms, model.served_from, model.reconstructed,
-            model.end_seq, seqs.get(model.parent), _fit(model.status), model.unfinished, model.error is not None,
-        )  # fmt: skip
+        yield _model_call_row(run_id, model, seqs.get(model.parent))
     for fault in trace.faults:
         yield FaultRow(run_id, fault.seq, fault.target, fault.kind)
     yield from _gap_rows(trace)
@@ -77,17 +68,14 @@ def project(trace: Trace, spans: list[Span]) -> Iterator[Row]:
 
 
 def project_bundle(events: EventStream, spans: list[Span]) -> Iterator[Row]:
-    """The same for a test bundle's run, whose cases and their inputs need not fit in memory."""
+    """Every row of a test bundle's run, whose cases and their inputs need not fit in memory."""
     others = []
     for event in events:
         run_id = event.run_id
         yield EventRow(run_id, event.seq, _fit(event.ts), event.type)
         if type(event) is CaseRan:
             if not event.rerun:
-                yield CaseRow(
-                    run_id, event.seq, _fit(event.ordinal), event.case_id, _fit(event.t_ms), event.status,
-                    _fit(event.exit_status), event.duration_ms, _fit(event.covered), event.base, event.flips,
-                )  # fmt: skip
+                yield _case_row(event)
         elif type(event) is BranchSet:
             yield BranchSetRow(run_id, event.set_id, event.bits)
         elif type(event) is Universe:
@@ -108,22 +96,104 @@ def project_tombstones(lines: bytes, segment: str) -> Iterator[TombstoneRow]:
             yield from (TombstoneRow(run_id, _fit(event.ts) or 0, segment) for run_id in event.runs)
 
 
+def _tool_call_row(run_id: str, call: ToolCall, place: int, parent_seq: int | None) -> ToolCallRow:
+    return ToolCallRow(
+        run_id=run_id,
+        seq=call.seq,
+        tool=call.tool,
+        args=_small(to_json(call.args)),
+        ok=call.ok,
+        has_error=call.error is not None,
+        error=_small(call.error),
+        fault=call.fault,
+        latency_ms=call.latency_ms,
+        witnessed=call.witnessed,
+        end_seq=call.end_seq,
+        parent_seq=parent_seq,
+        served_from=call.served_from,
+        place=place,
+    )
+
+
+def _model_call_row(run_id: str, call: ModelCall, parent_seq: int | None) -> ModelCallRow:
+    return ModelCallRow(
+        run_id=run_id,
+        seq=call.seq,
+        model=call.model,
+        attempt=_fit(call.attempt),
+        input_tokens=_fit(call.input_tokens),
+        output_tokens=_fit(call.output_tokens),
+        cached_tokens=_fit(call.cached_tokens),
+        cost=call.cost,
+        latency_ms=call.latency_ms,
+        served_from=call.served_from,
+        reconstructed=call.reconstructed,
+        end_seq=call.end_seq,
+        parent_seq=parent_seq,
+        status=_fit(call.status),
+        unfinished=call.unfinished,
+        has_error=call.error is not None,
+    )
+
+
+def _case_row(case: CaseRan) -> CaseRow:
+    return CaseRow(
+        run_id=case.run_id,
+        seq=case.seq,
+        ordinal=_fit(case.ordinal),
+        case_id=case.case_id,
+        t_ms=_fit(case.t_ms),
+        status=case.status,
+        exit_status=_fit(case.exit_status),
+        duration_ms=case.duration_ms,
+        covered=_fit(case.covered),
+        base=case.base,
+        flips=case.flips,
+    )
+
+
 def _proposal_row(docket: Docket) -> ProposalRow:
-    one, call, last = docket.proposal, docket.call, docket.last
-    args_seq = None if docket.args is None else call.seq if call and one.args is None else one.seq
+    proposal, call, last = docket.proposal, docket.call, docket.last
+    holds_args = call if call and proposal.args is None else proposal
     return ProposalRow(
-        one.run_id, one.seq, one.proposal_id, one.action, _small(to_json(docket.args)), args_seq, one.actor, one.effect,
-        one.confidence, call.seq if call else None, docket.held, docket.made_good,
-        last.seq if last else None, docket.verdict, last.by if last else None, bool(last and last.timed_out),
-        last.latency_ms if last else None,
-    )  # fmt: skip
+        run_id=proposal.run_id,
+        seq=proposal.seq,
+        proposal_id=proposal.proposal_id,
+        action=proposal.action,
+        args=_small(to_json(docket.args)),
+        args_seq=None if docket.args is None else holds_args.seq,
+        actor=proposal.actor,
+        effect=proposal.effect,
+        confidence=proposal.confidence,
+        call_seq=call.seq if call else None,
+        held=docket.held,
+        made_good=docket.made_good,
+        end_seq=last.seq if last else None,
+        verdict=docket.verdict,
+        decided_by=last.by if last else None,
+        timed_out=bool(last and last.timed_out),
+        latency_ms=last.latency_ms if last else None,
+    )
 
 
-def _decision_row(one: Decision) -> DecisionRow:
+def _decision_row(decision: Decision) -> DecisionRow:
     return DecisionRow(
-        one.run_id, one.seq, one.proposal_id, one.verdict, one.authority, one.method, one.by, one.by_agent, one.to,
-        one.timed_out, one.note is not None, _small(one.note), one.args is not None, one.latency_ms, one.served_from,
-    )  # fmt: skip
+        run_id=decision.run_id,
+        seq=decision.seq,
+        proposal_id=decision.proposal_id,
+        verdict=decision.verdict,
+        authority=decision.authority,
+        method=decision.method,
+        decided_by=decision.by,
+        by_agent=decision.by_agent,
+        delegated_to=decision.to,
+        timed_out=decision.timed_out,
+        has_note=decision.note is not None,
+        note=_small(decision.note),
+        has_args=decision.args is not None,
+        latency_ms=decision.latency_ms,
+        served_from=decision.served_from,
+    )
 
 
 def _gap_rows(trace: Trace) -> list[GapRow]:

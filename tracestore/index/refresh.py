@@ -64,7 +64,7 @@ def open_current(store: Path, files: Files, *, rebuild: bool = False) -> Attache
     if not rebuild and os.path.exists(store / INDEX):  # noqa: PTH110  It never raises.
         with contextlib.suppress(duckdb.Error, Outdated, TypeError):
             connection, indexed = _attach(database.connect(), store / INDEX)
-            if not _news(files, indexed):
+            if not _grown(files, indexed):
                 return connection, indexed
             spare = connection.execute("DETACH cache")
     # A store that is read-only or on a full disk is indexed in a temporary folder, and so is a folder with no log.
@@ -77,19 +77,19 @@ def open_current(store: Path, files: Files, *, rebuild: bool = False) -> Attache
     raise StoreError(f"cannot write an index for {store}, there or in {tempfile.gettempdir()}: {failure}")
 
 
-def _news(files: Files, indexed: dict[str, SegmentRow]) -> Files:
+def _grown(files: Files, indexed: dict[str, SegmentRow]) -> Files:
     """The segments that have something to add. Anything but growth means that the index is of another log."""
     if not indexed.keys() <= files.keys():
         raise Outdated
-    news = {}
+    grown = {}
     for segment_id, state in files.items():
         if (row := indexed.get(segment_id)) is not None:
             if state == (row.size, row.modified_ns):
                 continue
             if row.sealed or row.problems != "[]" or state.size <= row.size:
                 raise Outdated
-        news[segment_id] = state
-    return news
+        grown[segment_id] = state
+    return grown
 
 
 def _update(store: Path, folder: Path | None, rebuild: bool, spare: Connection | None) -> Attached:
@@ -120,7 +120,7 @@ def _extend_copy(store: Path, copy: Path) -> bool:
         shutil.copyfile(store / INDEX, copy)
         with Builder(store, copy) as builder:
             # Surveyed after the copy, since another reader's index may be ahead of an earlier survey.
-            builder.add(_news(survey(store), builder.indexed))
+            builder.add(_grown(survey(store), builder.indexed))
     except (OSError, duckdb.Error, Outdated, TypeError):
         return False
     return True

@@ -15,6 +15,8 @@ Huge = NewType("Huge", str)
 
 
 class Row(msgspec.Struct, gc=False):
+    """A row of the table that its class names. Each field is a column."""
+
     table: ClassVar[str]
 
 
@@ -103,7 +105,7 @@ class ToolCallRow(Row):
     parent_seq: int | None
     served_from: str | None
     place: int
-    """Among the run's tool calls. Those that are derived from one reply share its `seq`."""
+    """Its position among the run's tool calls. Those that are derived from one reply share its `seq`."""
 
 
 class ModelCallRow(Row):
@@ -242,10 +244,9 @@ class SnapshotRow(Row):
 
 
 RUN_TABLES: tuple[type[Row], ...] = (
-    *(RunRow, EventRow, ToolCallRow, ModelCallRow, FaultRow, ScoreRow, ProposalRow, DecisionRow),
-    *(GapRow, FileChangeRow),
-    *(CaseRow, BranchSetRow, BranchRow, SnapshotRow),
-)
+    RunRow, EventRow, ToolCallRow, ModelCallRow, FaultRow, ScoreRow, ProposalRow, DecisionRow, GapRow, FileChangeRow,
+    CaseRow, BranchSetRow, BranchRow, SnapshotRow,
+)  # fmt: skip
 TABLES: tuple[type[Row], ...] = (SegmentRow, TombstoneRow, *RUN_TABLES)
 
 _SQL_TYPES: dict[Any, str] = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", Huge: "HUGEINT"}
@@ -257,7 +258,7 @@ def columns(kind: type[Row]) -> dict[str, str]:
 
 
 def index_version() -> str:
-    """An index that another release made, or that has other tables, is rebuilt."""
+    """What an index says of itself. One that another release made, or that has other tables, is rebuilt."""
     return f"{__version__} superseded {[(kind.table, *kind.__struct_fields__) for kind in TABLES]}"
 
 

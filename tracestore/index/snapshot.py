@@ -15,12 +15,11 @@ import duckdb
 from tracestore.errors import QueryError, RunNotFound, StoreError, TracestoreError
 from tracestore.index import database, refresh
 from tracestore.index.build import decode_problems
-from tracestore.index.database import Connection, literal
+from tracestore.index.database import Connection, literal, one_of
 from tracestore.index.guard import require_query
 from tracestore.index.payloads import members_text, payload_reader
 from tracestore.index.result import Result
-from tracestore.index.rows import decode_spans, to_json
-from tracestore.index.subset import narrow
+from tracestore.index.rows import RUN_TABLES, decode_spans, to_json
 from tracestore.index.views import SELECTED_VIEWS, VIEWS
 from tracestore.log.reader import SegmentGone, SpanReader
 from tracestore.traces import Trace
@@ -70,7 +69,7 @@ class Snapshot:
         self.pid = os.getpid()
         self._connection, self.segments = refresh.open_current(store, files, rebuild=rebuild)
         if only is not None:
-            narrow(self._connection, only)
+            _keep_only(self._connection, only)
         damaged = sorted(key for key, row in self.segments.items() if row.problems != "[]")
         self.problems = [problem for key in damaged for problem in decode_problems(self.segments[key])]
         self._runs = _RunReader(store)
@@ -129,7 +128,7 @@ class Snapshot:
         cursor = database.cursor(self._connection)
         require_query(cursor, sql)
         for name, table in tables.items():
-            _create(cursor, name, table)
+            _create_temporary(cursor, name, table)
         if selected:
             cursor.execute(f"CREATE TEMP VIEW selected AS FROM {selected.name}")
         return cursor
@@ -222,7 +221,19 @@ class _RunReader:
         return next(self._later.traces([run_id]))
 
 
-def _create(cursor: Connection, name: str, table: Table) -> None:
+def _keep_only(connection: Connection, run_ids: Sequence[str]) -> None:
+    """Replace the attached index by a copy of these runs' rows, so that a query finds no others under any name."""
+    # Older revisions stay hidden, and are here for the labels that they pass on.
+    query = f"SELECT run_id FROM cache.revisions WHERE {one_of('newest')}"
+    wanted = [*run_ids, *(older for (older,) in connection.execute(query, [to_json(run_ids)]).fetchall())]
+    connection.execute("CREATE SCHEMA memory.cache")
+    for table in (*(kind.table for kind in RUN_TABLES), "pruned", "revisions", "superseded"):
+        copy = f"CREATE TABLE memory.cache.{table} AS FROM cache.main.{table} WHERE {one_of('run_id')}"
+        connection.execute(copy, [to_json(wanted)])
+    connection.execute("DETACH cache")
+
+
+def _create_temporary(cursor: Connection, name: str, table: Table) -> None:
     structure = literal(to_json([table.columns]))
     query = f'CREATE TEMP TABLE "{name}" AS SELECT unnest(from_json(?, {structure}), recursive := true)'
     cursor.execute(query, [to_json(table.rows())])

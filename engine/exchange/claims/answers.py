@@ -16,6 +16,7 @@ from tracestore.engine.exchange.export.rows import json_text, row_objects
 from tracestore.engine.support.children import ChildDied, call_in_child
 from tracestore.errors import InputError, LimitError, TracestoreError
 from tracestore.limits import MIB
+from tracestore.selection import Selection
 from tracestore.store import Store
 
 ROWS_MAX = 10_000
@@ -48,17 +49,17 @@ def answer(folder: Path, claim: Claim, selected: list[str], time_limit_s: float 
             return ClaimResult(stopped=f"its process {death}")
 
 
-def _runs_seen(store: Store, claim: Claim, selected: list[str]) -> list[str]:
+def _runs_seen(store: Store, claim: Claim, selected: list[str]) -> Selection:
+    runs = store.selection(origins=["all"])
     if claim.kind == "sql":
-        return store.select(origins=["all"])
-    wanted = set(selected)
-    chosen = store.select(campaign=claim.campaign, agent=claim.agent, where=claim.where, origins=["all"])
-    if not (run_ids := [run_id for run_id in chosen if run_id in wanted]):
+        return runs
+    runs = runs.where(claim.where, campaign=claim.campaign, agent=claim.agent).among(selected)
+    if not runs:
         raise InputError("it selects none of the archive's runs")
-    return run_ids
+    return runs
 
 
-def _result(store: Store, claim: Claim, run_ids: list[str]) -> Any:
+def _result(store: Store, claim: Claim, selection: Selection) -> Any:
     """A result holds figures and no prose, and never gains a field, so that every later release gives it too."""
     spec = engine.load_spec(claim.spec and store.path / claim.spec)
     if claim.kind == "sql":
@@ -67,15 +68,15 @@ def _result(store: Store, claim: Claim, run_ids: list[str]) -> Any:
             raise LimitError(f"it has more than {ROWS_MAX:,} rows. Claim a count or a sum of them")
         return rows
     if claim.kind == "coverage":
-        coverage = engine.measure_coverage(store.traces(run_ids), spec.model)
+        coverage = engine.measure_coverage(selection.traces(), spec.model)
         return _fields(coverage, "runs hit total bins") | {"unknown": len(coverage.unknown)}
     if claim.kind == "check":
-        report = engine.check(store.traces(run_ids), spec.choose(claim.invariants))
+        report = engine.check(selection.traces(), spec.choose(claim.invariants))
         return _fields(report, "runs invariants") | {
             "violations": [_fields(violation, "run_id invariant seq") for violation in report.violations],
             "unknown": dict(Counter(unjudged.invariant for unjudged in report.unknown)),
         }
-    summary = engine.summarize(store, run_ids, invariants=spec.invariants, score=claim.score)
+    summary = engine.summarize(store, selection, invariants=spec.invariants, score=claim.score)
     outcomes = "runs successes failures unknown success_rate scenarios pass_hat_k pass_hat_k_interval"
     return _fields(summary, f"{outcomes} model_calls input_tokens output_tokens cost") | {
         "flaky": len(summary.flaky),
@@ -91,8 +92,8 @@ def _encoded_answer(folder: Path, claim: Claim, selected: list[str]) -> bytes:
     warnings.simplefilter("ignore")
     try:
         store = Store(folder, None, sql_limits=_SQL_LIMITS)
-        run_ids = _runs_seen(store, claim, selected)
-        text = json_text([_result(store, claim, run_ids), None, None, len(run_ids)])
+        selection = _runs_seen(store, claim, selected)
+        text = json_text([_result(store, claim, selection), None, None, len(selection)])
         if len(text) > _RESULT_BYTES_MAX:
             raise LimitError(f"its result is over the limit of {_RESULT_BYTES_MAX // MIB} MiB")
     except TracestoreError as error:

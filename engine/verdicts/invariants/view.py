@@ -18,7 +18,7 @@ _COLUMNS = {"run_id": "VARCHAR", "invariant": "VARCHAR", "seq": "BIGINT", "detai
 
 def violations(store: Store, invariants: Iterable[Invariant] = DEFAULT_INVARIANTS) -> Table:
     def rows() -> list[Violation]:
-        report = check(store.traces(store.select(where=_OF_AGENTS, origins=["all"])), invariants)
+        report = check(store.selection(where=_OF_AGENTS, origins=["all"]).traces(), invariants)
         if report.unknown:
             first, runs = report.unknown[0], len({unjudged.run_id for unjudged in report.unknown})
             message = f"`violations` may lack rows: {runs} of {report.runs} runs could not be judged in full"

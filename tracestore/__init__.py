@@ -5,5 +5,24 @@ Analyses are in `tracestore.engine`, and the event types in `tracestore.events`.
 """
 
 from tracestore.lazy import exports
+from tracestore.recording import hooks as _hooks
 
 __getattr__, __dir__ = exports(__name__)
+
+
+# Recording may not import the layers above it, so it is joined to them here. Each loads only when it is needed.
+
+
+def _join():
+    from tracestore.engine.running.joining.join import join
+
+    join()
+
+
+def _install_capture(settings):
+    from tracestore.capture import install
+
+    install(settings)
+
+
+_hooks.join, _hooks.install_capture = _join, _install_capture

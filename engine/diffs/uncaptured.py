@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tracestore.dialects import Dialect, Requested, Turn
 from tracestore.dialects.neutral import dig
+from tracestore.dialects.prose_actions import PROSE_LOOPS
 from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, ToolCall, Trace
 from tracestore.traces.calls import is_uncaptured
@@ -15,38 +16,6 @@ from tracestore.values import Plain, canonical, strings, to_text
 
 # A shorter text may turn up elsewhere by chance.
 _QUOTED_CHARS_MIN = 16
-
-
-class _TextLoop(NamedTuple):
-    """A way to call tools in prose. A user's turn is a result only if it and the model's turn both have this form."""
-
-    tool: str | None
-    """None if the action names it."""
-    action: re.Pattern[str]
-    result: re.Pattern[str]
-
-
-_TEXT_LOOPS = (
-    _TextLoop(  # smolagents' CodeAgent. It joins a person's next task to the last result.
-        "python_interpreter",
-        re.compile(r"(?:<code>|```(?:py|python)\n|\"code\": ?\")(?P<command>.*?)(?:</code>|```|\"\s*\}|\Z)", re.S),
-        re.compile(r"(?:Observation:\nExecution logs:\n|Call id: \S+\nError:\n).*?(?=\nNew task:\n|\Z)", re.S),
-    ),
-    _TextLoop(  # mini-swe-agent without tool calls.
-        "bash",
-        re.compile(r"(?:```(?:mswea_bash_command|bash)\s|<mswea_bash_command>)(?P<command>.*?)(?:```|</mswea)", re.S),
-        re.compile(r"(?:<exception>.*?</exception>\s*)?<returncode>-?\d+</returncode>.*</output(?:_tail)?>", re.S),
-    ),
-    _TextLoop(  # ReAct.
-        None,
-        re.compile(
-            r"^Action(?: \d+)?: *(?P<tool>[\w.-]+)(?:\s*\nAction Input:|:|(?=[\[(]))"
-            r"(?P<command>(?:(?!\n(?:Final )?Answer:).)*+)\Z",
-            re.S | re.M,
-        ),
-        re.compile(r"Observation(?: \d+)?:.*", re.S),
-    ),
-)
 
 
 class Result(NamedTuple):
@@ -173,7 +142,7 @@ class Uncaptured:
     def _may_be_result(self, turn: Turn) -> bool:
         if turn.answers is not None:
             return to_text(turn.answers) in self._ids
-        return turn.role == "user" and any(loop.result.match(turn.text) for loop in _TEXT_LOOPS)
+        return turn.role == "user" and any(re.match(loop.result, turn.text) for loop in PROSE_LOOPS)
 
     def _read(self, dialect: Dialect, item: Any) -> list[Turn]:
         if (known := self._turns.get(id(item))) is None:
@@ -192,8 +161,8 @@ class Uncaptured:
             return []
         # A message's further parts may be a person's.
         first_part = max(filter(turn.text.startswith, strings(item)), key=len, default="")
-        for loop in _TEXT_LOOPS:
-            if (result := loop.result.match(first_part)) and (action := loop.action.search(asking.text)):
+        for loop in PROSE_LOOPS:
+            if (result := re.match(loop.result, first_part)) and (action := re.search(loop.action, asking.text)):
                 call = Requested(None, loop.tool or action["tool"], {"command": action["command"].strip()})
                 return [] if call.tool in self._captured else [Result(call, Turn("tool", result[0]), item)]
         return []

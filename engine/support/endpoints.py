@@ -14,7 +14,7 @@ from tracestore.dialects import Dialect, Turn, sse
 from tracestore.dialects.neutral import Body
 from tracestore.errors import InputError, ToolError, TracestoreError
 from tracestore.recording import scope
-from tracestore.recording.model_calls import ModelCrossing, Request, body_value
+from tracestore.recording.model_calls import ModelCrossing, ModelRequest, body_value
 from tracestore.recording.sources import Reply
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Model:
     def _attempt(self, request: Body, attempt: int) -> Reply:
         here = scope.current()
         assert here is not None
-        made = Request(self.dialect, request, None)
+        made = ModelRequest(self.dialect, request, None)
         crossing = ModelCrossing(here, made, lambda changed: self.send(changed or request), self.url, attempt)
         try:
             return crossing.call()

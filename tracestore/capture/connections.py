@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tracestore.capture import outer_calls, traffic
 from tracestore.capture.audit import is_called_from
-from tracestore.capture.traffic import Request
+from tracestore.capture.traffic import RequestHead
 from tracestore.events import Effect, Gap
 from tracestore.recording import scope, strays
 from tracestore.recording.run import Run
@@ -27,12 +27,19 @@ tools_runs: set[Run] = set()
 
 
 class Address(NamedTuple):
+    """The far end of a connection."""
+
     host: str
     """A name, a number, or the path of a Unix socket."""
     port: int | None = None
     is_datagram: bool = False
     aliases: tuple[str, ...] = ()
     """What else the host is known as."""
+
+    @classmethod
+    def of_url(cls, scheme: str, host: str, port: int | None) -> "Address":
+        """Where a URL with these parts leads."""
+        return cls(host, port or (443 if scheme in ("https", "wss") else 80))
 
     def __str__(self) -> str:
         if self.port is None:
@@ -76,13 +83,13 @@ def is_own(run: Run, address: Address) -> bool:
 
 
 def _supervisors_ports(run: Run) -> set[int]:
-    """Those that this process was told of. A replay that the process opens itself has no right to them."""
+    """The supervisor's ports that this process was told of. A replay that it opens itself has no right to them."""
     if run.surroundings is None or scope.ambient is None or run.surroundings != scope.ambient.run.surroundings:
         return set()
     return {int(port) for text in (*sys.orig_argv, *os.environ.values()) for port in _SERVED_URL.findall(text)}
 
 
-def admit(here: Scope, address: Address, request: Request | None = None, *, is_preliminary: bool = False) -> bool:
+def admit(here: Scope, address: Address, request: RequestHead | None = None, *, is_preliminary: bool = False) -> bool:
     """Log what there is to say of a connection or a request that is not the run's own, and say if it may be made.
 
     A preliminary one is a name lookup, or a connection whose requests will be seen. It can be refused, and is no gap.
@@ -110,8 +117,8 @@ def refusal(address: Address) -> str:
     return f"tracestore refused a connection to {address}, which nothing captures"
 
 
-def _log_gap(here: Scope, address: Address, request: Request | None, hides: list[str]) -> None:
-    """Once for each address, and again only if a later request may hide more."""
+def _log_gap(here: Scope, address: Address, request: RequestHead | None, hides: list[str]) -> None:
+    """Log a gap once for each address, and again only if a later request may hide more."""
     run = here.run
     flag = f"{run.id} gap {address.key}"
     is_first = run.claim(flag)

@@ -17,7 +17,7 @@ from tracestore.recording.scope import JOIN_VARIABLE, Scope, current
 from tracestore.values import printable
 
 EFFECTS_MAX = 20
-"""Of each kind. One is enough to show that a run needs a sandbox."""
+"""The most that are logged of each kind. One is enough to show that a run needs a sandbox."""
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _PROBES = ("platform", "ctypes.util", "uuid")
@@ -58,7 +58,7 @@ def _log(here: Scope, kind: str, target: str) -> None:
 
 
 def _starting(program: Any, argv: Any, environment: Any) -> None:
-    """Only the program is logged, since arguments often hold secrets."""
+    """Log that a program is being started. Its arguments are left out, since they often hold secrets."""
     if (here := current()) is None or here.run.surroundings is None or is_our_doing():
         return
     outer_calls.pass_on(here)
@@ -99,6 +99,8 @@ def _is_invited(environment: Mapping[Any, Any]) -> bool:
 
 
 class _Writes:
+    """Logs the paths that the program writes to, apart from caches and temporary files."""
+
     def __init__(self) -> None:
         try:
             self._start = Path.cwd()
@@ -131,7 +133,7 @@ class _Writes:
             self._changing(name)
 
     def _changing(self, given: Any, folder: int | None = None) -> None:
-        """A path that is not absolute is in the folder with this descriptor, or else in the working directory."""
+        """Log a write. A relative path is in the folder with this descriptor, or else in the working directory."""
         if isinstance(given, int) or (here := _recording()) is None or is_our_doing():
             return
         try:

@@ -10,11 +10,11 @@ from typing import Any
 from tracestore import dialects
 from tracestore.capture import connections, http_values, mocks, outer_calls, sockets, traffic
 from tracestore.capture.connections import Address
-from tracestore.capture.seams import Args, Clearance, Plan, Tool, capturing, is_passing, seam
+from tracestore.capture.seams import Args, Clearance, Replacement, Tool, capturing, is_passing, seam
 from tracestore.dialects import Dialect, sse
 from tracestore.errors import ToolError, ToolTimeout
 from tracestore.recording import strays
-from tracestore.recording.model_calls import ModelCrossing, Request, body_bytes, body_value, kept_headers
+from tracestore.recording.model_calls import ModelCrossing, ModelRequest, body_bytes, body_value, kept_headers
 from tracestore.recording.scope import Scope, current
 from tracestore.recording.sources import Reply
 
@@ -31,20 +31,20 @@ def adapt(httpx: Any) -> None:
     http_values.register(httpx)
 
     @seam(httpx.HTTPTransport, "handle_request", _is_watched)
-    def _(original: Any, transport: Any, request: Any) -> Plan:
+    def _(original: Any, transport: Any, request: Any) -> Replacement:
         wire = _Wire(httpx, partial(original, transport))
-        exchange = _capturing_exchange(httpx, request, wire)
-        return exchange.run if exchange else partial(wire.pass_on, request)
+        captured = _captured_request(httpx, request, wire)
+        return captured.run if captured else partial(wire.pass_on, request)
 
     adapt_async(httpx, httpx.AsyncHTTPTransport)
 
 
 def adapt_async(httpx: Any, transport_class: type) -> None:
     @seam(transport_class, "handle_async_request", _is_watched)
-    def _(original: Any, transport: Any, request: Any) -> Plan:
+    def _(original: Any, transport: Any, request: Any) -> Replacement:
         wire = _Wire(httpx, partial(original, transport))
-        exchange = _capturing_exchange(httpx, request, wire)
-        return exchange.run_async if exchange else partial(wire.pass_on_async, request)
+        captured = _captured_request(httpx, request, wire)
+        return captured.run_async if captured else partial(wire.pass_on_async, request)
 
 
 def _is_watched() -> bool:
@@ -57,15 +57,15 @@ def _dialect_of(request: Any) -> Dialect | None:
 
 def _address_of(request: Any) -> Address:
     url = request.url
-    return Address(url.host, url.port or (443 if url.scheme in ("https", "wss") else 80))
+    return Address.of_url(url.scheme, url.host, url.port)
 
 
-def _capturing_exchange(httpx: Any, request: Any, wire: "_Wire") -> "_Exchange | None":
+def _captured_request(httpx: Any, request: Any, wire: "_Wire") -> "_CapturedRequest | None":
     if (scope := capturing()) is not None:
         if connections.tools_runs and mocks.is_mock(scope.run, _address_of(request)):
             return None
-        exchange = _Exchange(httpx, request, wire, scope)
-        return exchange if exchange.may_be_captured() else None
+        captured = _CapturedRequest(httpx, request, wire, scope)
+        return captured if captured.may_be_captured() else None
     if _dialect_of(request) is not None:
         strays.log_gaps([run for run in strays.candidates() if run.capture], "a model call", "model_calls")
     return None
@@ -115,7 +115,7 @@ class _Wire:
             if is_covered:
                 self._noted(request)
             return nullcontext()
-        seen = traffic.Request(request.method, request.url.path, "upgrade" in request.headers)
+        seen = traffic.RequestHead(request.method, request.url.path, "upgrade" in request.headers)
         if not connections.admit(here, address, seen):
             raise self._httpx.ConnectError(connections.refusal(address), request=request)
         self._noted(request)
@@ -127,7 +127,9 @@ def _may_be_secret(header: bytes) -> bool:
     return header.isascii() and bool(header.lower().endswith(b"cookie") or _SECRET_NAME.match(header.decode()))
 
 
-class _Exchange:
+class _CapturedRequest:
+    """One captured request and its response: a model call, or else a call of the tool `http`."""
+
     def __init__(self, httpx: Any, request: Any, wire: _Wire, scope: Scope) -> None:
         self._httpx, self._request, self._wire, self._scope = httpx, request, wire, scope
         self._dialect = _dialect_of(request)
@@ -170,7 +172,7 @@ class _Exchange:
 
     def _model_crossing(self, ask: Callable[[Args | None], Any]) -> ModelCrossing | None:
         content, path = self._request.content, self._request.url.path
-        if self._dialect is None or not (request := Request.read(self._scope, self._dialect, content, path)):
+        if self._dialect is None or not (request := ModelRequest.read(self._scope, self._dialect, content, path)):
             return None
         self._is_model, self._asks_to_stream = True, request.args.get("stream") is True
         retries = self._request.headers.get("x-stainless-retry-count", "")
@@ -191,7 +193,7 @@ class _Exchange:
         return f"{url.scheme}://{url.netloc.decode()}{url.path}"
 
     def _learn_secrets(self, fields: list[tuple[str, str]]) -> None:
-        """No header is logged, but servers quote a wrong key in their errors."""
+        """Teach the redactor the secrets in these fields. No header is logged, but servers quote a wrong key."""
         if (redactor := self._scope.run.journal.redactor) is None:
             return
         for name, value in fields:
@@ -316,7 +318,7 @@ _stream_classes: dict[tuple[Any, type], type] = {}
 
 
 def _byte_stream(httpx: Any, stream: Any) -> Any:
-    """httpx insists on its own base classes."""
+    """`stream`, given the base classes that httpx insists on."""
     if (key := (httpx, type(stream))) not in _stream_classes:
         _stream_classes[key] = type("ByteStream", (type(stream), httpx.SyncByteStream, httpx.AsyncByteStream), {})
     stream.__class__ = _stream_classes[key]

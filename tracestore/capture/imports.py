@@ -31,11 +31,13 @@ class _Finder:
         ]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+            spec.loader = _ActingLoader(spec.loader)  # type: ignore[assignment]
         return spec
 
 
-class _Loader:
+class _ActingLoader:
+    """Wraps a module's own loader, to run the waiting action once the module has been executed."""
+
     def __init__(self, loader: Any) -> None:
         self._loader = loader
 

@@ -14,7 +14,7 @@ from tracestore.recording.tool import is_replayed
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.values import printable
 
-Plan = Callable[[], Any] | None
+Replacement = Callable[[], Any] | None
 """What to call in place of the library's function, or None to leave this call alone."""
 
 Args = dict[str, Any]
@@ -24,12 +24,13 @@ _passing: ContextVar[bool] = ContextVar("tracestore.passing", default=False)
 
 
 def capturing() -> Scope | None:
+    """The scope of the running code, if its run captures other libraries' calls."""
     scope = current()
     return scope if scope is not None and scope.run.capture is not None and not _passing.get() else None
 
 
 def uncaptured(function: Callable[[], T]) -> T:
-    """For our own relays, when they send on what has crossed the boundary already."""
+    """Call `function` with capture off. Our own proxies so send on what has crossed the boundary already."""
     token = _passing.set(True)
     try:
         with Clearance(current()):
@@ -78,15 +79,15 @@ def unsupported(module: str, error: Exception) -> Gap:
     return gap
 
 
-def seam(owner: Any, name: str, when: Callable[[], object] = capturing) -> Callable[[Callable[..., Plan]], None]:
+def seam(owner: Any, name: str, when: Callable[[], object] = capturing) -> Callable[[Callable[..., Replacement]], None]:
     """Wrap `owner.name`. In a capturing run, the decorated function gets the original and its arguments, and plans.
 
     Planning is apart from calling so that an adapter which no longer fits its library fails before anything has run.
     """
     original = getattr(owner, name)
 
-    def wrap(make_plan: Callable[..., Plan]) -> None:
-        def plan(args: tuple[Any, ...], kwargs: Args) -> Plan:
+    def wrap(make_plan: Callable[..., Replacement]) -> None:
+        def plan(args: tuple[Any, ...], kwargs: Args) -> Replacement:
             try:
                 return make_plan(original, *args, **kwargs) if when() else None
             except Exception as error:
@@ -129,8 +130,8 @@ class Tool:
             self._name,
             args,
             lambda changed: body(args if changed is None else changed),
-            self._provider_id,
-            is_replayed(self._function),
+            provider_id=self._provider_id,
+            replayed=is_replayed(self._function),
         )
         crossing.own_inner_seams()
         return crossing

@@ -17,7 +17,7 @@ from typing import Any
 from tracestore.capture import connections
 from tracestore.capture.audit import callers, is_our_doing, on
 from tracestore.capture.connections import Address, admit, reach_of, refusal, watching
-from tracestore.capture.traffic import Request
+from tracestore.capture.traffic import RequestHead
 from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
 from tracestore.recording.surroundings import LOCALHOST, canonical_host
@@ -66,7 +66,7 @@ def _is_cut_off(run: Run) -> bool:
 
 
 def _address(sock: Any, given: Any) -> Address | None:
-    """None for the families that reach no other program's server, such as netlink."""
+    """Where a socket is aimed. None for the families that reach no other program's server, such as netlink."""
     is_datagram = sock.type != socket.SOCK_STREAM
     if sock.family == _UNIX:
         path = os.fsdecode(given if isinstance(given, str) else bytes(given))
@@ -108,14 +108,14 @@ def _guard(here: Scope, sock: Any, given: Any, *, is_preliminary: bool) -> None:
 
 
 def _requesting(connection: Any, data: Any) -> None:
-    """urllib, requests and botocore send through here, also on a connection that was opened earlier."""
+    """Judge a request of urllib, requests or botocore, also on a connection that was opened earlier."""
     if (here := watching()) is None or type(data) is not bytes or not (line := _REQUEST_LINE.match(data)):
         return
     try:
         address = _address(connection.sock, connection.sock.getpeername())
     except (AttributeError, OSError):  # It is a stand-in, or the server has hung up.
         return
-    request = Request(line[1].decode(), line[2].decode("latin-1"), bool(_UPGRADE.search(data)))
+    request = RequestHead(line[1].decode(), line[2].decode("latin-1"), bool(_UPGRADE.search(data)))
     if address is not None and not is_own(here.run, address) and not admit(here, address, request):
         raise ConnectionRefusedError(errno.ECONNREFUSED, refusal(address))
 
@@ -127,7 +127,7 @@ def _bind(here: Scope, original: Any, sock: Any, given: Any) -> None:
 
 
 def _connect(here: Scope, original: Any, sock: Any, given: Any) -> Any:
-    """Given a name, `connect` would look it up before its audit event, and on the sandbox's network."""
+    """Connect, looking a name up first. `connect` would do so before its audit event, on the sandbox's network."""
     is_named = sock.family in _INTERNET and type(given) is tuple and len(given) > 1 and _needs_lookup(given[0])
     if is_named and reach_of(here.run) is not None:
         given = socket.getaddrinfo(given[0], given[1], sock.family, sock.type)[0][4]
@@ -155,10 +155,11 @@ def _needs_lookup(host: Any) -> bool:
 
 
 def _admit_lookup(here: Scope, host: str, port: Any = None) -> None:
-    """Servers ask for the machine's own name as they start, and that is always answered."""
+    """Raise if a name may not be looked up. The machine's own always may, since servers ask for it as they start."""
     if canonical_host(host) in (LOCALHOST, socket.gethostname().lower()) or here.run.has(f"cleared {host}"):
         return
-    address = Address(host, int(port) or None if str(port).isdecimal() else None, aliases=_names.get(host, ()))
+    number = int(port) if str(port).isdecimal() else None
+    address = Address(host, number or None, aliases=_names.get(host, ()))
     if not admit(here, address, is_preliminary=True):
         raise socket.gaierror(socket.EAI_NONAME, refusal(address))
 

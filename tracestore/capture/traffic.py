@@ -30,15 +30,17 @@ _TELEMETRY_SENDERS = (
 )
 
 
-class Request(NamedTuple):
+class RequestHead(NamedTuple):
+    """As much of an uncaptured HTTP request as is looked at."""
+
     method: str
     path: str
-    """Without its query."""
+    """The path without its query."""
     upgrades: bool = False
-    """It opens a websocket or the like, which may then carry anything."""
+    """Whether it opens a websocket or the like, which may then carry anything."""
 
 
-def hidden_by(host: str, request: Request | None) -> list[str]:
+def hidden_by(host: str, request: RequestHead | None) -> list[str]:
     if _TELEMETRY_HOST.fullmatch(host) or is_called_from(*_TELEMETRY_SENDERS):
         return []
     if request is None or request.upgrades:
@@ -50,7 +52,7 @@ def hidden_by(host: str, request: Request | None) -> list[str]:
     return ["usage"] if request.method == "POST" and _EMBEDDING.fullmatch(request.path) else ANY_CALL
 
 
-def is_routine(request: Request | None) -> bool:
+def is_routine(request: RequestHead | None) -> bool:
     """Whether it is what coding agents ask their provider through our proxy on every run, and can do without."""
     if request is None or not in_proxy.get():
         return False

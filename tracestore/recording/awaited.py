@@ -4,12 +4,12 @@ An uncaptured tool shows in no other way while it runs. Each reply that asks for
 request that answers it raises a second.
 """
 
-import re
 from itertools import count, takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from tracestore.dialects import Dialect
+from tracestore.dialects.prose_actions import may_hold_action
 from tracestore.recording import scope
 from tracestore.recording.run import Run
 from tracestore.recording.surroundings import Surroundings
@@ -18,10 +18,10 @@ from tracestore.values import to_text
 PROXY = "proxy"
 """Stands for a process id where the proxy made the model call, since it cannot tell for whom."""
 
-_ACTION_IN_PROSE = re.compile(r"<code>|```(?:py|bash|mswea)|<mswea_bash_command>|^Action\b", re.MULTILINE)
-
 
 class _Asker:
+    """The process that asks a model, and the replies whose tool calls it has yet to answer."""
+
     def __init__(self, surroundings: Surroundings) -> None:
         is_joined = scope.ambient is not None and scope.ambient.run.surroundings is surroundings
         self.pid = scope.pid
@@ -44,7 +44,7 @@ def note_reply(run: Run, dialect: Dialect, request: dict[str, Any], response: An
     if (surroundings := run.surroundings) is None:
         return
     reply = dialect.reply(response)
-    if reply.calls or (not request.get("tools") and _ACTION_IN_PROSE.search(reply.text)):
+    if reply.calls or (not request.get("tools") and may_hold_action(reply.text)):
         asker = _asker(surroundings)
         number = next(asker.numbers)
         asker.calls[number] = {to_text(call.provider_id) for call in reply.calls if call.provider_id}

@@ -72,6 +72,8 @@ def joined_text(items: list[Any], locate: Locate) -> str:
 
 
 class Chunker:
+    """Turns one stream's items into `Chunk` events, holding back those that may be the start of a credential."""
+
     def __init__(self, call_id: str, redactor: "Redactor | None", locate: Locate = text_field) -> None:
         self._call_id = call_id
         self._redactor = redactor

@@ -30,7 +30,7 @@ def _is_only_text(error: BaseException, message: str) -> bool:
 
 @functools.lru_cache(256)
 def _encode_remembered(is_timeout: bool, message: str) -> Plain:
-    """A campaign injects the same few errors again and again."""
+    """The plain form of an error. It is cached, since a campaign injects the same few again and again."""
     return encode((ToolTimeout if is_timeout else ToolError)(message))
 
 

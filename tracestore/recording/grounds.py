@@ -16,6 +16,8 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Grounds(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What an agent last said with `believe`."""
+
     actor: str | None = None
     confidence: Share | None = None
     model_used: bool = False
@@ -52,7 +54,7 @@ def believe(**grounds: Any) -> None:
 
 
 def as_level(level: Any) -> int | None:
-    """From 0 to 3, or L0 to L3."""
+    """A necessity level as a number. It may be given as 0 to 3, or as L0 to L3."""
     if level is not None and str(level).upper().removeprefix("L") not in ("0", "1", "2", "3"):
         raise InputError(f"a necessity level is 0, 1, 2 or 3, not {level!r}")
     return None if level is None else int(str(level)[-1])

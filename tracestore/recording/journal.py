@@ -31,7 +31,7 @@ def new_run_id() -> str:
 
 
 class Journal:
-    """Belongs to one process. Its clock follows the wall's, so that processes on one machine interleave truly."""
+    """One process's writer for a run. Its clock follows the wall's, so that a machine's processes interleave truly."""
 
     def __init__(
         self, log: Log, redactor: "Redactor | None", run_id: str, clock: int = 0, forgiving: bool = False
@@ -101,7 +101,7 @@ class Journal:
                 raise
 
     def write_or_raise(self, events: list[Event], lane: Lane = (), *, sync: bool = False) -> None:
-        """In one piece, for what must be on the record before the agent goes on. It forgives nothing."""
+        """Write, in one piece, what must be on the record before the agent goes on. This forgives nothing."""
         with self.lock:
             if self._has_failed:
                 raise StoreError("earlier events of the run could not be written")
@@ -121,11 +121,11 @@ class Journal:
 
 
 class GatheringJournal(Journal):
-    """For campaigns, whose runs may be over in microseconds. Its owner flushes it, and syncs the log."""
+    """A journal that writes in batches, for a campaign's quick runs. Its owner flushes it, and syncs the log."""
 
     def __init__(self, log: Log, redactor: "Redactor | None", run_id: str, *, waits: bool) -> None:
         """Unless it `waits`, each event is written at once."""
-        Journal.__init__(self, log, redactor, run_id, 0, True)
+        Journal.__init__(self, log, redactor, run_id, forgiving=True)
         self.lines: list[bytes] = []
         """All that it has written."""
         self._waits = waits

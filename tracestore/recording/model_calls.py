@@ -47,15 +47,17 @@ def body_bytes(value: Any) -> bytes:
     return value if isinstance(value, bytes) else sse.write_json(value)
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
+    """The body of a request to a model, as sources see it and as it is logged."""
+
     dialect: Dialect
     args: dict[str, Any]
     logged: Plain
-    """None if `args` has yet to be encoded."""
+    """The plain form, or None if `args` has yet to be encoded."""
 
     @classmethod
-    def read(cls, scope: Scope, dialect: Dialect, content: bytes, path: str = "") -> "Request | None":
-        """None if the body is not for a model. What the URL's `path` says, such as the model, is added to it."""
+    def read(cls, scope: Scope, dialect: Dialect, content: bytes, path: str = "") -> "ModelRequest | None":
+        """Read a body, with what the URL's `path` adds, such as the model. None if it is not for a model."""
         try:
             logged = scope.run.requests.read(content, dialect.conversation)
         except (ValueError, LimitError):
@@ -68,12 +70,12 @@ class Request(NamedTuple):
 
 
 class ModelCrossing(Crossing):
-    """`execute` gives a `Reply`, and so does every source."""
+    """A model call's crossing. Its `execute` gives a `Reply`, and so does every source."""
 
     kind = "model"
     dialect: Dialect
 
-    def __init__(self, scope: Scope, request: Request, execute: Execute, url: str, attempt: int) -> None:
+    def __init__(self, scope: Scope, request: ModelRequest, execute: Execute, url: str, attempt: int) -> None:
         self.attempt, self.url = attempt, url
         super().__init__(scope, "model", request.args, execute)
         self.dialect = request.dialect
@@ -125,7 +127,7 @@ class ModelCrossing(Crossing):
             self._log_result(body_value(reply.content))
             return reply
         self.run.open_streams.add(self)
-        return replace(reply, stream=_Stream(self, reply.stream))
+        return replace(reply, stream=_LoggedStream(self, reply.stream))
 
     def arrived(self, data: bytes) -> None:
         with self._lock:
@@ -140,7 +142,7 @@ class ModelCrossing(Crossing):
                 self.log(chunk)
 
     def left(self) -> None:
-        """The agent has closed the stream, or the run has ended."""
+        """End the call, since the agent has closed the stream or the run has ended."""
         self.end(unfinished="left" if self._was_read else "unread")
 
     def end(self, unfinished: str | None = None, **failure: Any) -> None:
@@ -163,7 +165,8 @@ class ModelCrossing(Crossing):
     def _log_result(self, body: Any, **outcome: Any) -> None:
         status, said = self._facts.get("status", 0), dialects.error_text(body)
         if "error" not in outcome and (said or status >= 400):
-            outcome["error"] = printable(": ".join(filter(None, [status >= 400 and f"HTTP {status}", said])))
+            parts = [f"HTTP {status}" if status >= 400 else None, said]
+            outcome["error"] = printable(": ".join(filter(None, parts)))
         usage, meter = self.dialect.usage(body), self.run.meter
         returned = ModelReturned(
             call_id=self.call_id,
@@ -181,7 +184,7 @@ class ModelCrossing(Crossing):
         awaited.note_reply(self.run, self.dialect, self.made, body)
 
 
-class _Stream:
+class _LoggedStream:
     """Hands on each piece as it arrives. A class, since a generator that was never started cannot see its closing."""
 
     def __init__(self, crossing: ModelCrossing, pieces: Iterable[bytes] | AsyncIterable[bytes]) -> None:

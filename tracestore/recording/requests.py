@@ -18,7 +18,7 @@ _read_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def request_body(request: Any, messages: Any) -> Any:
-    """A request may be given as its body, its messages, or a prompt."""
+    """The body of a request that was given as its body, its messages, or a prompt."""
     if messages is not None:
         return {**(request or {}), "messages": list(messages)}
     if isinstance(request, str):
@@ -37,9 +37,10 @@ class _Opening(NamedTuple):
 
 
 class RequestEncoder:
-    """Agents change their history in place, so identity proves nothing. Marshalled bytes do, at the speed of C.
+    """Encodes one run's requests, reusing what each shares with the one before.
 
-    Those bytes are only compared, and never stored.
+    Agents change their history in place, so identity proves nothing. Marshalled bytes do, at the speed of C. Those
+    bytes are only compared, and never stored.
     """
 
     def __init__(self) -> None:

@@ -6,9 +6,8 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Final, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
@@ -30,7 +29,7 @@ from tracestore.events import (
     State,
 )
 from tracestore.events.vocabulary import Strand
-from tracestore.recording import scope
+from tracestore.recording import hooks, scope
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.recording.failures import error_event, exception_fields, terminal_reason
 from tracestore.recording.fields import as_count, as_name, as_number
@@ -56,7 +55,7 @@ standing_gaps: list[Gap] = []
 
 
 class Run:
-    """Get one from `Store.run`, and use it in a `with` or `async with` block."""
+    """A run that is being recorded. Get one from `Store.run`, and use it in a `with` or `async with` block."""
 
     def __init__(
         self,
@@ -70,7 +69,7 @@ class Run:
     ) -> None:
         """With no `start`, this joins a run that another process opened."""
         self.id = journal.run_id
-        self.sources = sources
+        self.sources: Final = tuple(sources)
         self.start = start
         self.capture = capture
         self.nest = nest
@@ -345,5 +344,5 @@ def _join(
 ) -> Run:
     scope.follow_concurrency()
     if capture is not None:
-        import_module("tracestore.capture").install(capture)  # A layer above, which the sending process had loaded.
+        hooks.install_capture(capture)
     return Run(journal, sources, None, capture, nest, meter, surroundings)

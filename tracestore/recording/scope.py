@@ -15,6 +15,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tracestore.events.vocabulary import Event, Lane, Strand
+from tracestore.recording import hooks
 
 if TYPE_CHECKING:
     from tracestore.recording.run import Run
@@ -29,6 +30,8 @@ Within = tuple[tuple[str, bool], ...]
 
 
 class Scope:
+    """A place in a run: the call that some code is inside, and which line of concurrent work it is on."""
+
     __slots__ = ("branches", "is_cleared", "jobs", "lane", "owned", "parent", "run", "strand", "within")
 
     def __init__(
@@ -40,7 +43,7 @@ class Scope:
         self.strand = strand
         self.within = within
         self.is_cleared = False
-        """It is sending a request that has been logged or let through, so its connection needs no second look."""
+        """Whether it is sending a request that was logged or let through, whose connection needs no second look."""
         self.branches = 0
         self.jobs: dict[int, Scope] | None = None
         """By thread, the scopes of the pool jobs that were submitted from here and are running."""
@@ -79,7 +82,7 @@ open_runs: dict["Run", bool] = {}
 """This process's open runs, and whether the main thread opened each."""
 
 pid = os.getpid()
-"""Kept up to date across forks, since asking the system for each event costs too much."""
+"""This process's id, kept up to date across forks, since asking the system for each event costs too much."""
 
 
 def current() -> Scope | None:
@@ -115,9 +118,9 @@ def is_joined() -> bool:
 
 
 def join_if_invited() -> None:
-    """A recorded command joins its run as it starts, unless it was given a PYTHONPATH of its own."""
+    """Join now, for a command that was given a PYTHONPATH of its own. Any other has joined as it started."""
     if is_joined():
-        import_module("tracestore.engine.running.joining.join").join()  # A layer above, which made the invitation.
+        hooks.join()
 
 
 def _branch() -> Scope | None:
@@ -198,7 +201,7 @@ def _wrap_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _wrap_thread_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
-    """A job may run in a copy of its submitter's context, as LangChain's do, which would hide the job's own scope."""
+    """Also note each job's scope by its thread, since a job may run in a copy of its submitter's context."""
     in_scope = _wrap_submit(submit)
 
     def submit_marked(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -232,7 +235,7 @@ def _wrap_create_task(create_task: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _follow_greenlet(greenlet: Any) -> None:
-    """gevent calls this as it starts one. A greenlet begins with an empty context, unless the program gives it one."""
+    """Give a starting greenlet a scope. It begins with an empty context, unless the program gives it one."""
     if greenlet.gr_context is None and (scope := _branch()):
         greenlet.gr_context = context = Context()
         context.run(active.set, scope)
@@ -267,7 +270,9 @@ def follow_concurrency() -> None:
 
 @functools.cache
 def _follow_queues() -> None:
-    import_module("tracestore.recording.queues").follow(sys.modules["asyncio"].Queue)
+    from tracestore.recording.queues import follow
+
+    follow(sys.modules["asyncio"].Queue)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from tracestore.values import Plain
 
 
 class Capture(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Model calls and frameworks' tools are always captured. The rest is up to you."""
+    """What to capture beside model calls and frameworks' tools, which always are."""
 
     http: Sequence[str] = ()
     """Other HTTP requests to log as calls of the tool `http`: patterns with `*`, for a host or a host and a path."""

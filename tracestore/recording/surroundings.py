@@ -44,9 +44,11 @@ class Reach(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Surroundings(Protocol):
+    """What a driver gives a run: limits on its connections, a watch on its files, and flags across its processes."""
+
     @property
     def reach(self) -> Reach | None:
-        """None if the run connects freely, as one that is only recorded does."""
+        """What the run may connect to. None if it connects freely, as one that is only recorded does."""
 
     @property
     def is_cut_off(self) -> bool:

@@ -3,9 +3,9 @@
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Generator
+from itertools import takewhile
 from typing import Any, TypeVar, cast, overload
 
-from tracestore.recording.parameters import Parameters
 from tracestore.recording.scope import current, follow_concurrency, join_if_invited
 from tracestore.recording.strays import admit_tool
 from tracestore.recording.tool_calls import ToolCrossing
@@ -32,13 +32,13 @@ def tool(function: F | None = None, /, *, name: str | None = None, replay: bool 
         return cast(F, type(function)(tool(function.__func__, name=name, replay=replay)))
     if not callable(function):
         raise TypeError(f"tracestore.tool takes a function, not {function!r}. To rename a tool, pass name=...")
-    wrapper = functools.wraps(function)(_Tool(function, name, replay).wrapper())
+    wrapper = functools.wraps(function)(_DecoratedTool(function, name, replay).wrapper())
     vars(wrapper)[_REPLAY] = replay
     return cast(F, wrapper)
 
 
 def is_replayed(function: object) -> bool:
-    """For a framework's seam, which sees the call before the decorator does."""
+    """Whether a replay answers this tool from the log. A framework's seam sees the call before the decorator."""
     return getattr(function, _REPLAY, True) is not False
 
 
@@ -47,13 +47,13 @@ def undecorated(function: Callable[..., Any]) -> Callable[..., Any]:
     return inspect.unwrap(function, stop=lambda one: not hasattr(one, _REPLAY))  # type: ignore[no-any-return]
 
 
-class _Tool:
+class _DecoratedTool:
     def __init__(self, function: Callable[..., Any], name: str | None, replay: bool) -> None:
         self._replay = replay
         self._function = function
         body = getattr(function, "func", function)  # Look through a functools.partial.
         self._name = printable(name or getattr(body, "__name__", type(body).__name__))
-        self._parameters = Parameters(function)
+        self._parameters = _Parameters(function)
         join_if_invited()
 
     def wrapper(self) -> Callable[..., Any]:
@@ -113,4 +113,47 @@ class _Tool:
             return self._function(*new_args, **new_kwargs)
 
         named, owner = self._parameters.name(args, kwargs), self._parameters.owner(args)
-        return ToolCrossing(scope, self._name, named, execute, None, self._replay, owner)
+        return ToolCrossing(scope, self._name, named, execute, replayed=self._replay, owner=owner)
+
+
+class _Parameters:
+    """Turns a call's arguments into a dict by parameter name, and back."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except ValueError:  # Some functions written in C have no signature.
+            parameters = []
+        self._positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._more_args = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "*")
+        self._more_kwargs = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "**")
+        in_class = "." in getattr(function, "__qualname__", "").rpartition("<locals>.")[2]
+        self._receiver = next((first for first in self._positional[:1] if in_class and first in ("self", "cls")), None)
+
+    def name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments by name. A wrong call is worth recording too, and the tool itself will raise the error."""
+        named = dict(zip(self._positional, args)) if args else {}  # noqa: B905  The lengths may differ.
+        if len(args) > len(self._positional):
+            named[self._more_args] = args[len(self._positional) :]
+        if kwargs:
+            named.update(kwargs if named.keys().isdisjoint(kwargs) else {self._more_kwargs: kwargs})
+        for name, default in self._defaults.items():
+            named.setdefault(name, default)
+        if self._receiver is not None:
+            named.pop(self._receiver, None)
+        return named
+
+    def owner(self, args: tuple[Any, ...]) -> str | None:
+        """The name of the class whose method is called."""
+        if self._receiver is None or not args:
+            return None
+        return (args[0] if isinstance(args[0], type) else type(args[0])).__name__
+
+    def unname(self, args: tuple[Any, ...], sent: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments for a call that was made with `args`, as a source has left them in `sent`."""
+        rest = dict(sent)
+        if self._receiver is not None and args:
+            rest[self._receiver] = args[0]
+        leading = [rest.pop(name) for name in takewhile(rest.__contains__, self._positional)]
+        return (*leading, *rest.pop(self._more_args, ())), rest

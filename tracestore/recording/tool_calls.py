@@ -14,6 +14,8 @@ from tracestore.recording.scope import Scope
 
 
 class ToolCrossing(Crossing):
+    """A tool call's crossing, whether the tool returns, is awaited or yields."""
+
     kind = "tool"
 
     _chunker: Chunker | None = None
@@ -46,7 +48,7 @@ class ToolCrossing(Crossing):
         self._started = time.perf_counter_ns()
 
     def own_inner_seams(self) -> None:
-        """A decorator or an MCP client further in will see this same execution, and must let it pass."""
+        """Tell a decorator or an MCP client further in, which will see this same execution, to let it pass."""
         self._inner.owned = self.target
 
     def call(self) -> Any:

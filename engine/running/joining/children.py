@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.capture.imports import when_imported
-from tracestore.capture.seams import Plan, capturing, seam
+from tracestore.capture.seams import Replacement, capturing, seam
 from tracestore.engine.running.joining.invitation import Invitation, invited
 from tracestore.engine.running.joining.proxy_variables import passed_on
 from tracestore.engine.running.session_runs import ChildRunFactory
@@ -29,7 +29,7 @@ def _wrap_popen(subprocess: Any) -> None:
     """A child belongs to the call that started it. So when a replay serves that call, the child's calls are used."""
 
     @seam(subprocess.Popen, "__init__")
-    def _(original: Any, *args: Any, **kwargs: Any) -> Plan:
+    def _(original: Any, *args: Any, **kwargs: Any) -> Replacement:
         environment: Mapping[str, str] = os.environ if kwargs.get("env") is None else kwargs["env"]
         here = capturing()
         if len(args) > _ARGUMENTS_BEFORE_ENV or not (here and isinstance(here.run.nest, ChildRunFactory)):

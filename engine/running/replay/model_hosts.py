@@ -43,4 +43,4 @@ def _recorded(traces: Iterable[Trace]) -> set[str]:
 
 def _address(url: str) -> Address:
     parts = urlsplit(url)
-    return Address(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+    return Address.of_url(parts.scheme, parts.hostname or "", parts.port)

@@ -5,10 +5,12 @@ import hashlib
 import os
 import subprocess
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from tracestore.limits import MIB
 
 HEAD = "HEAD"
 ATTACHED = "ref: "
@@ -18,7 +20,9 @@ _QUIETLY = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", f"core.ho
 _STASH = "refs/stash"
 _IDENTITY = ("user.name", "user.email")
 _GIT_S_MAX = 120
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 4 * MIB
+
+T = TypeVar("T")
 
 Entry = tuple[str, int, str]
 """Of the index: a path, a mode and an id. A mode of 0 is a deletion."""
@@ -137,14 +141,9 @@ class Repository:
         return {row[0]: int(row[2]) for row in rows if len(row) == 3}
 
     def objects(self, sizes: Mapping[str, int]) -> Iterator[Object]:
-        """Reads a few megabytes at a time."""
-        batch, batch_bytes = [], 0
-        for object_id, size in sizes.items():
-            batch.append(object_id)
-            if (batch_bytes := batch_bytes + size) > _BATCH_BYTES:
-                yield from self.read(batch)
-                batch, batch_bytes = [], 0
-        yield from self.read(batch)
+        """The objects with these ids and sizes, read a few megabytes at a time."""
+        for batch in in_batches(sizes, sizes.__getitem__):
+            yield from self.read(batch)
 
     def read(self, ids: Sequence[str]) -> list[Object]:
         printed = (git(self.top, "cat-file", "--batch", given=_as_lines(ids)) if ids else None) or b""
@@ -218,6 +217,20 @@ class Repository:
 
     def _fields(self, *words: str) -> list[str]:
         return _fields(git(self.top, *words) or b"")
+
+
+def in_batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """The items in lists of a few megabytes each."""
+    batch: list[T] = []
+    batch_bytes = 0
+    for item in items:
+        batch.append(item)
+        batch_bytes += size_of(item)
+        if batch_bytes > _BATCH_BYTES:
+            yield batch
+            batch, batch_bytes = [], 0
+    if batch:
+        yield batch
 
 
 def commit_of(refs: Mapping[str, str]) -> str | None:

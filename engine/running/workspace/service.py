@@ -3,14 +3,14 @@
 import contextlib
 import os
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from tracestore.engine.running.channel import Carrying
 from tracestore.engine.running.session import Session
 from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.surroundings import LOOKING
-from tracestore.engine.running.workspace.git import Object
+from tracestore.engine.running.workspace.git import in_batches
 from tracestore.engine.running.workspace.git_watcher import GitWatcher, objects_event
 from tracestore.engine.running.workspace.notices import Notices
 from tracestore.engine.running.workspace.start import Survey
@@ -19,10 +19,7 @@ from tracestore.engine.support.signing import key_folder
 from tracestore.engine.support.text import some_of
 from tracestore.errors import LimitError
 from tracestore.events import Event, Gap
-from tracestore.limits import MIB
 from tracestore.values import Plain, printable
-
-_BATCH_BYTES = 4 * MIB
 
 
 class Workspace:
@@ -49,7 +46,8 @@ class Workspace:
         self._has_begun = True
         if self._survey and self._keeps_files:
             objects, missing = self._survey.kept()
-            self._log(objects_event(batch, is_kept=True) for batch in _batched(objects))
+            batches = in_batches(objects, lambda one: len(one.data))
+            self._log(objects_event(batch, is_kept=True) for batch in batches)
             if missing:
                 detail = f"these files are past a limit, and were not kept: {some_of(missing)}"
                 self._gaps.append(Gap(kind="kept_files", detail=printable(detail)))
@@ -98,18 +96,6 @@ class Workspace:
 
 def _unwatched(detail: str) -> Gap:
     return Gap(kind="files", detail=printable(detail), hides=["files", "patches"])
-
-
-def _batched(objects: Iterable[Object]) -> Iterator[list[Object]]:
-    batch: list[Object] = []
-    size = 0
-    for one in objects:
-        batch.append(one)
-        if (size := size + len(one.data)) > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def own_paths(session: Session) -> list[Path]:

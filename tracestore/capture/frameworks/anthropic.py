@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracestore.capture.seams import Plan, Tool, seam
+from tracestore.capture.seams import Replacement, Tool, seam
 from tracestore.errors import ToolError
 
 
@@ -10,24 +10,24 @@ def adapt(functions: Any) -> None:
     failure = functions.ToolError
 
     @seam(functions.BetaFunctionTool, "call")
-    def _(original: Any, tool: Any, input: Any) -> Plan:
-        crossing = Tool(tool.name, tool.func)
+    def _(original: Any, tool: Any, input: Any) -> Replacement:
+        execution = Tool(tool.name, tool.func)
 
         def call() -> Any:
             try:
-                return crossing.call(input, lambda args: original(tool, args))
+                return execution.call(input, lambda args: original(tool, args))
             except ToolError as error:
                 raise failure(str(error)) from error
 
         return call if isinstance(input, dict) else None
 
     @seam(functions.BetaAsyncFunctionTool, "call")
-    def _(original: Any, tool: Any, input: Any) -> Plan:
-        crossing = Tool(tool.name, tool.func)
+    def _(original: Any, tool: Any, input: Any) -> Replacement:
+        execution = Tool(tool.name, tool.func)
 
         async def call() -> Any:
             try:
-                return await crossing.call_async(input, lambda args: original(tool, args))
+                return await execution.call_async(input, lambda args: original(tool, args))
             except ToolError as error:
                 raise failure(str(error)) from error
 

@@ -4,13 +4,13 @@ import dataclasses
 from typing import Any
 
 from tracestore.capture.mcp_results import as_result, checked
-from tracestore.capture.seams import Args, Plan, Tool, seam
+from tracestore.capture.seams import Args, Replacement, Tool, seam
 from tracestore.errors import ToolError
 
 
 def adapt(sdk: Any) -> None:
     @seam(sdk, "create_sdk_mcp_server")
-    def _(original: Any, name: str, version: str = "1.0.0", tools: list[Any] | None = None, **more: Any) -> Plan:
+    def _(original: Any, name: str, version: str = "1.0.0", tools: list[Any] | None = None, **more: Any) -> Replacement:
         captured = [dataclasses.replace(tool, handler=_captured(tool.name, tool.handler)) for tool in tools or ()]
         return lambda: original(name, version, captured, **more)
 

@@ -4,16 +4,16 @@ import copy
 import functools
 from typing import Any
 
-from tracestore.capture.seams import Args, Plan, Tool, seam
+from tracestore.capture.seams import Args, Replacement, Tool, seam
 from tracestore.errors import ToolError
 
 
 def adapt(base: Any) -> None:
-    def plan(method: str, original: Any, tool: Any, *args: Any, **kwargs: Any) -> Plan:
+    def plan(method: str, original: Any, tool: Any, *args: Any, **kwargs: Any) -> Replacement:
         # `run` calls a method that any subclass may define, so it is wrapped on a copy made for this one call.
         stand_in, body = copy.copy(tool), getattr(tool, method)
         function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-        crossing = Tool(tool.name, function, kwargs.get("tool_call_id"))
+        execution = Tool(tool.name, function, kwargs.get("tool_call_id"))
         names, own_args = list(tool.args), tool._filter_injected_args
         config = {base._get_runnable_config_param(body), base._get_runnable_config_param(tool._run)}
 
@@ -36,13 +36,13 @@ def adapt(base: Any) -> None:
 
         def call(*positional: Any, **given: Any) -> Any:
             try:
-                return crossing.call(*split(positional, given))
+                return execution.call(*split(positional, given))
             except ToolError as error:
                 raise handled(error) from error
 
         async def call_async(*positional: Any, **given: Any) -> Any:
             try:
-                return await crossing.call_async(*split(positional, given))
+                return await execution.call_async(*split(positional, given))
             except ToolError as error:
                 raise handled(error) from error
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.mcp_results import SEEN, as_result, checked, wrapper_is_near
-from tracestore.capture.seams import Args, Plan, Tool, capturing, seam
+from tracestore.capture.seams import Args, Replacement, Tool, capturing, seam
 from tracestore.errors import ToolError
 
 
@@ -12,7 +12,9 @@ def adapt(sessions: Any) -> None:
     result_type = import_module("mcp.types").CallToolResult
 
     @seam(sessions.ClientSession, "call_tool")
-    def _(original: Any, session: Any, name: str, arguments: Args | None = None, *more: Any, **options: Any) -> Plan:
+    def _(
+        original: Any, session: Any, name: str, arguments: Args | None = None, *more: Any, **options: Any
+    ) -> Replacement:
         if wrapper_is_near():
             options["meta"] = {**(options.get("meta") or {}), SEEN: True}
         if (scope := capturing()) and scope.owned == name:

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.frameworks.openai_agents_builtin import adapt_builtin
-from tracestore.capture.seams import Args, Plan, Tool, seam
+from tracestore.capture.seams import Args, Replacement, Tool, seam
 from tracestore.errors import ToolError
 
 
@@ -17,7 +17,7 @@ def adapt(agents: Any) -> None:
     handling = tools._FailureHandlingFunctionToolInvoker
 
     @seam(handling, "__call__")
-    def _(original: Any, invoker: Any, ctx: Any, input: str) -> Plan:
+    def _(original: Any, invoker: Any, ctx: Any, input: str) -> Replacement:
         # Inside the handler, which would hide an exception behind a fixed sentence.
         if getattr(invoker._function_tool, "_mcp_server_ref", None) is not None:
             return None
@@ -27,7 +27,7 @@ def adapt(agents: Any) -> None:
         return lambda: original(stand_in, ctx, input)
 
     @seam(running, "_invoke_function_tool_with_metadata")
-    def _(original: Any, *, function_tool: Any, context: Any, arguments: str) -> Plan:
+    def _(original: Any, *, function_tool: Any, context: Any, arguments: str) -> Replacement:
         # A FunctionTool that was put together by hand has no such handler.
         if isinstance(invoke := function_tool.on_invoke_tool, handling):
             return None
@@ -40,12 +40,14 @@ def adapt(agents: Any) -> None:
 
 
 def _captured(name: str, function: object, context: Any, invoke: Any) -> Any:
-    crossing = Tool(name, function, getattr(context, "tool_call_id", None))
+    execution = Tool(name, function, getattr(context, "tool_call_id", None))
 
     async def call(ctx: Any, text: str) -> Any:
         made = _parsed(text)
         try:
-            return await crossing.call_async(made, lambda args: invoke(ctx, text if args is made else json.dumps(args)))
+            return await execution.call_async(
+                made, lambda args: invoke(ctx, text if args is made else json.dumps(args))
+            )
         except ToolError as error:
             return f"Error: {error}"
 

@@ -11,7 +11,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from tracestore.capture.seams import Args, Plan, Tool, seam
+from tracestore.capture.seams import Args, Replacement, Tool, seam
 from tracestore.errors import ToolError
 
 _EDITS = ("create_file", "update_file", "delete_file")
@@ -24,7 +24,7 @@ def adapt_builtin(actions: Any) -> None:
     _swap(actions.CustomToolAction, "custom_tool", "on_invoke_tool", _custom)
 
     @seam(actions.ComputerAction, "_execute_action_and_capture")
-    def _(original: Any, computer: Any, call: Any) -> Plan:
+    def _(original: Any, computer: Any, call: Any) -> Replacement:
         given = call.model_dump(mode="json", include={"action", "actions"}, exclude_none=True)
         made = given.get("action") or given
 
@@ -39,7 +39,7 @@ def _swap(action: Any, tool_field: str, handler_field: str, captured: Callable[[
     """Has `action` run a copy of its tool, whose handler is what `captured` makes of the tool."""
 
     @seam(action, "execute")
-    def _(original: Any, *, call: Any, **more: Any) -> Plan:
+    def _(original: Any, *, call: Any, **more: Any) -> Replacement:
         tool = getattr(call, tool_field)
         if getattr(tool, handler_field) is None:
             return None
@@ -50,7 +50,7 @@ def _swap(action: Any, tool_field: str, handler_field: str, captured: Callable[[
 
 
 async def _cross(tool: Tool, made: Args, handle: Callable[[Args], Any]) -> Any:
-    """A handler may be sync or async. A result that reports a failure crosses as a `ToolError` that holds it."""
+    """Run a sync or async handler as a tool. A result that reports a failure crosses as a `ToolError` holding it."""
 
     async def body(args: Args) -> Any:
         result = handle(args)
@@ -132,7 +132,7 @@ def _editor(tool: Any) -> Any:
 
 def _custom(tool: Any) -> Any:
     def invoke(context: Any, text: str) -> Any:
-        crossing = Tool(tool.name, tool.on_invoke_tool, context.tool_call_id)
-        return _cross(crossing, {"input": text}, lambda args: tool.on_invoke_tool(context, args["input"]))
+        execution = Tool(tool.name, tool.on_invoke_tool, context.tool_call_id)
+        return _cross(execution, {"input": text}, lambda args: tool.on_invoke_tool(context, args["input"]))
 
     return invoke

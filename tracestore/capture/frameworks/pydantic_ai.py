@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from tracestore.capture.seams import Args, Plan, Tool, seam
+from tracestore.capture.seams import Args, Replacement, Tool, seam
 from tracestore.errors import ToolError
 
 
@@ -12,13 +12,13 @@ def adapt(toolsets: Any) -> None:
     failure = getattr(errors, "ToolFailed", errors.ModelRetry)
 
     @seam(toolsets.FunctionToolset, "call_tool")
-    def _(original: Any, toolset: Any, name: str, tool_args: Args, ctx: Any, tool: Any) -> Plan:
+    def _(original: Any, toolset: Any, name: str, tool_args: Args, ctx: Any, tool: Any) -> Replacement:
         function = getattr(getattr(tool.call_func, "__self__", None), "function", None)
-        crossing = Tool(name, function, ctx.tool_call_id)
+        execution = Tool(name, function, ctx.tool_call_id)
 
         async def call() -> Any:
             try:
-                return await crossing.call_async(tool_args, lambda args: original(toolset, name, args, ctx, tool))
+                return await execution.call_async(tool_args, lambda args: original(toolset, name, args, ctx, tool))
             except ToolError as error:
                 raise failure(str(error)) from error
 

@@ -3,15 +3,15 @@
 import copy
 from typing import Any
 
-from tracestore.capture.seams import Args, Plan, Tool, seam
+from tracestore.capture.seams import Args, Replacement, Tool, seam
 
 
 def adapt(tools: Any) -> None:
     @seam(tools.Tool, "__call__")
-    def _(original: Any, tool: Any, /, *args: Any, **kwargs: Any) -> Plan:
+    def _(original: Any, tool: Any, /, *args: Any, **kwargs: Any) -> Replacement:
         if tool.name == "final_answer":
             return None  # It is how the loop ends, and reaches nothing outside.
-        crossing, names = Tool(tool.name, tool.forward), list(tool.inputs)
+        execution, names = Tool(tool.name, tool.forward), list(tool.inputs)
 
         def forward(*positional: Any, **given: Any) -> Any:
             made = dict(zip(names, positional, strict=False)) | given
@@ -21,7 +21,7 @@ def adapt(tools: Any) -> None:
                     tool.setup()  # This may load a model, which a replay can do without.
                 return tool.forward(*positional, **given) if sent is made else tool.forward(**sent)
 
-            return crossing.call(made, body)
+            return execution.call(made, body)
 
         stand_in = copy.copy(tool)
         stand_in.forward, stand_in.is_initialized = forward, True

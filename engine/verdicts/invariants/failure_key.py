@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import tracestore
+from tracestore import errors
 from tracestore.events import Error
 from tracestore.traces import Trace, Violation
 
@@ -22,7 +22,7 @@ OVER_BUDGET = "terminates_within_budget"
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 
-_OURS = (str(Path(tracestore.__file__).parent), str(Path(__file__).parents[2]))
+_OURS = (str(Path(errors.__file__).parent), str(Path(__file__).parents[2]))
 
 
 def leading(violations: Sequence[Violation]) -> Violation:

@@ -182,11 +182,11 @@ class Store:
     ) -> "ImportReport":
         """Import files and folders. A file that cannot be read adds nothing, and is listed in the report's `errors`."""
         from tracestore.archive.container import is_archive
-        from tracestore.importers.conversion import Known
+        from tracestore.importers.conversion import KnownRuns
         from tracestore.importers.ingest import ingest
 
-        def known() -> Known:
-            return Known(
+        def known() -> KnownRuns:
+            return KnownRuns(
                 *self._catalog.imported(), lambda run_id: iter(self.stream(run_id)), self.stored().tombstones()
             )
 

@@ -1,25 +1,21 @@
 """What the user has declared to be different in every run."""
 
-import json
 import re
 from collections.abc import Iterable
 from fnmatch import translate
 
 from tracestore.arguments import VolatileRule, as_list
+from tracestore.dialects.neutral import structured
 from tracestore.errors import InputError
-from tracestore.values import TAG, Plain, encode
+from tracestore.values import TAG, Plain
 
 _IGNORED = "<volatile>"
 
 
 def embedded_json(text: str) -> Plain:
     """The object or array that a string spells, or None. Tools often return their JSON as text."""
-    if text.lstrip()[:1] not in ("{", "["):
-        return None
-    try:
-        return encode(json.loads(text))
-    except (ValueError, RecursionError, InputError):
-        return None
+    parsed = structured(text)
+    return None if parsed is text else parsed
 
 
 class Mask:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tracestore.archive.manifest import Manifest, read_manifest
 from tracestore.errors import InputError, LimitError
 from tracestore.importers.files import BOMB, expanded_bytes_max
-from tracestore.importers.zips import ZIP_MAGIC
+from tracestore.importers.zips import ZIP_DAMAGE, ZIP_MAGIC
 from tracestore.limits import EVENT_BYTES_MAX, MIB
 from tracestore.log.layout import list_segments
 from tracestore.log.reader import SegmentScan
@@ -29,7 +29,6 @@ _OURS = re.compile(
     r"manifest\.json(\.sig)?|segments/[a-z0-9][a-z0-9.+-]{0,80}\.jsonl\.zst|specs/[0-9a-f]{1,64}\.(py|csp|aut)"
 )
 _MEMBERS_MAX = 10_000
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError)
 
 
 class Unpacked(NamedTuple):
@@ -58,7 +57,7 @@ def pack(folder: Path, names: Iterable[str], out: Path) -> None:
 
 
 def is_archive(path: Path) -> bool:
-    with contextlib.suppress(OSError, *DAMAGE):
+    with contextlib.suppress(OSError, *ZIP_DAMAGE):
         if path.is_file():
             with zipfile.ZipFile(path) as archive:
                 names = archive.namelist()
@@ -79,7 +78,7 @@ def unpack(path: Path, folder: Path) -> Unpacked:
         raise
     except OSError as error:
         raise InputError(f"it cannot be unpacked: {error.strerror or error}", str(path)) from None
-    except DAMAGE as error:
+    except ZIP_DAMAGE as error:
         with path.open("rb") as file:
             is_zip = file.read(4) == ZIP_MAGIC
         cause = f"the ZIP is truncated or damaged: {error}" if is_zip else "it is a file, but not an archive"

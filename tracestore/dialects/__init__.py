@@ -1,4 +1,9 @@
-"""Providers' wire formats. Nothing outside this package knows one: analyses see `Turn`s."""
+"""Providers' wire formats, read as `Turn`s so that analyses need not know one.
+
+`neutral` defines `Turn` and `Dialect`. `chat`, `responses`, `anthropic` and `gemini` each fill in a `DIALECT`, and this
+module picks among them. `sse` frames their streams. `ids`, `parts`, `pseudo_tools` and `exit_codes` answer one question
+each across all providers. `otel` reads OpenTelemetry's conventions.
+"""
 
 from typing import Any
 
@@ -26,7 +31,10 @@ _DIALECTS = {dialect.name: dialect for dialect in (responses.DIALECT, anthropic.
 
 
 def detect(request: Any, response: Any) -> Dialect:
-    """Chat Completions is the fallback, since it reads any list of roles and contents, and bare text."""
+    """The dialect of a call's bodies.
+
+    Chat Completions is the fallback: it reads any roles and contents, and bare text.
+    """
     bodies = [body if isinstance(body, dict) else {} for body in (request, response)]
     return next((dialect for dialect in _DIALECTS.values() if dialect.recognises(*bodies)), CHAT)
 
@@ -36,7 +44,7 @@ def at_endpoint(path: str) -> Dialect | None:
 
 
 def is_request(dialect: Dialect, body: Any) -> bool:
-    """Chat services and surveys have `/messages` and `/responses` too."""
+    """Whether a body at a dialect's endpoint asks a model. Chat services and surveys have `/messages` too."""
     if not isinstance(body, dict):
         return False
     names_a_model = dialect is CHAT or not body.keys().isdisjoint(("model", "anthropic_version", "prompt"))
@@ -50,4 +58,5 @@ def error_text(body: Any) -> str | None:
 
 
 def named(name: str | None) -> Dialect:
+    """The dialect with this name, or else Chat Completions."""
     return _DIALECTS.get(name or "", CHAT)

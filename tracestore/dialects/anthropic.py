@@ -1,6 +1,6 @@
 """Anthropic Messages."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracestore.dialects.neutral import (
     Body,
@@ -14,17 +14,48 @@ from tracestore.dialects.neutral import (
     Turn,
     Usage,
     arguments,
+    arguments_object,
     count,
     cut_off,
     dig,
+    object_at,
     objects,
     result_turn,
     split_content,
 )
 
+RESULT_FIELDS = ("type", "tool_use_id", "content", "is_error")
+
 _DELTA_TEXTS = ("text", "partial_json", "thinking", "signature")
 _HELD_BY_THREAD = ("system", "tools")
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
+
+
+class ResultBlock(NamedTuple):
+    """A tool's result, as a block of a user's message holds it."""
+
+    provider_id: Any
+    content: Any
+    failed: bool
+    """Whether it is an error. The API reads no `is_error` as a success, and Claude Code leaves it out of most."""
+
+
+def blocks_of(content: Any) -> list[Any]:
+    """A message's content as a list of blocks. Bare text is one."""
+    if content is None:
+        return []
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+
+def is_tool_block(block: Any) -> bool:
+    return dig(block, "type") in ("tool_use", "tool_result")
+
+
+def result_in(block: Any) -> ResultBlock | None:
+    """The result that a block is, if it is one. Only its `RESULT_FIELDS` are read."""
+    if dig(block, "type") != "tool_result":
+        return None
+    return ResultBlock(block.get("tool_use_id"), block.get("content"), bool(block.get("is_error")))
 
 
 def _requested(block: Body) -> Requested:
@@ -37,9 +68,8 @@ def _turns(message: Any) -> list[Turn]:
     for block in blocks:
         if dig(block, "type") == "tool_use":
             calls.append(_requested(block))
-        elif dig(block, "type") == "tool_result":  # Results travel in user messages.
-            # The API reads a result with no `is_error` as a success, and Claude Code leaves it out of most.
-            results.append(result_turn(block.get("tool_use_id"), block.get("content"), not block.get("is_error")))
+        elif result := result_in(block):  # Results travel in user messages.
+            results.append(result_turn(result.provider_id, result.content, not result.failed))
         else:
             other.append(block)
     if results and not (text or calls or other):
@@ -116,9 +146,7 @@ def _assemble(events: list[Body]) -> Body:
     message: Body = {}
     blocks: dict[str, Body] = {}
     for event in events:
-        [start], [block], [delta], [usage] = (
-            objects([event.get(key)]) or [{}] for key in ("message", "content_block", "delta", "usage")
-        )
+        start, block, delta = (object_at(event, key) for key in ("message", "content_block", "delta"))
         message |= start
         if "index" in event:
             whole = blocks.setdefault(str(event["index"]), dict(block))
@@ -126,8 +154,8 @@ def _assemble(events: list[Body]) -> Body:
             if "citation" in delta:
                 whole["citations"] = [*objects(whole.get("citations")), delta["citation"]]
         elif event.get("type") == "message_delta":
-            [earlier] = objects([message.get("usage")]) or [{}]
-            message |= {**delta, "usage": earlier | {key: value for key, value in usage.items() if value is not None}}
+            usage = {key: value for key, value in object_at(event, "usage").items() if value is not None}
+            message |= {**delta, "usage": object_at(message, "usage") | usage}
         elif event.get("type") == "error":
             message["error"] = event.get("error")
     for block in blocks.values():
@@ -147,14 +175,13 @@ def _rejoin(earlier: Body, reply: Body, request: Body) -> Body:
 
 
 def _write(turn: Turn) -> list[Body]:
-    """The API refuses a blank text, and arguments that are no object."""
+    """A turn as messages. The API refuses a blank text, and arguments that are no object."""
     if turn.role == "tool":
         result = {"type": "tool_result", "tool_use_id": turn.answers, "content": turn.text, "is_error": turn.failed}
         return [{"role": "user", "content": [result]}]
     blocks: list[Body] = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
     for call in turn.calls:
-        args = call.args if isinstance(call.args, dict) else {"arguments": call.args}
-        blocks.append({"type": "tool_use", "id": call.provider_id, "name": call.tool, "input": args})
+        blocks.append({"type": "tool_use", "id": call.provider_id, "name": call.tool, "input": arguments_object(call)})
     return [{"role": turn.role, "content": blocks or "\N{ZERO WIDTH SPACE}"}]
 
 

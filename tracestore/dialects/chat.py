@@ -15,6 +15,7 @@ from tracestore.dialects.neutral import (
     count,
     cut_off,
     dig,
+    object_at,
     objects,
     split_content,
 )
@@ -78,9 +79,10 @@ def _assemble(events: list[Body]) -> Body:
     for event in events:
         body |= {key: value for key, value in event.items() if value and key != "obfuscation"}
         for part in objects(event.get("choices")):
-            choice = choices.setdefault(index := str(part.get("index")), {"message": {}})
+            index = str(part.get("index"))
+            choice = choices.setdefault(index, {"message": {}})
             choice |= {key: part[key] for key in ("index", "finish_reason") if part.get(key) is not None}
-            delta = dict(part["delta"]) if isinstance(part.get("delta"), dict) else {}
+            delta = dict(object_at(part, "delta"))
             for call in objects(delta.pop("tool_calls", None)):
                 whole = calls.setdefault(index, {}).setdefault(str(call.get("index", call.get("id"))), {})
                 _merge(whole, {key: value for key, value in call.items() if key != "index"})

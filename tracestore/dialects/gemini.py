@@ -17,6 +17,7 @@ from tracestore.dialects.neutral import (
     Streaming,
     Turn,
     Usage,
+    arguments_object,
     count,
     dig,
     objects,
@@ -74,14 +75,16 @@ def _turns(content: Any) -> list[Turn]:
 
 
 def _result(call_id: str, response: Any) -> Turn:
-    """By the API's convention a result is under `output` and a failure under `error`, or else it is the whole."""
+    """A tool's result. By the API's convention it is under `output` and a failure under `error`, or else it is the
+    whole.
+    """
     is_wrapped = isinstance(response, dict) and list(response) in (["output"], ["error"])
     text = to_text(next(iter(response.values())) if is_wrapped else response)
     return Turn("tool", text, answers=call_id, failed=bool(dig(response, "error")))
 
 
 def _whole(response: Any) -> Any:
-    """Without `alt=sse`, a stream comes as one array."""
+    """A response as one body. Without `alt=sse`, a stream comes as an array."""
     return _assemble(objects(response)) if isinstance(response, list) else response
 
 
@@ -157,8 +160,7 @@ def _write(turn: Turn) -> list[Body]:
         return [{"role": "user", "parts": [{"functionResponse": result}]}]
     parts: list[Body] = [{"text": turn.text}] if turn.text or not turn.calls else []
     for call in turn.calls:
-        args = call.args if isinstance(call.args, dict) else {"arguments": call.args}
-        parts.append({"functionCall": {"name": call.tool, "args": args}})
+        parts.append({"functionCall": {"name": call.tool, "args": arguments_object(call)}})
     return [{"role": "model" if turn.role == "assistant" else "user", "parts": parts}]
 
 

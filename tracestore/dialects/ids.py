@@ -16,7 +16,9 @@ _WIRE_MARKS = {"role", "type", "object", "usage", "function", "arguments", "args
 
 
 def without_ids(item: Any, calls: dict[str, Any]) -> Any:
-    """Only a message and its parts lose their ids. One in a call's arguments, or in structured content, is data.
+    """A wire item without the ids of its message and parts.
+
+    One in a call's arguments, or in structured content, is data.
 
     A result names its call by id, and gets that call in its place. `calls` remembers them, so give items in order.
     """

@@ -21,10 +21,12 @@ class Requested(msgspec.Struct, frozen=True):
     provider_id: Any
     tool: str
     args: Any
-    """In plain form. It stays a string when that string is not JSON."""
+    """Its arguments in plain form. They stay a string when that string is not JSON."""
 
 
 class Turn(msgspec.Struct, frozen=True):
+    """One thing that was said in a conversation: by the system, the user, the model or a tool."""
+
     role: str
     """system, user, assistant or tool."""
     text: str = ""
@@ -36,14 +38,14 @@ class Turn(msgspec.Struct, frozen=True):
     answers: Any = None
     """For a tool's result, the provider's id of the call."""
     failed: bool = False
-    """The result is marked as an error. Only some dialects can say so."""
+    """Whether the result is marked as an error. Only some dialects can say so."""
     succeeded: bool = False
-    """The result is marked as fine. With neither mark, the outcome is unknown."""
+    """Whether the result is marked as fine. With neither mark, the outcome is unknown."""
 
 
 class Usage(NamedTuple):
     input_tokens: int | None = None
-    """Cached tokens included."""
+    """All that the model read, cached tokens included."""
     output_tokens: int | None = None
     cached_tokens: int | None = None
 
@@ -53,7 +55,7 @@ Path = tuple[str | int, ...]
 
 
 class Streaming(NamedTuple):
-    """These take the JSON `data` of server-sent events."""
+    """How a dialect's streams are read. Each function takes the JSON `data` of server-sent events."""
 
     assemble: Callable[[list[Body]], Any]
     """The body that a request without streaming would have got, as far as the events go."""
@@ -64,7 +66,7 @@ class Streaming(NamedTuple):
 
 
 class Threading(NamedTuple):
-    """For requests that leave their history to the server."""
+    """How a dialect's requests leave their history to the server."""
 
     link: Callable[[Body], Any]
     """The id of the reply that a request goes on from, if any."""
@@ -84,13 +86,13 @@ class RemoteServer(NamedTuple):
 
     name: str
     tools: list[str] | None
-    """Those that the provider may call, or None for all."""
+    """The tools that the provider may call, or None for all."""
     approved: tuple[str, ...] = ()
     """Tools of calls that the provider has held, and that this request tells it to make."""
 
 
 class Hosting(NamedTuple):
-    """For tools that the provider runs while it makes a reply."""
+    """How a dialect shows the tools that the provider runs while it makes a reply."""
 
     turns: Callable[[Any], list[Turn]]
     """A reply's calls of them and their results, which `Dialect.reply` leaves in `Turn.other`."""
@@ -101,6 +103,8 @@ class Hosting(NamedTuple):
 
 
 class Dialect(NamedTuple):
+    """One provider's wire format: where its requests go, and how its bodies are read and written."""
+
     name: str
     endpoints: tuple[str, ...]
     """What the path of a request ends with."""
@@ -133,7 +137,9 @@ class Dialect(NamedTuple):
     def items(self, request: Any) -> list[Any]:
         """A request's conversation. A bare prompt is one message of the user's."""
         items = dig(request, self.conversation)
-        return items if isinstance(items, list) else [] if items is None else [user_message(items)]
+        if items is None:
+            return []
+        return items if isinstance(items, list) else [user_message(items)]
 
     def instructed(self, request: Body, text: str) -> Body:
         """The request with `text` at the end of its system prompt."""
@@ -141,10 +147,10 @@ class Dialect(NamedTuple):
             prompt = request.get(self.instructions) or self.blank_instructions
             return {**request, self.instructions: _extended(prompt, text)}
         items = self.items(request)
-        has_one = bool(items) and dig(items[0], "role") in ("system", "developer")
-        first = items[0] if has_one else {"role": "system"}
-        first = {**first, "content": _extended(first.get("content"), text)}
-        return {**request, self.conversation: [first, *items[has_one:]]}
+        if not items or dig(items[0], "role") not in ("system", "developer"):
+            items = [{"role": "system"}, *items]
+        first = {**items[0], "content": _extended(items[0].get("content"), text)}
+        return {**request, self.conversation: [first, *items[1:]]}
 
 
 def _extended(content: Any, text: str) -> Any:
@@ -159,6 +165,11 @@ def arguments_text(call: Requested) -> str:
     return "{}" if call.args is None else to_text(call.args)
 
 
+def arguments_object(call: Requested) -> Body:
+    """A call's arguments, for an API that takes only an object."""
+    return call.args if isinstance(call.args, dict) else {"arguments": call.args}
+
+
 def user_message(content: Any) -> Body:
     return {"role": "user", "content": content}
 
@@ -170,16 +181,25 @@ def result_turn(call_id: Any, content: Any, ok: bool | None) -> Turn:
 
 
 def objects(value: Any) -> list[Body]:
+    """The objects in a list. There are none in anything else."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def dig(value: Any, *keys: str) -> Any:
+    """The value at a path of keys, or None where the path leads nowhere."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
+def object_at(value: Any, *keys: str) -> Body:
+    """The object at a path of keys, or an empty one if anything else is there."""
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
 def count(value: Any, *keys: str) -> int | None:
+    """The whole number at a path of keys, if there is one."""
     number = dig(value, *keys)
     if type(number) is int:
         return number
@@ -189,7 +209,7 @@ def count(value: Any, *keys: str) -> int | None:
 
 
 def arguments(value: Any) -> Any:
-    """Arguments often travel as a string of JSON."""
+    """A call's arguments in plain form. They often travel as a string of JSON."""
     if not isinstance(value, str):
         return value
     try:
@@ -206,7 +226,7 @@ def split_content(content: Any) -> tuple[str, list[Any]]:
         content = [part.get("text", part) for part in objects(content["parts"])]
     texts, other = [], []
     for part in content if isinstance(content, list) else [content]:
-        text = part if isinstance(part, str) else dig(part, "text") if dig(part, "type") else None
+        text = part.get("text") if dig(part, "type") else part
         if isinstance(text, str):
             texts.append(text)
         else:
@@ -217,3 +237,8 @@ def split_content(content: Any) -> tuple[str, list[Any]]:
 def cut_off(reason: Any) -> str | None:
     """Why a model stopped, unless it simply finished or called a tool."""
     return reason if isinstance(reason, str) and reason not in _ORDINARY_STOPS else None
+
+
+def structured(value: Any) -> Any:
+    """The object or list that a text spells in JSON, or else the value as it is."""
+    return arguments(value) if isinstance(value, str) and value.lstrip().startswith(("{", "[")) else value

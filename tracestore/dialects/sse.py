@@ -17,7 +17,7 @@ _FIELDS = ("event", "id", "retry", "data")
 
 
 def read_json(data: bytes | str) -> Any:
-    """Raises ValueError for what is not JSON."""
+    """The value of some JSON. It raises ValueError for what is not JSON."""
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -32,7 +32,7 @@ def write_json(value: Any) -> bytes:
 
 
 class Splitter:
-    """Takes a stream's bytes as they arrive, however they are cut."""
+    """Splits a stream into events. It takes the bytes as they arrive, however they are cut."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()

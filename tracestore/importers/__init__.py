@@ -1,4 +1,9 @@
-"""Other tools' trace formats. Nothing outside this package knows one."""
+"""Other tools' trace formats. Nothing outside this package knows one.
+
+Each format is a module or a folder with an `IMPORTER`, and is listed in `formats`. As `protocol` lays down, it takes a
+`TraceFile` and gives an `Imported` for each run. To do so it reads JSON from a `stream`, picks out `fields`, and turns
+messages into events with a `Transcript`. `ingest` drives an import, and `conversion` gives each run its id.
+"""
 
 from tracestore.importers.protocol import Imported, Importer, NotATrace, Outer
 from tracestore.importers.stream import JsonStream, plain

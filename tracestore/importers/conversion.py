@@ -26,7 +26,7 @@ Marks = Sequence[int]
 """A hash of the writer and the count of each event that a run has. At 8 bytes each, millions fit in memory."""
 
 
-class Known:
+class KnownRuns:
     """What the store holds, with the files that this import has already read."""
 
     def __init__(
@@ -45,7 +45,9 @@ class Known:
 
 
 class Conversion:
-    def __init__(self, file: TraceFile, importer: Importer, known: Known, overrides: Mapping[str, Any]) -> None:
+    """One file's runs on their way into the store."""
+
+    def __init__(self, file: TraceFile, importer: Importer, known: KnownRuns, overrides: Mapping[str, Any]) -> None:
         """`overrides` replace fields of each run's start."""
         self._file = file
         self._importer = importer
@@ -62,7 +64,7 @@ class Conversion:
         self._revised = 0
         self.in_parts: set[str] = set()
         self.runs = 0
-        """How many the file holds."""
+        """How many runs the file holds."""
         self.added: set[str] = set()
         """The runs that gain events."""
         self.refused: set[str] = set()
@@ -91,7 +93,8 @@ class Conversion:
     def _count_copy(self, run: Imported) -> None:
         self._file.note("some runs were exported from runs that this store has, and count as duplicates")
         self.runs += run.run_id not in self.in_parts
-        self.in_parts.update([run.run_id] if run.run_id else [])
+        if run.run_id:
+            self.in_parts.add(run.run_id)
 
     def _whole(self, run: Imported) -> list[Event]:
         self.runs += 1
@@ -132,12 +135,16 @@ class Conversion:
         for mark in new.keys() & marks:
             del new[mark]
         self._marks[run_id] = array("q", marks) + array("q", new)
-        self.added.update([run_id] if new else [])
+        if new:
+            self.added.add(run_id)
         stamped = (self._adopted(event) if isinstance(event, RunStarted) else event for event in new.values())
         return [replace(event, run_id=run_id) for event in stamped]
 
     def _stays_pruned(self, run_id: str, events: list[Event]) -> bool:
-        """Only a run that this store imports from its source, after the tombstone, comes back."""
+        """Whether a pruned run stays out.
+
+        Only one that is imported from its source, after the tombstone, comes back.
+        """
         if (pruned_at := self._known.pruned_at.get(run_id)) is None:
             return False
         start = next((event for event in events if isinstance(event, RunStarted)), None)
@@ -152,7 +159,10 @@ class Conversion:
         return not isinstance(own, RunStarted) or (own.imported_at or 0) <= pruned_at
 
     def _adopted(self, start: RunStarted) -> Event:
-        """A run from another store stays as it was, so that its digest does too, unless the user asks otherwise."""
+        """A run's start as this store logs it.
+
+        One from another store stays as it was, so that its digest does too, unless the user asks otherwise.
+        """
         return self._start(start) if _is_foreign(start) else replace(start, **self._overrides)
 
     def _start(self, start: Event, **fields: Any) -> Event:
@@ -185,6 +195,7 @@ def _prefixes(first: str, later: list[Plain]) -> list[str]:
 
 
 def _counted_id(digest: bytes, seen: Counter[str]) -> str:
-    """Equal things in one file stay apart, by how many came before."""
-    seen[first := _id(digest, 0)] += 1
+    """An id for a digest. Equal things in one file stay apart, by how many came before."""
+    first = _id(digest, 0)
+    seen[first] += 1
     return first if seen[first] == 1 else _id(digest, seen[first] - 1)

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tracestore.errors import InputError
-from tracestore.importers.conversion import Conversion, Known
-from tracestore.importers.detect import Formats
+from tracestore.importers.conversion import Conversion, KnownRuns
 from tracestore.importers.files import refuse_bomb
+from tracestore.importers.formats import Formats
 from tracestore.importers.protocol import NotATrace
 from tracestore.importers.trace_file import TraceFile
 from tracestore.limits import MIB
@@ -33,6 +33,8 @@ class Note(msgspec.Struct, frozen=True):
 
 
 class ImportReport(msgspec.Struct):
+    """What an import added, left out and could not read."""
+
     runs: int = 0
     """Runs that were added."""
     revised: int = 0
@@ -64,15 +66,17 @@ def ingest(
     paths: Sequence[Path],
     format: str | None,
     overrides: Mapping[str, Any],
-    known: Callable[[], Known],
+    known: Callable[[], KnownRuns],
     redactor: Redactor | None,
 ) -> ImportReport:
-    """`overrides` replace fields of each run's start. What is `known` is counted and left out."""
+    """Import files and folders. `overrides` replace fields of each run's start. What is `known` is counted and left
+    out.
+    """
     consumed: set[Path] = set()
     with contextlib.ExitStack() as cleanup:
         settings = _Settings(store, format, overrides, redactor, cache(lambda path: _copy_of_pipe(path, cleanup)))
         while True:
-            job = _Job(settings, known(), consumed)
+            job = _ImportPass(settings, known(), consumed)
             try:
                 for path in paths:
                     job.add(path)
@@ -85,8 +89,10 @@ def ingest(
                 job.discard()
 
 
-class _Job:
-    def __init__(self, settings: _Settings, known: Known, consumed: set[Path]) -> None:
+class _ImportPass:
+    """One pass over the paths. It stages a segment, which reaches the store only at `finish`."""
+
+    def __init__(self, settings: _Settings, known: KnownRuns, consumed: set[Path]) -> None:
         self._settings = settings
         self._known = known
         self._consumed = consumed
@@ -136,13 +142,14 @@ class _Job:
             self._report.notes.append(note)
 
     def _refuse(self, path: Path, error: InputError) -> None:
-        if error.path not in (None, name := printable(path)):
+        name = printable(path)
+        if error.path not in (None, name):
             error = InputError(f"a file that it refers to cannot be read: {error}")
         error.path = name
         self._report.errors.append(error.with_traceback(None))
 
     def _add_file(self, path: Path, folder: Path | None) -> bool:
-        """Returns whether it is a trace file."""
+        """Import one file, and say whether it is a trace file."""
         if (real := Path(os.path.realpath(path))) in self._consumed:
             return True
         importer = None
@@ -186,7 +193,7 @@ class _Job:
 
 
 def _copy_of_pipe(path: Path, cleanup: contextlib.ExitStack) -> Path:
-    """A file is read more than once, which a pipe such as /dev/stdin does not allow."""
+    """A file with a pipe's content. A file is read more than once, which a pipe such as /dev/stdin does not allow."""
     if path.exists() and not path.is_fifo():
         raise InputError("this is not a file, a folder or a pipe")
     with path.open("rb") as pipe:

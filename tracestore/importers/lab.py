@@ -21,7 +21,8 @@ from tracestore.events import (
     ToolCalled,
     ToolReturned,
 )
-from tracestore.importers.protocol import Imported, Importer, Measure, measured, parse, rest, time_us
+from tracestore.importers.fields import Measure, measured, parse, rest, text_at, time_us
+from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.trace_file import TraceFile
 from tracestore.traces.proposals import EXPLANATION
 from tracestore.values import Plain, encode, to_text
@@ -39,14 +40,14 @@ _STATES = {
 }
 
 
-class _Header(msgspec.Struct):
+class _LabHeader(msgspec.Struct):
     specVersion: str
     necessityLevel: int | None = None
     durationMs: Measure = None
 
 
-class _Trace(msgspec.Struct):
-    header: _Header
+class _LabTrace(msgspec.Struct):
+    header: _LabHeader
     events: list[Any]
 
 
@@ -72,7 +73,7 @@ class _Effect(msgspec.Struct):
     effectType: str
 
 
-class _Result(msgspec.Struct):
+class _EffectResult(msgspec.Struct):
     success: bool
     error: Any = None
 
@@ -113,7 +114,7 @@ class _Timeline:
             waiting.append(call_id := str(len(self.events)))
             return ToolCalled(call_id=call_id, tool=effect.effectType, extra=_extra(others))
         if kind == "effect.result" and waiting:
-            result, others = parse(record, _Result, "a Lab effect's result")
+            result, others = parse(record, _EffectResult, "a Lab effect's result")
             error = None if result.error is None else to_text(result.error)
             return ToolReturned(call_id=waiting.pop(0), ok=result.success, error=error, extra=_extra(others))
         return None
@@ -122,8 +123,9 @@ class _Timeline:
         return self._proposal_ids.setdefault(to_text(record.get("proposalId")), str(len(self._proposal_ids) + 1))
 
     def _decide(self, kind: str, record: Plain) -> None:
-        """A reviewer's act and the ruling that passes it on are two records of one decision."""
-        decision = _decision(kind, record, proposal_id := self._proposal_id(record))
+        """Add a decision. A reviewer's act and the ruling that passes it on are two records of one."""
+        proposal_id = self._proposal_id(record)
+        decision = _decision(kind, record, proposal_id)
         other_kind, place = self._unpaired.pop(proposal_id, (kind, 0))
         if other_kind != kind and isinstance(earlier := self.events[place], Decision):
             review, ruling = (decision, earlier) if kind == "hitl" else (earlier, decision)
@@ -161,7 +163,7 @@ def _extra(record: Plain, *read: str) -> Plain:
 
 
 def _run(record: Plain, file: TraceFile, events: list[Event]) -> Imported:
-    header, extra = parse(record["header"], _Header, "a Lab header")
+    header, extra = parse(record["header"], _LabHeader, "a Lab header")
     if header.specVersion not in _VERSIONS:
         file.note(f"it is {header.specVersion}, and was read as {_VERSIONS[-1]}")
     endings = [event.data or {} for event in events if isinstance(event, State) and event.label == "termination"]
@@ -181,11 +183,14 @@ def _run(record: Plain, file: TraceFile, events: list[Event]) -> Imported:
     told = record.get("failureExplanation")
     if told and not any(isinstance(event, State) and event.label == EXPLANATION for event in events):
         last.insert(0, State(label=EXPLANATION, data={"explanation": told}))
-    if error := outcome == "failure" and endings and endings[-1].get("error"):
-        parts = [to_text(part) for key in ("code", "message") if (part := dig(error, key))]
+    error = endings[-1].get("error") if outcome == "failure" and endings else None
+    if error:
+        parts = [part for key in ("code", "message") if (part := text_at(error, key))]
         last.append(Error(error=": ".join(parts) or to_text(error)))
     if outcome is not None:
-        reason = "error" if error else "aborted" if outcome == "aborted" else "completed"
+        reason = "aborted" if outcome == "aborted" else "completed"
+        if error:
+            reason = "error"
         ts, duration_ms = time_us(record["header"].get("completedAt")), measured(header.durationMs)
         last.append(RunEnded(reason=reason if outcome in _OUTCOMES else None, duration_ms=duration_ms, ts=ts))
     name = [record["header"].get(key) for key in ("runId", "createdAt")]
@@ -203,7 +208,7 @@ def _read(file: TraceFile) -> Iterator[Imported]:
         if trace is not None:  # Several traces may have been joined into one file.
             yield _run(trace, file, timeline.events)
         trace, timeline = _whole(record), _Timeline(file)
-        for position, event in enumerate(parse(trace, _Trace, "a Lab trace")[0].events, 1):
+        for position, event in enumerate(parse(trace, _LabTrace, "a Lab trace")[0].events, 1):
             try:
                 timeline.add(event)
             except InputError as error:

@@ -19,7 +19,8 @@ from tracestore.events import (
     ToolCalled,
     ToolReturned,
 )
-from tracestore.importers.protocol import Imported, Importer, Measure, measured, parse, rest
+from tracestore.importers.fields import Measure, measured, parse, rest
+from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.stream import plain
 from tracestore.importers.trace_file import TraceFile
 from tracestore.values import Plain, decode, to_text
@@ -28,19 +29,19 @@ from tracestore.values import Plain, decode, to_text
 _FAULT_ERRORS = {"error": "ToolError: {} failed", "timeout": "ToolTimeout: {} timed out"}
 
 
-class _Header(msgspec.Struct):
+class _ManifoldHeader(msgspec.Struct):
     seed: int
     scenario_id: str
     agent_id: str
     repeat: int = 0
 
 
-class _Call(msgspec.Struct):
+class _ManifoldCall(msgspec.Struct):
     tool: str
     args: dict[str, Any] = {}
 
 
-class _Result(msgspec.Struct):
+class _ToolResult(msgspec.Struct):
     tool: str
     ok: bool
     value: Any = None
@@ -70,8 +71,8 @@ class _Terminal(msgspec.Struct):
 
 
 _SHAPES: dict[str, type[msgspec.Struct]] = {
-    "tool_call": _Call,
-    "tool_result": _Result,
+    "tool_call": _ManifoldCall,
+    "tool_result": _ToolResult,
     "state": _State,
     "output": _Output,
     "error": _Error,
@@ -86,10 +87,10 @@ def _events(record: Plain, unanswered: list[ToolCalled], call_id: str) -> list[E
         return [Foreign(record=record)]
     line, others = parse(record, _SHAPES[kind], f"a Manifold {kind}")
     extra = rest(others, "kind", "step")  # `step` is the count of calls so far.
-    if isinstance(line, _Call):
+    if isinstance(line, _ManifoldCall):
         unanswered.append(ToolCalled(call_id=call_id, tool=line.tool, args=line.args, extra=extra))
         return [unanswered[-1]]
-    if isinstance(line, _Result):
+    if isinstance(line, _ToolResult):
         return _answer(line, unanswered, extra)
     if isinstance(line, _State):
         return [State(label=line.label, data=line.data, extra=extra)]
@@ -104,7 +105,7 @@ def _events(record: Plain, unanswered: list[ToolCalled], call_id: str) -> list[E
     ]
 
 
-def _answer(line: _Result, unanswered: list[ToolCalled], extra: Plain) -> list[Event]:
+def _answer(line: _ToolResult, unanswered: list[ToolCalled], extra: Plain) -> list[Event]:
     call = next((call for call in reversed(unanswered) if call.tool == line.tool), None)
     if call is None:
         raise InputError(f"a result of {line.tool!r} has no call before it")
@@ -125,7 +126,7 @@ def _answer(line: _Result, unanswered: list[ToolCalled], extra: Plain) -> list[E
 def _read(file: TraceFile) -> Iterator[Imported]:
     records = map(plain, file.json().records())
     for first in records:  # Several traces may have been joined into one file.
-        header, extra = parse(first, _Header, "a Manifold header")
+        header, extra = parse(first, _ManifoldHeader, "a Manifold header")
         start = RunStarted(
             origin="imported",
             agent=header.agent_id,

@@ -11,10 +11,11 @@ import msgspec
 from tracestore import dialects
 from tracestore.dialects import Requested
 from tracestore.dialects.exit_codes import exit_code
-from tracestore.dialects.neutral import dig, objects, split_content
+from tracestore.dialects.neutral import dig, object_at, objects, split_content
 from tracestore.errors import InputError
 from tracestore.events import Error, Event, Foreign, Output, RunEnded, RunStarted
-from tracestore.importers.protocol import Imported, Importer, number, parse, rest
+from tracestore.importers.fields import number, parse, rest, text_at
+from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
 from tracestore.values import Plain, encode, to_text
@@ -29,11 +30,11 @@ _SIGNS = re.compile("mswea_bash_command|COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MI
 _REASONS = {"Submitted": "completed", "TimeExceeded": "timeout", "KeyboardInterrupt": "aborted"}
 
 
-class _File(msgspec.Struct):
+class _MiniTrajectory(msgspec.Struct):
     messages: list[Any]
 
 
-class _Conversation:
+class _MessageReader:
     def __init__(self, messages: list[Plain], model: str | None) -> None:
         is_items = any(dig(message, "object") == "response" for message in messages)
         self._dialect = dialects.named("responses" if is_items else "chat")
@@ -43,9 +44,10 @@ class _Conversation:
         """How many commands that were written as text still wait for their output."""
 
     def take(self, entry: dict[str, Plain]) -> None:
-        extra = entry["extra"] if isinstance(entry.get("extra"), dict) else {}
+        extra = object_at(entry, "extra")
         message = {key: value for key, value in entry.items() if key != "extra" and value is not None}
-        ts = None if (microseconds := number(extra.get("timestamp"), 1e6)) is None else round(microseconds)
+        microseconds = number(extra.get("timestamp"), 1e6)
+        ts = None if microseconds is None else round(microseconds)
         role = message.get("role")
         if role == "assistant" or message.get("object") == "response":
             self._replied(message, extra, ts)
@@ -63,7 +65,7 @@ class _Conversation:
 
     def _replied(self, message: dict[str, Plain], extra: dict[str, Plain], ts: int | None) -> None:
         response = extra["response"] if dig(extra, "response", "choices") else message
-        self.transcript.model = to_text(name) if (name := response.get("model")) else self._model
+        self.transcript.model = text_at(response, "model") or self._model
         self.transcript.replied(
             message,
             ts=ts,
@@ -78,12 +80,16 @@ class _Conversation:
         if "actions" in extra:
             commands = [action.get("command") for action in objects(extra["actions"])]
         else:  # With more than one block, the agent runs none.
-            commands = found if len(found := _COMMAND.findall(reply.text)) == 1 else []
+            found = _COMMAND.findall(reply.text)
+            commands = found if len(found) == 1 else []
         self._fenced = 0 if reply.calls else len(commands)
         self.transcript.claimed([Requested(None, _TOOL, {"command": command}) for command in commands[: self._fenced]])
 
     def _refused(self, extra: dict[str, Plain]) -> None:
-        """A reply in the wrong form is paid for, and kept only inside the complaint about it."""
+        """Add the model call of a reply in the wrong form.
+
+        It is paid for, and kept only inside the complaint about it.
+        """
         self._fenced = 0
         if isinstance(response := extra.get("response"), dict):
             history = list(self.transcript.history)
@@ -103,7 +109,7 @@ class _Conversation:
 
 
 def _ending(info: Plain, last: Plain) -> list[Event]:
-    """`last` is what the closing message says, if there is one."""
+    """A run's last events. `last` is what the closing message says, if there is one."""
     submission, status = (dig(info, key) or dig(last, key) for key in ("submission", "exit_status"))
     events: list[Event] = [Output(value=submission)] if submission else []
     if not status:  # The file is saved after every step. A bare list never says how it ended.
@@ -114,16 +120,16 @@ def _ending(info: Plain, last: Plain) -> list[Event]:
         reason = "budget_cost" if limit and cost and cost >= limit else "budget_steps"
     if reason == "error":
         error = ": ".join(map(to_text, filter(None, [status, dig(last, "exception_str")])))
-        events.append(Error(error=error, traceback=to_text(trace) if (trace := dig(last, "traceback")) else None))
+        events.append(Error(error=error, traceback=text_at(last, "traceback")))
     return [*events, RunEnded(reason=reason, cost=cost, extra=last)]
 
 
 def _run(record: Plain, file: TraceFile) -> Imported:
-    whole, extra = parse(record, _File, "a mini-swe-agent trajectory")
+    whole, extra = parse(record, _MiniTrajectory, "a mini-swe-agent trajectory")
     if (version := record.get("trajectory_format", _VERSIONS[0])) not in _VERSIONS:
         file.note(f"it is {to_text(version)}, and was read as {_VERSIONS[-1]}")
-    model = to_text(name) if (name := dig(record, "info", "config", "model", "model_name")) else None
-    conversation = _Conversation(whole.messages, model)
+    model = text_at(record, "info", "config", "model", "model_name")
+    conversation = _MessageReader(whole.messages, model)
     for position, message in enumerate(whole.messages, 1):
         if not isinstance(message, dict):
             raise InputError(f"message {position} is not an object")
@@ -131,7 +137,7 @@ def _run(record: Plain, file: TraceFile) -> Imported:
     start = RunStarted(
         origin="imported",
         agent="mini-swe-agent",
-        scenario_id=to_text(name) if (name := record.get("instance_id")) else None,
+        scenario_id=text_at(record, "instance_id"),
         tags={"model": model} if model else None,
         unrecorded=["score"],  # Submitted is not solved.
         extra=extra,

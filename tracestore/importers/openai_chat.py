@@ -7,7 +7,8 @@ import msgspec
 
 from tracestore.errors import InputError
 from tracestore.events import RunEnded, RunStarted
-from tracestore.importers.protocol import Imported, Importer, parse, rest
+from tracestore.importers.fields import parse, rest
+from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.stream import plain
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import chat_events
@@ -18,13 +19,13 @@ _SETTINGS = (
 )  # fmt: skip
 
 
-class _Line(msgspec.Struct):
+class _ChatRecord(msgspec.Struct):
     messages: list[Any]
 
 
 def _read(file: TraceFile) -> Iterator[Imported]:
     for record in map(plain, file.json().records()):
-        line, _ = parse(record, _Line, "an OpenAI chat record")
+        line, _ = parse(record, _ChatRecord, "an OpenAI chat record")
         if not line.messages:
             raise InputError("the record has no messages")
         settings = {key: record[key] for key in _SETTINGS if key in record}

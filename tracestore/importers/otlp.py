@@ -30,6 +30,7 @@ from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.stream import JsonStream
 from tracestore.importers.trace_file import TraceFile
 from tracestore.limits import EVENT_BYTES_MAX, MIB
+from tracestore.log.layout import ZSTD_MAGIC
 
 _SPANS_PER_PART = 500
 _OTHER_SIGNALS = {"resourceLogs": "logs", "resourceMetrics": "metrics", "resourceProfiles": "profiles"}
@@ -38,7 +39,6 @@ _WRAPPERS = ("trace", "result")  # Tempo's and Jaeger's APIs put a request insid
 # A request is its batches, each after this tag and a length. Each starts with a resource or with spans, and soon has
 # the tag 0x12, which is a control character: text can start with line ends, but does not hold that.
 _REQUEST = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f](?:\x12|\x0a.{0,1024}?\x12)", re.DOTALL)
-_ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def _recognises(file: TraceFile) -> bool:
@@ -70,8 +70,8 @@ def _is_span(record: Any) -> bool:
 
 
 def _is_prefixed(head: bytes) -> bool:
-    """The collector's file exporter puts each request's length before it, in four bytes."""
-    return head[:1] < b"\x09" and (head[4:8] == _ZSTD or bool(_REQUEST.match(head, 4)))
+    """Whether each request has its length before it in four bytes, as the collector's file exporter writes it."""
+    return head[:1] < b"\x09" and (head[4:8] == ZSTD_MAGIC or bool(_REQUEST.match(head, 4)))
 
 
 def _read(file: TraceFile) -> Iterator[Imported]:
@@ -97,7 +97,7 @@ def _json_spans(file: TraceFile, stream: JsonStream | None = None) -> Iterator[S
 
 
 def _record_spans(file: TraceFile, stream: JsonStream, wrappers: tuple[str, ...] = _WRAPPERS) -> Iterator[Span]:
-    """The next object is a request, a span, or a holder of spans. A request is read a batch at a time."""
+    """The spans of the next object: a request, a span, or a holder of spans. A request is read a batch at a time."""
     if stream.peek() != "{":
         stream.value()
         raise InputError("this is neither an OTLP request nor a span")
@@ -167,7 +167,7 @@ def _length(data: IO[bytes], is_prefixed: bool) -> tuple[bytes, int]:
 
 
 def _message_spans(file: TraceFile, message: bytes) -> Iterator[Span]:
-    if message.startswith(_ZSTD):  # The collector compresses each request apart, whether in protobuf or in JSON.
+    if message.startswith(ZSTD_MAGIC):  # The collector compresses each request apart, whether in protobuf or in JSON.
         try:
             message = zstandard.ZstdDecompressor().stream_reader(message).read(EVENT_BYTES_MAX)
         except zstandard.ZstdError as error:

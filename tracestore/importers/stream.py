@@ -29,6 +29,8 @@ _parse = json.JSONDecoder().raw_decode
 
 
 class JsonStream:
+    """A reader of JSON that holds only the value at hand in memory."""
+
     def __init__(self, source: Path | Iterator[str]) -> None:
         self._pieces = read_text(source) if isinstance(source, Path) else source
         self._text = ""
@@ -84,7 +86,7 @@ class JsonStream:
             yield self.value()
 
     def entries(self) -> Iterator[None]:
-        """Stops before each item of the array that comes next. The caller reads it before going on."""
+        """Stop before each item of the array that comes next. The caller reads it before going on."""
         return self._entries("[", "]")
 
     def keys(self) -> Iterator[str]:
@@ -108,10 +110,14 @@ class JsonStream:
 
     def only_value(self) -> Any:
         value = self.value()
+        self.require_end("the first JSON value")
+        return value
+
+    def require_end(self, after: str) -> None:
+        """Raise if anything is left to read. `after` names what has been read."""
         if self.peek():
             self.value()
-            raise InputError("there is more after the first JSON value", line=self.line)
-        return value
+            raise InputError(f"there is more after {after}", line=self.line)
 
     def _entries(self, opening: str, closing: str) -> Iterator[None]:
         self._take(opening)

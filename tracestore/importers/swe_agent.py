@@ -9,7 +9,8 @@ import msgspec
 from tracestore.dialects import CHAT, Requested
 from tracestore.dialects.neutral import arguments, count, dig
 from tracestore.events import Error, Event, Message, ModelReturned, Output, RunEnded, RunStarted
-from tracestore.importers.protocol import Imported, Importer, Measure, number, parse, rest
+from tracestore.importers.fields import Measure, number, parse, rest, text_at
+from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
 from tracestore.values import Plain, decode, encode, printable, to_text
@@ -31,12 +32,12 @@ _REASONS = {
 }
 
 
-class _File(msgspec.Struct):
+class _SweTrajectory(msgspec.Struct):
     trajectory: list[Any]
     history: list[dict[str, Any]] = []
 
 
-class _Step(msgspec.Struct):
+class _SweStep(msgspec.Struct):
     action: Any = None
     observation: Any = None
     response: Any = None
@@ -50,15 +51,15 @@ def _sent(entry: dict[str, Plain]) -> dict[str, Plain]:
     return message | ({"tool_call_id": ids[0]} if isinstance(ids := entry.get("tool_call_ids"), list) and ids else {})
 
 
-class _Conversation:
+class _HistoryReader:
     def __init__(self, history: list[dict[str, Plain]], model: str | None) -> None:
         self.transcript = Transcript(model=model)
         self._history = history
         self._sent = list(map(_sent, history))
         self._read = 0
 
-    def take(self, step: _Step, extra: Plain) -> None:
-        """A reply that was refused and asked for again is a step, but is not in the history."""
+    def take(self, step: _SweStep, extra: Plain) -> None:
+        """Add one step. A reply that was refused and asked for again is a step, but is not in the history."""
         place = self._next_reply()
         entry = {} if place == len(self._history) else self._history[place]
         is_kept = bool(entry) and entry.get("action", step.action) == step.action
@@ -95,7 +96,7 @@ class _Conversation:
 
 
 def _ending(info: Plain) -> list[Event]:
-    """An agent that is stopped submits what it has, as in `submitted (exit_cost)`."""
+    """A run's last events. An agent that is stopped submits what it has, as in `submitted (exit_cost)`."""
     events: list[Event] = [Output(value=patch)] if (patch := dig(info, "submission")) else []
     if not (status := dig(info, "exit_status")):
         return events  # The file is saved after every step.
@@ -107,18 +108,20 @@ def _ending(info: Plain) -> list[Event]:
         input_tokens=count(stats, "tokens_sent"),
         output_tokens=count(stats, "tokens_received"),
     )
-    return [*events, *([Error(error=to_text(status))] if reason == "error" else []), end]
+    if reason == "error":
+        events.append(Error(error=to_text(status)))
+    return [*events, end]
 
 
 def _run(record: Plain, file: TraceFile) -> Imported:
-    whole, extra = parse(record, _File, "a SWE-agent trajectory")
+    whole, extra = parse(record, _SweTrajectory, "a SWE-agent trajectory")
     config, ending = arguments(record.get("replay_config")), _ending(record.get("info"))
-    model = to_text(name) if (name := dig(config, "agent", "model", "name")) else None
-    conversation = _Conversation(whole.history, model)
-    steps = [parse(step, _Step, f"a SWE-agent step (number {n})") for n, step in enumerate(whole.trajectory, 1)]
+    model = text_at(config, "agent", "model", "name")
+    conversation = _HistoryReader(whole.history, model)
+    steps = [parse(step, _SweStep, f"a SWE-agent step (number {n})") for n, step in enumerate(whole.trajectory, 1)]
     # The step that says why the agent was stopped is the harness's, and no model's.
     was_stopped = "exit_" in to_text(dig(record, "info", "exit_status")) and bool(steps) and not steps[-1][0].action
-    for step, others in steps[: len(steps) - was_stopped]:
+    for step, others in steps[:-1] if was_stopped else steps:
         conversation.take(step, others)
     conversation.catch_up(len(whole.history))
     name = Path(file.name).name

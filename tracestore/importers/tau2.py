@@ -11,7 +11,8 @@ from tracestore.dialects import CHAT
 from tracestore.dialects.neutral import dig
 from tracestore.errors import InputError
 from tracestore.events import Error, Event, Foreign, Message, RunEnded, RunStarted, Score
-from tracestore.importers.protocol import Imported, Importer, Measure, measured, number, parse, rest, time_us
+from tracestore.importers.fields import Measure, measured, number, parse, rest, text_at, time_us
+from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.stream import JsonStream
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript, role_of
@@ -49,7 +50,7 @@ class _Context:
 
     def __init__(self, fields: dict[str, Plain]) -> None:
         self.fields = rest(fields, "tasks", "simulation_index") or {}
-        self.model = to_text(model) if (model := dig(fields, "info", "agent_info", "llm")) else None
+        self.model = text_at(fields, "info", "agent_info", "llm")
         self.domain = dig(fields, "info", "environment_info", "domain_name")
         tasks = fields.get("tasks")
         self.tasks = {str(dig(task, "id")): task for task in tasks} if isinstance(tasks, list) else {}
@@ -66,9 +67,8 @@ def _conversation(messages: list[Plain], model: str | None) -> list[Event]:
         extra = rest(message, *said)
         if role == "tool" and message.get("requestor") == "user":
             transcript.events.append(Message(role="user_tool", content=message.get("content"), extra=extra, ts=ts))
-        elif role == "user" and message.get(
-            "tool_calls"
-        ):  # The simulated user has tools too. They are not the agent's.
+        elif role == "user" and message.get("tool_calls"):
+            # The simulated user has tools too. They are not the agent's.
             calls = [{"tool": call.tool, "args": call.args} for call in CHAT.reply(message).calls]
             transcript.events.append(Message(role="user_tool", content=calls, extra=rest(message, "role"), ts=ts))
         elif role == "tool":
@@ -88,7 +88,8 @@ def _run(record: Plain, context: _Context) -> Imported:
     termination = to_text(record.get("termination_reason"))
     reward = None if termination == _NOT_THE_AGENTS_FAULT else number(dig(record, "reward_info", "reward"))
     unrecorded = ["model_call", "tool_call"] if simulation.ticks and not simulation.messages else []
-    unrecorded += ["score"] if reward is None else []
+    if reward is None:
+        unrecorded.append("score")
     start = RunStarted(
         origin="imported",
         agent=context.model,
@@ -143,9 +144,7 @@ def _read(file: TraceFile) -> Iterator[Imported]:
             yield from (_run(encode(record), context) for record in stream.items())
         else:
             fields[key] = stream.value()
-    if stream.peek():
-        stream.value()
-        raise InputError("there is more after the results")
+    stream.require_end("the results")
     if "simulations" not in fields and "tasks" not in fields:
         results = path.absolute().parent.parent / "results.json"
         in_folder = path.absolute().parent.name == "simulations" and results.is_file()

@@ -7,14 +7,15 @@ import msgspec
 
 from tracestore.dialects.neutral import dig
 from tracestore.events import Error, Event, RunEnded, RunStarted, Score
-from tracestore.importers.protocol import Imported, Importer, Measure, measured, parse
+from tracestore.importers.fields import Measure, measured, parse
+from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.stream import plain
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import chat_events
 from tracestore.values import Plain, to_text
 
 
-class _Result(msgspec.Struct):
+class _TauResult(msgspec.Struct):
     task_id: int | str
     traj: list[Any]
     reward: Measure = None
@@ -36,7 +37,7 @@ def _ending(info: Plain) -> list[Event]:
 
 def _read(file: TraceFile) -> Iterator[Imported]:
     for record in map(plain, file.json().records()):
-        result, extra = parse(record, _Result, "a tau-bench result")
+        result, extra = parse(record, _TauResult, "a tau-bench result")
         info = record.get("info")
         reward = measured(result.reward)
         start = RunStarted(

@@ -17,10 +17,12 @@ _PEEK_CHARS_MAX = 4 * MIB
 
 
 class TraceFile:
+    """A file as an importer is given it."""
+
     def __init__(self, path: Path, name: str | None = None, folder: Path | None = None) -> None:
         """References resolve only inside `folder`, which is the file's own unless it is given."""
         self.path = path
-        """It can be read any number of times, and may be compressed."""
+        """Where it can be read, any number of times. It may be compressed."""
         self.name = printable(path) if name is None else name
         """The path as the user named it."""
         self.notes: dict[str, None] = {}
@@ -52,7 +54,7 @@ class TraceFile:
             _peek(JsonStream(_start_of(self.text())), first)
         except InputError as error:
             self.problem = error
-        except _Enough:
+        except _PeekIsFull:
             pass
         return first
 
@@ -89,7 +91,7 @@ class TraceFile:
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
-        """An error inside names this file and its line. Read a referenced file inside one."""
+        """Have an error inside the block name this file and its line. Read a referenced file inside such a block."""
         try:
             yield
         except OSError as error:
@@ -123,7 +125,7 @@ class TraceFile:
         return other
 
 
-class _Enough(Exception):
+class _PeekIsFull(Exception):
     pass
 
 
@@ -131,7 +133,7 @@ def _start_of(pieces: Iterator[str]) -> Iterator[str]:
     size = 0
     for piece in pieces:
         if size > _PEEK_CHARS_MAX:
-            raise _Enough
+            raise _PeekIsFull
         size += len(piece)
         yield piece
 

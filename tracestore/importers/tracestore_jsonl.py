@@ -21,13 +21,13 @@ _EVENTS_PER_PART = 50_000
 _RUN_ID = re.compile(r"[0-9a-f]{24}")
 
 
-class _Piece(msgspec.Struct, forbid_unknown_fields=True):
+class _CopiedPiece(msgspec.Struct, forbid_unknown_fields=True):
     source: str = msgspec.field(name="from")
     start: int
     stop: int
 
 
-class _Items(msgspec.Struct, forbid_unknown_fields=True):
+class _AddedPiece(msgspec.Struct, forbid_unknown_fields=True):
     items: list[Any]
 
 
@@ -78,7 +78,7 @@ def _require_plain(record: Any) -> None:
 
 
 def _require_readable(event: Event, shapes: _Shapes) -> None:
-    """Readers trust the log's references, so one bad line must not get into it."""
+    """Refuse an event that readers would trip over. They trust the log's references."""
     try:
         if type(event) is RunStarted:
             msgspec.convert(event.tags, dict[str, Any] | None)
@@ -91,10 +91,10 @@ def _require_readable(event: Event, shapes: _Shapes) -> None:
 
 
 def _require_restorable(call: ModelCalled, shapes: _Shapes) -> None:
-    """A call that is missing is no error here, since readers report that themselves."""
+    """Refuse a packed request that cannot be restored. A missing call is no error, since readers report that."""
     for key in call.spliced or ():
         for piece in msgspec.convert(call.request[key], list[dict[str, Any]]) or [{}]:
-            msgspec.convert(piece, _Items if "items" in piece else _Piece)
+            msgspec.convert(piece, _AddedPiece if "items" in piece else _CopiedPiece)
             if "from" in piece and not shapes.get(piece["from"], {key: True}).get(key):
                 raise KeyError(f"{piece['from']} has no list {key}")
     for key, holder in (call.same or {}).items():

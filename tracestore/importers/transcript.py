@@ -6,16 +6,19 @@ from itertools import takewhile
 from typing import Any
 
 from tracestore.dialects import CHAT, Dialect, Requested
-from tracestore.dialects.neutral import dig
+from tracestore.dialects.anthropic import is_tool_block
 from tracestore.errors import InputError
 from tracestore.events import Event, Message, ModelCalled, ModelReturned, ToolCalled, ToolReturned
 from tracestore.events.history import HistoryPacker, added, copied
-from tracestore.importers.protocol import rest
+from tracestore.importers.fields import rest, string_at
 from tracestore.values import Plain, printable, to_text
 
 
 class Transcript:
-    """Takes messages in order. Each assistant message is a model call whose request is all that came before."""
+    """A conversation as events.
+
+    It takes messages in order. Each assistant message is a model call whose request is all that came before.
+    """
 
     def __init__(
         self, settings: dict[str, Plain] | None = None, model: str | None = None, dialect: Dialect = CHAT
@@ -33,10 +36,10 @@ class Transcript:
         self._latest_request: str | None = None
         self._messages_sent = 0
         self._unanswered: defaultdict[str | None, list[ToolCalled]] = defaultdict(list)
-        """By the provider's id, the next to be answered last."""
+        """The waiting calls by the provider's id. The next to be answered is last."""
 
     def said(self, role: str, message: dict[str, Plain], *, ts: int | None = None) -> None:
-        """Something that the model did not say, and was shown."""
+        """Add a message that the model did not write, and was shown."""
         extra = rest(message, "role", "content")
         self.events.append(Message(role=role, content=message.get("content"), extra=extra, ts=ts))
         self.history.append(message)
@@ -44,7 +47,9 @@ class Transcript:
     def replied(
         self, message: dict[str, Plain], *, ts: int | None = None, response: Plain = None, **measures: Any
     ) -> None:
-        """`response` is the whole reply, where that holds more than the message."""
+        """Add a model call and the tool calls that it asks for. `response` is the whole reply, if more than the
+        message.
+        """
         call_id = self.new_call_id()
         self.events.append(self._request(call_id))
         self.events.append(ModelReturned(call_id=call_id, response=response or message, ts=ts, **measures))
@@ -54,7 +59,7 @@ class Transcript:
     def answered(
         self, message: dict[str, Plain], provider_id: Plain, ok: bool | None, *, ts: int | None = None
     ) -> None:
-        """A tool's result. One that answers no call stays a message."""
+        """Add a tool's result. One that answers no call stays a message."""
         extra = rest(message, "role", "content", "name", "id", "tool_call_id")
         if self.returned(provider_id, message.get("content"), ok, tool=message.get("name"), extra=extra, ts=ts):
             self.history.append(message)
@@ -62,7 +67,7 @@ class Transcript:
             self.said("tool", message, ts=ts)
 
     def restart(self, history: list[Plain]) -> None:
-        """The conversation goes on from other messages, as after a compaction or a rewind."""
+        """Go on from other messages, as after a compaction or a rewind."""
         sent = zip(history, self.history[: self._messages_sent], strict=False)
         self._messages_sent = sum(1 for _ in takewhile(lambda pair: pair[0] is pair[1], sent))
         self.history = list(history)
@@ -70,14 +75,14 @@ class Transcript:
     # The rest leave `history` alone, for sources that hold each request or have messages of another shape.
 
     def asked(self, request: Plain, **fields: Any) -> str:
-        """A model call whose request is known. Returns its id, for the caller's `ModelReturned`."""
+        """Add a model call whose request is known. Returns its id, for the caller's `ModelReturned`."""
         call = ModelCalled(call_id=self.new_call_id(), dialect=self._dialect.name, request=request, **fields)
         self.events.append(self._packer.pack(call))
         self._latest_request = call.call_id
         return call.call_id
 
     def claimed(self, requests: list[Requested], parent: str | None = None) -> None:
-        """The tool calls of one reply."""
+        """Add the tool calls of one reply."""
         calls = [
             ToolCalled(
                 call_id=self.new_call_id(),
@@ -163,11 +168,11 @@ def chat_events(
     messages: list[Plain], settings: dict[str, Plain], succeeded: Callable[[Plain], bool | None]
 ) -> list[Event]:
     """The events of OpenAI-style messages. `succeeded` says what a tool's result tells of its outcome."""
-    transcript = Transcript(settings, model if isinstance(model := settings.get("model"), str) else None)
+    transcript = Transcript(settings, string_at(settings, "model"))
     for position, message in enumerate(messages):
         role = role_of(message, position)
         content = message.get("content")
-        if isinstance(content, list) and any(dig(part, "type") in ("tool_use", "tool_result") for part in content):
+        if isinstance(content, list) and any(map(is_tool_block, content)):
             raise InputError(f"message {position + 1} holds Anthropic tool blocks, which are not OpenAI chat messages")
         if role == "assistant":
             transcript.replied(message)

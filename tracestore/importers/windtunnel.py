@@ -26,7 +26,8 @@ from tracestore.events import (
     ToolCalled,
     ToolReturned,
 )
-from tracestore.importers.protocol import Imported, Importer, Measure, NotATrace, measured, number, parse, rest, time_us
+from tracestore.importers.fields import Measure, measured, number, parse, rest, text_at, time_us
+from tracestore.importers.protocol import Imported, Importer, NotATrace
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
 from tracestore.values import Plain, encode, to_text
@@ -47,14 +48,14 @@ _PLANTED = {
 }
 
 
-class _Spoken(msgspec.Struct):
+class _WithRole(msgspec.Struct):
     role: str
 
     def __post_init__(self) -> None:
         self.role = self.role.strip().lower()
 
 
-class _Turn(_Spoken):
+class _Turn(_WithRole):
     content: Any = None
     tool_calls: list[dict[str, Any]] | None = None
     tool_results: list[dict[str, Any]] | None = None
@@ -72,12 +73,12 @@ class _Usage(msgspec.Struct):
     output_tokens: int | None = None
 
 
-class _Spent(msgspec.Struct):
+class _Spending(msgspec.Struct):
     usage: _Usage | None = None
     model_calls: list[_ModelCall] | None = None
 
     def of_each(self, replies: int) -> list[dict[str, int | None]]:
-        """A turn may hide several model calls, and then only the run's totals are known."""
+        """Each reply's tokens. There are none if a turn hides several model calls, since then only totals are known."""
         if self.model_calls and len(self.model_calls) == replies:
             return list(map(asdict, self.model_calls))
         return [{name: self.total(name) for name in _Usage.__struct_fields__}] if replies == 1 else []
@@ -87,7 +88,7 @@ class _Spent(msgspec.Struct):
         return sum(counts) if counts and None not in counts else getattr(self.usage, name, None)
 
 
-class _Trace(msgspec.Struct):
+class _TunnelTrace(msgspec.Struct):
     scenario_id: str
     turns: list[Any]
     agent_id: str | None = None
@@ -105,7 +106,7 @@ class _ServerCall(msgspec.Struct):
     timestamp_ms: Measure = None
 
 
-class _Message(_Spoken):
+class _Message(_WithRole):
     parts: list[dict[str, Any]]
 
 
@@ -115,11 +116,11 @@ class _Interchange(msgspec.Struct):
 
 
 def _run(record: Plain, scores: Plain) -> Imported:
-    trace, extra = parse(record, _Trace, "a Wind Tunnel trace")
+    trace, extra = parse(record, _TunnelTrace, "a Wind Tunnel trace")
     turns = [parse(turn, _Turn, f"a Wind Tunnel turn (number {n})") for n, turn in enumerate(trace.turns, 1)]
     warnings = list(map(to_text, listed)) if isinstance(listed := record.get("worker_warnings"), list) else []
     model = None if trace.model == "unknown" else trace.model
-    spent, _ = parse(record, _Spent, "a Wind Tunnel trace")
+    spent, _ = parse(record, _Spending, "a Wind Tunnel trace")
     usages = spent.of_each(sum(turn.role == "assistant" for turn, _ in turns))
     said = _conversation(turns, usages, Transcript(trace.sampler, model))
     verdict = _scores(scores)
@@ -139,7 +140,8 @@ def _run(record: Plain, scores: Plain) -> Imported:
     events = [start, *_with_server_log(said, trace.mcp_calls or []), *_planted(warnings, said)]
     # The answer is the last turn even if that is empty, where a transcript's would be the last with any text.
     events += [Output(value=turn.content) for turn, _ in turns if turn.role == "assistant"][-1:]
-    events += [State(label="observations", data=trace.observations)] if trace.observations else []
+    if trace.observations:
+        events.append(State(label="observations", data=trace.observations))
     crashes = [Error(error=warning) for warning in warnings if warning.startswith("runner_error:")]
     end_ts = time_us(record.get("finished_at"))
     end = RunEnded(
@@ -157,7 +159,7 @@ def _run(record: Plain, scores: Plain) -> Imported:
 
 
 def _planted(warnings: list[str], said: list[Event]) -> list[Event]:
-    """A tool's fault gets a marker whether or not it fired, so only those in the history are believed."""
+    """The faults that were planted in the history. A tool's fault is marked even if it never fired, and is left out."""
     call_id = next((event.call_id for event in reversed(said) if isinstance(event, ModelReturned)), "")
     names = (warning.split()[1:2] for warning in warnings if warning.startswith("perturbation_applied: "))
     return [Fault(call_id=call_id, target="model", kind=_PLANTED[name[0]]) for name in names if _PLANTED.keys() & name]
@@ -185,7 +187,10 @@ def _conversation(
 
 
 def _with_server_log(events: list[Event], log: list[Any]) -> list[Event]:
-    """Each logged call takes the place of its claim, or else follows the call before it. The log's order holds."""
+    """The events with the server's calls among them, in the log's order.
+
+    Each takes the place of its claim, or else follows the call before it.
+    """
     calls = [parse(call, _ServerCall, f"a logged call (number {n})") for n, call in enumerate(log, 1)]
     if all(measured(call.timestamp_ms) is not None for call, _ in calls):
         calls.sort(key=lambda pair: measured(pair[0].timestamp_ms) or 0)
@@ -199,7 +204,8 @@ def _with_server_log(events: list[Event], log: list[Any]) -> list[Event]:
         fitting = [place for place, claim in claims.items() if _is_named(claim.tool, call.tool_name)]
         place = min(fitting, key=lambda place: (claims[place].args != call.args, place < after), default=-1)
         claim, after = claims.pop(place, None), max(after, place)
-        met |= {claim.call_id} if claim else set()
+        if claim:
+            met.add(claim.call_id)
         call_id, ts = f"server-{position}", number(call.timestamp_ms, 1000)
         claimed = claimed_results.get(claim.call_id) if claim else None
         witnessed[after] += [
@@ -222,7 +228,7 @@ def _with_server_log(events: list[Event], log: list[Any]) -> list[Event]:
 
 
 def _is_named(claimed: str, served: str) -> bool:
-    """Clients prefix a tool with its server's name."""
+    """Whether a claimed tool is the served one. Clients prefix a tool with its server's name."""
     return claimed == served or claimed.endswith((f"_{served}", f".{served}"))
 
 
@@ -240,21 +246,22 @@ def _scores(sidecar: Plain) -> list[Score]:
 
 def _interchange(record: Plain) -> Imported:
     envelope, extra = parse(record, _Interchange, "a Wind Tunnel interchange file")
-    model = to_text(name) if (name := dig(record, "session", "model")) else None
+    model = text_at(record, "session", "model")
     tools = record.get("tool_definitions")
     transcript = Transcript({"tools": tools} if tools else None, model)
     for position, item in enumerate(envelope.messages, 1):
         message, others = parse(item, _Message, f"an interchange message (number {position})")
         for is_result, parts in groupby(message.parts or [{}], lambda part: part.get("type") == "tool_call_response"):
-            if not is_result:
-                said = {**(others or {}), **_chat_message(message.role, list(filter(None, parts)))}
-                if message.role == "assistant":
-                    transcript.replied(said)
-                else:
-                    transcript.said(message.role, said)
-            for part in parts if is_result else ():
-                result = {"role": "tool", "content": part.get("response"), "tool_call_id": part.get("id")}
-                transcript.answered(result | (rest(part, "type", "id", "response") or {}), part.get("id"), None)
+            if is_result:
+                for part in parts:
+                    result = {"role": "tool", "content": part.get("response"), "tool_call_id": part.get("id")}
+                    transcript.answered(result | (rest(part, "type", "id", "response") or {}), part.get("id"), None)
+                continue
+            said = {**(others or {}), **_chat_message(message.role, list(filter(None, parts)))}
+            if message.role == "assistant":
+                transcript.replied(said)
+            else:
+                transcript.said(message.role, said)
     start = RunStarted(
         origin="imported", tags=rest({"model": model}), witnessing=envelope.witnessed_calls is not None, extra=extra
     )

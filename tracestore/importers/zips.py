@@ -20,7 +20,7 @@ ZIP_MAGIC = b"PK\x03\x04"
 _ZSTD = 93
 """A method that `zipfile` knows only from Python 3.14."""
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, ValueError, OverflowError, RuntimeError)
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, ValueError, OverflowError, RuntimeError)
 
 
 class Zip:
@@ -28,7 +28,7 @@ class Zip:
         self._archive = archive
         self._bytes_left = expanded_bytes_max(stored_bytes)
         self.members = {member.filename: member for member in archive.infolist()}
-        """Of members with one name the last counts, since adding one is how a ZIP is updated."""
+        """Its members by name. Of several with one name the last counts, since adding one is how a ZIP is updated."""
 
     def read(self, name: str) -> bytes:
         member = self.members[name]
@@ -42,7 +42,7 @@ class Zip:
         try:
             with self._open(member) as file:
                 data = file.read(member.file_size + 1)  # A member may lie about its size.
-        except _DAMAGE as error:
+        except ZIP_DAMAGE as error:
             raise InputError(f"it is damaged: {error}") from None
         if len(data) != member.file_size or zlib.crc32(data) != member.CRC:
             raise InputError("it is damaged: its size or its checksum is wrong")
@@ -64,6 +64,6 @@ def open_zip(file: TraceFile) -> Iterator[Zip]:
             stored.writelines(file.chunks())
         try:
             archive = zipfile.ZipFile(stored)
-        except _DAMAGE:
+        except ZIP_DAMAGE:
             raise InputError("the ZIP is truncated or damaged: its list of members cannot be read") from None
         yield Zip(archive, file.path.stat().st_size)

@@ -25,6 +25,7 @@ SUFFIX = ".jsonl.zst"
 # The name says whether a seal is due. Otherwise a closed segment that lost its end would pass for a killed writer's.
 OPEN_SUFFIX = ".open" + SUFFIX
 
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 HEADER_MAGIC = struct.pack("<I", 0x184D2A5A)
 LINK_MARK = struct.pack("<II", 0x184D2A5B, 65)
 LINK_BYTES = len(LINK_MARK) + 65

@@ -11,10 +11,9 @@ import zstandard
 from tracestore.errors import FormatError, StoreError
 from tracestore.limits import EVENT_BYTES_MAX, MIB
 from tracestore.log import layout
-from tracestore.log.layout import LINK, LINK_BYTES, LINK_MARK, SEAL, Link
+from tracestore.log.layout import LINK, LINK_BYTES, LINK_MARK, SEAL, ZSTD_MAGIC, Link
 
 _FRAME_BYTES_MAX = EVENT_BYTES_MAX + 16 * MIB
-_FRAME_MAGIC = b"\x28\xb5\x2f\xfd"
 _READ_BYTES = 256 * 1024
 # zstd expands at most 32,768 times, so a step this small cannot take far more memory than a frame may.
 _INFLATE_STEP_BYTES = 8 * 1024
@@ -184,8 +183,8 @@ def unverified_lines(store: Path, segment_id: str) -> Iterator[bytes]:
     with open_segment(store, segment_id) as file:
         for stretch in _stretches(file, 0):
             if stretch.link is not None and not stretch.is_intact():
-                for frame in stretch.stored.split(_FRAME_MAGIC)[1:]:  # A damaged link leaves two frames as one.
-                    yield from _inflate(_FRAME_MAGIC + frame)[0].splitlines(keepends=True)
+                for frame in stretch.stored.split(ZSTD_MAGIC)[1:]:  # A damaged link leaves two frames as one.
+                    yield from _inflate(ZSTD_MAGIC + frame)[0].splitlines(keepends=True)
 
 
 class Span(NamedTuple):

@@ -112,7 +112,7 @@ class _Spans:
 
     def _root(self) -> Body:
         trace, start, end = self._trace, self._trace.start, self._trace.end
-        said = remarks.RunRemarks(
+        said = remarks.RunSpanRemarks(
             trace.id, end is not None, trace.terminal_reason, start.ts, trace.duration_ms, end.cost if end else None,
             trace.lost_events, start.campaign, start.scenario_id, start.seed, start.trial, trace.task,
             trace.tags or None, [answer.value] if self._has_own_output() and (answer := trace.answer) else [],
@@ -138,7 +138,7 @@ class _Spans:
         events = self._trace.events
         ts, end_ts = events[call.seq].ts, None if call.end_seq is None else events[call.end_seq].ts
         attributes |= remarks.write(
-            remarks.CallRemarks(
+            remarks.CallSpanRemarks(
                 call.seq, call.end_seq, ts, end_ts, call.latency_ms, ok, faults=self._faults[call.call_id], **said
             )
         )

@@ -9,7 +9,7 @@ from tracestore.values import printable
 
 
 def read_attributes(attributes: Any) -> Any:
-    """OTLP lists them as keys and typed values, and a flat dump has them by name. Any other shape stays as it is."""
+    """Attributes by name, from OTLP's list of keys and typed values or from a flat dump. Other shapes stay as is."""
     if isinstance(attributes, dict):
         return {printable(key): value for key, value in attributes.items()}
     if not isinstance(attributes, list) or not all(isinstance(pair, dict) for pair in attributes):

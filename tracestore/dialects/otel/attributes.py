@@ -4,7 +4,7 @@ import contextlib
 import math
 from typing import Any
 
-from tracestore.dialects.neutral import Body, arguments, objects
+from tracestore.dialects.neutral import Body, objects, structured
 from tracestore.values import TAG, Plain, decode, printable
 
 _HIDDEN = "__REDACTED__"  # OpenInference puts this in place of content that it was told to leave out.
@@ -12,13 +12,11 @@ _NUMBER_MAX = 2**53
 _LEVELS_MAX = 16
 
 
-def structured(value: Plain) -> Plain:
-    """An attribute cannot always hold an object or a list, so those travel as text."""
-    return arguments(value) if isinstance(value, str) and value.lstrip().startswith(("{", "[")) else value
-
-
 class Attributes:
-    """Each method takes the names that one thing goes by, and the first that the span has counts."""
+    """A span's attributes.
+
+    Each method takes the names that one thing goes by, and the first that the span has counts.
+    """
 
     def __init__(self, by_name: Plain) -> None:
         self.by_name: Body = {

@@ -2,17 +2,19 @@
 
 from typing import Any
 
-from tracestore.dialects.neutral import Body, Turn, dig, objects
-from tracestore.dialects.otel.attributes import Attributes, numbered, structured
+from tracestore.dialects.neutral import Body, Turn, dig, objects, structured
+from tracestore.dialects.otel.attributes import Attributes, numbered
 from tracestore.values import Plain, to_text
 
 _ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "developer": "system", "function": "tool"}
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _REPLY_EVENT = "gen_ai.choice"
 
+_PART_TYPES = ("text", "tool_use", "tool_result", "tool_call", "image", "image_url", "thinking")
+
 
 def read_input(attributes: Attributes, events: list[Body]) -> list[Body] | None:
-    """None if the span does not hold them, or only their JSON cut short."""
+    """The messages that a model was sent. None if the span does not hold them, or only their JSON cut short."""
     google = attributes.json("gcp.vertex.agent.llm_request")
     given = (
         objects(attributes.json("gen_ai.input.messages"))
@@ -61,7 +63,9 @@ def _logged(events: list[Body]) -> list[tuple[str, Body]]:
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _messages(given: Plain, role: str) -> list[Body]:
@@ -70,7 +74,7 @@ def _messages(given: Plain, role: str) -> list[Body]:
 
 
 def _message(item: Plain, role: str) -> list[Body]:
-    """Tools' results are messages of their own here, and parts of a message in most conventions."""
+    """One message as Chat messages. Tools' results are messages of their own there, and parts in most conventions."""
     if isinstance(item, dict) and "message" in item:
         item = structured(item["message"])
     if not isinstance(item, dict) or item.keys().isdisjoint(("role", "content", "contents", "parts", "tool_calls")):
@@ -106,9 +110,6 @@ def _parts(message: Body) -> list[Plain]:
     if isinstance(parts, list) and parts and all(dig(part, "type") in _PART_TYPES or _text(part) for part in parts):
         return parts
     return _as_list(content)
-
-
-_PART_TYPES = ("text", "tool_use", "tool_result", "tool_call", "image", "image_url", "thinking")
 
 
 def _text(part: Plain) -> str | None:

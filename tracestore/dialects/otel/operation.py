@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import Literal
 
-from tracestore.dialects.neutral import Body, Usage, arguments, dig, objects
+from tracestore.dialects.neutral import Body, Usage, arguments, dig, objects, structured
 from tracestore.dialects.otel import messages
-from tracestore.dialects.otel.attributes import Attributes, structured
+from tracestore.dialects.otel.attributes import Attributes
 from tracestore.values import TAG, Plain, to_text
 
 Role = Literal["model", "tool", "agent"]
@@ -63,7 +63,7 @@ _ADK_SUMMARY = "(merged tools)"  # ADK adds a span of this tool after calls that
 
 
 class Operation:
-    """Whatever the span does not say is None."""
+    """A span as a model call, a tool call or an agent. Whatever the span does not say is None."""
 
     def __init__(self, name: str, attributes: Plain, events: Plain) -> None:
         self._name = name
@@ -99,13 +99,13 @@ class Operation:
 
     @property
     def exception(self) -> Attributes:
-        """The last one that the span recorded."""
+        """The last exception that the span recorded."""
         recorded = [event.get("attributes") for event in self._events if event.get("name") == "exception"]
         return Attributes(recorded[-1] if recorded else None)
 
     @property
     def input(self) -> Plain:
-        """Of an agent or a workflow: what it was last told."""
+        """What an agent or a workflow was last told."""
         if (value := self.attributes.json(*_INPUT)) is not None:
             return None if _is_conversation(value) else value
         told = [
@@ -128,7 +128,7 @@ class Operation:
 
     @property
     def model_names(self) -> list[str]:
-        """As it was asked for, and as it answered."""
+        """The model's names, as it was asked for and as it answered."""
         return [name.lower() for key in _MODEL if (name := self.attributes.text(key))]
 
     @property
@@ -154,7 +154,7 @@ class Operation:
 
     @property
     def request(self) -> Body | None:
-        """In the form of Chat Completions, as `response` is."""
+        """The request in the form of Chat Completions, as `response` is."""
         attributes = self.attributes
         if (sent := messages.read_input(attributes, self._events)) is None:
             return None
@@ -214,7 +214,7 @@ class Operation:
 
     @cached_property
     def _tool_message(self) -> Body:
-        """LangChain wraps a result in a message, with ids that differ in every run."""
+        """The message in which LangChain wraps a result, with ids that differ in every run."""
         result = structured(self.raw_result)
         result = dig(result, "output") or result
         wrapped = objects([result, dig(result, "data"), dig(result, "kwargs")])
@@ -222,7 +222,7 @@ class Operation:
 
 
 def _is_conversation(value: Plain) -> bool:
-    """A graph's state holds what its model calls do, under ids that differ in every run."""
+    """Whether a value is a graph's state, which repeats its model calls under ids that differ in every run."""
     return any(isinstance(dig(value, *path, "messages"), list) for path in ((), ("inputs",), ("outputs",)))
 
 

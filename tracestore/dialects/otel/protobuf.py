@@ -33,7 +33,7 @@ def require() -> None:
 
 
 def read_request(data: bytes) -> Body:
-    """As OTLP/JSON has it, but with ids in base64."""
+    """A request as OTLP/JSON has it, but with ids in base64."""
     kind = _service().ExportTraceServiceRequest
     json_format, message = _runtime("json_format"), _runtime("message")
     try:
@@ -44,7 +44,7 @@ def read_request(data: bytes) -> Body:
 
 
 def write_request(request: Body) -> bytes:
-    """Requests that are joined end to end read as one."""
+    """A request in protobuf. Requests that are joined end to end read as one."""
     return _written(_with_base64_ids(request), _service().ExportTraceServiceRequest())
 
 
@@ -62,7 +62,7 @@ def _written(fields: Body, empty: Any) -> bytes:
 
 
 def _with_base64_ids(value: Any) -> Any:
-    """The stock parser would read hexadecimal as base64."""
+    """A request with its ids in base64, since the stock parser would read hexadecimal as that."""
     if isinstance(value, list):
         return list(map(_with_base64_ids, value))
     if not isinstance(value, dict):

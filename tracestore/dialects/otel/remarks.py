@@ -21,9 +21,9 @@ class FaultRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     delay_ms: float | None = None
 
 
-class CallRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
+class CallSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     seq: int
-    """It orders calls that have no times."""
+    """Its place in the run, which orders calls that have no times."""
     end_seq: int | None = None
     """None for a call that has no answer."""
     ts: _Time | None = None
@@ -36,7 +36,7 @@ class CallRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     faults: list[FaultRemarks] = []
 
 
-class RunRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
+class RunSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     run_id: str
     ended: bool = True
     reason: str | None = None
@@ -51,7 +51,7 @@ class RunRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     task: Any = None
     tags: dict[str, Any] | None = None
     output: list[Any] = []
-    """It holds the run's output, if there is one."""
+    """A list of the run's output, or an empty one if it has none."""
     scores: dict[str, float] = {}
     unrecorded: list[str] = []
     input_tokens: int | None = None
@@ -62,7 +62,7 @@ class RunRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     """The kind and the detail of each, and what it hides."""
 
 
-R = TypeVar("R", CallRemarks, RunRemarks)
+R = TypeVar("R", CallSpanRemarks, RunSpanRemarks)
 
 
 def read(text: str | None, kind: type[R]) -> R | None:
@@ -73,12 +73,12 @@ def read(text: str | None, kind: type[R]) -> R | None:
 
 
 def plain_value(text: Plain, is_json: bool) -> Plain:
-    """The text may not be ours, so its tags and its depth are not trusted."""
+    """The value of an attribute's text. The text may not be ours, so its tags and its depth are not trusted."""
     try:
         return encode(decode(msgspec.json.decode(text))) if is_json else text
     except (msgspec.DecodeError, AttributeError, TypeError, RecursionError, LimitError):
         return text
 
 
-def write(remarks: CallRemarks | RunRemarks) -> dict[str, str]:
+def write(remarks: CallSpanRemarks | RunSpanRemarks) -> dict[str, str]:
     return {ATTRIBUTE: msgspec.json.encode(remarks).decode()}

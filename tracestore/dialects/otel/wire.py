@@ -47,7 +47,7 @@ def listed(value: Any, name: str) -> list[Any]:
 
 
 def span_fields(span: Any) -> dict[str, Plain]:
-    """Raises `InputError` for a span that cannot be placed: one without ids, or with a time that is none."""
+    """The fields of a `span` event. It raises `InputError` for a span without ids, or with a time that is none."""
     rest = _object(span, "a span").copy()
     if isinstance(rest.get("context"), dict):  # As the Python SDK prints a span.
         rest |= {f"context.{key}": value for key, value in rest.pop("context").items()}
@@ -94,7 +94,7 @@ def _place(rest: Body) -> Body:
 
 
 def _id(value: Any, size: int) -> str | None:
-    """In lower-case hexadecimal. OTLP takes an id that is empty or all zeros for none."""
+    """An id in lower-case hexadecimal. OTLP takes one that is empty or all zeros for none."""
     if not value:
         return None
     text = f"{value:x}" if type(value) is int else str(value)
@@ -111,7 +111,7 @@ def _id(value: Any, size: int) -> str | None:
 
 
 def _time(rest: Body, edge: str) -> int | None:
-    """In nanoseconds. OTLP takes 0 for none."""
+    """A span's start or end in nanoseconds. OTLP takes 0 for none."""
     exact = _take(rest, f"{edge}TimeUnixNano", f"{edge}_time_unix_nano")
     if not (value := exact or _take(rest, f"{edge}_time", f"{edge}Time")):
         return None
@@ -134,7 +134,7 @@ def _time_of_dump(value: Any) -> Decimal:
 
 
 def _enum(value: Any, names: tuple[str | None, ...]) -> str | None:
-    """From its number, or from a name such as `STATUS_CODE_OK` or `SpanKind.CLIENT`."""
+    """An enum's name, from its number or from a name such as `STATUS_CODE_OK` or `SpanKind.CLIENT`."""
     name = re.split("[._]", printable(value).lower())[-1]
     name = {str(number): known for number, known in enumerate(names)}.get(name, name) or "none"
     return None if name in ("none", "unset", "unspecified") else name

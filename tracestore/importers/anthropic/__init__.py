@@ -33,7 +33,8 @@ def _is_stream(file: TraceFile) -> bool:
 
 
 def _has_own_blocks(file: TraceFile) -> bool:
-    return _OWN_BLOCK.search(start := _start(file)) is not None and _OPENAIS_CALL.search(start) is None
+    start = _start(file)
+    return _OWN_BLOCK.search(start) is not None and _OPENAIS_CALL.search(start) is None
 
 
 def _is_conversation(file: TraceFile) -> bool:

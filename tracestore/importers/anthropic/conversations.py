@@ -1,4 +1,4 @@
-"""One `{system?, messages}`, which may have the `response` to it as well."""
+"""A conversation in Anthropic's form: one `{system?, messages}`, which may have the `response` to it as well."""
 
 from typing import Any
 
@@ -8,8 +8,9 @@ from tracestore.dialects.anthropic import DIALECT
 from tracestore.dialects.neutral import dig
 from tracestore.errors import InputError
 from tracestore.events import Message, RunEnded, RunStarted
-from tracestore.importers.blocks import heard
-from tracestore.importers.protocol import Imported, parse, rest
+from tracestore.importers.blocks import take_message
+from tracestore.importers.fields import parse, rest, string_at
+from tracestore.importers.protocol import Imported
 from tracestore.importers.transcript import Transcript, role_of
 from tracestore.values import Plain
 
@@ -19,12 +20,12 @@ _SETTINGS = (
 )  # fmt: skip
 
 
-class _Conversation(msgspec.Struct):
+class _AnthropicRecord(msgspec.Struct):
     messages: list[Any]
 
 
 def run(record: Plain) -> Imported:
-    messages = parse(record, _Conversation, "an Anthropic conversation")[0].messages
+    messages = parse(record, _AnthropicRecord, "an Anthropic conversation")[0].messages
     if not messages:
         raise InputError("the record has no messages")
     read = ["messages"]
@@ -39,10 +40,9 @@ def run(record: Plain) -> Imported:
         if role == "tool" or message.get("tool_calls"):
             raise InputError(f"message {position + 1} is in OpenAI's form, among Anthropic's")
         if role == "assistant":
-            model = message.get("model") or record.get("model")
-            transcript.model = model if isinstance(model, str) else None
+            transcript.model = string_at(message if message.get("model") else record, "model")
             transcript.replied({"role": role, "content": content}, response=message, **DIALECT.usage(message)._asdict())
             read += settings
         else:
-            heard(transcript, role, content, extra=rest(message, "role", "content"))
+            take_message(transcript, role, content, extra=rest(message, "role", "content"))
     return Imported(record, [RunStarted(origin="imported", extra=rest(record, *read)), *transcript.events, RunEnded()])

@@ -7,15 +7,16 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tracestore.dialects import error_text, sse
-from tracestore.dialects.anthropic import DIALECT
+from tracestore.dialects.anthropic import DIALECT, blocks_of
 from tracestore.dialects.neutral import count, dig
 from tracestore.errors import InputError
 from tracestore.events import Foreign, ModelReturned, Output, RunEnded, RunStarted
-from tracestore.importers.blocks import blocks_of, take_result
-from tracestore.importers.protocol import Imported, rest
+from tracestore.importers.blocks import take_result
+from tracestore.importers.fields import rest, string_at, text_at
+from tracestore.importers.protocol import Imported
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
-from tracestore.values import Plain, canonical, encode, to_text
+from tracestore.values import Plain, canonical, encode
 
 _STREAM_EVENTS = (
     "message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta",
@@ -23,7 +24,9 @@ _STREAM_EVENTS = (
 )  # fmt: skip
 
 
-class Exchange(NamedTuple):
+class SavedCall(NamedTuple):
+    """A model call as a file has it: a request, its response, or both."""
+
     request: Plain = None
     response: Plain = None
     status: int | None = None
@@ -46,7 +49,7 @@ def recognises(first: dict[str, Any]) -> bool:
 
 
 def _body(side: Plain) -> Plain:
-    """Either side is a body, or holds one beside its headers. A body may be JSON in a string."""
+    """The body of a request or a response. It may be beside its headers, and may be JSON in a string."""
     body = side.get("body", side.get("body_raw", side)) if isinstance(side, dict) else side
     if isinstance(body, str):
         with contextlib.suppress(ValueError):
@@ -54,28 +57,28 @@ def _body(side: Plain) -> Plain:
     return body
 
 
-def of_record(record: Plain) -> Exchange:
+def of_record(record: Plain) -> SavedCall:
     if dig(record, "type") in ("message", "error"):
-        return Exchange(response=record)
+        return SavedCall(response=record)
     if not isinstance(record, dict) or "request" not in record:
         raise InputError("this is not an Anthropic request with its response")
     sides = {name: record.get(name) for name in ("request", "response")}
     request, response = map(_body, sides.values())
-    url = url if isinstance(url := dig(sides["request"], "url"), str) else None
+    url = string_at(sides["request"], "url")
     if not isinstance(dig(request, "messages"), list) or "/count_tokens" in (url or ""):
-        return Exchange(unread=(record,))
+        return SavedCall(unread=(record,))
     wrappers = {
         name: rest(side, "body", "body_raw")
         for name, side in sides.items()
         if isinstance(side, dict) and ("body" in side or "body_raw" in side)
     }
     streams = list(of_events(_split([response]))) if isinstance(response, str) else []
-    answer = streams[0] if len(streams) == 1 and streams[0].response else Exchange(response=response)
+    answer = streams[0] if len(streams) == 1 and streams[0].response else SavedCall(response=response)
     status = count(sides["response"], "status_code") or count(sides["response"], "status")
     return answer._replace(request=request, status=status, extra=rest(record | wrappers, *sides.keys() - wrappers))
 
 
-def of_stream(file: TraceFile) -> Iterator[Exchange]:
+def of_stream(file: TraceFile) -> Iterator[SavedCall]:
     return of_events(_split(file.text()))
 
 
@@ -86,7 +89,7 @@ def _split(pieces: Iterable[str]) -> Iterator[Plain]:
     yield from map(encode, splitter.add(b"\n\n"))  # A saved stream often lacks its last blank line.
 
 
-def of_events(events: Iterable[Plain]) -> Iterator[Exchange]:
+def of_events(events: Iterable[Plain]) -> Iterator[SavedCall]:
     data: list[Plain] = []
     unread: list[Plain] = []
     for event in events:
@@ -96,47 +99,48 @@ def of_events(events: Iterable[Plain]) -> Iterator[Exchange]:
             data, unread = [], []
         if kind not in _STREAM_EVENTS:
             is_comment = isinstance(event, str) and event.strip()[:1] in ("", ":")
-            unread += [] if is_comment else [event]
+            if not is_comment:
+                unread.append(event)
         elif kind != "ping":
             data.append(event["data"])
     yield _assembled(data, unread)
 
 
-def _assembled(data: list[Plain], unread: list[Plain]) -> Exchange:
+def _assembled(data: list[Plain], unread: list[Plain]) -> SavedCall:
     # The pieces are not logged: a credential that is cut in two would get past redaction.
     unfinished = None if any(map(DIALECT.streaming.is_last, data)) else "cut"
-    return Exchange(
+    return SavedCall(
         response=DIALECT.streaming.assemble(data) if data else None, unfinished=unfinished, unread=(*unread,)
     )
 
 
-def run(exchanges: Iterable[Exchange], file: TraceFile) -> Imported:
-    transcript, digests, first_id, said = Transcript(dialect=DIALECT), [], None, ""
+def run(exchanges: Iterable[SavedCall], file: TraceFile) -> Imported:
+    transcript, digests, identity, said = Transcript(dialect=DIALECT), [], None, ""
     for exchange in exchanges:
         digests.append(hashlib.sha256(canonical(exchange)).hexdigest())
         if exchange.request is not None or exchange.response is not None:
             said = _call(transcript, exchange) or said
-            first_id = first_id or (dig(exchange.response, "id") and list(digests))
+            if identity is None and dig(exchange.response, "id"):  # A file that grows still begins with these.
+                identity = list(digests)
         if exchange.unread:
             file.note("some of it is neither a model call nor an event of a stream, and is kept as `foreign` events")
             transcript.events += [Foreign(record=record) for record in exchange.unread]
     if not digests:
         raise InputError("the file holds no runs")
-    events = [RunStarted(origin="imported"), *transcript.events, *([Output(value=said)] if said else []), RunEnded()]
-    return Imported(digests, events, identity=first_id or None)
+    if said:
+        transcript.events.append(Output(value=said))
+    return Imported(digests, [RunStarted(origin="imported"), *transcript.events, RunEnded()], identity=identity)
 
 
-def _call(transcript: Transcript, exchange: Exchange) -> str:
-    """Returns what the model said."""
+def _call(transcript: Transcript, exchange: SavedCall) -> str:
+    """Add one model call to the transcript, and return what the model said."""
     request, response = exchange.request, exchange.response
     since_reply = takewhile(lambda message: dig(message, "role") != "assistant", reversed(DIALECT.items(request)))
     for message in reversed(list(since_reply)):
         for block in blocks_of(dig(message, "content")):
             take_result(transcript, block)
-    model = dig(request, "model") or dig(response, "model")
-    call_id = transcript.asked(
-        request, model=to_text(model) if model else None, reconstructed=request is None, extra=exchange.extra
-    )
+    model = text_at(request, "model") or text_at(response, "model")
+    call_id = transcript.asked(request, model=model, reconstructed=request is None, extra=exchange.extra)
     if response is None and exchange.status is None:
         return ""
     error = error_text(response) or (f"HTTP {exchange.status}" if (exchange.status or 0) >= 400 else None)

@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
-from tracestore.dialects.neutral import count, dig
+from tracestore.dialects.neutral import count, dig, object_at
 from tracestore.errors import InputError
 from tracestore.events import Error, Event, Gap, ModelReturned, Output, RunEnded, RunStarted, Score
 from tracestore.importers.atif import links
 from tracestore.importers.atif.remarks import RunRemarks, remarks, value_of
-from tracestore.importers.atif.steps import Steps
-from tracestore.importers.protocol import Imported, Importer, Outer, number, parse, rest, time_us
+from tracestore.importers.atif.steps import StepReader
+from tracestore.importers.fields import number, parse, rest, text_at, time_us
+from tracestore.importers.protocol import Imported, Importer, Outer
 from tracestore.importers.trace_file import TraceFile
 from tracestore.values import Plain, encode, to_text
 
@@ -33,7 +34,8 @@ def _read(file: TraceFile) -> Iterator[Imported]:
         waiting = deque([links.Part(record, file, identity, earlier and Outer(earlier), record, steps)])
         seen = {file.path.resolve()}
         while waiting:
-            with (part := waiting.popleft()).file.blamed():
+            part = waiting.popleft()
+            with part.file.blamed():
                 yield _run(part, None if part.outer else trial)
                 waiting += links.sub_agents(part, seen)
 
@@ -47,7 +49,7 @@ def _run(part: links.Part, trial: Plain) -> Imported:
         file.note(f"it is {version}, and was read as ATIF-v1.8: new fields are kept but not interpreted")
     if (later := record.get("continued_trajectory_ref")) and not file.referenced(to_text(later), consume=False):
         file.note(f"it goes on in {to_text(later)}, which is missing or outside the folder being imported")
-    steps = Steps(record.get("agent"), file)
+    steps = StepReader(record.get("agent"), file)
     for position, step in enumerate(document.steps, 1):
         steps.take(step, position)
     events, said = steps.transcript.events, remarks(record, RunRemarks)
@@ -55,14 +57,15 @@ def _run(part: links.Part, trial: Plain) -> Imported:
     agent = record.get("agent")
     if any(isinstance(event, ModelReturned) for event in events) and isinstance(agent, dict):
         extra["agent"] = rest(agent, "tool_definitions")  # The requests hold them.
+    tags = value_of(said.tags)
     start = RunStarted(
         origin="imported",
-        agent=to_text(name) if (name := dig(agent, "name")) else None,
+        agent=text_at(agent, "name"),
         task=value_of(said.task),
         scenario_id=outcome.scenario_id,
         trial=said.trial,
         seed=said.seed,
-        tags=tags if isinstance(tags := value_of(said.tags), dict) else None,
+        tags=tags if isinstance(tags, dict) else None,
         ts=time_us(document.steps[0].get("timestamp")),
         unrecorded=outcome.unrecorded,
         extra=rest({**(extra or {}), "trial_result": trial}),
@@ -73,23 +76,29 @@ def _run(part: links.Part, trial: Plain) -> Imported:
 
 
 def _outcome(trial: Plain) -> RunRemarks:
-    """ATIF says nothing of how a run went. Harbor's record of the trial does."""
-    rewards = given if isinstance(given := dig(trial, "verifier_result", "rewards"), dict) else {}
+    """How a run went, by Harbor's record of the trial. ATIF itself says nothing of that."""
+    rewards = object_at(trial, "verifier_result", "rewards")
     scores = {name: value for name, reward in rewards.items() if (value := number(reward)) is not None}
     failure = [
-        to_text(text) for key in ("exception_type", "exception_message") if (text := dig(trial, "exception_info", key))
+        text for key in ("exception_type", "exception_message") if (text := text_at(trial, "exception_info", key))
     ]
+    reason = "completed"
+    if failure:
+        reason = "timeout" if failure[0] == "AgentTimeoutError" else "error"
     return RunRemarks(
         scenario_id=to_text(trial["task_name"]),
         scores=scores,
-        terminal_reason="completed" if not failure else "timeout" if failure[0] == "AgentTimeoutError" else "error",
+        terminal_reason=reason,
         error=": ".join(failure) or None,
         unrecorded=None if scores else ["score"],
     )
 
 
 def _ending(record: Plain, events: list[Event], outcome: RunRemarks) -> list[Event]:
-    """Declared totals may take in sub-agents and earlier files, so they count only where steps have no figures."""
+    """A run's last events.
+
+    Declared totals may take in sub-agents and earlier files, so they count only where steps have no figures.
+    """
     replies = [event for event in events if isinstance(event, ModelReturned)]
     is_shared = record.get("subagent_trajectories") or any(map(links.is_copied, record["steps"]))
     declared = record.get("final_metrics") if outcome.is_ours or not is_shared else None
@@ -106,7 +115,8 @@ def _ending(record: Plain, events: list[Event], outcome: RunRemarks) -> list[Eve
     last: list[Event] = [] if outcome.output is None else [Output(value=value_of(outcome.output))]
     last += [Gap(kind=kind, detail=detail, hides=hides) for kind, detail, hides in outcome.gaps]
     last += [Score(name=name, value=value) for name, value in outcome.scores.items()]
-    last += [Error(error=outcome.error)] if outcome.error else []
+    if outcome.error:
+        last.append(Error(error=outcome.error))
     if outcome.terminal_reason == "incomplete":
         return last
     return [*last, RunEnded(reason=outcome.terminal_reason, duration_ms=outcome.duration_ms, **totals)]

@@ -19,6 +19,8 @@ _RANDOM = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}", re.IGNORECASE)
 
 
 class Part(NamedTuple):
+    """One document that becomes a run, and its place among the others."""
+
     document: Plain
     file: TraceFile
     identity: Plain
@@ -40,7 +42,10 @@ def is_copied(step: Plain) -> bool:
 
 
 def identity(document: Plain, file: TraceFile) -> Plain:
-    """A session's documents share its id, and that is often a placeholder. Then links go by where a run is too."""
+    """What names a document's run.
+
+    A session's documents share its id, and that is often a placeholder. Then links go by where a run is too.
+    """
     names = _names(document)
     first = next((step for step in objects(dig(document, "steps")) if not is_copied(step)), None)
     place = None if _RANDOM.search(to_text(names)) else printable(Path(file.name).resolve())
@@ -60,7 +65,7 @@ def _names(document: Plain) -> list[Plain]:
 
 
 def sub_agents(parent: Part, seen: set[Path]) -> Iterator[Part]:
-    """`seen` holds the files that were read already, since references may form a loop."""
+    """The documents of a run's sub-agents. `seen` holds the files that were read, since references may form a loop."""
     references = list(_references(parent.document))
     callers = {to_text(reference.get("trajectory_id")): call for reference, call in references}
     embedded = objects(parent.document.get("subagent_trajectories"))
@@ -92,17 +97,17 @@ def sub_agents(parent: Part, seen: set[Path]) -> Iterator[Part]:
 
 def _references(document: Plain) -> Iterator[tuple[Plain, str | None]]:
     for step in objects(document["steps"]):
-        for result in () if is_copied(step) else objects(dig(step, "observation", "results")):
+        if is_copied(step):
+            continue
+        for result in objects(dig(step, "observation", "results")):
             call = None if (name := result.get("source_call_id")) is None else to_text(name)
             yield from ((reference, call) for reference in objects(result.get("subagent_trajectory_ref")))
 
 
 def predecessor(document: Plain, file: TraceFile) -> Plain:
     """The identity of the document that this one continues. Only that one knows, so the neighbours are asked."""
-    is_later = any(map(is_copied, objects(dig(document, "steps")))) or dig(
-        document, "agent", "extra", "continuation_index"
-    )
-    if not (is_later or ".cont-" in file.path.name):
+    has_copied_steps = any(map(is_copied, objects(dig(document, "steps"))))
+    if not (has_copied_steps or dig(document, "agent", "extra", "continuation_index") or ".cont-" in file.path.name):
         return None
     folder = file.path.parent.resolve()
     name = _continued(folder, folder.stat().st_mtime_ns).get(_uncompressed(file.path.name))
@@ -112,7 +117,7 @@ def predecessor(document: Plain, file: TraceFile) -> Plain:
 
 @lru_cache(maxsize=1)
 def _continued(folder: Path, modified_ns: int) -> dict[str, str]:
-    """For each continuation's name, that of the file before it."""
+    """The name of the file before each continuation, by the continuation's name."""
     found, asker = {}, TraceFile(folder / "any")
     for name in sorted(name for name in os.listdir(folder) if _uncompressed(name).endswith(".json")):  # noqa: PTH208
         with contextlib.suppress(InputError):  # It is reported when its own turn comes.
@@ -127,7 +132,10 @@ def _uncompressed(name: str) -> str:
 
 
 def trial_result(file: TraceFile) -> Plain:
-    """In a Harbor job, `result.json` is beside the folder `agent` that holds a trial's trajectory."""
+    """Harbor's record of the trial, if any.
+
+    Its `result.json` is beside the folder `agent` that holds the trajectory.
+    """
     if file.path.absolute().parent.name != "agent" or not (result := file.referenced("../result.json", consume=False)):
         return None
     return result.value() if {"task_name", "trial_name"} <= result.keys else None

@@ -41,7 +41,7 @@ class ReplyRemarks(msgspec.Struct, omit_defaults=True):
 
 class CallRemarks(msgspec.Struct, omit_defaults=True):
     args: str | None = None
-    """Where they are not a plain object."""
+    """The arguments as JSON text, where they are not a plain object."""
     witnessed: bool = False
 
 
@@ -54,7 +54,7 @@ class ResultRemarks(msgspec.Struct, omit_defaults=True):
 
 
 def remarks(holder: Plain, shape: type[S]) -> S:
-    """Those of another shape stay in `extra`, like anybody else's."""
+    """What `holder` says under our key. Remarks of another shape give the defaults, and stay in `extra`."""
     try:
         return msgspec.convert(dig(holder, "extra", KEY) or {}, shape)
     except msgspec.ValidationError:
@@ -66,7 +66,7 @@ def as_extra(said: msgspec.Struct) -> Plain:
 
 
 def text_of(value: Plain) -> str:
-    """A value travels as the text of its JSON, so that a reader does not take the tags in it for data."""
+    """A value as the text of its JSON. As text, its tags are not taken for data by a reader."""
     return msgspec.json.encode(value).decode()
 
 

@@ -9,7 +9,7 @@ from tracestore.dialects import Requested
 from tracestore.dialects.neutral import arguments, dig
 from tracestore.events import Foreign, Message
 from tracestore.importers.atif.remarks import CallRemarks, ReplyRemarks, ResultRemarks, remarks, value_of
-from tracestore.importers.protocol import Measure, measured, parse, rest, time_us
+from tracestore.importers.fields import Measure, measured, parse, rest, text_at, time_us
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
 from tracestore.values import Plain, to_text
@@ -18,7 +18,7 @@ _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 _METRICS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
 
 
-class _Call(msgspec.Struct):
+class _AtifCall(msgspec.Struct):
     function_name: str
     tool_call_id: Any = None
     arguments: Any = None
@@ -35,12 +35,12 @@ class _Metrics(msgspec.Struct):
     cost_usd: Measure = None
 
 
-class _Step(msgspec.Struct):
+class _AtifStep(msgspec.Struct):
     source: str
     message: Any = None
     model_name: str | None = None
     reasoning_content: Any = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[_AtifCall] | None = None
     observation: _Observation | None = None
     metrics: _Metrics | None = None
     llm_call_count: int | None = None
@@ -50,22 +50,22 @@ class _Step(msgspec.Struct):
         self.source = self.source.strip().lower()
 
 
-class Steps:
+class StepReader:
+    """Takes a trajectory's steps in order, and adds their events to its `transcript`."""
+
     def __init__(self, agent: Plain, file: TraceFile) -> None:
-        self._model = to_text(name) if (name := dig(agent, "model_name")) else None
+        self._model = text_at(agent, "model_name")
         self._file = file
         self.transcript = Transcript({"tools": tools} if (tools := dig(agent, "tool_definitions")) else None)
 
     def take(self, record: Plain, position: int) -> None:
-        step, _ = parse(record, _Step, f"an ATIF step (number {position})")
+        step, _ = parse(record, _AtifStep, f"an ATIF step (number {position})")
         if step.source not in _ROLES:
             self._file.note(f"steps from the source {step.source!r} are kept but not interpreted")
             self.transcript.events.append(Foreign(record=record))
             return
-        ts, calls = (
-            time_us(record.get("timestamp")),
-            list(map(_requested, step.tool_calls or (), record.get("tool_calls") or ())),
-        )
+        ts = time_us(record.get("timestamp"))
+        calls = list(map(_requested, step.tool_calls or (), record.get("tool_calls") or ()))
         message = _message(step, calls)
         results = step.observation.results if step.observation else []
         if dig(record, "extra", "context_management", "boundary") == "replace":
@@ -79,7 +79,7 @@ class Steps:
         for result, call in zip(results, _answered(results, calls), strict=True):
             self._observe(result, call)
 
-    def _say(self, step: _Step, record: Plain, message: Plain, calls: list[Requested], ts: int | None) -> None:
+    def _say(self, step: _AtifStep, record: Plain, message: Plain, calls: list[Requested], ts: int | None) -> None:
         transcript, extra = self.transcript, _unread(record, ts)
         if step.source == "agent" and step.llm_call_count != 0:
             metrics, said = step.metrics or _Metrics(), remarks(record, ReplyRemarks)
@@ -101,7 +101,7 @@ class Steps:
             transcript.history.append(message)
             transcript.claimed(calls)
         for place, call in enumerate(record.get("tool_calls") or (), len(transcript.events) - len(calls)):
-            others = rest(call, *_Call.__struct_fields__)
+            others = rest(call, *_AtifCall.__struct_fields__)
             if step.llm_call_count == 0 and not step.message and extra:  # No other event is there to keep it.
                 others = {**(others or {}), "step": extra}
             args, witnessed = calls[place - len(transcript.events)].args, remarks(call, CallRemarks).witnessed
@@ -112,16 +112,12 @@ class Steps:
     def _observe(self, result: Plain, call: Requested | None) -> None:
         content, said = result.get("content"), remarks(result, ResultRemarks)
         extra = rest(result, "content", *(["source_call_id"] if call else []))
-        failed = next(
-            (
-                flag
-                for key in ("is_error", "tool_result_is_error")
-                if isinstance(flag := dig(result, "extra", key), bool)
-            ),
-            None,
-        )
+        flags = (dig(result, "extra", key) for key in ("is_error", "tool_result_is_error"))
+        failed = next((flag for flag in flags if isinstance(flag, bool)), None)
         ok = said.ok if failed is None else not failed
-        value = value_of(content) if said.content == "json" else None if said.content == "error" else content
+        value = value_of(content) if said.content == "json" else content
+        if said.content == "error":
+            value = None
         fields = {"extra": extra, "latency_ms": said.latency_ms, **({"error": said.error} if said.error else {})}
         if call is None or not self.transcript.returned(call.provider_id, value, ok, tool=call.tool, **fields):
             self.transcript.events.append(Message(role="tool", content=content, extra=extra))
@@ -129,14 +125,14 @@ class Steps:
             self.transcript.history.append(_shown(result, call))
 
 
-def _requested(call: _Call, record: Plain) -> Requested:
+def _requested(call: _AtifCall, record: Plain) -> Requested:
     exact = remarks(record, CallRemarks).args
     return Requested(
         call.tool_call_id, call.function_name, arguments(call.arguments) if exact is None else value_of(exact)
     )
 
 
-def _message(step: _Step, calls: list[Requested]) -> dict[str, Plain]:
+def _message(step: _AtifStep, calls: list[Requested]) -> dict[str, Plain]:
     wire = [
         {"id": one.provider_id, "type": "function", "function": {"name": one.tool, "arguments": one.args}}
         for one in calls
@@ -170,12 +166,7 @@ def _unread(record: Plain, ts: int | None) -> Plain:
     """What no event has a field for. A time with no zone is not taken, and so stays here."""
     inner = {"metrics": _METRICS, "observation": ("results",)}
     left = {key: rest(record[key], *read) for key, read in inner.items() if record.get(key)}
-    read = (
-        "source",
-        "message",
-        "model_name",
-        "reasoning_content",
-        "tool_calls",
-        *(() if ts is None else ["timestamp"]),
-    )
+    read = ["source", "message", "model_name", "reasoning_content", "tool_calls"]
+    if ts is not None:
+        read.append("timestamp")
     return rest(record | left, *read)

@@ -31,7 +31,7 @@ def _recognises(file: TraceFile) -> bool:
 
 
 def _whole_lines(file: TraceFile) -> Iterator[Plain]:
-    """A live session's last line may be half written."""
+    """A log's records, less a last line that a live session has only half written."""
     stream = file.json()
     try:
         yield from stream.records()

@@ -6,19 +6,18 @@ from dataclasses import dataclass, field
 from tracestore.dialects.neutral import dig
 from tracestore.errors import InputError
 from tracestore.importers.claude_code.forks import Owners, fingerprint
+from tracestore.importers.fields import string_at
 from tracestore.values import Plain
 
 
 @dataclass(eq=False)
 class Chain:
+    """The lines of one session's own conversation, or of one sub-agent's."""
+
     session: str | None
     agent: str | None
     """Which sub-agent it is, or None for the session itself."""
     lines: list[Plain] = field(default_factory=list)
-
-
-def text_at(line: Plain, *keys: str) -> str | None:
-    return text if isinstance(text := dig(line, *keys), str) else None
 
 
 def is_message(line: Plain) -> bool:
@@ -42,6 +41,8 @@ def forests(lines: Iterable[Plain], owners: Owners) -> Iterator[list[Chain]]:
 
 
 class _Forest:
+    """The chains of one log, while its lines are being sorted into them."""
+
     def __init__(self, owners: Owners) -> None:
         self._owners = owners
         self.chains: dict[tuple[str | None, str | None], Chain] = {}
@@ -55,14 +56,12 @@ class _Forest:
         return is_root and all(session != self._session(line) for session, _ in self.chains)
 
     def add(self, line: Plain) -> None:
-        uuid = text_at(line, "uuid")
+        uuid = string_at(line, "uuid")
         if is_message(line) and uuid in self._placed and self._placed[uuid][1].get("message") == line["message"]:
             return  # Resuming a session may write its history again.
         key = (self._session(line) or (self._latest.session if self._latest else None), self._agent(line))
         if key not in self.chains and is_message(line):
-            waiting, self._waiting, self.chains[key] = self._waiting, [], Chain(*key)
-            for other in waiting:
-                (self.chains[key].lines if self._session(other) in (None, key[0]) else self._waiting).append(other)
+            self._begin(Chain(*key))
         if (chain := self.chains.get(key)) is None:
             self._waiting.append(line)
             return
@@ -71,18 +70,33 @@ class _Forest:
         if uuid:
             self._placed[uuid] = chain, line
 
+    def _begin(self, chain: Chain) -> None:
+        """Add a chain, and give it the waiting lines that may be of its session."""
+        self.chains[chain.session, chain.agent] = chain
+        waiting, self._waiting = self._waiting, []
+        for line in waiting:
+            if self._session(line) in (None, chain.session):
+                chain.lines.append(line)
+            else:
+                self._waiting.append(line)
+
     def closed(self) -> list[Chain]:
         assert self._latest is not None
         self._latest.lines += self._waiting
         return sorted(self.chains.values(), key=lambda chain: chain.agent is not None)
 
     def _session(self, line: Plain) -> str | None:
-        """A fork begins with a copy of the lines that it comes from, and they still belong to that session."""
+        """The session that a line belongs to.
+
+        A fork's copy of a line still belongs to the session that it comes from.
+        """
         owner = self._owners.get(fingerprint(line)) if self._owners else None
-        return text_at(line, "forkedFrom", "sessionId") or owner or text_at(line, "sessionId")
+        return string_at(line, "forkedFrom", "sessionId") or owner or string_at(line, "sessionId")
 
     def _agent(self, line: Plain) -> str | None:
         if not line.get("isSidechain", not is_message(line) and "agentId" in line):
             return None
-        parent, _ = self._placed.get(text_at(line, "parentUuid") or text_at(line, "logicalParentUuid"), (None, None))
-        return text_at(line, "agentId") or (parent.agent if parent else None) or text_at(line, "uuid") or ""
+        parent, _ = self._placed.get(
+            string_at(line, "parentUuid") or string_at(line, "logicalParentUuid"), (None, None)
+        )
+        return string_at(line, "agentId") or (parent.agent if parent else None) or string_at(line, "uuid") or ""

@@ -1,6 +1,7 @@
-"""A fork's log begins with a copy of another session's lines, which recent releases rewrite to bear the fork's id.
+"""Find which session each line of a forked log belongs to.
 
-Only the logs beside it can tell. Of those that begin alike, each line belongs to the oldest that has it.
+A fork's log begins with a copy of another session's lines, which recent releases rewrite to bear the fork's id. Only
+the logs beside it can tell. Of those that begin alike, each line belongs to the oldest that has it.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ from typing import NamedTuple
 
 from tracestore.dialects.neutral import dig
 from tracestore.errors import InputError
-from tracestore.importers.protocol import time_us
+from tracestore.importers.fields import time_us
 from tracestore.importers.stream import JsonStream, plain
 from tracestore.importers.trace_file import TraceFile
 from tracestore.values import Plain, canonical
@@ -28,7 +29,7 @@ Owners = dict[bytes | None, str]
 
 class _Log(NamedTuple):
     times: list[int]
-    """They order logs by age: a fork's own first records, or its first new message, come later."""
+    """The times by which logs are ordered in age. A fork's own first records, or its first new message, come later."""
     session: str
     lines: set[bytes | None]
 
@@ -39,14 +40,15 @@ def fingerprint(line: Plain) -> bytes | None:
 
 
 def owners(file: TraceFile) -> Owners:
-    """Empty unless the file repeats an older log."""
+    """The older sessions that wrote this file's lines. There are none unless it repeats an older log."""
     if (root := _root(file.path)) is None:
         return {}
     names = _logs_by_root(file.path.parent.absolute(), file.path.parent.stat().st_mtime_ns).get(root, [])
     logs = []
     for name in (name for name in names if name != file.path.name):
         with contextlib.suppress(InputError, OSError):  # Importing that file will say what is wrong with it.
-            logs += [_log(other.path)] if (other := file.referenced(name, consume=False)) else []
+            if other := file.referenced(name, consume=False):
+                logs.append(_log(other.path))
     if not logs:
         return {}
     own = _log(file.path)

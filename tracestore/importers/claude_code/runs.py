@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tracestore.dialects.anthropic import DIALECT
+from tracestore.dialects.anthropic import DIALECT, blocks_of, result_in
 from tracestore.dialects.neutral import count, dig, split_content
 from tracestore.errors import InputError
 from tracestore.events import Event, Foreign, Message, RunEnded, RunStarted, State
-from tracestore.importers.blocks import blocks_of, heard, is_result
-from tracestore.importers.claude_code.chains import Chain, is_message, text_at
-from tracestore.importers.protocol import Imported, Outer, rest, time_us
+from tracestore.importers.blocks import take_message
+from tracestore.importers.claude_code.chains import Chain, is_message
+from tracestore.importers.fields import rest, string_at, time_us
+from tracestore.importers.protocol import Imported, Outer
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
 from tracestore.values import Plain
@@ -35,7 +36,7 @@ _OWN_WORDS = "<synthetic>"
 """The model of a message that Claude Code wrote itself."""
 
 
-class _Place(NamedTuple):
+class _Checkpoint(NamedTuple):
     """The conversation as it stood after a line."""
 
     history: list[Plain]
@@ -43,11 +44,11 @@ class _Place(NamedTuple):
     prompts: int
 
 
-_Places = dict[str | None, _Place]
+_Checkpoints = dict[str | None, _Checkpoint]
 
 
 def runs(chains: list[Chain], file: TraceFile) -> Iterator[Imported]:
-    places: _Places = {}
+    places: _Checkpoints = {}
     launches = _launches(chains)
     for chain in chains:
         messages = [line for line in chain.lines if is_message(line)]
@@ -63,7 +64,7 @@ def runs(chains: list[Chain], file: TraceFile) -> Iterator[Imported]:
         is_copy = is_continued or first.get("sessionId") != chain.session
         yield Imported(
             chain.lines,
-            [start, *_Reader(chain, places, file).read()],
+            [start, *_ChainReader(chain, places, file).read()],
             identity=[chain.session, chain.agent],
             beginning=[first.get("uuid"), first.get("timestamp"), first["message"].get("content")],
             outer=outer,
@@ -72,20 +73,20 @@ def runs(chains: list[Chain], file: TraceFile) -> Iterator[Imported]:
 
 
 def _launches(chains: list[Chain]) -> defaultdict[tuple[str | None, str], list[Outer]]:
-    """All that ties a side chain to the call that started it is that it begins with that call's prompt."""
+    """The calls that started sub-agents, by session and prompt. Only that prompt ties a side chain to its call."""
     launches = defaultdict[tuple[str | None, str], list[Outer]](list)
     for chain in chains:
         for block in (block for line in chain.lines for block in blocks_of(dig(line, "message", "content"))):
-            if dig(block, "name") in ("Task", "Agent") and (prompt := text_at(block, "input", "prompt")):
-                launches[chain.session, prompt].append(Outer([chain.session, chain.agent], text_at(block, "id")))
+            if dig(block, "name") in ("Task", "Agent") and (prompt := string_at(block, "input", "prompt")):
+                launches[chain.session, prompt].append(Outer([chain.session, chain.agent], string_at(block, "id")))
     return launches
 
 
 def _launched_by(file: TraceFile) -> str | None:
-    """A sub-agent's own log may have a description beside it."""
+    """The id of the call that started a sub-agent, from the description that may lie beside its log."""
     with contextlib.suppress(InputError):
         if about := file.referenced(f"{file.path.name.partition('.')[0]}.meta.json", consume=False):
-            return text_at(about.value(), "toolUseId")
+            return string_at(about.value(), "toolUseId")
     return None
 
 
@@ -95,11 +96,11 @@ def _time(line: Plain) -> int | None:
 
 def _is_prompt(line: Plain) -> bool:
     is_typed = line["type"] == "user" and not line.get("isMeta")
-    return is_typed and not any(map(is_result, blocks_of(line["message"].get("content"))))
+    return is_typed and not any(map(result_in, blocks_of(line["message"].get("content"))))
 
 
-class _Reader:
-    def __init__(self, chain: Chain, places: _Places, file: TraceFile) -> None:
+class _ChainReader:
+    def __init__(self, chain: Chain, places: _Checkpoints, file: TraceFile) -> None:
         self._chain, self._places, self._file = chain, places, file
         self._transcript = Transcript(dialect=DIALECT)
         self._prompts = 0
@@ -119,8 +120,8 @@ class _Reader:
                     self._reply(lines)
             elif line["type"] not in _ASIDES:
                 self._other(line)
-            if uuid := text_at(line, "uuid"):
-                self._places[uuid] = _Place(self._transcript.history, len(self._transcript.history), self._prompts)
+            if uuid := string_at(line, "uuid"):
+                self._places[uuid] = _Checkpoint(self._transcript.history, len(self._transcript.history), self._prompts)
         asides = [line for line in self._chain.lines if line["type"] in _ASIDES]
         return [*self._transcript.events, RunEnded(extra={"records": asides} if asides else None)]
 
@@ -130,7 +131,7 @@ class _Reader:
         Parallel calls branch the tree too, but then the model sees every branch.
         """
         is_root = "parentUuid" in line and line["parentUuid"] is None
-        parent = _Place([], 0, 0) if is_root else self._places.get(text_at(line, "parentUuid"))
+        parent = _Checkpoint([], 0, 0) if is_root else self._places.get(string_at(line, "parentUuid"))
         is_fork = not self._begun and self._chain.agent is None
         if parent and (is_fork or (_is_prompt(line) and parent.prompts != self._prompts)):
             self._transcript.restart(parent.history[: parent.length])
@@ -138,10 +139,12 @@ class _Reader:
         self._begun = True
 
     def _user(self, line: Plain) -> None:
-        heard(self._transcript, "user", line["message"].get("content"), _time(line), rest(line, "type", "message"))
+        take_message(
+            self._transcript, "user", line["message"].get("content"), _time(line), rest(line, "type", "message")
+        )
 
     def _reply(self, lines: list[Plain]) -> None:
-        """A response is written a block to a line, each with the usage so far."""
+        """Add one model call. Its response is written a block to a line, each with the usage so far."""
         blocks: list[Plain] = []
         for line in lines:
             blocks += [block for block in blocks_of(line["message"].get("content")) if block not in blocks]
@@ -158,7 +161,7 @@ class _Reader:
         elif response.get("model") == _OWN_WORDS:
             transcript.events.append(Message(role="assistant", content=blocks, ts=ts, extra=extra))
         else:
-            transcript.model = text_at(response, "model")
+            transcript.model = string_at(response, "model")
             transcript.replied(message, ts=ts, response=response, extra=extra, **DIALECT.usage(response)._asdict())
 
     def _other(self, line: Plain) -> None:
@@ -174,4 +177,4 @@ class _Reader:
 
 
 def _reply_key(line: Plain) -> object:
-    return text_at(line, "message", "id") or id(line)
+    return string_at(line, "message", "id") or id(line)

@@ -42,6 +42,7 @@ def samples(file: TraceFile) -> _Samples:
 
 @contextlib.contextmanager
 def within(member: str | None) -> Iterator[None]:
+    """Have an error inside the block name this member of the ZIP."""
     try:
         yield
     except InputError as error:
@@ -82,13 +83,11 @@ def _in_json(file: TraceFile) -> _Samples:
         yield from ((header, plain(sample), None) for sample in stream.items())
     if header is None:
         _header(plain(fields), file)
-    if stream.peek():
-        stream.value()
-        raise InputError("there is more after the log")
+    stream.require_end("the log")
 
 
 def _header(fields: Plain, file: TraceFile) -> Plain:
-    """Each run keeps the header, without what grows with the number of samples and only repeats them."""
+    """The header that each run keeps: without what grows with the number of samples and only repeats them."""
     if not isinstance(spec := dig(fields, "eval"), dict):
         raise InputError("this is not an Inspect log: it has no `eval`")
     if (version := count(fields, "version") or 0) > _VERSION_MAX:

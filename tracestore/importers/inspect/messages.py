@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from tracestore.dialects.neutral import Usage, count, dig, objects
+from tracestore.dialects.neutral import Usage, count, dig, object_at, objects
 from tracestore.errors import InputError, LimitError
-from tracestore.importers.protocol import parse, rest
+from tracestore.importers.fields import parse, rest
 from tracestore.limits import EVENT_BYTES_MAX, MIB
 from tracestore.values import Plain
 
@@ -27,15 +27,16 @@ class _Pooled(msgspec.Struct):
 
 class Messages:
     def __init__(self, sample: Plain) -> None:
-        self._attachments = held if isinstance(held := sample.get("attachments"), dict) else {}
+        self._attachments = object_at(sample, "attachments")
         pool = dig(sample, "events_data", "messages") or sample.get("message_pool")
         self._chars_left = EVENT_BYTES_MAX
         self._whole: dict[bytes, Any] = {}
         self.missing = False
-        """An attachment was named that the sample lacks."""
+        """Whether an attachment was named that the sample lacks."""
         self._pool = [self.chat(message) for message in pool] if isinstance(pool, list) else []
 
     def resolved(self, value: Plain) -> Plain:
+        """A value with its attachments in place of their references."""
         if type(value) is dict:
             return {key: self.resolved(item) for key, item in value.items()}
         if type(value) is list:

@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 
 from tracestore.dialects import CHAT
-from tracestore.dialects.neutral import dig, objects
+from tracestore.dialects.neutral import dig, object_at, objects
 from tracestore.events import Error, Event, Output, RunEnded, RunStarted, Score
+from tracestore.importers.fields import number, parse, rest, string_at, time_us
 from tracestore.importers.inspect.messages import usage_of
-from tracestore.importers.inspect.steps import Steps
-from tracestore.importers.protocol import Imported, number, parse, rest, time_us
+from tracestore.importers.inspect.steps import SampleReader
+from tracestore.importers.protocol import Imported
 from tracestore.importers.trace_file import TraceFile
 from tracestore.values import TAG, Plain, to_text
 
@@ -38,10 +39,9 @@ class _Sample(msgspec.Struct):
 
 def run(header: Plain, record: Plain, file: TraceFile) -> Imported:
     sample, _ = parse(record, _Sample, "an Inspect sample")
-    task, model = dig(header, "eval", "task"), dig(header, "eval", "model")
-    model = model if isinstance(model, str) else None
-    steps = Steps(record, file)
-    steps.read(model)
+    task, model = dig(header, "eval", "task"), string_at(header, "eval", "model")
+    reader = SampleReader(record, file)
+    reader.read(model)
     scores = list(_scores(header, record, file))
     events = objects(record.get("events"))
     first_ts = time_us(events[0].get("timestamp")) if events else None
@@ -50,31 +50,31 @@ def run(header: Plain, record: Plain, file: TraceFile) -> Imported:
         agent=model,
         scenario_id=str(sample.id),
         trial=sample.epoch,
-        task=_task(steps, record.get("input")),
+        task=_task(reader, record.get("input")),
         tags={"task": task},
         ts=time_us(record.get("started_at")) or first_ts,
         unrecorded=None if scores else ["score"],
         extra={"log": header, **{key: record[key] for key in _AT_START if key in record}},
     )
-    answer = steps.messages.response(record.get("output"))
+    answer = reader.messages.response(record.get("output"))
     outputs = [Output(value=text)] if answer and (text := CHAT.reply(answer).text) else []
-    ending = _ending(steps, record)
-    if steps.messages.missing:
+    ending = _ending(reader, record)
+    if reader.messages.missing:
         file.note("some attachments are missing, and their references stay as they are")
     # A retry copies finished samples into a log of another id, so a sample is known by its own id and start.
     pinned = [record.get("uuid"), first_ts]
     return Imported(
         [task, model, dig(header, "eval", "task_id"), record],
-        [start, *steps.transcript.events, *outputs, *scores, *ending],
+        [start, *reader.transcript.events, *outputs, *scores, *ending],
         identity=[task, model, sample.id, sample.epoch, *pinned] if any(pinned) else None,
         progress=len(events),
     )
 
 
-def _task(steps: Steps, given: Plain) -> Plain:
+def _task(reader: SampleReader, given: Plain) -> Plain:
     if isinstance(given, list):
-        return [steps.messages.chat(message)[1] for message in given]
-    return steps.messages.resolved(given)
+        return [reader.messages.chat(message)[1] for message in given]
+    return reader.messages.resolved(given)
 
 
 def _scores(header: Plain, record: Plain, file: TraceFile) -> Iterator[Score]:
@@ -84,9 +84,8 @@ def _scores(header: Plain, record: Plain, file: TraceFile) -> Iterator[Score]:
     for scorer, score in scores.items():
         value = dig(score, "value")
         is_several = isinstance(value, dict) and TAG not in value
-        for name, one in (
-            {f"{scorer}/{key}": one for key, one in value.items()} if is_several else {scorer: value}
-        ).items():
+        by_name = {f"{scorer}/{key}": one for key, one in value.items()} if is_several else {scorer: value}
+        for name, one in by_name.items():
             grade = _GRADES.get(one, _GRADES.get(one.lower())) if isinstance(one, str) else None
             if (graded := number(one if grade is None else grade)) is not None:
                 yield Score(name=name, value=graded)
@@ -94,23 +93,23 @@ def _scores(header: Plain, record: Plain, file: TraceFile) -> Iterator[Score]:
                 file.note(f"some values of the score {name!r} are not numbers, and are only in `run_end`'s `extra`")
 
 
-def _ending(steps: Steps, record: Plain) -> list[Event]:
+def _ending(reader: SampleReader, record: Plain) -> list[Event]:
     events: list[Event] = []
     reason = _LIMITS.get(to_text(dig(record, "limit", "type"))) if record.get("limit") else "completed"
     if error := record.get("error"):
-        message, traceback = to_text(dig(error, "message") or error), dig(error, "traceback")
+        message = to_text(dig(error, "message") or error)
         reason = "aborted" if message.startswith(("CancelledError", "Cancelled")) else "error"
-        events.append(Error(error=message, traceback=traceback if isinstance(traceback, str) else None))
+        events.append(Error(error=message, traceback=string_at(error, "traceback")))
     read = ("id", "epoch", "input", "messages", "events", "events_data", "message_pool")
-    pools = rest(pools, "messages") if isinstance(pools := record.get("events_data"), dict) else None
+    pools = rest(object_at(record, "events_data"), "messages")
     extra = rest(record, *read, *_AT_START) or {}
-    extra |= rest({"events": steps.framing or None, "events_data": pools}) or {}
+    extra |= rest({"events": reader.framing or None, "events_data": pools}) or {}
     duration_ms, ts = number(record.get("total_time"), 1000), time_us(record.get("completed_at"))
     return [*events, RunEnded(reason=reason, duration_ms=duration_ms, ts=ts, extra=extra or None, **_totals(record))]
 
 
 def _totals(record: Plain) -> dict[str, Any]:
-    """A log without events has no tokens for each call, but may have them for each model."""
+    """The run's tokens, for a log without events. That has none for each call, but may have them for each model."""
     by_model = record.get("model_usage")
     if record.get("events") or not isinstance(by_model, dict) or not by_model:
         return {}

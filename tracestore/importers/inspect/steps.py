@@ -7,8 +7,8 @@ from typing import Any
 from tracestore.dialects import CHAT
 from tracestore.dialects.neutral import dig, objects
 from tracestore.events import Foreign, Message, ModelReturned, ToolCalled, ToolReturned
+from tracestore.importers.fields import number, rest, string_at, time_us
 from tracestore.importers.inspect.messages import Messages, usage_of
-from tracestore.importers.protocol import number, rest, time_us
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
 from tracestore.values import Plain, canonical, to_text
@@ -31,7 +31,9 @@ def _nested(events: Plain) -> Iterator[Plain]:
             yield from _nested(inner)
 
 
-class Steps:
+class SampleReader:
+    """Reads a sample's events, or else its messages, into its `transcript`."""
+
     def __init__(self, sample: Plain, file: TraceFile) -> None:
         self.transcript = Transcript()
         self.messages = Messages(sample)
@@ -50,14 +52,14 @@ class Steps:
         self._unowned: list[Plain] = []
         """Spans of tools, whose own event is yet to come."""
         self._results: dict[str, ToolReturned] = {}
-        """Each is held back until its span ends, so that it comes after the calls made inside."""
+        """Tools' results, each held back until its span ends, so that it comes after the calls made inside."""
 
     def read(self, model: str | None) -> None:
         messages = [self.messages.chat(message) for message in objects(self._sample.get("messages"))]
         if events := self._sample.get("events"):
             self._events(events, None)
             self.transcript.events += reversed(self._results.values())
-            self._hear(messages, is_final=True)
+            self._take_messages(messages, is_final=True)
             return
         self.transcript.model = model
         for _, message in messages:  # An old log has only these.
@@ -86,10 +88,12 @@ class Steps:
         span = str(event.get("id"))
         if event["event"] == "span_begin":
             self._calls[span] = self._calls.get(str(event.get("parent_id")), outer)
-            self._unowned += [event] if event.get("type") == "tool" else []
+            if event.get("type") == "tool":
+                self._unowned.append(event)
         elif event["event"] == "span_end":
             self._unowned = [begun for begun in self._unowned if begun.get("id") != event.get("id")]
-            self.transcript.events += [self._results.pop(span)] if span in self._results else []
+            if span in self._results:
+                self.transcript.events.append(self._results.pop(span))
 
     def _other(self, event: Plain) -> None:
         if (kind := event.get("event")) not in _KNOWN:
@@ -130,17 +134,18 @@ class Steps:
             self._results[span] = result
 
     def _span_of(self, event: Plain) -> str | None:
-        """A tool's event does not name its span, but comes soon after that has begun."""
+        """The id of a tool's span. Its event does not name that, but comes soon after it has begun."""
         named = [begun for begun in reversed(self._unowned) if begun.get("name") == event.get("function")]
         beside = [begun for begun in named if event.get("span_id") in (begun.get("id"), begun.get("parent_id"))]
         if not named:
             return None
-        self._unowned.remove(span := (beside or named)[0])
+        span = (beside or named)[0]
+        self._unowned.remove(span)
         return str(span.get("id"))
 
     def _model(self, event: Plain, parent: str | None) -> None:
         messages = self.messages.input(event)
-        self._hear(messages)
+        self._take_messages(messages)
         model, config, output = event.get("model"), event.get("config"), event.get("output")
         request = {"model": model, "messages": [message for _, message in messages]}
         request |= config if isinstance(config, dict) and request.keys().isdisjoint(config) else {"config": config}
@@ -151,7 +156,7 @@ class Steps:
         call_id = self.transcript.asked(
             request,
             parent=parent,
-            model=model if isinstance(model, str) else None,
+            model=string_at(event, "model"),
             reconstructed=True,
             ts=time_us(event.get("timestamp")),
             extra=rest(event, *read, "completed"),
@@ -178,14 +183,18 @@ class Steps:
         self._claim(message, parent)
 
     def _claim(self, message: Plain, parent: str | None) -> None:
-        """An agent that runs its own tools, behind a bridge, leaves no events of them."""
+        """Add the calls of a reply that have no event.
+
+        An agent that runs its own tools, behind a bridge, leaves none.
+        """
         claimed = []
         for requested in CHAT.reply(message).calls:
             self._executed[str(requested.provider_id)] -= 1
-            claimed += [requested] if self._executed[str(requested.provider_id)] < 0 else []
+            if self._executed[str(requested.provider_id)] < 0:
+                claimed.append(requested)
         self.transcript.claimed(claimed, parent)
 
-    def _hear(self, messages: list[tuple[Plain, dict[str, Plain]]], *, is_final: bool = False) -> None:
+    def _take_messages(self, messages: list[tuple[Plain, dict[str, Plain]]], *, is_final: bool = False) -> None:
         """Log the messages that no event has shown yet. With no model events, they alone tell of the calls."""
         for position, (own_id, message) in enumerate(messages):
             if (met := (position, id(message))) in self._met:

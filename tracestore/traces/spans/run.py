@@ -56,7 +56,7 @@ class _Run:
         self._roots = [node for node in nodes if node.span.parent_span_id is None]
         self._around = _around_all(nodes, calls)
         said = self._roots[0].operation.attributes.text(remarks.ATTRIBUTE) if self._roots else None
-        self._said = remarks.read(said, remarks.RunRemarks)
+        self._said = remarks.read(said, remarks.RunSpanRemarks)
         self.missing = len(missing_parents(nodes)) + (min(max(self._said.lost_events, 0), 2**32) if self._said else 0)
         self._has_ended = bool(self._roots) and not any(root.span.is_open for root in self._roots)
         self._start_ns = min((node.span.start_ns for node in nodes if node.span.start_ns), default=None)

@@ -33,15 +33,15 @@ class Stack:
         return self.nodes[0 if self.is_tool else -1]
 
     @cached_property
-    def remarks(self) -> remarks.CallRemarks | None:
+    def remarks(self) -> remarks.CallSpanRemarks | None:
         return _remarks(self.nodes[0])
 
     def says(self, name: str) -> Any:
         return next((said for node in self.nodes if (said := getattr(node.operation, name)) is not None), None)
 
 
-def _remarks(node: Node) -> remarks.CallRemarks | None:
-    return remarks.read(node.operation.attributes.text(remarks.ATTRIBUTE), remarks.CallRemarks)
+def _remarks(node: Node) -> remarks.CallSpanRemarks | None:
+    return remarks.read(node.operation.attributes.text(remarks.ATTRIBUTE), remarks.CallSpanRemarks)
 
 
 def find_calls(nodes: list[Node]) -> list[Stack]:

@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from tracestore.dialects import CHAT, Requested
-from tracestore.dialects.otel.attributes import structured
+from tracestore.dialects.neutral import structured
 from tracestore.events import ToolCalled, ToolReturned
 from tracestore.traces.spans.steps import Step
 from tracestore.values import Plain, to_text

@@ -1,4 +1,4 @@
-"""Choose a file's importer by its content."""
+"""The list of formats, and the choice of a file's importer by its content."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -22,7 +22,10 @@ def _built_in() -> Iterator[Importer]:
 
 
 class Formats:
-    """Third parties' formats come first, since theirs may be a variant of one of ours."""
+    """Every importer, in the order that they are tried.
+
+    Third parties' come first, as theirs may be a variant of ours.
+    """
 
     def __init__(self, complain: Callable[[str], None]) -> None:
         """`complain` is told of a plug-in that does not work, which is then passed over."""
@@ -33,7 +36,7 @@ class Formats:
         yield from _built_in()
 
     def named(self, name: str) -> Importer:
-        """By its name, or a start of it that no other has."""
+        """The importer with this name, or the only one whose name starts with it."""
         wanted = name.lower().replace("_", "-")
         found = [importer for importer in self if importer.name in (name, wanted)][:1]
         found = found or [importer for importer in self if importer.name.startswith(wanted)]

@@ -79,6 +79,8 @@ from tracestore.engine.experiments.drift import drift as drift
 from tracestore.engine.experiments.explain import explain as explain
 from tracestore.engine.experiments.probe import ProbeReport as ProbeReport
 from tracestore.engine.experiments.probe import probe as probe
+from tracestore.engine.experiments.recorded_command import fork_command as fork_command
+from tracestore.engine.experiments.recorded_command import replay_command as replay_command
 from tracestore.engine.experiments.repro import Reproduction as Reproduction
 from tracestore.engine.experiments.repro import repro as repro
 from tracestore.engine.experiments.shrink.shrinker import Shrunk as Shrunk
@@ -102,8 +104,6 @@ from tracestore.engine.running.replay.report import Divergence as Divergence
 from tracestore.engine.running.replay.report import ReplayReport as ReplayReport
 from tracestore.engine.running.sources.env import Env as Env
 from tracestore.engine.running.sources.meter import BudgetExceeded as BudgetExceeded
-from tracestore.engine.running.subprocess.replay import fork_command as fork_command
-from tracestore.engine.running.subprocess.replay import replay_command as replay_command
 from tracestore.engine.scenarios.mocks import mocks_from as mocks_from
 from tracestore.engine.scenarios.mocks import read_mocks as read_mocks
 from tracestore.engine.scenarios.mocks import write_mocks as write_mocks

@@ -22,7 +22,7 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import Part, say, suggest, table
 from tracestore.cli.reports.text import counted, fold, short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.experiments.repro import rules_of
+from tracestore.engine.campaigns.rules import rules_of
 from tracestore.engine.scenarios.faults import TOOL_FAULTS
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.failure_key import leading
@@ -41,6 +41,7 @@ _CELLS = {"survived": ("ok", "green"), "failed": ("FAILS", "bold red"), "unknown
 @campaigns.live_options
 @sandbox.in_sandbox_option
 @sandbox.sandbox_options
+@campaigns.parallel_option
 @campaigns.deadline_option
 @volatile_options
 @json_option

@@ -16,6 +16,7 @@ from tracestore.cli.status import Status, verdict
 @click.command("repro")
 @campaigns.scenario_options
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="Run it K times, and show a failure.")
+@campaigns.parallel_option
 @campaigns.rules_option
 @invariants_option
 @sandbox.wall_options
@@ -34,7 +35,8 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
     campaigns.check_subject(subject, options["seed"])
     run, target = (subject, target) if options["seed"] is None else (None, subject)
     with prints_aside():
-        found = engine.repro(open_store(create=run is None), run, target=target, command=words, **options)
+        store = open_store(create=run is None)
+        found = engine.repro(store, run, target=target, command=words, announce=campaigns.remark, **options)
     checked = found.checked
     failing = {violation.run_id for violation in checked.violations}
     shown = next((trace for trace in found.traces if trace.id in failing), found.traces[0])
@@ -51,7 +53,8 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
     if failing:
         say((f"{len(failing):,} of {counted(checked.runs, 'run')} failed.", "bold red"))
         broken = next(one.invariant or "" for one in checked.violations if one.run_id == shown.id)
-        suggest(command_line("shrink", short(shown.id), *["--invariant", broken] * bool(options["invariants"])))
+        named = ["--invariant", broken] if options["invariants"] else []
+        suggest(command_line("shrink", short(shown.id), *named))
     elif checked.ok:
         say((f"No violations in {counted(checked.runs, 'run')}.", "bold green"))
     return verdict(found=failing, unknown=not checked.ok)

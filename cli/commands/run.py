@@ -21,12 +21,11 @@ from tracestore.cli.reports.outputs import output_file
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.campaigns.campaign import SCENARIOS, new_name
+from tracestore.engine.campaigns.tally import SHRUNK_MAX
 from tracestore.engine.verdicts.expectations.suite import is_suite
-from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET
 
 Report = TypeVar("Report")
 
-_SHRUNK_MAX = 3
 _OF_SUITES = ("runtime", "names", "tags", "judge")
 _OF_SWEEPS = (
     "scenarios", "seed", "coverage_directed", "round_size", "until_closed", "learn_from", "shrinks", "max_live_calls",
@@ -49,10 +48,10 @@ _count = click.IntRange(1)
 @click.option("--round-size", metavar="N", type=_count, default=1, help="Scenarios planned at a time. Default: 1")
 @click.option("--until-closed", is_flag=True, help="Stop after the round in which the last hole is hit.")
 @click.option("--learn-from", metavar="CAMPAIGN", multiple=True, help="Also learn the agent's ways from these runs.")
-@click.option("--parallel", metavar="N", type=click.IntRange(1, 1024), default=1, help="Use N processes.")
+@campaigns.parallel_option
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster.")
 @click.option("--campaign", metavar="NAME", help="Name the campaign, or resume the one of this name.")
-@click.option("--shrink", "shrinks", is_flag=True, help=f"Shrink a run for each cause of failure, up to {_SHRUNK_MAX}.")
+@click.option("--shrink", "shrinks", is_flag=True, help=f"Shrink a run for each cause of failure, up to {SHRUNK_MAX}.")
 @click.option("--max-live-calls", metavar="N", type=click.IntRange(0), help="The most that each shrink may make.")
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @click.option("--html", metavar="FILE", help="Also write the campaign's report, as `tracestore report` would.")
@@ -166,9 +165,7 @@ def _run(start: Callable[..., Report], target: str, options: dict[str, Any]) -> 
 
 
 def _shrunk(store: Store, report: engine.CampaignReport, **options: Any) -> list[engine.Shrunk]:
-    failures = [failure for agent in report.agents for failure in agent.failures]
-    # Budgets last, since those failures are often only tight budgets.
-    chosen = sorted(failures, key=lambda failure: failure.invariant == OVER_BUDGET)[:_SHRUNK_MAX]
+    chosen = report.failures_to_shrink()
     announce = cache(lambda line: remark(f"while shrinking, {line}"))  # Each is said once.
     with progress_bar() as show:
         found: list[engine.Shrunk] = []

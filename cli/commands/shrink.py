@@ -15,6 +15,7 @@ from tracestore.cli.status import Status, verdict
 @campaigns.scenario_options
 @click.option("--invariant", metavar="NAME", help="The failure to keep. Default: the first that is not a budget's.")
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="For a flake: try each up to K times.")
+@campaigns.parallel_option
 @campaigns.rules_option
 @campaigns.live_options
 @sandbox.sandbox_options
@@ -45,7 +46,7 @@ def command(
     try:
         with prints_aside():
             if seed is not None:
-                shared = {name: options[name] for name in ("repeats", "spec", "deadline_s")}
+                shared = {name: options[name] for name in ("repeats", "parallel", "spec", "deadline_s")}
                 chosen = [options["invariant"]] if options["invariant"] else []
                 drawn = engine.repro(
                     store,

@@ -18,6 +18,9 @@ deadline_option = click.option(
     help="End a run as a timeout after this much real time. Default: 120",
 )
 proxy_option = click.option("--proxy", is_flag=True, help="See the command's model calls through the proxy.")
+parallel_option = click.option(
+    "--parallel", metavar="N", type=click.IntRange(1, 1024), default=1, help="Make up to N runs at once."
+)
 rules_option = click.option("--spec", metavar="FILE", help="A Python file whose names replace the target's.")
 
 
@@ -31,7 +34,7 @@ def live_options(command: Command) -> Command:
 
 
 def scenario_options(command: Command) -> Command:
-    """A scenario is that of a RUN, or that of a TARGET and a seed."""
+    """The arguments that name a scenario: a RUN, or a TARGET and a seed."""
     for option in (
         click.option("--target", metavar="FILE", help="With a run, take its agent from this file."),
         click.option("--agent", metavar="NAME", help="Which of the target's agents."),
@@ -54,7 +57,7 @@ def remark(text: str) -> None:
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """On a terminal only. What is printed meanwhile, as by a target that loads, goes to standard error."""
+    """A progress bar, shown only on a terminal. What a target prints meanwhile goes to standard error."""
     with prints_aside():
         if not sys.stderr.isatty():
             yield lambda label, done, total: None

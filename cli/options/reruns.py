@@ -1,6 +1,5 @@
 """What `replay` and `fork` share: their options, and what they say before and after the agent's own output."""
 
-import contextlib
 import functools
 import shlex
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import Any
 
 import click
 
-from tracestore import InputError, Store, engine
+from tracestore import Store, engine
 from tracestore.cli.options import sandbox
 from tracestore.cli.options.common import Command, prints_aside, store_option, volatile_options, volatile_rules
 from tracestore.cli.reports.differences import change_lines
@@ -17,10 +16,9 @@ from tracestore.cli.reports.files import text_difference_lines
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import Part, say, say_lines, suggest
 from tracestore.cli.reports.text import counted, fold, inert, short
+from tracestore.engine.campaigns.rules import invariants_for_replay
 from tracestore.engine.running.replay.blind_spots import refusal_text
-from tracestore.engine.scenarios.setting import given_to
 from tracestore.engine.support.text import some_of
-from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.values import canonical
 
 _DIVERGENCES_MAX = 10
@@ -85,7 +83,8 @@ def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *
     reached = f". It reached {inert(some_of(report.reached))}" if report.reached else ""
     _remark(_verdict(report, f"{report.origin} {run}", parent), _calls_text(report.calls), reached)
     if not report.stopped and not report.interrupted:
-        for violation in engine.check(store.trace(report.run_id), _held_to(store, report, spec)).violations:
+        invariants = invariants_for_replay(store.trace(report.parent_run_id), spec)
+        for violation in engine.check(store.trace(report.run_id), invariants).violations:
             _remark((f"it violates {fold(violation.invariant, 60)}", "red"), f": {fold(violation.detail, 160)}")
     if report.divergences or report.origin == "fork":
         suggest(command_line("diff", parent, run), command_line("show", run))
@@ -104,16 +103,6 @@ def _verdict(report: engine.ReplayReport, run: str, parent: str) -> Part:
     if report.reached or any(name.startswith("live") for name in report.calls):
         return f"{run} of {parent} has no divergence in what was frozen", "bold green"
     return f"{run} matches {parent}" + (" so far" if report.stopped else ""), "bold green"
-
-
-def _held_to(store: Store, report: engine.ReplayReport, spec: engine.Spec) -> Sequence[Invariant]:
-    """Without a spec, a campaign's run is held to that campaign's invariants, if its target can be trusted."""
-    if spec == engine.Spec() and given_to(recorded := store.trace(report.parent_run_id)):
-        from tracestore.engine.experiments.repro import rules_of
-
-        with contextlib.suppress(InputError):
-            return rules_of(recorded)[1]
-    return spec.invariants
 
 
 def _grouped(divergences: list[engine.Divergence]) -> list[list[engine.Divergence]]:

@@ -13,8 +13,10 @@ from tracestore.engine.support.statistics import Trials, pass_hat_k
 from tracestore.engine.verdicts.coverage.measurement import Counts, Coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.invariants.check import Unjudged
-from tracestore.engine.verdicts.invariants.failure_key import FailureKey, leading
+from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET, FailureKey, leading
 from tracestore.traces import Violation
+
+SHRUNK_MAX = 3
 
 _CAUSES_MAX = 1000
 _FLAKY_MAX = 100
@@ -169,6 +171,12 @@ class CampaignReport:
     @property
     def coverage(self) -> Coverage:
         return Counts.joined(self._model, [agent.coverage for agent in self.agents])
+
+    def failures_to_shrink(self, count: int = SHRUNK_MAX) -> list[Failure]:
+        """The first `count` causes of failure, each with a `run_id` and an `invariant` to give to `shrink`."""
+        failures = [failure for agent in self.agents for failure in agent.failures]
+        # Budgets come last, since those failures are often only tight budgets.
+        return sorted(failures, key=lambda failure: failure.invariant == OVER_BUDGET)[:count]
 
     def scenarios(self) -> Iterator[list[Outcome]]:
         """The trials of each scenario, in order."""

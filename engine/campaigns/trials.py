@@ -130,7 +130,7 @@ class Trials:
         setup = Setup(str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse)
         assignment.confinement.apply_to(setup)
         task, typed = command_input(scenario)
-        environment, argv = {**os.environ, TASK_VARIABLE: task_text(task)}, setting.argv(None, task)
+        environment, argv = {**os.environ, TASK_VARIABLE: task_text(task)}, setting.argv(task)
         functions = self._target.functions(scenario)
         program = Program(
             argv, Path.cwd(), environment, setting.proxied, Input(typed), setting.deadline_s, True,

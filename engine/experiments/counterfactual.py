@@ -1,145 +1,187 @@
-"""Test a counterfactual: fork the run with the change, and judge what comes of it."""
+"""Test a counterfactual: fork the run with the change, and say what comes of it."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tracestore.arguments import VolatileRule
 from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, CounterfactualResult
 from tracestore.engine.analysis.diagnosis.reasons import BUDGETS
-from tracestore.engine.experiments.counterfactual_result import weigh
-from tracestore.engine.running.plan import Plan
-from tracestore.engine.running.replay.live import what_goes_live
-from tracestore.engine.running.replay.plan_checks import make_plan
-from tracestore.engine.running.sandbox.settings import SandboxOptions
-from tracestore.engine.running.subprocess.replay import confine, run_again
+from tracestore.engine.analysis.diagnosis.signs import signs
+from tracestore.engine.experiments.experiment import Announce, Attempt, Experiment
+from tracestore.engine.experiments.forks import ForkRunner
+from tracestore.engine.running.replay.interventions import AtEvent, Intervention, OtherScenario
+from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.replay.plan_checks import plan_for
 from tracestore.engine.scenarios.scenario import from_plain, mocked_tools
-from tracestore.engine.scenarios.setting import DEADLINE_S, given_to
-from tracestore.engine.verdicts.invariants.builtin import Invariant
+from tracestore.engine.scenarios.setting import given_to
+from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
+from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.invariants.failure_key import is_hung, leading
+from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, outcomes
 from tracestore.errors import InputError, Unknown
+from tracestore.events import ToolReturned
+from tracestore.recording.boundary import LIVE
 from tracestore.store import Store
 from tracestore.traces import ToolCall, Trace
+from tracestore.values import encode
 
 # An agent that is let past its trouble may never stop.
 _MORE_CALLS_MAX = 200
 
 
-@dataclass(frozen=True)
-class Leave:
-    """What the user gives a fork, and lets it do."""
+class _Remedy(NamedTuple):
+    """What makes a call work in the fork."""
 
-    command: Sequence[str] = ()
     result: Sequence[Any] = ()
-    """One value, or nothing."""
-    allow: Sequence[str] = ()
-    live_tools: bool = False
-    max_live_calls: int | None = None
-    volatile: Iterable[VolatileRule] = ()
-    deadline_s: float = DEADLINE_S
-    network: Sequence[str] = ()
-    sandbox: bool = True
-
-    def lets_run(self, tool: str) -> bool:
-        return self.live_tools or tool in self.allow
+    """One value, or nothing if the real tool answers."""
+    source: str | None = None
+    """Where the result comes from, in words."""
+    rerun: Sequence[str] = ()
 
 
-def experiment(
+def try_counterfactual(
     store: Store,
-    trace: Trace,
+    parent: Trace,
     change: Counterfactual,
     invariants: Sequence[Invariant],
-    leave: Leave,
-    announce: Callable[[str], None] | None,
+    permissions: Permissions,
+    *,
+    command: Sequence[str],
+    result: Sequence[Any],
+    is_dry_run: bool,
+    announce: Announce,
 ) -> CounterfactualResult:
-    """With no `announce`, this only says whether the fork could be made."""
+    """`result` holds the value that the user gives the changed call, if any. A dry run only says if it can be tried."""
     try:
-        plan, result_from = _plan(trace, change, leave)
-        if announce is None:
-            return CounterfactualResult("untested", "no test was asked for", can_run=True, result_from=result_from)
-        options = SandboxOptions(leave.sandbox)
-        is_sandboxed = confine(store, trace, plan, options).is_closed
-        live = what_goes_live(trace, _live(trace, plan), leave.max_live_calls, is_sandboxed=is_sandboxed)
-        announce(f"a fork will call {live}")
-        parent = _with_scenario_changed(trace, change)
-        report = run_again(
-            store, parent, plan, leave.command, None, options, deadline_s=leave.deadline_s, is_quiet=True
-        )
+        _require_forkable(parent, change, command)
+        remedy = _remedy(parent, change, permissions, result)
+        interventions, permissions = _interventions(parent, change, remedy), permissions._replace(rerun=remedy.rerun)
+        plan_for(parent.stored, interventions, permissions)
+        if is_dry_run:
+            return CounterfactualResult("untested", "no test was asked for", can_run=True, result_from=remedy.source)
+        calls_max = 2 * (len(parent.tool_calls) + len(parent.model_calls)) + _MORE_CALLS_MAX
+        runner = ForkRunner(store, parent, command, permissions, calls_max=calls_max)
+        with Experiment(runner, invariants, announce=announce) as experiment:
+            experiment.announce_cost("a fork")
+            attempt = experiment.attempt(*interventions)
     except (InputError, Unknown) as error:
         return CounterfactualResult("untested", str(error))
-    if report.interrupted:
-        raise KeyboardInterrupt
-    return replace(weigh(store, trace, change, report, invariants), result_from=result_from)
+    return replace(_weigh(store, parent, change, attempt, invariants), result_from=remedy.source)
 
 
-def _plan(trace: Trace, change: Counterfactual, leave: Leave) -> tuple[Plan, str | None]:
-    if trace.origin == "imported" and not leave.command:
+def _require_forkable(parent: Trace, change: Counterfactual, command: Sequence[str]) -> None:
+    if parent.origin == "imported" and not command:
         raise InputError("the run was imported, so there is no agent here to run again")
     if change.edit is None:
         raise InputError("it is a change to the agent or its setting, which a fork cannot make")
-    if not (leave.command or trace.command or trace.scenario or trace.start.outer_run_id):
+    if not (command or parent.command or parent.scenario or parent.start.outer_run_id):
         raise InputError("the run was recorded from inside a program. To test it, give the command after --")
-    options: dict[str, Any] = {"allow": leave.allow, "live_tools": leave.live_tools, "volatile": leave.volatile}
-    options["network"] = leave.network
-    result_from = None
-    if change.tool is not None:
-        given, result_from = _answer(trace, change, leave)
-        options |= {"tool": change.tool, "provider_id": change.provider_id, **given}
-    elif leave.result:
-        raise InputError("the change is to no tool call, so it has no use for a result")
-    if change.edit == "approve":
-        options["decision"] = "approved"
-    plan = make_plan(trace.stored, change.seq, options)
-    plan.calls_max = 2 * (len(trace.tool_calls) + len(trace.model_calls)) + _MORE_CALLS_MAX
-    plan.live_calls_max = leave.max_live_calls
-    return plan, result_from
 
 
-def _answer(trace: Trace, change: Counterfactual, leave: Leave) -> tuple[dict[str, Any], str]:
-    """The fork's options that make the call work, and where its result then comes from."""
-    own = [call for call in trace.tool_calls if call.tool == change.tool]
+def _remedy(parent: Trace, change: Counterfactual, permissions: Permissions, result: Sequence[Any]) -> _Remedy:
+    if change.tool is None:
+        if result:
+            raise InputError("the change is to no tool call, so it has no use for a result")
+        return _Remedy()
+    own = [call for call in parent.tool_calls if call.tool == change.tool]
     wanted = (one for one in own if one.seq == change.seq and change.provider_id in (None, one.provider_id))
     if (call := next(wanted, None)) is None:
         raise InputError(f"the proposal at event {change.seq} has no tool call to fork at")
-    if leave.result:
-        return {"result": leave.result[0]}, "the result that you gave"
-    if call.tool in mocked_tools(trace.scenario):
-        scenario = from_plain(trace.stored.scenario)
+    if result:
+        return _Remedy(result, "the result that you gave")
+    if call.tool in mocked_tools(parent.scenario):
+        scenario = from_plain(parent.stored.scenario)
         mock = next(mock for mock in (*scenario.mocks, *scenario.spare) if mock.tool == call.tool)
         if not (mock.rules or mock.parameters) or not mock.refusal(call.args):
-            return {"result": mock.response(own.index(call), call.args)}, "its mock"
-    elif leave.lets_run(call.tool) and call.witnessed:
-        return _really_run(call, own, change), "the real tool"
+            return _Remedy([mock.response(own.index(call), call.args)], "its mock")
+    elif permissions.lets_run(call.tool) and call.witnessed:
+        return _real_tool(call, own, change)
     if equal := next((one for one in own if one.args == call.args and one.ok and not one.fault), None):
-        return {"result": equal.result}, f"the equal call at event {equal.seq}"
-    real = f", or let it run with --allow {call.tool}" * (call.witnessed and not trace.scenario)
-    raise InputError(
-        f"the log does not say what {call.tool} would have returned. To test it, give that with --result{real}"
-    )
+        return _Remedy([equal.result], f"the equal call at event {equal.seq}")
+    advice = "To test it, give that with --result"
+    if call.witnessed and not parent.scenario:
+        advice += f", or let it run with --allow {call.tool}"
+    raise InputError(f"the log does not say what {call.tool} would have returned. {advice}")
 
 
-def _really_run(call: ToolCall, own: list[ToolCall], change: Counterfactual) -> dict[str, Any]:
+def _real_tool(call: ToolCall, own: list[ToolCall], change: Counterfactual) -> _Remedy:
     if change.edit == "approve":
-        return {}
+        return _Remedy(source="the real tool")
     if call is not own[0]:
         raise InputError(f"to run {call.tool} again would repeat its earlier calls too. Give its result with --result")
-    return {"rerun": [call.tool]}
+    return _Remedy(source="the real tool", rerun=[call.tool])
 
 
-def _live(trace: Trace, plan: Plan) -> list[str]:
-    real = ["any tool"] if plan.live_tools else [one for one in plan.allow if one not in mocked_tools(trace.scenario)]
-    return ["the model, after the change"] * bool(trace.model_calls) + real
-
-
-def _with_scenario_changed(trace: Trace, change: Counterfactual) -> Trace:
-    """A fork takes its parent's scenario, whose budgets and faults would stop it just as before."""
-    if (given := given_to(trace)) is None or change.tool is not None:
-        return trace
+def _interventions(parent: Trace, change: Counterfactual, remedy: _Remedy) -> list[Intervention]:
+    assert change.seq is not None
+    at_event = AtEvent(
+        seq=change.seq,
+        tool=change.tool,
+        provider_id=change.provider_id,
+        result=list(map(encode, remedy.result)),
+        decision="approved" if change.edit == "approve" else None,
+    )
+    if (given := given_to(parent)) is None or change.tool is not None:
+        return [at_event]
+    # The parent's budgets and faults would stop the fork just as before.
     edit: dict[str, Any] = {"model_faults": []}
     if change.edit == "double_budget":
-        name, budgets = BUDGETS[str(trace.terminal_reason)], given.scenario["budgets"]
+        name, budgets = BUDGETS[str(parent.terminal_reason)], given.scenario["budgets"]
         edit = {"budgets": budgets | {name: 2 * budgets[name]}}
-    events = list(trace.stored.events)
-    events[given.seq] = replace(given, scenario=given.scenario | edit)
-    return Trace(events, lost_events=trace.lost_events, tagged=True)
+    return [at_event, OtherScenario(given.scenario | edit)]
+
+
+def _weigh(
+    store: Store, parent: Trace, change: Counterfactual, attempt: Attempt, invariants: Sequence[Invariant]
+) -> CounterfactualResult:
+    """What the fork shows. One that passes confirms nothing unless its parent fails by the same measure."""
+    fork, broken = attempt.trace, attempt.checked.violations
+    found = partial(
+        CounterfactualResult,
+        run_id=fork.id,
+        terminal_reason=fork.terminal_reason,
+        output=fork.stored.output,
+        output_changed=fork.stored.output != parent.stored.output,
+    )
+    if obstacle := _obstacle(attempt, change):
+        return found("inconclusive", obstacle)
+    passed, basis, _ = outcomes(store, [fork.id], invariants)[fork.id]
+    if passed is None:
+        return found("inconclusive", f"the fork could not be judged: {basis}")
+    if not passed and any(sign.category == "call_unreviewed" for sign in signs(store, fork.id)[:1]):
+        return found("inconclusive", "the fork failed, with another call held that no reviewer decided")
+    judged = partial(found, judged_by=_measure(basis, invariants))
+    if not passed:
+        if basis == BY_EXPECTATIONS and parent.faults and change.edit in ("answer", "ask_again") and not broken:
+            return judged("inconclusive", "the fork failed expectations that may assume the fault which it took away")
+        return judged("refuted", f"the fork failed: {leading(broken).detail}" if broken else "the fork failed")
+    if basis == BY_INVARIANTS:
+        is_telling = bool(check(parent, invariants).violations)
+    else:
+        before = outcomes(store, [parent.id], invariants)[parent.id]
+        is_telling = before.passed is False and before.basis == basis
+    if is_telling:
+        return judged("confirmed", "the fork passed")
+    return judged("inconclusive", "the fork passed, but by a measure that did not fail the original")
+
+
+def _obstacle(attempt: Attempt, change: Counterfactual) -> str | None:
+    """What kept the fork from showing anything about the change, if something did."""
+    fork = attempt.trace
+    if attempt.stopped:
+        return f"the fork did not get through: {attempt.stopped}"
+    for answer in fork.of_type(ToolReturned) if change.tool else ():
+        if answer.replays == change.seq and answer.ok is False:
+            return f"{change.tool} did not work this time either: {answer.error}"
+    for last in fork.model_calls[-1:]:
+        if last.error and last.served_from in (LIVE, None):
+            return f"the live model failed: {last.error}"
+    return "the fork was still running at its deadline" if is_hung(fork) else None
+
+
+def _measure(basis: str, invariants: Sequence[Invariant]) -> str:
+    if basis == BY_INVARIANTS:
+        return f"the invariants {', '.join(map(name_of, invariants))}"
+    return "what its scenario expected" if basis == BY_EXPECTATIONS else f"the {basis} that the agent logged"

@@ -1,13 +1,16 @@
 """Explain one run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tracestore.arguments import StrPath, VolatileRule, as_list
 from tracestore.engine.analysis.diagnosis.explain import explain_run
 from tracestore.engine.analysis.diagnosis.explanation import Explanation
-from tracestore.engine.experiments.counterfactual import Leave, experiment
-from tracestore.engine.experiments.repro import rules_of
+from tracestore.engine.campaigns.rules import rules_of
+from tracestore.engine.experiments.counterfactual import try_counterfactual
+from tracestore.engine.experiments.experiment import Announce, silent
+from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.sandbox.settings import SandboxOptions
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.spec import Spec, load_spec
@@ -35,7 +38,7 @@ def explain(
     max_live_calls: int | None = None,
     volatile: Iterable[VolatileRule] = (),
     deadline_s: float = DEADLINE_S,
-    announce: Callable[[str], None] = lambda line: None,
+    announce: Announce = silent,
 ) -> Explanation:
     """Why a run failed. With `test`, a fork tries the first reason's counterfactual, under the later options."""
     trace = store.trace(run)
@@ -43,12 +46,25 @@ def explain(
     found = explain_run(store, trace, chosen, rules.classifiers, score)
     found.notes = notes
     if found.reasons:
-        given, volatile = [] if result is _NO_RESULT else [result], [*rules.volatile, *as_list(volatile)]
-        leave = Leave(
-            command, given, as_list(allow), live_tools, max_live_calls, volatile, deadline_s, as_list(network), sandbox
+        permissions = Permissions(
+            allow=as_list(allow),
+            live_tools=live_tools,
+            network=as_list(network),
+            sandbox=SandboxOptions(sandbox),
+            volatile=[*rules.volatile, *as_list(volatile)],
+            max_live_calls=max_live_calls,
+            deadline_s=deadline_s,
         )
-        found.test = experiment(
-            store, trace, found.reasons[0].counterfactual, chosen, leave, announce if test else None
+        found.test = try_counterfactual(
+            store,
+            trace,
+            found.reasons[0].counterfactual,
+            chosen,
+            permissions,
+            command=command,
+            result=[] if result is _NO_RESULT else [result],
+            is_dry_run=not test,
+            announce=announce,
         )
     return found
 

@@ -1,27 +1,24 @@
 """Fork a good run at every tool call with every kind of fault, to see which single failures the agent survives."""
 
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from tracestore.arguments import StrPath, VolatileRule, as_list
 from tracestore.engine.analysis.family import family
-from tracestore.engine.experiments.repro import rules_of
-from tracestore.engine.running.replay.live import what_goes_live
-from tracestore.engine.running.replay.plan_checks import is_told, make_plan
-from tracestore.engine.running.replay.report import ReplayReport
+from tracestore.engine.campaigns.rules import rules_of
+from tracestore.engine.experiments.experiment import Announce, Attempt, Experiment, Variation, silent
+from tracestore.engine.experiments.forks import ForkRunner
+from tracestore.engine.running.replay.interventions import AtEvent
+from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.replay.plan_checks import is_told
 from tracestore.engine.running.sandbox.settings import Files, SandboxOptions
-from tracestore.engine.running.subprocess.replay import confine, run_again
 from tracestore.engine.scenarios.faults import TOOL_FAULTS, parse
-from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.invariants.failure_key import leading
 from tracestore.errors import InputError, Unknown, short_id
-from tracestore.recording.boundary import LIVE
 from tracestore.store import Store
 from tracestore.traces import ToolCall, Trace, Violation
 
@@ -30,6 +27,8 @@ _MORE_CALLS_MAX = 30
 
 
 class Probe(msgspec.Struct):
+    """How the agent took one fault at one call."""
+
     seq: int
     tool: str
     fault: str
@@ -65,76 +64,74 @@ def probe(
     files: Files = "current",
     max_live_calls: int | None = None,
     deadline_s: float = DEADLINE_S,
-    announce: Callable[[str], None] = lambda line: None,
+    parallel: int = 1,
+    announce: Announce = silent,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> ProbeReport:
-    """Raises `Unknown` if the run made no tool call. `progress` is told how many forks are done, and of how many.
+    """Fork a run with each fault at each tool call. Raises `Unknown` if it made no such call.
 
-    `keep` gets a folder for each fork, named by its call and its fault.
+    `progress` is told how many forks are done, and of how many. `keep` gets a folder for each fork, named by its call
+    and its fault.
     """
     trace = store.trace(run)
     rules = list(rules_of(trace)[1] if invariants is None else invariants)
     if broken := check(trace, rules).violations:
         raise InputError(f"the run {short_id(trace.id)} breaks {broken[0].invariant} already. Probe one that passed")
+    faults = as_list(faults)
+    cells = [(call, fault) for call in _calls_to_fail(store, trace, persistent) for fault in faults]
+    variations = [_variation(number, call, fault, persistent) for number, (call, fault) in enumerate(cells, 1)]
+    permissions = Permissions(
+        allow=as_list(allow),
+        live_tools=live_tools,
+        in_sandbox=as_list(in_sandbox),
+        network=as_list(network),
+        sandbox=SandboxOptions(sandbox, keep, files),
+        volatile=as_list(volatile),
+        max_live_calls=max_live_calls,
+        deadline_s=deadline_s,
+    )
+    calls_max = len(trace.tool_calls) + len(trace.model_calls) + _MORE_CALLS_MAX
+    runner = ForkRunner(store, trace, command, permissions, calls_max=calls_max)
+    for variation in variations:  # A fault that does not fit is refused before anything is spent.
+        runner.plan(variation.interventions)
+    probes: list[Probe] = []
+    with Experiment(runner, rules, parallel=parallel, announce=announce) as experiment:
+        experiment.announce_cost("1 fork" if len(cells) == 1 else f"{len(cells)} forks")
+        progress(0, len(cells))
+        for (call, fault), attempt in zip(cells, experiment.attempts(variations, remember=False), strict=True):
+            probes.append(_probe_from(attempt, trace, call, fault))
+            progress(len(probes), len(cells))
+    return ProbeReport(trace.id, probes, experiment.expense.live_model_calls, experiment.expense.live_tool_calls)
+
+
+def _calls_to_fail(store: Store, trace: Trace, persistent: bool) -> list[ToolCall]:
     outermost = (call for call in trace.stored.tool_calls if call.parent is None)
     calls = [call for call in outermost if call.witnessed or (is_told(call) and not persistent)]
     if not calls:
         inner = [short_id(child.id) for child in family(store, trace)[1:] if child.tool_calls]
         advice = f". Its child run {inner[0]} has some" if inner else ""
         raise Unknown(f"the run {short_id(trace.id)} has no tool call to fail{advice}")
-    shared = {"volatile": as_list(volatile), "allow": allow, "live_tools": live_tools, "persistent": persistent}
-    shared |= {"in_sandbox": as_list(in_sandbox), "network": as_list(network)}
-    cells = [(call, fault) for call in calls for fault in as_list(faults)]
-    plans = [make_plan(trace.stored, call.seq, _options(call, fault, shared)) for call, fault in cells]
-    confinement = confine(store, trace, plans[0], options := SandboxOptions(sandbox, keep, files))
-    announce(_announcement(trace, len(plans), plans[0].allow, live_tools, max_live_calls, confinement.is_closed))
-    for warning in confinement.warnings:
-        announce(f"warning: {warning}")
-    report = ProbeReport(trace.id)
-    for (call, fault), plan in zip(cells, plans, strict=True):
-        progress(len(report.probes), len(plans))
-        plan.calls_max = len(trace.tool_calls) + len(trace.model_calls) + _MORE_CALLS_MAX
-        if max_live_calls is not None:
-            plan.live_calls_max = max_live_calls - report.live_model_calls - report.live_tool_calls
-        if keep is not None:
-            name = f"{len(report.probes) + 1}-at-{call.seq}-{parse(fault)[0]}"
-            options = options._replace(keep=Path(keep, name))
-        forked = run_again(store, trace, plan, command, None, options, deadline_s=deadline_s, is_quiet=True)
-        if forked.interrupted:
-            raise KeyboardInterrupt
-        report.live_model_calls += forked.calls.get(f"{LIVE} model", 0)
-        report.live_tool_calls += forked.calls.get(f"{LIVE} tool", 0)
-        report.probes.append(_judged(call, fault, trace, store.trace(forked.run_id), forked, rules))
-    return report
+    return calls
 
 
-def _options(call: ToolCall, fault: str, shared: dict[str, Any]) -> dict[str, Any]:
-    return {**shared, "fault": fault, "tool": call.tool, "provider_id": None if call.witnessed else call.provider_id}
+def _variation(number: int, call: ToolCall, fault: str, persistent: bool) -> Variation:
+    provider_id = None if call.witnessed else call.provider_id
+    change = AtEvent(seq=call.seq, tool=call.tool, provider_id=provider_id, fault=fault, persistent=persistent)
+    return Variation([change], name=f"{number}-at-{call.seq}-{parse(fault)[0]}")
 
 
-def _announcement(
-    trace: Trace, forks: int, allow: list[str], live_tools: bool, calls_max: int | None, is_sandboxed: bool
-) -> str:
-    mocked = mocked_tools(trace.scenario)
-    live = ["the model, after each fault"] if trace.model_calls else []
-    live += ["any tool, for a call that the log lacks"] if live_tools else [one for one in allow if one not in mocked]
-    called = what_goes_live(trace, live, calls_max, is_sandboxed=is_sandboxed)
-    return f"{forks} fork{'s' * (forks != 1)} will call {called}"
-
-
-def _judged(
-    call: ToolCall, fault: str, parent: Trace, fork: Trace, forked: ReplayReport, rules: list[Invariant]
-) -> Probe:
-    checked = check(fork, rules)
-    found = Probe(call.seq, call.tool, fault, "survived", "", fork.id, checked.violations, fork.output != parent.output)
+def _probe_from(attempt: Attempt, parent: Trace, call: ToolCall, fault: str) -> Probe:
+    fork = attempt.trace
+    verdict, detail = attempt.verdict()
     if not any(fired.target == call.tool for fired in fork.faults):
-        found.verdict, found.violations = "unknown", []
-        found.detail = forked.divergences[0].detail if forked.divergences else "the fault never fired"
-    elif forked.refused and forked.unknown:  # The agent may have failed for want of the network.
-        found.verdict, found.violations, found.detail = "unknown", [], forked.unknown[0]
-    elif checked.violations:
-        found.verdict, found.detail = "failed", leading(checked.violations).detail
-    elif forked.divergences or checked.unknown:
-        found.verdict = "unknown"
-        found.detail = forked.divergences[0].detail if forked.divergences else checked.unknown[0].reason
-    return found
+        verdict, detail = "unknown", attempt.stopped or "the fault never fired"
+    return Probe(
+        seq=call.seq,
+        tool=call.tool,
+        fault=fault,
+        verdict="survived" if verdict == "passed" else verdict,
+        detail=detail,
+        run_id=fork.id,
+        violations=attempt.checked.violations if verdict == "failed" else [],
+        output_changed=fork.output != parent.output,
+    )

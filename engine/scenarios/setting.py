@@ -1,7 +1,6 @@
 """How a campaign was run. Each of its runs holds this, so that any one can be replayed, shrunk or run again."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +57,8 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
         """A path that finds the file from here: as the user wrote it if that does, since errors name it."""
         return name if Path(self.cwd) == Path.cwd() else self.path(name)
 
-    def argv(self, agent: str | None, task: Any) -> list[str]:
-        """A command that runs the agent once, as a part of the run that starts it."""
-        if not self.command:
-            return [sys.executable, "-P", "-m", "tracestore.engine.campaigns.agent_main", self.target, str(agent)]
+    def argv(self, task: Any) -> list[str]:
+        """The command, with the task filled in. It is empty for one of the target's own agents."""
         return [word.replace("{task}", task_text(task)) for word in self.command]
 
     def logged(self, redactor: Redactor | None) -> Plain:

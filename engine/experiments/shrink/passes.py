@@ -20,25 +20,27 @@ T = TypeVar("T")
 _POSITIONS_MAX = 8
 
 
-class Search(Protocol):
+class Shrinker(Protocol):
+    """What a pass needs of the shrinker."""
+
     best: Scenario
     trace: Trace
     """A failing run of the best."""
     space: Space | None
 
     def accept(self, candidate: Scenario) -> bool:
-        """If it fails for the same reason, it becomes the best."""
+        """Make the candidate the best, if it fails for the same reason. Returns whether it did."""
 
     def accept_if_fair(self, candidate: Scenario) -> bool:
-        """The same, unless the change would make the agent fail with no fault at all."""
+        """As `accept`, unless the change would make the agent fail with no fault at all."""
 
     @property
     def is_about_repeating(self) -> bool:
-        """The failure is one of retries or budgets, which no single fault is likely to keep up."""
+        """Whether the failure is one of retries or budgets, which no single fault is likely to keep up."""
 
     @property
     def may_reword(self) -> bool:
-        """Something would show it if a shorter task were one that no agent could do."""
+        """Whether something would show it if a shorter task were one that no agent could do."""
 
 
 def shorten(items: Sequence[T], accept: Callable[[list[T]], bool], length_min: int = 0) -> list[T]:
@@ -55,22 +57,22 @@ def shorten(items: Sequence[T], accept: Callable[[list[T]], bool], length_min: i
         size = max(size // 2, 1)
 
 
-def fewer_faults(search: Search) -> None:
-    shorten(list(search.best.faults()), lambda faults: search.accept(search.best.with_faults(faults)))
+def fewer_faults(shrinker: Shrinker) -> None:
+    shorten(list(shrinker.best.faults()), lambda faults: shrinker.accept(shrinker.best.with_faults(faults)))
 
 
-def plainer_faults(search: Search) -> None:
-    for place in range(len(list(search.best.faults()))):
-        while any(search.accept(candidate) for candidate in _with_plainer_fault(search, place)):
+def plainer_faults(shrinker: Shrinker) -> None:
+    for place in range(len(list(shrinker.best.faults()))):
+        while any(shrinker.accept(candidate) for candidate in _with_plainer_fault(shrinker, place)):
             pass
 
 
-def _with_plainer_fault(search: Search, place: int) -> Iterator[Scenario]:
-    faults = list(search.best.faults())
+def _with_plainer_fault(shrinker: Shrinker, place: int) -> Iterator[Scenario]:
+    faults = list(shrinker.best.faults())
     target, fault = faults[place]
-    calls_hit = 1 if search.is_about_repeating else _calls_hit(search.trace, target, fault)
-    for plainer in _plainer(fault, _kinds(search.space, target), calls_hit):
-        yield search.best.with_faults([*faults[:place], (target, plainer), *faults[place + 1 :]])
+    calls_hit = 1 if shrinker.is_about_repeating else _calls_hit(shrinker.trace, target, fault)
+    for plainer in _plainer(fault, _kinds(shrinker.space, target), calls_hit):
+        yield shrinker.best.with_faults([*faults[:place], (target, plainer), *faults[place + 1 :]])
 
 
 def _plainer(fault: PlannedFault, kinds: list[str], calls_hit: int) -> Iterator[PlannedFault]:
@@ -88,7 +90,7 @@ def _plainer(fault: PlannedFault, kinds: list[str], calls_hit: int) -> Iterator[
 
 
 def _kinds(space: Space | None, target: str) -> list[str]:
-    """Simplest first, and only those that the space says the target can have."""
+    """The kinds of fault that the space allows the target, the simplest first."""
     if space is None:
         return list(MODEL_FAULTS if target == MODEL else TOOL_FAULTS)
     possible = space.model_faults if target == MODEL else [f for t in space.tools if t.name == target for f in t.faults]
@@ -99,30 +101,30 @@ def _calls_hit(trace: Trace, target: str, planned: PlannedFault) -> int:
     return sum((fault.target, fault.kind) == (target, planned.kind) for fault in trace.faults)
 
 
-def plainer_world(search: Search) -> None:
-    """The mocks and the task change together if they can, which takes two runs in place of four."""
-    task, plainest = search.best.task, _with_spares(_with_one_response(search), search.trace)
-    tasks = _shorter_tasks(task, search)
-    if tasks and search.accept_if_fair(replace(plainest, task=tasks[0])):
+def plainer_world(shrinker: Shrinker) -> None:
+    """Simplify the mocks and the task: together if that works, which takes two runs in place of four."""
+    task, plainest = shrinker.best.task, _with_spares(_with_one_response(shrinker), shrinker.trace)
+    tasks = _shorter_tasks(task, shrinker)
+    if tasks and shrinker.accept_if_fair(replace(plainest, task=tasks[0])):
         return
-    if not search.accept_if_fair(plainest):
-        search.accept(_with_spares(search.best, search.trace))
-        for place in range(len(search.best.mocks)):
-            _fewer_responses(search, place)
-    if any(search.accept_if_fair(replace(search.best, task=shorter)) for shorter in tasks):
+    if not shrinker.accept_if_fair(plainest):
+        shrinker.accept(_with_spares(shrinker.best, shrinker.trace))
+        for place in range(len(shrinker.best.mocks)):
+            _fewer_responses(shrinker, place)
+    if any(shrinker.accept_if_fair(replace(shrinker.best, task=shorter)) for shorter in tasks):
         return
-    if isinstance(task, str) and search.may_reword:
-        shorten(task.split(), lambda kept: search.accept_if_fair(replace(search.best, task=" ".join(kept))), 1)
+    if isinstance(task, str) and shrinker.may_reword:
+        shorten(task.split(), lambda kept: shrinker.accept_if_fair(replace(shrinker.best, task=" ".join(kept))), 1)
 
 
-def _with_one_response(search: Search) -> Scenario:
-    """A mock keeps one, since with none an agent would fail for another reason."""
-    made, mocks = [(call.tool, call.args) for call in search.trace.tool_calls], []
-    for mock in search.best.mocks:
+def _with_one_response(shrinker: Shrinker) -> Scenario:
+    """The best scenario with one response for each mock. With none, an agent would fail for another reason."""
+    made, mocks = [(call.tool, call.args) for call in shrinker.trace.tool_calls], []
+    for mock in shrinker.best.mocks:
         recorded = [call for call in mock.recorded if (mock.tool, call.args) in made]
         responses = mock.responses[:1] or [call.response for call in mock.recorded[:1]]
         mocks.append(replace(mock, responses=responses, recorded=recorded))
-    return replace(search.best, mocks=mocks)
+    return replace(shrinker.best, mocks=mocks)
 
 
 def _with_spares(scenario: Scenario, trace: Trace) -> Scenario:
@@ -132,23 +134,23 @@ def _with_spares(scenario: Scenario, trace: Trace) -> Scenario:
     return replace(scenario, mocks=mocks, spare=[*scenario.spare, *idle])
 
 
-def _fewer_responses(search: Search, place: int) -> None:
+def _fewer_responses(shrinker: Shrinker, place: int) -> None:
     def accept(responses: list[Any]) -> bool:
-        mocks = list(search.best.mocks)
+        mocks = list(shrinker.best.mocks)
         mocks[place] = replace(mocks[place], responses=responses)
-        return search.accept_if_fair(replace(search.best, mocks=mocks))
+        return shrinker.accept_if_fair(replace(shrinker.best, mocks=mocks))
 
-    shorten(search.best.mocks[place].responses, accept, length_min=1)
+    shorten(shrinker.best.mocks[place].responses, accept, length_min=1)
 
 
-def _shorter_tasks(task: Any, search: Search) -> list[Any]:
-    """Never none at all, which no agent could do."""
+def _shorter_tasks(task: Any, shrinker: Shrinker) -> list[Any]:
+    """At most one task that is shorter. It is never empty, which no agent could do."""
 
     def size(value: Any) -> int:
         return len(canonical(encode(value)))
 
-    others = sorted(search.space.tasks if search.space else (), key=size)[:1]
-    first_word = task.split()[:1] if isinstance(task, str) and search.may_reword else []
+    others = sorted(shrinker.space.tasks if shrinker.space else (), key=size)[:1]
+    first_word = task.split()[:1] if isinstance(task, str) and shrinker.may_reword else []
     return [other for other in (*first_word, *others) if size(other) < size(task)][:1]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tracestore.dialects import Dialect, sse
 from tracestore.dialects.ids import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
-from tracestore.engine.diffs.uncaptured import Uncaptured, uncaptured_calls
+from tracestore.engine.diffs.uncaptured import Uncaptured
 from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay import model_hosts
 from tracestore.engine.running.replay.conversations import Conversations, kept_conversation
@@ -152,14 +152,6 @@ class _Reader:
         if self._holds:
             self._take(self._streaming.assemble(self._events + sse.data_of(self._splitter.rest())))
         return self._held
-
-
-def what_goes_live(trace: Trace, live: list[str], calls_max: int | None, *, is_sandboxed: bool = False) -> str:
-    """The end of "... will call", for what is `live` and for the tools in `trace` that nothing can hold back."""
-    loose = [] if is_sandboxed else uncaptured_calls(trace)
-    uncaptured = sorted({f"{call.tool}, which is not captured" for call in loose})
-    limit = "" if calls_max is None else f" (calls at most: {calls_max:,})"
-    return f"live: {'; '.join(live + uncaptured)}{limit}" if live or uncaptured else "no model and no real tool"
 
 
 def standing_alone(recorded: list[ModelCall], dialect: Dialect, request: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Make a plan from what the user asks for, checked against the recorded run before anything is started."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import get_args
 
 from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
@@ -19,10 +19,6 @@ from tracestore.traces.calls import is_uncaptured
 from tracestore.values import encode, printable
 
 _LISTED_MAX = 8
-
-
-def make_plan(trace: Trace, at: int | None, options: Any) -> Plan:
-    return plan_replay(trace, options) if at is None else plan_fork(trace, at, options)
 
 
 def plan_replay(trace: Trace, options: ReplayOptions) -> Plan:

@@ -17,8 +17,8 @@ from pydantic import BaseModel, TypeAdapter
 import tracestore
 from tracestore import ReplayError, dialects, engine
 from tracestore.dialects.ids import without_ids
+from tracestore.engine.experiments.experiment import what_goes_live
 from tracestore.engine.running.plan import Plan
-from tracestore.engine.running.replay.live import what_goes_live
 from tracestore.engine.running.replay.live_calls import Vetting
 
 RESPONSES = dialects.named("responses")

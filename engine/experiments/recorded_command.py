@@ -1,6 +1,8 @@
 """Replay or fork a recorded command."""
 
 import os
+import sys
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Unpack
@@ -10,7 +12,7 @@ from tracestore.engine.analysis.family import family
 from tracestore.engine.running.drivers.replay import Replay
 from tracestore.engine.running.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.running.replay.entries import has_calls, is_inside
-from tracestore.engine.running.replay.plan_checks import make_plan
+from tracestore.engine.running.replay.plan_checks import plan_fork, plan_replay
 from tracestore.engine.running.replay.report import ReplayReport
 from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_only_by_proxy, reach_of
 from tracestore.engine.running.sandbox.settings import Confinement, Files, SandboxOptions
@@ -36,7 +38,9 @@ from tracestore.traces import Trace
 from tracestore.values import decode, encode
 from tracestore.values.redaction import PLACEHOLDER, restored, variable_placeholder
 
-Announce = Callable[[Sequence[str], Path, list[str]], None]
+_AGENT_MAIN = "tracestore.engine.campaigns.agent_main"
+
+AnnounceCommand = Callable[[Sequence[str], Path, list[str]], None]
 """Is told the command, its folder and any warnings, just before it runs."""
 
 
@@ -49,7 +53,7 @@ def replay_command(
     sandbox: bool = True,
     keep: StrPath | None = None,
     files: Files = "current",
-    announce: Announce | None = None,
+    announce: AnnounceCommand | None = None,
     **options: Unpack[ReplayOptions],
 ) -> ReplayReport:
     """Run the recorded command, or `command`, in a sandbox and against a recorded run.
@@ -57,9 +61,9 @@ def replay_command(
     With `stdout`, its output must be the same. Raises `Unknown` if the run has no call to replay.
     """
     trace = store.trace(run)
-    plan = make_plan(trace.stored, None, dict(options))
+    plan = plan_replay(trace.stored, options)
     plan.stdout = stdout
-    return run_again(store, trace, plan, command, announce, SandboxOptions(sandbox, keep, files))
+    return RecordedCommand(store, trace, command).run(plan, SandboxOptions(sandbox, keep, files), announce).report
 
 
 def fork_command(
@@ -71,76 +75,86 @@ def fork_command(
     sandbox: bool = True,
     keep: StrPath | None = None,
     files: Files = "current",
-    announce: Announce | None = None,
+    announce: AnnounceCommand | None = None,
     **options: Unpack[ForkOptions],
 ) -> ReplayReport:
     """Replay a command in a sandbox up to the event `at`, make a change there, and go on with the live model."""
     trace = store.trace(run)
-    plan = make_plan(trace.stored, at, dict(options))
-    return run_again(store, trace, plan, command, announce, SandboxOptions(sandbox, keep, files))
+    plan = plan_fork(trace.stored, at, options)
+    return RecordedCommand(store, trace, command).run(plan, SandboxOptions(sandbox, keep, files), announce).report
 
 
-def confine(store: Store, trace: Trace, plan: Plan, options: SandboxOptions) -> Confinement:
-    """How `run_again` would run it. Raises `InputError` if it would not."""
-    recordings = family(store, _with_command(store, trace))
-    return for_running_again(store, recordings, reach_of(plan, trace), options, contained=plan.contained)
+class RecordedCommand:
+    """The command that made a run, or `command` in its place, ready to be run again under any plan for that run."""
 
+    def __init__(self, store: Store, trace: Trace, command: Sequence[str]) -> None:
+        self._store, self._trace, self._command = store, trace, command
+        self._root = _with_command(store, trace)
+        self.recordings = family(store, self._root)
+        """The command's own run, and all that were opened inside it."""
 
-def run_again(
-    store: Store,
-    trace: Trace,
-    plan: Plan,
-    command: Sequence[str],
-    announce: Announce | None,
-    options: SandboxOptions,
-    *,
-    deadline_s: float | None = None,
-    is_quiet: bool = False,
-) -> ReplayReport:
-    root = _with_command(store, trace)
-    program = _program(root, plan, command, options, deadline_s, is_quiet)
-    recordings = family(store, root)
-    _require_calls(recordings, plan)
-    confinement = for_running_again(store, recordings, reach_of(plan, trace), options, contained=plan.contained)
-    program = program._replace(sandbox=confinement.sandbox)
-    program.check()
-    is_same_command = root.command is not None and (not command or program.argv == root.command.argv)
-    plan.whole_program = is_same_command and not is_opened_by_program(root)
-    plan.is_opened = is_opened_by_program(trace)
-    plan.sandbox = confinement.sandbox.kind if confinement.sandbox else None
-    replay = Replay(store, recordings, plan, confinement)
-    if announce:
-        announce(program.argv, program.cwd, replay.warnings)
-    top = replay.open()
-    try:
-        ending, warnings, folder = supervise(top, program)
-    except BaseException:
-        top.close()
-        raise
-    report = replay.end(top, *ending)
-    report.exit_status = ending.exit_status
-    report.notes += warnings
-    if plan.sandbox != "closed" and is_seen_only_by_proxy(root):
-        report.reached.append("whatever hosts it chose, since nothing could refuse them")
-    then, now = Start.of(root.stored.command and root.stored.command.folder), Start.of(folder)
-    if report.divergences and then and now and (paths := changed_since(then, now, program.cwd)):
-        report.notes.append(
-            f"changed since the recording: {some_of(paths)}. With --files recorded they are as they were"
-        )
-    return report
+    def confinement(self, plan: Plan, options: SandboxOptions) -> Confinement:
+        """How it would be confined. Raises `InputError` if it cannot be run safely."""
+        reach = reach_of(plan, self._trace)
+        return for_running_again(self._store, self.recordings, reach, options, contained=plan.contained)
+
+    def run(self, plan: Plan, options: SandboxOptions, announce: AnnounceCommand | None) -> Replay:
+        """Run it with its output shown. Returns the replay once that has ended."""
+        return self._run(plan, options, _program(self._root, plan, self._command, options, is_quiet=False), announce)
+
+    def run_quietly(
+        self,
+        plan: Plan,
+        options: SandboxOptions,
+        deadline_s: float | None = None,
+        interrupted: threading.Event | None = None,
+    ) -> Replay:
+        """Run it with its output only logged. Any thread may call this, and another may set `interrupted` to end it."""
+        program = _program(self._root, plan, self._command, options, is_quiet=True)
+        program = program._replace(deadline_s=deadline_s or program.deadline_s, interrupted=interrupted)
+        return self._run(plan, options, program, None)
+
+    def _run(self, plan: Plan, options: SandboxOptions, program: Program, announce: AnnounceCommand | None) -> Replay:
+        root = self._root
+        _require_calls(self.recordings, plan)
+        confinement = self.confinement(plan, options)
+        program = program._replace(sandbox=confinement.sandbox)
+        program.check()
+        is_same_command = root.command is not None and (not self._command or program.argv == root.command.argv)
+        plan.whole_program = is_same_command and not is_opened_by_program(root)
+        plan.is_opened = is_opened_by_program(self._trace)
+        plan.sandbox = confinement.sandbox.kind if confinement.sandbox else None
+        replay = Replay(self._store, self.recordings, plan, confinement)
+        if announce:
+            announce(program.argv, program.cwd, replay.warnings)
+        top = replay.open()
+        try:
+            ending, warnings, folder = supervise(top, program)
+        except BaseException:
+            top.close()
+            raise
+        report = replay.end(top, *ending)
+        report.exit_status = ending.exit_status
+        report.notes += warnings
+        if plan.sandbox != "closed" and is_seen_only_by_proxy(root):
+            report.reached.append("whatever hosts it chose, since nothing could refuse them")
+        then, now = Start.of(root.stored.command and root.stored.command.folder), Start.of(folder)
+        if report.divergences and then and now and (paths := changed_since(then, now, program.cwd)):
+            report.notes.append(
+                f"changed since the recording: {some_of(paths)}. With --files recorded they are as they were"
+            )
+        return replay
 
 
 def _require_calls(recordings: list[Trace], plan: Plan) -> None:
-    """With none to answer, running the command again would show nothing."""
+    """Raise `Unknown` if the run has no call to answer, since running its command again would show nothing."""
     by_id = {trace.id: trace.stored for trace in recordings}
     if not has_calls(trace for trace in by_id.values() if is_inside(by_id, trace.id, plan.run_id)):
         causes = "".join(f", and {gap.detail}" for gap in recordings[0].gaps[:1])
         raise Unknown(f"the run {short_id(plan.run_id)} has no call to replay{causes}. Nothing was run")
 
 
-def _program(
-    root: Trace, plan: Plan, command: Sequence[str], options: SandboxOptions, deadline_s: float | None, is_quiet: bool
-) -> Program:
+def _program(root: Trace, plan: Plan, command: Sequence[str], options: SandboxOptions, *, is_quiet: bool) -> Program:
     environment, given = _environment(root, plan), given_to(root)
     task = command_input(from_plain(given.scenario))[0] if given and "name" in given.scenario else root.task
     has_recorded_files = options.files == "recorded"
@@ -148,13 +162,16 @@ def _program(
         argv, cwd = list(map(str, command)), (has_recorded_files and recorded_folder(root)) or Path.cwd()
     elif given:
         setting = trusted_setting(given, "Give the command to run after --, or use `repro` with --target")
-        argv, cwd = setting.argv(root.agent, task), Path(setting.cwd)
+        # One of the target's own agents is no program, so one of ours runs it.
+        argv = setting.argv(task) or [sys.executable, "-P", "-m", _AGENT_MAIN, setting.target, str(root.agent)]
+        cwd = Path(setting.cwd)
     else:
         argv, cwd = recorded_command(root, needs_folder=not has_recorded_files)
+    deadline_s = None
     if given:
         environment |= {TASK_VARIABLE: task_text(task), "PYTHONHASHSEED": environment.get("PYTHONHASHSEED", "0")}
         is_watched = not is_quiet and root.terminal_reason != "timeout"  # Someone may be in a debugger.
-        deadline_s = deadline_s or (None if is_watched else setting_of(given).deadline_s)
+        deadline_s = None if is_watched else setting_of(given).deadline_s
     recorded_input = decode(restored(encode(root.stdin))).encode(errors="surrogateescape")
     stdin = Input(recorded_input if root.command or given or is_quiet else None)
     proxied = (root.command and root.command.proxied) or ()
@@ -174,7 +191,7 @@ def _with_command(store: Store, trace: Trace) -> Trace:
 
 
 def _environment(root: Trace, plan: Plan) -> dict[str, str]:
-    """Ours, and stand-ins for what the recording had and ours lacks."""
+    """This process's environment, with stand-ins for the variables that the recording had and it lacks."""
     lacking: dict[str, str] = {}
     if not plan.asks_model:
         lacking |= dict.fromkeys(KEY_VARIABLES, DUMMY)

@@ -1,0 +1,145 @@
+"""Experiments: sets of interventions, the cache, one budget, and the same answer in parallel."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from support import AGENTS, cli, cli_json, scenario_faults, script
+from tracestore import InputError, engine
+from tracestore.engine.experiments.experiment import Experiment, Variation
+from tracestore.engine.experiments.forks import ForkRunner
+from tracestore.engine.running.replay.interventions import AtEvent, OtherModel
+from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.sandbox.bubblewrap import support
+
+needs_sandbox = pytest.mark.skipif(bool(support().lacking), reason="forks run side by side only in a sandbox")
+
+SHOP = """
+    import tracestore
+    @tracestore.tool
+    def price(): return 5
+    @tracestore.tool
+    def tax(): return 1
+    try: total = price()
+    except tracestore.ToolTimeout: total = price()
+    print(total + tax())
+"""
+FLAKY = """
+import random
+from tracestore import ToolError
+def agent(task, env, budget):
+    for tool in "ba":
+        try: env.call(tool)
+        except ToolError: assert tool == "b" or random.random() < 0.5
+    return random.random()
+AGENTS = {"a": agent}
+faults = [{"kind": "timeout", "at_call": -1}]
+make_scenario = lambda seed: {"mocks": [{"tool": tool, "responses": ["x", "y"], "faults": faults} for tool in "ab"]}
+"""
+
+
+def forks_of(store, **options):
+    return Experiment(ForkRunner(store, store.trace("last"), (), Permissions(), calls_max=30), (), **options)
+
+
+def answers(report):
+    return [(one.seq, one.fault, one.verdict, one.detail, one.output_changed) for one in report.probes]
+
+
+def test_a_fork_takes_a_set_of_changes_and_each_set_and_trial_is_run_once(store):
+    cli("record", *script(SHOP))
+    price, tax = (call.seq for call in store.trace("last").tool_calls)
+    dearer, taxed = AtEvent(seq=price, result=[50]), AtEvent(seq=tax, result=[7])
+    with forks_of(store) as experiment:
+        both, one = experiment.attempt(taxed, dearer), experiment.attempt(taxed)
+        assert (both.trace.stdout, one.trace.stdout, both.verdict()) == ("57\n", "12\n", ("passed", ""))
+        again, repeat = experiment.attempts([Variation([dearer, taxed]), Variation([dearer, taxed], trial=1)])
+        assert again is both and repeat.trace.id != both.trace.id and experiment.expense.runs == 3
+        crashed = experiment.attempt(AtEvent(seq=price, fault="error"), taxed)
+        assert crashed.verdict() == ("unknown", f"the agent never made the call at event {tax}")
+        with pytest.raises(InputError, match="same call"):
+            experiment.attempt(taxed, AtEvent(seq=tax, fault="error"))
+    with forks_of(store) as experiment, pytest.raises(InputError, match="follows another"):
+        experiment.attempt(dearer, AtEvent(seq=tax, message="Hurry."))
+    assert [point["seq"] for point in both.trace.start.plan["points"]] == [price, tax]
+    assert one.trace.start.plan["point"]["result"] == [7] and "points" not in one.trace.start.plan
+    assert "matches" in cli("replay", both.trace.id).stderr
+
+
+def test_another_model_is_asked_from_the_change_on(store, model):
+    cli("record", sys.executable, AGENTS / "agent_anthropic.py")
+    last = store.trace("last").tool_calls[-1]
+    with forks_of(store) as experiment:
+        attempt = experiment.attempt(AtEvent(seq=last.seq, result=["zzz"]), OtherModel("other"))
+    assert attempt.expense.live_model_calls == 1 and "zzz" in str(model.requests[-1])
+    assert attempt.trace.model_calls[-1].sent["model"] == "other"
+
+
+@needs_sandbox
+def test_a_probe_gives_the_same_answer_in_parallel_and_its_forks_overlap(store):
+    cli("record", *script(SHOP))
+    faults, said = ["error", "timeout", "empty"], []
+    serial = engine.probe(store, "last", faults=faults)
+    parallel = engine.probe(store, "last", faults=faults, parallel=3, announce=said.append)
+    assert answers(parallel) == answers(serial) and {one.verdict for one in serial.probes} == {"survived", "failed"}
+    assert said == ["6 forks will call no model and no real tool"]
+    forks = [store.trace(one.run_id) for one in parallel.probes[:3]]
+    assert sorted(fork.start.ts for fork in forks)[1] < min(fork.end.ts for fork in forks)
+
+
+@needs_sandbox
+@pytest.mark.parametrize("budget", [1, 500])
+def test_forks_in_parallel_share_one_budget(store, model, budget):
+    cli("record", sys.executable, AGENTS / "agent_anthropic.py")
+    before = len(model.requests)
+    report = engine.probe(store, "last", faults="timeout", max_live_calls=budget, parallel=2)
+    assert report.live_model_calls == len(model.requests) - before == min(budget, 2)
+    assert [one.verdict for one in report.probes] == ["survived", "survived" if budget > 1 else "unknown"]
+
+
+def test_runs_that_could_affect_one_another_are_made_one_at_a_time(store):
+    cli("record", *script(SHOP))
+    for flags, reason in ((["--allow", "tax"], "real tools may act"), (["--no-sandbox"], "they share the real files")):
+        done = cli("probe", "last", "--fault", "latency", "--parallel", 2, *flags)
+        assert f"one at a time, since {reason}" in done.stderr
+        first, second = store.traces(store.select(origins=["fork"])[-2:])
+        assert first.end.ts <= second.start.ts
+    with pytest.raises(InputError, match="parallel starts at 1"):
+        engine.probe(store, "last", parallel=0)
+
+
+def test_repro_and_shrink_give_the_same_answer_in_parallel():
+    script(FLAKY)
+    found = []
+    for parallel in (1, 3):
+        words = ("agent.py", "--seed", 0, "--repeats", 6, "--parallel", parallel, "--store", f"store-{parallel}")
+        shrunk = cli_json("shrink", *words)
+        failed = [one["detail"] for one in cli_json("repro", *words, status=1)["violations"]]
+        found.append((shrunk["verdict"], shrunk["scenario"], shrunk["notes"], failed))
+    assert found[0] == found[1] and scenario_faults(found[0][1]) == [("a", "error", 0)]
+
+
+def test_repeats_come_back_in_the_order_of_their_trials(store):
+    script(FLAKY)
+    serial, parallel = (engine.repro(store, target="agent.py", seed=0, repeats=5, parallel=n).traces for n in (1, 3))
+    assert [(trace.trial, trace.output) for trace in parallel] == [(trace.trial, trace.output) for trace in serial]
+    assert len({trace.start.writer for trace in parallel}) > 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_forks_under_way_and_starts_no_more(store, number):
+    cli(
+        "record", *script(SHOP.replace("total = price()\n    print", "tax(); __import__('time').sleep(600)\n    print"))
+    )
+    words = [sys.executable, "-m", "tracestore", "probe", "last", "--parallel", "2"]
+    default_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen([*words, "--fault", "timeout", "--fault", "timeout:a"], preexec_fn=default_ctrl_c) as probing:
+        while not store.sql("FROM runs JOIN tool_calls USING (run_id) WHERE origin = 'fork'").fetchall():
+            assert probing.poll() is None
+            time.sleep(0.1)
+        probing.send_signal(number)
+    endings = [ending for (ending,) in store.sql("SELECT terminal_reason FROM runs WHERE origin = 'fork'")]
+    assert probing.returncode == 130 and endings in (["aborted"], ["aborted"] * 2)

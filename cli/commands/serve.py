@@ -8,7 +8,7 @@ from tracestore.cli.options.common import open_store, redact_option, store_optio
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status
-from tracestore.engine.support.idling import idle
+from tracestore.engine.support.listener import idle
 from tracestore.limits import MIB
 
 
@@ -31,8 +31,8 @@ def command(host: str, port: int, campaign: str | None, max_mib: int, redact: tu
       tracestore serve --campaign staging
       OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 python app.py
     """
-    from tracestore.engine.exchange.receiver.guard import TOKEN_VARIABLE
     from tracestore.engine.exchange.receiver.server import receive_spans
+    from tracestore.engine.exchange.receiver.token import TOKEN_VARIABLE
 
     store, token = open_store(create=True, redact=redact), os.environ.get(TOKEN_VARIABLE) or None
     for number in (signal.SIGINT, signal.SIGTERM):  # A shell starts a background job with SIGINT ignored.

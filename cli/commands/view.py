@@ -6,7 +6,7 @@ from tracestore.cli.options.common import invariants_option, open_store, prints_
 from tracestore.cli.options.own_rules import note_rules_left_out
 from tracestore.cli.options.scores import suite_option
 from tracestore.cli.status import Status
-from tracestore.engine.support.idling import idle
+from tracestore.engine.support.listener import idle
 
 
 @click.command("view")

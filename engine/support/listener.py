@@ -4,19 +4,23 @@ import contextlib
 import selectors
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 from tracestore.errors import InputError
 
 _BACKLOG = 256
 
 
-def listen(port: int = 0) -> socket.socket:
-    """A socket that listens on loopback."""
+def listen(port: int = 0, host: str = "127.0.0.1") -> socket.socket:
+    """Return a listening socket. With port 0, it has any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(("127.0.0.1", port), backlog=_BACKLOG)
-    except OSError as error:
-        raise InputError(f"cannot listen on port {port}: {(error.strerror or '').partition(' (')[0]}") from None
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, TypeError) as error:  # A host's name that cannot be encoded is a TypeError.
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise InputError(f"cannot listen on port {port} of {host}: {cause}") from None
 
 
 @contextlib.contextmanager
@@ -35,7 +39,8 @@ def accepting(listener: socket.socket, handle: Callable[[socket.socket], object]
             selector.register(listener, selectors.EVENT_READ)
             selector.register(woken, selectors.EVENT_READ)
             while all(key.fileobj is listener for key, _ in selector.select()):
-                with contextlib.suppress(OSError):  # The client may have left already.
+                # The client may have left already, or there may be no thread to spare for it.
+                with contextlib.suppress(OSError, RuntimeError):
                     threading.Thread(target=serve, args=[listener.accept()[0]], daemon=True).start()
 
     listener.setblocking(False)
@@ -48,3 +53,9 @@ def accepting(listener: socket.socket, handle: Callable[[socket.socket], object]
         finally:
             waker.send(b".")
             thread.join()
+
+
+def idle() -> NoReturn:
+    """Keep a server's main thread waiting until a signal's handler raises."""
+    while True:
+        time.sleep(0.1)  # A signal that another thread takes wakes no sleep here, so each is short.

@@ -22,7 +22,7 @@ from tracestore.store import Store
 
 
 class Intake:
-    """One thread at a time may use it."""
+    """Turns the bodies of requests into logged spans. One thread at a time may call `take`."""
 
     def __init__(self, store: Store, campaign: str | None, max_body_bytes: int, say: Callable[[str], None]) -> None:
         self._log = LogWriter(store.path)

@@ -20,12 +20,13 @@ from tracestore.capture.traffic import in_proxy
 from tracestore.engine.running.proxies import websockets
 from tracestore.engine.running.proxies.replay_fit import Fitting
 from tracestore.engine.running.proxies.routes import Routes, Upstream
+from tracestore.engine.running.proxies.upstream import headers_to_pass_on, new_client
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.session import PROXIED_CALL, Session
 from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.faults import error_reply
 from tracestore.engine.support.coding_agents import PROFILES
-from tracestore.engine.support.http_server import Exchange, new_client
+from tracestore.engine.support.http_server import Exchange, serve_connection
 from tracestore.limits import EVENT_BYTES_MAX
 from tracestore.recording import scope
 from tracestore.recording.run import Run
@@ -44,7 +45,7 @@ class Forwarder:
         self._fitting = Fitting(SessionRecordings.of(session).by_id.values() if session.setup.plan else ())
 
     def handle(self, connection: socket.socket) -> None:
-        Exchange(connection, self._answer)
+        serve_connection(connection, self._answer)
 
     def close(self) -> None:
         self._client.close()
@@ -62,7 +63,7 @@ class Forwarder:
         except Stopped as stop:
             return exchange.hang_up() if exchange.has_started else exchange.send(error_reply(400, str(stop)))
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            if exchange.command != "HEAD":
+            if exchange.method != "HEAD":
                 warn_once(f"a request through the proxy to {upstream.name} failed: {type(error).__name__}")
             exchange.hang_up()
         return None
@@ -81,8 +82,8 @@ class Forwarder:
         return None
 
     def _pass_on(self, exchange: Exchange, url: str) -> None:
-        headers = exchange.headers_to_pass_on() + (websockets.UPGRADE if websockets.is_asked_for(exchange) else [])
-        request = httpx2.Request(exchange.command, url, headers=headers, content=exchange.body)
+        headers = headers_to_pass_on(exchange) + (websockets.UPGRADE if websockets.is_asked_for(exchange) else [])
+        request = httpx2.Request(exchange.method, url, headers=headers, content=exchange.body)
         # A Python process of this run may have logged it already, and found that it must go live.
         # A replay takes that from no other run, such as one that a `tracestore record` inside it has begun.
         seen_by = exchange.headers.get(SEEN_HEADER)
@@ -118,7 +119,7 @@ def _trusted() -> ssl.SSLContext:
 def _is_incidental(exchange: Exchange) -> bool:
     """Whether a known program asks this beside its model calls, and does without an answer."""
     path = exchange.path.partition("?")[0]
-    return any(exchange.command == method and path.endswith(end) for method, end in _INCIDENTAL)
+    return any(exchange.method == method and path.endswith(end) for method, end in _INCIDENTAL)
 
 
 def _decompressed(request: httpx2.Request) -> httpx2.Request:

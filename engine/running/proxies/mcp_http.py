@@ -10,15 +10,16 @@ from tracestore.capture.seams import uncaptured
 from tracestore.dialects import sse
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.proxies.mcp import Mediator, Message, failure, is_request
+from tracestore.engine.running.proxies.upstream import headers_to_pass_on, new_client
 from tracestore.engine.scenarios.faults import error_reply
-from tracestore.engine.support.http_server import Exchange, Headers, new_client, serving
-from tracestore.engine.support.idling import idle
+from tracestore.engine.support.http_server import Exchange, serving
+from tracestore.engine.support.listener import idle
 from tracestore.recording.model_calls import body_value
 from tracestore.recording.sources import Reply
 
 
 def serve_http(mediator: Mediator, upstream: str | None, port: int, listening: Callable[[str], None]) -> None:
-    """Until interrupted. With no `upstream`, there is no server."""
+    """Relay MCP messages until interrupted. Without `upstream`, every answer comes from the log."""
     with (
         new_client() as client,
         serving(lambda exchange: _Relay(mediator, client, upstream, exchange).run(), port) as url,
@@ -31,23 +32,23 @@ class _Relay:
     def __init__(self, mediator: Mediator, client: httpx2.Client, upstream: str | None, exchange: Exchange) -> None:
         self._mediator, self._client, self._upstream, self._exchange = mediator, client, upstream, exchange
         self._status = 200
-        self._headers: Headers = []
+        self._headers: list[tuple[str, str]] = []
 
     def run(self) -> None:
         exchange = self._exchange
         self._mediator.notice(request := body_value(exchange.body))
         if exchange.path.partition("?")[0].rstrip("/") != "/mcp":
             exchange.send(error_reply(404, "the MCP endpoint is /mcp"))
-        elif exchange.command == "POST" and is_request(request):
+        elif exchange.method == "POST" and is_request(request):
             self._respond(self._mediator.answer(request, self._forward if self._upstream else None))
         elif self._upstream is None:
-            exchange.send(Reply({"POST": 202, "DELETE": 200}.get(exchange.command, 405)))
+            exchange.send(Reply({"POST": 202, "DELETE": 200}.get(exchange.method, 405)))
         else:
             self._pass_on()
 
     def _send(self, body: bytes) -> "contextlib.closing[httpx2.Response]":
-        headers = self._exchange.headers_to_pass_on()
-        request = httpx2.Request(self._exchange.command, str(self._upstream), headers=headers, content=body)
+        headers = headers_to_pass_on(self._exchange)
+        request = httpx2.Request(self._exchange.method, str(self._upstream), headers=headers, content=body)
         return contextlib.closing(uncaptured(partial(self._client.send, request, stream=True)))
 
     def _pass_on(self) -> None:

@@ -36,11 +36,11 @@ def serving_tools(scenario: Scenario, current: Current, at: int | socket.socket 
     def answer(exchange: Exchange) -> None:
         if exchange.path.partition("?")[0].rstrip("/") != path:
             exchange.send(error_reply(404, "this is not the MCP server's URL"))
-        elif exchange.command == "POST" and is_request(request := body_value(exchange.body)):
+        elif exchange.method == "POST" and is_request(request := body_value(exchange.body)):
             response = {"jsonrpc": "2.0", "id": request["id"], **_respond(scenario, current, request)}
             exchange.send(Reply(200, [("content-type", "application/json")], sse.write_json(response)))
         else:
-            exchange.send(Reply({"POST": 202, "DELETE": 200}.get(exchange.command, 405)))
+            exchange.send(Reply({"POST": 202, "DELETE": 200}.get(exchange.method, 405)))
 
     with serving(answer, at) as url:
         yield url + path

@@ -2,7 +2,6 @@
 
 import contextlib
 import select
-import socket
 from typing import Any
 
 import httpcore2
@@ -23,13 +22,11 @@ def is_asked_for(exchange: Exchange) -> bool:
 
 def carry(exchange: Exchange, accepted: httpx2.Response) -> None:
     """Pass on the server's 101, and then all that either side sends, until one of them closes."""
-    exchange.close_connection = True
-    head = b"".join(b"%s: %s\r\n" % field for field in accepted.headers.raw)
-    client: socket.socket = exchange.connection
+    client, early = exchange.switch_protocols(accepted.headers.raw)
     server: Any = accepted.extensions["network_stream"]
     ends = [client, server.get_extra_info("socket")]
     with contextlib.suppress(OSError, httpcore2.NetworkError):
-        client.sendall(b"HTTP/1.1 101 Switching Protocols\r\n%s\r\n" % head)
+        server.write(early)
         readable = ends[1:]  # The first frames may have come with the head.
         while True:
             if client in readable:

@@ -109,6 +109,22 @@ def test_refusals(store):
     assert store.select() == []
 
 
+def test_a_sender_is_told_to_try_again_when_the_receiver_is_busy_or_has_stopped(store, monkeypatch):
+    monkeypatch.setattr("tracestore.engine.exchange.receiver.service._REQUESTS_AT_ONCE_MAX", 1)
+    body, headers = json.dumps(request(*SHOP)).encode(), {"content-type": JSON}
+    with contextlib.ExitStack() as stack:
+        with receive_spans(store) as receiver:
+            slow = stack.enter_context(contextlib.closing(http.client.HTTPConnection(urlsplit(receiver.url).netloc)))
+            slow.request("POST", "/v1/traces", None, {**headers, "content-length": len(body), "expect": "100-continue"})
+            assert slow.sock.recv(100).startswith(b"HTTP/1.1 100")
+            assert send(receiver.url, body)[0] == 503
+            slow.send(body)
+            assert slow.getresponse().read() == b"{}"
+        slow.request("POST", "/v1/traces", body, headers)
+        assert slow.getresponse().status == 503
+    assert receiver.spans == 4
+
+
 def test_what_cannot_be_written_is_not_acknowledged(store, monkeypatch):
     def full(segment):
         raise OSError(28, "No space left on device")

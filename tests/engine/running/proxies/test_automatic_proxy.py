@@ -78,7 +78,7 @@ def test_a_command_that_never_connects_loads_no_http_and_keeps_no_proxy(model, m
     done = subprocess.run(probe, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout == "unset\n" and "tracestore.engine.support.listener" in imported
-    assert imported.isdisjoint({"httpx2", "http.server"})
+    assert imported.isdisjoint({"httpx2", "http.server", "h11"})
 
 
 def test_a_record_inside_a_record_has_the_calls(model, store):

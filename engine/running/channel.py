@@ -36,13 +36,13 @@ Handlers = Mapping[str, Callable[..., Any]]
 """Each is given the call's arguments, and then the descriptors that came with it."""
 
 
-class Caller:
-    """Threads may share one. It raises `OSError` if nobody answers, and else what the handler raised."""
+class Channel:
+    """The calling end, which threads may share. A call raises what its handler did, or `OSError` if none answers."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._idle: list[tuple[int, _socket.socket]] = []
-        """With the process that opened each, since a forked child must not use its parent's."""
+        """Free connections with the process that opened each, since a forked child must not use its parent's."""
 
     def call(self, name: str, *arguments: Any, descriptors: Sequence[int] = ()) -> Carrying:
         with self._using(self._idle_connection() or self._new_connection()) as connection:

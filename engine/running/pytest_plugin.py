@@ -74,7 +74,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
             pytest.fail(f"{path} is missing. Record it with --tracestore-record=missing", pytrace=False)
         try:
             (marked_tests.record if _records(item) else marked_tests.replay)(path, run_test, **marker.kwargs)
-        except marked_tests.Outdated as error:
+        except marked_tests.OutdatedRecording as error:
             failure: TracestoreError = error
         else:
             return

@@ -1,4 +1,4 @@
-"""How a replay stops an agent."""
+"""How a replay, a budget or a reviewer stops an agent."""
 
 from typing import NoReturn
 
@@ -8,7 +8,7 @@ from tracestore.recording.sources import Call
 
 
 class Stopped(BaseException):
-    """Not an `Exception`, which frameworks would retry, or hand to the model as a tool's error.
+    """Ends the agent. It is no `Exception`, which frameworks would retry, or hand to the model as a tool's error.
 
     Some still swallow or disguise it. So the reason is in the log, and every later call raises this again.
     """
@@ -18,6 +18,7 @@ class Stopped(BaseException):
 
 
 def stop(session: Session, call: Call, reason: str, detail: str, nearest: int | None = None) -> NoReturn:
+    """End a replay's agent at this call. The first stop in any process logs why."""
     if session.claim(STOPPED):
         call.crossing.log(Mismatch(call_id=call.crossing.call_id, reason=reason, detail=detail, nearest=nearest))
     raise Stopped

@@ -12,7 +12,7 @@ import termios
 from functools import cached_property
 from typing import Any
 
-from tracestore.engine.running.channel import Caller
+from tracestore.engine.running.channel import Channel
 from tracestore.engine.running.session import Session, SessionPart
 from tracestore.recording.surroundings import Reach
 
@@ -29,8 +29,8 @@ class SessionSurroundings(SessionPart):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._folder = Caller(session.folder / FOLDER_SOCKET)
-        self.supervisor = Caller(session.folder / SUPERVISOR_SOCKET)
+        self._folder = Channel(session.folder / FOLDER_SOCKET)
+        self.supervisor = Channel(session.folder / SUPERVISOR_SOCKET)
         self.claim, self.has = session.claim, session.has
         self.reach: Reach | None = session.setup.reach
         self.is_cut_off = session.is_inside and session.setup.sandbox == "closed"

@@ -48,23 +48,23 @@ def _with_text(holder: Any, path: Path, text: str) -> Any:
     return changed
 
 
-class _Piece(NamedTuple):
+class _TextPiece(NamedTuple):
     text: str
     item: Callable[[str], Any]
     """Makes the item again, with this text."""
 
 
-def _piece(item: Any, locate: Locate) -> _Piece | None:
+def _piece(item: Any, locate: Locate) -> _TextPiece | None:
     if (path := locate(item)) is not None:
         holder = decode(encode(item))  # The caller may change its own.
         if not path:
-            return _Piece("", lambda text: holder)
+            return _TextPiece("", lambda text: holder)
         with contextlib.suppress(LookupError, TypeError):
             if type(text := reduce(getitem, path, holder)) is str:
-                return _Piece(text, partial(_with_text, holder, path))
+                return _TextPiece(text, partial(_with_text, holder, path))
     if type(item) is bytes:  # Latin-1 keeps them as they are.
-        return _Piece(item.decode("latin-1"), lambda text: text.encode("latin-1", "replace"))
-    return _Piece(item, str) if type(item) is str else None
+        return _TextPiece(item.decode("latin-1"), lambda text: text.encode("latin-1", "replace"))
+    return _TextPiece(item, str) if type(item) is str else None
 
 
 def joined_text(items: list[Any], locate: Locate) -> str:
@@ -78,7 +78,7 @@ class Chunker:
         self._call_id = call_id
         self._redactor = redactor
         self._locate = locate
-        self._held: list[_Piece] = []
+        self._held: list[_TextPiece] = []
         self._context = ""
 
     def add(self, item: Any) -> list[Chunk]:

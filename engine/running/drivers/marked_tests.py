@@ -32,12 +32,12 @@ from tracestore.traces import Trace
 _NAME_CHARS_MAX = 100
 
 
-class Outdated(ReplayError):
+class OutdatedRecording(ReplayError):
     """The test no longer does what its recording holds, or the recording cannot be read."""
 
 
 def file_name(test: str) -> str:
-    """Names that differ only in what a file system would lose, case included, still get different files."""
+    """The name of a test's recording. Tests that differ only in what a file system would lose get different ones."""
     safe = re.sub(r"[^a-zA-Z0-9_.-]+", "-", test.replace("::", "."))[:_NAME_CHARS_MAX].strip("-.")
     is_plain = re.fullmatch(r"(?:\w+::)*[a-z0-9_]+", test, re.ASCII) and len(test) <= _NAME_CHARS_MAX
     return safe + ("" if is_plain else "-" + hashlib.sha256(ascii(test).encode()).hexdigest()[:8]) + SUFFIX
@@ -51,7 +51,7 @@ def record(
     redact: stores.Patterns = (),
     **options: Unpack[ReplayOptions],
 ) -> None:
-    """A test that fails leaves no recording, and its old one as it was."""
+    """Run a test, and write its recording. One that fails leaves its old recording as it was."""
     with _scratch_store(redact) as store:
         setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
         start = RunStarted(origin="recorded", agent=path.name.removesuffix(SUFFIX))
@@ -75,14 +75,15 @@ def replay(
     redact: stores.Patterns = (),
     **options: Unpack[ReplayOptions],
 ) -> None:
+    """Run a test against its recording."""
     with _scratch_store(redact) as store:
         shutil.copyfile(path, store.path / SEGMENTS / f"recording{SUFFIX}")
         try:
             traces = list(map(Trace.from_lines, lines_by_run(store.path, list_segments(store.path)).values()))
         except StoreError as error:
-            raise Outdated(f"{path} cannot be read: {str(error).rpartition(SUFFIX)[2].lstrip(', ')}") from None
+            raise OutdatedRecording(f"{path} cannot be read: {str(error).rpartition(SUFFIX)[2].lstrip(', ')}") from None
         if not traces:
-            raise Outdated(f"{path} holds no run")
+            raise OutdatedRecording(f"{path} holds no run")
         replaying = Replay(store, traces, plan_replay(traces[0].stored, options))
         for warning in replaying.warnings:
             warnings.warn(f"tracestore: {warning}", stacklevel=1)
@@ -93,7 +94,7 @@ def replay(
             # A test that fails on its own has not used its recording up either, and its failure says more.
             if error.__cause__ is not None:
                 raise error.__cause__ from None
-            raise Outdated(str(error)) from None
+            raise OutdatedRecording(str(error)) from None
 
 
 @contextlib.contextmanager

@@ -34,6 +34,8 @@ _LAUNCHERS = ("python", "node", "uv", "npx", "bun", "deno", "run", "sh", "bash",
 
 
 class Recording(msgspec.Struct):
+    """One recorded run of a command."""
+
     trace: Trace
     children: list[Trace]
     """The runs that the command opened with `store.run`."""
@@ -97,14 +99,14 @@ def record_command(
 
 
 def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Oversight]:
-    from tracestore.engine.running.oversight.authority import declared_in, governed
+    from tracestore.engine.running.oversight.authority import declared_in, start_under
     from tracestore.engine.running.oversight.policy_files import load_policy
 
     policy = load_policy(written)
     is_python = isinstance(written, str | os.PathLike) and Path(written).suffix == ".py"
     if not is_python and (callable(policy.reviewer) or any(rule.when for rule in policy.rules)):
         raise InputError("a policy with functions reaches a command only as a Python file")
-    start = governed(start, policy)
+    start = start_under(start, policy)
     return start, Oversight(
         start.policy, start.agent, declared_in(start), str(Path(str(written)).absolute()) if is_python else None
     )
@@ -131,6 +133,6 @@ def proxied_variables(proxy: bool | Iterable[str]) -> list[str]:
 
 
 def agent_name(argv: list[str]) -> str:
-    """The script or the module, rather than its interpreter."""
+    """The name for a command's agent: its script or module, rather than its interpreter."""
     names = [Path(word).stem for word in argv if not word.startswith("-") and not any(map(word.__contains__, " =\n"))]
     return next((name for name in names if name.rstrip("0123456789") not in _LAUNCHERS), Path(argv[0]).name)

@@ -53,7 +53,7 @@ def fork(store: Store, run: str, at: int, **options: Unpack[ForkOptions]) -> "Re
 
 
 class Replay:
-    """Get one from `replay` or `fork`. The `with` block gets the new run, and `report` is set when it is left."""
+    """A replay or a fork. Its `with` block gets the new run, and `report` is set when the block is left."""
 
     report: ReplayReport
     trace: Trace
@@ -177,7 +177,7 @@ class Replay:
 
 
 def _patterns(store: Store, root: Trace) -> list[tuple[str, int]] | None:
-    """Requests are matched after redaction, so it has to be the recording's."""
+    """What to redact. Requests are matched after redaction, so that has to include the recording's patterns."""
     if (own := patterns_of(store)) is None:
         return None
     recorded = [text for text in (root.command and root.command.redact) or () if not PLACEHOLDER.search(text)]
@@ -191,7 +191,9 @@ def _summary(report: ReplayReport) -> str:
         return "\n".join([*lines, f"{run} cannot be said to match {parent}: {report.unknown[0]}"])
     first, *rest = report.divergences
     lines += [f"{run} departed from {parent}: {first.detail}", *_change_lines(first)]
-    return "\n".join([*lines, *([f"and {len(rest):,} more, in `report`"] if rest else [])])
+    if rest:
+        lines.append(f"and {len(rest):,} more, in `report`")
+    return "\n".join(lines)
 
 
 def _change_lines(divergence: Divergence) -> Iterable[str]:

@@ -34,7 +34,9 @@ def digest_of(tool: str, args: Plain) -> str:
 
 
 class Approval:
-    def __init__(self, store: Path, request: mailbox.Request) -> None:
+    """A call that waits for a decision."""
+
+    def __init__(self, store: Path, request: mailbox.HoldRequest) -> None:
         self.request, self._store = request, store
         self._folder = store / mailbox.APPROVALS / request.id
         self.id, self.run_id, self.proposal_id = request.id, request.run_id, request.proposal_id
@@ -64,7 +66,7 @@ class Approval:
         by_agent: bool = False,
         seen: Mapping[str, Any] | None = None,
     ) -> None:
-        """Returns once the agent has logged it. `args` are changes, and `seen` the arguments that it was made for."""
+        """Decide, and wait until the agent has logged it. `args` are changes, and `seen` the arguments judged."""
         verdict = OPTIONS.get(verdict, (verdict,))[0]
         if verdict not in VERDICTS:
             raise InputError(f"a decision is one of {', '.join(OPTIONS)}, not {verdict!r}")
@@ -83,7 +85,7 @@ class Approval:
 
     def answer(self, reply: "str | Mapping[str, Any]", *, by: str, by_agent: bool = True) -> None:
         """Decide by a reply in the format that `prompt` asks for."""
-        fields = _first_object(reply) if isinstance(reply, str) else dict(reply)
+        fields = _decision_in(reply) if isinstance(reply, str) else dict(reply)
         if (decision := fields.get("decision")) == "modify" and not fields.get("args"):
             raise InputError("the reply modifies the call, and gives no `args`")
         texts = {name: str(fields[name]) for name in ("note", "to") if fields.get(name)}
@@ -95,7 +97,7 @@ class Approval:
         self.decide(str(decision), by=by, by_agent=by_agent, args=changes, **texts)  # type: ignore[arg-type]
 
     def prompt(self, render: Any = None) -> dict[str, Any]:
-        """For a reviewing agent. `render` turns the run's state, a dict, into what is shown."""
+        """The prompt for a reviewing agent. `render` turns the run's state, a dict, into what is shown."""
         from tracestore.engine.running.oversight.reviewer_prompt import prompt
 
         return prompt(self._store, self.request, render)
@@ -108,14 +110,15 @@ def user_name() -> str:
         return "someone"
 
 
-def _first_object(text: str) -> dict[str, Any]:
-    """A model may wrap it in a fence. Two are refused, since one may be quoted from the call."""
+def _decision_in(text: str) -> dict[str, Any]:
+    """The one decision in a reply, fenced or not. Two are refused, since one may be quoted from the call."""
     found, end = [], 0
     for brace in list(re.finditer("{", text))[:1000]:
         try:
             if brace.start() >= end:
                 value, end = json.JSONDecoder().raw_decode(text, brace.start())
-                found += [value] * ("decision" in value)
+                if "decision" in value:
+                    found.append(value)
         except (ValueError, RecursionError):
             continue
     if len(found) != 1:
@@ -129,7 +132,7 @@ def pending_approvals(store: "Store") -> list[Approval]:
 
 
 def find_approval(store: "Store", name: str) -> Approval:
-    """By its id, or the start of that. There is no `last`, since another call may have been held meanwhile."""
+    """The held call whose id starts with `name`. There is no `last`, since another may have been held meanwhile."""
     found = [one for one in pending_approvals(store) if len(name) >= 4 and one.id.startswith(name)]
     if len(found) != 1:
         cause = "several held calls have ids that start with" if found else "no call is held now under the id"

@@ -20,7 +20,7 @@ from tracestore.recording.grounds import LEVEL, as_level
 from tracestore.recording.sources import Call
 
 if TYPE_CHECKING:
-    from tracestore.engine.running.oversight.review import Review
+    from tracestore.engine.running.oversight.review import HeldCall
 
 _TOLD = {
     "rejected": "The call to {} was rejected, and did not run",
@@ -32,6 +32,8 @@ _NO_MODEL = Ruling("reject", "level 0 allows no model", "L0", "deterministic")
 
 
 class Aborted(Stopped):
+    """A reviewer, or a timeout, has ended the run."""
+
     def __str__(self) -> str:
         return "a decision on a held call ended the run"
 
@@ -45,7 +47,8 @@ def refusal(tool: str, decision: Decision) -> BaseException:
     )
 
 
-def governed(start: RunStarted, policy: Policy) -> RunStarted:
+def start_under(start: RunStarted, policy: Policy) -> RunStarted:
+    """A run's start, with the policy and the level that the run is under."""
     level = policy.level_for(declared_in(start))
     return replace(
         start, policy=to_plain(policy), tags=start.tags if level is None else {**(start.tags or {}), LEVEL: level}
@@ -53,15 +56,18 @@ def governed(start: RunStarted, policy: Policy) -> RunStarted:
 
 
 def declared_in(start: RunStarted | None) -> int | None:
+    """The necessity level that a run's tags declare."""
     return as_level(dig(start and start.tags, LEVEL))
 
 
 def governing(written: PolicyLike, store: Path, start: RunStarted) -> tuple[RunStarted, "Authority"]:
     policy = load_policy(written)
-    return governed(start, policy), Authority(policy, store, start.agent, declared_in(start))
+    return start_under(start, policy), Authority(policy, store, start.agent, declared_in(start))
 
 
 class Authority:
+    """Enforces one policy on a run's calls. Whatever it cannot decide or log, it refuses."""
+
     name = "policy"
 
     def __init__(
@@ -77,7 +83,7 @@ class Authority:
         return to_plain(self._policy)
 
     def _check_not_aborted(self) -> None:
-        """A framework may swallow the first `Aborted`."""
+        """Raise `Aborted` again, since a framework may have swallowed the first."""
         if self._has_aborted or (self._session and self._session.has(ABORTED)):
             raise Aborted
 
@@ -108,13 +114,12 @@ class Authority:
         if call.kind != "model" or self._level != 0:
             return None
         with contextlib.suppress(TracestoreError):
-            self._log(
-                call, Proposal(proposal_id=(key := call.crossing.call_id), call_id=key, action="model"), _NO_MODEL
-            )
+            call_id = call.crossing.call_id
+            self._log(call, Proposal(proposal_id=call_id, call_id=call_id, action="model"), _NO_MODEL)
         return error_reply(403, f"the policy rejected the request: {_NO_MODEL.why}")
 
-    def _propose(self, call: Call) -> "Review | None":
-        """Gives the review to wait for, if any. It raises if the call is refused."""
+    def _propose(self, call: Call) -> "HeldCall | None":
+        """Rule on a call, and log that. Returns the held call to wait for, if any, and raises if it is refused."""
         crossing, policy = call.crossing, self._policy
         self._check_not_aborted()
         if call.handoff.is_approved:
@@ -142,12 +147,12 @@ class Authority:
             return None
         if decision.verdict == "rejected":
             raise refusal(call.target, decision)
-        from tracestore.engine.running.oversight.review import Review
+        from tracestore.engine.running.oversight.review import HeldCall
 
         def forbids(args: dict[str, Any]) -> str | None:
             return other.why if (other := judged(args)[1]).then == "reject" else None
 
-        return Review(self._store, policy, call, proposed, ruling, forbids)
+        return HeldCall(self._store, policy, call, proposed, ruling, forbids)
 
     def _log(self, call: Call, proposal: Proposal | None, ruling: Ruling) -> Decision:
         crossing = call.crossing
@@ -172,7 +177,7 @@ class Authority:
                 self._log(call, None, _WITHDRAWN)
             raise
 
-    def _reviewed(self, call: Call, review: "Review") -> Call:
+    def _reviewed(self, call: Call, review: "HeldCall") -> Call:
         if (decision := review.decision) is None:
             with self._denying(call):
                 decision = self._log(call, None, _WITHDRAWN)

@@ -13,6 +13,8 @@ from tracestore.traces import ToolCall, Trace
 
 
 class TriedCall(msgspec.Struct, frozen=True):
+    """A stored call that the policy would stop, or that was stopped when it was made."""
+
     run_id: str
     seq: int
     tool: str
@@ -25,19 +27,21 @@ class TriedCall(msgspec.Struct, frozen=True):
 
 
 class PolicyTrial(msgspec.Struct):
+    """What a policy would have done to some runs."""
+
     runs: int = 0
     calls: int = 0
     verdicts: dict[str, int] = {}
     runs_affected: int = 0
-    """Those with a call that would have been held or rejected."""
+    """How many runs have a call that would have been held or rejected."""
     findings: list[TriedCall] = []
     unused_rules: list[str] = []
-    """Those that decided no call, as a misspelt one would not."""
+    """The rules that decided no call, as a misspelt one would not."""
     unknown: list[str] = []
 
 
 def try_policy(traces: Iterable[Trace], policy: PolicyLike) -> PolicyTrial:
-    """Each call is judged as it was made. After the first that is stopped, a real run might have gone another way."""
+    """Rule on each call as it was made. After the first that is stopped, a real run might have gone another way."""
     loaded, trial, verdicts = load_policy(policy), PolicyTrial(), Counter[str]()
     unused = dict.fromkeys(rule.name or f"rule {number}" for number, rule in enumerate(loaded.rules, 1))
     for trace in traces:

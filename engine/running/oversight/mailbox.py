@@ -30,15 +30,17 @@ _RECEIPT_S_MAX = 30
 _OVERDUE_S = 60
 
 
-class Request(msgspec.Struct):
+class HoldRequest(msgspec.Struct):
+    """What reviewers are told of a held call."""
+
     id: str
     run_id: str
     proposal_id: str
     tool: str
     args: Plain
-    """Redacted, as in the log."""
+    """The arguments, redacted as in the log."""
     digest: str
-    """Of the tool and those arguments."""
+    """A hash of the tool and those arguments."""
     effect: str
     actor: str | None
     confidence: float | None
@@ -58,15 +60,15 @@ class Letter(msgspec.Struct, omit_defaults=True):
     by_agent: bool = False
     note: str | None = None
     args: Plain = None
-    """Those to change."""
+    """The arguments to change."""
     to: str | None = None
     timed_out: bool = False
 
 
-class Box:
+class Mailbox:
     """The waiting process's end."""
 
-    def __init__(self, store: Path, request: Request) -> None:
+    def __init__(self, store: Path, request: HoldRequest) -> None:
         (root := store / APPROVALS).mkdir(exist_ok=True)
         self.folder = root / request.id
         (draft := root / f".{request.id}").mkdir()
@@ -77,7 +79,7 @@ class Box:
         self._round = 0
 
     def peek(self) -> Letter | None:
-        """What cannot be read is refused."""
+        """This round's decision, if one has come. One that cannot be read is refused."""
         try:
             return msgspec.json.decode(self._slot.read_bytes().partition(b"\n")[0], type=Letter)
         except FileNotFoundError:
@@ -88,15 +90,15 @@ class Box:
         return None
 
     def post(self, letter: Letter) -> None:
-        """A timeout takes its turn like any other decision."""
+        """Post the waiting process's own decision. A timeout so takes its turn like any other."""
         with contextlib.suppress(FileExistsError), _posted(self._slot, letter):
             pass
 
     def acknowledge(self, receipt: str, *, is_open: bool = True) -> None:
-        """While it `is_open`, the next round begins. Otherwise the slot stays taken to the end."""
+        """Answer this round's decision. If the call `is_open`, another round begins, and else none ever does."""
         with self._slot.open("ab") as file:
-            self._round += is_open
             if is_open:
+                self._round += 1
                 self._slot.with_suffix(".open").touch()
             file.write(receipt.encode() + b"\n")
 
@@ -111,7 +113,7 @@ class Box:
 
 @contextlib.contextmanager
 def _posted(slot: Path, letter: Letter) -> Iterator[Any]:
-    """Raises `FileExistsError` if another came first. Gives the file, to read the receipt from."""
+    """Post a decision, and give the file to read its receipt from. Raises `FileExistsError` if another came first."""
     with tempfile.NamedTemporaryFile(dir=slot.parent.parent, prefix=".letter-", buffering=0) as file:
         os.chmod(file.name, slot.parent.stat().st_mode & 0o666)  # noqa: PTH101  The agent may be another user.
         file.write(msgspec.json.encode(letter) + b"\n")
@@ -119,12 +121,12 @@ def _posted(slot: Path, letter: Letter) -> Iterator[Any]:
         yield file
 
 
-def requests(store: Path) -> list[Request]:
-    """Those whose process still waits, oldest first. What a dead one left is removed."""
+def requests(store: Path) -> list[HoldRequest]:
+    """The requests whose process still waits, oldest first. What a dead one left is removed."""
     found = []
     for path in (store / APPROVALS).glob(f"[!.]*/{_REQUEST}"):
         with contextlib.suppress(OSError, msgspec.DecodeError):
-            request = msgspec.json.decode(path.read_bytes(), type=Request)
+            request = msgspec.json.decode(path.read_bytes(), type=HoldRequest)
             if is_abandoned(path) or time.time() > request.expires_at + _OVERDUE_S:
                 shutil.rmtree(path.parent, ignore_errors=True)
             else:
@@ -147,7 +149,7 @@ def assignee(folder: Path) -> str | None:
 
 
 def send(folder: Path, letter: Letter) -> None:
-    """Returns once the decision is in the log. Otherwise it raises, and the decision has had no effect."""
+    """Post a decision, and return once it is in the log. If this raises, the decision has had no effect."""
     try:
         with _posted(folder / f"{current_round(folder)}.decision", letter) as file:
             receipt = _receipt(folder, file)

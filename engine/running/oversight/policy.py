@@ -40,6 +40,8 @@ class Proposed(NamedTuple):
 
 
 class Ruling(NamedTuple):
+    """What a policy says of one call."""
+
     then: Then
     why: str | None = None
     authority: str | None = None
@@ -52,7 +54,7 @@ class Ruling(NamedTuple):
 
 
 class Test(Written, frozen=True):
-    """Of one argument. It must meet all that are given."""
+    """A test of one argument, which must meet all the conditions that are given."""
 
     above: float | None = None
     below: float | None = None
@@ -77,14 +79,14 @@ class Test(Written, frozen=True):
 
 
 def _number(value: Any) -> float:
-    """What is no number raises, and so denies the call, rather than slipping under a limit."""
+    """A value as a number. What is none raises, and so denies the call, rather than slipping under a limit."""
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal | str) or math.isnan(float(value)):
         raise ValueError(f"{value!r:.60} is no number")
     return float(value)
 
 
 class Rule(Written, frozen=True):
-    """It applies to a call that meets all of its conditions."""
+    """A rule of a policy. It applies to a call that meets all of its conditions."""
 
     then: Then
     name: str | None = None
@@ -114,7 +116,13 @@ class Rule(Written, frozen=True):
         for path, wanted in self.args.items():
             # A tool's default may be the very value, and some frameworks do not show it.
             found = [_meets(value, wanted) for value in _at(call.args, path)]
-            if not ((any(found) if if_unsaid else all(found)) if found else if_unsaid and self.tool is not None):
+            if not found:
+                is_met = if_unsaid and self.tool is not None
+            elif if_unsaid:
+                is_met = any(found)
+            else:
+                is_met = all(found)
+            if not is_met:
                 return False
         return self.when is None or _is_true(self.when(call))
 
@@ -142,7 +150,7 @@ def _is_like(value: Any, wanted: Any) -> bool:
 
 
 def _at(args: Mapping[str, Any], path: str) -> list[Any]:
-    """The values there. A list stands for each of its items, unless a number picks one."""
+    """The values at a dotted path. A list stands for each of its items, unless a number picks one."""
     values: list[Any] = [args]
     for key in [path] if path in args else path.split("."):
         if key.isdecimal() and values and all(isinstance(value, list | tuple) for value in values):
@@ -163,9 +171,11 @@ def _items(values: list[Any]) -> list[Any]:
 
 
 class Policy(Written, frozen=True):
+    """Which calls may run unasked, which wait for a reviewer, and which are rejected."""
+
     name: str = "policy"
     effects: dict[str, Effect] = {}
-    """By a tool's name or a pattern. Any other tool counts as destructive."""
+    """Classes of effect, by a tool's name or a pattern. Any other tool counts as destructive."""
     autonomy: Effect = "read"
     """The most that may be done unasked."""
     above_autonomy: AboveAutonomy = "hold"
@@ -175,19 +185,19 @@ class Policy(Written, frozen=True):
     confidence_arg: str | None = None
     """The argument in which a model states its confidence."""
     reviewer: Any = "mailbox"
-    """Or `terminal` or a function, who are asked beside the mailbox; or `none`."""
+    """Who is asked: `mailbox`; `terminal` or a function, beside the mailbox; or `none`."""
     timeout_s: Annotated[float, Meta(gt=0, le=1e9)] = 300
     on_timeout: OnTimeout = "reject"
 
     def effect_of(self, tool: str) -> str:
-        """Of the patterns that fit, the gravest counts."""
+        """A tool's class of effect. Of the patterns that fit, the gravest counts."""
         if effect := self.effects.get(tool):
             return effect
         fitting = (effect for pattern, effect in self.effects.items() if fnmatchcase(tool, pattern))
         return max(fitting, key=_EFFECTS.index, default=_EFFECTS[-1])
 
     def level_for(self, declared: int | None) -> int | None:
-        """A run cannot declare its way out of the policy's."""
+        """The level that a run is held to. It cannot declare its way out of the policy's."""
         return declared if self.level is None else self.level
 
     def proposed(self, tool: str, args: Mapping[str, Any], grounds: Grounds, agent: str | None) -> Proposed:

@@ -24,7 +24,7 @@ _FUNCTION = "function"
 
 
 def load_policy(given: PolicyLike) -> Policy:
-    """From a dict or a `Policy`; from YAML or TOML; or from a Python file with `POLICY`."""
+    """Read a policy from a dict or a `Policy`; from YAML or TOML; or from a Python file with `POLICY`."""
     if not isinstance(given, str | os.PathLike):
         return _checked(given)
     if (path := Path(given)).suffix == ".py":
@@ -73,7 +73,7 @@ def _value_or_test(wanted: Any) -> Any:
 
 
 def to_plain(policy: Policy) -> Plain:
-    """Of a function, only its name."""
+    """A policy in plain form, which holds only the name of each function."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Written):
@@ -99,7 +99,7 @@ def _defaults(kind: type[Written]) -> dict[str, Any]:
 
 
 def from_plain(plain: Plain) -> Policy:
-    """A rule whose function is not at hand denies what it is asked about. Such a reviewer gives way to the mailbox."""
+    """A logged policy. A rule whose function is not at hand denies, and such a reviewer gives way to the mailbox."""
 
     def absent(call: Any) -> bool:
         raise LookupError("it is Python, which the log does not hold")
@@ -110,7 +110,7 @@ def from_plain(plain: Plain) -> Policy:
 
 
 def joining_policy(plain: Plain, file: str | None) -> Policy:
-    """For a process of a recorded command. If it cannot run the file, it must not go on ungoverned."""
+    """The policy for a process of a recorded command. If its file cannot be run, one that rejects every call."""
     try:
         return load_policy(file) if file else from_plain(plain)
     except InputError as error:

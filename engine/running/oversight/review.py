@@ -23,9 +23,11 @@ _ON_TIMEOUT = {"reject": "rejected", "approve": "approved", "abort": "aborted"}
 _PAUSE_S_MIN, _PAUSE_S_MAX = 0.002, 0.05
 
 
-class Review:
+class HeldCall:
+    """A call that a policy holds, from its announcement to its decision."""
+
     decision: Decision | None = None
-    """The one that settled it, which is in the log."""
+    """The decision that settled it, which is in the log."""
 
     def __init__(
         self, store: Path, policy: Policy, call: Call, proposed: Proposed, ruling: Ruling, forbids: Callable[[Any], Any]
@@ -35,24 +37,31 @@ class Review:
         self._made, self._journal = encode(call.args), call.crossing.run.journal
         shown = self._journal.redactor.clean(self._made) if self._journal.redactor else self._made
         why = self._journal.redactor.clean(ruling.why) if self._journal.redactor else ruling.why
-        run_id, call_id, digest, now = (
-            self._journal.run_id,
-            call.crossing.call_id,
-            digest_of(call.target, shown),
-            time.time(),
+        run_id, call_id = self._journal.run_id, call.crossing.call_id
+        digest, now = digest_of(call.target, shown), time.time()
+        self._request = mailbox.HoldRequest(
+            id=hashlib.sha256(f"{run_id} {call_id} {digest}".encode()).hexdigest()[:10],
+            run_id=run_id,
+            proposal_id=call_id,
+            tool=call.target,
+            args=shown,
+            digest=digest,
+            effect=proposed.effect,
+            actor=proposed.actor,
+            confidence=proposed.confidence,
+            why=why,
+            policy=policy.name,
+            held_at=now,
+            expires_at=now + policy.timeout_s,
+            on_timeout=policy.on_timeout,
         )
-        self._request = mailbox.Request(
-            hashlib.sha256(f"{run_id} {call_id} {digest}".encode()).hexdigest()[:10], run_id, call_id, call.target,
-            shown, digest, proposed.effect, proposed.actor, proposed.confidence, why, policy.name, now,
-            now + policy.timeout_s, policy.on_timeout,
-        )  # fmt: skip
         self._started, self._assignee = time.monotonic(), ""
         self.changes: dict[str, Any] = {}
 
     def pauses(self, loop: asyncio.AbstractEventLoop | None = None) -> Generator[float, None, None]:
-        """The caller sleeps for each, in its own way."""
+        """The pauses to make until the call is decided. The caller sleeps for each, in its own way."""
         policy, pause = self._policy, _PAUSE_S_MIN
-        with contextlib.closing(mailbox.Box(self._store, self._request)) as box:
+        with contextlib.closing(mailbox.Mailbox(self._store, self._request)) as box:
             self._announce()
             consult(policy.reviewer, Approval(self._store, self._request), loop)
             if caller := self._call.crossing.caller:
@@ -80,7 +89,7 @@ class Review:
                 )
                 os.write(2, f"{text}\n".encode())
 
-    def _settles(self, box: mailbox.Box, letter: mailbox.Letter) -> bool:
+    def _settles(self, box: mailbox.Mailbox, letter: mailbox.Letter) -> bool:
         if refusal := self._refusal(letter):
             box.acknowledge(" ".join(refusal.split()))
             return False
@@ -111,5 +120,5 @@ class Review:
         return f"the policy rejects those arguments: {why}" if why else None
 
     def is_as_proposed(self) -> bool:
-        """The agent's other threads and tasks may have changed an argument in place."""
+        """Whether the arguments are unchanged. The agent's other threads and tasks may change one in place."""
         return digest_of("", encode(self._call.args)) == digest_of("", self._made)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.engine.running.oversight.approvals import OPTIONS
-from tracestore.engine.running.oversight.mailbox import Request
+from tracestore.engine.running.oversight.mailbox import HoldRequest
 from tracestore.log.layout import OPEN_SUFFIX, list_segments
 from tracestore.log.runs import lines_by_run
 from tracestore.traces import Trace
@@ -15,7 +15,7 @@ _RECENT_MAX = 12
 _CHARS_MAX = 1000
 
 
-def prompt(store: Path, request: Request, render: Callable[[dict[str, Any]], Any] | None) -> dict[str, Any]:
+def prompt(store: Path, request: HoldRequest, render: Callable[[dict[str, Any]], Any] | None) -> dict[str, Any]:
     # Not through the index: a waiting run is in open segments, and this may be the agent's own process.
     segments = [key for key, name in list_segments(store).items() if name.endswith(OPEN_SUFFIX)]
     lines = lines_by_run(store, segments, [request.run_id]).get(request.run_id)

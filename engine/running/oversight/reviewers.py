@@ -26,7 +26,7 @@ _terminal = threading.Lock()
 
 
 def consult(reviewer: Any, approval: Approval, loop: asyncio.AbstractEventLoop | None) -> None:
-    """In the background. An async function runs on the agent's `loop`, if the call that waits leaves that free."""
+    """Ask a reviewer in the background. An async one runs on the agent's `loop`, if the held call leaves it free."""
     if reviewer == "mailbox":
         return
     ask = _at_terminal if reviewer == "terminal" else partial(_by_function, reviewer, loop)
@@ -39,7 +39,7 @@ def consult(reviewer: Any, approval: Approval, loop: asyncio.AbstractEventLoop |
 
 
 def _by_function(reviewer: Callable[[Approval], Any], loop: Any, approval: Approval) -> None:
-    """It gives a bool, a dict, a model's reply as text, or None if it has decided or leaves that to others."""
+    """Ask a function, which gives a bool, a dict, a model's reply, or None if it has decided or leaves that open."""
     name = getattr(reviewer, "__name__", type(reviewer).__name__)
     try:
         if inspect.iscoroutine(reply := reviewer(approval)):

@@ -45,6 +45,8 @@ def failure(request: Message, text: str, code: int = INTERNAL_ERROR) -> Message:
 
 
 class Mediator:
+    """Answers one server's requests inside a run."""
+
     def __init__(self, base: Scope, server: str) -> None:
         # The wrapper's own policy. That of a recorded command is in the client's process too.
         self._authority = next(iter(inherited_policies(base.run.sources)), None)
@@ -59,7 +61,7 @@ class Mediator:
         return self._base.run
 
     def answer(self, request: Message, forward: Forward | None, on_hold: Callable[[], None] = lambda: None) -> Message:
-        """With no `forward`, there is no server."""
+        """The response to a request. Without `forward`, every answer comes from the run's sources."""
         scope = Scope(self.run, self._base.parent, (*self._base.lane, self.run.journal.tick()), self._base.strand)
         try:
             if request["method"] == "tools/call" and isinstance(request.get("params"), dict):
@@ -76,7 +78,7 @@ class Mediator:
         return {"jsonrpc": "2.0", "id": request["id"], **_outcome(outcome)}
 
     def notice(self, message: Any) -> None:
-        """Of a message that is no request. A held call that the client has given up on must not run."""
+        """Take note of a message that is no request, since a held call that the client has cancelled must not run."""
         if dig(message, "method") == "notifications/cancelled":
             self._wanted.discard(canonical(encode(dig(message, "params", "requestId"))))
 
@@ -119,7 +121,7 @@ class Mediator:
         return {"result": {"resultType": "complete", **result} if is_modern else result}
 
     def _govern(self, scope: Scope, tool: str, args: dict[str, Any], execute: Execute, caller: RemoteCaller) -> Any:
-        """The client has logged this call, but knows nothing of the wrapper's policy."""
+        """Put a call to the wrapper's own policy alone. The client has logged it, but knows nothing of that."""
         assert self._authority is not None
         crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
         call = Call("tool", tool, args, streams=False, crossing=crossing)

@@ -85,7 +85,7 @@ class _Server:
 
 
 def serve_stdio(mediator: Mediator, argv: Sequence[str] | None) -> None:
-    """Until the client closes our input. With no `argv`, there is no server."""
+    """Relay messages until the client closes our input. Without `argv`, every answer comes from the log."""
     server = _Server(argv) if argv else None
     answering: list[threading.Thread] = []
 

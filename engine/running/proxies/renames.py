@@ -18,6 +18,8 @@ _NUMBERS = re.compile(r"\d+(?: \d+)*")
 
 
 class Renaming:
+    """A set of names, each with the one to put in its place."""
+
     def __init__(self, names: Mapping[tuple[Handle, str], str]) -> None:
         """`names` gives, for a name of some kind, the one to put in its place."""
         self._names = {key: other for key, other in names.items() if key[1] != other}
@@ -46,7 +48,7 @@ class Renaming:
         return renamed
 
     def of_stream(self, dialect: Dialect, stream: Iterable[bytes]) -> Iterator[bytes]:
-        """Events that hold pieces of a text wait for its end."""
+        """The stream, renamed. Events that hold pieces of a text wait for its end."""
         held: list[tuple[Any, Path]] = []
         for event in _events(stream):
             path = model_text(dialect, event)

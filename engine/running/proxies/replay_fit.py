@@ -2,7 +2,7 @@
 
 A recorded reply may quote such a name, so hiding it would not do. Each new name is paired with the one that the same
 call gave in the recording. Requests cross the boundary with the recorded names, and replies reach the program with the
-new ones. So the log, the verdict, a diff and a fork's live model see only the recorded names.
+new ones. So the log, the report, a diff and a fork's live model see only the recorded names.
 """
 
 import re
@@ -21,6 +21,8 @@ from tracestore.values import to_text
 
 
 class Fitting:
+    """Pairs the names that one replayed program makes up with the recorded ones, and swaps them both ways."""
+
     def __init__(self, recordings: Iterable[Trace]) -> None:
         """With no recordings, nothing is changed."""
         self._offered: defaultdict[Handle, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
@@ -33,7 +35,7 @@ class Fitting:
         self._lock = threading.Lock()
 
     def request(self, dialect: Dialect, body: bytes) -> bytes:
-        """It is the same object if nothing needs to change."""
+        """A request's body with the recorded names and order. It is the same object if nothing needs to change."""
         if not (self._offered or self._parallel):
             return body
         try:

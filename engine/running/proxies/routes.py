@@ -21,6 +21,8 @@ _TEMPLATES = (".example", ".sample", ".template", ".dist")
 
 
 class Provider(NamedTuple):
+    """A model provider's usual URL, and how its keys look."""
+
     url: str
     key_variable: str
     key_shape: str
@@ -38,6 +40,8 @@ _AUTOMATIC = (*PROVIDERS, "OPENAI_API_BASE")
 
 
 class Upstream(NamedTuple):
+    """A base URL that the proxy leads to."""
+
     name: str
     url: str
     key_shape: str | None = None
@@ -45,7 +49,7 @@ class Upstream(NamedTuple):
 
 
 class Routes:
-    """They are fixed before the command starts, so nothing in a sandbox can have the proxy reach another host."""
+    """Where the proxy leads. This is fixed before the command starts, so a sandbox cannot add another host."""
 
     def __init__(self, origin: str, prefix: str) -> None:
         self._origin, self._prefix = origin, prefix

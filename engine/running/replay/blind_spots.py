@@ -10,7 +10,7 @@ _CALLS = {"tool_calls", "model_calls"}
 
 
 def effect_targets(traces: Iterable[Trace], kind: str) -> list[str]:
-    """Of the effects of one kind, such as the addresses that were `refused`. Each is given once, in order."""
+    """The targets of one kind of effect, such as the addresses that were `refused`: each once, in order."""
     return list(dict.fromkeys(one.target for trace in traces for one in trace.of_type(Effect) if one.kind == kind))
 
 

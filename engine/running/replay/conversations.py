@@ -29,7 +29,7 @@ def kept_conversation(dialect: Dialect | None, request: Any) -> Any:
 
 
 class Conversations:
-    """The latest live exchange of each is a file in the session, since another process may go on from it."""
+    """The stand-ins. Each one's latest live exchange is a file in the session, for any process to go on from."""
 
     def __init__(self, session: Session, plan: Plan) -> None:
         self._session = session

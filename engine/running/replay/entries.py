@@ -23,6 +23,8 @@ from tracestore.values import Plain
 
 @dataclass(eq=False, slots=True)
 class Entry:
+    """One recorded call, with all the events that belong to it."""
+
     kind: str
     target: str
     called: ToolCalled | ModelCalled | Reading
@@ -51,7 +53,7 @@ class Entry:
 
     @property
     def is_by_hand(self) -> bool:
-        """`run.model_call` logged it afterwards, so the call itself may never come to the boundary."""
+        """Whether `run.model_call` logged it afterwards, so that the call itself may never come to the boundary."""
         return isinstance(self.called, ModelCalled) and self.called.url is None
 
     def descendants(self) -> list["Entry"]:
@@ -62,12 +64,12 @@ class Entry:
 
 
 def with_owner(args: Plain, owner: str | None) -> Plain:
-    """Methods of two classes may share a name, and must not get each other's answers."""
+    """A method's arguments with its class, since methods that share a name must not get each other's answers."""
     return {"self": owner, **args} if owner and isinstance(args, dict) else args
 
 
 def entries_of(trace: Trace) -> list[Entry]:
-    """In order. `trace` is in stored form."""
+    """The calls of a trace that is in stored form, in order."""
     model_calls = {call.call_id: call for call in trace.model_calls}
     entries: list[Entry] = []
     calls: dict[str | None, Entry] = {}
@@ -96,7 +98,7 @@ def entries_of(trace: Trace) -> list[Entry]:
 
 
 def can_answer(entry: Entry) -> bool:
-    """What was logged by hand may be a bare text, which no SDK would take for a reply."""
+    """Whether a call can be served. One that was logged by hand may hold a bare text, which no SDK would take."""
     return not entry.is_by_hand or dig(getattr(entry.returned, "response", None), "id") is not None
 
 

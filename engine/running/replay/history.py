@@ -14,13 +14,15 @@ from tracestore.values.redaction import PLACEHOLDER, restored
 
 
 class RecordedHistory:
+    """Puts the recorded results back into the conversations of a fork's live requests."""
+
     def __init__(self, trace: Trace, point: Point) -> None:
         self._trace, self._point = trace, point
         self._uncaptured = Uncaptured(trace)
         self._first_seen: dict[Slot, str] = {}
 
     def swapped(self, dialect: Dialect, request: Any, items: list[Any]) -> list[Any]:
-        """`items`, which are the conversation of `request`. It is the same list if no result needs swapping."""
+        """The conversation `items` of `request`, with recorded results. It is the same list if none needs swapping."""
         swaps: defaultdict[int, list[tuple[Result, Result]]] = defaultdict(list)
         for slot, (place, new) in self._uncaptured.in_request(dialect, request).items() if self._recorded else ():
             # A result whose text has changed since is one that the agent has cut down, or a later call's.

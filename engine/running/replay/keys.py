@@ -17,6 +17,8 @@ from tracestore.values.redaction import Redactor
 
 
 class Key(NamedTuple):
+    """What a call is matched by."""
+
     kind: str
     target: str
     parts: tuple[tuple[str, tuple[int, ...]], ...]
@@ -42,7 +44,7 @@ def _path(kind: str, target: str) -> tuple[str, ...]:
 
 
 class Keys:
-    """Requests share their history's items, so each item is looked into once, and a request costs only its length."""
+    """Makes keys. Requests share their history's items, so each is read once, and a request costs only its length."""
 
     def __init__(
         self, volatile: Iterable[VolatileRule], redactor: Redactor | None, uncaptured: Uncaptured | None = None
@@ -81,7 +83,7 @@ class Keys:
         return self.of(entry.kind, entry.target, entry.args, entry.model_call.dialect if entry.model_call else None)
 
     def _conversation(self, dialect: Dialect, request: Plain, path: tuple[str, ...]) -> tuple[int, ...]:
-        """Whether an item is a result depends on what came before it, so it is known together with its neighbour."""
+        """The numbers of its items. Each is cached with its neighbour, on which it depends whether it is a result."""
         link, items = link_of(dialect, request), dialect.items(request)
         ids = list(map(id, items))
         pairs: list[tuple[int | str, int]] = list(zip([link, *ids], ids, strict=False))

@@ -14,6 +14,8 @@ from tracestore.values import canonical
 
 
 class Vetting:
+    """Says whether a live reply may be passed on, by the tools that it asks for."""
+
     def __init__(self, trace: Trace | None, plan: Plan) -> None:
         self._plan = plan
         self._model_calls = trace.model_calls if trace else []

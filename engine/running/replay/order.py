@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracestore.engine.running.replay.entries import Entry
-from tracestore.engine.running.replay.pool import Pool
+from tracestore.engine.running.replay.pool import CallPool
 from tracestore.engine.running.session import STOPPED, Session
 
 _WAIT_S_MAX = 2.0
@@ -23,12 +23,12 @@ _THREADS = Path("/proc/self/task")
 
 
 class Order:
-    """An answer waits for the calls that other strands had made by then, and for the answers that they had got.
+    """Makes each answer wait for the calls that other strands had made by then, and the answers that they had got.
 
     Changed code may never make those calls. Then the first wait runs out, and nothing waits for the like again.
     """
 
-    def __init__(self, session: Session, pool: Pool, is_served: Callable[[Entry], bool]) -> None:
+    def __init__(self, session: Session, pool: CallPool, is_served: Callable[[Entry], bool]) -> None:
         """`is_served` says which calls the plan answers from the recording, and so which keep their order."""
         served = [entry for entry in pool.entries if entry.kind != "reading" and not entry.is_by_hand]
         served = list(filter(is_served, served))
@@ -37,8 +37,8 @@ class Order:
         self._session = session
         self._previous = dict(zip(ending, [None, *ending], strict=False))
         self._lines = (
-            _Line("calls", [(entry.seq, entry) for entry in served], pool.is_taken),
-            _Line("answers", [(entry.returned.seq, entry) for entry in ending], self._is_answered),
+            _DueList("calls", [(entry.seq, entry) for entry in served], pool.is_taken),
+            _DueList("answers", [(entry.returned.seq, entry) for entry in ending], self._is_answered),
         )
         self._pausing: set[int] = set()
         self._unsettled_s = 0.0
@@ -66,7 +66,7 @@ class Order:
     def _is_answered(self, entry: Entry) -> bool:
         return self._session.has(_flag(entry))
 
-    def _waiting(self, line: "_Line", entry: Entry, in_loop: bool) -> Iterator[float]:
+    def _waiting(self, line: "_DueList", entry: Entry, in_loop: bool) -> Iterator[float]:
         deadline, turns = time.monotonic() + _WAIT_S_MAX, _LOOP_TURNS if in_loop else 0
         while not (self._session.has(line.given_up) or self._session.has(STOPPED)) and line.holds_up(entry):
             if time.monotonic() > deadline:
@@ -112,7 +112,7 @@ class _Cue(NamedTuple):
         self.order.answered([self.entry])
 
 
-class _Line:
+class _DueList:
     """Things that are due in order, each with the event at which it was recorded."""
 
     def __init__(self, name: str, due: list[tuple[int, Entry]], is_done: Callable[[Entry], bool]) -> None:
@@ -133,7 +133,7 @@ class _Line:
 
 
 def _has_an_end(entry: Entry) -> bool:
-    """A stream that the agent left ends when the agent says so."""
+    """Whether a call ended by itself. A stream that the agent left ends when the agent says so."""
     if entry.returned is None or not entry.returned.streamed:
         return entry.returned is not None
     return entry.returned.unfinished is None if entry.kind == "model" else entry.returned.ok is not None

@@ -37,6 +37,8 @@ class _Background:
 
 
 class Pace:
+    """Delays the replies of one recorded run, for as long as its background work needs."""
+
     def __init__(self, session: Session, trace: Trace | None) -> None:
         self._session, self._trace = session, trace
 

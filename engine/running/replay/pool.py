@@ -15,7 +15,9 @@ from tracestore.traces import Trace
 _NEAREST_CANDIDATES_MAX = 64
 
 
-class Pool:
+class CallPool:
+    """The calls of one recorded run, by key, and which of them have been taken."""
+
     def __init__(self, session: Session, trace: Trace | None, keys: Keys) -> None:
         self.entries = list(filter(can_answer, entries_of(trace))) if trace else []
         self._session = session

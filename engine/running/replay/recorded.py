@@ -14,7 +14,7 @@ from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.order import Order
 from tracestore.engine.running.replay.pace import Pace
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
-from tracestore.engine.running.replay.pool import Pool
+from tracestore.engine.running.replay.pool import CallPool
 from tracestore.engine.running.replay.results import paired
 from tracestore.engine.running.session import STOPPED, Session
 from tracestore.engine.running.stops import Stopped, stop
@@ -53,11 +53,11 @@ class Recorded:
         self._session = session
         self._plan = plan
         self._is_target = trace is not None and trace.id == plan.run_id
-        self._is_judged = plan is session.setup.plan
+        self._is_compared = plan is session.setup.plan  # A bystander has a plan of its own.
         self._uncaptured = Uncaptured(trace)
         self._keys = Keys(plan.volatile, redactor, self._uncaptured)
         self._last_clock = _last_clock(session, plan)
-        self._pool = Pool(session, trace, self._keys)
+        self._pool = CallPool(session, trace, self._keys)
         self._order = Order(session, self._pool, self._is_served)
         self._pace = Pace(session, trace)
         self._changes = MadeChanges(session, plan.points)
@@ -112,7 +112,7 @@ class Recorded:
 
     def _standing_for(self, call: Call, entry: Entry | None) -> Call:
         """The call, marked for the log and for later sources as the replay of `entry`."""
-        if entry is None or not self._is_judged:  # The mark would name a call of some other run than the parent.
+        if entry is None or not self._is_compared:  # The mark would name a call of some other run than the parent.
             return call
         call.crossing.log_as_replay_of(entry.seq)
         return handed_on(call, replays=entry.seq)
@@ -231,7 +231,7 @@ class Recorded:
     def _serve(self, call: Call, entry: Entry | None) -> _Served:
         if entry is None:
             return _Served(None, RecordedAnswer(error=ToolError(f"the recording has no call of {call.target}")))
-        if self._is_judged:
+        if self._is_compared:
             call.crossing.log_as_replay_of(entry.seq)
         self._use_up(entry.descendants())
         if entry.proposal:
@@ -262,7 +262,7 @@ class Recorded:
 
     def _mismatch(self, call: Call, reason: str, detail: str, nearest: Entry | None, is_hopeless: bool = False) -> None:
         seq = nearest.seq if nearest else None
-        if is_hopeless and not self._is_judged:
+        if is_hopeless and not self._is_compared:
             raise ReplayError(detail)
         if is_hopeless or self._plan.mode == "strict":
             stop(self._session, call, reason, detail, seq)

@@ -40,7 +40,7 @@ def only_allowed(recorded: list[ModelCall], dialect: Dialect, request: dict[str,
 
 
 def remote_names(trace: Trace) -> set[str]:
-    """The servers and tools that the provider calls. To allow one gives nothing on this machine leave to act."""
+    """The servers and tools that the provider calls. Allowing one lets nothing on this machine act."""
     calls = trace.stored.model_calls
     servers = [one for call in calls if call.dialect.hosting for one in call.dialect.hosting.servers(call.settings())]
     return _called_by_provider(calls) | {name for server in servers for name in (server.name, *(server.tools or ()))}

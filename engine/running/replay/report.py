@@ -15,7 +15,7 @@ from tracestore.engine.running.replay import written_files
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets
 from tracestore.engine.running.replay.entries import Entry, entries_of, has_calls, is_inside
 from tracestore.engine.running.replay.keys import comparable
-from tracestore.engine.running.replay.results import Difference, Results
+from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
 from tracestore.events import Decision, Mismatch, Output
@@ -30,6 +30,8 @@ _COMMAND_CHARS_MAX = 120
 
 
 class Divergence(msgspec.Struct, frozen=True):
+    """One way in which a replay or a fork departed from its recording."""
+
     kind: str
     """changed, extra, inexact, ran_out, not_allowed, limit or redacted for a call. Else result or file (of a tool that
     nothing captured), unused, output, ending, stdout, unchanged (a fork's change found no place) or gap (the replay's
@@ -45,6 +47,8 @@ class Divergence(msgspec.Struct, frozen=True):
 
 
 class ReplayReport(msgspec.Struct):
+    """How a replay or a fork went."""
+
     run_id: str
     parent_run_id: str
     origin: str
@@ -64,7 +68,7 @@ class ReplayReport(msgspec.Struct):
     refused: list[str] = []
     """The addresses of the connections that nothing captured, and that were not let out."""
     reached: list[str] = []
-    """And of those that were, since the user had named their hosts."""
+    """The addresses of those that were let out, since the user had named their hosts."""
     exit_status: int | None = None
 
     @property
@@ -73,20 +77,20 @@ class ReplayReport(msgspec.Struct):
 
 
 def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> ReplayReport:
-    """`traces` are the new runs, the outermost first. All are in stored form."""
+    """Compare the new runs, the outermost first, with the recorded ones. All are in stored form."""
     top = traces[0]
     report = ReplayReport(top.id, plan.run_id, plan.origin, plan.mode, exit_status=top.exit_status)
     report.stopped = any(not mismatch.guessed for trace in traces for mismatch in trace.of_type(Mismatch))
     report.calls = dict(Counter(name for trace in traces for name in _call_names(trace)))
     is_decided = any(one.verdict == "aborted" for trace in traces for one in trace.of_type(Decision))
     report.interrupted = top.terminal_reason == "aborted" and not report.stopped and not is_decided
-    judged = [recordings[run_id] for run_id in recordings if is_inside(recordings, run_id, plan.run_id)]
-    report.is_empty = not has_calls(judged)
-    report.unknown = doubts(judged, traces)
+    compared = [recordings[run_id] for run_id in recordings if is_inside(recordings, run_id, plan.run_id)]
+    report.is_empty = not has_calls(compared)
+    report.unknown = doubts(compared, traces)
     report.refused, report.reached = effect_targets(traces, "refused"), effect_targets(traces, "let_through")
     replayed = {trace.start.parent_run_id for trace in traces}
     for trace in traces:
-        _judge_run(plan, recordings, replayed, trace, report)
+        _compare_run(plan, recordings, replayed, trace, report)
     if plan.point and not report.stopped:
         report.divergences += _unmade_changes(plan, top, report)
     where = "inside the sandbox" if plan.sandbox == "closed" else "for real"
@@ -98,10 +102,10 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
     return report
 
 
-def _judge_run(
+def _compare_run(
     plan: Plan, recordings: dict[str, Trace], replayed: set[str | None], trace: Trace, report: ReplayReport
 ) -> None:
-    """Adds what one of the new runs shows to the report."""
+    """Add what one of the new runs shows to the report."""
     recorded, mask = recordings.get(trace.start.parent_run_id or ""), Mask(plan.volatile)
     results = Results(recorded, trace, mask) if recorded else None
     found = list(_mismatches(recorded, trace, mask))
@@ -120,11 +124,12 @@ def _judge_run(
     if recorded is None or results is None or report.stopped:
         return
     if plan.point:
-        report.divergences += _unused(plan, recorded, trace, []) if recorded.id == plan.run_id else ()
+        if recorded.id == plan.run_id:
+            report.divergences += _unused(plan, recorded, trace, [])
         return
     report.notes += _remarks(recorded, trace, mask)
     if plan.sandbox:  # Without one, nothing was put back, and served calls brought no files.
-        _judge_files(plan, recorded, trace, report)
+        _compare_files(plan, recorded, trace, report)
     inner = [run for run in recordings.values() if run.start.outer_run_id == recorded.id and run.id not in replayed]
     report.divergences += _unused(plan, recorded, trace, inner)
     quotable = {} if plan.live_tools or plan.live_model else results.recorded_texts
@@ -136,26 +141,26 @@ def _judge_run(
             report.notes.append("standard output differs, which --stdout would count and show")
 
 
-def _other_results(differences: list[Difference], trace: Trace) -> Iterator[Divergence]:
+def _other_results(differences: list[ResultDifference], trace: Trace) -> Iterator[Divergence]:
     for count, one in enumerate(differences):
         found = changes(one.recorded, one.now) if count < _EXPLAINED_MAX else []
         yield Divergence("result", _other_result(one), trace.id, one.seq, one.recorded_seq, found)
 
 
-def _result_notes(differences: list[Difference]) -> list[str]:
+def _result_notes(differences: list[ResultDifference]) -> list[str]:
     notes = list(dict.fromkeys(map(_other_result, differences)))
     if len(notes) <= _NAMED_MAX:
         return notes
     return [*notes[:_NAMED_MAX], f"and so did {len(notes) - _NAMED_MAX:,} more"]
 
 
-def _other_result(difference: Difference) -> str:
+def _other_result(difference: ResultDifference) -> str:
     command = " ".join(difference.result.command.split())
     command = command if len(command) <= _COMMAND_CHARS_MAX else f"{command[:_COMMAND_CHARS_MAX]}…"
     return f"{difference.result.call.tool} gave another result than it did in the recording: {command}"
 
 
-def _judge_files(plan: Plan, recorded: Trace, trace: Trace, report: ReplayReport) -> None:
+def _compare_files(plan: Plan, recorded: Trace, trace: Trace, report: ReplayReport) -> None:
     noted = []
     for path, then, now, texts in written_files.differences(recorded, trace, plan.volatile):
         if texts is None or plan.live_tools or plan.live_model:
@@ -173,9 +178,10 @@ def _judge_files(plan: Plan, recorded: Trace, trace: Trace, report: ReplayReport
 def _call_names(trace: Trace) -> Iterator[str]:
     refused = {mismatch.call_id for mismatch in trace.of_type(Mismatch) if not mismatch.guessed}
     for entry in entries_of(trace):
-        if entry.returned and not entry.is_by_hand and entry.returned.call_id not in refused:  # noqa: SIM102
-            if not str(entry.returned.error).startswith("Stopped:"):
-                yield f"{entry.returned.served_from} {entry.kind}"
+        if entry.returned is None or entry.is_by_hand or entry.returned.call_id in refused:
+            continue
+        if not str(entry.returned.error).startswith("Stopped:"):
+            yield f"{entry.returned.served_from} {entry.kind}"
 
 
 def _mismatches(recorded: Trace | None, trace: Trace, mask: Mask) -> Iterator[Divergence]:
@@ -238,7 +244,8 @@ def _remarks(recorded: Trace, trace: Trace, mask: Mask) -> Iterator[str]:
     for entry in (entry for entry in entries_of(trace) if entry.returned and not entry.is_by_hand):
         is_live_tool = entry.kind == "tool" and entry.returned.served_from == LIVE
         if (old := theirs.get(entry.returned.replays)) is None:
-            new += [entry.target] * is_live_tool
+            if is_live_tool:
+                new.append(entry.target)
             continue
         before = latest.get(chain := (entry.strand, old.strand, old.outer))
         if before and before.returned and old.returned and old.returned.seq < before.seq:
@@ -246,9 +253,12 @@ def _remarks(recorded: Trace, trace: Trace, mask: Mask) -> Iterator[str]:
         latest[chain] = old
         if is_live_tool and old.returned and _changes("result", _outcome(old), _outcome(entry), mask):
             changed.append(entry.target)
-    yield from (f"calls were made in another order: {first}" for first in swapped[:1])
-    yield from [f"these tools gave other results: {', '.join(dict.fromkeys(changed))}"] * bool(changed)
-    yield from [f"these tools ran in ways that the recording lacks: {', '.join(dict.fromkeys(new))}"] * bool(new)
+    if swapped:
+        yield f"calls were made in another order: {swapped[0]}"
+    if changed:
+        yield f"these tools gave other results: {', '.join(dict.fromkeys(changed))}"
+    if new:
+        yield f"these tools ran in ways that the recording lacks: {', '.join(dict.fromkeys(new))}"
 
 
 def _outcome(entry: Entry) -> Plain:
@@ -266,7 +276,8 @@ def _endings(recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str]
     if recorded.exit_status is not None and trace.exit_status is not None:
         if recorded.exit_status != trace.exit_status:
             detail = f"the exit status is {trace.exit_status}, and was {recorded.exit_status}"
-            detail += f": {trace.error.error}" if _exception(trace) and trace.error else ""
+            if trace.error and _exception(trace):
+                detail += f": {trace.error.error}"
             yield Divergence("ending", detail, trace.id)
         elif _exception(recorded) != _exception(trace):
             yield Divergence("ending", f"the run ended {_ending(trace)}, and had ended {_ending(recorded)}", trace.id)
@@ -277,7 +288,7 @@ def _endings(recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str]
 
 
 def _exception(trace: Trace) -> str | None:
-    """Only its type. A message may hold a port, a path or a time."""
+    """The type of the exception that ended the run. Its message may hold a port, a path or a time."""
     return trace.error.error.partition(":")[0] if trace.error and trace.error.exception else None
 
 

@@ -16,10 +16,12 @@ Pair = tuple[Result, Result]
 """The recorded result of a call, and the new one."""
 
 
-class Difference(NamedTuple):
+class ResultDifference(NamedTuple):
+    """An uncaptured tool's result that is not what it was in the recording."""
+
     result: Result
     seq: int
-    """Of the request that carried it."""
+    """The event of the request that carried it."""
     recorded_seq: int
     recorded: dict[str, Plain]
     """This and `now` are without what is volatile or always varies."""
@@ -40,7 +42,7 @@ class Results:
     def __init__(self, recorded: Trace, trace: Trace, mask: Mask) -> None:
         self._uncaptured = uncaptured = Uncaptured(recorded)
         self.recorded_texts: dict[str, str] = {}
-        self.differences: list[Difference] = []
+        self.differences: list[ResultDifference] = []
         self._mask = mask
         self._varying = Varying.of_pair(recorded, trace, uncaptured)
         self._seen: set[bytes] = set()
@@ -65,10 +67,10 @@ class Results:
             a, b = (canonical(self._mask.apply({path[1]: result.item}, path[:1])) for result in (old, new))
             recorded, now = map(self._facts, self._varying, (old, new))
             if a != b and canonical(recorded) != canonical(now):
-                self.differences.append(Difference(new, call.seq, theirs.seq, recorded, now))
+                self.differences.append(ResultDifference(new, call.seq, theirs.seq, recorded, now))
 
     def _facts(self, varying: Varying, result: Result) -> dict[str, Plain]:
-        """They have the paths that they have in `diff`."""
+        """What counts of a result, under the paths that it has in `diff`."""
         turn, tool = result.turn, result.call.tool
         facts = self._mask.apply({"result": turn.text, "failed": turn.failed, "parts": turn.other}, (tool,))
         return {name: varying.removed(fact, tool, result.command) for name, fact in facts.items()}

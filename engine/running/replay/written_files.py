@@ -17,7 +17,9 @@ from tracestore.events import Effect, ModelCalled
 from tracestore.traces import FileChange, Trace
 
 
-class Written(NamedTuple):
+class WrittenFile(NamedTuple):
+    """A file that the two runs left differently."""
+
     path: str
     recorded: FileChange | None
     now: FileChange | None
@@ -25,8 +27,8 @@ class Written(NamedTuple):
     """What it holds at the end of each run, without what varies. None unless a tool wrote it, and it is text."""
 
 
-def differences(recorded: Trace, trace: Trace, volatile: list[VolatileRule]) -> Iterator[Written]:
-    """The traces are in stored form."""
+def differences(recorded: Trace, trace: Trace, volatile: list[VolatileRule]) -> Iterator[WrittenFile]:
+    """The files that two traces, which are in stored form, left differently."""
     if not (found := compare_files(recorded, trace, volatile).files):
         return
     uncaptured, mask = Uncaptured(recorded), Mask(volatile)
@@ -36,18 +38,20 @@ def differences(recorded: Trace, trace: Trace, volatile: list[VolatileRule]) -> 
         path, sides = difference.path, (difference.a, difference.b)
         a, b = (_text(side, other) for side, other in (sides, sides[::-1]))
         if a is None or b is None:
-            yield Written(path, *sides, None)
+            yield WrittenFile(path, *sides, None)
             continue
         steady = [str(one.removed(mask.apply(text), "", "")) for one, text in zip(varying, (a, b), strict=True)]
         if steady[0] != steady[1] or a == b:  # With equal texts it is the mode that differs, or that it exists.
             # A program that writes files of its own may name them anew in each run.
             is_of_tool = has_tools and path not in own and not (own and difference.a is None)
-            yield Written(path, *sides, (steady[0], steady[1]) if is_of_tool else None)
+            yield WrittenFile(path, *sides, (steady[0], steady[1]) if is_of_tool else None)
 
 
 def _text(change: FileChange | None, other: FileChange | None) -> str | None:
     """What the path holds at the end of one run. Without a change, that is what the other run found there."""
-    version = change.new if change else other.old if other else None
+    version = other.old if other else None
+    if change:
+        version = change.new
     if version is None or version.is_folder:
         return ""
     try:

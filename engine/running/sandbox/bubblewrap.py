@@ -22,6 +22,8 @@ _PROBE_S_MAX = 10
 
 
 class Support(NamedTuple):
+    """What sandbox this machine can make."""
+
     program: str = ""
     has_overlays: bool = False
     lacking: str | None = None
@@ -61,7 +63,7 @@ def _failure(command: list[str]) -> str | None:
 
 
 def namespaces(*, is_closed: bool) -> list[str]:
-    """Root gets no user namespace, in which it could no longer read other users' files."""
+    """The options for namespaces. Root gets no user namespace, in which it could not read other users' files."""
     return ["--unshare-pid", "--die-with-parent", *(["--unshare-net", "--unshare-ipc"] if is_closed else [])]
 
 

@@ -25,7 +25,7 @@ _DID = {"process": "it started {}", "write": "it wrote to {}"}
 
 
 def for_trials(network: Iterable[str], *, sandbox: bool) -> Confinement:
-    """For new runs that ask for a sandbox. Their captured calls go out, as they would without one."""
+    """The confinement of a new run. In a sandbox its captured calls go out, as they would without one."""
     if not sandbox:
         if as_list(network):
             raise InputError("--network is for a sandbox, so it needs --sandbox")
@@ -36,7 +36,7 @@ def for_trials(network: Iterable[str], *, sandbox: bool) -> Confinement:
 
 
 def reach_of(plan: Plan, recorded: Trace) -> Reach:
-    """A mocked tool is allowed too, and touches nothing."""
+    """What a replay may connect to. A mocked tool is among those allowed, but touches nothing."""
     real = [tool for tool in plan.allow if tool not in mocked_tools(recorded.scenario)]
     return Reach(plan.network, ["*"] if plan.live_tools else real)
 
@@ -44,7 +44,7 @@ def reach_of(plan: Plan, recorded: Trace) -> Reach:
 def for_running_again(
     store: Store, recordings: Sequence[Trace], reach: Reach, options: SandboxOptions, *, contained: Sequence[str] = ()
 ) -> Confinement:
-    """`recordings` are a command's run and those inside it. `reach.tools` are the real tools that may act."""
+    """The confinement for running a command's `recordings` again. `reach.tools` are the real tools that may act."""
     is_wanted, keep, files = options
     if files not in ("current", "recorded"):
         raise InputError(f"the files are current or recorded, not {files!r}")
@@ -82,7 +82,7 @@ def for_running_again(
 
 
 def uncaptured_tools(recordings: Iterable[Trace]) -> set[str]:
-    """Those that the agent runs itself, where the boundary cannot hold them back."""
+    """The tools that the agent runs itself, where the boundary cannot hold them back."""
     return {call.tool for trace in recordings for call in trace.tool_calls if is_uncaptured(call)}
 
 
@@ -97,7 +97,7 @@ def is_seen_only_by_proxy(trace: Trace) -> bool:
 def _kind(
     recordings: Sequence[Trace], acting: Sequence[str], uncaptured: set[str]
 ) -> tuple[Literal["closed", "open"], list[str]]:
-    """Files are real for a whole process or for none of it, so one tool cannot have them while another does not."""
+    """The kind of sandbox, and warnings. Files are real for a whole process or for none of it, never for one tool."""
     remote = {name for trace in recordings for name in remote_names(trace)} if acting else set()
     acting, unnamed = [tool for tool in acting if tool not in remote], sorted(uncaptured.difference(acting))
     if not acting:

@@ -50,7 +50,7 @@ def filter_this_thread() -> int | None:
 
 
 class Gate:
-    """The supervisor's end. It hands out sockets of the machine's own network."""
+    """The supervisor's end, which judges each connection and hands out sockets of the machine's own network."""
 
     def __init__(self, reach: Reach, note: Callable[[str, str], None]) -> None:
         """`note` is given an `Effect`'s kind and target."""
@@ -111,7 +111,7 @@ class Gate:
         return 0
 
     def _judge_local(self, process: Path, path: str) -> int:
-        """A socket on a read-only mount was not made in the sandbox."""
+        """The error to give for a Unix socket, or 0. One on a read-only mount was not made in the sandbox."""
         seen = f"{process}/root{path}" if path.startswith("/") else f"{process}/cwd/{path}"
         if not path or path.startswith(NAME_SERVICES) or not os.statvfs(seen).f_flag & os.ST_RDONLY:
             return 0

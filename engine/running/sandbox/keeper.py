@@ -34,7 +34,7 @@ _THIS_THREADS_CHILDREN = 0x20000000  # __WNOTHREAD
 
 
 class Keeper:
-    """Its public methods are what the supervisor and the run's processes call. Paths travel as bytes."""
+    """What the supervisor and the run's processes call, each by its public method. Paths travel as bytes."""
 
     def __init__(self) -> None:
         self._session = attach(INNER_FOLDER)
@@ -44,7 +44,7 @@ class Keeper:
     def prepare(
         self, cwd: bytes, top: bytes, left_out: list[bytes], histories: bytes, files: str, keeps_files: bool
     ) -> Any:
-        """Gives the folder's description, and warnings."""
+        """Put the folder back, and start to watch it. Gives its description, and warnings."""
         self._cwd, recorded = Path(os.fsdecode(cwd)), unpacked_histories(histories)
         ours = [Path(os.fsdecode(path)) for path in left_out]
         self._restorer = Restorer(Path(os.fsdecode(top)), recorded, ours)
@@ -61,7 +61,7 @@ class Keeper:
         return Carrying(None, [listen().detach()])
 
     def spawn(self, argv: list[bytes], environment: dict[bytes, bytes], is_apart: bool, *streams: int) -> Carrying:
-        """Gives a pipe on which its exit status will come, and maybe where its connections are reported."""
+        """Start the command. Gives a pipe for its exit status, and maybe where its connections are reported."""
         self._workspace.begin()
         outcome: SimpleQueue[list[int] | OSError] = SimpleQueue()
         self._is_apart = is_apart
@@ -102,7 +102,7 @@ class Keeper:
             self._restorer.bring(start_clock, end_clock)
 
     def finish(self) -> list[str]:
-        """Gives warnings. No other process is left after it."""
+        """End every other process, and take a last look at the folder. Gives warnings."""
         with contextlib.suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
         self._workspace.close()

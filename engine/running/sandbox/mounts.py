@@ -54,6 +54,8 @@ class _Copy(NamedTuple):
 
 
 class Layout:
+    """Works out the mounts of one sandbox, and the copies that they need."""
+
     def __init__(self, scratch: Path, *, has_overlays: bool) -> None:
         """Copies are made in `scratch`."""
         self._scratch, self._has_overlays, self._numbers = scratch, has_overlays, count()
@@ -108,7 +110,7 @@ class Layout:
             list(pool.map(_Copy.make, self._copies))
 
     def _read_only_overlays(self, folder: Path, depth: int) -> None:
-        """A named pipe can be written to on a read-only mount, but not through an overlay."""
+        """Cover folders with overlays, since a named pipe can be written to on a mount that is only read-only."""
         for child in _children(folder)[:_OVERLAID_MAX]:
             if (
                 str(child).startswith(_OF_THE_SYSTEM)
@@ -179,7 +181,7 @@ class Layout:
         return not all(map(_is_own, (one for one in (path, *path.parents) if mount in one.parents)))
 
     def _can_overlay(self, folder: Path) -> bool:
-        """An overlay does not show what is mounted inside its folder."""
+        """Whether a folder can have an overlay, which would not show what is mounted inside it."""
         return self._has_overlays and not any(folder in point.parents for point in self._mount_points)
 
 
@@ -206,7 +208,7 @@ def _is_own(path: Path) -> bool:
 
 
 def _holds_others_files(folder: Path) -> bool:
-    """In a user namespace, an overlay cannot change a file of another user or group."""
+    """Whether it holds a file of another user or group, which an overlay in a user namespace cannot change."""
     if os.geteuid() == 0:
         return False
     others = ["(", "!", "-uid", str(os.geteuid()), "-o", "!", "-gid", str(os.getegid()), ")"]
@@ -215,7 +217,7 @@ def _holds_others_files(folder: Path) -> bool:
 
 
 def _children(folder: Path) -> list[Path]:
-    """Hidden ones first, and then the newest."""
+    """What a folder holds: hidden things first, and then the newest."""
     ranked = []
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
@@ -231,7 +233,7 @@ def _is_folder(path: Path) -> bool:
 
 
 def _small(paths: Iterable[Path]) -> list[Path]:
-    """Those that are cheap to copy, as long as all of them together are. A link always is."""
+    """The paths that are cheap to copy, as long as all of them together are. A link always is."""
     small, files_left, bytes_left = [], _COPIED_FILES_MAX, _COPIED_BYTES_MAX
     for path in paths:
         files_max, bytes_max = min(files_left, _SMALL_FILES_MAX), min(bytes_left, _SMALL_BYTES_MAX)
@@ -253,7 +255,7 @@ def _mount_points() -> list[Path]:
 
 
 def _sockets(mount_points: Iterable[Path]) -> Iterator[Path]:
-    """Those that this machine's services listen on, such as Docker's, and those mounted from another's."""
+    """The sockets that this machine's services listen on, such as Docker's, and those mounted from another's."""
     rows = (line.split(maxsplit=7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines()[1:])
     paths = {row[7] for row in rows if len(row) == 8 and row[7].startswith("/")}
     paths |= {str(point) for point in mount_points if point.suffix == ".sock"}

@@ -1,4 +1,4 @@
-"""A running sandbox, from outside. It is a `subprocess.places.Place`."""
+"""A running sandbox, from outside. It is a `subprocess.places.CommandPlace`."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracestore.engine.running.channel import Caller, Carrying, Handlers, answering
+from tracestore.engine.running.channel import Carrying, Channel, Handlers, answering
 from tracestore.engine.running.joining.invitation import uninvited
 from tracestore.engine.running.oversight.mailbox import APPROVALS
 from tracestore.engine.running.sandbox.bubblewrap import ROOT_KEEPS, namespaces, support
@@ -40,9 +40,11 @@ _ROOT, _HOSTS = Path("/"), Path("/etc/hosts")
 
 
 class Sandbox:
+    """One sandbox, as the supervisor starts it, speaks to its keeper and lets connections out."""
+
     def __init__(self, session: Session, journal: Journal, settings: Sandboxing, cwd: Path) -> None:
         self._session, self._journal, self._settings, self._cwd = session, journal, settings, cwd
-        self._keeper = Caller(session.folder / FOLDER_SOCKET)
+        self._keeper = Channel(session.folder / FOLDER_SOCKET)
         self._gate = Gate(session.setup.reach or Reach(), self._note)
         self._noted: set[tuple[str, str]] = set()
         self.folder: Plain = None
@@ -90,7 +92,7 @@ class Sandbox:
         if self._settings.keep is not None:
             try:
                 self._keep(Path(os.fsdecode(self._settings.keep)))
-            except InputError as error:  # The run itself is still worth its verdict.
+            except InputError as error:  # The run itself is still worth its report.
                 self.warnings.append(f"the folder was not kept. {error}")
 
     def _keep(self, target: Path) -> None:
@@ -108,8 +110,9 @@ class Sandbox:
         start = unpacked_start(settings.histories)
         recorded_top = start.top_of(recorded) if start else recorded
         # A command that is given in another folder is taken to be in a copy of the recorded one.
-        top = recorded_top if cwd.is_relative_to(recorded_top) else start.top_of(cwd) if start else cwd
-        top = recorded_top if top == _ROOT else top
+        top = start.top_of(cwd) if start else cwd
+        if cwd.is_relative_to(recorded_top) or top == _ROOT:
+            top = recorded_top
         own = [top, cwd, recorded_top]
         if repository := Repository.around(cwd):
             own += [repository.top, repository.common_folder, repository.own_folder]
@@ -188,7 +191,7 @@ class Sandbox:
 class _Process:
     """The command, as far as the supervisor needs it. The keeper is its parent."""
 
-    def __init__(self, keeper: Caller, status: int) -> None:
+    def __init__(self, keeper: Channel, status: int) -> None:
         self._keeper, self._status = keeper, os.fdopen(status, "rb", buffering=0)
         self.returncode: int | None = None
 
@@ -220,7 +223,7 @@ def _resolve(*arguments: Any) -> list[Any]:
 
 @contextlib.contextmanager
 def _scratch_folder(private: Path) -> Iterator[Path]:
-    """Copies may be large. So another process removes them, which nobody waits for, and which outlives a kill.
+    """A folder for copies. They may be large, so another process removes them, unawaited, and outlives a kill.
 
     After a kill it is told nothing, and removes the run's `private` folder too.
     """

@@ -25,6 +25,8 @@ class SandboxOptions(NamedTuple):
 
 
 class Sandboxing(msgspec.Struct, frozen=True):
+    """The sandbox that has been chosen for a run."""
+
     kind: Literal["closed", "open"] = "closed"
     """In an open one only the run's own folders are copies, so that tools can really act."""
     histories: bytes = b""
@@ -37,6 +39,8 @@ class Sandboxing(msgspec.Struct, frozen=True):
 
 
 class Confinement(msgspec.Struct, frozen=True):
+    """A run's sandbox, if any, and what it may connect to."""
+
     sandbox: Sandboxing | None = None
     reach: Reach | None = None
     warnings: Sequence[str] = ()

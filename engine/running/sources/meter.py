@@ -26,6 +26,8 @@ class BudgetExceeded(Stopped):
 
 
 class Spent(msgspec.Struct):
+    """What a run has used up so far."""
+
     steps: int = 0
     cost: float = 0.0
     clock_ms: float = 0.0
@@ -53,7 +55,7 @@ class Ledger:
 
 
 class SharedLedger(Ledger):
-    """The same in a file, for all the processes of a command."""
+    """What a run has spent, in a file that all the processes of a command share."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -76,6 +78,8 @@ class SharedLedger(Ledger):
 
 
 class Meter:
+    """Counts a run's steps, cost and time, and stops the agent at its scenario's budgets."""
+
     def __init__(self, scenario: Scenario, prices: dict[str, Price], ledger: Ledger) -> None:
         self.scenario = scenario
         self.mocks = {mock.tool: mock for mock in (*scenario.spare, *scenario.mocks)}

@@ -16,7 +16,9 @@ from tracestore.engine.support.listener import listen
 from tracestore.values import Plain
 
 
-class Process(Protocol):
+class CommandProcess(Protocol):
+    """A running command, as far as the supervisor needs it."""
+
     @property
     def returncode(self) -> int | None: ...
 
@@ -25,7 +27,9 @@ class Process(Protocol):
     def send_signal(self, number: int) -> None: ...
 
 
-class Place(Protocol):
+class CommandPlace(Protocol):
+    """Where a command runs."""
+
     folder: Plain
     """How the command's folder stands, if it is watched."""
     warnings: list[str]
@@ -35,14 +39,16 @@ class Place(Protocol):
 
     def spawn(
         self, argv: Sequence[str], environment: Mapping[str, str], streams: Sequence[int], *, is_apart: bool
-    ) -> Process:
-        """One that `is_apart` has a session of its own, all of which gets its signals."""
+    ) -> CommandProcess:
+        """Start the command. One that `is_apart` has a process group of its own, all of which gets its signals."""
 
     def finish(self) -> None:
         """Log what the command did to its files since its last call."""
 
 
 class Machine:
+    """The machine itself, with its real files."""
+
     def __init__(self, cwd: Path, workspace: Workspace | None) -> None:
         self._cwd, self._workspace = cwd, workspace
         self.folder = workspace and workspace.described
@@ -61,11 +67,11 @@ class Machine:
 
     def spawn(
         self, argv: Sequence[str], environment: Mapping[str, str], streams: Sequence[int], *, is_apart: bool
-    ) -> Process:
+    ) -> CommandProcess:
         if self._workspace:
             self._workspace.begin()
         stdin, stdout, stderr = streams
-        return (_Session if is_apart else subprocess.Popen)(
+        return (_ProcessGroup if is_apart else subprocess.Popen)(
             argv, cwd=self._cwd, env=environment, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=is_apart
         )
 
@@ -74,7 +80,7 @@ class Machine:
             self._workspace.close()
 
 
-class _Session(subprocess.Popen[bytes]):
+class _ProcessGroup(subprocess.Popen[bytes]):
     def send_signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, number)

@@ -29,7 +29,7 @@ def describe(
     watched: Plain,
     sandbox: str | None,
 ) -> Command:
-    """`watched` is how the folder stands, if it is watched."""
+    """The event that says what is run. `watched` is how the folder stands, if it is watched."""
     variables = {name: environment[name] for name in (*_ENDPOINT_VARIABLES, *proxied) if environment.get(name)}
     words, folder, found = logged_argv(argv, redactor), encode(str(cwd)), encode(variables)
     if redactor is not None:

@@ -27,6 +27,8 @@ _CAN_SEE_STOPS = hasattr(os, "waitid")  # On macOS it came with Python 3.13.
 
 
 class _Transcript:
+    """Logs one stream's text, redacted and up to a limit."""
+
     def __init__(self, journal: Journal, stream: str) -> None:
         self._journal, self._stream = journal, stream
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
@@ -52,8 +54,8 @@ class _Transcript:
             self._journal.write(Stdio(stream=self._stream, text=chunk.value, redacted=chunk.redacted and ["text"]))
 
 
-class Output:
-    """The command writes to a terminal if we do, so that it keeps its colours and its line buffering."""
+class CommandOutput:
+    """Shows and logs a command's output. It gets a terminal if we have one, to keep its colours and buffering."""
 
     def __init__(self, journal: Journal, *, is_shown: bool) -> None:
         self._transcript = _Transcript(journal, "stdout")
@@ -122,7 +124,7 @@ class Output:
 
 
 def _has_stopped() -> bool:
-    """Whether a child that shares our job has."""
+    """Whether a child that shares our job has been stopped."""
     try:
         return _CAN_SEE_STOPS and os.waitid(os.P_PGID, os.getpgrp(), os.WSTOPPED | os.WNOHANG) is not None
     except ChildProcessError:  # It has just ended.

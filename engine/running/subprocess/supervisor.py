@@ -19,9 +19,9 @@ from tracestore.engine.running.joining.unjoined import unjoined_gaps
 from tracestore.engine.running.proxies.proxy import proxy
 from tracestore.engine.running.session import MCP_WRAPPER, Session
 from tracestore.engine.running.session_runs import SessionRuns
-from tracestore.engine.running.subprocess.places import Machine, Place, Process
+from tracestore.engine.running.subprocess.places import CommandPlace, CommandProcess, Machine
 from tracestore.engine.running.subprocess.provenance import describe
-from tracestore.engine.running.subprocess.stdio import Input, Output
+from tracestore.engine.running.subprocess.stdio import CommandOutput, Input
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.signing import make_key
 from tracestore.errors import InputError
@@ -54,6 +54,8 @@ Send = Callable[[int], None]
 
 
 class Program(NamedTuple):
+    """A command, and how it is to be run."""
+
     argv: Sequence[str]
     cwd: Path
     environment: Mapping[str, str]
@@ -63,10 +65,10 @@ class Program(NamedTuple):
     is_quiet: bool = False
     """Nobody watches it: its output is only logged, and it ends with all that it started."""
     functions: Mapping[str, Callable[..., Any]] = {}
-    """Of its scenario's tools."""
+    """Its scenario's tools that are Python functions."""
     sandbox: "Sandboxing | None" = None
     is_watched: bool = True
-    """Whether its folder is. In a sandbox it always is."""
+    """Whether its folder is watched. In a sandbox it always is."""
     keeps_files: bool = False
     interrupted: threading.Event | None = None
     """Setting this ends it as aborted. It is for a supervisor off the main thread, which hears no signal."""
@@ -84,12 +86,16 @@ class Program(NamedTuple):
 
 
 class Ending(NamedTuple):
+    """How a command ended, as the arguments of `TopRun.finish`."""
+
     reason: str
     error: Error | None
     exit_status: int
 
 
 class Supervised(NamedTuple):
+    """What the supervisor knows once a command has ended."""
+
     ending: Ending
     warnings: list[str]
     """What the sandbox could not do."""
@@ -116,7 +122,7 @@ def supervise(top: TopRun, program: Program) -> Supervised:
     return Supervised(ending, place.warnings, place.folder)
 
 
-def _place(session: Session, run: Run, program: Program) -> contextlib.AbstractContextManager[Place]:
+def _place(session: Session, run: Run, program: Program) -> contextlib.AbstractContextManager[CommandPlace]:
     if program.sandbox is None and not program.is_watched:
         return contextlib.nullcontext(Machine(program.cwd, None))
     _hide_from_git(Path(session.setup.store))
@@ -130,7 +136,7 @@ def _place(session: Session, run: Run, program: Program) -> contextlib.AbstractC
 
 
 def _hide_from_git(store: Path) -> None:
-    """Or the store would show in the agent's `git status`, and go into its commits."""
+    """Have git ignore the store, which would else show in the agent's `git status` and go into its commits."""
     with contextlib.suppress(OSError):
         if {entry.name for entry in store.iterdir() if not entry.name.startswith(".")} <= _OF_A_STORE:
             with (store / ".gitignore").open("x") as file:
@@ -138,7 +144,7 @@ def _hide_from_git(store: Path) -> None:
 
 
 @contextlib.contextmanager
-def _serving(top: TopRun, program: Program, place: Place) -> Iterator[Program]:
+def _serving(top: TopRun, program: Program, place: CommandPlace) -> Iterator[Program]:
     """Start the proxy, and a scenario's MCP server. Gives the program as it must be to find them and join."""
     session, run = top.session, top.run
     with contextlib.ExitStack() as stack:
@@ -156,10 +162,10 @@ def _serving(top: TopRun, program: Program, place: Place) -> Iterator[Program]:
         )
 
 
-def _run(session: Session, run: Run, program: Program, place: Place) -> Ending:
+def _run(session: Session, run: Run, program: Program, place: CommandPlace) -> Ending:
     is_quiet = program.is_quiet
     with contextlib.ExitStack() as stack:
-        output = Output(run.journal, is_shown=not is_quiet)
+        output = CommandOutput(run.journal, is_shown=not is_quiet)
         stack.callback(output.close)
         stack.callback(program.stdin.close, run.journal)
         errors = stack.enter_context((session.folder / _ERRORS).open("wb")).fileno() if is_quiet else 2
@@ -187,8 +193,8 @@ def _run(session: Session, run: Run, program: Program, place: Place) -> Ending:
     return _ending(session, process.returncode, signals)
 
 
-def _wait(process: Process, program: Program, output: Output, session: Session) -> bool:
-    """Whether it had to be ended for running too long."""
+def _wait(process: CommandProcess, program: Program, output: CommandOutput, session: Session) -> bool:
+    """Relay input and output until the command ends. Returns whether it had to be ended for running too long."""
     escalation, stdin = [signal.SIGKILL, signal.SIGTERM], program.stdin
     deadline, is_stopped = time.monotonic() + (program.deadline_s or math.inf), False
     while process.poll() is None:
@@ -220,7 +226,7 @@ def _wait(process: Process, program: Program, output: Output, session: Session) 
 
 @contextlib.contextmanager
 def _relaying_signals(send: Send, is_apart: bool) -> Iterator[dict[int, float]]:
-    """Gives when each signal last came."""
+    """Pass our signals on to the command. Gives when each last came."""
     received: dict[int, float] = {}
 
     def relay(number: int, frame: object) -> None:

@@ -11,7 +11,7 @@ _FLAGS = range(4)
 
 
 class Terminal:
-    """It is only the command's output. The command reads the real one, so that is where its modes must take effect."""
+    """The terminal that a command writes to. It reads the real one, so that is where its modes must take effect."""
 
     def __init__(self, real: int) -> None:
         self._real = real

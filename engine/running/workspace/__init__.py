@@ -2,6 +2,6 @@
 
 `tree` lists a folder, `notices` says which of its paths may have changed, and `git` speaks to its repository.
 `start` describes the folder as a run begins, and `watcher` and `git_watcher` turn what then happens into events.
-`restoring` goes the other way, from events to files, and runs only inside a sandbox.
+`history` reads those back, and `restoration` turns them into files, which it does only inside a sandbox.
 `service` offers all this to a run's processes.
 """

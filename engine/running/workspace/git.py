@@ -24,11 +24,13 @@ _BATCH_BYTES = 4 * MIB
 
 T = TypeVar("T")
 
-Entry = tuple[str, int, str]
-"""Of the index: a path, a mode and an id. A mode of 0 is a deletion."""
+IndexEntry = tuple[str, int, str]
+"""An entry of the index: a path, a mode and an id. A mode of 0 is a deletion."""
 
 
-class Status(NamedTuple):
+class GitStatus(NamedTuple):
+    """What git says of a folder's files."""
+
     clean: dict[str, str]
     """The id of each file that is as the index has it."""
     changed: set[str]
@@ -36,7 +38,7 @@ class Status(NamedTuple):
     ignored: set[str]
 
 
-class Object(NamedTuple):
+class GitObject(NamedTuple):
     id: str
     kind: str
     data: bytes
@@ -65,6 +67,8 @@ def git(cwd: Path, *words: str, given: bytes = b"", fine: Sequence[int] = (0,)) 
 
 @dataclass(frozen=True)
 class Repository:
+    """A repository, and the folders that it keeps its state in."""
+
     top: Path
     own_folder: Path
     common_folder: Path
@@ -73,7 +77,7 @@ class Repository:
 
     @classmethod
     def around(cls, cwd: Path) -> "Repository | None":
-        """None also where the folder only happens to lie in one: it is ignored, or the repository is the home's."""
+        """The repository that a folder is part of. Not one that ignores the folder, nor the home's."""
         asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
         lines = os.fsdecode(git(cwd, "rev-parse", *asked) or b"").splitlines()
         if len(lines) != len(asked):
@@ -88,7 +92,7 @@ class Repository:
         found = cls.around(top)
         return found if found and found.top == top else None
 
-    def status(self) -> Status | None:
+    def status(self) -> GitStatus | None:
         options = ("--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching", "--ignore-submodules=all")
         if (printed := git(self.top, "status", *options)) is None:
             return None
@@ -99,7 +103,7 @@ class Repository:
         # Any tag but H marks a file that git has been told not to look at.
         listed = (record.partition("\t") for record in self._fields("ls-files", "-z", "--stage", "-v"))
         clean = {path: about[9:-2] for about, _, path in listed if about[0] == "H" and path not in edited}
-        return Status(clean, changed, ignored)
+        return GitStatus(clean, changed, ignored)
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         given = b"".join(os.fsencode(f"./{path}") + b"\0" for path in paths)
@@ -107,7 +111,7 @@ class Repository:
         return {path.removeprefix("./") for path in _fields(printed or b"")}
 
     def refs(self) -> dict[str, str]:
-        """`HEAD` among them."""
+        """Where each ref points, `HEAD` included."""
         listed = self._lines("for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)")
         rows = [(line[0], *line[1:].split(" ")) for line in listed]
         refs = {name: value for _, value, name, target in rows if not target}
@@ -115,11 +119,11 @@ class Repository:
         head = [ATTACHED + branch[0]] if branch else self._lines("rev-parse", "-q", "--verify", HEAD)
         return refs | {HEAD: head[0]} if head else refs
 
-    def staged(self, commit: str | None) -> list[Entry]:
+    def staged(self, commit: str | None) -> list[IndexEntry]:
         empty_tree = hashlib.new(self.algorithm, b"tree 0\0", usedforsecurity=False).hexdigest()
         return _entries(self._fields("diff-index", "--cached", "-z", "--no-renames", commit or empty_tree, "--"))
 
-    def committed(self, commits: Iterable[str]) -> list[Entry]:
+    def committed(self, commits: Iterable[str]) -> list[IndexEntry]:
         """What each of these commits changed, in order."""
         options = ("-r", "-z", "--root", "--no-renames", "--no-commit-id", "--stdin")
         return _entries(_fields(git(self.top, "diff-tree", *options, given=_as_lines(commits)) or b""))
@@ -136,22 +140,22 @@ class Repository:
         return self._walk(tips, known, "--objects", "--no-object-names", f"--max-count={commits_max}")
 
     def sizes(self, ids: Iterable[str]) -> dict[str, int]:
-        """Of those that it has."""
+        """The sizes of those of these objects that it has."""
         rows = map(str.split, self._lines("cat-file", "--batch-check", given=_as_lines(ids)))
         return {row[0]: int(row[2]) for row in rows if len(row) == 3}
 
-    def objects(self, sizes: Mapping[str, int]) -> Iterator[Object]:
+    def objects(self, sizes: Mapping[str, int]) -> Iterator[GitObject]:
         """The objects with these ids and sizes, read a few megabytes at a time."""
         for batch in in_batches(sizes, sizes.__getitem__):
             yield from self.read(batch)
 
-    def read(self, ids: Sequence[str]) -> list[Object]:
+    def read(self, ids: Sequence[str]) -> list[GitObject]:
         printed = (git(self.top, "cat-file", "--batch", given=_as_lines(ids)) if ids else None) or b""
         found, place = [], 0
         while (end := printed.find(b"\n", place)) > 0:
             head, place = printed[place:end].decode().split(), end + 1
             if len(head) == 3:
-                found.append(Object(head[0], head[1], printed[place : place + int(head[2])]))
+                found.append(GitObject(head[0], head[1], printed[place : place + int(head[2])]))
                 place += int(head[2]) + 1
         return found
 
@@ -161,8 +165,8 @@ class Repository:
 
     # The rest writes, and is for a sandbox's copy.
 
-    def add(self, objects: Iterable[Object]) -> None:
-        """Under their logged ids, which `git hash-object` would change for one that was redacted."""
+    def add(self, objects: Iterable[GitObject]) -> None:
+        """Add objects under their logged ids, which `git hash-object` would change for one that was redacted."""
         wanted = {one.id: one for one in objects if one.id.isalnum()}
         for object_id in wanted.keys() - self.sizes(wanted).keys():
             _, kind, data = wanted[object_id]
@@ -176,7 +180,7 @@ class Repository:
                 git(self.top, "config", "--local", "--", key, value)
 
     def set_refs(self, refs: Mapping[str, str | None]) -> None:
-        """None deletes a ref. One whose commit is gone stays as it is."""
+        """Move refs. None deletes one. One whose commit is gone stays as it is."""
         for lock in (*self.own_folder.glob("*.lock"), *self.common_folder.glob("*.lock")):
             with contextlib.suppress(OSError):
                 lock.unlink()  # Whoever took it is outside.
@@ -193,7 +197,7 @@ class Repository:
             git(self.top, "symbolic-ref", HEAD, head.removeprefix(ATTACHED))
 
     def _set_stash(self, commit: str) -> None:
-        """The stash is its ref's log, to which moving the ref would only add."""
+        """Make a commit the top of the stash. That is its ref's log, to which moving the ref would only add."""
         stashed = self._lines("stash", "list", "--format=%H")
         if commit in stashed:
             for _ in range(stashed.index(commit)):
@@ -201,8 +205,8 @@ class Repository:
         elif commit.isalnum() and (subject := self._lines("log", "-1", "--format=%s", commit)):
             git(self.top, "stash", "store", "--quiet", f"--message={subject[0]}", commit)
 
-    def set_index(self, staged: Iterable[Entry], *, checks_out: bool = False) -> None:
-        """To `HEAD` and `staged`. With `checks_out`, tracked files become as `HEAD` has them."""
+    def set_index(self, staged: Iterable[IndexEntry], *, checks_out: bool = False) -> None:
+        """Set the index to `HEAD` and `staged`. With `checks_out`, tracked files become as `HEAD` has them."""
         if git(self.top, "read-tree", "--reset", *(["-u"] if checks_out else []), HEAD) is None:
             git(self.top, "read-tree", "--empty")
         if given := b"".join(os.fsencode(f"{mode:o} {blob}\t{path}\0") for path, mode, blob in staged):
@@ -234,7 +238,7 @@ def in_batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list
 
 
 def commit_of(refs: Mapping[str, str]) -> str | None:
-    """The one that `HEAD` is at."""
+    """The commit that `HEAD` is at."""
     head = refs.get(HEAD, "")
     return refs.get(head.removeprefix(ATTACHED)) if head.startswith(ATTACHED) else head or None
 
@@ -244,7 +248,7 @@ def is_home(folder: Path) -> bool:
     return Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(folder)
 
 
-def _entries(fields: list[str]) -> list[Entry]:
+def _entries(fields: list[str]) -> list[IndexEntry]:
     """The later side of each difference, from git's raw format."""
     pairs = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
     return [(path, int(about[1], 8), about[3]) for about, path in pairs]

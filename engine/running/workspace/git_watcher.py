@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tracestore.engine.running.workspace.git import ATTACHED, HEAD, Object, Repository, commit_of
+from tracestore.engine.running.workspace.git import ATTACHED, HEAD, GitObject, Repository, commit_of
 from tracestore.engine.running.workspace.notices import Notices
 from tracestore.engine.running.workspace.start import Survey
 from tracestore.engine.running.workspace.watcher import FileWatcher
@@ -18,6 +18,8 @@ _NEW_OBJECTS_BYTES_MAX = 4 * MIB
 
 
 class GitWatcher:
+    """Follows one repository."""
+
     def __init__(self, repository: Repository, survey: Survey, notices: Notices, files: FileWatcher) -> None:
         self._repository, self._notices, self._files = repository, notices, files
         self._nested = (
@@ -75,7 +77,7 @@ class GitWatcher:
         return times
 
 
-def objects_event(objects: Iterable[Object], *, is_kept: bool = False) -> Objects:
+def objects_event(objects: Iterable[GitObject], *, is_kept: bool = False) -> Objects:
     return Objects(objects=encode(list(map(list, objects))), is_kept=is_kept)
 
 

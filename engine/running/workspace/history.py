@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from tracestore.engine.running.workspace.git import Object, git
+from tracestore.engine.running.workspace.git import GitObject, git
 from tracestore.engine.running.workspace.start import Start
 from tracestore.events import Command, Event, FileChanged, GitChanged, Objects
 from tracestore.events.lines import from_lines
-from tracestore.traces import Trace
 from tracestore.values import Plain, decode
 from tracestore.values.redaction import restored
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A sandbox's keeper has no use for it.
     from tracestore.traces import Trace
 
 _ABOUT_FILES = (Command, FileChanged, GitChanged, Objects)
 
 
-class History:
-    """One run's. `events` are in stored form."""
+class FolderHistory:
+    """The events about one run's files, in stored form."""
 
     def __init__(self, events: Sequence[Event]) -> None:
         self.start = next((Start.of(event.folder) for event in events if type(event) is Command), None)
@@ -32,13 +31,13 @@ class History:
         self._batches = [event for event in events if type(event) is Objects]
 
     @cached_property
-    def objects(self) -> dict[str, Object]:
+    def objects(self) -> dict[str, GitObject]:
         """All the content that it holds, by id."""
-        found = {row[0]: Object(*row) for batch in self._batches for row in _value(batch.objects)}
+        found = {row[0]: GitObject(*row) for batch in self._batches for row in _value(batch.objects)}
         for change in self.changes:
             for blob, data in ((change.id_before, change.before), (change.id_after, change.after)):
                 if blob and data is not None:
-                    found[blob] = Object(blob, "blob", _value(data))
+                    found[blob] = GitObject(blob, "blob", _value(data))
         return found
 
     def first_changes(self) -> dict[str, FileChanged]:
@@ -71,13 +70,13 @@ def packed_histories(traces: Iterable["Trace"], *, has_kept_files: bool) -> byte
     return b"\n".join(encode_lines(filter(is_needed, trace.stored.events)) for trace in traces)
 
 
-def unpacked_histories(packed: bytes) -> list[History]:
-    return [History(from_lines(lines)) for lines in packed.split(b"\n\n") if lines.strip()]
+def unpacked_histories(packed: bytes) -> list[FolderHistory]:
+    return [FolderHistory(from_lines(lines)) for lines in packed.split(b"\n\n") if lines.strip()]
 
 
 def unpacked_start(packed: bytes) -> Start | None:
-    """That of the first run, without reading the rest."""
-    return History(from_lines(packed[: packed.find(b"\n") + 1])).start
+    """How the first run found its folder, without reading the rest."""
+    return FolderHistory(from_lines(packed[: packed.find(b"\n") + 1])).start
 
 
 def changed_since(recorded: Start, now: Start, cwd: Path) -> list[str]:
@@ -94,6 +93,7 @@ def _value(plain: Plain) -> Plain:
     return decode(restored(plain))
 
 
-def recorded_folder(trace: Trace) -> Path | None:
+def recorded_folder(trace: "Trace") -> Path | None:
+    """The folder that a run's command ran in, if the log names one that could exist."""
     cwd = trace.stored.command and decode(restored(trace.stored.command.cwd))
     return Path(cwd) if isinstance(cwd, str) and Path(cwd).is_absolute() and "\0" not in cwd else None

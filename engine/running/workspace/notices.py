@@ -6,6 +6,8 @@ import sys
 
 
 class Notices:
+    """The inotify watches on a folder's tree."""
+
     def __init__(self) -> None:
         self._folders: dict[int, str] = {}
         self._inotify = None
@@ -23,7 +25,7 @@ class Notices:
                 return
 
     def descriptor(self) -> int | None:
-        """One that has bytes to read whenever something has changed."""
+        """A descriptor that has bytes to read whenever something has changed."""
         return self._inotify.fileno() if self._inotify and self.is_whole else None
 
     def watch(self, folder: str) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from tracestore.engine.running.workspace.git import ATTACHED, HEAD, Object, Repository, blob_id, git
-from tracestore.engine.running.workspace.history import History
+from tracestore.engine.running.workspace.git import ATTACHED, HEAD, GitObject, Repository, blob_id, git
+from tracestore.engine.running.workspace.history import FolderHistory
 from tracestore.engine.running.workspace.start import Start
 from tracestore.engine.running.workspace.tree import Tree, folders_above, read
 from tracestore.engine.support.folders import CACHES
@@ -24,7 +24,9 @@ _KEEP_ADVICE = "A run that is recorded with --keep-files holds all that it needs
 
 
 class Restorer:
-    def __init__(self, top: Path, histories: Sequence[History], spared: Sequence[Path]) -> None:
+    """Undoes and redoes recorded changes in one folder."""
+
+    def __init__(self, top: Path, histories: Sequence[FolderHistory], spared: Sequence[Path]) -> None:
         """`histories` are those of the run to replay, and then of the runs that it replays or forks."""
         self._top, self._histories = top, histories
         self._spared = {os.path.relpath(path, top) for path in spared}
@@ -38,7 +40,7 @@ class Restorer:
         return Repository.at(self._top)
 
     def _repository_at(self, path: str) -> Repository | None:
-        """A linked worktree inside the folder may have its refs outside, where they are real."""
+        """The repository at a path, unless it is a linked worktree whose refs are outside, where they are real."""
         if path == ".":
             return self._repository
         nested = Repository.at(self._top / path) if self._is_inside(f"{path}/.git") else None
@@ -46,7 +48,7 @@ class Restorer:
         return nested if nested and any(map(nested.common_folder.is_relative_to, copies)) else None
 
     @cached_property
-    def _logged(self) -> dict[str, Object]:
+    def _logged(self) -> dict[str, GitObject]:
         return {blob: one for history in self._histories for blob, one in history.objects.items()}
 
     @cached_property
@@ -126,7 +128,7 @@ class Restorer:
                     repository.set_refs({name: after for name, _, after in decode(event.refs) or ()})
                     repository.set_index(decode(event.staged) or ())
 
-    def _bring_file(self, history: History, change: FileChanged) -> None:
+    def _bring_file(self, history: FolderHistory, change: FileChanged) -> None:
         path = history.from_top(change.path)
         data = None
         # The program may have been writing it too, as it does a database. Then its own version stands.
@@ -191,7 +193,7 @@ class Restorer:
                 (self._top / path).rmdir()
 
     def _in_git(self, blobs: list[str]) -> dict[str, bytes]:
-        """git's copy comes before the log's, which may have been redacted."""
+        """What git has of these blobs. Its copy comes before the log's, which may have been redacted."""
         usable = [blob for blob in blobs if blob.isalnum()]
         return {one.id: one.data for one in self._repository.read(usable)} if self._repository and usable else {}
 
@@ -213,7 +215,7 @@ class Restorer:
     def _id(self, data: bytes | None) -> str | None:
         return None if data is None else blob_id(data, self._algorithm)
 
-    def _remove(self, path: str, history: History, change: FileChanged) -> None:
+    def _remove(self, path: str, history: FolderHistory, change: FileChanged) -> None:
         self._delete(path)
         if change.folder is not None:
             outermost = history.from_top(change.folder)
@@ -262,7 +264,7 @@ class Restorer:
             self._redacted.add(path)
 
     def _is_inside(self, path: str) -> bool:
-        """A log may be a stranger's, and a link may lead out of the folder to where writes are real."""
+        """Whether a path stays in the folder. A log may be a stranger's, and a link may lead to real files."""
         if os.path.isabs(path) or path == "." or ".." in path.split("/") or "\0" in path:
             return False
         return not any((self._top / folder).is_symlink() for folder in folders_above(path))

@@ -23,6 +23,8 @@ from tracestore.values import Plain, printable
 
 
 class Workspace:
+    """A watched folder, whose changes are logged in the session's top run."""
+
     def __init__(self, cwd: Path, session: Session, left_out: Collection[Path], *, keeps_files: bool) -> None:
         """Nothing is logged until `begin`."""
         self._journal, self._flag = SessionLog.of(session).journal(session.top), session.folder / LOOKING

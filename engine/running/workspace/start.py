@@ -9,9 +9,18 @@ from pathlib import Path
 
 import msgspec
 
-from tracestore.engine.running.workspace.git import HEAD, Entry, Object, Repository, Status, blob_id, commit_of, is_home
+from tracestore.engine.running.workspace.git import (
+    HEAD,
+    GitObject,
+    GitStatus,
+    IndexEntry,
+    Repository,
+    blob_id,
+    commit_of,
+    is_home,
+)
 from tracestore.engine.running.workspace.notices import Notices
-from tracestore.engine.running.workspace.tree import Node, Tree, folders_above, holds_more
+from tracestore.engine.running.workspace.tree import FileStat, Tree, folders_above, holds_more
 from tracestore.engine.support.folders import CACHES
 from tracestore.errors import InputError, LimitError
 from tracestore.limits import (
@@ -42,7 +51,7 @@ class Start(msgspec.Struct, omit_defaults=True):
     """None if there is no repository."""
     commit: str | None = None
     is_dirty: bool = False
-    staged: list[Entry] = []
+    staged: list[IndexEntry] = []
     differing: list[tuple[str, int | None, str | None]] = []
     """The path, mode and id of each file that git does not ignore, and that is not as the commit has it."""
     unwatched: list[str] = []
@@ -81,7 +90,7 @@ class Survey:
         repository = Repository.around(cwd)
         status = repository and repository.status()
         self.repository = repository = repository if status else None
-        self._status = status = status or Status({}, set(), set())
+        self._status = status = status or GitStatus({}, set(), set())
         self.cwd, self.top = cwd, repository.top if repository else cwd
         self.algorithm = repository.algorithm if repository else "sha1"
         large = [path for path in status.ignored if holds_more(str(self.top / path), IGNORED_FILES_MAX)]
@@ -142,7 +151,7 @@ class Survey:
             identity=self.repository.identity() if self.repository and is_kept else [],
         )
 
-    def originals(self, nodes: dict[str, Node]) -> dict[str, bytes]:
+    def originals(self, nodes: dict[str, FileStat]) -> dict[str, bytes]:
         """What these files held at the start, as far as that is known."""
         found = {path: self._read_aside(path) for path in nodes if path in self._places}
         clean = self._status.clean
@@ -158,11 +167,13 @@ class Survey:
                 found[path] = data
         return found
 
-    def kept(self) -> tuple[Iterator[Object], list[str]]:
+    def kept(self) -> tuple[Iterator[GitObject], list[str]]:
         """All that git does not ignore, with the latest commits. And the files that are past a limit."""
         others = [path for path in self._others if not self.is_secret(path)]
         aside = [path for path in others if path in self._places]
-        objects: Iterator[Object] = (Object(self._places[path][2], "blob", self._read_aside(path)) for path in aside)
+        objects: Iterator[GitObject] = (
+            GitObject(self._places[path][2], "blob", self._read_aside(path)) for path in aside
+        )
         missing = [path for path in others if path not in self._places]
         if (repository := self.repository) is None:
             return objects, missing

@@ -20,7 +20,9 @@ _SETTLING_NS = 50_000_000
 _KINDS = (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
 
 
-class Node(NamedTuple):
+class FileStat(NamedTuple):
+    """What tells whether a file has changed."""
+
     mode: int
     size: int = 0
     modified_ns: int = 0
@@ -32,10 +34,12 @@ class Node(NamedTuple):
         return stat.S_ISDIR(self.mode)
 
 
-Difference = tuple[Node | None, Node | None]
+StatChange = tuple[FileStat | None, FileStat | None]
 
 
 class Tree:
+    """A listing of a folder, which can be brought up to date."""
+
     def __init__(
         self,
         top: str,
@@ -48,13 +52,13 @@ class Tree:
         self.prefix = os.path.join(top, "")
         self.closed = set(closed)
         """Folders that are listed without what they hold."""
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, FileStat] = {}
         self._left_out, self._entering, self._tracked = left_out, entering, tracked
         self._entered: set[str] = set()
         self._listed_ns = time.time_ns()
         self._list("")
 
-    def refresh(self, paths: Collection[str] | None) -> dict[str, Difference]:
+    def refresh(self, paths: Collection[str] | None) -> dict[str, StatChange]:
         """Look again at these paths and all inside them, or at everything. Gives those that may have changed."""
         unsettled_ns, self._listed_ns = self._listed_ns - _SETTLING_NS, time.time_ns()
         if paths is None:
@@ -67,16 +71,16 @@ class Tree:
         changed = [path for path, node in new.items() if node != old.get(path) or node.changed_ns > unsettled_ns]
         return {path: (old.get(path), new.get(path)) for path in (*changed, *(old.keys() - new.keys()))}
 
-    def read(self, path: str, node: Node) -> bytes | None:
+    def read(self, path: str, node: FileStat) -> bytes | None:
         return read(self.prefix + path, node.mode) if node.size <= FILE_BYTES_MAX else None
 
-    def _remove(self, paths: list[str]) -> dict[str, Node]:
+    def _remove(self, paths: list[str]) -> dict[str, FileStat]:
         removed = {path: self.nodes.pop(path) for path in paths if path in self.nodes}
         if folders := tuple(f"{path}/" for path, node in removed.items() if node.is_folder):
             removed |= {path: self.nodes.pop(path) for path in list(self.nodes) if path.startswith(folders)}
         return removed
 
-    def _add(self, path: str) -> dict[str, Node]:
+    def _add(self, path: str) -> dict[str, FileStat]:
         folder = path.rpartition("/")[0]
         is_listed = not folder or (folder in self.nodes and folder not in self.closed)
         if not is_listed or path in self._left_out or (node := _node(self.prefix + path)) is None:
@@ -84,8 +88,8 @@ class Tree:
         self.nodes[path] = node
         return {path: node, **(self._list(path) if node.is_folder else {})}
 
-    def _list(self, start: str) -> dict[str, Node]:
-        found: dict[str, Node] = {}
+    def _list(self, start: str) -> dict[str, FileStat]:
+        found: dict[str, FileStat] = {}
         waiting = [start]
         while waiting:
             folder = waiting.pop()
@@ -100,7 +104,7 @@ class Tree:
         self.nodes |= found
         return found
 
-    def _inside(self, folder: str) -> list[tuple[str, Node]]:
+    def _inside(self, folder: str) -> list[tuple[str, FileStat]]:
         name = folder.rpartition("/")[2]
         if folder in self.closed or name in CACHES or (name == _PACKAGES and self._may_close(folder)):
             self.closed.add(folder)
@@ -121,12 +125,12 @@ class Tree:
             os.close(descriptor)
 
     def _may_close(self, folder: str) -> bool:
-        """Not if its files have been listed, which would then seem deleted, or if git tracks any."""
+        """Whether a folder's insides may go unlisted. Not if listed ones would seem deleted, or if git tracks any."""
         return folder not in self._entered and not any(path.startswith(f"{folder}/") for path in self._tracked)
 
 
 def folders_above(path: str) -> list[str]:
-    """The outermost first."""
+    """The folders that hold a path, the outermost first."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in range(1, len(parts))]
 
@@ -157,13 +161,13 @@ def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:
                     waiting.append(entry.path)
 
 
-def _node(path: str, folder: int | None = None) -> Node | None:
+def _node(path: str, folder: int | None = None) -> FileStat | None:
     try:
         found = os.lstat(path, dir_fd=folder)
     except OSError:
         return None
     if (kind := stat.S_IFMT(found.st_mode)) == stat.S_IFDIR:
-        return Node(found.st_mode)  # Its times and size only echo what it holds.
+        return FileStat(found.st_mode)  # Its times and size only echo what it holds.
     if kind not in _KINDS:
         return None
-    return Node(found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+    return FileStat(found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tracestore.engine.running.workspace.git import Entry, Repository, blob_id
+from tracestore.engine.running.workspace.git import IndexEntry, Repository, blob_id
 from tracestore.engine.running.workspace.start import Survey
-from tracestore.engine.running.workspace.tree import Difference, Node, folders_above
+from tracestore.engine.running.workspace.tree import FileStat, StatChange, folders_above
 from tracestore.errors import LimitError
 from tracestore.events import Event, FileChanged, Gap
 from tracestore.limits import CHANGED_BYTES_MAX, FILE_BYTES_MAX, FILE_CHANGES_MAX
@@ -17,6 +17,8 @@ _SUBMODULE = 0o160000
 
 
 class FileWatcher:
+    """Follows the files of one folder."""
+
     def __init__(self, survey: Survey) -> None:
         self._survey, self._tree = survey, survey.tree
         self._ids: dict[str, str | None] = {}
@@ -30,7 +32,7 @@ class FileWatcher:
         self._lacking: set[str] = set()
 
     def events(self, paths: set[str] | None, *, after_tool: bool) -> Iterator[Event]:
-        """Raises `LimitError` when there is too much to follow."""
+        """The changes at these paths, or at any. Raises `LimitError` when there is too much to follow."""
         prefix = self._tree.prefix
         differences = self._tree.refresh(paths and {path[len(prefix) :] for path in paths if path.startswith(prefix)})
         self._note_ignored(path for path, (before, _) in differences.items() if before is None)
@@ -57,7 +59,7 @@ class FileWatcher:
             detail = f"the content of {self._survey.from_cwd(new[0])}{more} is too large, unreadable or secret"
             yield Gap(kind="file_content", detail=detail, hides=["patches"])
 
-    def passing_changes(self, repository: Repository, committed: list[Entry]) -> Iterator[FileChanged]:
+    def passing_changes(self, repository: Repository, committed: list[IndexEntry]) -> Iterator[FileChanged]:
         """A file that is not as the run committed it was changed and changed back, within one call."""
         for name, (mode, blob) in {name: (mode, blob) for name, mode, blob in committed}.items():
             path = os.path.relpath(repository.top / name, self._survey.top)
@@ -91,8 +93,8 @@ class FileWatcher:
         if repository := self._survey.repository:
             self._survey.ignored |= repository.ignored(path for path in new if not self._survey.is_ignored(path))
 
-    def _is_wanted(self, path: str, pair: Difference, after_tool: bool) -> bool:
-        """An ignored path is logged once, so that it can be put back. Only a captured tool's call needs more."""
+    def _is_wanted(self, path: str, pair: StatChange, after_tool: bool) -> bool:
+        """Whether to log a change. An ignored path is logged once, to be put back, and again only after a tool."""
         if pair[0] == pair[1] and _is_folder(pair[0]):
             return False
         if after_tool or not self._survey.is_ignored(path):
@@ -105,7 +107,7 @@ class FileWatcher:
         return True
 
     def _change(
-        self, path: str, pair: Difference, original: bytes | None, folder: str | None, after_tool: bool
+        self, path: str, pair: StatChange, original: bytes | None, folder: str | None, after_tool: bool
     ) -> FileChanged | None:
         before, after = pair
         is_ignored = self._survey.is_ignored(path)
@@ -143,7 +145,7 @@ class FileWatcher:
         sides = [] if change.ignored else [(change.mode_after, change.id_after)]
         if is_first:
             sides.append((change.mode_before, change.id_before))
-        return any(mode and not Node(mode).is_folder and blob not in self._logged_ids for mode, blob in sides)
+        return any(mode and not FileStat(mode).is_folder and blob not in self._logged_ids for mode, blob in sides)
 
     def _id_of(self, data: bytes | None) -> str | None:
         return None if data is None else blob_id(data, self._survey.algorithm)
@@ -160,12 +162,12 @@ class FileWatcher:
         return blob not in self._logged_ids and blob not in self._withheld
 
 
-def _is_folder(node: Node | None) -> bool:
+def _is_folder(node: FileStat | None) -> bool:
     return node is not None and node.is_folder
 
 
-def _is_same(before: Node, after: Node, id_before: str | None, id_after: str | None) -> bool:
-    """By content, or where that is not known, by size and time."""
+def _is_same(before: FileStat, after: FileStat, id_before: str | None, id_after: str | None) -> bool:
+    """Whether a file is unchanged: by content, or where that is not known, by size and time."""
     if id_before and id_after:
         return id_before == id_after
     return (before.size, before.modified_ns) == (after.size, after.modified_ns)

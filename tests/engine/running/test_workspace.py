@@ -18,7 +18,7 @@ from tracestore import engine
 from tracestore.engine.running.session import Session, Setup
 from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.workspace import notices, start, tree, watcher
-from tracestore.engine.running.workspace.history import History
+from tracestore.engine.running.workspace.history import FolderHistory
 from tracestore.engine.running.workspace.restoration import Restorer
 from tracestore.engine.running.workspace.service import Workspace
 from tracestore.events import Command, FileChanged, GitChanged
@@ -63,7 +63,7 @@ def watching(folder):
                 workspace.begin()
                 yield workspace, histories
             events = [event for trace in SessionLog.of(session).traces() for event in trace.stored.events]
-        histories.append(History([Command(argv=[], folder=workspace.described), *events]))
+        histories.append(FolderHistory([Command(argv=[], folder=workspace.described), *events]))
 
 
 def files_in(folder):
@@ -129,7 +129,7 @@ def test_a_log_cannot_lead_a_restorer_out_of_its_folder(tmp_path):
     content = {"mode_before": 0o100644, "id_before": "0" * 40, "before": {"$py": "bytes", "text": "planted"}}
     paths = ["../outside/file", str(outside / "file"), "link/file"]
     for fields in (content, {"mode_after": 0o100644}):
-        Restorer(folder, [History([FileChanged(path=path, **fields) for path in paths])], []).put_back()
+        Restorer(folder, [FolderHistory([FileChanged(path=path, **fields) for path in paths])], []).put_back()
     assert snapshot(outside) == {"file": (0o100644, b"real")}
 
 

@@ -25,4 +25,10 @@ def _install_capture(settings):
     install(settings)
 
 
-_hooks.join, _hooks.install_capture = _join, _install_capture
+def _govern(*arguments):
+    from tracestore.engine.running.oversight.authority import govern
+
+    return govern(*arguments)
+
+
+_hooks.join, _hooks.install_capture, _hooks.govern = _join, _install_capture, _govern

@@ -5,9 +5,8 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,13 +15,13 @@ from tracestore.errors import InputError, StoreError
 from tracestore.events import RunStarted, Score
 from tracestore.log.layout import SEGMENTS, list_segments
 from tracestore.log.writer import LogWriter, write_failure
-from tracestore.recording import scope
+from tracestore.recording import hooks, scope
 from tracestore.recording.fields import as_count, as_name, as_tags
 from tracestore.recording.grounds import LEVEL, as_level
 from tracestore.recording.journal import Journal, new_run_id
 from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
-from tracestore.recording.sources import Source
+from tracestore.recording.sources import Source, inherited_policies
 from tracestore.values import encode
 
 if TYPE_CHECKING:
@@ -154,22 +153,16 @@ class Store:
         outer = here.run if (here := scope.current()) else None
         if level is not None:
             start = replace(start, tags={**(start.tags or {}), LEVEL: as_level(level)})
-        # The outer policies come last, so that they see what an inner one's reviewer has changed.
-        inherited = [source for source in (outer.sources if outer else ()) if getattr(source, "governs_inside", False)]
-        if policy is not None:
-            oversight = import_module("tracestore.engine.running.oversight.authority")  # A layer above, as sources are.
-            start, authority = oversight.governing(policy, self.path, start)
-            sources = (*sources, authority)
-        elif inherited:
-            start = replace(start, policy=cast(Any, inherited[0]).logged)
-        sources = (*sources, *inherited)
+        inherited = inherited_policies(outer.sources) if outer else []
+        if policy is not None or inherited:
+            start, sources = hooks.govern(policy, self.path, start, sources, inherited)
         settings = capture if isinstance(capture, Capture) else (outer and outer.capture) or None
         if settings := settings or (Capture() if capture else None):
             from tracestore.capture import install
 
             install(settings)
         journal = Journal(self._log, self.redactor, new_run_id(), forgiving=settings is not None)
-        run = Run(journal, tuple(sources), start, settings)
+        run = Run(journal, sources, start, settings)
         return outer.nest(run) if outer and outer.nest else run
 
     def import_files(

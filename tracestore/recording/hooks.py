@@ -1,13 +1,22 @@
 """What recording needs from the layers above it. The package's `__init__`, which is above them all, fills these in."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracestore.recording.settings import Capture
+    from collections.abc import Callable, Sequence
+    from pathlib import Path
 
-join: Callable[[], None]
+    from tracestore.events import RunStarted
+    from tracestore.recording.settings import Capture
+    from tracestore.recording.sources import Source
+
+    _Sources = Sequence[Source]
+
+join: "Callable[[], None]"
 """Join this process to the run that its environment invites it to."""
 
-install_capture: Callable[["Capture"], None]
+install_capture: "Callable[[Capture], None]"
 """Have other libraries' calls brought to the boundary."""
+
+govern: "Callable[[object, Path, RunStarted, _Sources, _Sources], tuple[RunStarted, _Sources]]"
+"""A run's start and chain, from its policy or None, its store, its start, its own sources and inherited policies."""

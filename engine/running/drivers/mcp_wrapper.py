@@ -16,7 +16,7 @@ from tracestore.engine.running.joining.join import join
 from tracestore.engine.running.proxies.mcp import Mediator
 from tracestore.engine.running.session import MCP_WRAPPER
 from tracestore.errors import InputError, short_id
-from tracestore.events import Reading, RunStarted
+from tracestore.events import Reading
 from tracestore.recording import scope
 from tracestore.recording.run import with_sources
 from tracestore.recording.scope import Scope
@@ -69,9 +69,10 @@ def wrap_mcp(
         session.claim(MCP_WRAPPER)
         here, plan = scope.ambient, session.setup.plan
         if policy is not None:
-            from tracestore.engine.running.oversight.authority import governing
+            from tracestore.engine.running.oversight.authority import Authority
+            from tracestore.engine.running.oversight.policy_files import load_policy
 
-            _, authority = governing(policy, Path(session.setup.store), RunStarted(origin="recorded", agent=name))
+            authority = Authority(load_policy(policy), Path(session.setup.store), agent=name, level=None)
             here = with_sources(here, modes.mcp_wrapper(here.run.sources, authority))
         serve(here, str(name), is_live=plan is None or plan.runs_tools)
     else:

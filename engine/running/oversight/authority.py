@@ -2,13 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from tracestore.dialects.neutral import dig
+from tracestore.engine.running import modes
 from tracestore.engine.running.oversight.policy import Policy, Ruling
 from tracestore.engine.running.oversight.policy_files import PolicyLike, load_policy, to_plain
 from tracestore.engine.running.session import ABORTED, Session
@@ -17,7 +18,7 @@ from tracestore.engine.scenarios.faults import error_reply
 from tracestore.errors import ToolError, TracestoreError
 from tracestore.events import Decision, Proposal, RunStarted
 from tracestore.recording.grounds import LEVEL, as_level
-from tracestore.recording.sources import Call
+from tracestore.recording.sources import Call, Source
 
 if TYPE_CHECKING:
     from tracestore.engine.running.oversight.review import HeldCall
@@ -60,9 +61,15 @@ def declared_in(start: RunStarted | None) -> int | None:
     return as_level(dig(start and start.tags, LEVEL))
 
 
-def governing(written: PolicyLike, store: Path, start: RunStarted) -> tuple[RunStarted, "Authority"]:
+def govern(
+    written: PolicyLike | None, store: Path, start: RunStarted, own: Sequence[Source], inherited: Sequence["Authority"]
+) -> tuple[RunStarted, modes.Chain]:
+    """The start and the chain of a `store.run` that has a policy, or that inherits some from the runs around it."""
+    if written is None:
+        return replace(start, policy=inherited[0].logged), modes.governed(modes.record(own), *inherited)
     policy = load_policy(written)
-    return start_under(start, policy), Authority(policy, store, start.agent, declared_in(start))
+    authority = Authority(policy, store, start.agent, declared_in(start))
+    return start_under(start, policy), modes.governed(modes.record(own), authority, *inherited)
 
 
 class Authority:
@@ -80,6 +87,7 @@ class Authority:
 
     @property
     def logged(self) -> Any:
+        """The policy as a run's start holds it."""
         return to_plain(self._policy)
 
     def _check_not_aborted(self) -> None:

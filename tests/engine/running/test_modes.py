@@ -1,0 +1,96 @@
+"""The order of each mode's sources, and what one source tells the next."""
+
+import asyncio
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+import tracestore
+from tracestore import ToolError, engine, events
+from tracestore.recording.sources import DecidingSource
+
+OPEN = {"autonomy": "destructive"}
+
+
+@tracestore.tool
+def lookup(key):
+    return f"real {key}"
+
+
+@tracestore.tool
+async def fetch(key):
+    return f"real {key}"
+
+
+class Renaming(DecidingSource):
+    name = "own"
+
+    def decide(self, call):
+        if call.args["key"] == "secret":
+            raise ToolError("refused")
+        return call.with_args(key=call.args["key"].upper())
+
+
+class Twice:
+    name = "twice"
+
+    def answer(self, call, rest):
+        rest(call)
+        return rest(call)
+
+    async def answer_async(self, call, rest):
+        raise NotImplementedError
+
+
+def names(run):
+    return [source.name for source in run.sources]
+
+
+def test_a_deciding_source_serves_sync_and_async_callers(store):
+    with store.run(sources=[Renaming()]):
+        assert (lookup("a"), asyncio.run(fetch("b"))) == ("real A", "real B")
+        for refused in (lambda: lookup("secret"), lambda: asyncio.run(fetch("secret"))):
+            with pytest.raises(ToolError, match="refused"):
+                refused()
+
+
+def test_policies_come_after_own_sources_and_the_outer_one_last(store):
+    with store.run(policy={**OPEN, "name": "outer"}):
+        with store.run(sources=[Renaming()], policy={**OPEN, "name": "inner"}) as run:
+            assert names(run) == ["own", "policy", "policy"]
+            assert [source.logged["name"] for source in run.sources[1:]] == ["inner", "outer"]
+        with store.run(sources=[Renaming()]) as run:
+            assert names(run) == ["own", "policy"] and run.start.policy["name"] == "outer"
+
+
+def test_a_call_that_is_passed_on_twice_is_one_proposal(store):
+    with store.run(sources=[Twice()], policy=OPEN) as run:
+        lookup("a")
+    trace = store.trace(run.id)
+    assert (len(trace.of_type(events.Proposal)), len(trace.of_type(events.Decision))) == (1, 2)
+
+
+def test_the_log_answers_first_and_live_checks_last(store):
+    with store.run(policy=OPEN) as recorded:
+        lookup("a")
+    with engine.replay(store, recorded.id) as run:
+        assert names(run) == ["recorded", "policy", "live"]
+        assert names(pickle.loads(pickle.dumps(run))) == names(run)
+        assert lookup("a") == "real a"
+    with engine.fork(store, recorded.id, store.trace(recorded.id).tool_calls[0].seq, result="changed") as run:
+        assert names(run) == ["recorded", "fork", "policy", "live"]
+        assert lookup("a") == "changed"
+
+
+def test_making_a_session_installs_no_hook(tmp_path):
+    code = """if True:
+        import sys
+        from tracestore import Capture
+        from tracestore.engine.running.session import Session, Setup
+
+        Session.create(Setup(sys.argv[1], "0" * 24, Capture(), None)).close()
+        assert "tracestore.capture" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True)

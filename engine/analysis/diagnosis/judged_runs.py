@@ -1,7 +1,7 @@
 """The runs to diagnose and their siblings, each with its verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -32,15 +32,15 @@ class JudgedRun(NamedTuple):
     run_id: str
     family: tuple[str | None, ...]
     """The same for siblings: the id of their scenario's first trial, and the name of `expected`."""
-    expected: Expectations | None
-    passed: bool | None
-    reason: str | None
-    misses: list[Finding]
     sampling: dict[str, float]
     prompts: int
     """A hash of what it was told, so that no trace has to be kept. `results` holds hashes too."""
     results: dict[int, int]
     actions: list[tuple[str, Any]]
+    expected: Expectations | None = None
+    passed: bool | None = None
+    reason: str | None = None
+    misses: Sequence[Finding] = ()
 
 
 class JudgedRuns:
@@ -74,7 +74,7 @@ class JudgedRuns:
         misses = judged.misses
         if judged.reason == BY_INVARIANTS:
             misses = list(map(Finding.of, check(trace, self._invariants).violations))
-        return anonymised(Failure(trace, judged.expected, misses, self._siblings(judged)))
+        return anonymised(Failure(trace, judged.expected, list(misses), self._siblings(judged)))
 
     def _siblings(self, own: JudgedRun) -> list[Sibling]:
         others = (one for one in self._by_family[own.family] if one.run_id != own.run_id and one.passed is not None)
@@ -88,17 +88,24 @@ def _same_input(one: JudgedRun, other: JudgedRun) -> bool:
     return one.prompts == other.prompts and all(other.results.get(call, it) == it for call, it in one.results.items())
 
 
-def _judged(trace: Trace, first_trial: str, scenarios: list[Expectations], judge: RecordedJudge) -> Iterator[JudgedRun]:
-    conversation, family = Conversation(trace), (first_trial,)
+def _judged(trace: Trace, first_trial: str, scenarios: list[Expectations], judge: RecordedJudge) -> list[JudgedRun]:
+    """The run against each scenario. With none it is listed once, and is still to be judged."""
+    conversation = Conversation(trace)
     faults = sorted({(fault.target, fault.kind) for fault in trace.faults})
-    prompts = hash((conversation.system, *(said.text for said in conversation.asked), *faults))
-    results = {
-        hash((call.tool, text_of(call.args))): hash((call.ok, text_of(call.result)))
-        for call in reversed(trace.tool_calls)
-    }
-    given = (conversation.sampling, prompts, results, [(call.tool, call.args) for call in actions_of(trace)])
+    run = JudgedRun(
+        run_id=trace.id,
+        family=(first_trial,),
+        sampling=conversation.sampling,
+        prompts=hash((conversation.system, *(said.text for said in conversation.asked), *faults)),
+        results={
+            hash((call.tool, text_of(call.args))): hash((call.ok, text_of(call.result)))
+            for call in reversed(trace.tool_calls)
+        },
+        actions=[(call.tool, call.args) for call in actions_of(trace)],
+    )
+    found = []
     for expected in scenarios:
         score = score_run(trace, expected, judge)
-        yield JudgedRun(trace.id, (*family, expected.name), expected, passed(score), score.reason, score.misses, *given)
-    if not scenarios:
-        yield JudgedRun(trace.id, family, None, None, None, [], *given)
+        scored = run._replace(family=(first_trial, expected.name), expected=expected)
+        found.append(scored._replace(passed=passed(score), reason=score.reason, misses=score.misses))
+    return found or [run]

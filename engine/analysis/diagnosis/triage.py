@@ -32,6 +32,8 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 
 class CauseGroup(msgspec.Struct, frozen=True):
+    """The failures that have one category of cause."""
+
     category: str
     cost: int
     findings: list[Diagnosis]
@@ -39,6 +41,8 @@ class CauseGroup(msgspec.Struct, frozen=True):
 
 
 class TriageReport(msgspec.Struct):
+    """What `triage` found."""
+
     runs: int
     failed: int
     invalid: dict[str, str]

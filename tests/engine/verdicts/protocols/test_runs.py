@@ -14,8 +14,7 @@ from support import RESEARCH, ROOT
 from tracestore import InputError, Unknown, engine
 from tracestore.cli.main import group
 from tracestore.engine import protocol_from
-from tracestore.engine.support.user_files import UserFile
-from tracestore.engine.verdicts.spec import spec_of
+from tracestore.engine.verdicts.spec import spec_file, spec_of
 from tracestore.events import RunEnded, RunStarted, ToolCalled, ToolReturned
 from tracestore.traces import Trace
 
@@ -305,7 +304,7 @@ def test_a_protocol_written_as_csp_still_bars_what_it_never_allowed(rule):
 def test_a_file_of_protocols_adds_to_the_target_s_rules():
     Path("rules.csp").write_text("fetched: fetch before summarize")
     Path("target.py").write_text("def own(trace): pass\nINVARIANTS = [own]\nMODEL = {'n_tool_calls': ['1', '2-3']}\n")
-    spec = spec_of([UserFile(Path("rules.csp")), UserFile(Path("target.py"))])
+    spec = spec_of([spec_file("rules.csp"), spec_file("target.py")])
     assert list(spec.model.groups) == ["n_tool_calls", "fetched"]
     assert [one.__name__ for one in spec.invariants[-2:]] == ["own", "fetched"]
 

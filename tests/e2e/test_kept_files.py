@@ -2,11 +2,12 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
 import tracestore
-from support import FIXTURES, cli_json, stored_text
+from support import FIXTURES, cli, cli_json, python, scenario_faults, stored_text
 from tracestore import engine
 from tracestore.events.lines import EVENT_TYPES
 
@@ -33,3 +34,51 @@ def test_the_kept_stores_hold_every_type_of_event_and_old_runs_can_still_be_scor
 def test_each_kept_archive_verifies_whole(path):
     result = engine.verify_archive(path, signers=path.with_suffix(".pub"), run_specs=True)
     assert result.ok and {claim.kind for claim in result.claims} == {"sql", "summary", "check", "coverage"}
+
+
+RECORDED, FORKED, GOVERNED = "5ce18c345a", "d768ee25a5", "67a1d7b51f"
+STOPPED_AGENT, STOPPED_COMMAND, SHRUNK = "ac7e81dd53", "fdb167a96c", "c24ffb663e"
+AGENT = ["--", sys.executable, "agent.py"]
+
+
+@pytest.fixture
+def project(model):
+    """A store that the first release wrote, beside the files that it ran. Its runs are another user's."""
+    kept = FIXTURES / "stores" / "format-1-experiments"
+    shutil.copytree(kept / "project", ".", dirs_exist_ok=True)
+    shutil.copytree(kept / "segments", ".tracestore/segments")
+
+
+@pytest.mark.parametrize("run", [RECORDED, FORKED, GOVERNED, STOPPED_COMMAND])
+def test_a_kept_run_replays_with_its_changes_decisions_faults_and_budget(run, project, model):
+    assert f"matches {run}" in cli("replay", run, *AGENT, agent_crashes=run == STOPPED_COMMAND).stderr
+    assert model.requests == []
+
+
+def test_a_kept_run_replays_from_an_archive(project):
+    cli("archive", "kept.zip", RECORDED)
+    assert f"matches {RECORDED}" in cli("replay", RECORDED, "--store", "kept.zip", *AGENT).stderr
+
+
+def test_a_fork_of_a_kept_fork_keeps_its_fault(project, model):
+    cli("fork", FORKED, "--at", 7, "--result", 99, *AGENT)
+    [request] = map(str, model.requests)
+    assert "timed out" in request and "'99'" in request
+
+
+def test_a_kept_failure_is_explained_shrunk_and_run_again(project):
+    assert cli_json("explain", STOPPED_AGENT, status=1)["kind"] == "resource"
+    found = cli_json("shrink", STOPPED_AGENT, "--target", "target.py")
+    assert scenario_faults(found["scenario"]) == [("get_weather", "error", -1)]
+    again = cli_json("repro", SHRUNK, "--target", "target.py", status=1)
+    assert again["scenario"] == found["scenario"]
+
+
+def test_a_kept_answer_of_a_judge_is_not_asked_for_again(project, model):
+    scored = cli_json("score", "--campaign", "judged", "--suite", "suite.yaml", "--judge", "openai:judge")
+    assert (scored["scenarios"][0]["verdict"], scored["judge_calls"], model.requests) == ("PASS", 0, [])
+
+
+def test_a_kept_recording_replays_under_pytest(project, model):
+    printed = python("import pytest; pytest.main(['-p', 'no:langsmith_plugin', '--tracestore-record=none'])")
+    assert "1 passed" in printed and model.requests == []

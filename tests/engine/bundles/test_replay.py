@@ -308,3 +308,18 @@ def test_sets_come_back_from_their_window(drawn):
             reader.add(new_set)
         case = CaseRan(ordinal=0, case_id="c", t_ms=0, status="ok", base=base, flips=packed)
         assert members(reader.base_of(case) ^ unpacked(packed)) == [n for n in range(1000) if bits >> n & 1]
+
+
+def test_replays_are_selected_and_their_outputs_written_at_another_interval(store):
+    bundle = rpn_bundle("b", TYPED)
+    first, second = (replay(store, bundle, campaign=name) for name in ("a", "b"))
+    with store.run(campaign="a"):
+        pass
+    assert engine.select_replays(store) == [first.run_id, second.run_id]
+    assert engine.select_replays(store, campaign="a") == [first.run_id]
+    assert engine.select_replays(store, second.run_id[:10]) == [second.run_id]
+
+    engine.write_outputs(first, "out", interval_s=5)
+    assert sorted(path.name for path in Path("out/snapshots").iterdir()) == ["0.json", "10.json", "5.json"]
+    with pytest.raises(InputError, match="not empty"):
+        engine.write_outputs(first, "out")

@@ -49,6 +49,7 @@ def test_two_planted_faults_give_two_signatures_and_stay_private(store, tmp_path
         engine.read_measurement(store, run_id)
 
     shutil.rmtree(build)
+    assert engine.read_signatures(store, run_id).counts() == counts
     private = cli_json("bundle", "signatures", "--run", "last", "--private", "--out", "private", status=1)["private"]
     found = [(one["frame"], one["cases"], one["first_t_ms"], one["example_cases"]) for one in private["signatures"]]
     assert found == [("rpn.c:push", 2, 1, ["t1", "t3"]), ("rpn.c:multiply", 1, 2, ["t2"])]

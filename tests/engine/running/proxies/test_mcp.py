@@ -118,3 +118,12 @@ def test_a_call_that_the_client_and_the_wrapper_both_see_is_one_call(model, stor
 )
 def test_bad_usage(words, complaint):
     assert complaint in cli("mcp", *words, status=2).stderr
+
+
+def test_a_program_of_the_users_can_be_the_wrapper(store):
+    wrapper = "import sys, tracestore.engine\n"
+    wrapper += "tracestore.engine.wrap_mcp(tracestore.open, sys.argv[1:], name='sums', campaign='wrapped')"
+    _, results = use(StdioServerParameters(command=sys.executable, args=["-c", wrapper, *SERVER]))
+    trace = store.trace("last")
+    assert results[0] == (False, "sum=3")
+    assert (trace.campaign, [call.ok for call in trace.tool_calls]) == ("wrapped", [True, False])

@@ -13,6 +13,7 @@ import pytest
 
 import tracestore
 from support import AGENTS, COMMAND, IMPORTS, cli, cli_json, newest, script, stored_text
+from tracestore import engine
 
 ASK = """
 import os, sys, httpx2
@@ -316,3 +317,12 @@ def test_a_fork_of_a_fork_keeps_its_changes(model, store, quick_imports):
     cli("fork", first.id, "--at", first.model_calls[-1].seq, "--message", "SECOND")
     sent = str(model.requests[-1])
     assert (sent.count("MARKER"), sent.count("SECOND"), newest(store, "fork").model_calls[-1].model) == (1, 1, "other")
+
+
+def test_a_command_is_forked_from_python(store):
+    cli("record", *script(DRAW + "print(draw('a'), draw('b'))"))
+    trace = store.trace("last")
+    first, second = trace.tool_calls
+    report = engine.fork_command(store, trace.id, second.seq, result="changed")
+    assert (report.origin, report.parent_run_id, report.exit_status) == ("fork", trace.id, 0)
+    assert store.trace(report.run_id).stdout == f"{first.result} changed\n"

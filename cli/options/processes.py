@@ -54,7 +54,7 @@ def saving_options(command: Command) -> Command:
 
 def save(text: str, out: str | None, force: bool) -> None:
     if out and out != "-":
-        from tracestore.engine.support.destination import write_file
+        from tracestore.files.writing import write_file
 
         def write(draft: Path) -> None:
             draft.write_bytes(text.encode(errors="backslashreplace"))

@@ -12,8 +12,8 @@ import msgspec
 from tracestore.arguments import StrPath
 from tracestore.engine.scenarios.scenario import RecordedCall
 from tracestore.engine.scenarios.space import ToolSpec
-from tracestore.engine.support.destination import Out, write_file
 from tracestore.errors import InputError, LimitError
+from tracestore.files.writing import Out, write_file
 from tracestore.limits import EVENT_BYTES_MAX, MIB
 from tracestore.traces import Trace
 from tracestore.values import Plain, canonical, encode

@@ -13,10 +13,8 @@ from yaml.scanner import ScannerError
 
 from tracestore.engine.support.validation import Mistake, Place
 from tracestore.errors import InputError, LimitError
-from tracestore.importers.files import read_text
-from tracestore.limits import MIB
+from tracestore.files.reading import read_text
 
-_CHARS_MAX = 16 * MIB
 _VALUES_MAX = 2_000_000
 _LEVELS_MAX = 64
 
@@ -43,8 +41,8 @@ class DataFile:
         is_toml = is_toml or ".toml" in map(str.lower, path.suffixes)
         self._path = path
         self._root: yaml.Node | None = None
+        self._text = read_text(path)
         try:
-            self._text = _text(path)
             self.value: Any = tomllib.loads(self._text) if is_toml else self._from_yaml()
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else None
@@ -55,8 +53,6 @@ class DataFile:
             raise InputError(f"this is not {'TOML' if is_toml else 'YAML'}: {error}", str(path)) from None
         except RecursionError:
             raise LimitError(f"it is nested more than {_LEVELS_MAX} levels deep", str(path)) from None
-        except OSError as error:
-            raise InputError(str(error.strerror), str(path)) from None
         except InputError as error:
             error.path = str(path)
             raise
@@ -109,14 +105,6 @@ def _toml_span(text: str, place: Place) -> tuple[int, int]:
         if found := as_key.search(text, start, end):
             start = found.start()
     return start, end
-
-
-def _text(path: Path) -> str:
-    text = ""
-    for piece in read_text(path):
-        if len(text := text + piece) > _CHARS_MAX:
-            raise LimitError(f"it is over the limit of {_CHARS_MAX // MIB} MiB")
-    return re.sub("\r\n?", "\n", text)
 
 
 def _check_nodes(root: yaml.Node) -> None:

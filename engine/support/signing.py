@@ -1,5 +1,6 @@
 """Sign what a run says about how it was started, so that a stranger's command is never run unasked."""
 
+import contextlib
 import hmac
 import os
 import shlex
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tracestore.errors import InputError
+from tracestore.files.writing import new_file
 from tracestore.values import Plain, canonical, encode
 from tracestore.values.redaction import PLACEHOLDER, Redactor
 
@@ -51,11 +53,6 @@ def key_folder() -> Path:
 
 def _create_key(path: Path) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f".key-{os.getpid()}")
-    draft.write_bytes(os.urandom(32))
-    try:
-        os.link(draft, path)  # Of recorders that start together, the first wins, and none sees half a key.
-    except FileExistsError:
-        pass
-    finally:
-        draft.unlink()
+    # Of recorders that start together, the first wins, and none sees half a key.
+    with contextlib.suppress(InputError), new_file(path, overwrite=False) as draft:
+        draft.write_bytes(os.urandom(32))

@@ -21,22 +21,20 @@ class UserFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._text: str | bytes = ""
+        try:
+            self._source = path.read_bytes()  # Python has its own rules for the encoding of source code.
+        except OSError as error:
+            raise InputError(str(error.strerror), str(path)) from None
         self.names: dict[str, Any] = self._load(path)
 
     def _load(self, path: Path) -> dict[str, Any]:
-        try:
-            source = path.read_bytes()
-        except OSError as error:
-            raise InputError(str(error.strerror), str(path)) from None
         module = ModuleType(f"tracestore_spec_{path.stem}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # Dataclasses look their module up.
         if (folder := str(path.absolute().parent)) not in sys.path:  # As for a script, its neighbours can be imported.
             sys.path.insert(0, folder)
         with self.blamed():
-            self._text = source.decode("utf-16") if source[:2] in (b"\xff\xfe", b"\xfe\xff") else source
-            exec(compile(self._text, str(path), "exec"), vars(module))
+            exec(compile(self._source, str(path), "exec"), vars(module))
         return vars(module)
 
     @contextlib.contextmanager
@@ -64,13 +62,15 @@ class UserFile:
         return InputError(mistake.cause, str(self.path), line)
 
     def _line_in_definition(self, mistake: Mistake, name: str) -> int | None:
-        tree = ast.parse(self._text)
+        tree = ast.parse(self._source)
         definitions = [statement for statement in tree.body if name in _defined(statement)]
         return _line(mistake, definitions[-1] if definitions else tree, [*definitions, tree])
 
     def _line_in_call(self, mistake: Mistake, line: int) -> int | None:
         """The line of the argument that a call refused, since a call may have many lines."""
-        calls = (node for node in ast.walk(ast.parse(self._text)) if isinstance(node, ast.Call) and node.lineno == line)
+        calls = (
+            node for node in ast.walk(ast.parse(self._source)) if isinstance(node, ast.Call) and node.lineno == line
+        )
         return next((_line(mistake, call, []) for call in calls), line)
 
     def read(self, name: str, convert: Callable[[Any], T]) -> T:

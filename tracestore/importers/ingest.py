@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tracestore.errors import InputError
+from tracestore.files.reading import refuse_bomb
 from tracestore.importers.conversion import Conversion, KnownRuns
-from tracestore.importers.files import refuse_bomb
 from tracestore.importers.formats import Formats
 from tracestore.importers.protocol import NotATrace
 from tracestore.importers.trace_file import TraceFile

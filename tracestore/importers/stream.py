@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from tracestore.errors import InputError, LimitError
-from tracestore.importers.files import decoded, read_text
+from tracestore.files.reading import decoded, text_pieces
 from tracestore.limits import DEPTH_MAX, EVENT_BYTES_MAX, MIB
 from tracestore.values import TAG, Plain, encode
 
@@ -32,7 +32,7 @@ class JsonStream:
     """A reader of JSON that holds only the value at hand in memory."""
 
     def __init__(self, source: Path | Iterator[str]) -> None:
-        self._pieces = read_text(source) if isinstance(source, Path) else source
+        self._pieces = text_pieces(source) if isinstance(source, Path) else source
         self._text = ""
         self._position = 0
         self._counted = 0

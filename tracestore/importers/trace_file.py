@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.errors import InputError
-from tracestore.importers.files import read_bytes, read_text, refuse_bomb
+from tracestore.files.reading import byte_pieces, refuse_bomb, text_pieces
 from tracestore.importers.stream import JsonStream, plain
 from tracestore.limits import MIB
 from tracestore.values import Plain, printable
@@ -69,11 +69,11 @@ class TraceFile:
 
     def chunks(self) -> Iterator[bytes]:
         """The decompressed bytes, piece by piece."""
-        return read_bytes(self.path)
+        return byte_pieces(self.path)
 
     def text(self) -> Iterator[str]:
         """The text without a BOM, piece by piece. Pieces do not end with lines."""
-        return read_text(self.path)
+        return text_pieces(self.path)
 
     def json(self) -> JsonStream:
         """A fresh stream. An error that names no line gets the line of the latest one."""

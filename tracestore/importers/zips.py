@@ -11,7 +11,7 @@ from typing import IO
 import zstandard
 
 from tracestore.errors import InputError, LimitError
-from tracestore.importers.files import BOMB, expanded_bytes_max, is_compressed
+from tracestore.files.reading import BOMB, expanded_bytes_max, is_compressed
 from tracestore.importers.trace_file import TraceFile
 from tracestore.limits import EVENT_BYTES_MAX, MIB
 

@@ -1,6 +1,5 @@
 """KLEE: every `.ktest` below a folder, with its variables and its time."""
 
-import codecs
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,6 +22,8 @@ from tracestore.engine.bundles.fields.limits import CASE_BYTES_MAX
 from tracestore.engine.bundles.fields.problems import input_error, shown
 from tracestore.engine.bundles.fields.strict_json import StrictJson
 from tracestore.errors import InputError
+from tracestore.files.reading import as_text, read_text
+from tracestore.limits import EVENT_BYTES_MAX
 
 
 def adapt_klee(
@@ -69,10 +70,7 @@ def _times(times: Mapping[str, int] | StrPath | None, names: set[str]) -> dict[s
     given: Any = {} if times is None else times
     file = None if isinstance(given, Mapping) else str(given)
     if file is not None:
-        try:
-            given, problems = StrictJson().parse(Path(file).read_bytes().removeprefix(codecs.BOM_UTF8))
-        except OSError as error:
-            raise InputError(str(error.strerror), file) from None
+        given, problems = StrictJson().parse(read_text(Path(file), EVENT_BYTES_MAX).encode())
         if problems:
             raise input_error(problems, file)
     shape = 'Map each path below the source to whole milliseconds, as in {"test000001.ktest": 1500}.'
@@ -91,7 +89,9 @@ def _variables(test: Path) -> dict[str, bytes]:
     if not os.path.lexists(file := test.with_name(f"{test.name}.env")):
         return {}
     variables = {}
-    for number, line in enumerate(read_input(file).removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+    # A value may hold any bytes, and they must come through unchanged.
+    content = as_text(read_input(file), "surrogateescape").encode(errors="surrogateescape")
+    for number, line in enumerate(content.splitlines(), 1):
         name, equals, value = line.partition(b"=")
         if line.strip() and not line.startswith(b"#"):
             if not equals:

@@ -30,8 +30,8 @@ from tracestore.engine.bundles.format.models import (
 )
 from tracestore.engine.bundles.format.rules import INPUT, fixed_argv, fixed_track_problems, size_problems
 from tracestore.engine.bundles.programs.definition import named_definition
-from tracestore.engine.support.folders import new_folder, writing
 from tracestore.errors import InputError
+from tracestore.files.writing import new_folder, writing
 
 Data = str | bytes | bytearray | memoryview
 EntrySpec = Mapping[str, Any]

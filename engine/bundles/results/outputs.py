@@ -8,7 +8,7 @@ from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields.members import schema_id
 from tracestore.engine.bundles.format.profiles import snapshot_times_ms
 from tracestore.engine.bundles.results.measurement import Measurement
-from tracestore.engine.support.folders import new_folder, writing
+from tracestore.files.writing import new_folder, writing
 
 
 def write_json(path: Path, value: Any) -> None:

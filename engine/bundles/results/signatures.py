@@ -9,8 +9,8 @@ from tracestore.engine.bundles.fields.members import schema_id
 from tracestore.engine.bundles.results.logged import CaseTally, LoggedCases, tally_warning
 from tracestore.engine.bundles.results.outputs import write_json
 from tracestore.engine.bundles.sanitisers import OTHER, UNKNOWN, FaultSignature, SourceTree, findings, never_started
-from tracestore.engine.support.folders import new_folder, writing
 from tracestore.events import CaseRan
+from tracestore.files.writing import new_folder, writing
 from tracestore.store import Store
 
 _EXAMPLES_MAX = 20

@@ -21,9 +21,9 @@ from tracestore.engine.exchange.claims.answers import answer
 from tracestore.engine.exchange.claims.claims import checked, difference
 from tracestore.engine.exchange.claims.contents import Contents, screen_for
 from tracestore.engine.running.subprocess.provenance import git_state
-from tracestore.engine.support.destination import COMPRESSED, write_file
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.errors import InputError, StoreError
+from tracestore.files.writing import COMPRESSED, write_file
 from tracestore.log.digests import Digester
 from tracestore.log.layout import SEGMENTS, new_header
 from tracestore.log.runs import Line

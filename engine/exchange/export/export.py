@@ -15,11 +15,11 @@ from tracestore.engine.exchange.export.chat import chat_lines
 from tracestore.engine.exchange.export.formats import TABLE_FORMATS, bare_name, chosen_format
 from tracestore.engine.exchange.export.losses import Losses
 from tracestore.engine.exchange.export.rows import json_text
-from tracestore.engine.support.destination import Out, write_file, write_folder
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
 from tracestore.engine.verdicts.invariants.view import sql
 from tracestore.errors import InputError, RunNotFound
 from tracestore.events.lines import to_line
+from tracestore.files.writing import Out, write_file, write_folder
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.stream import BUNDLE

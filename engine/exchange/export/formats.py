@@ -2,8 +2,8 @@
 
 from pathlib import PurePath
 
-from tracestore.engine.support.destination import COMPRESSED
 from tracestore.errors import InputError
+from tracestore.files.writing import COMPRESSED
 
 RUN_FORMATS = ("tracestore", "atif", "openai-chat", "otlp", "otlp-proto")
 TABLE_FORMATS = ("parquet", "csv", "jsonl")

@@ -27,9 +27,9 @@ from tracestore.engine.running.surroundings import FOLDER_SOCKET, SUPERVISOR_SOC
 from tracestore.engine.running.workspace.git import Repository
 from tracestore.engine.running.workspace.history import unpacked_start
 from tracestore.engine.running.workspace.service import own_paths
-from tracestore.engine.support.folders import new_folder, writing
 from tracestore.errors import InputError
 from tracestore.events import Effect
+from tracestore.files.writing import new_folder, writing
 from tracestore.recording.journal import Journal
 from tracestore.recording.surroundings import Reach
 from tracestore.values import Plain, printable

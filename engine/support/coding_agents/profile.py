@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracestore.arguments import VolatileRule
+from tracestore.errors import InputError
+from tracestore.files.reading import read_text
 
 
 class Launch(NamedTuple):
@@ -71,9 +73,9 @@ class Profile(NamedTuple):
 
 
 def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
-    """A file of settings. One that is missing or broken is empty: the program itself will say what is wrong."""
+    """Return a file's settings. One that is missing or broken has none: the program itself will say what is wrong."""
     try:
-        settings = parse(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
+        settings = parse(read_text(path))
+    except (InputError, ValueError):
         return {}
     return settings if isinstance(settings, dict) else {}

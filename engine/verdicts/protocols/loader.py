@@ -14,9 +14,9 @@ from tracestore.engine.verdicts.protocols.formats.csp import UNNAMED, Script
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.engine.verdicts.protocols.processes.systems import Process
 from tracestore.engine.verdicts.protocols.protocol import Protocol
-from tracestore.errors import InputError, LimitError
-from tracestore.importers.files import read_text
-from tracestore.limits import MIB, PROTOCOL_CHARS_MAX
+from tracestore.errors import InputError
+from tracestore.files.reading import read_text
+from tracestore.limits import PROTOCOL_CHARS_MAX
 
 _NAMED = re.compile(r"(?i)(.*\.(?:csp|aut|py)(?:\.gz|\.zst)?)(?::(.+))?")
 _TOUCHES = re.compile(r"(?<!\S)touch\s")
@@ -60,7 +60,8 @@ def read_protocols(path: StrPath, name: str | None = None) -> list[Protocol]:
     """A file's protocol of this name, or with no name its first CSP definition and all its patterns."""
     path = Path(path)
     with _blamed(str(path)):
-        return _protocols(_text(path), path.name.partition(".")[0], name, protocol_suffix(path) == ".aut")
+        text = read_text(path, PROTOCOL_CHARS_MAX)
+        return _protocols(text, path.name.partition(".")[0], name, protocol_suffix(path) == ".aut")
 
 
 def _protocols(text: str, unnamed: str, name: str | None, must_be_aut: bool = False) -> list[Protocol]:
@@ -77,21 +78,6 @@ def _only(protocols: list[Protocol], advice: str) -> Protocol:
         names = "; ".join(protocol.__name__ for protocol in protocols[:10])
         raise InputError(f"it holds {len(protocols)} protocols ({names}). {advice}")
     return protocols[0]
-
-
-def _text(path: Path) -> str:
-    pieces, size = [], 0
-    try:
-        for piece in read_text(path):
-            pieces.append(piece)
-            if (size := size + len(piece)) > PROTOCOL_CHARS_MAX:
-                raise LimitError(f"a protocol may have {PROTOCOL_CHARS_MAX // MIB} MiB of text")
-    except OSError as error:
-        raise InputError(str(error.strerror)) from None
-    except InputError as error:
-        error.line = sum(piece.count("\n") for piece in pieces) + 1
-        raise
-    return "".join(pieces).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextlib.contextmanager

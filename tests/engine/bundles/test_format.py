@@ -21,7 +21,7 @@ from tracestore.engine.bundles.format.json_schemas import SCHEMA_NAMES, made_sch
 from tracestore.engine.bundles.format.models import Case, check_case, check_tool
 from tracestore.engine.bundles.format.writer import write_bundle
 from tracestore.engine.bundles.programs.definition import find_definition, read_definition
-from tracestore.engine.support.folders import new_folder
+from tracestore.files.writing import new_folder
 
 EXAMPLES = ROOT / "examples" / "bundles"
 PROGRAMS = {program.id: program for program in known_programs()}

@@ -174,7 +174,7 @@ def test_a_bad_log_names_its_member_and_cause(store, case):
 
 
 def test_many_members_together_are_a_bomb(store, monkeypatch):
-    monkeypatch.setattr("tracestore.importers.files.EVENT_BYTES_MAX", 2**20)
+    monkeypatch.setattr("tracestore.files.reading.EVENT_BYTES_MAX", 2**20)
     members = [(f"samples/{n}_epoch_1.json", b'{"id": 1}' + b" " * 2**19) for n in range(9)]
     [error] = store.import_files(zipped("log.eval", ("header.json", parts()[0]), *members)).errors
     assert "decompression bomb" in error.cause

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tracestore.engine.support.idling import idle
+from tracestore.engine.support.listener import idle
 
 
 def test_a_signal_that_another_thread_takes_ends_the_wait():

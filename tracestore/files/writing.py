@@ -1,0 +1,180 @@
+"""Write a file or a folder so that it appears whole or not at all, and replaces nothing unasked."""
+
+import contextlib
+import errno
+import gzip
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+import zstandard
+
+from tracestore.arguments import StrPath
+from tracestore.errors import InputError
+from tracestore.files.reading import file_digest
+
+Out = StrPath | IO[bytes]
+
+COMPRESSED = (".gz", ".zst")
+
+_OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+
+
+@contextlib.contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Turn a failure of the system in this block into an error that names `target`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"it cannot be written: {error.strerror or error}", str(target)) from None
+
+
+@contextlib.contextmanager
+def new_file(target: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Give a draft to write, which becomes `target` unless the block raises.
+
+    What cannot be replaced, such as a pipe or /dev/stdout, is sent the draft's content once that is complete.
+    """
+    with writing(target):
+        if not overwrite:
+            _require_absent(target)
+        if _cannot_be_replaced(target):
+            with _draft_in(None) as draft:
+                yield draft
+                _copy_into(draft, target)
+            return
+        final = target.resolve()
+        final.parent.mkdir(parents=True, exist_ok=True)
+        with _draft_in(final.parent) as draft:
+            yield draft
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            if not overwrite:
+                with contextlib.suppress(OSError):  # Unlike renaming, linking cannot replace a file that just came.
+                    os.link(draft, final)
+                    return
+                _require_absent(target)  # Or else the file system has no links.
+            _replace(draft, final)
+
+
+def write_file(out: Out, write: Callable[[Path], object], *, overwrite: bool) -> str:
+    """Have `write` fill a draft, compress it if the name of `out` says so, and return the SHA-256 of what arrives."""
+    if not isinstance(out, str | os.PathLike):
+        with _draft_in(None) as draft:
+            write(draft)
+            with draft.open("rb") as file:
+                shutil.copyfileobj(file, out)
+            return file_digest(draft)
+    target = Path(out)
+    with writing(target):
+        if target.exists() and not target.is_file():
+            raise InputError("it is not a file. Name a file, or - for standard output", str(target))
+    with new_file(target, overwrite=overwrite) as draft:
+        write(draft)
+        if (suffix := target.suffix.lower()) in COMPRESSED:
+            _compress(draft, suffix)
+        return file_digest(draft)
+
+
+def require_free(target: Path) -> None:
+    """Refuse now, before long work, what `new_folder` would refuse at the end."""
+    try:
+        with os.scandir(target) as entries:
+            if next(entries, None) is not None:
+                raise InputError("it is not empty, and is never overwritten. Name a new or empty folder.", str(target))
+    except FileNotFoundError:
+        nearest = next(folder for folder in Path(os.path.realpath(target)).parents if folder.exists())
+    except NotADirectoryError:
+        raise InputError("a file is in the way. Name a new or empty folder.", str(target)) from None
+    except OSError as error:
+        raise InputError(str(error.strerror), str(target)) from None
+    else:
+        if os.path.ismount(target.resolve()):
+            raise InputError("it is a mount point, which cannot be replaced. Name a folder inside it.", str(target))
+        nearest = target.resolve().parent
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"it cannot be made, since {nearest} is not writable.", str(target))
+
+
+@contextlib.contextmanager
+def new_folder(target: Path) -> Iterator[Path]:
+    """Give a sibling to write in, which becomes `target` unless the block raises."""
+    require_free(target)
+    final = target.resolve()
+    sibling = final.with_name(f".{final.name[:40]}.{os.urandom(4).hex()}.partial")
+    with writing(target):
+        sibling.mkdir(parents=True)
+    try:
+        yield sibling
+        require_free(target)
+        with writing(target):
+            inside = final.exists() and final.samefile(".")
+            sibling.rename(final)
+            if inside:  # The working directory has just been replaced.
+                os.chdir(final)
+    finally:
+        shutil.rmtree(sibling, ignore_errors=True)
+
+
+def write_folder(target: Path, write: Callable[[Path], None]) -> str:
+    """Have `write` fill a new folder, and return the SHA-256 of what `sha256sum *` prints in it."""
+    listing = hashlib.sha256()
+    with new_folder(target) as folder, writing(target):
+        write(folder)
+        for path in sorted(folder.iterdir()):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+            listing.update(f"{file_digest(path)}  {path.name}\n".encode())
+    return listing.hexdigest()
+
+
+@contextlib.contextmanager
+def _draft_in(folder: Path | None) -> Iterator[Path]:
+    """Give a path in a hidden folder of its own, where a library may put temporary files beside it."""
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
+        yield Path(scratch, "draft")
+
+
+def _require_absent(target: Path) -> None:
+    if os.path.lexists(target):
+        raise InputError("it exists already. Name another file, or pass --force to replace it", str(target))
+
+
+def _cannot_be_replaced(target: Path) -> bool:
+    if not target.exists():
+        return False
+    # When output is redirected, /dev/stdout leads to an ordinary file, which the shell has open.
+    if not target.is_file() or str(target.absolute()).startswith(_OPEN_FILES):
+        return True
+    return not (os.access(target, os.W_OK) and os.access(target.resolve().parent, os.W_OK))
+
+
+def _replace(draft: Path, final: Path) -> None:
+    with contextlib.suppress(OSError):  # A private file stays private.
+        shutil.copymode(final, draft)
+    try:
+        draft.replace(final)
+    except OSError as error:
+        if error.errno not in (errno.EBUSY, errno.EPERM):
+            raise
+        _copy_into(draft, final)  # It is mounted into a container, or is another user's in a folder such as /tmp.
+
+
+def _copy_into(draft: Path, target: Path) -> None:
+    with draft.open("rb") as source, target.open("wb") as file:
+        shutil.copyfileobj(source, file)
+
+
+def _compress(draft: Path, suffix: str) -> None:
+    packed = draft.with_suffix(suffix)
+    with draft.open("rb") as source, packed.open("wb") as file:
+        if suffix == ".zst":
+            zstandard.ZstdCompressor(write_checksum=True).copy_stream(source, file)
+        else:
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:  # With no name or time, the bytes repeat.
+                shutil.copyfileobj(source, zipped)
+    packed.replace(draft)

@@ -1,5 +1,4 @@
 import sys
-import time
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,8 +7,7 @@ from msgspec.structs import asdict
 from tracestore import InputError, engine
 from tracestore.cli.options.common import json_option, json_or_text, open_store, store_option
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.text import duration, fold, inert, short
+from tracestore.cli.reports.text import inert, short
 from tracestore.cli.status import Status
 
 if TYPE_CHECKING:
@@ -80,16 +78,7 @@ def _value(text: str, old: Any = None) -> Any:
 def _list(approvals: list["Approval"], as_json: bool) -> None:
     if as_json:
         return print_json([asdict(one.request) | {"assignee": one.assignee} for one in approvals])
-    from tracestore.cli.reports.conversation import call_text
-    from tracestore.cli.reports.terminal import say, suggest
+    from tracestore.cli.reports.oversight import approvals_document
+    from tracestore.cli.reports.terminal import print_document
 
-    for one in approvals:
-        request, left = one.request, duration(max(one.request.expires_at - time.time(), 0) * 1000)
-        # Never folded: a reviewer must see all that they approve.
-        say((one.id, "bold"), "  ", (inert(call_text(request.tool, request.args)), "cyan"))
-        facts = [f"run {short(one.run_id)}", one.actor, one.effect, one.assignee and f"delegated to {one.assignee}"]
-        facts.append(f"will {request.on_timeout} in {left}")
-        say(f"    {fold(one.why or '', 300)}  ", (fold(f"({', '.join(filter(None, facts))})", 300), "dim"))
-    if not approvals:
-        return say("No call is held.")
-    return suggest(*(command_line("approvals", action, approvals[0].id) for action in ("approve", "reject")))
+    return print_document(approvals_document(approvals))

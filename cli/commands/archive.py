@@ -1,6 +1,5 @@
 import functools
 import re
-import shlex
 from typing import Any
 
 import click
@@ -10,10 +9,10 @@ from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import Command, Names, json_option, redact_option
 from tracestore.cli.options.own_rules import note_rules_left_out
 from tracestore.cli.options.selection import given_filters, selects_runs
+from tracestore.cli.reports.archives import archived_document, preview_document
 from tracestore.cli.reports.data import print_json, reasons
-from tracestore.cli.reports.evidence import gist, print_preview
-from tracestore.cli.reports.terminal import say, suggest, table
-from tracestore.cli.reports.text import counted, fold, inert
+from tracestore.cli.reports.terminal import print_document
+from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.exchange.claims.claims import parse_claim
 from tracestore.values.personal import KINDS
@@ -87,7 +86,7 @@ def command(
     if as_json:
         print_json(asdict(report) | {"unknown": reasons([] if report.runs else ["nothing was selected"])})
     elif report.runs:
-        _print_report(report, out)
+        print_document(archived_document(report, out))
     return verdict(unknown=not report.runs)
 
 
@@ -97,7 +96,7 @@ def _preview(preview: engine.Preview, as_json: bool) -> Status:
         unknown = ["the inputs of test bundles are not searched"] if preview.unscreened else []
         print_json(asdict(preview) | {"unknown": reasons(unknown if preview.runs else ["nothing was selected"])})
     elif preview.runs:
-        print_preview(preview)
+        print_document(preview_document(preview))
     return verdict(found=preview.findings, unknown=preview.unscreened or not preview.runs)
 
 
@@ -107,18 +106,3 @@ def _print_notes(report: engine.Archived | engine.Preview) -> None:
     if report.unscreened:
         bundles = counted(report.unscreened, "run")
         click.echo(f"The inputs of test bundles are neither searched nor redacted, and {bundles} have them.", err=True)
-
-
-def _print_report(report: engine.Archived, out: str) -> None:
-    if report.claims:
-        table(["claim", "result"], [[fold(claim.name, 60), gist(claim.kind, claim.result)] for claim in report.claims])
-        say()
-    others = report.runs - report.selected
-    related = f", {others:,} of them related to those selected," if others > 0 else ""
-    say((f"Archived {counted(report.runs, 'run')}{related} in {inert(out)}.", "bold"))
-    if report.redaction:
-        say(f"Redacted {counted(report.redaction.events, 'event')}.")
-    say(f"SHA-256 {report.digest}")
-    say(f"Signed with the key {report.key}." if report.key else "It is not signed, so publish that digest beside it.")
-    say(("Before you share it, --preview lists what looks secret or personal.", "dim"))
-    suggest(shlex.join(["tracestore", "verify", out]))

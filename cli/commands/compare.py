@@ -67,20 +67,29 @@ def command(
         report = engine.compare(store, base_store=other, spec=chosen_spec(spec, invariants), **options)
     note_rules_left_out(store, store.selection(campaign=options["candidate"]), spec, invariants)
 
-    from tracestore.cli.reports.comparison import print_comparison
-    from tracestore.cli.reports.comparison_files import junit_cases, markdown_of
+    from tracestore.cli.reports.comparison import (
+        BRIEF,
+        FULL,
+        comparison_comment,
+        comparison_document,
+        comparison_next,
+        junit_cases,
+    )
     from tracestore.cli.reports.junit import write_junit
+    from tracestore.cli.reports.terminal import print_document
 
     if junit:
         with output_file(junit) as file:
             write_junit("compare", [(f"{options['candidate']} against {options['base']}", junit_cases(report))], file)
     if markdown and markdown != "-":
         with output_file(markdown) as file:
-            file.write(markdown_of(report))
+            file.write(comparison_comment(report))
     if as_json:
         print_json(report.to_json())
     elif markdown == "-":
-        click.echo(markdown_of(report), nl=False)
+        click.echo(comparison_comment(report), nl=False)
     else:
-        print_comparison(report, judging_words(spec, invariants), full=full, is_one_store=other is None)
+        extent = FULL if full else BRIEF
+        print_document(comparison_document(report, extent))
+        print_document(comparison_next(report, extent, judging_words(spec, invariants), is_one_store=other is None))
     return verdict(found=report.regression, unknown=report.unknown)

@@ -43,12 +43,13 @@ def command(
         unknown = coverage.unknown if coverage.runs or lists else [{"reason": "nothing was selected"}]
         print_json(msgspec.structs.asdict(coverage) | {"unknown": unknown})
     elif lists or selection:
-        from tracestore.cli.reports.coverage import print_bins, print_model
+        from tracestore.cli.reports.coverage import coverage_document, model_document
+        from tracestore.cli.reports.terminal import print_document
 
         if lists:
-            print_model(model)
+            print_document(model_document(model))
         else:
-            print_bins(coverage)
+            print_document(coverage_document(coverage))
     if lists:
         return Status.FINE
     is_short = fail_under is not None and selection and not 100 * coverage.hit >= fail_under * coverage.total

@@ -8,11 +8,10 @@ from tracestore import engine
 from tracestore.cli.options import campaigns
 from tracestore.cli.options.campaigns import progress_bar
 from tracestore.cli.options.common import json_option, open_store, store_option
-from tracestore.cli.reports.chart import Line, band_chart
 from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.experiments import curve_chart, curve_document
 from tracestore.cli.reports.outputs import output_file
-from tracestore.cli.reports.terminal import say, table
-from tracestore.cli.reports.text import counted, inert
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status
 
 _count = click.IntRange(1)
@@ -42,23 +41,10 @@ def command(target: str, words: tuple[str, ...], out: str, as_json: bool, **opti
     """
     with progress_bar() as show:
         curve = engine.curve(open_store(create=True), target, words, progress=partial(show, "seeds"), **options)
-    both = {"directed": curve.directed, "random": curve.random}
-    title = f"{curve.agent}: median and range over {counted(options['seeds'], 'seed')}"
     with output_file(out) as file:
-        lines = [Line(name, series.hits) for name, series in both.items()]
-        file.write(band_chart(title, "scenarios", f"bins hit, of {curve.total:,}", curve.total, lines))
+        file.write(curve_chart(curve))
     if as_json:
         print_json(msgspec.structs.asdict(curve) | {"out": out})
-        return Status.FINE
-    rows = [
-        [
-            name,
-            f"{sum(map(bool, series.closed_after))} of {len(series.hits)}",
-            f"{series.median_to_close:g}" if series.median_to_close else f"over {options['scenarios']:,}",
-            f"{min(hits[-1] for hits in series.hits):,} to {max(hits[-1] for hits in series.hits):,}",
-        ]
-        for name, series in both.items()
-    ]
-    table(["search", "seeds closed", "median scenarios to close", f"bins hit, of {curve.total:,}"], rows, [1, 2, 3])
-    say(f"\nDrawn in {inert(out)}.")
+    else:
+        print_document(curve_document(curve, options["scenarios"], out))
     return Status.FINE

@@ -8,9 +8,10 @@ import click
 
 from tracestore import Store, engine
 from tracestore.cli.options.common import open_store, store_option
+from tracestore.cli.reports.document import BLANK, Next, Paragraph
 from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import say, suggest
-from tracestore.cli.reports.text import inert, short
+from tracestore.cli.reports.terminal import print_document, say
+from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status
 from tracestore.engine import demo
 from tracestore.engine.analysis.listings import names_in
@@ -34,42 +35,43 @@ def command() -> Status:
     campaign = _unused_campaign(store)
     runs = _record(store, campaign)
     rules = _copy_spec(store)
-    _say_step("1. Record", f"A refund agent on a scripted model ran {len(runs)} times, into {_shown(store.path)}.")
+    recorded = f"A refund agent on a scripted model ran {len(runs)} times, into {_shown(store.path)}."
+    _say_step("1. Record", recorded, is_first=True)
     _find_the_bug(store, campaign, rules)
 
     _record(store, fixed := f"{campaign}-fixed", agent.FIX)
-    _say_step("\n7. Fix", f'The same trials ran again with a prompt: "{agent.FIX}"')
+    _say_step("7. Fix", f'The same trials ran again with a prompt: "{agent.FIX}"')
     _run("compare", campaign, fixed, "--spec", rules)
 
     archive, report = (_shown(store.path / f"{campaign}.{ending}") for ending in ("zip", "html"))
-    _say_step("\n8. Hand over", "Anyone can check the runs, and recompute what is claimed of them, offline.")
+    _say_step("8. Hand over", "Anyone can check the runs, and recompute what is claimed of them, offline.")
     _run("archive", archive, "--campaign", campaign, "--claim", "SELECT count(error) AS errors FROM tool_calls")
     _run("verify", archive)
     _run("report", "--campaign", campaign, "--spec", rules, "--out", report)
 
-    suggest(command_line("view", spec=rules), command_line("sql", "--views"))
-    say(("\nOpen the report: ", "bold"), Path(report).absolute().as_uri())
+    opening = Paragraph(("Open the report: ", "bold"), Path(report).absolute().as_uri())
+    print_document([Next([command_line("view", spec=rules), command_line("sql", "--views")]), BLANK, opening])
     return Status.FINE
 
 
 def _find_the_bug(store: Store, campaign: str, rules: str) -> None:
-    _say_step("\n2. Query", "Every run completed, but some calls failed on the way.")
+    _say_step("2. Query", "Every run completed, but some calls failed on the way.")
     _run("sql", "SELECT tool, count(*) AS calls, count(error) AS errors FROM tool_calls GROUP BY 1 ORDER BY 1")
-    _say_step("\n3. Check", "A rule written afterwards applies to the stored runs.")
+    _say_step("3. Check", "A rule written afterwards applies to the stored runs.")
     _run("check", "--campaign", campaign, "--spec", rules)
 
     checked = engine.check(store.selection(campaign=campaign).traces(), spec.INVARIANTS)
     failing = store.trace(checked.violations[0].run_id)
-    _say_step("\n4. Diff", "Where does a failure part from a pass of the same scenario?")
+    _say_step("4. Diff", "Where does a failure part from a pass of the same scenario?")
     _run("diff", short(failing.id), "--spec", rules)
 
     program = ["--", _shown(Path(sys.executable)), "-m", demo.__name__, str(failing.tool_calls[0].args["order_id"])]
-    _say_step("\n5. Replay", "The agent's code meets the same timeout, and no model or tool is called.")
+    _say_step("5. Replay", "The agent's code meets the same timeout, and no model or tool is called.")
     _run("replay", short(failing.id), *program)
 
     passing = engine.nearest_passing(store, failing, invariants=spec.INVARIANTS)
     fault = ["--at", str(passing.tool_calls[-1].seq), "--fault", "timeout", "--allow", "refund"]
-    _say_step("\n6. Break", "Is the timeout the cause? Put one into a run that passed.")
+    _say_step("6. Break", "Is the timeout the cause? Put one into a run that passed.")
     _run("fork", short(passing.id), *fault, "--spec", rules, *program)
 
 
@@ -100,14 +102,16 @@ def _shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def _say_step(title: str, remark: str) -> None:
-    say((title, "bold"), f"  {inert(remark)}")
+def _say_step(title: str, remark: str, *, is_first: bool = False) -> None:
+    if not is_first:
+        say()
+    say((title, "bold"), f"  {remark}")
 
 
 def _run(*words: str) -> None:
     """Run a real command, as the user would."""
     line = command_line(*words)
-    say(("$ " + inert(line), "cyan"))
+    say((f"$ {line}", "cyan"))
     name, *arguments = shlex.split(line)[1:]
     ctx = click.get_current_context()
     group = ctx.find_root().command

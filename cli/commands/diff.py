@@ -1,6 +1,6 @@
 import click
 
-from tracestore import Trace, Unknown, engine
+from tracestore import Unknown, engine
 from tracestore.cli.options.common import (
     Names,
     chosen_spec,
@@ -14,7 +14,7 @@ from tracestore.cli.options.common import (
     volatile_rules,
 )
 from tracestore.cli.reports.data import print_json, reasons
-from tracestore.cli.reports.text import exact, fold, short
+from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
 
 
@@ -81,34 +81,8 @@ def command(
     if as_json:
         print_json(found.to_json())
     else:
-        _print_diff(found, pair, chosen=b is None, actions=actions, full=full)
+        from tracestore.cli.reports.differences import diff_document
+        from tracestore.cli.reports.terminal import print_document
+
+        print_document(diff_document(found, *pair, a_is_nearest=b is None, actions_only=actions, full=full))
     return verdict(found=found.differs, unknown=found.unknown)
-
-
-def _print_diff(found: engine.Diff, pair: tuple[Trace, Trace], *, chosen: bool, actions: bool, full: bool) -> None:
-    from tracestore.cli.reports.differences import diff_lines
-    from tracestore.cli.reports.terminal import say, say_lines
-
-    for name, style, trace in zip("AB", ("red", "green"), pair, strict=True):
-        facts = [
-            trace.agent,
-            trace.scenario_id and f"scenario {trace.scenario_id}",
-            trace.trial is not None and f"trial {trace.trial}",
-        ]
-        facts += [trace.terminal_reason, *(f"{score} {exact(value)}" for score, value in trace.scores.items())]
-        note = "  (the nearest passing run)" if chosen and name == "A" else ""
-        say(
-            (f"{name} {short(trace.id)}", f"bold {style}"),
-            "  ",
-            fold(", ".join(fact for fact in facts if fact), 200),
-            (note, "dim"),
-        )
-    say()
-    if found.identical:
-        say(("The runs' actions are identical." if actions else "The runs are identical.", "bold"))
-    elif found.differs:
-        say_lines(diff_lines(found, full=full))
-    else:
-        say(("No difference was seen, but the runs may not be identical.", "bold yellow"))
-    for reason in found.unknown:
-        say((f"The log may not show every difference. {fold(reason, 300)}.", "yellow"))

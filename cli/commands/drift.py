@@ -14,14 +14,11 @@ from tracestore.cli.options.common import (
     volatile_options,
     volatile_rules,
 )
-from tracestore.cli.reports.conversation import call_text
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.differences import change_lines
-from tracestore.cli.reports.terminal import say, say_lines
-from tracestore.cli.reports.text import counted, fold
+from tracestore.cli.reports.experiments import drift_document
+from tracestore.cli.reports.terminal import print_document
+from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status, verdict
-
-_STALE_MAX = 10
 
 
 @click.command("drift")
@@ -48,12 +45,6 @@ def command(target: str, fields: tuple[str, ...], patterns: tuple[str, ...], as_
     reasons += [] if report.calls else ["the space has no recorded call"]
     if as_json:
         print_json(msgspec.structs.asdict(report) | {"unknown": [{"reason": reason} for reason in reasons]})
-        return verdict(found=stale, unknown=reasons)
-    for call in stale[:_STALE_MAX]:
-        say(("stale ", "bold red"), fold(call_text(call.tool, call.args), 200))
-        say_lines(change_lines(call.changes, full=False, names=("recorded", "     now")))
-    for reason in reasons:
-        say((fold(reason, 300), "yellow"))
-    fresh = len(report.calls) - len(stale) - skipped.total()
-    say((f"{fresh:,} of {counted(len(report.calls), 'recorded call')} still hold, and {len(stale):,} do not.", "bold"))
+    else:
+        print_document(drift_document(report, reasons))
     return verdict(found=stale, unknown=reasons)

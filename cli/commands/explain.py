@@ -66,9 +66,10 @@ def command(
     if as_json:
         print_json(explanation_members(found))
     else:
-        from tracestore.cli.reports.explanation import print_explanation
+        from tracestore.cli.reports.explanation import explanation_document
+        from tracestore.cli.reports.terminal import print_document
 
         judging = judging_words(options["spec"], options["invariants"])
         judging += ["--score", options["score"]] if options["score"] else []
-        print_explanation(found, judging)
+        print_document(explanation_document(found, judging))
     return verdict(found=found.failed, unknown=found.failed is None)

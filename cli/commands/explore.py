@@ -6,7 +6,8 @@ from tracestore import engine
 from tracestore.cli.options.common import json_option, open_store, prints_aside, store_option
 from tracestore.cli.options.processes import OPERANDS, length_option, states_option
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.protocols import print_exploration
+from tracestore.cli.reports.protocols import exploration_document
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
 
 
@@ -35,5 +36,5 @@ def command(process: str, as_json: bool, **options: Any) -> Status:
         }
         print_json({"holds": found.holds, **searches, "unknown": found.unknown})
     else:
-        print_exploration(found)
+        print_document(exploration_document(found))
     return verdict(found=found.holds is False, unknown=found.holds is None)

@@ -7,9 +7,10 @@ from tracestore.cli.options.common import json_option, prints_aside
 from tracestore.cli.options.processes import projection_options, save, saving_options
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.protocols import learned_json, print_learned
+from tracestore.cli.reports.document import Next
+from tracestore.cli.reports.protocols import learned_document, learned_json
 from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import suggest
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.verdicts.protocols.formats.writers import format_of
 
@@ -46,10 +47,10 @@ def command(
         print_json(learned_json(learned) | {"out": out if selection else None})
     elif selection and form and not out:
         with prints_aside():
-            print_learned(learned, with_transitions=False)
+            print_document(learned_document(learned, with_transitions=False))
     elif selection:
-        print_learned(learned, with_transitions=not out)
+        print_document(learned_document(learned, with_transitions=not out))
         if out and form in ("csp", "aut"):
             own_events = ["--events", "FILE.py:NAME"] if options["events"] else []
-            suggest(command_line("refine", out, "CAMPAIGN", *own_events), command_line("draw", out))
+            print_document([Next([command_line("refine", out, "CAMPAIGN", *own_events), command_line("draw", out)])])
     return verdict(unknown=learned.unknown)

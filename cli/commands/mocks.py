@@ -6,8 +6,8 @@ from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import json_option
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json, reasons
-from tracestore.cli.reports.terminal import say, table
-from tracestore.cli.reports.text import fold, inert
+from tracestore.cli.reports.document import BLANK, Inline, Paragraph, Quoted, Table
+from tracestore.cli.reports.terminal import print_document, say
 from tracestore.cli.status import Status, verdict
 
 
@@ -30,9 +30,9 @@ def command(store: Store, selection: Selection, out: str, force: bool, as_json: 
     if as_json:
         print_json({"out": out if calls else None, "tools": calls, "unknown": reasons([] if calls else [nothing])})
     elif calls:
-        table(["tool", "distinct calls"], [[fold(tool, 60), f"{count:,}"] for tool, count in calls.items()], [1])
+        rows: list[list[Inline]] = [[Quoted(tool, 60), f"{count:,}"] for tool, count in calls.items()]
         use = f'SPACE = {{"tools": tracestore.engine.read_mocks({out!r}, faults=["error", "timeout"])}}'
-        say("\nIn a target: ", (inert(use), "cyan"))
+        print_document([Table(["tool", "distinct calls"], rows, [1]), BLANK, Paragraph("In a target: ", (use, "cyan"))])
     elif selection:
         say(f"Nothing was written: {nothing}.")
     return verdict(unknown=not calls)

@@ -1,4 +1,3 @@
-from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -18,17 +17,12 @@ from tracestore.cli.options.common import (
     volatile_rules,
 )
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import Part, say, suggest, table
-from tracestore.cli.reports.text import counted, fold, short
+from tracestore.cli.reports.experiments import probe_document
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.campaigns.rules import rules_of
 from tracestore.engine.scenarios.faults import TOOL_FAULTS
 from tracestore.engine.scenarios.setting import DEADLINE_S
-from tracestore.engine.verdicts.invariants.failure_key import leading
-
-_REASONS_MAX = 8
-_CELLS = {"survived": ("ok", "green"), "failed": ("FAILS", "bold red"), "unknown": ("?", "yellow")}
 
 
 @click.command("probe")
@@ -83,30 +77,5 @@ def command(
     if as_json:
         print_json(msgspec.structs.asdict(report) | {"unknown": [{"reason": probe.detail} for probe in unknown]})
     else:
-        _print_table(report, list(options["faults"]))
+        print_document(probe_document(report, options["faults"]))
     return verdict(found=any(probe.verdict == "failed" for probe in report.probes), unknown=unknown)
-
-
-def _print_table(report: engine.ProbeReport, faults: list[str]) -> None:
-    rows: list[list[Part]] = []
-    for start in range(0, len(report.probes), len(faults)):
-        first, *_ = probes = report.probes[start : start + len(faults)]
-        cells = [
-            ("ok*", "green") if p.verdict == "survived" and p.output_changed else _CELLS[p.verdict] for p in probes
-        ]
-        rows.append([str(first.seq), fold(first.tool, 40), *cells])
-    table(["seq", "tool", *faults], rows, numeric=[0])
-    if any(probe.verdict == "survived" and probe.output_changed for probe in report.probes):
-        say(("* No invariant was broken, but the answer changed.", "dim"))
-    say()
-    troubled = [probe for probe in report.probes if probe.verdict != "survived"]
-    examples = {probe.detail: probe for probe in reversed(troubled)}
-    for detail, count in Counter(probe.detail for probe in troubled).most_common(_REASONS_MAX):
-        probe = examples[detail]
-        label = (fold(leading(probe.violations).invariant, 60), "red") if probe.violations else ("unknown", "yellow")
-        say(label, f" in {counted(count, 'fork')}, such as {short(probe.run_id or '')}: {fold(detail, 200)}")
-    survived = len(report.probes) - len(troubled)
-    calls = f"{counted(report.live_model_calls, 'model call')} and {counted(report.live_tool_calls, 'tool call')}"
-    say((f"The agent survives {survived:,} of {counted(len(report.probes), 'fault')}.", "bold"), f" {calls} went live.")
-    if failed := next((short(probe.run_id or "") for probe in troubled if probe.verdict == "failed"), None):
-        suggest(command_line("diff", short(report.run_id), failed), command_line("replay", failed))

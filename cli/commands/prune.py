@@ -3,12 +3,13 @@ import sys
 import click
 from msgspec.structs import asdict
 
-from tracestore import Pruned, Selection, Store
+from tracestore import Selection, Store
 from tracestore.cli.options.common import json_option
 from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_json, reasons
-from tracestore.cli.reports.terminal import say, table
-from tracestore.cli.reports.text import counted, fold, short
+from tracestore.cli.reports.listings import pruned_document
+from tracestore.cli.reports.terminal import print_document
+from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.listings import identities
 
@@ -47,28 +48,11 @@ def command(
     if as_json:
         print_json(asdict(report) | {"unknown": reasons(unknown)})
     elif report.runs:
-        _print_report(store, report)
+        listed = identities(store.selected(report.run_ids[:_RUNS_SHOWN_MAX])).fetchall() if dry_run else []
+        print_document(pruned_document(report, listed))
     return verdict(unknown=unknown)
 
 
 def _typed() -> str:
     encoding = "utf-8" if sys.stdin.encoding == "ascii" else sys.stdin.encoding
     return sys.stdin.buffer.readline().decode(encoding, "surrogateescape").rstrip("\r\n")
-
-
-def _print_report(store: Store, report: Pruned) -> None:
-    if report.dry_run:
-        rows = identities(store.selected(report.run_ids[:_RUNS_SHOWN_MAX])).fetchall()
-        cells = [[short(run_id), *(fold(str(cell or "-"), 40) for cell in rest)] for run_id, *rest in rows]
-        table(["run", "logged", "origin", "campaign", "agent"], cells)
-        if report.runs > len(rows):
-            say((f"… and {report.runs - len(rows):,} more, which --json lists.", "dim"))
-    say((f"{'Would remove' if report.dry_run else 'Removed'} {counted(report.runs, 'run')}.", "bold"))
-    if report.derived:
-        stay = f"{counted(len(report.derived), 'run')} that were replayed, forked or shrunk from them stay"
-        say(f"{stay}, such as {short(report.derived[0])}. --derived removes those too.")
-    if report.unerased:
-        say((f"The bytes of {counted(len(report.unerased), 'pruned run')} are hidden, but still on disk.", "yellow"))
-        for segment, reason in report.left.items():
-            say(f"  {fold(segment, 80)}: {reason}")
-        say("Run `tracestore compact` once the writer has ended. For a damaged segment, use `tracestore recover`.")

@@ -13,16 +13,11 @@ from tracestore.cli.options.common import (
     store_option,
 )
 from tracestore.cli.options.sandbox import trial_options
-from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import say, suggest
-from tracestore.cli.reports.text import counted, fold, inert, short
+from tracestore.cli.reports.recordings import closing_document, recording_document
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status
-from tracestore.engine.running.sandbox.bubblewrap import support
-from tracestore.engine.running.sandbox.choice import uncaptured_tools
-from tracestore.engine.support.text import some_of
 
 _UNTIL_FAIL_REPEATS = 100
-_VIOLATIONS_MAX = _GAPS_MAX = 5
 
 
 @click.command("record", context_settings=RUNS_A_COMMAND)
@@ -103,12 +98,12 @@ def command(
     runs, failures, shown = 0, 0, None
     for runs, recording in enumerate(recordings, 1):
         with prints_aside():
-            _print_run(recording, f"{runs}/{repeats} " if repeats > 1 else "")
+            print_document(recording_document(recording, f"{runs}/{repeats} " if repeats > 1 else ""))
         shown = shown if failures else recording
         failures += recording.failed
     assert shown is not None
     with prints_aside():
-        _print_ending(shown, runs, failures, spec, proxied=bool(proxy or variables))
+        print_document(closing_document(shown, runs, failures, spec, proxied=bool(proxy or variables)))
     if recording.trace.terminal_reason == "aborted":
         return recording.trace.exit_status or Status.INTERRUPTED
     return shown.trace.exit_status or (Status.FINDING if failures else Status.FINE)
@@ -119,47 +114,3 @@ def _tag(text: str) -> tuple[str, object]:
     if not name:
         raise click.BadParameter(f"{text!r} has no name before its =", param_hint="--tag")
     return name, value if has_value else True
-
-
-def _print_run(recording: engine.Recording, count: str) -> None:
-    trace, traces = recording.trace, [recording.trace, *recording.children]
-    facts = [counted(sum(len(run.model_calls) for run in traces), "model call")]
-    facts += [counted(sum(len(run.tool_calls) for run in traces), "tool call")]
-    changed = {change.path for change in trace.file_changes}
-    facts += [f"{counted(len(changed), 'file')} changed"] if changed else []
-    facts += [counted(len(recording.children), "child run")] if recording.children else []
-    ending = f"exit {trace.exit_status}" if trace.terminal_reason == "error" else str(trace.terminal_reason)
-    say(
-        ("tracestore: ", "dim"),
-        f"{count}recorded run ",
-        (inert(trace.id), "bold"),
-        f": {', '.join(facts)}, ",
-        (ending, "green" if ending == "completed" else "red"),
-    )
-    for violation in recording.checked.violations[:_VIOLATIONS_MAX] if recording.checked else ():
-        place = f"event {violation.seq}" + (f" of {short(violation.run_id)}" if violation.run_id != trace.id else "")
-        say((f"  {fold(violation.invariant, 60)}", "red"), f" at {place}: {fold(violation.detail, 200)}")
-    for unknown in recording.checked.unknown[:_VIOLATIONS_MAX] if recording.checked else ():
-        say((f"  {fold(unknown.invariant, 60)} could not judge it", "yellow"), f": {fold(unknown.reason, 200)}")
-
-
-def _print_ending(shown: engine.Recording, runs: int, failures: int, spec: str | None, *, proxied: bool) -> None:
-    if runs > 1:
-        say(("tracestore: ", "dim"), (f"{failures:,} of {counted(runs, 'run')} failed", "bold"))
-    traces = (shown.trace, *shown.children)
-    gaps = list(dict.fromkeys(gap.detail for trace in traces for gap in trace.gaps))
-    for detail in gaps[:_GAPS_MAX]:
-        say(("tracestore: ", "dim"), (f"a replay will not cover this: {fold(detail, 200)}", "yellow"))
-    if len(gaps) > _GAPS_MAX:
-        say(("tracestore: ", "dim"), (f"… and {len(gaps) - _GAPS_MAX:,} more, which `show` lists", "yellow"))
-    if tools := uncaptured_tools(traces):
-        lacking = support().lacking
-        how = f"needs --no-sandbox, since {lacking}" if lacking else "runs them again, in a sandbox"
-        say(("tracestore: ", "dim"), f"these tools are not captured: {inert(some_of(tools))}. A replay {inert(how)}")
-    if not any(run.model_calls for run in traces):
-        advice = "Does the program read its base URL from a variable? Name that with --proxy-var."
-        advice = advice if proxied or not gaps else "If its client takes a base URL, try --proxy."
-        say(("tracestore: ", "dim"), (f"no model call was seen. {advice}", "yellow"))
-    run = short(shown.trace.id)
-    compare = [command_line("diff", run, spec=spec)] if 0 < failures < runs else []
-    suggest(command_line("show", run), command_line("replay", run), *compare)

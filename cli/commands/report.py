@@ -59,14 +59,14 @@ def command(
     form = "json" if as_json else form or ("html" if out == "-" else _SUFFIXES.get(Path(out).suffix.lower()))
     if form is None:
         raise InputError("its ending names no format. Use .html, .md or .json, or give --format", out)
-    from tracestore.cli.viewer import reports
+    from tracestore.cli.viewer import report_file
     from tracestore.cli.viewer.site import Site
 
     try:
         with prints_aside():
             site = Site.of(open_store(), spec, names=invariants, suite=suite, is_report=True)
-            pages = reports.of_run(site, run) if run else reports.of_campaign(site, campaign, base)
-            text = reports.written(site, pages, form)
+            pages = report_file.of_run(site, run) if run else report_file.of_campaign(site, campaign, base)
+            text = report_file.written(site, pages, form)
     except Unknown as reason:
         click.echo(f"There is nothing to report: {inert(str(reason))}.", err=True)
         if (form, out) == ("json", "-"):

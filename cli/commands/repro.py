@@ -5,11 +5,9 @@ import click
 from tracestore import engine
 from tracestore.cli.options import campaigns, sandbox
 from tracestore.cli.options.common import invariants_option, json_option, open_store, prints_aside, store_option
-from tracestore.cli.reports.conversation import print_run
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import say, suggest
-from tracestore.cli.reports.text import counted, fold, short
+from tracestore.cli.reports.experiments import repro_document
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
 
 
@@ -43,18 +41,6 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
     if as_json:
         about = {"run_id": shown.id, "runs": checked.runs, "scenario": shown.stored.scenario}
         print_json(about | {"violations": checked.violations, "unknown": checked.unknown})
-        return verdict(found=failing, unknown=not checked.ok)
-    print_run(shown, full=False)
-    say()
-    for violation in (one for one in checked.violations if one.run_id == shown.id):
-        say((fold(violation.invariant, 60), "red"), f" at event {violation.seq}: {fold(violation.detail, 200)}")
-    for unknown in (one for one in checked.unknown if one.run_id == shown.id):
-        say((f"{fold(unknown.invariant, 60)} could not judge it", "yellow"), f": {fold(unknown.reason, 200)}")
-    if failing:
-        say((f"{len(failing):,} of {counted(checked.runs, 'run')} failed.", "bold red"))
-        broken = next(one.invariant or "" for one in checked.violations if one.run_id == shown.id)
-        named = ["--invariant", broken] if options["invariants"] else []
-        suggest(command_line("shrink", short(shown.id), *named))
-    elif checked.ok:
-        say((f"No violations in {counted(checked.runs, 'run')}.", "bold green"))
+    else:
+        print_document(repro_document(shown, checked, names_invariant=bool(options["invariants"])))
     return verdict(found=failing, unknown=not checked.ok)

@@ -110,7 +110,7 @@ def command(
     limits = {"repeats": options["repeats"], "max_live_calls": max_live_calls, "network": options["network"]}
     shrunk = _shrunk(store, report, **limits) if shrinks else []
     if as_json:
-        from tracestore.cli.reports.scenarios import shrunk_json
+        from tracestore.cli.reports.shrinking import shrunk_json
 
         unknown: list[object] = [one for agent in report.agents for one in (*agent.unknown, *agent.coverage.unknown)]
         unknown += [{"reason": "no planned fault fired"} for agent in report.agents if agent.is_untouched]
@@ -119,9 +119,10 @@ def command(
         fields |= {"agents": report.agents, "shrunk": list(map(shrunk_json, shrunk))}
         print_json_with(fields, "violations", report.violations())
     else:
-        from tracestore.cli.reports.campaign import print_campaign
+        from tracestore.cli.reports.campaign import campaign_document
+        from tracestore.cli.reports.terminal import print_document
 
-        print_campaign(report, shrunk, options["spec"] or target)
+        print_document(campaign_document(report, shrunk, options["spec"] or target))
     return verdict(found=any(agent.failed for agent in report.agents), unknown=not report.ok)
 
 
@@ -129,14 +130,14 @@ def _write_html(
     path: str, store: Store, campaign: str, spec: str | None, target: str | None = None, names: tuple[str, ...] = ()
 ) -> None:
     """By the rules that the campaign was held to: the spec's, and then the target's own."""
-    from tracestore.cli.viewer import reports
+    from tracestore.cli.viewer import report_file
     from tracestore.cli.viewer.site import Site
     from tracestore.engine.verdicts.spec import spec_file, spec_of
 
     with prints_aside():
         rules = spec_of([spec_file(file) for file in dict.fromkeys([spec, target]) if file])
         site = Site.of(store, spec or target, names=names, rules=rules, is_report=True)
-        text = reports.written(site, reports.of_campaign(site, campaign), "html")
+        text = report_file.written(site, report_file.of_campaign(site, campaign), "html")
     with output_file(path) as file:
         file.write(text)
 

@@ -8,7 +8,6 @@ from tracestore.cli.options.common import (
 )
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_rows_csv, print_rows_json
-from tracestore.cli.reports.text import fold, short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.listings import overview, run_rows
 
@@ -36,28 +35,10 @@ def command(store: Store, selection: Selection, limit: int | None, as_json: bool
         (print_rows_json if as_json else print_rows_csv)(rows)
     elif selection:
         shown = selection.last(limit or _TABLE_ROWS)
-        _print_table(shown)
+        from tracestore.cli.reports.listings import runs_table
+        from tracestore.cli.reports.terminal import print_document
+
+        print_document([runs_table(overview(shown))])
         if len(shown) < len(selection):
             click.echo(f"These are the newest {len(shown):,} of {len(selection):,} runs. --limit shows more.", err=True)
     return verdict(unknown=not selection)
-
-
-def _print_table(selection: Selection) -> None:
-    from tracestore.cli.reports.terminal import table
-
-    result = overview(selection)
-    columns = dict(zip(result.columns, zip(*result, strict=True), strict=True))
-    columns["run"] = tuple(map(short, columns["run"]))
-    filled = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
-    rows = [
-        [
-            "-" if cell is None else fold(str(cell), None if name == "scores" else 30)
-            for name, cell in zip(filled, row, strict=True)
-        ]
-        for row in zip(*filled.values(), strict=True)
-    ]
-    table(
-        list(filled),
-        rows,
-        numeric=[place for place, name in enumerate(filled) if name in ("trial", "tools", "model", "tokens")],
-    )

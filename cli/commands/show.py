@@ -4,10 +4,9 @@ import click
 
 from tracestore import InputError, Store, Trace
 from tracestore.cli.options.common import json_option, open_store, store_option
-from tracestore.cli.reports.data import print_json, row_objects
+from tracestore.cli.reports.data import event_members, print_json, row_objects
 from tracestore.cli.status import Status
 from tracestore.engine.analysis.listings import run_row
-from tracestore.index.payloads import payload
 
 
 @click.command("show")
@@ -30,20 +29,15 @@ def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
         return Status.FINE
     if spans and not trace.spans:
         raise InputError(f"run {trace.id} did not come from OpenTelemetry, so it has no spans")
-    from tracestore.cli.reports.conversation import print_run
-    from tracestore.cli.reports.spans import print_span_run
+    from tracestore.cli.reports.conversation import run_document
+    from tracestore.cli.reports.spans import spans_document
+    from tracestore.cli.reports.terminal import print_document
 
-    if trace.spans:
-        print_span_run(trace, full=full, as_tree=spans)
-    else:
-        print_run(trace, full=full)
+    print_document(spans_document(trace, full=full) if spans else run_document(trace, full=full))
     return Status.FINE
 
 
 def _as_json(store: Store, trace: Trace) -> dict[str, Any]:
     rows = row_objects(run_row(store, trace.id))
     row = next(rows, {"run_id": trace.id, "superseded": True})
-    events = [
-        {"seq": event.seq, "ts": event.ts, "type": event.type, **payload(trace, event.seq)} for event in trace.events
-    ]
-    return {"run": {**row, "task": trace.task}, "events": events}
+    return {"run": {**row, "task": trace.task}, "events": event_members(trace)}

@@ -7,7 +7,8 @@ from tracestore.cli.options import campaigns, sandbox
 from tracestore.cli.options.campaigns import remark
 from tracestore.cli.options.common import json_option, open_store, prints_aside, store_option
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.scenarios import print_shrunk, shrunk_json
+from tracestore.cli.reports.shrinking import shrunk_document, shrunk_json
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
 
 
@@ -65,5 +66,8 @@ def command(
         if as_json:
             print_json({"run_id": None, "unknown": [{"reason": str(reason)}]})
         return Status.UNKNOWN
-    print_json(shrunk_json(shrunk)) if as_json else print_shrunk(shrunk)
+    if as_json:
+        print_json(shrunk_json(shrunk))
+    else:
+        print_document(shrunk_document(shrunk))
     return verdict(unknown=shrunk.verdict in ("incomplete", "not_reproduced"))

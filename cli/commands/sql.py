@@ -1,6 +1,4 @@
 import sys
-from decimal import Decimal
-from typing import Any
 
 import click
 
@@ -18,11 +16,8 @@ from tracestore.cli.options.common import (
     store_option,
 )
 from tracestore.cli.reports.data import print_csv, print_json, print_rows_csv, print_rows_json
-from tracestore.cli.reports.text import exact, fold
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
-from tracestore.engine.exchange.export.rows import cell_text
-
-_CELL_CHARS_MAX = 100
 
 
 @click.command("sql")
@@ -73,21 +68,15 @@ def command(
     return Status.FINE
 
 
-def _cell(value: Any) -> str | tuple[str, str]:
-    if value is None:
-        return "NULL", "dim"
-    return exact(value) if isinstance(value, float) else fold(cell_text(value), _CELL_CHARS_MAX)
-
-
 def _print_table(result: Result, limit: int) -> None:
-    from tracestore.cli.reports.terminal import table
+    from tracestore.cli.reports.listings import query_table
+    from tracestore.cli.reports.terminal import print_document
 
     rows = result.fetchmany(limit + 1)
     if result.columns == ["explain_key", "explain_value"]:
-        click.echo(fold(rows[0][1], None))
+        click.echo(inert(rows[0][1], lines=True))
         return
-    numeric = {place for row in rows for place, cell in enumerate(row) if type(cell) in (int, float, Decimal)}
-    table(result.columns, [list(map(_cell, row)) for row in rows[:limit]], numeric)
+    print_document([query_table(result.columns, rows[:limit])])
     if len(rows) > limit:
         click.echo(f"These are the first {limit:,} rows. --limit shows more, and --json or --csv all.", err=True)
     elif not rows:
@@ -101,9 +90,7 @@ def _print_views(store: Store, as_json: bool, as_csv: bool) -> None:
         return print_json(rows)
     if as_csv:
         return print_csv(list(rows[0]), [list(row.values()) for row in rows])
-    from tracestore.cli.reports.terminal import table
+    from tracestore.cli.reports.listings import views_table
+    from tracestore.cli.reports.terminal import print_document
 
-    return table(
-        ["view", "columns"],
-        [[(view, "bold"), ", ".join(f"{name} {kind}" for name, kind in views[view].items())] for view in views],
-    )
+    return print_document([views_table(views)])

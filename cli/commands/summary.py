@@ -57,14 +57,14 @@ def command(
         grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]
         print_json(summary_members(summary) | ({"by": by, "groups": grouped} if by else {}))
     elif selection:
-        from tracestore.cli.reports import figures, terminal
+        from tracestore.cli.reports.document import Next
+        from tracestore.cli.reports.summary import groups_document, summary_document
+        from tracestore.cli.reports.terminal import print_document
 
-        figures.print_summary(summary)
+        print_document(summary_document(summary))
         if by:
-            terminal.say()
-            figures.print_groups(by, groups)
+            print_document(groups_document(by, groups))
         if summary.flaky:
-            terminal.suggest(
-                command_line("diff", short(summary.flaky[0].failing_run), *judging_words(spec, invariants))
-            )
+            failing = short(summary.flaky[0].failing_run)
+            print_document([Next([command_line("diff", failing, *judging_words(spec, invariants))])])
     return verdict(unknown=summary.unknown or not selection)

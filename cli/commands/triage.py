@@ -42,7 +42,8 @@ def command(
         unknown += [] if selection else [{"reason": "nothing was selected"}]
         print_json(asdict(report) | {"invalid": len(report.invalid), "unknown": unknown})
     elif selection:
-        from tracestore.cli.reports.triage import print_triage
+        from tracestore.cli.reports.terminal import print_document
+        from tracestore.cli.reports.triage import triage_document
 
-        print_triage(report, full=full)
+        print_document(triage_document(report, full=full))
     return verdict(found=report.failed, unknown=report.invalid or not selection)

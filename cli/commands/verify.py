@@ -49,9 +49,10 @@ def _archive(result: "engine.ArchiveVerification", as_json: bool) -> Status:
     if as_json:
         print_json({"ok": result.ok, **msgspec.structs.asdict(result), "unknown": reasons(result.unknown)})
     else:
-        from tracestore.cli.reports.evidence import print_verification
+        from tracestore.cli.reports.archives import verification_document
+        from tracestore.cli.reports.terminal import print_document
 
-        print_verification(result)
+        print_document(verification_document(result))
     return verdict(found=result.problems, unknown=result.unknown)
 
 

@@ -84,11 +84,11 @@ def command(
         wait: Callable[[float], None] = time.sleep
         if view == "interactive":
             from tracestore.cli.watch.keys import Keyboard
-            from tracestore.cli.watch.review import Review
+            from tracestore.cli.watch.review import ReviewPrompt
 
-            review = Review(screen, stack.enter_context(Keyboard()), Store(path, None), by)
+            review = ReviewPrompt(screen, stack.enter_context(Keyboard()), Store(path, None), by)
             show, wait = review.show, review.wait
-            stack.callback(screen.lines, [])  # Erases the prompt.
+            stack.callback(screen.clear_prompt)
         screen.remark(f"watching {path}{'' if path.exists() else ', which does not exist yet'}. Ctrl-C stops")
         _follow(follower, endings, show, wait)
     return verdict(found=damage, unknown=endings.lost)

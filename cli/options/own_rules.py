@@ -8,7 +8,7 @@ import click
 from tracestore import Store
 from tracestore.cli.options.common import Names
 from tracestore.cli.reports.suggestions import judging_words
-from tracestore.cli.reports.text import fold
+from tracestore.cli.reports.text import cut, inert
 
 
 def note_rules_left_out(store: Store, run_ids: Iterable[str], spec: str | None, invariants: Names = ()) -> None:
@@ -23,9 +23,9 @@ def note_rules_left_out(store: Store, run_ids: Iterable[str], spec: str | None, 
             continue
         noted.add(campaign)
         words = judging_words(setting.located(setting.spec or setting.target), setting.invariants)
-        names = fold(", ".join(setting.own_invariants), 200)
-        click.echo(
-            f"note: the campaign {fold(str(campaign), 60)} was held to {names}, which this leaves out. "
-            f"To judge as it did, add {fold(shlex.join(words), 500)}",
-            err=True,
+        names = cut(", ".join(setting.own_invariants), 200)
+        note = (
+            f"note: the campaign {cut(str(campaign), 60)} was held to {names}, which this leaves out. "
+            f"To judge as it did, add {cut(shlex.join(words), 500)}"
         )
+        click.echo(inert(note), err=True)

@@ -38,7 +38,8 @@ def report(scores: "ScoreReport", junit: str | None, as_json: bool, suite: str |
         unknown += [] if scores.scenarios else [{"scenario": None, "reason": NOTHING_SCORED}]
         print_json(asdict(scores) | {"ok": scores.ok, "risk": scores.risk, "unknown": unknown})
     else:
-        from tracestore.cli.reports.scores import print_scores
+        from tracestore.cli.reports.scores import scores_document
+        from tracestore.cli.reports.terminal import print_document
 
-        print_scores(scores, suite)
+        print_document(scores_document(scores, suite))
     return verdict(found=scores.failed, unknown=not scores.ok)

@@ -17,14 +17,14 @@ _POINTS_MAX = 600
 _TICKS_MAX = 8
 
 
-class Line(NamedTuple):
+class Band(NamedTuple):
     name: str
     samples: Sequence[Sequence[float]]
     """Each gives the values at 1, 2 and so on, and keeps its last one after that. All start from 0."""
 
 
 def band_chart(
-    title: str, x_label: str, y_label: str, y_max: float, lines: list[Line], *, x_step: float = 1, is_goal: bool = True
+    title: str, x_label: str, y_label: str, y_max: float, lines: list[Band], *, x_step: float = 1, is_goal: bool = True
 ) -> str:
     """A sample has a value for each `x_step`. If `y_max` `is_goal`, it is marked."""
     x_max = max(len(sample) for line in lines for sample in line.samples)

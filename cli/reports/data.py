@@ -13,11 +13,12 @@ from tracestore.cli.status import NOTHING_SELECTED
 from tracestore.engine.exchange.export.rows import json_text, row_objects, write_csv
 
 if TYPE_CHECKING:
-    from tracestore import Result
+    from tracestore import Result, Trace
     from tracestore.engine import Explanation, Summary
     from tracestore.engine.verdicts.findings import Finding
 
 __all__ = [
+    "event_members",
     "explanation_members",
     "print_csv",
     "print_json",
@@ -33,7 +34,7 @@ _SPOOL_BYTES = 32 << 20
 
 
 def _write(text: str) -> None:
-    """As UTF-8 whatever the console's encoding, since a program reads it."""
+    """Write as UTF-8 whatever the console's encoding, since a program reads it."""
     sys.stdout.buffer.write(text.encode())
 
 
@@ -43,10 +44,17 @@ def reasons(texts: Iterable[object]) -> list[dict[str, str]]:
 
 
 def summary_members(summary: "Summary") -> dict[str, Any]:
-    """Its count of unknown runs is `unjudged`, since `unknown` is a list of reasons in every command."""
+    """A summary as JSON holds it. Its count of unknown runs is `unjudged`, since `unknown` lists reasons."""
     members = msgspec.structs.asdict(summary)
     unknown = [{"reason": reason, "runs": runs} for reason, runs in members.pop("unknown_reasons").items()]
     return members | {"unjudged": summary.unknown, "unknown": unknown if summary.runs else reasons([NOTHING_SELECTED])}
+
+
+def event_members(trace: "Trace") -> list[dict[str, Any]]:
+    """Every event of a run in stored form, with all its fields."""
+    from tracestore.index.payloads import payload
+
+    return [{"seq": one.seq, "ts": one.ts, "type": one.type, **payload(trace, one.seq)} for one in trace.events]
 
 
 def explanation_members(found: "Explanation") -> dict[str, Any]:
@@ -68,17 +76,17 @@ def print_json(value: Any) -> None:
 
 
 def print_json_with(fields: dict[str, Any], name: str, items: Iterable[Any]) -> None:
-    """An object with one more field, a list that need not fit in memory."""
+    """Print an object with one more field, a list that need not fit in memory."""
     _write(f'{json_text(fields)[:-1]},"{name}":[')
     for place, item in enumerate(items):
-        _write("," * bool(place) + json_text(item))
+        _write(f",{json_text(item)}" if place else json_text(item))
     _write("]}\n")
     sys.stdout.flush()
 
 
 @contextlib.contextmanager
 def _whole_or_nothing() -> Iterator[IO[str]]:
-    """A query may fail after its first rows, and a program must not be handed half an answer."""
+    """A file that is printed only once it is whole, since a query may fail after its first rows."""
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+", encoding="utf-8", newline="") as spool:
         yield spool
         spool.seek(0)

@@ -1,94 +1,115 @@
-"""Why a run failed, for people."""
+"""Why a run failed, and what a test of that showed."""
 
 from collections.abc import Sequence
 
+from tracestore.cli.reports.document import (
+    BLANK,
+    Conclusion,
+    Document,
+    Facts,
+    Inline,
+    Next,
+    Notice,
+    Paragraph,
+    Quoted,
+    RunLink,
+    left_out,
+)
 from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import say, suggest
-from tracestore.cli.reports.text import counted, fold, short
+from tracestore.cli.reports.text import counted, short
 from tracestore.engine.analysis.diagnosis.explanation import CounterfactualResult, Explanation, Reason, Stated
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, BY_LABEL
 from tracestore.values import to_text
 
 _CHARS_MAX = 400
-_CLUES_MAX = 8
+_FINDINGS_MAX = 8
 _OTHERS_MAX = 4
 
 _BASES = {BY_LABEL: "its label", BY_EXPECTATIONS: "what its scenario expected", BY_INVARIANTS: "the invariants"}
 _STYLES = {"confirmed": "bold green", "refuted": "bold red", "inconclusive": "bold yellow", "untested": "yellow"}
 
 
-def print_explanation(found: Explanation, judging: Sequence[str]) -> None:
-    """`judging` are the options that a suggested `explain` needs, to judge as this one did."""
-    _print_verdict(found)
+def explanation_document(found: Explanation, judging: Sequence[str]) -> Document:
+    """An explanation. `judging` are the options that a suggested `explain` needs, to judge as this one did."""
+    yield run_verdict(found.run_id, None if found.failed is None else not found.failed, found.basis)
+    yield from _findings(found.failed_on)
     if found.reasons and found.test:
-        first, *others = found.reasons
-        say()
-        if not found.failed:
-            say("Its events show this:" if found.failed is None else "But a call was blocked, and never made good:")
-        _print_reason(first)
-        say("\n", ("What if: ", "bold"), fold(first.counterfactual.change, _CHARS_MAX))
-        _print_test(found.test)
-        for other in others[:_OTHERS_MAX]:
-            say()
-            _print_reason(other, "Also ")
-        if len(others) > _OTHERS_MAX:
-            say((f"… and {len(others) - _OTHERS_MAX:,} more, which --json lists.", "dim"))
+        yield from _reasons(found, found.test)
     elif found.failed:
-        say("\n", ("Its events do not show why.", "bold yellow"))
+        yield from (BLANK, Notice(("Its events do not show why.", "bold")))
     if found.stated:
-        _print_stated(found.stated)
+        yield from _stated(found.stated)
     if children := found.troubled_children:
-        say(f"\n{counted(len(children), 'run')} inside it failed or had a call blocked.")
+        yield from (BLANK, Paragraph(f"{counted(len(children), 'run')} inside it failed or had a call blocked."))
     run = short(found.run_id)
-    steps = [("explain", short(child), *judging) for child in children[:_OTHERS_MAX]]
+    commands = [command_line("explain", short(child), *judging) for child in children[:_OTHERS_MAX]]
     if found.test and found.test.run_id:
-        steps.append(("diff", run, short(found.test.run_id)))
+        commands.append(command_line("diff", run, short(found.test.run_id)))
     elif found.test and found.test.can_run:
-        steps.append(("explain", run, "--test", *judging))
-    suggest(*(command_line(*words) for words in steps or [("show", run)]))
+        commands.append(command_line("explain", run, "--test", *judging))
+    yield Next(commands or [command_line("show", run)])
 
 
-def _print_verdict(found: Explanation) -> None:
-    run, basis = f"Run {short(found.run_id)}", fold(found.basis, _CHARS_MAX)
+def run_verdict(run_id: str, passed: bool | None, basis: str) -> Conclusion:
+    """Whether a run failed, and what decided that."""
+    run: Inline = ["Run ", RunLink(run_id)]
+    if passed is None:
+        return Conclusion([run, " could not be judged"], [": ", Quoted(basis, _CHARS_MAX), "."])
+    by: Inline = [", by ", _BASES.get(basis) or ["its ", Quoted(basis, _CHARS_MAX)], "."]
+    return Conclusion([run, " did not fail"], by, "passed") if passed else Conclusion([run, " failed"], by, "failed")
+
+
+def _reasons(found: Explanation, test: CounterfactualResult) -> Document:
+    first, *others = found.reasons
+    yield BLANK
     if found.failed is None:
-        say((f"{run} could not be judged", "bold yellow"), f": {basis}.")
-    else:
-        headline = (f"{run} failed", "bold red") if found.failed else (f"{run} did not fail", "bold green")
-        say(headline, f", by {_BASES.get(found.basis) or f'its {basis}'}.")
-    _print_clues(found.failed_on)
+        yield Paragraph("Its events show this:")
+    elif not found.failed:
+        yield Paragraph("But a call was blocked, and never made good:")
+    yield from _reason(first)
+    yield BLANK
+    yield Paragraph(("What if: ", "bold"), Quoted(first.counterfactual.change, _CHARS_MAX))
+    yield from _test(test)
+    for other in others[:_OTHERS_MAX]:
+        yield BLANK
+        yield from _reason(other, "Also ")
+    if len(others) > _OTHERS_MAX:
+        yield left_out(len(others) - _OTHERS_MAX)
 
 
-def _print_clues(clues: list[Finding]) -> None:
-    for clue in clues[:_CLUES_MAX]:
-        say((f"{'' if clue.seq is None else clue.seq:>6}  ", "dim"), fold(clue.text, _CHARS_MAX))
-    if len(clues) > _CLUES_MAX:
-        say((f"        … and {len(clues) - _CLUES_MAX:,} more, which --json lists.", "dim"))
+def _findings(findings: list[Finding]) -> Document:
+    for one in findings[:_FINDINGS_MAX]:
+        yield Paragraph((f"{'' if one.seq is None else one.seq:>6}  ", "dim"), Quoted(one.text, _CHARS_MAX))
+    if len(findings) > _FINDINGS_MAX:
+        yield left_out(len(findings) - _FINDINGS_MAX, indent=8)
 
 
-def _print_reason(reason: Reason, prefix: str = "") -> None:
-    lead = (" (a lead: nothing ties it to a failure)" * reason.is_lead, "dim")
-    say(prefix, (reason.kind.replace("_", " "), "bold magenta"), f": {fold(reason.cause, _CHARS_MAX)}", lead)
-    _print_clues(reason.evidence)
+def _reason(reason: Reason, prefix: str = "") -> Document:
+    doubt = " (a lead: nothing ties it to a failure)" if reason.is_lead else ""
+    kind = (reason.kind.replace("_", " "), "bold magenta")
+    yield Paragraph(prefix, kind, ": ", Quoted(reason.cause, _CHARS_MAX), (doubt, "dim"))
+    yield from _findings(reason.evidence)
 
 
-def _print_test(test: CounterfactualResult) -> None:
-    say("  ", (test.status, _STYLES[test.status]), f": {fold(test.detail, _CHARS_MAX)}.")
+def _test(test: CounterfactualResult) -> Document:
+    yield Paragraph("  ", (test.status, _STYLES[test.status]), ": ", Quoted(test.detail, _CHARS_MAX), ".")
     if test.run_id is None:
         return
-    answer = f"{fold(to_text(test.output), 200)}{'' if test.output_changed else ' (as before)'}"
-    facts = {
-        "fork": f"{short(test.run_id)}, {fold(str(test.terminal_reason), 40)}",
-        "result from": test.result_from,
-        "answer": test.output is not None and answer,
-        "judged by": test.judged_by and fold(test.judged_by, _CHARS_MAX),
+    answer: Inline = [Quoted(to_text(test.output), 200), "" if test.output_changed else " (as before)"]
+    facts: dict[str, Inline | None] = {
+        "fork": [RunLink(test.run_id), ", ", Quoted(str(test.terminal_reason), 40)],
+        "result from": test.result_from or None,
+        "answer": None if test.output is None else answer,
+        "judged by": Quoted(test.judged_by, _CHARS_MAX) if test.judged_by else None,
     }
-    for name, text in facts.items():
-        if text:
-            say((f"  {name:<13}", "dim"), text)
+    yield Facts(facts, indent=2)
 
 
-def _print_stated(stated: Stated) -> None:
-    say("\nIts source says ", (fold(stated.kind, 40), "bold magenta"), f": {fold(stated.cause, _CHARS_MAX)}")
+def _stated(stated: Stated) -> Document:
+    yield BLANK
+    yield Paragraph(
+        "Its source says ", (Quoted(stated.kind, 40), "bold magenta"), ": ", Quoted(stated.cause, _CHARS_MAX)
+    )
     change = [] if stated.counterfactual is None else [f"what if, untested: {to_text(stated.counterfactual)}"]
-    _print_clues([Finding(text, stated.seq) for text in [*stated.evidence, *change]])
+    yield from _findings([Finding(text, stated.seq) for text in [*stated.evidence, *change]])

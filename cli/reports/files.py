@@ -1,12 +1,12 @@
-"""File changes and patches, for people."""
+"""File changes and patches, as lines."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rich.text import Text
-
 from tracestore import FileChange, events
-from tracestore.cli.reports.text import counted, fold, inert, short
+from tracestore.cli.reports.document import Inline
+from tracestore.cli.reports.text import aside, counted, cut
+from tracestore.errors import short_id
 from tracestore.traces.files import rows
 from tracestore.traces.unified import hunk_lines
 from tracestore.values import to_text
@@ -31,31 +31,33 @@ def change_note(change: FileChange) -> str:
         facts.append("a folder")
     elif change.patch is None:
         facts.append("content not kept")
-    return f"({', '.join(facts)})" if facts else ""
+    return aside(*facts)
 
 
-def patch_lines(change: FileChange, *, full: bool, margin: int = 0) -> Iterator[Text]:
+def patch_lines(change: FileChange, *, full: bool) -> list[Inline]:
     """The patch without the headers that name its file."""
     lines, is_header = [], True
     for line in (change.patch or "").split("\n")[:-1]:
         is_header = line.startswith("diff --git ") or (is_header and not line.startswith("@@"))
         if not (is_header and line.startswith(_SAID)):
             lines.append(line)
-    return _coloured(lines, None if full else _PATCH_LINES_MAX, margin)
+    return _coloured(lines, None if full else _PATCH_LINES_MAX)
 
 
-def text_difference_lines(a: str, b: str, *, full: bool, margin: int) -> Iterator[Text]:
+def text_difference_lines(a: str, b: str, *, full: bool) -> list[Inline]:
+    """The lines in which two texts differ, with a little context."""
     lines = [line for line in hunk_lines(a.split("\n"), b.split("\n")) if not line.startswith("@@")]
-    return _coloured(lines, None if full else _OUTPUT_LINES_MAX, margin)
+    return _coloured(lines, None if full else _OUTPUT_LINES_MAX)
 
 
-def _coloured(lines: list[str], count_max: int | None, margin: int) -> Iterator[Text]:
-    shown, full = lines[:count_max], count_max is None
-    for line in shown:
-        text = inert(line.expandtabs(4)) if full else fold(line.expandtabs(4), _LINE_CHARS_MAX)
-        yield Text.assemble(" " * margin, (text, _LINE_STYLES.get(line[:1], "dim")))
-    if left_out := len(lines) - len(shown):
-        yield Text.assemble(" " * margin, (f"… and {counted(left_out, 'more line')}, which --full shows", "dim"))
+def _coloured(lines: list[str], count_max: int | None) -> list[Inline]:
+    chars_max = None if count_max is None else _LINE_CHARS_MAX
+    shown: list[Inline] = [
+        (cut(line.expandtabs(4), chars_max), _LINE_STYLES.get(line[:1], "dim")) for line in lines[:count_max]
+    ]
+    if rest := len(lines) - len(shown):
+        shown.append((f"… and {counted(rest, 'more line')}, which --full shows", "dim"))
+    return shown
 
 
 def git_words(event: events.GitChanged) -> str:
@@ -68,24 +70,24 @@ def git_words(event: events.GitChanged) -> str:
 
 def _ref(value: object) -> str:
     text = "none" if value is None else to_text(value)
-    return text.removeprefix("ref: ") if text.startswith("ref: ") else short(text)
+    return text.removeprefix("ref: ") if text.startswith("ref: ") else short_id(text)
 
 
-def file_difference_lines(diff: "Diff", *, full: bool) -> Iterator[Text]:
+def file_difference_lines(diff: "Diff", *, full: bool) -> Iterator[Inline]:
     """Each run's patch to each path that they changed differently, and their commits if those differ."""
     shown = diff.files if full else diff.files[:_FILES_MAX]
     for one in shown:
-        yield Text.assemble(("File changed differently: ", "bold"), (fold(one.path, 200), "bold yellow"))
+        yield [("File changed differently: ", "bold"), (cut(one.path, 200), "bold yellow")]
         for name, change in (("A", one.a), ("B", one.b)):
             if change is None:
-                yield Text(f"  {name} left it as it was")
+                yield f"  {name} left it as it was"
                 continue
             place = f"  at {name}:{change.seq} {change_note(change)}".rstrip()
-            yield Text.assemble(f"  {name} {change.change} it", (place, "dim"))
-            yield from patch_lines(change, full=full, margin=4)
+            yield [f"  {name} {change.change} it", (place, "dim")]
+            yield from (["    ", line] for line in patch_lines(change, full=full))
     if left_out := len(diff.files) - len(shown):
-        yield Text(f"… and {counted(left_out, 'more file')}, which --full shows.", "dim")
+        yield f"… and {counted(left_out, 'more file')}, which --full shows.", "dim"
     if diff.commits:
-        yield Text("The new commits differ", "bold")
+        yield "The new commits differ", "bold"
         for name, subjects in zip("AB", diff.commits, strict=True):
-            yield Text(f"  {name}: {fold('; '.join(subjects), None if full else 400) or 'none'}")
+            yield f"  {name}: {cut('; '.join(subjects), None if full else 400) or 'none'}"

@@ -1,4 +1,4 @@
-"""JUnit XML."""
+"""Write test cases as JUnit XML, for CI."""
 
 from collections.abc import Iterable, Sequence
 from typing import IO, NamedTuple
@@ -8,7 +8,7 @@ from tracestore.cli.reports.text import in_xml
 _MESSAGE_CHARS_MAX = 2000
 
 
-class Case(NamedTuple):
+class JUnitCase(NamedTuple):
     name: str
     problem: str = ""
     """`failure`, `error`, or nothing for a pass."""
@@ -18,7 +18,7 @@ class Case(NamedTuple):
     seconds: float = 0
 
 
-def write_junit(name: str, suites: Iterable[tuple[str, Sequence[Case]]], file: IO[str]) -> None:
+def write_junit(name: str, suites: Iterable[tuple[str, Sequence[JUnitCase]]], file: IO[str]) -> None:
     file.write(f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="{in_xml(name)}">\n')
     for suite, cases in suites:
         problems = [case.problem for case in cases]
@@ -29,7 +29,7 @@ def write_junit(name: str, suites: Iterable[tuple[str, Sequence[Case]]], file: I
     file.write("</testsuites>\n")
 
 
-def _element(suite: str, case: Case) -> str:
+def _element(suite: str, case: JUnitCase) -> str:
     about = f'type="{in_xml(case.kind)}" message="{in_xml(case.message[:_MESSAGE_CHARS_MAX])}"'
     inner = case.problem and f"<{case.problem} {about}>{in_xml(case.text)}</{case.problem}>"
     names = f'classname="{in_xml(suite)}" name="{in_xml(case.name)}"'

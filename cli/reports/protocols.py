@@ -6,9 +6,23 @@ import click
 import msgspec
 
 from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.document import (
+    BLANK,
+    Conclusion,
+    Document,
+    Heading,
+    Inline,
+    Next,
+    Notice,
+    Paragraph,
+    Quoted,
+    RunLink,
+    Table,
+    some_names,
+)
 from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import Part, say, suggest, table
-from tracestore.cli.reports.text import counted, fold, short
+from tracestore.cli.reports.terminal import print_document
+from tracestore.cli.reports.text import counted, cut, inert, short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.verdicts.protocols.checks.explanation import CounterexampleExplanation, StepStatus
 from tracestore.engine.verdicts.protocols.checks.verdicts import Deadlock, Livelock, Play
@@ -32,39 +46,42 @@ def report_conformance(result: Conformance, as_json: bool, *, sides: tuple[str, 
         plain = found and {"trace": found.trace, **msgspec.to_builtins(found, order="deterministic")}
         print_json(msgspec.structs.asdict(result) | {"counterexample": plain})
     else:
-        _print_conformance(result, sides, claim)
+        print_document(conformance_document(result, sides, claim))
     return verdict(found=result.holds is False, unknown=result.holds is None)
 
 
 def print_notes(notes: list[str]) -> None:
     for note in notes[:_STEPS_MAX]:
-        click.echo(f"note: {fold(note, 300)}", err=True)
+        click.echo(f"note: {inert(cut(note, 300))}", err=True)
 
 
-def _print_conformance(result: Conformance, sides: tuple[str, str], claim: str) -> None:
+def conformance_document(result: Conformance, sides: tuple[str, str], claim: str) -> Document:
     model = _MODELS.get(result.model, f"in the {result.model} model")
-    scope = f"{counted(result.runs, 'run')}, " * bool(result.runs) + f"{counted(result.states, 'state')} searched"
     if found := result.counterexample:
-        say((f"{claim} does not hold {model}.", "bold red"))
-        say(fold(found.summary, 1500))
-        _print_steps(found, sides)
+        yield Conclusion(f"{claim} does not hold {model}.", tone="failed")
+        yield Paragraph(Quoted(found.summary, 1500))
+        yield from _steps(found, sides)
     elif result.holds:
-        say((f"{claim} holds {model}", "bold green"), f" ({scope}).")
+        runs = f"{counted(result.runs, 'run')}, " if result.runs else ""
+        yield Conclusion(f"{claim} holds {model}", f" ({runs}{counted(result.states, 'state')} searched).", "passed")
     else:
-        say(("Unknown: no counterexample was found, but this is not a pass.", "bold yellow"))
-    _print_doubts(result.unknown)
+        yield Conclusion("Unknown: no counterexample was found, but this is not a pass.")
+    yield from doubts(result.unknown)
     if seen := result.seen_in:
         place = "" if seen.seq is None else f", event {seen.seq}"
-        whose = "" if seen.key is None else f", for {fold(seen.key, 60)}"
-        say(f"\nThis trace is in {counted(seen.runs, 'run')}, first in {short(seen.run_id)}{place}{whose}.")
-        suggest(command_line("show", short(seen.run_id)))
+        whose: Inline = "" if seen.key is None else [", for ", Quoted(seen.key, 60)]
+        first = RunLink(seen.run_id, seen.seq)
+        yield BLANK
+        yield Paragraph(f"This trace is in {counted(seen.runs, 'run')}, first in ", first, place, whose, ".")
+        yield Next([command_line("show", short(seen.run_id))])
 
 
-def _print_steps(found: CounterexampleExplanation, sides: tuple[str, str]) -> None:
+def _steps(found: CounterexampleExplanation, sides: tuple[str, str]) -> Document:
+    """The last steps of a counterexample, or the last rounds of the game that tells two systems apart."""
     if isinstance(play := found.raw_counterexample, Play):
         header = ["round", f"{sides[0]} is in", f"{sides[1]} is in", "move"]
-        rows: list[list[Part]] = [
-            [str(place), *map(str, states), f"the {sides[side]} does {fold(event, 60)}"]
+        rows: list[list[Inline]] = [
+            [str(place), *map(str, states), [f"the {sides[side]} does ", Quoted(event, 60)]]
             for place, (states, side, event) in enumerate(play.rounds, 1)
         ]
     else:
@@ -72,7 +89,7 @@ def _print_steps(found: CounterexampleExplanation, sides: tuple[str, str]) -> No
         rows = [
             [
                 str(place),
-                fold(step.event, 60),
+                Quoted(step.event, 60),
                 ("ok", "green") if step.status is StepStatus.OK else ("VIOLATION", "bold red"),
                 _listed(sorted(step.spec_available)),
                 _listed(sorted(step.impl_available)),
@@ -80,36 +97,36 @@ def _print_steps(found: CounterexampleExplanation, sides: tuple[str, str]) -> No
             for place, step in enumerate(found.annotated_trace)
         ]
     if rows:
-        say()
+        yield BLANK
         if len(rows) > _STEPS_MAX:
-            say((f"… after {len(rows) - _STEPS_MAX:,} more, which --json lists:", "dim"))
-        table(header, rows[-_STEPS_MAX:], numeric=[0])
+            yield Paragraph((f"… after {len(rows) - _STEPS_MAX:,} more, which --json lists:", "dim"))
+        yield Table(header, rows[-_STEPS_MAX:], numeric=[0])
 
 
-def _listed(names: list[str]) -> str:
+def _listed(names: list[str]) -> Inline:
     more = f" (+{len(names) - _LISTED_MAX:,})" if len(names) > _LISTED_MAX else ""
-    return ", ".join(fold(name, 60) for name in names[:_LISTED_MAX]) + more or "-"
+    return [some_names(names[:_LISTED_MAX], _LISTED_MAX), more] if names else "-"
 
 
-def _print_doubts(doubts: list[Doubt]) -> None:
-    for doubt in doubts[:_STEPS_MAX]:
-        whose = f"{counted(doubt.runs, 'run')}, such as {short(doubt.run_id)}: " if doubt.run_id else ""
-        say(("unknown: ", "yellow"), whose, fold(doubt.reason, 300))
+def doubts(unknown: list[Doubt]) -> Document:
+    for doubt in unknown[:_STEPS_MAX]:
+        whose: Inline = [f"{counted(doubt.runs, 'run')}, such as ", RunLink(doubt.run_id), ": "] if doubt.run_id else ""
+        yield Notice("unknown: ", [whose, Quoted(doubt.reason, 300)])
 
 
-def print_exploration(found: Exploration) -> None:
+def exploration_document(found: Exploration) -> Document:
     for name, result in found.verdicts.items():
         match result.witness:
             case Deadlock(trace, state):
-                where = fold(f"{after(trace)}, it can be in state {found.names.get(state, state)}", 800)
-                say(("Deadlock: ", "bold red"), f"{where}, where it can do nothing and has not ended.")
+                where = Quoted(f"{after(trace)}, it can be in state {found.names.get(state, state)}", 800)
+                yield Conclusion("Deadlock: ", [where, ", where it can do nothing and has not ended."], "failed")
             case Livelock(trace, loop):
                 states = _listed([found.names.get(state, str(state)) for state in loop])
-                where = f"{fold(after(trace), 800)}, silent steps can loop for ever"
-                say(("Divergence: ", "bold red"), f"{where} through {'states' if loop[1:] else 'state'} {states}.")
+                loops = f", silent steps can loop for ever through {'states' if loop[1:] else 'state'} "
+                yield Conclusion("Divergence: ", [Quoted(after(trace), 800), loops, states, "."], "failed")
             case _ if result.holds:
-                say((f"No {name}", "bold green"), f" in {counted(result.states, 'state')}.")
-    _print_doubts(found.unknown)
+                yield Conclusion(f"No {name}", f" in {counted(result.states, 'state')}.", "passed")
+    yield from doubts(found.unknown)
 
 
 def _transitions(learned: Learned) -> list[tuple[str, str, str, int]]:
@@ -131,20 +148,19 @@ def learned_json(learned: Learned) -> dict[str, Any]:
     }
 
 
-def print_learned(learned: Learned, *, with_transitions: bool) -> None:
+def learned_document(learned: Learned, *, with_transitions: bool) -> Document:
     transitions = _transitions(learned)
     if with_transitions:
-        rows: list[list[Part]] = []
-        for place, (source, event, target, count) in enumerate(transitions[:_TRANSITIONS_MAX]):
+        rows: list[list[Inline]] = []
+        for place, (source, event, target, count) in enumerate(transitions):
             is_first = not place or transitions[place - 1][0] != source
-            rows.append([fold(source, 80) if is_first else "", fold(event, 60), f"{count:,}", fold(target, 80)])
-        table(["state", "event", "times", "leads to"], rows, numeric=[2])
-        if len(transitions) > len(rows):
-            say((f"… and {len(transitions) - len(rows):,} more, which --out and --json give.", "dim"))
-        say()
+            rows.append([Quoted(source, 80) if is_first else "", Quoted(event, 60), f"{count:,}", Quoted(target, 80)])
+        header = ["state", "event", "times", "leads to"]
+        yield Table(header, rows, numeric=[2], rows_max=_TRANSITIONS_MAX, rest="--out and --json give")
+        yield BLANK
     size = f"{counted(len(learned.system.states), 'state')} and {counted(len(transitions), 'transition')}"
-    say((f"Learned {size} from {counted(learned.runs, 'run')}.", "bold"))
-    say(CAVEAT)
+    yield Heading(f"Learned {size} from {counted(learned.runs, 'run')}.")
+    yield Paragraph(CAVEAT)
     share = f"{learned.novel_runs:,} of the {counted(learned.runs, 'run')} ({learned.novel_runs / learned.runs:.0%})"
-    say(f"A model of the others would refuse {share}. Expect about that share of further runs to look new.")
-    _print_doubts(learned.unknown)
+    yield Paragraph(f"A model of the others would refuse {share}. Expect about that share of further runs to look new.")
+    yield from doubts(learned.unknown)

@@ -1,12 +1,26 @@
-"""Scenarios' verdicts."""
+"""Written scenarios' verdicts, layer by layer."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tracestore.cli.reports.junit import Case
+from tracestore.cli.reports.document import (
+    BLANK,
+    Conclusion,
+    Document,
+    Heading,
+    Inline,
+    Next,
+    Notice,
+    Paragraph,
+    Quoted,
+    RunLink,
+    Table,
+    left_out,
+    tone_of,
+)
+from tracestore.cli.reports.junit import JUnitCase
 from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import Part, say, suggest, table
-from tracestore.cli.reports.text import counted, exact, fold, inert, short
+from tracestore.cli.reports.text import counted, exact, short
 from tracestore.cli.status import NOTHING_SCORED
 from tracestore.engine import RunScore, ScenarioScore, ScoreReport
 from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, PASS_WITH_VARIANCE
@@ -18,25 +32,36 @@ STYLES = {PASS: "green", PASS_WITH_VARIANCE: "cyan", FAIL: "bold red", INVALID: 
 _REASONS_MAX = 20
 
 
-def print_scores(report: ScoreReport, suite: str | None) -> None:
+def scores_document(report: ScoreReport, suite: str | None) -> Document:
     if not report.scenarios:
-        say((f"This is not a pass: {NOTHING_SCORED}.", "bold yellow"))
+        yield Conclusion(f"This is not a pass: {NOTHING_SCORED}.")
         return
-    for title, scenarios in _groups(report).items():
-        say((fold(title, 200), "bold"))
-        layers = [layer for layer in LAYERS if any(layer in one.layers for one in scenarios)]
-        header = ["scenario", "verdict", "passed", "95% interval", *layers, "risk"]
-        table(header, [_row(one, layers) for one in scenarios], numeric=[2, *range(4, len(header))])
-        say()
-    _print_reasons(report)
+    yield from verdict_tables(report)
+    remarks = [*_reasons(report), *map(Notice, _notes(report))]
+    if remarks:
+        yield from (*remarks, BLANK)
     counts = Counter(one.verdict for one in report.scenarios)
     verdicts = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in STYLES if counts[verdict])
-    style = "bold red" if report.failed else "bold green" if report.ok else "bold yellow"
-    say((f"{verdicts}, in {counted(report.runs, 'run')}." + f" Risk {report.risk:,.1f}." * bool(report.risk), style))
+    risk = f" Risk {report.risk:,.1f}." if report.risk else ""
+    tone = tone_of(failed=report.failed, unknown=not report.ok)
+    yield Conclusion(f"{verdicts}, in {counted(report.runs, 'run')}.{risk}", tone=tone)
     if report.failed:
-        campaigns = {one.campaign for one in report.failed}
-        chosen = ["--campaign", campaign] if len(campaigns) == 1 and (campaign := campaigns.pop()) else []
-        suggest(command_line("triage", *chosen, *(["--suite", suite] if suite else [])))
+        campaign, *others = {one.campaign for one in report.failed}
+        chosen = ["--campaign", campaign] if campaign and not others else []
+        yield Next([command_line("triage", *chosen, *(["--suite", suite] if suite else []))])
+
+
+def verdict_tables(report: ScoreReport, *, with_reasons: bool = False) -> Document:
+    """A table for each campaign and agent. A page has room for a column of reasons."""
+    for title, scenarios in _groups(report).items():
+        layers = [layer for layer in LAYERS if any(layer in one.layers for one in scenarios)]
+        header = ["scenario", "verdict", "passed", "95% interval", *layers, "risk"]
+        rows, numeric = [_row(one, layers) for one in scenarios], [2, *range(4, len(header))]
+        if with_reasons:
+            header.append("why")
+            for row, one in zip(rows, scenarios, strict=True):
+                row.append((Quoted(one.reason), "dim") if one.reason else "")
+        yield from (Heading(Quoted(title, 200)), Table(header, rows, numeric), BLANK)
 
 
 def _groups(report: ScoreReport) -> dict[str, list[ScenarioScore]]:
@@ -47,16 +72,23 @@ def _groups(report: ScoreReport) -> dict[str, list[ScenarioScore]]:
     return groups
 
 
-def _row(one: ScenarioScore, layers: list[str]) -> list[Part]:
-    interval = "{:.0%} to {:.0%}".format(*one.passes.interval) if one.passes.interval else "-"
-    rates = [_rate(one.layers.get(layer)) for layer in layers]
-    verdict = (one.verdict, STYLES[one.verdict])
-    return [fold(one.name, 60), verdict, _rate(one.passes), interval, *rates, f"{one.risk:.1f}" if one.risk else ""]
+def _row(one: ScenarioScore, layers: list[str]) -> list[Inline]:
+    name, example = Quoted(one.name, 60), _example(one) or next(iter(one.runs), None)
+    return [
+        RunLink(example.run_id, text=name) if example else name,
+        (one.verdict, STYLES[one.verdict]),
+        _rate(one.passes),
+        "{:.0%} to {:.0%}".format(*one.passes.interval) if one.passes.interval else "-",
+        *(_rate(one.layers.get(layer)) for layer in layers),
+        f"{one.risk:.1f}" if one.risk else "",
+    ]
 
 
-def _rate(rate: Rate | None) -> Part:
-    if rate is None or not rate.judged:
-        return ("-", "dim") if rate is None else ("?", "yellow")
+def _rate(rate: Rate | None) -> Inline:
+    if rate is None:
+        return "-", "dim"
+    if not rate.judged:
+        return "?", "yellow"
     return f"{rate.passed}/{rate.judged}", "red" if rate.passed < rate.judged else ""
 
 
@@ -64,36 +96,31 @@ def _example(one: ScenarioScore) -> RunScore | None:
     return next((run for run in one.runs if run.reason == one.reason), None)
 
 
-def _print_reasons(report: ScoreReport) -> None:
-    """The costliest first. Those that are INVALID for one reason, such as a dead endpoint, share a line."""
+def _reasons(report: ScoreReport) -> Document:
+    """Why scenarios did not pass, the costliest first. Those that are INVALID for one reason share a line."""
     by_reason = defaultdict[tuple[str, str, int], list[ScenarioScore]](list)
     for place, one in enumerate(sorted(report.scenarios, key=lambda one: -one.risk)):
         if one.reason:
             by_reason[one.verdict, one.reason, -1 if one.verdict == INVALID else place].append(one)
     for (verdict, reason, _), (first, *others) in list(by_reason.items())[:_REASONS_MAX]:
-        name = fold(first.name, 60) + f" and {len(others):,} more" * bool(others)
+        name: Inline = [Quoted(first.name, 60), f" and {len(others):,} more" if others else ""]
         run = _example(first)
-        look = f"  {inert(command_line('show', short(run.run_id)))}" if run else ""
-        say((name, STYLES[verdict]), f": {fold(reason, 300)}", (look, "dim"))
+        look: Inline = ["  ", Quoted(command_line("show", short(run.run_id)))] if run else ""
+        yield Paragraph((name, STYLES[verdict]), ": ", Quoted(reason, 300), (look, "dim"))
         for cell in first.cells:
             settings = ", ".join(f"{name} {exact(value)}" for name, value in cell.sampling.items())
-            say(f"    {inert(settings)}: ", _rate(cell.passes))
+            yield Paragraph("    ", Quoted(settings), ": ", _rate(cell.passes))
     if len(by_reason) > _REASONS_MAX:
-        say((f"… and {len(by_reason) - _REASONS_MAX:,} more reasons, which --json lists.", "dim"))
-    notes = list(_notes(report))
-    for note in notes:
-        say((note, "yellow"))
-    if by_reason or notes:
-        say()
+        yield left_out(len(by_reason) - _REASONS_MAX, noun="reason")
 
 
-def _notes(report: ScoreReport) -> Iterator[str]:
+def _notes(report: ScoreReport) -> Iterator[Inline]:
     ungated = [
         (one, miss) for one in report.scenarios for run in one.runs if run.verdict == PASS for miss in run.misses[:1]
     ]
     for one, miss in ungated[:1]:
-        example = f"{fold(one.name, 60)}: {fold(miss.detail, 200)}"
-        yield f"{counted(len(ungated), 'run')} passed but failed a layer outside the `gate`, as in {example}"
+        lead = f"{counted(len(ungated), 'run')} passed but failed a layer outside the `gate`, as in "
+        yield [lead, Quoted(one.name, 60), ": ", Quoted(miss.detail, 200)]
     if claimed := sum(run.evidence == "transcript" for one in report.scenarios for run in one.runs):
         yield f"Nothing witnessed the tool calls of {counted(claimed, 'run')}, so their transcripts were believed."
     if hidden := sum(one.invalid for one in report.failed):
@@ -104,14 +131,14 @@ def _notes(report: ScoreReport) -> Iterator[str]:
         yield f"The judge was asked {counted(report.judge_calls, 'time')}. Its answers are in the store now."
 
 
-def junit_suites(report: ScoreReport) -> list[tuple[str, list[Case]]]:
-    nothing = [("scenarios", [Case("a scenario is scored", "error", INVALID, NOTHING_SCORED)])]
+def junit_suites(report: ScoreReport) -> list[tuple[str, list[JUnitCase]]]:
+    nothing = [("scenarios", [JUnitCase("a scenario is scored", "error", INVALID, NOTHING_SCORED)])]
     return [(title, list(map(_case, scenarios))) for title, scenarios in _groups(report).items()] or nothing
 
 
-def _case(one: ScenarioScore) -> Case:
+def _case(one: ScenarioScore) -> JUnitCase:
     if one.ok:
-        return Case(one.name)
+        return JUnitCase(one.name)
     look = f" See: {command_line('show', run.run_id)}" if (run := _example(one)) else ""
     text = f"{one.passes.passed} of {counted(len(one.runs), 'run')} passed.{look}"
-    return Case(one.name, "failure" if one.verdict == FAIL else "error", one.verdict, one.reason or "", text)
+    return JUnitCase(one.name, "failure" if one.verdict == FAIL else "error", one.verdict, one.reason or "", text)

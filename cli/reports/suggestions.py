@@ -8,7 +8,8 @@ import click
 
 def command_line(*words: str, spec: str | None = None) -> str:
     """A command to suggest, on the same store as this one."""
-    path = store_path(click.get_current_context())
+    ctx = click.get_current_context(silent=True)
+    path = store_path(ctx) if ctx else None
     options = [*judging_words(spec, ()), *(["--store", path] if path else [])]
     own = words.index("--") if "--" in words else len(words)
     return shlex.join(["tracestore", *words[:own], *options, *words[own:]])

@@ -1,19 +1,48 @@
-"""Lines and tables for people. Nothing printed here is ever read as markup."""
+"""Write a document to the terminal. Nothing printed here is ever read as markup or as a control sequence."""
 
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import assert_never
 
 from rich.console import Console, JustifyMethod
 from rich.text import Text
 
-from tracestore.cli.reports.text import inert
+from tracestore.cli.reports.document import (
+    Block,
+    Code,
+    Conclusion,
+    Details,
+    Document,
+    Entry,
+    Excerpt,
+    Facts,
+    Gauge,
+    Heading,
+    Inline,
+    Next,
+    Notice,
+    Paragraph,
+    Quoted,
+    Table,
+    left_out,
+    pieces,
+)
+from tracestore.cli.reports.text import cut, inert
 
-Part = str | tuple[str, str] | Text
-"""Text that has been made inert, alone or with its style."""
+_COLOURS = {"passed": "green", "failed": "red", "unknown": "yellow"}
+_BATCH_LINES = 500
+_GAUGE_CHARS = 12
 
 _SHORT_CELL_MAX = 24
 _SQUEEZE_MAX = 1.4
+
+_LABEL_WIDTH = 10
+_ENTRY_LINES_MAX = 6
+_INDENTS_MAX = 20
+_WRAPPED_CHARS_MAX = 5000  # Wrapping a longer line is slow.
 
 
 def console() -> Console:
@@ -27,42 +56,118 @@ class _Console(Console):
         raise BrokenPipeError(32, "Broken pipe")  # Rich itself would exit 1.
 
 
-def say(*parts: Part) -> None:
-    console().print(Text.assemble(*parts), soft_wrap=True)
+def print_document(document: Document) -> None:
+    """Print blocks as they come, in batches, so that a long document is never held whole."""
+    out = console()
+    lines = (line for block in document for line in _lines(block, out))
+    while batch := list(islice(lines, _BATCH_LINES)):
+        out.print(Text("\n").join(batch), soft_wrap=True)
 
 
-def say_lines(lines: Iterable[Text]) -> None:
-    console().print(Text("\n").join(lines), soft_wrap=True)
+def say(*parts: Inline) -> None:
+    """Print one paragraph, such as a remark while a command works."""
+    print_document([Paragraph(*parts)])
 
 
-def suggest(*commands: str) -> None:
-    say()
-    for command in commands:
-        say(("next: ", "dim"), (inert(command), "cyan"))
+def styled(text: Inline) -> Text:
+    """Inline text, inert and with its styles."""
+    line = Text()
+    for piece, style in pieces(text):
+        if isinstance(piece, Gauge):
+            filled = _GAUGE_CHARS * piece.part // piece.whole
+            line.append("█" * filled, "green").append("░" * (_GAUGE_CHARS - filled), "dim")
+        elif isinstance(piece, Quoted):
+            line.append(inert(cut(piece.text, piece.chars_max), lines=piece.keeps_lines), style)
+        else:
+            line.append(inert(piece), style)
+    return line
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Part]], numeric: Iterable[int] = ()) -> None:
-    """Long cells wrap before short ones do. A table that is far too wide is printed a record at a time."""
-    from rich.table import Table
+def _lines(block: Block, out: Console) -> Iterable[Text]:
+    match block:
+        case Paragraph():
+            return [styled(block.text)]
+        case Heading():
+            return [styled((block.text, "bold"))]
+        case Conclusion():
+            return [styled([(block.lead, f"bold {_COLOURS[block.tone]}"), block.rest])]
+        case Notice():
+            return [styled([(block.lead, _COLOURS[block.tone]), block.rest])]
+        case Facts():
+            return _facts(block)
+        case Table():
+            return _table(block, out)
+        case Code():
+            return map(styled, block.lines)
+        case Excerpt():
+            return [Text(), styled(block.caption), *(styled(["  ", line]) for line in block.lines)]
+        case Details():
+            return (line for inner in block.blocks for line in _lines(inner, out))
+        case Entry():
+            return entry_lines(block, (f"{block.seq:>4} ", "dim"), out.width)
+        case Next():
+            return [Text(), *(styled([("next: ", "dim"), (command, "cyan")]) for command in block.commands)]
+        case _:
+            assert_never(block)
 
-    out, right = console(), set(numeric)
-    names = [Text(inert(name)) for name in header]
-    cells = [[Text.assemble(cell) for cell in row] for row in rows]
+
+def _facts(facts: Facts) -> Iterator[Text]:
+    width = max(map(len, facts.values), default=0) + 2
+    for name, value in facts.values.items():
+        if value is not None:
+            label = styled((" " * facts.indent + name.ljust(width), facts.name_style))
+            yield label + Text("\n" + " " * len(label)).join(styled(value).split(allow_blank=True))
+
+
+def entry_lines(entry: Entry, gutter: Inline, width: int | None) -> Iterator[Text]:
+    """An entry beside its gutter, wrapped to the width. With no width it is one line, with its line breaks escaped."""
+    start, indent = styled(gutter), "  " * min(entry.depth, _INDENTS_MAX)
+    margin = len(start) + _LABEL_WIDTH
+    if width is None:
+        text = inert(cut(entry.text, entry.chars_max))
+    else:
+        text = inert(cut(entry.text, entry.chars_max, _ENTRY_LINES_MAX), lines=True)
+        text = _wrapped(text, margin + len(indent), width)
+    label = inert(cut(entry.label, 40)).ljust(_LABEL_WIDTH - 1) + " "
+    note = f"  {entry.note}" if entry.text and entry.note else entry.note
+    yield Text.assemble(start, indent, (label, entry.label_style), (text, entry.style), (inert(note), "dim"))
+    for line in entry.patch:
+        yield styled([" " * margin, line])
+
+
+def _wrapped(text: str, margin: int, width: int) -> str:
+    room, lines = max(width - margin, 20), []
+    for line in text.split("\n"):
+        lines += textwrap.wrap(line, room) if room < len(line) < _WRAPPED_CHARS_MAX else [line]
+    return ("\n" + " " * margin).join(lines)
+
+
+def _table(table: Table, out: Console) -> Iterator[Text]:
+    rows = iter(table.rows)
+    cells = [list(map(styled, row)) for row in islice(rows, table.rows_max)]
+    yield from _grid(list(map(styled, table.header)), cells, set(table.numeric), out)
+    if rest := sum(1 for _ in rows):
+        yield styled(left_out(rest, table.rest).text)
+
+
+def _grid(names: Sequence[Text], cells: list[list[Text]], right: set[int], out: Console) -> Iterator[Text]:
+    """Aligned columns. Long cells wrap before short ones do, and a table that is far too wide becomes records."""
+    from rich import table
+
     widths = [max(text.cell_len for text in column) for column in zip(names, *cells, strict=True)]
     needed = sum(min(width, _SHORT_CELL_MAX) + 2 for width in widths) - 2
     if cells and needed > _SQUEEZE_MAX * out.width:
         records = ([(Text(), Text()), *zip(names, row, strict=True)] for row in cells)
         names, *cells = (list(pair) for record in records for pair in record)
         widths, needed, right = [0, out.width], 0, set()
-    grid = Table(box=None, pad_edge=False, header_style="bold")
+    grid = table.Table(box=None, pad_edge=False, header_style="bold")
     for place, (name, width) in enumerate(zip(names, widths, strict=True)):
         justify: JustifyMethod = "right" if place in right else "left"
         whole = width <= _SHORT_CELL_MAX and (needed <= out.width or place == 0)
         grid.add_column(name, justify=justify, overflow="fold", no_wrap=whole)
     for row in cells:
         grid.add_row(*row)
-    rendered = out.render_lines(grid, pad=False)
-    lines = [Text.assemble(*((piece.text, piece.style or "") for piece in line)) for line in rendered]
-    for line in lines:
+    for rendered in out.render_lines(grid, pad=False):
+        line = Text.assemble(*((piece.text, piece.style or "") for piece in rendered))
         line.rstrip()
-    say_lines(lines)
+        yield line

@@ -1,4 +1,4 @@
-"""Recorded text made safe and short for a terminal."""
+"""Numbers and recorded text in words: counted, cut short, and made inert."""
 
 import re
 
@@ -7,37 +7,50 @@ from tracestore.errors import short_id
 
 # Control characters could move the cursor or retitle the window, and bidirectional overrides reorder what is shown.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_BETWEEN_BREAKS = re.compile(r"[^\n\t]+")
 
 _XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\ufffe": "?", "\uffff": "?"})
 
 
 def inert(text: str, *, lines: bool = False) -> str:
-    """Write control characters as their escapes. With `lines`, line breaks stay."""
+    """The text with its control characters as escapes. With `lines`, line breaks stay and tabs become spaces."""
     if lines:
         return "\n".join(inert(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n"))
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def fold(text: str, chars_max: int | None, lines_max: int | None = None) -> str:
-    """Cut long text, and say how much is left out. With `lines_max`, that many line breaks stay."""
+def visible(text: str) -> str:
+    """`inert` for a page or a file, where line breaks and tabs do no harm and stay as they are."""
+    return _BETWEEN_BREAKS.sub(lambda match: inert(match[0]), text)
+
+
+def in_xml(text: str) -> str:
+    """`inert` for an element or a quoted attribute. XML has no way to write most control characters."""
+    return inert(text).translate(_XML)
+
+
+def cut(text: str, chars_max: int | None, lines_max: int | None = None) -> str:
+    """The start of a long text, and how much is left out."""
     if chars_max is None:
-        return inert(text, lines=True)
+        return text
     head = text[:chars_max]
     if lines_max is not None:
         head = "\n".join(head.split("\n")[:lines_max])
     hidden = len(text) - len(head)
-    if hidden < 24 and lines_max is None:  # Saying so would take as long.
-        return inert(text)
-    return inert(head, lines=lines_max is not None) + (f"… (+{hidden:,} characters)" if hidden else "")
-
-
-def in_xml(text: str) -> str:
-    """For an element or a quoted attribute. XML has no way to write most control characters."""
-    return inert(text).translate(_XML)
+    if not hidden or (hidden < 24 and lines_max is None):  # Saying so would take as long.
+        return text
+    return f"{head}… (+{hidden:,} characters)"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+    """Such as "1 run" and "2,000 branches"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}{'es' if noun.endswith(('ch', 'ss')) else 's'}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def duration(milliseconds: float | None) -> str:
@@ -46,6 +59,16 @@ def duration(milliseconds: float | None) -> str:
     if milliseconds >= 1000:
         return f"{milliseconds / 1000:,.1f} s"
     return f"{milliseconds:.0f} ms" if milliseconds >= 10 else f"{milliseconds:.2g} ms"
+
+
+def sentence(reason: str) -> str:
+    """A reason with a capital and a full stop."""
+    return f"{reason[:1].upper()}{reason[1:]}."
+
+
+def aside(*facts: str | None) -> str:
+    """The facts that there are, in brackets."""
+    return cut(f"({', '.join(filter(None, facts))})", 200) if any(facts) else ""
 
 
 def short(run_id: str) -> str:

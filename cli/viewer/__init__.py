@@ -1,1 +1,7 @@
-"""The web viewer, and reports from the same pages."""
+"""The viewer: pages that a browser is served, or that `report` writes as one file.
+
+A module in `pages` asks the engine and returns a `Page`, given the `Site` of `site`. `rendering` fills the page's
+template, which embeds a document from `cli.reports` for whatever the terminal shows too. `server` answers a browser,
+`report_file` writes pages as HTML, Markdown or JSON, and `queries` runs a URL's SQL where it can be stopped.
+`timeline` and `pins` arrange a run's calls and findings for its page.
+"""

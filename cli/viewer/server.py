@@ -7,7 +7,7 @@ from importlib import import_module
 from urllib.parse import parse_qsl, urlsplit
 
 from tracestore import InputError, RunNotFound, TracestoreError, Unknown
-from tracestore.cli.viewer.html import render, static
+from tracestore.cli.viewer.rendering import render, static
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.support.http_server import Exchange, serving
 from tracestore.index.refresh import survey

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from tracestore import InputError, Store, Unknown, engine
 from tracestore.cli.options.common import chosen_spec
+from tracestore.cli.reports.document import Document
 from tracestore.cli.reports.suggestions import command_line, judging_words
 from tracestore.cli.reports.text import inert
 
@@ -18,18 +19,28 @@ Asked = Mapping[str, str]
 
 
 class Page(NamedTuple):
+    """A page's template and what fills it, and the same content for a report in each other format."""
+
     template: str
     title: str
     command: str
     """Gives the same answer in a terminal. It may be several, one to a line."""
-    data: dict[str, Any]
-    facts: Callable[[], dict[str, Any]] = dict
+    data: Mapping[str, Any]
+    members: Callable[[], Mapping[str, Any]] = dict
     """For a report in JSON."""
+    document: Callable[[], Document] = list
+    """For a report in Markdown."""
+    examples: Callable[[], Sequence[str]] = list
+    """The runs that a report in HTML holds too, for a reader who does not have the store."""
+    run_id: str | None = None
+    """The run that it shows, if it is a run's page."""
     is_live: bool = False
     """It is loaded again when the log grows."""
 
 
 class Paging(NamedTuple):
+    """Which part of a long list a page shows. Pages are numbered from 1."""
+
     number: int
     size: int
     total: int
@@ -52,6 +63,8 @@ class Paging(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
+    """The store that is viewed, and the rules that its runs are judged by."""
+
     store: Store
     spec: engine.Spec
     spec_path: str | None = None
@@ -67,12 +80,12 @@ class Site:
     def of(
         cls, store: Store, path: str | None, *, names: tuple[str, ...], rules: engine.Spec | None = None, **more: Any
     ) -> "Site":
-        """For the command that is running."""
+        """The site of the command that is running."""
         words = tuple(shlex.split(command_line())[1:])
         return cls(store, chosen_spec(path, names, rules), path, names, store_words=words, **more)
 
     def command(self, *words: str, judges: bool = False, **options: str | None) -> str:
-        """A command that `judges` runs is given the spec and the chosen invariants."""
+        """A command line on this store. One that `judges` runs is given the spec and the chosen invariants."""
         flags = [word for name, value in options.items() if value for word in (f"--{name.replace('_', '-')}", value)]
         judging = judging_words(self.spec_path, self.names) if judges else []
         return " ".join(map(_quoted, ["tracestore", *words, *flags, *judging, *self.store_words]))
@@ -82,10 +95,6 @@ class Site:
         paging = Paging(1, max(total, 1) if self.is_report else size, total)
         wanted = paging.last if asked.get("page") == "last" else number(asked, "page", at // paging.size + 1)
         return paging._replace(number=min(max(wanted, 1), paging.last))
-
-    def campaigns(self) -> list[str]:
-        query = "SELECT campaign FROM runs WHERE campaign <> '' GROUP BY 1 ORDER BY max(logged_at) DESC, 1"
-        return [name for (name,) in self.store.sql(query)]
 
     def protocols(self) -> dict[str, "engine.Protocol"]:
         return {one.__name__: one for one in self.spec.invariants if isinstance(one, engine.Protocol)}
@@ -97,7 +106,7 @@ class Site:
 
 
 def _quoted(word: str) -> str:
-    """SQL reads better in double quotes, where a shell leaves it alone there."""
+    """A word quoted for a shell. SQL reads better in double quotes, which are used where they are safe."""
     if inert(spaced := word.replace("\n", " ").replace("\t", " ")) != spaced:
         # A page cannot show a control character, and a shell reads an escape only in these quotes.
         escaped = word.encode(errors="replace").decode("latin-1").encode("unicode_escape").decode()
@@ -107,7 +116,7 @@ def _quoted(word: str) -> str:
 
 def url(page: str, /, **parameters: object) -> str:
     given = {name: value for name, value in parameters.items() if value is not None and value != ""}
-    return f"/{page}" + f"?{urlencode(given, errors='backslashreplace')}" * bool(given)
+    return f"/{page}?{urlencode(given, errors='backslashreplace')}" if given else f"/{page}"
 
 
 def number(asked: Asked, name: str, default: int = 0) -> int:

@@ -16,6 +16,8 @@ _AXIS_PERCENT = 99
 
 
 class Bar(NamedTuple):
+    """One call or span on the timeline."""
+
     seq: int
     end_seq: int | None
     """That of its answer, if it has one in another event."""
@@ -52,7 +54,7 @@ def nested_calls(trace: Trace) -> list[tuple[Call, int]]:
 
 
 def of_calls(trace: Trace, calls: Sequence[tuple[Call, int]]) -> Timeline:
-    """By the clock if every call has it, and else by the order of events."""
+    """The calls' timeline: by the clock if every call has it, and else by the order of events."""
     bars = [_bar(call, depth, len(trace.events) - 1) for call, depth in calls]
     times = {seq: trace.events[int(seq)].ts for bar in bars for seq in (bar.start, bar.end)}
     known = {seq: ts / 1000 for seq, ts in times.items() if ts is not None}
@@ -72,29 +74,36 @@ def _span_bars(trace: Trace) -> Iterator[Bar]:
     for node in nodes:
         span = node.span
         start, end = ((span.start_ns or first) - first) / 1e6, ((span.end_ns or last) - first) / 1e6
-        kind = "failed" if node.error else "open" if span.is_open else "tool"
-        notes = ["failed"] * bool(node.error) + [duration(end - start)] * bool(span.start_ns and span.end_ns)
+        kind = _kind("tool", node.error, span.is_open)
+        notes = ["failed"] if node.error else []
+        if span.start_ns and span.end_ns:
+            notes.append(duration(end - start))
         yield Bar(span.seq, None, span.name, node.error or "", kind, node.depth, start, end, notes)
 
 
+def _kind(usual: str, error: str | None, is_open: bool) -> str:
+    if error:
+        return "failed"
+    return "open" if is_open else usual
+
+
 def _bar(call: Call, depth: int, last_seq: int) -> Bar:
-    notes = ["failed"] if call.error else ["no answer"] if call.end_seq is None else []
+    is_tool, end = isinstance(call, ToolCall), last_seq if call.end_seq is None else call.end_seq
+    kind = _kind("tool" if is_tool else "model", call.error, call.end_seq is None)
+    notes = {"failed": ["failed"], "open": ["no answer"]}.get(kind, [])
     badges = [("fault", call.fault)] if call.fault else []
     if isinstance(call, ToolCall):
-        name, detail, kind = call.tool, call_text("", call.args), "tool"
+        name, detail = call.tool, call_text("", call.args)
         badges += [("decision", call.decision)] if call.decision else []
     else:
-        name, detail, kind = call.model or "model", "", "model"
+        name, detail = call.model or "model", ""
         if call.input_tokens is not None:
-            notes.append(
-                f"{call.input_tokens:,}+{'?' if call.output_tokens is None else f'{call.output_tokens:,}'} tokens"
-            )
-    notes += [] if call.latency_ms is None else [duration(call.latency_ms)]
-    kind = "failed" if call.error else "open" if call.end_seq is None else kind
-    end = last_seq if call.end_seq is None else call.end_seq
-    return Bar(
-        call.seq, None if end == call.seq else call.end_seq, name, detail, kind, depth, call.seq, end, notes, badges
-    )
+            output_tokens = "?" if call.output_tokens is None else f"{call.output_tokens:,}"
+            notes.append(f"{call.input_tokens:,}+{output_tokens} tokens")
+    if call.latency_ms is not None:
+        notes.append(duration(call.latency_ms))
+    end_seq = None if end == call.seq else call.end_seq
+    return Bar(call.seq, end_seq, name, detail, kind, depth, start=call.seq, end=end, notes=notes, badges=badges)
 
 
 def _scaled(bars: list[Bar]) -> Timeline:

@@ -5,11 +5,10 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from rich.text import Text
 
 from tracestore import InputError, Store, Update
 from tracestore.cli.reports.conversation import call_text
-from tracestore.cli.reports.text import inert, short
+from tracestore.cli.reports.text import short
 from tracestore.cli.watch.keys import Keyboard
 from tracestore.cli.watch.screen import Screen
 from tracestore.engine.running.oversight.approvals import Approval, pending_approvals, user_name
@@ -18,13 +17,16 @@ from tracestore.engine.running.oversight.approvals import Approval, pending_appr
 _SETTLING_S = 0.3
 _BRIEF_CHARS_MAX = 36
 
-_KEYS = """\
-a approve   r reject   t retry      x abort the run   (capitals add a note)
-m modify    i ask      d delegate   s skip            q quit"""
+_KEYS = (
+    "a approve   r reject   t retry      x abort the run   (capitals add a note)",
+    "m modify    i ask      d delegate   s skip            q quit",
+)
 _AT_ONCE = {"a": "approved", "r": "rejected", "t": "retry", "x": "aborted"}
 
 
-class Review:
+class ReviewPrompt:
+    """Shows updates as a `Screen` does, and between them asks for a decision on each held call."""
+
     def __init__(self, screen: Screen, keyboard: Keyboard, store: Store, by: str | None) -> None:
         self._by = by or user_name()
         self._screen, self._keyboard, self._store = screen, keyboard, store
@@ -49,7 +51,7 @@ class Review:
         if (key := self._keyboard.key(timeout_s)) == "q":
             raise KeyboardInterrupt
         if key == "?":
-            self._screen.lines([Text(_KEYS, "dim")])
+            self._screen.say(*((line, "dim") for line in _KEYS))
         elif key and waiting:
             try:
                 self._act(key, waiting[0])
@@ -59,20 +61,19 @@ class Review:
     def _offer(self, waiting: list[Approval]) -> None:
         if not waiting:
             self._offered = None
-            self._screen.prompt(Text("No call waits for you. q quits ", "dim"))
+            self._screen.prompt(("No call waits for you. q quits ", "dim"))
             return
         approval = waiting[0]
-        call = inert(call_text(approval.tool, approval.request.args))
+        call = call_text(approval.tool, approval.request.args)
         if approval.id != self._offered:
             self._offered = approval.id
             # Whole, since a reviewer has to see all of what they allow.
-            self._screen.lines([Text.assemble((f"Allow in {short(approval.run_id)}? ", "bold yellow"), (call, "bold"))])
+            self._screen.say([(f"Allow in {short(approval.run_id)}? ", "bold yellow"), (call, "bold")])
             time.sleep(_SETTLING_S)
             self._keyboard.forget()
-        brief = Text(call, "bold yellow")
-        brief.truncate(_BRIEF_CHARS_MAX, overflow="ellipsis")
-        others = f" (1 of {len(waiting)})" * (len(waiting) > 1)
-        self._screen.prompt(Text.assemble(brief, f"{others}: a approve, r reject, ? more "))
+        brief = call if len(call) <= _BRIEF_CHARS_MAX else call[: _BRIEF_CHARS_MAX - 1] + "…"
+        others = f" (1 of {len(waiting)})" if len(waiting) > 1 else ""
+        self._screen.prompt([(brief, "bold yellow"), f"{others}: a approve, r reject, ? more "])
 
     def _act(self, key: str, approval: Approval) -> None:
         decide = partial(approval.decide, by=self._by)
@@ -91,7 +92,7 @@ class Review:
             decide(_AT_ONCE[key.lower()], note=typed)
 
     def _ask(self, question: str) -> str:
-        self._screen.prompt(Text())
+        self._screen.clear_prompt()
         return self._keyboard.line(f"{question} (nothing goes back): ")
 
 

@@ -186,7 +186,7 @@ def _finish(adapted: Adapted, as_json: bool) -> Status:
     print_breaches(report)
     left_out = f"{counted(adapted.duplicates, 'duplicate')}, {skips:,} skipped"
     holds = f"{counted(adapted.cases, 'case')} for {report.program} on the {report.track} track"
-    say(inert(f"Wrote {adapted.out}: {holds} ({left_out})."))
+    say(f"Wrote {adapted.out}: {holds} ({left_out}).")
     if report.beyond_budget:
         say("If the files were copied without their times, adapt the originals: `cp -p` and `tar` keep them.")
     return verdict(found=not report.ok)

@@ -6,11 +6,10 @@ import click
 from tracestore import Selection, Store, engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import json_option
-from tracestore.cli.reports.bundles import coverage_chart, print_comparison
+from tracestore.cli.reports.bundles import comparisons_document, coverage_chart
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.outputs import output_file
-from tracestore.cli.reports.terminal import say
-from tracestore.cli.reports.text import inert
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
 
 
@@ -37,12 +36,7 @@ def command(store: Store, selection: Selection, chart: str | None, as_json: bool
     if as_json:
         print_json({"comparisons": comparisons, "charts": charts, "unknown": reasons(unknown)})
     else:
-        for place, comparison in enumerate(comparisons):
-            if place:
-                say()
-            print_comparison(comparison)
-        if charts:
-            say(f"\nDrawn in {inert(', '.join(charts))}.")
+        print_document(comparisons_document(comparisons, charts))
     return verdict(unknown=unknown)
 
 

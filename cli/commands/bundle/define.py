@@ -7,7 +7,6 @@ from tracestore.cli.options.campaigns import remark
 from tracestore.cli.options.common import json_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.terminal import say
-from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 
 
@@ -40,5 +39,5 @@ def command(as_json: bool, **options: Any) -> Status:
         print_json({"out": str(path), "program": program.to_json()})
     else:
         tracks = "both tracks" if program.fixed_track else "the open track only"
-        say(f"{program.id} has {program.branch_total:,} branches, and {tracks}. Its definition is {inert(str(path))}.")
+        say(f"{program.id} has {program.branch_total:,} branches, and {tracks}. Its definition is {path}.")
     return Status.FINE

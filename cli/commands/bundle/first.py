@@ -3,12 +3,10 @@ import click
 from tracestore import engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import csv_option, json_option, one_format, open_store, store_option
+from tracestore.cli.reports.bundles import first_cases_document
 from tracestore.cli.reports.data import print_csv, print_json
-from tracestore.cli.reports.terminal import say, table
-from tracestore.cli.reports.text import inert
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status
-
-_ROWS_SHOWN = 30
 
 
 @click.command("first")
@@ -33,11 +31,5 @@ def command(run: str, places: tuple[str, ...], as_json: bool, as_csv: bool) -> S
     elif as_csv:
         print_csv(header, rows)
     else:
-        shown = rows if places else rows[-_ROWS_SHOWN:]
-        cells = (
-            [inert(key), inert(case or "(none)"), "-" if t_ms is None else f"{t_ms:,}"] for key, case, t_ms in shown
-        )
-        table(header, cells, [2])
-        if len(shown) < len(rows):
-            say((f"These are the last {len(shown)} of {len(rows):,} to be reached. --csv and --json give all.", "dim"))
+        print_document(first_cases_document(rows, full=bool(places)))
     return Status.FINE

@@ -5,7 +5,7 @@ from tracestore.cli.options import bundles
 from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.terminal import say
-from tracestore.cli.reports.text import counted, inert
+from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status
 
 
@@ -26,7 +26,7 @@ def command(run: str, out: str, as_json: bool) -> Status:
         print_json(result._asdict() | {"cases": len(result.case_ids), "out": out})
         return Status.FINE
     kept = f"{len(result.case_ids):,} of {counted(result.cases_before, 'case')}"
-    say("Kept ", (kept, "bold"), f", which cover all {counted(result.branch_covered, 'branch')}, in {inert(out)}.")
+    say("Kept ", (kept, "bold"), f", which cover all {counted(result.branch_covered, 'branch')}, in {out}.")
     if result.flaky:
         say((f"The flake check missed {result.flaky:,} of those, and so may a replay of this bundle.", "yellow"))
     return Status.FINE

@@ -1,17 +1,14 @@
-from collections import Counter
-
 import click
 
 from tracestore import Selection, Store, engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import csv_option, json_option, one_format
+from tracestore.cli.reports.bundles import exclusive_document
 from tracestore.cli.reports.data import print_csv, print_json
-from tracestore.cli.reports.terminal import say, table
-from tracestore.cli.reports.text import counted, inert
+from tracestore.cli.reports.terminal import print_document
+from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.bundles.results.comparison import REPEATS_MIN
-
-_FILES_SHOWN = 10
 
 
 @click.command("only")
@@ -41,18 +38,5 @@ def command(store: Store, selection: Selection, by_repeat: bool, as_json: bool, 
         rows = ((one.program, one.track, one.label, branch) for one in found for branch in one.branches)
         print_csv(["program", "track", "tool", "branch"], rows)
     else:
-        for one in found:
-            _print(one)
-        if any(one.branches for one in found):
-            say(("--csv and --json give every branch.", "dim"))
+        print_document(exclusive_document(found))
     return verdict(unknown=lone or not found)
-
-
-def _print(one: "engine.Exclusive") -> None:
-    count = counted(len(one.branches), "branch")
-    say(f"{inert(one.program)}, {inert(one.track)} track: only ", (inert(one.label), "bold"), f" reached {count}.")
-    if files := Counter(branch.rsplit(":", 3)[0] for branch in one.branches):
-        examples = {branch.rsplit(":", 3)[0]: branch for branch in reversed(one.branches)}
-        rows = ([inert(file), f"{n:,}", inert(examples[file])] for file, n in files.most_common(_FILES_SHOWN))
-        table(["file", "branches", "such as"], rows, [1])
-    say()

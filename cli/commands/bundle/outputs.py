@@ -3,10 +3,9 @@ import click
 from tracestore import engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import json_option, open_store, store_option
-from tracestore.cli.reports.bundles import print_cases, print_coverage, print_warnings
+from tracestore.cli.reports.bundles import replay_document
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.terminal import say
-from tracestore.cli.reports.text import inert
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status
 
 
@@ -28,8 +27,5 @@ def command(run: str, out: str, interval_s: int | None, as_json: bool) -> Status
     if as_json:
         print_json({"run_id": measured.run_id, "out": out} | engine.replay_report(measured, interval_s))
         return Status.FINE
-    print_cases(measured)
-    print_coverage(measured)
-    print_warnings(measured.warnings)
-    say(f"The output files are in {inert(out)}.")
+    print_document(replay_document(measured, out))
     return Status.FINE

@@ -3,11 +3,11 @@ import json
 import click
 
 from tracestore.cli.options.common import json_option
+from tracestore.cli.reports.bundles import programs_table
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.terminal import table
-from tracestore.cli.reports.text import inert
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status
-from tracestore.engine.bundles.programs.definition import Program, known_programs, named_definition
+from tracestore.engine.bundles.programs.definition import known_programs, named_definition
 
 
 @click.command("programs")
@@ -26,13 +26,5 @@ def command(name: str | None, as_json: bool) -> Status:
     elif as_json:
         print_json([program.to_json() for program in known_programs()])
     else:
-        table(["id", "name", "version", "branches", "fixed track", "licence"], map(_row, known_programs()), [3])
+        print_document([programs_table(known_programs())])
     return Status.FINE
-
-
-def _row(program: Program) -> list[str]:
-    track, fixed = program.fixed_track, "-"
-    if track:
-        fixed = " ".join([*track.argv_template, *(["< {input}"] if track.input_channel == "stdin" else [])])
-    cells = [program.id, program.name, program.version, f"{program.branch_total:,}", fixed, program.licence or "-"]
-    return list(map(inert, cells))

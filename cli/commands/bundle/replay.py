@@ -6,11 +6,12 @@ from tracestore import engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.campaigns import progress_bar, remark
 from tracestore.cli.options.common import json_option, open_store, store_option
-from tracestore.cli.reports.bundles import print_cases, print_coverage, print_warnings
+from tracestore.cli.reports.bundles import replay_document
 from tracestore.cli.reports.data import print_json
+from tracestore.cli.reports.document import Next
 from tracestore.cli.reports.suggestions import command_line
-from tracestore.cli.reports.terminal import say, suggest
-from tracestore.cli.reports.text import inert, short
+from tracestore.cli.reports.terminal import print_document
+from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status
 from tracestore.engine.bundles.format.profiles import INTERVAL_S, PROFILES, STANDARD
 
@@ -54,11 +55,9 @@ def command(bundle: str, as_json: bool, **options: Any) -> Status:
         more = {"run_id": measured.run_id, "resumed": measured.resumed, "out": options["out"]}
         print_json(more | engine.replay_report(measured))
         return Status.FINE
-    print_cases(measured)
-    print_coverage(measured)
-    print_warnings(measured.warnings)
-    if options["out"]:
-        say(f"The output files are in {inert(options['out'])}.")
+    print_document(replay_document(measured, options["out"]))
     run = short(measured.run_id)
-    suggest(command_line("bundle", "first", run), command_line("bundle", "minimise", run, "--out", "smaller"))
+    print_document(
+        [Next([command_line("bundle", "first", run), command_line("bundle", "minimise", run, "--out", "smaller")])]
+    )
     return Status.FINE

@@ -8,7 +8,7 @@ from tracestore.cli.options.campaigns import progress_bar
 from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.terminal import say
-from tracestore.cli.reports.text import counted, inert
+from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.bundles.runner.shrink import RUNS_MAX
 
@@ -38,7 +38,7 @@ def command(run: str, case: str, out: str, as_json: bool, **options: Any) -> Sta
         print_json(shrunk._asdict() | {"case": shrunk.case.to_json(), "out": out, "unknown": unknown})
     else:
         sizes = f"from {shrunk.bytes_before:,} to {counted(shrunk.bytes_after, 'byte')}"
-        say(f"Shrank {inert(case)} {sizes} in {counted(shrunk.evaluations, 'run')}. It is in {inert(out)}.")
+        say(f"Shrank {case} {sizes} in {counted(shrunk.evaluations, 'run')}. It is in {out}.")
         if not shrunk.finished:
             say(("It stopped at --max-runs, and may shrink further.", "yellow"))
     return verdict(unknown=not shrunk.finished)

@@ -6,10 +6,9 @@ from tracestore import engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.campaigns import progress_bar, remark
 from tracestore.cli.options.common import json_option, open_store, store_option
-from tracestore.cli.reports.bundles import print_cases, print_warnings
+from tracestore.cli.reports.bundles import signatures_document
 from tracestore.cli.reports.data import print_json, reasons
-from tracestore.cli.reports.terminal import say, table
-from tracestore.cli.reports.text import counted, inert
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
 
 
@@ -44,26 +43,5 @@ def command(bundle: str | None, run: str | None, private: bool, as_json: bool, *
         details = {"private": found.private()} if private else {}
         print_json({"run_id": found.run_id, **counts, "unknown": reasons(found.unknown), **details})
     else:
-        _print(found, counts, private)
-        if options["out"]:
-            say(f"The output is in {inert(options['out'])}.")
+        print_document(signatures_document(found, options["out"], private=private))
     return verdict(found=counts["signatures"], unknown=found.unknown)
-
-
-def _print(found: "engine.Signatures", counts: dict[str, Any], private: bool) -> None:
-    print_cases(found)
-    say((counted(counts["signatures"], "signature"), "bold"), f", from {counted(found.with_reports, 'case')}.")
-    if counts["signatures"] and private:
-        header = ["sanitizer", "kind", "frame", "cases", "first_case"]
-        say()
-        table(header, [[inert(str(one[name])) for name in header] for one in found.private()["signatures"]], [3])
-    elif counts["signatures"]:
-        by_kind = counts["by_sanitizer_and_kind"]
-        say()
-        table(
-            ["sanitizer", "kind", "signatures"],
-            [[name, kind, str(n)] for name in by_kind for kind, n in by_kind[name].items()],
-            [2],
-        )
-        say(("Where they are is private. --private shows it.", "dim"))
-    print_warnings([*found.warnings, *found.unknown])

@@ -3,8 +3,9 @@ import click
 from tracestore import engine
 from tracestore.cli.options import bundles
 from tracestore.cli.options.common import csv_option, json_option, one_format, open_store, store_option
+from tracestore.cli.reports.bundles import timeline_table
 from tracestore.cli.reports.data import print_csv, print_json
-from tracestore.cli.reports.terminal import table
+from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status
 
 _ROUND_INTERVALS_S = (1, 2, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 21600, 86400)
@@ -34,8 +35,5 @@ def command(run: str, interval_s: float | None, as_json: bool, as_csv: bool) -> 
     elif as_csv:
         print_csv(["t_s", "cases", "covered"], points)
     else:
-        rows = (
-            [*(f"{figure:,}" for figure in point), f"{point.covered / measured.branch_total:.1%}"] for point in points
-        )
-        table(["t_s", "cases", "covered", f"of {measured.branch_total:,}"], rows, range(4))
+        print_document([timeline_table(measured, points)])
     return Status.FINE

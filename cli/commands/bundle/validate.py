@@ -30,9 +30,9 @@ def command(bundle: str, program: str | None, strict: bool, as_json: bool) -> St
     if report.ok:
         holds = f"{counted(report.cases, 'case')} for {report.program} on the {report.track} track"
         remarks = f", with {found}" if found else ""
-        say(inert(f"{bundle} is valid: {holds}{remarks}."))
+        say(f"{bundle} is valid: {holds}{remarks}.")
     else:
-        say(inert(f"{bundle} is not valid: {found}."))
+        say(f"{bundle} is not valid: {found}.")
     return verdict(found=not report.ok)
 
 

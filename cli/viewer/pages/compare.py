@@ -1,23 +1,34 @@
 """Two campaigns, scenario by scenario."""
 
 from tracestore import InputError, engine
-from tracestore.cli.reports import comparison_words as words
+from tracestore.cli.reports.comparison import FULL, comparison_document
+from tracestore.cli.reports.document import Notice, Quoted, conclusion_first
 from tracestore.cli.viewer.site import Asked, Page, Site
+from tracestore.engine.analysis.listings import names_in
 
 
 def page(site: Site, asked: Asked) -> Page:
-    data = {"campaigns": site.campaigns(), "report": None, "error": None}
+    form = {"campaigns": names_in(site.store, "campaign")}
     if not asked.keys() >= {"base", "candidate"}:
-        return Page("compare", "Compare", site.command("compare", "--help"), data)
-    names, agent, base_agent = (asked["base"], asked["candidate"]), asked.get("agent"), asked.get("base_agent")
-    command = site.command("compare", *names, agent=agent, base_agent=base_agent, suite=site.suite, judges=True)
+        return Page("compare", "Compare", site.command("compare", "--help"), {**form, "comparison": []})
+    base, candidate, agent, base_agent = asked["base"], asked["candidate"], asked.get("agent"), asked.get("base_agent")
+    command = site.command(
+        "compare", base, candidate, agent=agent, base_agent=base_agent, suite=site.suite, judges=True
+    )
     try:
         report = engine.compare(
-            site.store, *names, agent=agent, base_agent=base_agent, suite=site.suite, spec=site.spec
+            site.store, base, candidate, agent=agent, base_agent=base_agent, suite=site.suite, spec=site.spec
         )
-    except InputError as error:
+    except InputError as error:  # The form stays, so that the choice can be put right.
         if site.is_report:
             raise
-        return Page("compare", "Compare", command, data | {"error": str(error)})
-    found = {"report": report, "words": words, "whole": lambda text, chars_max: text}
-    return Page("compare", f"{names[1]} against {names[0]}", command, data | found, report.to_json)
+        refusal = Notice(Quoted(str(error), keeps_lines=True), tone="failed")
+        return Page("compare", "Compare", command, {**form, "comparison": [refusal]})
+    return Page(
+        "compare",
+        f"{candidate} against {base}",
+        command,
+        {**form, "comparison": conclusion_first(comparison_document(report, FULL))},
+        members=report.to_json,
+        document=lambda: conclusion_first(comparison_document(report, FULL)),
+    )

@@ -4,7 +4,9 @@ import math
 from collections.abc import Collection
 
 from tracestore import engine
+from tracestore.cli.reports.coverage import coverage_document, unmeasured
 from tracestore.cli.viewer.site import Asked, Page, Site
+from tracestore.engine.analysis.listings import names_in
 
 _SHADES = 4
 
@@ -13,12 +15,26 @@ def page(site: Site, asked: Asked) -> Page:
     found = engine.measure_coverage(site.store.traces(site.select(asked)), site.spec.model)
 
     def shade(runs: int) -> int:
-        """On a scale of logarithms, since the rare bins are those to look at. Only a hole has 0."""
+        """A bin's shade, on a scale of logarithms since the rare bins are those to look at. Only a hole has 0."""
         return math.ceil(_SHADES * math.log1p(runs) / math.log1p(found.runs))
 
     command = site.command("coverage", campaign=asked.get("campaign"), agent=asked.get("agent"), spec=site.spec_path)
-    data = {"coverage": found, "shade": shade, "matrix": _matrix, "campaigns": site.campaigns()}
-    return Page("coverage", "Coverage", command, data, lambda: {"coverage": found}, is_live=True)
+    data = {
+        "coverage": found,
+        "shade": shade,
+        "matrix": _matrix,
+        "unmeasured": unmeasured(found),
+        "campaigns": names_in(site.store, "campaign"),
+    }
+    return Page(
+        "coverage",
+        "Coverage",
+        command,
+        data,
+        members=lambda: {"coverage": found},
+        document=lambda: coverage_document(found, full=True),
+        is_live=True,
+    )
 
 
 def _matrix(bins: Collection[str]) -> tuple[list[str], str, list[str]] | None:

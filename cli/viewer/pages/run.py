@@ -1,66 +1,95 @@
 """One run, as a conversation and as a timeline."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tracestore import Trace, engine
+from tracestore.cli.reports.conversation import Entries, entries_showing, own_seqs, run_facts, run_totals
+from tracestore.cli.reports.data import event_members
+from tracestore.cli.reports.document import Document, Entry, Facts, Heading, Inline, Quoted, Table
+from tracestore.cli.reports.explanation import run_verdict
 from tracestore.cli.reports.text import short
+from tracestore.cli.reports.violations import unjudged_invariants
 from tracestore.cli.viewer import pins, timeline
-from tracestore.cli.viewer.entries import Entries, Entry, containing
 from tracestore.cli.viewer.pages import bundle
 from tracestore.cli.viewer.site import Asked, Page, Site, number
 from tracestore.engine.analysis.diagnosis.highlights import failings, interventions
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.outcomes import outcome_of
-from tracestore.index.payloads import payload
-from tracestore.values import to_text
+from tracestore.engine.verdicts.outcomes import Outcome, outcome_of
 
 _EVENTS_PER_PAGE, _CALLS_PER_PAGE = 100, 200
 
-_ROW = "SELECT origin, strftime(started_at, '%Y-%m-%d %H:%M:%S UTC') FROM runs WHERE run_id = ?::VARCHAR"
-
 
 def page(site: Site, asked: Asked) -> Page:
-    store = site.store
+    store, sought = site.store, asked.get("text")
     [run_id] = store.select(asked.get("id", "last")) or [asked["id"]]  # An older revision is in no view.
-    [(origin, started)] = store.sql(_ROW, [run_id]).fetchall() or [(None, None)]
-    if origin == "bundle":
+    if store.selected([run_id]).where("origin = 'bundle'"):  # It may not fit a trace.
         return bundle.page(site, run_id)
     whole = store.trace(run_id)
     trace, checked = whole.stored, engine.check([whole], site.spec.invariants)
-    outcome, entries = outcome_of(store, whole, checked), Entries(trace)
-    found = containing(trace, asked["text"]) if "text" in asked else []
-    marks = [Finding(asked["text"], one.seq, layer="match") for one in found]
-    marks += failings(store, whole, checked.violations, site.suite) + interventions(trace)
-    data = {"trace": trace, "facts": _facts(trace, started), "totals": list(entries.header())[2:], "outcome": outcome}
-    data |= {"checked": checked, "pins": pins.alike(marks), "pinned": (pinned := pins.by_seq(marks))}
+    outcome = outcome_of(store, whole, checked)
+    matches = [Finding(sought, one.seq, layer="match") for one in entries_showing(trace, sought)] if sought else []
+    findings = matches + failings(store, whole, checked.violations, site.suite) + interventions(trace)
+    data: dict[str, Any] = {
+        "trace": trace,
+        "about": _about(trace),
+        "outcome": outcome,
+        "checked": checked,
+        "pins": pins.alike(findings),
+        "pinned": pins.by_seq(findings),
+    }
     is_timeline = asked.get("view") == "timeline"
     if is_timeline or site.is_report:
         calls = timeline.nested_calls(trace)
         data["paging"] = paging = site.paging(asked, len(calls), _CALLS_PER_PAGE)
         data |= {"calls": timeline.of_calls(trace, paging.of(calls)), "spans": timeline.of_spans(trace)}
     if not is_timeline:
-        seqs = range(len(trace.events) - len(trace.spans))  # Spans come last, and are on the timeline.
-        at = number(asked, "seq", found[0].seq if found else 0)
-        data["paging"] = paging = site.paging(asked, len(seqs), _EVENTS_PER_PAGE, at)
-        shown = {seq: list[Entry]() for seq in paging.of(seqs) if seq in pinned}
-        for entry in entries.at(paging.of(seqs)):
-            shown.setdefault(entry.seq, []).append(entry)
-        data["events"] = sorted(shown.items())
-
-    def facts() -> dict[str, Any]:
-        logged = [{"seq": one.seq, "ts": one.ts, "type": one.type, **payload(trace, one.seq)} for one in trace.events]
-        judged = {"violations": checked.violations, "unknown": checked.unknown}
-        return {"run_id": trace.id, **outcome._asdict(), **judged, "events": logged}
-
+        at = number(asked, "seq", (matches[0].seq or 0) if matches else 0)
+        data["paging"] = paging = site.paging(asked, len(own_seqs(trace)), _EVENTS_PER_PAGE, at)
+        data["events"] = _events(trace, paging.of(own_seqs(trace)), findings)
     commands = [site.command("show", trace.id, "--full")]
-    commands += [site.command("check", trace.id, judges=True)] * bool(checked.violations)
-    commands += [site.command("score", trace.id, suite=site.suite)] * any(one.kind == "miss" for one in marks)
-    return Page("run", f"Run {short(trace.id)}", "\n".join(commands), data, facts, is_live=trace.end is None)
+    if checked.violations:
+        commands.append(site.command("check", trace.id, judges=True))
+    if any(one.kind == "miss" for one in findings):
+        commands.append(site.command("score", trace.id, suite=site.suite))
+    members = {"run_id": trace.id, **outcome._asdict(), "violations": checked.violations, "unknown": checked.unknown}
+    return Page(
+        "run",
+        f"Run {short(trace.id)}",
+        "\n".join(commands),
+        data,
+        members=lambda: members | {"events": event_members(trace)},
+        document=lambda: _document(trace, outcome, checked, findings),
+        run_id=trace.id,
+        is_live=trace.end is None,
+    )
 
 
-def _facts(trace: Trace, started: str | None) -> dict[str, str]:
-    start = trace.start
-    facts: dict[str, object] = {"ending": trace.terminal_reason, "agent": start.agent, "campaign": start.campaign}
-    facts |= {"scenario": start.scenario_id, "trial": start.trial, "seed": start.seed, "from": start.source}
-    facts |= {"parent": start.parent_run_id, "started": started, "tags": to_text(start.tags) if start.tags else None}
-    return {name: str(value) for name, value in facts.items() if value is not None}
+def _about(trace: Trace) -> Document:
+    facts: dict[str, Inline] = {}
+    if reason := trace.terminal_reason:
+        facts["ending"] = (Quoted(reason), "" if reason == "completed" else "red")
+    yield Facts(facts | {name: Quoted(value) for name, value in run_facts(trace).items()})
+    yield from run_totals(trace)
+
+
+def _events(trace: Trace, seqs: Sequence[int], findings: list[Finding]) -> list[tuple[int, list[Entry]]]:
+    """Each event that has an entry or a finding, with its entries."""
+    pinned = {finding.seq for finding in findings}
+    shown: dict[int, list[Entry]] = {seq: [] for seq in seqs if seq in pinned}
+    for entry in Entries(trace, full=True, names_outer_calls=True).at(seqs):
+        shown.setdefault(entry.seq, []).append(entry)
+    return sorted(shown.items())
+
+
+def _document(trace: Trace, outcome: Outcome, checked: engine.CheckReport, findings: list[Finding]) -> Document:
+    yield Heading(["Run ", Quoted(trace.id)], is_title=True)
+    yield run_verdict(trace.id, outcome.passed, outcome.basis)
+    yield from _about(trace)
+    rows: list[list[Inline]] = [
+        [kind, ", ".join(map(str, seqs)), Quoted(text)] for kind, text, seqs in pins.alike(findings)
+    ]
+    if rows:
+        yield Table(["finding", "events", "detail"], rows)
+    yield from unjudged_invariants(checked)
+    yield from Entries(trace, full=True, names_outer_calls=True).at(own_seqs(trace))

@@ -1,10 +1,11 @@
 """Runs, newest first. Only those on the page are read, unless a filter needs the rest."""
 
 from tracestore import InputError, QueryError, Selection, Trace, engine
-from tracestore.cli.viewer.entries import containing
+from tracestore.cli.reports.conversation import entries_showing
 from tracestore.cli.viewer.queries import ask
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.analysis.diagnosis.highlights import failings
+from tracestore.engine.analysis.listings import names_in
 from tracestore.engine.exchange.export.rows import row_objects
 from tracestore.engine.verdicts.filters import OUTCOMES, in_bin, violating, with_outcome
 from tracestore.engine.verdicts.findings import Finding
@@ -13,6 +14,7 @@ from tracestore.engine.verdicts.outcomes import Judgement, Outcome, outcomes
 from tracestore.index.catalog import DEFAULT_ORIGINS, ORIGINS
 from tracestore.values import to_text
 
+_RUNS_PER_PAGE = 50
 _LEAD_CHARS = 16
 
 _ROWS = """
@@ -27,28 +29,30 @@ def page(site: Site, asked: Asked) -> Page:
         selection, error = _selected(site, asked), None
     except QueryError as refusal:  # The form stays, so that the condition can be put right.
         selection, error = site.store.selected([]), str(refusal)
-    paging = site.paging(asked, len(selection), 50)
+    paging = site.paging(asked, len(selection), _RUNS_PER_PAGE)
     rows = list(row_objects(selection.among(paging.of(selection.ids()[::-1])).sql(_ROWS)))
     # A bundle's run has no outcome, and may not fit a trace.
     judged = outcomes(site.store, [row["run_id"] for row in rows if row["origin"] != "bundle"], site.spec.invariants)
     gists = {one.id: _gist(site, one, judged[one.id], asked.get("text")) for one in site.store.traces(judged)}
     filled = {name for row in rows for name, cell in row.items() if cell is not None}
-    data: dict[str, object] = {
+    data = {
         "rows": rows,
         "judged": judged,
         "gists": gists,
         "filled": filled,
         "paging": paging,
         "error": error,
+        "campaigns": names_in(site.store, "campaign"),
+        "outcomes": OUTCOMES,
+        "origins": [*ORIGINS[len(DEFAULT_ORIGINS) :], "all"],
     }
-    data |= {"campaigns": site.campaigns(), "outcomes": OUTCOMES, "origins": [*ORIGINS[len(DEFAULT_ORIGINS) :], "all"]}
     return Page("runs", "Runs", _command(site, asked), data, is_live=error is None)
 
 
 def _gist(site: Site, trace: Trace, outcome: Outcome, text: str | None) -> Finding:
     """Where the text was found, or else why the run failed, or else its task."""
-    if text and (found := containing(trace.stored, text)):
-        start = max(found[0].text.index(text) - _LEAD_CHARS, 0)
+    if text and (found := entries_showing(trace.stored, text)):
+        start = max(found[0].text.find(text) - _LEAD_CHARS, 0)
         return Finding(("…" if start else "") + found[0].text[start:], found[0].seq, layer="match")
     if outcome.passed is False:
         violations = engine.check(trace, site.spec.invariants).violations

@@ -8,8 +8,8 @@ import pytest
 from run_making import call, changed, gap, stored
 from support import cli, cli_json, program
 from tracestore import engine, events
-from tracestore.cli.viewer.html import render
 from tracestore.cli.viewer.pages import diff, run
+from tracestore.cli.viewer.rendering import render
 from tracestore.cli.viewer.site import Site
 from tracestore.values import encode
 

@@ -14,7 +14,7 @@ import pytest
 import tracestore
 from support import cli, python
 from tracestore import InputError, engine
-from tracestore.cli.reports.comparison_files import junit_cases, markdown_of
+from tracestore.cli.reports.comparison import comparison_comment, junit_cases
 from tracestore.engine.analysis.comparison.decision import decide
 from tracestore.engine.support.statistics import Trials
 
@@ -219,7 +219,7 @@ def test_recorded_text_is_only_ever_code_in_markdown(store):
     name = "`` @evil | <img src=evil>\n# evil ```"
     record(store, "@evil", {name: "ppp", f"{name}2": "p"}, name)
     record(store, "b", {name: "fff"}, name)
-    text = markdown_of(engine.compare(store, "@evil", "b"))
+    text = comparison_comment(engine.compare(store, "@evil", "b"))
     prose = re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", re.sub(r"(?ms)^(```+)text\n.*?^\1$", "", text))
     assert "evil" in text and "evil" not in prose
     assert {line.count("|") for line in text.splitlines() if line.startswith("|")} == {7}

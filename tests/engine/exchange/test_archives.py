@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 import tracestore
 from support import FIXTURES, IMPORTS, cli, cli_json, program, stored_text
 from tracestore import Claim, InputError, TracestoreError, engine
-from tracestore.cli.reports.evidence import print_verification
+from tracestore.cli.reports.archives import verification_document
+from tracestore.cli.reports.terminal import print_document
 from tracestore.engine.exchange.claims.claims import difference, parse_claim
 from tracestore.engine.exchange.claims.clock import clock_read_by
 from tracestore.log.layout import new_header
@@ -192,7 +193,7 @@ def test_verify_shows_what_a_claim_asks_and_of_how_many_runs(plain, capsys):
     result = engine.verify_archive(repacked(members, manifest=manifest))
     asked = [({"where": "trial = 0"}, len(first) - 1), ({"query": "SELECT 1 AS rate"}, total)]
     assert [(claim.asks, claim.runs) for claim in result.claims] == asked and result.selected == total - 1
-    print_verification(result)
+    print_document(verification_document(result))
     printed = " ".join(capsys.readouterr().out.split())
     assert f"where trial = 0 over {len(first) - 1} of the archive's {total} runs" in printed
     assert "query SELECT 1 AS rate" in printed and f"did not select 1 of the {total} runs" in printed

@@ -9,7 +9,8 @@ import pytest
 
 from support import FIXTURES, totals
 from tracestore import engine
-from tracestore.cli.reports.conversation import Conversation
+from tracestore.cli.reports.conversation import Entries, own_seqs
+from tracestore.cli.reports.terminal import entry_lines
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.events import Decision, Foreign, Proposal
 
@@ -39,7 +40,8 @@ def calls(trace):
 
 
 def shown(trace):
-    return "\n".join(line.plain for line in Conversation(trace, full=True, width=200).lines())
+    entries = Entries(trace, full=True).at(own_seqs(trace))
+    return "\n".join(line.plain for entry in entries for line in entry_lines(entry, f"{entry.seq:>4} ", 200))
 
 
 def test_a_harbor_trial_with_sub_agents_and_a_continuation(store):

@@ -17,7 +17,8 @@ from saving import SAVES
 import tracestore
 from support import FIXTURES, IMPORTS, cli, cli_json, python, segments
 from tracestore import engine
-from tracestore.cli.reports.conversation import Conversation
+from tracestore.cli.reports.conversation import Entries, own_seqs
+from tracestore.cli.reports.terminal import entry_lines
 from tracestore.importers.stream import JsonStream, plain
 from tracestore.values import encode
 
@@ -286,4 +287,5 @@ def test_no_wrong_value_in_any_field_crashes_an_importer_or_a_reader(tmp_path, s
     assert store.sql("SELECT count(payload) = count(*), max(ts) FROM events").fetchone()[0]
     for one, other in pairwise(traces):
         engine.diff(one, other).to_json()
-        assert list(Conversation(one, full=False, width=80).lines())
+        entries = Entries(one, full=False).at(own_seqs(one))
+        assert [line for entry in entries for line in entry_lines(entry, "", 80)]

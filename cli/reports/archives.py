@@ -1,0 +1,142 @@
+"""Archives: what one would give away, what was put in it, and whether it and its claims hold."""
+
+import shlex
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from tracestore.cli.reports.document import (
+    BLANK,
+    Conclusion,
+    Document,
+    Facts,
+    Inline,
+    Next,
+    Notice,
+    Paragraph,
+    Quoted,
+    RunLink,
+    Table,
+)
+from tracestore.cli.reports.text import counted, sentence
+from tracestore.values import to_text
+
+if TYPE_CHECKING:
+    from tracestore.engine import Archived, ArchiveVerification, Preview
+    from tracestore.engine.exchange.claims.verification import ClaimVerdict
+
+_PROBLEMS_MAX = 10  # Of each kind.
+_STATUSES = {"holds": ("holds", "green"), "differs": ("DIFFERS", "bold red"), "unchecked": ("not checked", "yellow")}
+
+
+def preview_document(preview: "Preview") -> Document:
+    rows: list[list[Inline]] = [
+        [
+            one.kind,
+            f"{one.values:,}",
+            f"{one.runs:,}",
+            Quoted(one.example or ""),
+            [RunLink(one.run_id), " ", Quoted(one.event)],
+        ]
+        for one in preview.findings
+    ]
+    if rows:
+        yield Table(["looks like", "values", "runs", "such as", "in"], rows, [1, 2])
+        yield BLANK
+        yield Paragraph(
+            "To replace them: ", (" ".join(f"--redact-kind {one.kind}" for one in preview.findings), "cyan")
+        )
+    else:
+        yield Paragraph(f"Nothing in {counted(preview.runs - preview.unscreened, 'run')} looks secret or personal.")
+    advice = "Names, addresses and free text cannot be told by their shape. Read the runs, and use --redact."
+    yield Paragraph((advice, "dim"))
+
+
+def archived_document(report: "Archived", out: str) -> Document:
+    if report.claims:
+        yield Table(["claim", "result"], [[Quoted(one.name, 60), _gist(one.kind, one.result)] for one in report.claims])
+        yield BLANK
+    others = report.runs - report.selected
+    related = f", {others:,} of them related to those selected," if others > 0 else ""
+    yield Paragraph(([f"Archived {counted(report.runs, 'run')}{related} in ", Quoted(out), "."], "bold"))
+    if report.redaction:
+        yield Paragraph(f"Redacted {counted(report.redaction.events, 'event')}.")
+    yield Paragraph(f"SHA-256 {report.digest}")
+    if report.key:
+        yield Paragraph(f"Signed with the key {report.key}.")
+    else:
+        yield Paragraph("It is not signed, so publish that digest beside it.")
+    yield Paragraph(("Before you share it, --preview lists what looks secret or personal.", "dim"))
+    yield Next([shlex.join(["tracestore", "verify", out])])
+
+
+def verification_document(result: "ArchiveVerification") -> Document:
+    for claim in result.claims:
+        yield from _claim(claim, result.runs)
+    if result.claims and (others := result.runs - result.selected):
+        yield Notice(f"The author did not select {others:,} of the {result.runs:,} runs. Only a query sees those.")
+    shown = Counter[str]()
+    for problem in result.problems:
+        shown[problem.kind] += 1
+        if shown[problem.kind] <= _PROBLEMS_MAX:
+            yield Notice([f"{problem.kind} ", Quoted(problem.name, 80), ": "], Quoted(problem.cause, 400), "failed")
+    for reason in result.unknown:
+        yield Notice(Quoted(sentence(reason), 400))
+    if result.problems:
+        problems = counted(len(result.problems), "problem")
+        yield Conclusion(f"The archive is not what its manifest says: {problems}.", tone="failed")
+        return
+    size = f"{counted(result.runs, 'run')} and {counted(result.events, 'event')}"
+    yield Conclusion(f"All {size} match the manifest.", tone="passed")
+    if result.redaction:
+        yield Paragraph(f"The author redacted {counted(result.redaction.events, 'event')} while archiving.")
+    yield Paragraph(f"SHA-256 {result.digest}")
+    yield Paragraph(_provenance(result))
+
+
+def _claim(claim: "ClaimVerdict", runs: int) -> Document:
+    """A claim and its status. What it asks is never cut short, since the part that misleads could be the last."""
+    facts: dict[str, Inline] = {
+        name: Quoted(", ".join(value) if isinstance(value, list) else value, keeps_lines=True)
+        for name, value in {"kind": claim.kind, **claim.asks}.items()
+    }
+    if claim.runs is not None:
+        facts["can see" if claim.kind == "sql" else "over"] = f"{claim.runs:,} of the archive's {counted(runs, 'run')}"
+    facts["claimed"] = _gist(claim.kind, claim.claimed)
+    yield Paragraph((Quoted(claim.name, 60), "bold"), ": ", _STATUSES[claim.status])
+    yield Facts(facts, indent=2)
+    yield BLANK
+
+
+def _gist(kind: str, result: Any) -> Quoted:
+    """A claim's result in a line. It may be anything, since it comes from a stranger's file."""
+    try:
+        return Quoted(_result_words(kind, result), 120)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return Quoted(to_text(result), 120)
+
+
+def _result_words(kind: str, result: Any) -> str:
+    if kind == "summary":
+        passes = ", ".join(f"pass^{k} {value:.3f}" for k, value in result["pass_hat_k"].items())
+        successes = f"{result['successes']:,} of {counted(result['runs'], 'run')} succeeded"
+        return f"{successes}; {passes}" if passes else successes
+    if kind == "check":
+        doubt = ", and some could not be judged" if result["unknown"] else ""
+        return f"{counted(len(result['violations']), 'violation')} in {counted(result['runs'], 'run')}{doubt}"
+    if kind == "coverage":
+        return f"{result['hit']:,} of {counted(result['total'], 'bin')}"
+    if len(result) != 1:
+        return counted(len(result), "row")
+    return ", ".join(f"{name} {to_text(value)}" for name, value in result[0].items())
+
+
+def _provenance(result: "ArchiveVerification") -> Inline:
+    signature = result.signature
+    if signature.status == "trusted":
+        return ["Signed by ", Quoted(str(signature.signer)), f", with the key {signature.key}."]
+    if signature.status == "valid":
+        return f"Signed with the key {signature.key}. Anyone can make a key: check whose it is with --signers FILE."
+    return (
+        "It is not signed. So this shows only that it agrees with itself: whoever changed it could have rewritten the "
+        "manifest to match. Compare the SHA-256 with one that the author published."
+    )

@@ -1,0 +1,79 @@
+"""Rows of the index as tables: runs, pruned runs, a query's answer and the views."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from tracestore import Pruned, Result
+from tracestore.cli.reports.document import (
+    Document,
+    Heading,
+    Inline,
+    Notice,
+    Paragraph,
+    Quoted,
+    RunLink,
+    Table,
+    left_out,
+)
+from tracestore.cli.reports.text import counted, exact
+from tracestore.engine.exchange.export.rows import cell_text
+
+_CELL_CHARS_MAX = 100
+_RUN_FIGURES = ("trial", "tools", "model", "tokens")
+
+
+def runs_table(result: Result) -> Table:
+    """Runs, without the columns that none of them has."""
+    columns = dict(zip(result.columns, zip(*result, strict=True), strict=True))
+    filled = {
+        name: [_run_cell(name, cell) for cell in cells]
+        for name, cells in columns.items()
+        if any(cell is not None for cell in cells)
+    }
+    numeric = [place for place, name in enumerate(filled) if name in _RUN_FIGURES]
+    return Table(list(filled), zip(*filled.values(), strict=True), numeric)
+
+
+def _run_cell(column: str, value: Any) -> Inline:
+    if value is None:
+        return "-"
+    return RunLink(value) if column == "run" else Quoted(str(value), None if column == "scores" else 30)
+
+
+def pruned_document(report: Pruned, listed: Sequence[Sequence[Any]]) -> Document:
+    """What was pruned. `listed` has the id, time, origin, campaign and agent of the runs that a dry run shows."""
+    if report.dry_run:
+        rows: list[list[Inline]] = [
+            [RunLink(run_id), *(Quoted(str(cell or "-"), 40) for cell in rest)] for run_id, *rest in listed
+        ]
+        yield Table(["run", "logged", "origin", "campaign", "agent"], rows)
+        if report.runs > len(listed):
+            yield left_out(report.runs - len(listed))
+    yield Heading(f"{'Would remove' if report.dry_run else 'Removed'} {counted(report.runs, 'run')}.")
+    if report.derived:
+        stay = f"{counted(len(report.derived), 'run')} that were replayed, forked or shrunk from them stay"
+        yield Paragraph(stay, ", such as ", RunLink(report.derived[0]), ". --derived removes those too.")
+    if report.unerased:
+        yield Notice(f"The bytes of {counted(len(report.unerased), 'pruned run')} are hidden, but still on disk.")
+        for segment, reason in report.left.items():
+            yield Paragraph("  ", Quoted(segment, 80), f": {reason}")
+        yield Paragraph(
+            "Run `tracestore compact` once the writer has ended. For a damaged segment, use `tracestore recover`."
+        )
+
+
+def query_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
+    numeric = {place for row in rows for place, cell in enumerate(row) if type(cell) in (int, float, Decimal)}
+    return Table(columns, [list(map(_query_cell, row)) for row in rows], numeric)
+
+
+def _query_cell(value: Any) -> Inline:
+    if value is None:
+        return "NULL", "dim"
+    return exact(value) if isinstance(value, float) else Quoted(cell_text(value), _CELL_CHARS_MAX)
+
+
+def views_table(views: Mapping[str, Mapping[str, str]]) -> Table:
+    rows = [[(view, "bold"), ", ".join(f"{name} {kind}" for name, kind in views[view].items())] for view in views]
+    return Table(["view", "columns"], rows)

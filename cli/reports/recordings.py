@@ -1,0 +1,64 @@
+"""What `record` says of each run, and of what a replay of it will need."""
+
+from typing import TYPE_CHECKING
+
+from tracestore.cli.reports.document import Document, Inline, Next, Notice, Quoted, RunLink, remark
+from tracestore.cli.reports.suggestions import command_line
+from tracestore.cli.reports.text import counted, short
+from tracestore.engine.running.sandbox.bubblewrap import support
+from tracestore.engine.running.sandbox.choice import uncaptured_tools
+from tracestore.engine.support.text import some_of
+
+if TYPE_CHECKING:
+    from tracestore.engine import Recording
+
+_VIOLATIONS_MAX = _GAPS_MAX = 5
+
+
+def recording_document(recording: "Recording", count: str) -> Document:
+    """A line on one run, and its violations. `count` says which repeat it is."""
+    trace, traces = recording.trace, [recording.trace, *recording.children]
+    facts = [
+        counted(sum(len(run.model_calls) for run in traces), "model call"),
+        counted(sum(len(run.tool_calls) for run in traces), "tool call"),
+    ]
+    if changed := {change.path for change in trace.file_changes}:
+        facts.append(f"{counted(len(changed), 'file')} changed")
+    if recording.children:
+        facts.append(counted(len(recording.children), "child run"))
+    reason = f"exit {trace.exit_status}" if trace.terminal_reason == "error" else str(trace.terminal_reason)
+    ending = (reason, "green" if reason == "completed" else "red")
+    yield remark(f"{count}recorded run ", (Quoted(trace.id), "bold"), f": {', '.join(facts)}, ", ending)
+    if not recording.checked:
+        return
+    for one in recording.checked.violations[:_VIOLATIONS_MAX]:
+        whose: Inline = "" if one.run_id == trace.id else [" of ", RunLink(one.run_id)]
+        found: Inline = [f" at event {one.seq}", whose, ": ", Quoted(one.detail, 200)]
+        yield Notice(["  ", Quoted(one.invariant, 60)], found, "failed")
+    for unknown in recording.checked.unknown[:_VIOLATIONS_MAX]:
+        yield Notice(["  ", Quoted(unknown.invariant, 60), " could not judge it"], [": ", Quoted(unknown.reason, 200)])
+
+
+def closing_document(shown: "Recording", runs: int, failures: int, spec: str | None, *, proxied: bool) -> Document:
+    """The total of all repeats, and advice on the one that is `shown`."""
+    if runs > 1:
+        yield remark((f"{failures:,} of {counted(runs, 'run')} failed", "bold"))
+    traces = (shown.trace, *shown.children)
+    gaps = list(dict.fromkeys(gap.detail for trace in traces for gap in trace.gaps))
+    for detail in gaps[:_GAPS_MAX]:
+        yield remark((["a replay will not cover this: ", Quoted(detail, 200)], "yellow"))
+    if len(gaps) > _GAPS_MAX:
+        yield remark((f"… and {len(gaps) - _GAPS_MAX:,} more, which `show` lists", "yellow"))
+    if tools := uncaptured_tools(traces):
+        lacking = support().lacking
+        how = f"needs --no-sandbox, since {lacking}" if lacking else "runs them again, in a sandbox"
+        yield remark("these tools are not captured: ", Quoted(some_of(tools)), f". A replay {how}")
+    if not any(run.model_calls for run in traces):
+        if gaps and not proxied:
+            advice = "If its client takes a base URL, try --proxy."
+        else:
+            advice = "Does the program read its base URL from a variable? Name that with --proxy-var."
+        yield remark((f"no model call was seen. {advice}", "yellow"))
+    run = short(shown.trace.id)
+    compare = [command_line("diff", run, spec=spec)] if 0 < failures < runs else []
+    yield Next([command_line("show", run), command_line("replay", run), *compare])

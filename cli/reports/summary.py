@@ -1,0 +1,238 @@
+"""A summary: success, pass^k, flaky scenarios, reasons for failure, approvals, tools and costs."""
+
+from collections.abc import Mapping, Sequence
+
+from tracestore.cli.reports.document import (
+    BLANK,
+    Document,
+    Facts,
+    Heading,
+    Inline,
+    Notice,
+    Paragraph,
+    Quoted,
+    RunLink,
+    Table,
+    left_out,
+    plain,
+)
+from tracestore.cli.reports.text import counted, duration, percent
+from tracestore.engine import Summary
+from tracestore.engine.analysis.diagnosis.signs import UNTOLD
+from tracestore.engine.analysis.summary.oversight import ApprovalFigures, Approvals
+
+_FLAKY_MAX = 8
+_TOOLS_MAX = 20
+_NAMES_MAX = 10
+_UNKNOWN_MAX = 5
+
+_BASES = {
+    "label": "a person's label",
+    "expectations": "what its scenario expected",
+    "invariants": "no invariant violated",
+}
+
+
+def summary_document(summary: Summary) -> Document:
+    yield from _success(summary)
+    yield from _unjudged(summary)
+    if summary.pass_hat_k:
+        yield from (BLANK, _pass_hat_k(summary))
+    if summary.flaky:
+        yield from (BLANK, Heading(counted(len(summary.flaky), "flaky scenario")), _flaky(summary))
+    if summary.by_level:
+        yield from (BLANK, _levels(summary))
+    if summary.stated_reasons or summary.failure_reasons.keys() - {UNTOLD}:
+        yield from _reasons(summary)
+    if summary.approvals:
+        yield from _approvals(summary.approvals)
+    yield from tool_figures(summary)
+    yield from (BLANK, _costs(summary))
+
+
+def _amount(number: float | None) -> str:
+    if number is None:
+        return "-"
+    return f"{number:,}" if isinstance(number, int) else f"{number:,.4f}".rstrip("0").rstrip(".")
+
+
+def _spread(median: float | None, high: float | None) -> str | None:
+    return None if median is None else f"median {duration(median)}, 95th percentile {duration(high)}"
+
+
+def _success(summary: Summary) -> Document:
+    if judged := summary.successes + summary.failures:
+        headline = f"{summary.successes:,} of {counted(judged, 'run')} succeeded ({percent(summary.success_rate)})"
+        yield Paragraph((headline, "bold"), f", over {counted(summary.scenarios, 'scenario')}.")
+    for basis, runs in summary.success_basis.items():
+        meaning: Inline = _BASES.get(basis) or ["the ", Quoted(basis, 80), " reaching 1"]
+        yield Paragraph((["Success is ", meaning, f", for {counted(runs, 'run')}."], "dim"))
+    if summary.other_scores:
+        names = Quoted(", ".join(summary.other_scores), 120)
+        yield Paragraph((["Scores not used: ", names, ". --score NAME chooses one."], "dim"))
+
+
+def _unjudged(summary: Summary) -> Document:
+    for reason, runs in list(summary.unknown_reasons.items())[:_UNKNOWN_MAX]:
+        lead = f"{counted(runs, 'run')} could not be judged, and no rate counts them: "
+        yield Notice([lead, Quoted(reason, 200), "."])
+    if len(summary.unknown_reasons) > _UNKNOWN_MAX:
+        yield left_out(len(summary.unknown_reasons) - _UNKNOWN_MAX, noun="reason")
+
+
+def _pass_hat_k(summary: Summary) -> Table:
+    rows = []
+    for k, value in summary.pass_hat_k.items():
+        low, high = summary.pass_hat_k_interval[k]
+        rows.append([k, f"{value:.3f}", f"{low:.3f} to {high:.3f}", f"{summary.pass_hat_k_scenarios[k]:,}"])
+    return Table(["k", "pass^k", "95% interval", "scenarios"], rows, numeric=[0, 1, 3])
+
+
+def _flaky(summary: Summary) -> Table:
+    rows: list[list[Inline]] = [
+        [
+            Quoted(flaky.scenario_id or flaky.task or "", 40),
+            f"{flaky.successes}/{flaky.trials}",
+            RunLink(flaky.passing_run),
+            RunLink(flaky.failing_run),
+        ]
+        for flaky in summary.flaky
+    ]
+    return Table(["scenario", "passed", "a pass", "a failure"], rows, numeric=[1], rows_max=_FLAKY_MAX)
+
+
+def _levels(summary: Summary) -> Table:
+    rows: list[list[Inline]] = [
+        [
+            f"L{level}" if level.isdecimal() else Quoted(level, 20),
+            *map(_amount, (one.runs, one.successes, one.failures, one.unknown)),
+            percent(one.success_rate),
+            f"{one.proposals / one.runs:,.1f}",
+            duration(one.duration_ms_mean),
+        ]
+        for level, one in summary.by_level.items()
+    ]
+    header = ["level", "runs", "passed", "failed", "unknown", "success", "proposals a run", "mean duration"]
+    return Table(header, rows, numeric=range(1, len(header)), title="Levels")
+
+
+def _reasons(summary: Summary) -> Document:
+    shown, stated = summary.failure_reasons, summary.stated_reasons
+    kinds = [kind for kind in shown | stated if kind != UNTOLD]
+    columns: dict[str, Sequence[Inline]] = {
+        "failure reason": [Quoted(kind, 40) for kind in kinds],
+        "runs": [f"{shown.get(kind, 0):,}" for kind in kinds],
+    }
+    if stated:
+        columns["stated by the source"] = [f"{stated.get(kind, 0):,}" for kind in kinds]
+    yield BLANK
+    yield Table.of_columns(columns, title="Reasons for failure")
+    if untold := shown.get(UNTOLD):
+        yield Paragraph(
+            (f"{counted(untold, 'failure')} with no plain sign. `explain` and `triage` look deeper.", "dim")
+        )
+
+
+def _approvals(whole: Approvals) -> Document:
+    fates = {"approved": whole.approved, "rejected": whole.rejected, "sent back": whole.sent_back, "open": whole.open}
+    yield BLANK
+    yield Paragraph((counted(whole.proposals, "proposal"), "bold"), f": {_tally(fates)}.")
+    if whole.reviews:
+        fates = {
+            "approved": whole.reviews_approved,
+            "rejected": whole.reviews_rejected,
+            "timed out": whole.reviews_timed_out,
+        }
+        fates["open or sent back"] = whole.reviews - sum(fates.values())
+        yield Paragraph(f"{whole.reviews:,} held for review ({percent(whole.review_rate)}): {_tally(fates)}.")
+    if times := _spread(whole.decision_ms_p50, whole.decision_ms_p95):
+        yield Paragraph(f"Time to a decision: mean {duration(whole.decision_ms_mean)}, {times}.")
+    for role, groups in {"actor": whole.by_actor, "reviewer": whole.by_reviewer}.items():
+        if groups:
+            yield from (BLANK, _approvals_by(role, groups))
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def _approvals_by(role: str, groups: dict[str, ApprovalFigures]) -> Table:
+    rows: list[list[Inline]] = [
+        [
+            Quoted(name, 40),
+            *map(_amount, (one.proposals, one.approved, one.rejected)),
+            percent(one.approval_rate),
+            _amount(one.reviews),
+            duration(one.decision_ms_p50),
+        ]
+        for name, one in groups.items()
+    ]
+    header = [role, "proposals", "approved", "rejected", "approval", "held", "median wait"]
+    return Table(header, rows, numeric=range(1, len(header)), rows_max=_NAMES_MAX)
+
+
+def tool_figures(summary: Summary) -> Document:
+    if not (tools := summary.tools):
+        return
+    columns: dict[str, Sequence[Inline]] = {
+        "tool": [Quoted(tool.tool, 50) for tool in tools],
+        "calls": [f"{tool.calls:,}" for tool in tools],
+        "errors": [(f"{tool.errors:,}", "red" if tool.errors else "") for tool in tools],
+        "error rate": [percent(tool.error_rate) for tool in tools],
+    }
+    if any(tool.unknown for tool in tools):
+        columns["outcome unknown"] = [f"{tool.unknown:,}" for tool in tools]
+    if any(tool.latency_ms_p50 is not None for tool in tools):
+        columns["median"] = [duration(tool.latency_ms_p50) for tool in tools]
+        columns["95th pct"] = [duration(tool.latency_ms_p95) for tool in tools]
+    yield BLANK
+    yield Table.of_columns(columns, title="Tools", rows_max=_TOOLS_MAX)
+
+
+def _costs(summary: Summary) -> Facts:
+    tokens = f"{_amount(summary.input_tokens)} in, {_amount(summary.output_tokens)} out"
+    if summary.model_calls_with_tokens < (summary.model_calls or 0):
+        tokens += f", for the {counted(summary.model_calls_with_tokens, 'call')} whose usage was recorded"
+    costs = {
+        "model calls": None if summary.model_calls is None else _amount(summary.model_calls),
+        "tokens": None if summary.input_tokens is None and summary.output_tokens is None else tokens,
+        "cost": None if summary.cost is None else _amount(summary.cost),
+        "model latency": _spread(summary.model_latency_ms_p50, summary.model_latency_ms_p95),
+        "run duration": _spread(summary.duration_ms_p50, summary.duration_ms_p95),
+    }
+    return Facts({name: text or ("not recorded", "dim") for name, text in costs.items()}, name_style="")
+
+
+def groups_document(by: str, groups: Mapping[str | None, Summary]) -> Document:
+    """Summaries side by side, with the largest k that every group has. A column that none has is left out."""
+    summaries = groups.values()
+    k = str(min((len(one.pass_hat_k) for one in summaries if one.pass_hat_k), default=1))
+    figures: dict[str, Sequence[Inline]] = {
+        "runs": [f"{one.runs:,}" for one in summaries],
+        "success": [percent(one.success_rate) for one in summaries],
+        f"pass^{k}": [_estimate(one, k) for one in summaries],
+        "flaky": [f"{len(one.flaky):,}" for one in summaries],
+        "tool errors": [percent(_tool_error_rate(one)) for one in summaries],
+        "tokens": [_amount(_tokens(one)) for one in summaries],
+        "median": [duration(one.duration_ms_p50) for one in summaries],
+    }
+    names: list[Inline] = ["(none)" if name is None else Quoted(name, 40) for name in groups]
+    known = {name: cells for name, cells in figures.items() if set(map(plain, cells)) != {"-"}}
+    yield BLANK
+    yield Table.of_columns({by: names, **known})
+
+
+def _tool_error_rate(summary: Summary) -> float | None:
+    known = sum(tool.calls - tool.unknown for tool in summary.tools)
+    return sum(tool.errors for tool in summary.tools) / known if known else None
+
+
+def _tokens(summary: Summary) -> int | None:
+    return None if summary.input_tokens is None else summary.input_tokens + (summary.output_tokens or 0)
+
+
+def _estimate(summary: Summary, k: str) -> str:
+    if k not in summary.pass_hat_k:
+        return "-"
+    low, high = summary.pass_hat_k_interval[k]
+    return f"{summary.pass_hat_k[k]:.2f} ({low:.2f}-{high:.2f})"

@@ -1,0 +1,84 @@
+"""Pages as HTML. Every value is made inert and escaped on its way into a template."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from tracestore.cli.reports.document import PageLink, RunLink, plain
+from tracestore.cli.reports.html import HtmlWriter
+from tracestore.cli.reports.text import counted, duration, exact, percent, short, visible
+from tracestore.cli.viewer.site import Asked, Page, Site, url
+
+_FOLDER = Path(__file__).parent
+
+
+@cache
+def static(name: str) -> str:
+    return (_FOLDER / "static" / name).read_text(encoding="utf-8")
+
+
+def render(site: Site, pages: list[Page], name: str = "", asked: Asked | None = None, version: str = "") -> str:
+    """One HTML file with these pages. `name` and `asked` are the URL's, and `version` is that of the log."""
+    asked, links = asked or {}, _Links(site, pages)
+    writer = HtmlWriter(links.address, asked.get("text"))
+    shared = {"site": site, "name": name, "asked": asked, "links": links, "html": writer}
+    sections = [
+        (page, Markup(_templates().get_template(f"{page.template}.html").render(**shared, **page.data)))
+        for page in pages
+    ]
+    style = static("viewer.css")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    own = {"sections": sections, "version": version, "style": Markup(style), "style_digest": digest}
+    return _templates().get_template("layout.html").render(**shared, **own, damage=site.store.damage())
+
+
+class _Links:
+    """Where links lead: to the server's pages, or in a report only to the runs that it holds."""
+
+    def __init__(self, site: Site, pages: list[Page]) -> None:
+        self._is_report = site.is_report
+        self._places = {page.run_id: place for place, page in enumerate(pages) if page.run_id}
+
+    def anchor(self, run_id: str, seq: int | None = None) -> str:
+        """The id of a run's heading, or of one of its events. A report may hold several runs."""
+        place = self._places.get(run_id)
+        return (f"r{place}" if place else "") + ("run" if seq is None else f"e{seq}")
+
+    def run(self, run_id: str, seq: int | None = None, sought: str | None = None) -> str | None:
+        if self._is_report:
+            return f"#{self.anchor(run_id, seq)}" if run_id in self._places else None
+        return url("run", id=run_id, seq=seq, text=sought) + ("" if seq is None else f"#e{seq}")
+
+    def page(self, name: str, /, **parameters: object) -> str | None:
+        return None if self._is_report else url(name, **parameters)
+
+    def address(self, link: RunLink | PageLink) -> str | None:
+        return self.run(link.run_id, link.seq) if isinstance(link, RunLink) else self.page(link.page, **link.parameters)
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, Markup):
+        return value
+    return "\u2013" if value is None else visible(str(value))
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
+        autoescape=True,
+        finalize=_shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals["url"] = url
+    templates.filters |= {one.__name__: one for one in (counted, duration, exact, percent, plain, short)}
+    templates.filters["n"] = lambda count: None if count is None else f"{count:,}"
+    return templates

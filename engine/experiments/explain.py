@@ -9,8 +9,7 @@ from tracestore.engine.analysis.diagnosis.explanation import Explanation
 from tracestore.engine.campaigns.rules import rules_of
 from tracestore.engine.experiments.counterfactual import try_counterfactual
 from tracestore.engine.experiments.experiment import Announce, silent
-from tracestore.engine.running.replay.permissions import Permissions
-from tracestore.engine.running.sandbox.settings import SandboxOptions
+from tracestore.engine.running.replay.permissions import Permissions, SandboxOptions
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.spec import Spec, load_spec

@@ -11,9 +11,8 @@ from tracestore.engine.campaigns.rules import rules_of
 from tracestore.engine.experiments.experiment import Announce, Attempt, Experiment, Variation, silent
 from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent
-from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.replay.permissions import Files, Permissions, SandboxOptions
 from tracestore.engine.running.replay.plan_checks import is_told
-from tracestore.engine.running.sandbox.settings import Files, SandboxOptions
 from tracestore.engine.scenarios.faults import TOOL_FAULTS, parse
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.builtin import Invariant

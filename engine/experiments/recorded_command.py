@@ -12,15 +12,16 @@ from tracestore.engine.analysis.family import family
 from tracestore.engine.running.drivers.replay import Replay
 from tracestore.engine.running.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.running.replay.entries import has_calls, is_inside
+from tracestore.engine.running.replay.permissions import Files, SandboxOptions
 from tracestore.engine.running.replay.plan_checks import plan_fork, plan_replay
 from tracestore.engine.running.replay.report import ReplayReport
 from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_only_by_proxy, reach_of
-from tracestore.engine.running.sandbox.settings import Confinement, Files, SandboxOptions
+from tracestore.engine.running.sandbox.settings import Confinement
 from tracestore.engine.running.subprocess.provenance import is_own, recorded_command
 from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import Program, supervise
 from tracestore.engine.running.workspace.history import changed_since, recorded_folder
-from tracestore.engine.running.workspace.start import Start
+from tracestore.engine.running.workspace.start import FolderStart
 from tracestore.engine.scenarios.scenario import from_plain
 from tracestore.engine.scenarios.setting import (
     TASK_VARIABLE,
@@ -138,7 +139,7 @@ class RecordedCommand:
         report.notes += warnings
         if plan.sandbox != "closed" and is_seen_only_by_proxy(root):
             report.reached.append("whatever hosts it chose, since nothing could refuse them")
-        then, now = Start.of(root.stored.command and root.stored.command.folder), Start.of(folder)
+        then, now = FolderStart.of(root.stored.command and root.stored.command.folder), FolderStart.of(folder)
         if report.divergences and then and now and (paths := changed_since(then, now, program.cwd)):
             report.notes.append(
                 f"changed since the recording: {some_of(paths)}. With --files recorded they are as they were"

@@ -10,9 +10,9 @@ from tracestore.engine.campaigns.preparation import new_setting, prepare
 from tracestore.engine.experiments.experiment import Announce, Experiment, Variation, silent
 from tracestore.engine.experiments.scenario_runs import ScenarioRunner, prepare_again
 from tracestore.engine.running.replay.interventions import OtherScenario
-from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.replay.permissions import Permissions, SandboxOptions
 from tracestore.engine.running.sandbox.choice import for_running_again
-from tracestore.engine.running.sandbox.settings import Confinement, SandboxOptions
+from tracestore.engine.running.sandbox.settings import Confinement
 from tracestore.engine.scenarios.scenario import to_plain
 from tracestore.engine.verdicts.invariants.check import CheckReport, check
 from tracestore.errors import InputError

@@ -24,12 +24,12 @@ def record(own: Iterable[Source] = ()) -> Chain:
 
 
 def governed(chain: Chain, *policies: Source) -> Chain:
-    """Policies rule on a call as the agent's sources left it. An outer one goes last, to see a reviewer's changes."""
+    """Policies see a call as the agent's sources left it. Outer ones go last, to see an inner reviewer's changes."""
     return (*chain, *policies)
 
 
 def scenario(chain: Chain, meter: "Meter") -> Chain:
-    """A policy rules before a mock answers, as it would before the tool. A fault comes first, to replace a mock."""
+    """A scenario stands for the real world, so it comes after policies. Faults come first, to take a mock's place."""
     # A process that only records has no use for these.
     from tracestore.engine.running.sources.perturbations import Perturbations
     from tracestore.engine.running.sources.world import Faults, Mocks
@@ -40,7 +40,7 @@ def scenario(chain: Chain, meter: "Meter") -> Chain:
 
 
 def shrink(chain: Chain, reuse: Source) -> Chain:
-    """Earlier attempts' answers stand in only for what the scenario would let go live, and refuse what may not."""
+    """`reuse` comes after the scenario, to answer or refuse only the calls that would otherwise go live."""
     return (*chain, reuse)
 
 
@@ -55,7 +55,7 @@ def fork(chain: Chain, recorded: Source, changes: Source, live: Source) -> Chain
 
 
 def bystander(chain: Chain, recorded: Source) -> Chain:
-    """A run that is replayed only so that the program reaches another. It is lenient, and the plan is not for it."""
+    """For a run that is replayed only to reach another. It has no `live`, since the plan's limits are not for it."""
     return (recorded, *chain)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from tracestore import dialects
 from tracestore.capture import connections, http_values, mocks, outer_calls, sockets, traffic
 from tracestore.capture.connections import Address
-from tracestore.capture.seams import Args, Clearance, Replacement, Tool, capturing, is_passing, seam
+from tracestore.capture.seams import Args, Clearance, Replacement, ToolExecution, capturing, is_passing, seam
 from tracestore.dialects import Dialect, sse
 from tracestore.errors import ToolError, ToolTimeout
 from tracestore.recording import strays
@@ -32,9 +32,9 @@ def adapt(httpx: Any) -> None:
 
     @seam(httpx.HTTPTransport, "handle_request", _is_watched)
     def _(original: Any, transport: Any, request: Any) -> Replacement:
-        wire = _Wire(httpx, partial(original, transport))
-        captured = _captured_request(httpx, request, wire)
-        return captured.run if captured else partial(wire.pass_on, request)
+        sender = _Sender(httpx, partial(original, transport))
+        captured = _captured_request(httpx, request, sender)
+        return captured.run if captured else partial(sender.pass_on, request)
 
     adapt_async(httpx, httpx.AsyncHTTPTransport)
 
@@ -42,9 +42,9 @@ def adapt(httpx: Any) -> None:
 def adapt_async(httpx: Any, transport_class: type) -> None:
     @seam(transport_class, "handle_async_request", _is_watched)
     def _(original: Any, transport: Any, request: Any) -> Replacement:
-        wire = _Wire(httpx, partial(original, transport))
-        captured = _captured_request(httpx, request, wire)
-        return captured.run_async if captured else partial(wire.pass_on_async, request)
+        sender = _Sender(httpx, partial(original, transport))
+        captured = _captured_request(httpx, request, sender)
+        return captured.run_async if captured else partial(sender.pass_on_async, request)
 
 
 def _is_watched() -> bool:
@@ -60,18 +60,18 @@ def _address_of(request: Any) -> Address:
     return Address.of_url(url.scheme, url.host, url.port)
 
 
-def _captured_request(httpx: Any, request: Any, wire: "_Wire") -> "_CapturedRequest | None":
+def _captured_request(httpx: Any, request: Any, sender: "_Sender") -> "_CapturedRequest | None":
     if (scope := capturing()) is not None:
         if connections.tools_runs and mocks.is_mock(scope.run, _address_of(request)):
             return None
-        captured = _CapturedRequest(httpx, request, wire, scope)
+        captured = _CapturedRequest(httpx, request, sender, scope)
         return captured if captured.may_be_captured() else None
     if _dialect_of(request) is not None:
         strays.log_gaps([run for run in strays.candidates() if run.capture], "a model call", "model_calls")
     return None
 
 
-class _Wire:
+class _Sender:
     """The way out for a request. Only here is one seen that goes over a connection from the pool."""
 
     def __init__(self, httpx: Any, send: Callable[[Any], Any]) -> None:
@@ -130,8 +130,8 @@ def _may_be_secret(header: bytes) -> bool:
 class _CapturedRequest:
     """One captured request and its response: a model call, or else a call of the tool `http`."""
 
-    def __init__(self, httpx: Any, request: Any, wire: _Wire, scope: Scope) -> None:
-        self._httpx, self._request, self._wire, self._scope = httpx, request, wire, scope
+    def __init__(self, httpx: Any, request: Any, sender: _Sender, scope: Scope) -> None:
+        self._httpx, self._request, self._sender, self._scope = httpx, request, sender, scope
         self._dialect = _dialect_of(request)
         self._is_model = self._asks_to_stream = False
         self._extensions: dict[str, Any] = {}
@@ -149,8 +149,10 @@ class _CapturedRequest:
             if crossing := self._model_crossing(self._ask):
                 return self._response(crossing.call())
             if not self._is_asked_for():
-                return self._wire.pass_on(self._request)
-            result = Tool("http").call(made := self._as_args(), lambda args: self._as_result(self._ask(args, made)))
+                return self._sender.pass_on(self._request)
+            result = ToolExecution("http").call(
+                made := self._as_args(), lambda args: self._as_result(self._ask(args, made))
+            )
         except ToolError as fault:
             raise self._transport_error(fault) from None
         return self._response(self._from_result(result))
@@ -164,8 +166,8 @@ class _CapturedRequest:
             if crossing := self._model_crossing(self._ask_async):
                 return self._response(await crossing.call_async())
             if not self._is_asked_for():
-                return await self._wire.pass_on_async(self._request)
-            result = await Tool("http").call_async(made := self._as_args(), body)
+                return await self._sender.pass_on_async(self._request)
+            result = await ToolExecution("http").call_async(made := self._as_args(), body)
         except ToolError as fault:
             raise self._transport_error(fault) from None
         return self._response(self._from_result(result))
@@ -222,7 +224,7 @@ class _CapturedRequest:
         )
 
     def _ask(self, changed: Args | None, made: Args | None = None) -> Reply:
-        response = self._wire.send(self._outgoing(changed, made))
+        response = self._sender.send(self._outgoing(changed, made))
         reply = self._head(response)
         if self._is_stream(response):
             reply.stream = _Pieces(response)
@@ -234,7 +236,7 @@ class _CapturedRequest:
         return reply
 
     async def _ask_async(self, changed: Args | None, made: Args | None = None) -> Reply:
-        response = await self._wire.send_async(self._outgoing(changed, made))
+        response = await self._sender.send_async(self._outgoing(changed, made))
         reply = self._head(response)
         if self._is_stream(response):
             reply.stream = _AsyncPieces(response)

@@ -105,7 +105,7 @@ def seam(owner: Any, name: str, when: Callable[[], object] = capturing) -> Calla
     return wrap
 
 
-class Tool:
+class ToolExecution:
     """One execution of a framework's tool."""
 
     def __init__(self, name: str, function: object = None, provider_id: object = None) -> None:

@@ -39,6 +39,8 @@ _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
 
 class Forwarder:
+    """Answers the proxy's connections, each request in a lane of its own."""
+
     def __init__(self, session: Session, run: Run, routes: Routes) -> None:
         self._run, self._routes = run, routes
         self._client = new_client(_trusted())

@@ -30,7 +30,7 @@ Current = Callable[[], tuple[Scope, Tools]]
 
 @contextlib.contextmanager
 def serving_tools(scenario: Scenario, current: Current, at: int | socket.socket = 0) -> Iterator[str]:
-    """Gives the URL. The server keeps no state of its own."""
+    """Serve a scenario's tools, and give the URL. The server keeps no state of its own."""
     path = f"/{os.urandom(12).hex()}/mcp"  # Other users of this machine can reach the port.
 
     def answer(exchange: Exchange) -> None:
@@ -69,7 +69,7 @@ def _respond(scenario: Scenario, current: Current, request: Message) -> Message:
 
 
 def _run(functions: Tools, request: Message) -> Message:
-    """What no mock or fault has answered."""
+    """Run a tool that no mock or fault has answered for."""
     name, args = request["params"]["name"], request["params"].get("arguments") or {}
     try:
         if name not in functions:

@@ -5,5 +5,6 @@
 goes out, with `live_calls`, `model_hosts`, `remote_tools` and `conversations`. `recording_map` gives each run these
 three sources. `reuse` is a looser one, for shrinking.
 
-`report` compares the new runs with the recorded ones, with `results`, `written_files` and `blind_spots`.
+`plan_checks` makes a plan from `interventions` and `permissions`. `report` compares the new runs with the recorded
+ones, with `results`, `written_files` and `blind_spots`.
 """

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
 from tracestore.dialects import sse
-from tracestore.engine.running.replay.entries import Entry
+from tracestore.engine.running.replay.entries import CallEntry
 from tracestore.errors import ToolError
 from tracestore.events import Reading
 from tracestore.recording.model_calls import body_bytes
@@ -54,7 +54,7 @@ class RecordedAnswer:
     """Stops an agent that waits for more than a partial answer holds."""
 
     @classmethod
-    def of(cls, entry: Entry, *, loosely: bool = False) -> "RecordedAnswer":
+    def of(cls, entry: CallEntry, *, loosely: bool = False) -> "RecordedAnswer":
         """The answer that `entry` got. Raises `Inexact` for a value that cannot be rebuilt, unless `loosely`."""
 
         def make(plain: Plain) -> Any:
@@ -144,7 +144,7 @@ class RecordedAnswer:
             await asyncio.sleep(self.cancelled_after_s + _CANCELLATION_WAIT_S)
 
 
-def _model_answer(entry: Entry) -> RecordedAnswer:
+def _model_answer(entry: CallEntry) -> RecordedAnswer:
     returned = entry.returned
     headers = list((returned.headers or {"content-type": "application/json"}).items())
     if not returned.streamed:

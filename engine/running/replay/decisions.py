@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tracestore.engine.running.oversight.authority import refusal
-from tracestore.engine.running.replay.entries import Entry
+from tracestore.engine.running.replay.entries import CallEntry
 from tracestore.engine.running.session import ABORTED, Session
 from tracestore.events import Decision
 from tracestore.recording.boundary import RECORDED
@@ -12,11 +12,11 @@ from tracestore.values import decode
 from tracestore.values.redaction import restored
 
 
-def as_recorded(entry: Entry) -> list[Decision]:
+def as_recorded(entry: CallEntry) -> list[Decision]:
     return [replace(decision, served_from=RECORDED) for decision in entry.decisions]
 
 
-def log_decisions(session: Session, call: Call, entry: Entry, decisions: list[Decision]) -> None:
+def log_decisions(session: Session, call: Call, entry: CallEntry, decisions: list[Decision]) -> None:
     assert entry.proposal is not None
     crossing, call_id = call.crossing, call.crossing.call_id
     proposed = crossing.proposal_events(replace(entry.proposal, proposal_id=call_id, call_id=call_id, seq=-1))

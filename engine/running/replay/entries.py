@@ -22,15 +22,15 @@ from tracestore.values import Plain
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class CallEntry:
     """One recorded call, with all the events that belong to it."""
 
     kind: str
     target: str
     called: ToolCalled | ModelCalled | Reading
     model_call: ModelCall | None = None
-    outer: "Entry | None" = None
-    inner: list["Entry"] = field(default_factory=list)
+    outer: "CallEntry | None" = None
+    inner: list["CallEntry"] = field(default_factory=list)
     returned: Any = None
     chunks: list[Plain] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Entry:
         """Whether `run.model_call` logged it afterwards, so that the call itself may never come to the boundary."""
         return isinstance(self.called, ModelCalled) and self.called.url is None
 
-    def descendants(self) -> list["Entry"]:
+    def descendants(self) -> list["CallEntry"]:
         found = list(self.inner)
         for entry in found:
             found += entry.inner
@@ -68,17 +68,17 @@ def with_owner(args: Plain, owner: str | None) -> Plain:
     return {"self": owner, **args} if owner and isinstance(args, dict) else args
 
 
-def entries_of(trace: Trace) -> list[Entry]:
+def entries_of(trace: Trace) -> list[CallEntry]:
     """The calls of a trace that is in stored form, in order."""
     model_calls = {call.call_id: call for call in trace.model_calls}
-    entries: list[Entry] = []
-    calls: dict[str | None, Entry] = {}
+    entries: list[CallEntry] = []
+    calls: dict[str | None, CallEntry] = {}
     for event in trace.events:
         if type(event) is Reading:
-            entries.append(Entry("reading", event.name, event))
+            entries.append(CallEntry("reading", event.name, event))
         elif type(event) is ModelCalled or (type(event) is ToolCalled and event.witnessed):
             kind, target = ("tool", event.tool) if type(event) is ToolCalled else ("model", "model")
-            entry = calls[event.call_id] = Entry(kind, target, event, model_calls.get(event.call_id))
+            entry = calls[event.call_id] = CallEntry(kind, target, event, model_calls.get(event.call_id))
             entries.append(entry)
             if event.parent != event.call_id and (outer := calls.get(event.parent)):
                 entry.outer = outer
@@ -97,7 +97,7 @@ def entries_of(trace: Trace) -> list[Entry]:
     return entries
 
 
-def can_answer(entry: Entry) -> bool:
+def can_answer(entry: CallEntry) -> bool:
     """Whether a call can be served. One that was logged by hand may hold a bare text, which no SDK would take."""
     return not entry.is_by_hand or dig(getattr(entry.returned, "response", None), "id") is not None
 

@@ -10,7 +10,7 @@ from tracestore.dialects import Dialect
 from tracestore.dialects.ids import INCIDENTAL_SETTINGS, without_ids
 from tracestore.engine.diffs.uncaptured import Uncaptured, link_of
 from tracestore.engine.diffs.volatile import Mask
-from tracestore.engine.running.replay.entries import Entry, with_owner
+from tracestore.engine.running.replay.entries import CallEntry, with_owner
 from tracestore.recording.sources import Call
 from tracestore.values import Plain, canonical
 from tracestore.values.redaction import Redactor
@@ -79,7 +79,7 @@ class Keys:
         crossing = call.crossing
         return self.of(call.kind, call.target, with_owner(crossing.logged_args, crossing.owner), crossing.dialect)
 
-    def of_entry(self, entry: Entry) -> Key:
+    def of_entry(self, entry: CallEntry) -> Key:
         return self.of(entry.kind, entry.target, entry.args, entry.model_call.dialect if entry.model_call else None)
 
     def _conversation(self, dialect: Dialect, request: Plain, path: tuple[str, ...]) -> tuple[int, ...]:

@@ -28,6 +28,8 @@ _NO_SECRET = "The log does not keep the secret: let the tool that gave it run ag
 
 
 class Live:
+    """Refuses a call that the plan does not let go live, and makes a request stand without the recorded ones."""
+
     name = LIVE
 
     def __init__(self, session: Session, trace: Trace | None, plan: Plan) -> None:
@@ -42,11 +44,11 @@ class Live:
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
         fitted = self._fitted(call)
-        return self._read(call, fitted, rest(fitted), _Reader.relay)
+        return self._read(call, fitted, rest(fitted), _WatchedStream.relay)
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
         fitted = self._fitted(call)
-        return self._read(call, fitted, await rest(fitted), _Reader.relay_async)
+        return self._read(call, fitted, await rest(fitted), _WatchedStream.relay_async)
 
     def _fitted(self, call: Call) -> Call:
         if call.kind == "reading" or not call.crossing.replayed or call.handoff.is_uncaptured:
@@ -79,7 +81,7 @@ class Live:
         return request | {"model": self._plan.model} if self._plan.model else request
 
     def _as_parent_sent(self, dialect: Dialect, call: Call) -> dict[str, Any]:
-        """A parent that is itself a fork had changes that its agent knew nothing of."""
+        """The request with the changes of a parent that is itself a fork, which its agent knew nothing of."""
 
         def numbered(request: Any) -> tuple[int, ...]:
             return dict(self._keys.of("model", "model", request, dialect).parts).get(dialect.conversation, ())
@@ -92,8 +94,8 @@ class Live:
                 return patched(call.args, decode(restored(earlier.patch)))
         return call.args
 
-    def _read(self, call: Call, fitted: Call, reply: Any, relay: Callable[["_Reader", Any], Any]) -> Any:
-        """Vets a model's reply and adds it to its conversation, where either is needed."""
+    def _read(self, call: Call, fitted: Call, reply: Any, relay: Callable[["_WatchedStream", Any], Any]) -> Any:
+        """Vet a model's reply and add it to its conversation, where either is needed."""
         if (dialect := call.crossing.dialect) is None:
             return reply
         is_vetted, conversation = self._vetting.applies_to(call.args), kept_conversation(dialect, call.args)
@@ -112,10 +114,10 @@ class Live:
         if reply.stream is None:
             take(body_value(reply.content))
             return reply
-        return replace(reply, stream=relay(_Reader(dialect, take, holds=is_vetted), reply.stream))
+        return replace(reply, stream=relay(_WatchedStream(dialect, take, holds=is_vetted), reply.stream))
 
 
-class _Reader:
+class _WatchedStream:
     """Passes a stream on, and gives `take` the whole reply before the agent has it.
 
     With `holds`, the agent gets nothing until then, since some act on a call as soon as it has arrived.
@@ -155,7 +157,7 @@ class _Reader:
 
 
 def standing_alone(recorded: list[ModelCall], dialect: Dialect, request: dict[str, Any]) -> dict[str, Any]:
-    """The server may have dropped a recorded reply that the request builds on, and lets some be built on once."""
+    """The request with the recorded replies that it builds on put in, since the server may no longer have them."""
     if dialect.threading is None:
         return request
     chain: list[ModelCall] = []
@@ -173,6 +175,6 @@ def standing_alone(recorded: list[ModelCall], dialect: Dialect, request: dict[st
 
 
 def _link_of(first: ModelCall) -> dict[str, Any]:
-    """The thread began before the recording did, and only the server has that part."""
+    """What links a thread to its part from before the recording, which only the server has."""
     request = first.sent or first.request
     return {key: request[key] for key in LINKING_SETTINGS if key in request}

@@ -7,7 +7,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from tracestore.engine.running.replay.entries import Entry
+from tracestore.engine.running.replay.entries import CallEntry
 from tracestore.engine.running.replay.pool import CallPool
 from tracestore.engine.running.session import STOPPED, Session
 
@@ -28,7 +28,7 @@ class Order:
     Changed code may never make those calls. Then the first wait runs out, and nothing waits for the like again.
     """
 
-    def __init__(self, session: Session, pool: CallPool, is_served: Callable[[Entry], bool]) -> None:
+    def __init__(self, session: Session, pool: CallPool, is_served: Callable[[CallEntry], bool]) -> None:
         """`is_served` says which calls the plan answers from the recording, and so which keep their order."""
         served = [entry for entry in pool.entries if entry.kind != "reading" and not entry.is_by_hand]
         served = list(filter(is_served, served))
@@ -43,15 +43,15 @@ class Order:
         self._pausing: set[int] = set()
         self._unsettled_s = 0.0
 
-    def cue(self, entry: Entry) -> "_Cue | None":
+    def cue(self, entry: CallEntry) -> "_Cue | None":
         return _Cue(self, entry) if entry in self._previous else None
 
-    def answered(self, entries: Iterable[Entry]) -> None:
+    def answered(self, entries: Iterable[CallEntry]) -> None:
         for entry in entries:
             if entry in self._previous:
                 self._session.claim(_flag(entry))
 
-    def pauses_before(self, entry: Entry, *, in_loop: bool) -> Iterator[float]:
+    def pauses_before(self, entry: CallEntry, *, in_loop: bool) -> Iterator[float]:
         """The pauses to make before giving an answer. One of zero is a turn of the event loop."""
         # An event loop's thread does other work while one of its tasks pauses.
         own = set() if in_loop else {threading.get_native_id()}
@@ -63,10 +63,10 @@ class Order:
         finally:
             self._pausing -= own
 
-    def _is_answered(self, entry: Entry) -> bool:
+    def _is_answered(self, entry: CallEntry) -> bool:
         return self._session.has(_flag(entry))
 
-    def _waiting(self, line: "_DueList", entry: Entry, in_loop: bool) -> Iterator[float]:
+    def _waiting(self, line: "_DueList", entry: CallEntry, in_loop: bool) -> Iterator[float]:
         deadline, turns = time.monotonic() + _WAIT_S_MAX, _LOOP_TURNS if in_loop else 0
         while not (self._session.has(line.given_up) or self._session.has(STOPPED)) and line.holds_up(entry):
             if time.monotonic() > deadline:
@@ -74,7 +74,7 @@ class Order:
             turns -= 1
             yield 0 if turns >= 0 else _POLL_S
 
-    def _settling(self, entry: Entry, in_loop: bool) -> Iterator[float]:
+    def _settling(self, entry: CallEntry, in_loop: bool) -> Iterator[float]:
         """Pauses until the agent has taken in the answer before this one. It may act on it with no call that we see."""
         previous = self._previous[entry]
         if previous is None or previous.strand == entry.strand or previous.returned.seq < entry.seq:
@@ -103,7 +103,7 @@ class Order:
 
 class _Cue(NamedTuple):
     order: Order
-    entry: Entry
+    entry: CallEntry
 
     def pauses(self, *, in_loop: bool) -> Iterator[float]:
         return self.order.pauses_before(self.entry, in_loop=in_loop)
@@ -115,12 +115,12 @@ class _Cue(NamedTuple):
 class _DueList:
     """Things that are due in order, each with the event at which it was recorded."""
 
-    def __init__(self, name: str, due: list[tuple[int, Entry]], is_done: Callable[[Entry], bool]) -> None:
+    def __init__(self, name: str, due: list[tuple[int, CallEntry]], is_done: Callable[[CallEntry], bool]) -> None:
         self.given_up = f"{name}-out-of-order"
         self._due, self._is_done = due, is_done
         self._done_count = 0
 
-    def holds_up(self, entry: Entry) -> bool:
+    def holds_up(self, entry: CallEntry) -> bool:
         for place in range(self._done_count, len(self._due)):
             seq, other = self._due[place]
             if seq >= entry.returned.seq:
@@ -132,14 +132,14 @@ class _DueList:
         return False
 
 
-def _has_an_end(entry: Entry) -> bool:
+def _has_an_end(entry: CallEntry) -> bool:
     """Whether a call ended by itself. A stream that the agent left ends when the agent says so."""
     if entry.returned is None or not entry.returned.streamed:
         return entry.returned is not None
     return entry.returned.unfinished is None if entry.kind == "model" else entry.returned.ok is not None
 
 
-def _flag(entry: Entry) -> str:
+def _flag(entry: CallEntry) -> str:
     return f"{entry.called.run_id}-{entry.seq}-answered"
 
 

@@ -1,10 +1,22 @@
 """What the user lets a run do and spend when it is run again."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from tracestore.arguments import VolatileRule
-from tracestore.engine.running.sandbox.settings import SandboxOptions
+from tracestore.arguments import StrPath, VolatileRule
+
+Files = Literal["current", "recorded"]
+
+
+class SandboxOptions(NamedTuple):
+    """What the user asks of the sandbox, in all that runs a recorded command again."""
+
+    sandbox: bool = True
+    """With False, it runs on the real files."""
+    keep: StrPath | None = None
+    """A new folder, in which to save the sandbox's copy as the run left it."""
+    files: Files = "current"
+    """`current` is today's files with the run's changes undone. `recorded` is all files as the run found them."""
 
 
 class Permissions(NamedTuple):

@@ -9,7 +9,7 @@ from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
 from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.change import MadeChanges
-from tracestore.engine.running.replay.entries import Entry, with_owner
+from tracestore.engine.running.replay.entries import CallEntry, with_owner
 from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.order import Order
 from tracestore.engine.running.replay.pace import Pace
@@ -39,7 +39,7 @@ _QUOTABLE_MAX = 8
 class _Served(NamedTuple):
     """An answer from the log."""
 
-    entry: Entry | None
+    entry: CallEntry | None
     """The recorded call that gave it. A reading and a made-up error have none."""
     answer: RecordedAnswer
 
@@ -96,11 +96,11 @@ class Recorded:
     def has_equal(self, call: Call) -> bool:
         return self._pool.last_equal(self._keys.of_call(call)) is not None
 
-    def _is_past(self, entry: Entry) -> bool:
+    def _is_past(self, entry: CallEntry) -> bool:
         """Whether the call comes after the fork's point, or after the event to stop at."""
         return self._last_clock is not None and entry.called.clock > self._last_clock
 
-    def _is_served(self, entry: Entry) -> bool:
+    def _is_served(self, entry: CallEntry) -> bool:
         return not (self._plan.live_model or self._plan.live_tools or self._is_past(entry))
 
     def _is_through(self) -> bool:
@@ -110,7 +110,7 @@ class Recorded:
             self._session.has(FORKED) or all(self._is_past(entry) or self._pool.is_taken(entry) for entry in due)
         )
 
-    def _standing_for(self, call: Call, entry: Entry | None) -> Call:
+    def _standing_for(self, call: Call, entry: CallEntry | None) -> Call:
         """The call, marked for the log and for later sources as the replay of `entry`."""
         if entry is None or not self._is_compared:  # The mark would name a call of some other run than the parent.
             return call
@@ -140,7 +140,7 @@ class Recorded:
         call = self._standing_for(call, entry)
         return self._for_model(call, key, entry) if call.kind == "model" else self._for_tool(call, key, entry)
 
-    def _take_requoted(self, call: Call) -> Entry | None:
+    def _take_requoted(self, call: Call) -> CallEntry | None:
         """The recorded call that differs only where this one quotes a result that is matched by call."""
         if self._plan.live_model or self._is_through():
             return None
@@ -155,12 +155,12 @@ class Recorded:
         args = with_owner(requoted(crossing.logged_args, texts), crossing.owner)
         return self._pool.take(self._keys.of(call.kind, call.target, args, crossing.dialect), crossing.scope.strand)
 
-    def _for_model(self, call: Call, key: Key, entry: Entry | None) -> _Served | Call:
+    def _for_model(self, call: Call, key: Key, entry: CallEntry | None) -> _Served | Call:
         if self._plan.live_model or (self._is_past(entry) if entry else self._is_through()):
             return call
         return self._serve(call, entry or self._guess(call, key))
 
-    def _for_tool(self, call: Call, key: Key, entry: Entry | None) -> _Served | Call:
+    def _for_tool(self, call: Call, key: Key, entry: CallEntry | None) -> _Served | Call:
         plan, point = self._plan, self._plan.point
         if entry is None and self._uncaptured.has_call(call.crossing.provider_id, call.target):
             return handed_on(call, is_uncaptured=True)
@@ -212,23 +212,23 @@ class Recorded:
             )
         return f"{tool} was called in a new way. {advice}"
 
-    def _reusable(self, key: Key) -> Entry | None:
+    def _reusable(self, key: Key) -> CallEntry | None:
         """An equal call whose answer may be given again. Not one that was decided on, since that held for it alone."""
         entry, point = self._pool.last_equal(key), self._plan.point
         if entry is None or (point and point.decision and self._is_target and entry.seq == point.seq):
             return None
         return None if any(decision.verdict == "pending" for decision in entry.decisions) else entry
 
-    def _point_inside(self, entry: Entry) -> Point | None:
+    def _point_inside(self, entry: CallEntry) -> Point | None:
         points = self._plan.points if self._is_target else []
         return next((point for point in points if any(one.seq == point.seq for one in entry.descendants())), None)
 
-    def _use_up(self, entries: list[Entry]) -> None:
+    def _use_up(self, entries: list[CallEntry]) -> None:
         for entry in entries:
             self._pool.claim(entry)
         self._order.answered(entries)
 
-    def _serve(self, call: Call, entry: Entry | None) -> _Served:
+    def _serve(self, call: Call, entry: CallEntry | None) -> _Served:
         if entry is None:
             return _Served(None, RecordedAnswer(error=ToolError(f"the recording has no call of {call.target}")))
         if self._is_compared:
@@ -247,7 +247,7 @@ class Recorded:
             self._mismatch(call, "inexact", f"{call.target} gave {what}. {advice}", entry)
             return _Served(entry, RecordedAnswer.of(entry, loosely=True))
 
-    def _guess(self, call: Call, key: Key) -> Entry | None:
+    def _guess(self, call: Call, key: Key) -> CallEntry | None:
         """The nearest recorded call, if any, for one that has no equal. A strict replay is stopped instead."""
         entry = self._pool.nearest(key, call.crossing.scope.strand)
         what = "a request to the model" if call.kind == "model" else f"a call of {call.target}"
@@ -260,7 +260,9 @@ class Recorded:
             self._pool.claim(entry)
         return entry
 
-    def _mismatch(self, call: Call, reason: str, detail: str, nearest: Entry | None, is_hopeless: bool = False) -> None:
+    def _mismatch(
+        self, call: Call, reason: str, detail: str, nearest: CallEntry | None, is_hopeless: bool = False
+    ) -> None:
         seq = nearest.seq if nearest else None
         if is_hopeless and not self._is_compared:
             raise ReplayError(detail)
@@ -269,7 +271,7 @@ class Recorded:
         guess = Mismatch(call_id=call.crossing.call_id, reason=reason, detail=detail, nearest=seq, guessed=True)
         call.crossing.log(guess)
 
-    def _ran_out(self, call: Call, entry: Entry | None) -> NoReturn:
+    def _ran_out(self, call: Call, entry: CallEntry | None) -> NoReturn:
         detail = f"the agent waited for more from {call.target} than it did when it was recorded"
         self._mismatch(call, "ran_out", detail, entry, is_hopeless=True)
         raise AssertionError("a hopeless mismatch stops the agent")

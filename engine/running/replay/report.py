@@ -13,7 +13,7 @@ from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay import written_files
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets
-from tracestore.engine.running.replay.entries import Entry, entries_of, has_calls, is_inside
+from tracestore.engine.running.replay.entries import CallEntry, entries_of, has_calls, is_inside
 from tracestore.engine.running.replay.keys import comparable
 from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
@@ -202,7 +202,7 @@ def _mismatches(recorded: Trace | None, trace: Trace, mask: Mask) -> Iterator[Di
         yield Divergence(mismatch.reason, mismatch.detail, trace.id, seq, mismatch.nearest, found, mismatch.guessed)
 
 
-def _fields(entry: Entry, mask: Mask, uncaptured: Uncaptured) -> dict[str, Plain]:
+def _fields(entry: CallEntry, mask: Mask, uncaptured: Uncaptured) -> dict[str, Plain]:
     args = entry.args
     if entry.model_call and uncaptured.in_request(dialect := entry.model_call.dialect, args):
         args = args | {dialect.conversation: uncaptured.blanked(dialect, args)}
@@ -239,7 +239,7 @@ def _unused(plan: Plan, recorded: Trace, trace: Trace, inner_runs: list[Trace]) 
 def _remarks(recorded: Trace, trace: Trace, mask: Mask) -> Iterator[str]:
     """What differs and is no divergence: the order of calls, and what was let run."""
     theirs = {entry.seq: entry for entry in entries_of(recorded)}
-    latest: dict[object, Entry] = {}
+    latest: dict[object, CallEntry] = {}
     swapped, changed, new = [], [], []
     for entry in (entry for entry in entries_of(trace) if entry.returned and not entry.is_by_hand):
         is_live_tool = entry.kind == "tool" and entry.returned.served_from == LIVE
@@ -261,7 +261,7 @@ def _remarks(recorded: Trace, trace: Trace, mask: Mask) -> Iterator[str]:
         yield f"these tools ran in ways that the recording lacks: {', '.join(dict.fromkeys(new))}"
 
 
-def _outcome(entry: Entry) -> Plain:
+def _outcome(entry: CallEntry) -> Plain:
     return [entry.returned.result, entry.returned.error, entry.chunks]
 
 

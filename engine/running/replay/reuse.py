@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.conversations import kept_conversation
-from tracestore.engine.running.replay.entries import Entry, entries_of
+from tracestore.engine.running.replay.entries import CallEntry, entries_of
 from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.live import standing_alone
 from tracestore.engine.running.replay.packed_runs import unpacked
@@ -47,9 +47,9 @@ class Reuse(DecidingSource):
         return Keys(self._plan.volatile, self._redactor)
 
     @cached_property
-    def _equal(self) -> dict[Key, list[Entry]]:
+    def _equal(self) -> dict[Key, list[CallEntry]]:
         """For each request, its answers in the run that made it most often."""
-        found: dict[Key, list[Entry]] = {}
+        found: dict[Key, list[CallEntry]] = {}
         for trace in self._traces:
             own = defaultdict(list)
             for entry in filter(_is_real, entries_of(trace)):
@@ -95,7 +95,7 @@ class Reuse(DecidingSource):
         self._meter.stop("aborted", "the agent read more of a stream than was recorded")
 
 
-def _is_real(entry: Entry) -> bool:
+def _is_real(entry: CallEntry) -> bool:
     """Whether an answer may be reused. A fault's or a mock's belongs to its scenario, and an error to its moment."""
     returned = entry.returned
     if returned is None or entry.is_by_hand or returned.served_from not in (LIVE, RECORDED):

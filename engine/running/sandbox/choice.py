@@ -8,9 +8,10 @@ from typing import Literal
 from tracestore.arguments import as_list
 from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.blind_spots import effect_targets
+from tracestore.engine.running.replay.permissions import SandboxOptions
 from tracestore.engine.running.replay.remote_tools import remote_names
 from tracestore.engine.running.sandbox.bubblewrap import support
-from tracestore.engine.running.sandbox.settings import FREE, Confinement, Sandboxing, SandboxOptions
+from tracestore.engine.running.sandbox.settings import FREE, Confinement, Sandboxing
 from tracestore.engine.running.workspace.history import packed_histories, recorded_folder
 from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.support.folders import require_free

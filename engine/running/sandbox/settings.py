@@ -1,27 +1,14 @@
 """What is asked of a sandbox, and what a run is then confined by."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.engine.running.replay.permissions import Files
 from tracestore.engine.running.session import Setup
 from tracestore.recording.surroundings import Reach
-
-Files = Literal["current", "recorded"]
-
-
-class SandboxOptions(NamedTuple):
-    """What the user asks of the sandbox, in all that runs a recorded command again."""
-
-    sandbox: bool = True
-    """With False, it runs on the real files."""
-    keep: StrPath | None = None
-    """A new folder, in which to save the sandbox's copy as the run left it."""
-    files: Files = "current"
-    """`current` is today's files with the run's changes undone. `recorded` is all files as the run found them."""
 
 
 class Sandboxing(msgspec.Struct, frozen=True):

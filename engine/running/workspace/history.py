@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tracestore.engine.running.workspace.git import GitObject, git
-from tracestore.engine.running.workspace.start import Start
+from tracestore.engine.running.workspace.start import FolderStart
 from tracestore.events import Command, Event, FileChanged, GitChanged, Objects
 from tracestore.events.lines import from_lines
 from tracestore.values import Plain, decode
@@ -25,7 +25,7 @@ class FolderHistory:
     """The events about one run's files, in stored form."""
 
     def __init__(self, events: Sequence[Event]) -> None:
-        self.start = next((Start.of(event.folder) for event in events if type(event) is Command), None)
+        self.start = next((FolderStart.of(event.folder) for event in events if type(event) is Command), None)
         self.changes = [event for event in events if type(event) is FileChanged]
         self.git_changes = [event for event in events if type(event) is GitChanged]
         self._batches = [event for event in events if type(event) is Objects]
@@ -74,12 +74,12 @@ def unpacked_histories(packed: bytes) -> list[FolderHistory]:
     return [FolderHistory(from_lines(lines)) for lines in packed.split(b"\n\n") if lines.strip()]
 
 
-def unpacked_start(packed: bytes) -> Start | None:
+def unpacked_start(packed: bytes) -> FolderStart | None:
     """How the first run found its folder, without reading the rest."""
     return FolderHistory(from_lines(packed[: packed.find(b"\n") + 1])).start
 
 
-def changed_since(recorded: Start, now: Start, cwd: Path) -> list[str]:
+def changed_since(recorded: FolderStart, now: FolderStart, cwd: Path) -> list[str]:
     """The paths at which a replay's folder was not as the recording had found it."""
     paths = {path for path, _, _ in set(recorded.differing).symmetric_difference(now.differing)}
     commits = [commit for commit in (recorded.commit, now.commit) if commit and commit.isalnum()]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tracestore.engine.running.workspace.git import ATTACHED, HEAD, GitObject, Repository, blob_id, git
 from tracestore.engine.running.workspace.history import FolderHistory
-from tracestore.engine.running.workspace.start import Start
+from tracestore.engine.running.workspace.start import FolderStart
 from tracestore.engine.running.workspace.tree import Tree, folders_above, read
 from tracestore.engine.support.folders import CACHES
 from tracestore.engine.support.text import some_of
@@ -143,7 +143,7 @@ class Restorer:
         else:
             self._write(path, change.mode_after, change.id_after, data if change.id_before == change.id_after else None)
 
-    def _check_out(self, start: Start) -> None:
+    def _check_out(self, start: FolderStart) -> None:
         if self._repository is None:
             self._delete(".git")
             git(self._top, "init", "--quiet", f"--object-format={start.algorithm}")
@@ -178,7 +178,7 @@ class Restorer:
             with (repository.common_folder / "shallow").open("a") as file:
                 file.writelines(f"{commit}\n" for commit in oldest)
 
-    def _repository_with(self, start: Start) -> Repository | None:
+    def _repository_with(self, start: FolderStart) -> Repository | None:
         """The folder's repository, unless it is some other than the recorded one."""
         repository = self._repository if start.head else None
         return repository if repository and (start.commit is None or repository.sizes([start.commit])) else None
@@ -270,7 +270,7 @@ class Restorer:
         return not any((self._top / folder).is_symlink() for folder in folders_above(path))
 
 
-def _refs_at(start: Start) -> dict[str, str | None]:
+def _refs_at(start: FolderStart) -> dict[str, str | None]:
     refs: dict[str, str | None] = {HEAD: start.head}
     if start.head and start.head.startswith(ATTACHED):
         refs[start.head.removeprefix(ATTACHED)] = start.commit

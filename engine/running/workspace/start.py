@@ -41,8 +41,8 @@ _OF_SECRETS = re.compile(
 )
 
 
-class Start(msgspec.Struct, omit_defaults=True):
-    """The `folder` of a `command` event."""
+class FolderStart(msgspec.Struct, omit_defaults=True):
+    """How a run found its folder. This is the `folder` of a `command` event."""
 
     inner: str
     """The command's folder, from the top of its repository, which is watched whole. Paths are from that top."""
@@ -73,9 +73,9 @@ class Start(msgspec.Struct, omit_defaults=True):
         return encode(fields)
 
     @classmethod
-    def of(cls, plain: Plain) -> "Start | None":
+    def of(cls, plain: Plain) -> "FolderStart | None":
         try:
-            return msgspec.convert(decode(plain), Start | None)
+            return msgspec.convert(decode(plain), FolderStart | None)
         except msgspec.ValidationError as error:
             raise InputError(f"the run's folder cannot be read: {error}") from None
 
@@ -133,12 +133,12 @@ class Survey:
     def from_cwd(self, path: str) -> str:
         return path if self.top == self.cwd else os.path.relpath(self.top / path, self.cwd)
 
-    def describe(self, *, is_kept: bool) -> Start:
+    def describe(self, *, is_kept: bool) -> FolderStart:
         nodes, clean = self.tree.nodes, self._status.clean
         others = (path for path in self._others[:SET_ASIDE_FILES_MAX] if not self.is_secret(path))
         paths = sorted({*others, *self._status.changed})
         ids = clean | {path: place[2] for path, place in self._places.items()}
-        return Start(
+        return FolderStart(
             inner=os.path.relpath(self.cwd, self.top),
             algorithm=self.algorithm,
             head=self.refs.get(HEAD),

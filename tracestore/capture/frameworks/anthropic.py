@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracestore.capture.seams import Replacement, Tool, seam
+from tracestore.capture.seams import Replacement, ToolExecution, seam
 from tracestore.errors import ToolError
 
 
@@ -11,7 +11,7 @@ def adapt(functions: Any) -> None:
 
     @seam(functions.BetaFunctionTool, "call")
     def _(original: Any, tool: Any, input: Any) -> Replacement:
-        execution = Tool(tool.name, tool.func)
+        execution = ToolExecution(tool.name, tool.func)
 
         def call() -> Any:
             try:
@@ -23,7 +23,7 @@ def adapt(functions: Any) -> None:
 
     @seam(functions.BetaAsyncFunctionTool, "call")
     def _(original: Any, tool: Any, input: Any) -> Replacement:
-        execution = Tool(tool.name, tool.func)
+        execution = ToolExecution(tool.name, tool.func)
 
         async def call() -> Any:
             try:

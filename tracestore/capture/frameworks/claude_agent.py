@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from tracestore.capture.mcp_results import as_result, checked
-from tracestore.capture.seams import Args, Replacement, Tool, seam
+from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
 from tracestore.errors import ToolError
 
 
@@ -21,7 +21,7 @@ def _captured(name: str, handler: Any) -> Any:
 
     async def call(args: Args) -> Any:
         try:
-            return as_result(await Tool(name, handler).call_async(args, body), "is_error")
+            return as_result(await ToolExecution(name, handler).call_async(args, body), "is_error")
         except ToolError as error:
             return as_result(error, "is_error")
 

@@ -4,7 +4,7 @@ import copy
 import functools
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, Tool, seam
+from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
 from tracestore.errors import ToolError
 
 
@@ -13,7 +13,7 @@ def adapt(base: Any) -> None:
         # `run` calls a method that any subclass may define, so it is wrapped on a copy made for this one call.
         stand_in, body = copy.copy(tool), getattr(tool, method)
         function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-        execution = Tool(tool.name, function, kwargs.get("tool_call_id"))
+        execution = ToolExecution(tool.name, function, kwargs.get("tool_call_id"))
         names, own_args = list(tool.args), tool._filter_injected_args
         config = {base._get_runnable_config_param(body), base._get_runnable_config_param(tool._run)}
 

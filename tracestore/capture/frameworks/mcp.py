@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.mcp_results import SEEN, as_result, checked, wrapper_is_near
-from tracestore.capture.seams import Args, Replacement, Tool, capturing, seam
+from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing, seam
 from tracestore.errors import ToolError
 
 
@@ -30,7 +30,7 @@ def adapt(sessions: Any) -> None:
 
         async def call() -> Any:
             try:
-                wire = as_result(await Tool(name).call_async(made, body))
+                wire = as_result(await ToolExecution(name).call_async(made, body))
             except ToolError as error:
                 wire = as_result(error)
             return live["result"] if live.get("wire") is wire else result_type.model_validate(wire)

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.frameworks.openai_agents_builtin import adapt_builtin
-from tracestore.capture.seams import Args, Replacement, Tool, seam
+from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
 from tracestore.errors import ToolError
 
 
@@ -40,7 +40,7 @@ def adapt(agents: Any) -> None:
 
 
 def _captured(name: str, function: object, context: Any, invoke: Any) -> Any:
-    execution = Tool(name, function, getattr(context, "tool_call_id", None))
+    execution = ToolExecution(name, function, getattr(context, "tool_call_id", None))
 
     async def call(ctx: Any, text: str) -> Any:
         made = _parsed(text)

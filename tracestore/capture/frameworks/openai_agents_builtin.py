@@ -11,7 +11,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, Tool, seam
+from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
 from tracestore.errors import ToolError
 
 _EDITS = ("create_file", "update_file", "delete_file")
@@ -32,7 +32,7 @@ def adapt_builtin(actions: Any) -> None:
             changed = {"action": None, **args} if "actions" in args else {"action": args}
             return original(computer, call if args is made else call.model_copy(update=changed))
 
-        return lambda: _cross(Tool("computer", computer, call.call_id), made, act)
+        return lambda: _cross(ToolExecution("computer", computer, call.call_id), made, act)
 
 
 def _swap(action: Any, tool_field: str, handler_field: str, captured: Callable[[Any], Any]) -> None:
@@ -49,7 +49,7 @@ def _swap(action: Any, tool_field: str, handler_field: str, captured: Callable[[
         return lambda: original(call=stand_in, **more)
 
 
-async def _cross(tool: Tool, made: Args, handle: Callable[[Args], Any]) -> Any:
+async def _cross(tool: ToolExecution, made: Args, handle: Callable[[Args], Any]) -> Any:
     """Run a sync or async handler as a tool. A result that reports a failure crosses as a `ToolError` holding it."""
 
     async def body(args: Args) -> Any:
@@ -95,7 +95,7 @@ def _shell(tool: Any) -> Any:
             changed = dataclasses.replace(data, action=dataclasses.replace(data.action, **args))
             return tool.executor(request if args is made else dataclasses.replace(request, data=changed))
 
-        return _cross(Tool("shell", tool.executor, data.call_id), made, run)
+        return _cross(ToolExecution("shell", tool.executor, data.call_id), made, run)
 
     return execute
 
@@ -110,7 +110,7 @@ def _local_shell(tool: Any) -> Any:
             return tool.executor(request if args is made else dataclasses.replace(request, data=changed))
 
         try:
-            return await _cross(Tool("local_shell", tool.executor, data.call_id), made, run)
+            return await _cross(ToolExecution("local_shell", tool.executor, data.call_id), made, run)
         except ToolError as error:  # The SDK tells the model of the other tools' errors, but would end the run here.
             return f"Error: {error}"
 
@@ -125,14 +125,14 @@ def _editor(tool: Any) -> Any:
             changed = operation if args is made else dataclasses.replace(operation, **args)
             return getattr(tool.editor, changed.type)(changed)
 
-        return _cross(Tool("apply_patch", getattr(tool.editor, method), operation.call_id), made, run)
+        return _cross(ToolExecution("apply_patch", getattr(tool.editor, method), operation.call_id), made, run)
 
     return SimpleNamespace(**{method: partial(edit, method) for method in _EDITS})
 
 
 def _custom(tool: Any) -> Any:
     def invoke(context: Any, text: str) -> Any:
-        execution = Tool(tool.name, tool.on_invoke_tool, context.tool_call_id)
+        execution = ToolExecution(tool.name, tool.on_invoke_tool, context.tool_call_id)
         return _cross(execution, {"input": text}, lambda args: tool.on_invoke_tool(context, args["input"]))
 
     return invoke

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, Tool, seam
+from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
 from tracestore.errors import ToolError
 
 
@@ -14,7 +14,7 @@ def adapt(toolsets: Any) -> None:
     @seam(toolsets.FunctionToolset, "call_tool")
     def _(original: Any, toolset: Any, name: str, tool_args: Args, ctx: Any, tool: Any) -> Replacement:
         function = getattr(getattr(tool.call_func, "__self__", None), "function", None)
-        execution = Tool(name, function, ctx.tool_call_id)
+        execution = ToolExecution(name, function, ctx.tool_call_id)
 
         async def call() -> Any:
             try:

@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, Tool, seam
+from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
 
 
 def adapt(tools: Any) -> None:
@@ -11,7 +11,7 @@ def adapt(tools: Any) -> None:
     def _(original: Any, tool: Any, /, *args: Any, **kwargs: Any) -> Replacement:
         if tool.name == "final_answer":
             return None  # It is how the loop ends, and reaches nothing outside.
-        execution, names = Tool(tool.name, tool.forward), list(tool.inputs)
+        execution, names = ToolExecution(tool.name, tool.forward), list(tool.inputs)
 
         def forward(*positional: Any, **given: Any) -> Any:
             made = dict(zip(names, positional, strict=False)) | given

@@ -113,12 +113,12 @@ from tracestore.engine.scenarios.scenario import PlannedFault as PlannedFault
 from tracestore.engine.scenarios.scenario import Scenario as Scenario
 from tracestore.engine.scenarios.space import Space as Space
 from tracestore.engine.scenarios.space import ToolSpec as ToolSpec
+from tracestore.engine.verdicts.coverage.groups import Coverpoint as Coverpoint
+from tracestore.engine.verdicts.coverage.groups import Cross as Cross
+from tracestore.engine.verdicts.coverage.groups import Transition as Transition
 from tracestore.engine.verdicts.coverage.measurement import Coverage as Coverage
 from tracestore.engine.verdicts.coverage.measurement import measure_coverage as measure_coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel as CoverageModel
-from tracestore.engine.verdicts.coverage.model import Coverpoint as Coverpoint
-from tracestore.engine.verdicts.coverage.model import Cross as Cross
-from tracestore.engine.verdicts.coverage.model import Transition as Transition
 from tracestore.engine.verdicts.expectations.definition import ScoredScenario as ScoredScenario
 from tracestore.engine.verdicts.expectations.layers import RunScore as RunScore
 from tracestore.engine.verdicts.expectations.report import ScoreReport as ScoreReport

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from tracestore.engine.verdicts.expectations.words import Passage
+from tracestore.engine.verdicts.expectations.passage import Passage
 from tracestore.errors import InputError, short_id
 from tracestore.traces import ToolCall, Trace
 from tracestore.traces.conversation import Conversation, offered_tools

@@ -10,8 +10,7 @@ import msgspec
 from tracestore.arguments import StrPath
 from tracestore.engine.support.renderers import checked_renderers
 from tracestore.engine.support.user_files import UserFile
-from tracestore.engine.verdicts.coverage.builtin import DEFAULT_MODEL
-from tracestore.engine.verdicts.coverage.model import CoverageModel
+from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL, CoverageModel
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.errors import InputError

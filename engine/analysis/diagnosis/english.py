@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
-from tracestore.engine.verdicts.expectations.words import Passage, normalised
+from tracestore.engine.verdicts.expectations.passage import Passage, normalised
 from tracestore.values import encode, to_text
 
 

@@ -12,7 +12,7 @@ from tracestore.engine.analysis.diagnosis.failure import Failure
 from tracestore.engine.scenarios.likeness import opened
 from tracestore.engine.verdicts.expectations.calls import Calls, is_named
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall
-from tracestore.engine.verdicts.expectations.words import Passage, normalised
+from tracestore.engine.verdicts.expectations.passage import Passage, normalised
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace

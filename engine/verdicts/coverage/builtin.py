@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tracestore.engine.scenarios.faults import TOOL_FAULTS
-from tracestore.engine.verdicts.coverage.model import CoverageModel, Coverpoint
+from tracestore.engine.verdicts.coverage.groups import Coverpoint
 from tracestore.errors import InputError
 from tracestore.traces import Trace
 
@@ -47,12 +47,3 @@ def _counts(label: str) -> Callable[[int], bool]:
     first, _, last = label.rstrip("+").partition("-")
     low, high = int(first), math.inf if label.endswith("+") else int(last or first)
     return lambda count: low <= count <= high
-
-
-DEFAULT_MODEL = CoverageModel(
-    {
-        "n_tool_calls": ["0", "1", "2-3", "4-8", "9+"],
-        "terminal_reason": _REASONS[:5],
-        "fault_seen": ["error", "timeout", "latency", "garbage", "none"],
-    }
-)

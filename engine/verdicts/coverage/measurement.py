@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from tracestore.engine.verdicts.coverage.builtin import DEFAULT_MODEL
-from tracestore.engine.verdicts.coverage.model import CoverageModel, Hits
+from tracestore.engine.verdicts.coverage.groups import Hits
+from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL, CoverageModel
 from tracestore.engine.verdicts.invariants.check import describe_failure
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.errors import Unknown

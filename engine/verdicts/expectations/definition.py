@@ -20,7 +20,7 @@ from pydantic import (
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS, TOOL_FAULTS, check_fault
 from tracestore.engine.support.text import did_you_mean
 from tracestore.engine.support.validation import unknown_field
-from tracestore.engine.verdicts.expectations.words import normalised
+from tracestore.engine.verdicts.expectations.passage import normalised
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, Invariant, name_of
 from tracestore.errors import InputError, Unknown
 

@@ -20,7 +20,7 @@ from tracestore.engine.verdicts.expectations.calls import (
     trajectory_findings,
 )
 from tracestore.engine.verdicts.expectations.definition import Expectations, Prohibition
-from tracestore.engine.verdicts.expectations.words import Passage
+from tracestore.engine.verdicts.expectations.passage import Passage
 from tracestore.engine.verdicts.findings import LAYERS, Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
 from tracestore.engine.verdicts.invariants.check import check

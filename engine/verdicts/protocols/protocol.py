@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
-from tracestore.engine.verdicts.coverage.model import Coverpoint
+from tracestore.engine.verdicts.coverage.groups import Coverpoint
 from tracestore.engine.verdicts.invariants.strict_trace import hidden
 from tracestore.engine.verdicts.protocols.file_events import is_touch, unseen
 from tracestore.engine.verdicts.protocols.processes.bounds import BoundReached

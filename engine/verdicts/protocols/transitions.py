@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tracestore.engine.verdicts.coverage.model import Coverpoint
+from tracestore.engine.verdicts.coverage.groups import Coverpoint
 from tracestore.engine.verdicts.protocols.processes.bounds import BoundReached
 from tracestore.engine.verdicts.protocols.processes.normal import NormalForm
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of

@@ -24,5 +24,5 @@ def test_a_crash_is_one_cause_for_all_three(store):
     assert sign.category == diagnosis.cause.category == "crash"
     explanation = engine.explain(store, run.id)
     assert [reason.kind for reason in explanation.reasons] == [CATEGORIES["crash"].kind]
-    assert engine.summarise(store).failure_reasons == {explanation.kind: 1}
+    assert engine.summarize(store).failure_reasons == {explanation.kind: 1}
     assert [(one.kind, one.check) for one in explanation.failed_on] == [("violation", "no_agent_crash")]

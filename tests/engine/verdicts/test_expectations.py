@@ -17,8 +17,8 @@ from tracestore.engine.support.http_server import serving
 from tracestore.engine.verdicts.expectations.calls import _paired, is_named
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.layers import RunScore, score_run
+from tracestore.engine.verdicts.expectations.passage import Passage
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
-from tracestore.engine.verdicts.expectations.words import Passage
 from tracestore.events import Output, RunEnded, RunStarted, ToolCalled, ToolReturned
 from tracestore.events.lines import to_line
 from tracestore.traces import Trace

@@ -20,6 +20,8 @@ _SLOW_PAYMENTS = {(23, 2), (31, 1), (31, 3)}
 
 
 class Shop:
+    """The agent's tools. With `slow_payment`, the first refund is paid and then times out."""
+
     def __init__(self, slow_payment: bool) -> None:
         self._slow_payment = slow_payment
         self._refunds = 0
@@ -43,12 +45,14 @@ class Shop:
 
 
 def handle(order_id: int, shop: Shop, model_url: str, prompt: str | None) -> str:
+    """Talk to the model and run its tool calls, until it gives an answer."""
     messages: list[dict[str, Any]] = [{"role": "system", "content": prompt}] if prompt else []
     messages.append({"role": "user", "content": _task(order_id)})
     with httpx2.Client(base_url=model_url, trust_env=False) as client:
         while True:
             response = client.post("chat/completions", json={"model": "scripted", "messages": messages})
-            messages.append(reply := response.json()["choices"][0]["message"])
+            reply = response.json()["choices"][0]["message"]
+            messages.append(reply)
             if "tool_calls" not in reply:
                 return str(reply["content"])
             for call in reply["tool_calls"]:
@@ -72,7 +76,10 @@ def record(
     campaign: str | None = None,
     prompt: str | None = None,
 ) -> str:
+    """Record one trial of one order, and return the agent's answer."""
     about: dict[str, Any] = {"task": _task(order_id), "scenario_id": f"order-{order_id}", "trial": trial}
     with store.run("support", campaign=campaign, capture=True, **about) as run:
-        run.output(answer := handle(order_id, Shop((order_id, trial) in _SLOW_PAYMENTS), model_url, prompt))
+        shop = Shop(slow_payment=(order_id, trial) in _SLOW_PAYMENTS)
+        answer = handle(order_id, shop, model_url, prompt)
+        run.output(answer)
     return answer

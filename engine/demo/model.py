@@ -13,7 +13,7 @@ Message = dict[str, Any]
 
 
 def scripted_model() -> AbstractContextManager[str]:
-    """Gives its base URL. Like a real model, it words things differently from trial to trial."""
+    """Serve the model, and give its base URL. Like a real one, it words things differently from trial to trial."""
     openings = itertools.cycle(["Let me look at that order.", "One moment while I find the order."])
 
     def answer(exchange: Exchange) -> None:

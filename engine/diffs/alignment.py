@@ -65,6 +65,7 @@ def _matches(a: list[int], b: list[int]) -> Iterator[tuple[int, int]]:
 
 
 def _are_near(left: list[int], right: list[int]) -> bool:
+    """Whether few edits turn one side into the other."""
     return Levenshtein.distance(left, right, score_cutoff=_NEAR_EDITS_MAX, score_hint=32) <= _NEAR_EDITS_MAX
 
 

@@ -28,15 +28,18 @@ Words = list[tuple[Literal["same", "a", "b"], str]]
 
 
 class Change(msgspec.Struct, frozen=True):
+    """One field or item in which two values differ."""
+
     path: str
     kind: Kind
     a: Plain = None
     b: Plain = None
     words: Words | None = None
-    """For long text: its stretches in order, each marked with the side that has it."""
+    """The stretches of a long text in order, each marked with the side that has it."""
 
 
 def changes(a: dict[str, Plain], b: dict[str, Plain]) -> list[Change]:
+    """Each innermost field or item in which `a` and `b` differ."""
     found: list[Change] = []
     stack: list[Change] = [Change("", "changed", a, b)]
     while stack:

@@ -11,7 +11,7 @@ MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", 
 _SLACK_S = 90  # Some times are cut to the minute.
 _DAY_S = 86_400
 _OFFSETS_S = range(-12 * 3600, 14 * 3600 + 1, 900)
-"""Of every time zone. A log does not say which one its machine was in."""
+"""The offsets of every time zone. A log does not say which one its machine was in."""
 
 _EPOCH = re.compile(r"(\d{10})(?:\.\d+|\d{3})?")
 _CLOCK = re.compile(
@@ -33,12 +33,12 @@ class Clocks:
         self._spans = [(min(each) - _SLACK_S, max(each) + _SLACK_S) for each in times if each]
 
     def may_have_shown(self, text: str) -> bool:
-        """`text` is a date, a time of day, both, or seconds since 1970."""
+        """Whether a date, a time of day, both, or seconds since 1970 can fall within one of the runs."""
         if epoch := _EPOCH.fullmatch(text):
             return any(start <= int(epoch[1]) <= end for start, end in self._spans)
         clock = _CLOCK.search(text)
         # A date alone stands for its whole day.
-        first, last = (_seconds(clock),) * 2 if clock else (0, _DAY_S)
+        first, last = (_seconds(clock), _seconds(clock)) if clock else (0, _DAY_S)
         for start, end in self._spans:
             try:
                 midnights = _midnights(text, start)
@@ -65,7 +65,8 @@ def _offsets(clock: re.Match[str] | None) -> Iterable[int]:
 
 def _midnights(text: str, near: float) -> list[float]:
     """When the day that `text` names starts in UTC. What it leaves out is taken from the time `near`."""
-    if not (day := next(filter(None, (pattern.search(text) for pattern in (_NUMBERED_DAY, *_NAMED_DAYS))), None)):
+    matches = (pattern.search(text) for pattern in (_NUMBERED_DAY, *_NAMED_DAYS))
+    if (day := next(filter(None, matches), None)) is None:
         return [(near // _DAY_S + days) * _DAY_S for days in (0, -1, 1)]
     month = MONTHS.index(day["month"]) + 1 if day["month"] in MONTHS else int(day["month"])
     year = int(day["year"] or datetime.fromtimestamp(near, UTC).year)

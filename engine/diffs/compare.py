@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from tracestore.arguments import VolatileRule, as_list
 from tracestore.engine.diffs.alignment import Key, Pair, align
 from tracestore.engine.diffs.concurrency import in_order_of
+from tracestore.engine.diffs.edit_finder import EditFinder
 from tracestore.engine.diffs.edits import Edit
 from tracestore.engine.diffs.files import FileDifference, compare_files
 from tracestore.engine.diffs.steps import Step, nesting_tools, served_tools, steps_of
 from tracestore.engine.diffs.volatile import Mask
-from tracestore.engine.diffs.walk import Walk
 from tracestore.traces import Trace
 from tracestore.traces.gaps import UNRECORDED
 from tracestore.values import canonical
@@ -48,6 +48,8 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Diff:
+    """How two runs differ. `a` and `b` are their ids."""
+
     a: str
     b: str
     edits: list[Edit]
@@ -64,7 +66,7 @@ class Diff:
     commits: tuple[list[str], list[str]] | None = None
     """The subjects of each run's new commits, if they differ."""
     unknown_in_words: list[str] = field(default_factory=list, repr=False, compare=False)
-    """Those of `unknown` that can hide no action."""
+    """The reasons in `unknown` that can hide no action."""
 
     @property
     def differs(self) -> bool:
@@ -72,7 +74,7 @@ class Diff:
 
     @property
     def identical(self) -> bool | None:
-        """None if no difference was seen, but the log may not show every one."""
+        """Whether the runs did the same. None if no difference was seen, but the log may not show every one."""
         if self.differs:
             return False
         return None if self.unknown else True
@@ -83,6 +85,7 @@ class Diff:
         return self.edits[0] if self.edits else None
 
     def actions_only(self) -> "Diff":
+        """The same diff without differences of wording."""
         edits = [edit for edit in self.edits if edit.is_action] if self.first_action else []
         return replace(self, edits=edits, unknown=[one for one in self.unknown if one not in self.unknown_in_words])
 
@@ -120,18 +123,21 @@ def diff(a: Trace, b: Trace, *, volatile: Iterable[VolatileRule] = ()) -> Diff:
             break
         shared.append((x, y))
 
-    walk = Walk(pairs := _pairs(a_steps, b_steps, shared), masks)
-    first_action = walk.first_action(*parting) if parting else None
+    pairs = _pairs(a_steps, b_steps, shared)
+    finder = EditFinder(pairs, masks)
+    first_action = finder.first_action(*parting) if parting else None
     in_files = compare_files(a, b, rules)
     unknown = [*_doubts(a, b, "tool_calls", "files"), *in_files.unknown]
     in_words = [one for one in _doubts(a, b, "model_calls", "text") if one not in unknown]
-    if not parting and any(edit.a.get("calls") != edit.b.get("calls") for edit in walk.edits if edit.a_step == "model"):
+    if not parting and any(
+        edit.a.get("calls") != edit.b.get("calls") for edit in finder.edits if edit.a_step == "model"
+    ):
         unknown.append("The models asked for different tool calls, which were not recorded as made")
     return Diff(
-        a.id,
-        b.id,
-        walk.edits,
-        first_action,
+        a=a.id,
+        b=b.id,
+        edits=finder.edits,
+        first_action=first_action,
         actions_shared=len(shared),
         unknown=unknown + in_words,
         aligned=[(_place(x), _place(y)) for x, y in pairs],

@@ -1,4 +1,4 @@
-"""Steps that ran in parallel have no order of their own, so give B's the order that they have in A."""
+"""Put steps that ran in parallel in the order that the other run has them, since they have none of their own."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
@@ -46,6 +46,7 @@ def in_order_of(a: list[Step], b: list[Step], keys: list[Callable[[Step], Hashab
 
 
 def _twins(a: list[Step], b: list[Step], keys: list[Callable[[Step], Hashable]]) -> dict[Step, Step]:
+    """The step of `a` that stands for each step of `b`."""
     twins: dict[Step, Step] = {}
     for key in keys:
         taken = set(twins.values())

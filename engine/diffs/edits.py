@@ -14,18 +14,29 @@ Cause = Literal[
 ]  # fmt: skip
 
 _ACTION_CAUSES = ("tool_choice", "arguments", "decision", "tool_result", "fault", "ending")
+_CAUSES_BY_KIND: dict[str, Cause] = {
+    "model": "model_response",
+    "state": "state",
+    "proposal": "proposal",
+    "decision": "decision",
+    "tool": "tool_choice",
+    "return": "tool_result",
+    "ending": "ending",
+}
 
 Facts = dict[str, Plain]
 
 
 @dataclass(frozen=True)
 class Edit:
+    """A step that differs between two runs, or that only one of them has."""
+
     cause: Cause
     kind: Kind
     """`changed`, or `only_a` or `only_b` for a step that the other run lacks."""
     a_seq: int
     b_seq: int
-    """On the side that lacks the step, this is the step that it has instead."""
+    """The step's event in each run. On the side that lacks the step, it is the one that is there instead."""
     a_step: str
     b_step: str
     """What is at each: a tool's name, `model`, a message's role, a state's label, `task` or `ending`."""
@@ -57,9 +68,15 @@ def _differ(a: Step, b: Step, fact: str) -> bool:
 def _cause_of(step: Step) -> Cause:
     if step.kind == "message" and step.name == "assistant":
         return "model_response"
-    causes: dict[str, Cause] = {"model": "model_response", "state": "state", "tool": "tool_choice", "ending": "ending"}
-    causes |= {"proposal": "proposal", "decision": "decision"}
-    return "tool_result" if step.kind == "return" else causes.get(step.kind, "input")
+    return _CAUSES_BY_KIND.get(step.kind, "input")
+
+
+def _cause_of_unlike(a: Step, b: Step) -> Cause:
+    """Why two steps of different kinds or names stand in one place."""
+    # Stopping while the other run goes on is a choice, unless the run was stopped.
+    if any(step.kind == "ending" and step.facts.get("reason") not in ("completed", None) for step in (a, b)):
+        return "ending"
+    return "tool_choice" if a.is_action else _cause_of(a)
 
 
 def _described(step: Step) -> Facts:
@@ -73,10 +90,7 @@ def _described(step: Step) -> Facts:
 def changed(a: Step, b: Step, kind: Kind = "changed") -> Edit:
     """The edit between two unequal steps that stand in the same place."""
     if (a.kind, a.name) != (b.kind, b.name):
-        # Stopping while the other run goes on is a choice, unless the run was stopped.
-        stopped = any(step.kind == "ending" and step.facts.get("reason") not in ("completed", None) for step in (a, b))
-        cause = "ending" if stopped else "tool_choice" if a.is_action else _cause_of(a)
-        return edit_at(cause, kind, a, b, _described(a), _described(b))
+        return edit_at(_cause_of_unlike(a, b), kind, a, b, _described(a), _described(b))
     a_facts, b_facts = a.facts, b.facts
     if _differ(a, b, "error"):  # The exception's fields would only say the same again.
         a_facts, b_facts = (
@@ -88,8 +102,9 @@ def changed(a: Step, b: Step, kind: Kind = "changed") -> Edit:
         return edit_at("decision", kind, a, b, {"decision": "approved"} | a_facts, {"decision": "approved"} | b_facts)
     if a.facts.get("decision") == "modified" and _differ(a, b, "sent"):
         return edit_at("decision", kind, a, b, a_facts, b_facts)
-    cause = "fault" if _differ(a, b, "fault") else "tool_result" if a.kind == "tool" else _cause_of(a)
-    return edit_at(cause, kind, a, b, a_facts, b_facts)
+    if _differ(a, b, "fault"):
+        return edit_at("fault", kind, a, b, a_facts, b_facts)
+    return edit_at("tool_result" if a.kind == "tool" else _cause_of(a), kind, a, b, a_facts, b_facts)
 
 
 def lone(step: Step, kind: Kind, instead: Step) -> Edit:

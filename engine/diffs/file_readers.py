@@ -26,7 +26,7 @@ _GIT_OPTIONS = re.compile(r"\bgit(?: --no-pager| -[cC] \S+)+")
 _REDIRECTED = re.compile(r"""(?:>|\btee(?: -a)? ) *["']?([^\s;&|)"'\\]+)""")
 _WORD = re.compile(r"""[^\s;&|<>()"'`:,=\\]+""")
 _UNWATCHED = re.compile(r"(?:/tmp|/var|/proc|~|\$\w+)/.*|.*\.log")
-"""Where a run's programs write without the log showing it."""
+"""The paths at which a run's programs write without the log showing it."""
 
 
 @lru_cache(64)
@@ -41,7 +41,7 @@ def prints(tool: str, command: str) -> Prints:
 
 
 def _programs(command: str) -> list[str]:
-    """Those of a shell's command line. There are none if it is more than a plain list of them."""
+    """The programs of a shell's command line. There are none if it is more than a plain list of them."""
     if "$(" in command or "`" in command or len(command) > _COMMAND_CHARS_MAX:
         return []
     line = _GIT_OPTIONS.sub("git", _SHELL.sub("", command)).replace("\n", " ; ")
@@ -54,7 +54,7 @@ def _programs(command: str) -> list[str]:
     return [" ".join(words[:2]) if words[0] == "git" else PurePosixPath(words[0]).name for words in parts]
 
 
-class Written:
+class OwnFiles:
     """The files that some runs wrote, by name. Those may hold what their programs printed."""
 
     def __init__(self, traces: Iterable[Trace]) -> None:
@@ -63,18 +63,22 @@ class Written:
         for trace in traces:
             paths += [to_text(change.path) for change in trace.of_type(FileChanged)]
             paths += [path for call in trace.tool_calls for path in _REDIRECTED.findall(to_text(call.args))]
-            self._folders |= {f"{to_text(trace.command.cwd)}/"} if trace.command else set()
+            if trace.command:
+                self._folders.add(f"{to_text(trace.command.cwd)}/")
         self._names = {PurePosixPath(path).name for path in paths} - {"", "null"}
 
     def is_read_by(self, command: str, output: str) -> bool:
-        """A search or a diff names its files at the start of its output's lines, and not in its command."""
+        """Whether a command reads one of these files.
+
+        A search or a diff names its files at the start of its output's lines, and not in its command.
+        """
         for folder in self._folders:  # A project may itself be in the temporary folder.
             command = command.replace(folder, "")
         words = _WORD.findall(command)
         if any(map(_UNWATCHED.fullmatch, words)):
             return True
         paths = [*words, *re.findall(r"(?m)^(?:\+\+\+ )?([^\s:]+)(?::|$)", output)]
+        if any(not self._names.isdisjoint(path.split("/")) for path in paths):
+            return True
         patterns = [PurePosixPath(word).name for word in words if "*" in word]
-        return any(not self._names.isdisjoint(path.split("/")) for path in paths) or any(
-            fnmatchcase(name, pattern) for pattern in patterns for name in self._names
-        )
+        return any(fnmatchcase(name, pattern) for pattern in patterns for name in self._names)

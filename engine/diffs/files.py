@@ -37,7 +37,7 @@ class FileComparison:
     unknown: list[str] = field(default_factory=list)
 
 
-class _Side:
+class _RunChanges:
     """One run's changes, and what is volatile in them."""
 
     def __init__(self, trace: Trace, rules: list[VolatileRule]) -> None:
@@ -60,7 +60,7 @@ class _Side:
         return self._mask.apply(text)
 
     def state(self, version: Version | None) -> Any:
-        """Equal for versions that differ only in what is volatile."""
+        """A version's mode and content, which are equal for versions that differ only in what is volatile."""
         if version is None:
             return None
         content = version.content
@@ -68,10 +68,10 @@ class _Side:
 
 
 def compare_files(a: Trace, b: Trace, rules: list[VolatileRule]) -> FileComparison:
-    """Nothing is compared unless the files of both were watched. The traces are in stored form."""
+    """What two runs in stored form did differently to their files. Nothing, unless the files of both were watched."""
     if not (a.files_watched and b.files_watched):
         return FileComparison()
-    one, other = _Side(a, rules), _Side(b, rules)
+    one, other = _RunChanges(a, rules), _RunChanges(b, rules)
     files, unknown = [], []
     for key in sorted(one.changes.keys() | other.changes.keys()):
         x, y = one.changes.get(key), other.changes.get(key)
@@ -86,7 +86,7 @@ def compare_files(a: Trace, b: Trace, rules: list[VolatileRule]) -> FileComparis
 
 
 def _net_changes(trace: Trace) -> list[FileChange]:
-    """Each is placed at the path's last change."""
+    """One change for each path, from its first state to its last. It is placed at the path's last change."""
     net: dict[str, FileChange] = {}
     for change in trace.file_changes:
         net[change.path] = replace(change, old=net[change.path].old) if change.path in net else change
@@ -103,7 +103,7 @@ def _is_unread(version: Version | None) -> bool:
     return version is not None and version.id is None and not version.is_folder
 
 
-def _is_same(one: _Side, x: FileChange, other: _Side, y: FileChange) -> bool:
+def _is_same(one: _RunChanges, x: FileChange, other: _RunChanges, y: FileChange) -> bool:
     if (_identity(x.old), _identity(x.new)) == (_identity(y.old), _identity(y.new)):
         return True
     if (one.state(x.old), one.state(x.new)) == (other.state(y.old), other.state(y.new)):

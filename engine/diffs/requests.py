@@ -34,7 +34,7 @@ def _roles(call: ModelCall, items: list[Any]) -> set[str]:
     return {turn.role for item in items for turn in call.dialect.turns(item)}
 
 
-class _Side:
+class _RunRequests:
     """What one run has sent so far."""
 
     def __init__(self, mask: Mask) -> None:
@@ -46,7 +46,7 @@ class _Side:
         self._views: dict[int, tuple[Plain, bytes, Any]] = {}
 
     def turn_to(self, call: ModelCall) -> None:
-        """A rule may name a field by its whole path, which depends on the dialect."""
+        """Take up a call's dialect, since a rule may name a field by its whole path."""
         self._items_path = ("request", call.dialect.conversation)
 
     def view(self, item: Any, *path: str) -> tuple[Plain, bytes, Any]:
@@ -64,7 +64,7 @@ class _Side:
         return self.view(item)[1]
 
     def results_sorted(self, call: ModelCall, items: list[Any]) -> list[Any]:
-        """Results of parallel calls may be handed back in the order that they came."""
+        """The items with adjacent results sorted, since parallel calls' may be sent in any order."""
         stretches = groupby(items, lambda item: _roles(call, [item]) == {"tool"})
         return [item for are_results, run in stretches for item in (sorted(run, key=self.key) if are_results else run)]
 
@@ -72,23 +72,23 @@ class _Side:
         settings = {"model": call.model, **call.settings()}
         settings = {name: value for name, value in settings.items() if name not in INCIDENTAL_SETTINGS}
         settings |= {name: bool(settings[name]) for name in LINKING_SETTINGS if name in settings}
-        return (
-            {key: settings[key] for key in self.mask.apply(dict.fromkeys(settings), ("request",))}
-            if self.mask
-            else settings
-        )
+        if not self.mask:
+            return settings
+        return {name: settings[name] for name in self.mask.apply(dict.fromkeys(settings), ("request",))}
 
 
 class RequestComparer:
+    """Compares paired requests in order, and remembers which differences have been reported."""
+
     def __init__(self, a_mask: Mask, b_mask: Mask, edits: list[Edit]) -> None:
         """`edits` is the list that the caller goes on adding to."""
-        self._a, self._b = _Side(a_mask), _Side(b_mask)
+        self._a, self._b = _RunRequests(a_mask), _RunRequests(b_mask)
         self._edits = edits
         self._edits_read = 0
         self._action_words: dict[bytes, int] = {}
-        """For each word in which actions differed, the latest such edit."""
+        """The latest edit in which actions differed in a word, by that word."""
         self._paired: dict[str | None, tuple[str, int]] = {}
-        """For each of A's calls: its partner in B, and the number of edits before it."""
+        """The partner in B of each of A's calls, and the number of edits before it."""
         self._reported: set[Any] = set()
         self._steps_are_unequal = False
         self._volatile_words = _differing_words(a_mask.hidden, b_mask.hidden)
@@ -118,10 +118,8 @@ class RequestComparer:
             a_item, b_item = a_all.get(name), b_all.get(name)
             if a_item is b_item or (type(a_item) is str and a_item == b_item):
                 continue
-            (a_plain, a_key, _), (b_plain, b_key, _) = (
-                self._a.view(a_item, "request", name),
-                self._b.view(b_item, "request", name),
-            )
+            a_plain, a_key, _ = self._a.view(a_item, "request", name)
+            b_plain, b_key, _ = self._b.view(b_item, "request", name)
             if a_key == b_key or not self.is_new(name, a_key, b_key):
                 continue
             if not (name == a.dialect.instructions and self._is_explained(a_plain, b_plain, {"system"})):
@@ -151,8 +149,10 @@ class RequestComparer:
         roles = _roles(a, left) | _roles(b, right)
         return ([], []) if roles and self._is_explained(left, right, roles, edits_before_base) else (left, right)
 
-    def _news(self, own: _Side, other: _Side, call: ModelCall, items: list[Any], echoing: bool) -> list[Plain]:
-        """Of the items that only `own` sent this time, those that no earlier edit accounts for."""
+    def _news(
+        self, own: _RunRequests, other: _RunRequests, call: ModelCall, items: list[Any], echoing: bool
+    ) -> list[Plain]:
+        """The items that only `own` sent this time, less those that an earlier edit accounts for."""
         news = []
         for item in items:
             plain, key, _ = own.view(item)

@@ -39,6 +39,8 @@ ACTIONS = ("tool", "return", "ending")
 
 
 class Step(msgspec.Struct, eq=False, gc=False):
+    """One thing that happened in a run, with the facts by which it is compared."""
+
     kind: Kind
     name: str
     """The tool, the role or the label."""
@@ -48,7 +50,7 @@ class Step(msgspec.Struct, eq=False, gc=False):
     """The event at which it takes its place. That is `seq`, except for the return of a call."""
     ends: int
     key: bytes = b""
-    """Equal for equal steps. A model call's request is no part of it, and is compared apart."""
+    """What equal steps have in common. A model call's request is no part of it, and is compared apart."""
     lane: Lane = ()
     end_clock: int = 0
     model_call: ModelCall | None = None
@@ -81,21 +83,18 @@ def steps_of(trace: Trace, other: Trace, mask: Mask, nesting: set[str], opaque: 
     varying = Varying(trace, uncaptured, other)
     _learn_what_varies(mask, trace, uncaptured, varying)
     events = trace.events
-    hidden: set[str | None] = set()
-    for tool in trace.tool_calls if opaque else ():
-        if tool.tool in opaque or tool.parent in hidden:
-            hidden.add(tool.call_id)
+    hidden = _calls_inside(trace, opaque) if opaque else set()
     model_steps = (_model_step(call, uncaptured) for call in trace.model_calls if call.parent not in hidden)
     steps = [*_tool_steps(trace, nesting, hidden), *model_steps, *_other_steps(trace)]
     steps.sort(key=lambda step: step.starts)
-    given = {"task": trace.task} | ({"stdin": encode(trace.stdin)} if trace.command and trace.stdin else {})
-    steps = [Step("task", "", given, 0, -1, -1), *steps, _ending(trace, mask)]
+    given = {"task": trace.task}
+    if trace.command and trace.stdin:
+        given["stdin"] = encode(trace.stdin)
+    steps = [Step("task", "", given, seq=0, starts=-1, ends=-1), *steps, _ending(trace, mask)]
     masks = bool(mask)
     for step in steps:
         if masks:
-            for call in step.facts.get("calls", ()) if step.kind == "model" else ():  # A rule may name the tool.
-                call["args"] = mask.apply({"args": call["args"]}, (call["tool"],)).get("args")
-            step.facts = mask.apply(step.facts, (step.name,))
+            _mask_facts(step, mask)
         if step.command is not None:
             for name in step.facts.keys() & {"result", "error"}:
                 step.facts[name] = varying.removed(step.facts[name], step.name, step.command)
@@ -103,6 +102,22 @@ def steps_of(trace: Trace, other: Trace, mask: Mask, nesting: set[str], opaque: 
         if 0 <= step.starts < len(events):
             step.lane, step.end_clock = events[step.starts].lane, events[step.ends].clock
     return steps
+
+
+def _calls_inside(trace: Trace, tools: set[str]) -> set[str | None]:
+    """The ids of these tools' calls, and of the tool calls made inside them."""
+    call_ids: set[str | None] = set()
+    for call in trace.tool_calls:
+        if call.tool in tools or call.parent in call_ids:
+            call_ids.add(call.call_id)
+    return call_ids
+
+
+def _mask_facts(step: Step, mask: Mask) -> None:
+    if step.kind == "model":
+        for call in step.facts.get("calls", ()):  # A rule may name the tool.
+            call["args"] = mask.apply({"args": call["args"]}, (call["tool"],)).get("args")
+    step.facts = mask.apply(step.facts, (step.name,))
 
 
 def _learn_what_varies(mask: Mask, trace: Trace, uncaptured: Uncaptured, varying: Varying) -> None:
@@ -134,7 +149,7 @@ def _tool_steps(trace: Trace, nesting: set[str], hidden: set[str | None]) -> Ite
 
 
 def _last_of_turn(events: list[Event], seq: int) -> int:
-    """Calls that were made together and never answered still overlap one another."""
+    """The last of the calls that were made together. If they were never answered, they still overlap one another."""
     while seq + 1 < len(events) and type(events[seq + 1]) is ToolCalled:
         seq += 1
     return seq
@@ -202,7 +217,8 @@ def _other_steps(trace: Trace) -> Iterator[Step]:
         kind: Kind = "state"
         if type(event) is Message:
             kind, name, facts = "message", event.role, {"content": event.content}
-            facts |= {"name": speaker} if (speaker := dig(event.extra, "name")) else {}
+            if speaker := dig(event.extra, "name"):
+                facts["name"] = speaker
         elif type(event) is State:
             name, facts = event.label, {"data": event.data}
         elif type(event) is Proposal and event.call_id is not None:
@@ -215,7 +231,8 @@ def _other_steps(trace: Trace) -> Iterator[Step]:
             kind, name, facts = "proposal", event.action, {"args": event.args, "actor": event.actor}
         elif type(event) is Decision:  # Who decided, why and how quickly does not change what the agent is told to do.
             kind, name, facts = "decision", proposed.get(event.proposal_id, "proposal"), {"verdict": event.verdict}
-            facts |= {} if event.args is None else {"changed_args": event.args}
+            if event.args is not None:
+                facts["changed_args"] = event.args
         elif type(event) is Foreign:
             name, facts = event.type, {"record": event.record}
         elif type(event) is UnknownEvent:

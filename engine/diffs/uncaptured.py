@@ -19,8 +19,10 @@ _QUOTED_CHARS_MIN = 16
 
 
 class Result(NamedTuple):
+    """The result of an uncaptured call, as a request carries it."""
+
     call: Requested
-    """One that was made in prose has no `provider_id`."""
+    """The call. One that was made in prose has no `provider_id`."""
     turn: Turn
     item: Any
     """The item of the conversation that holds it."""
@@ -85,7 +87,7 @@ def held_before(call: ModelCall) -> int:
 
 
 class Uncaptured:
-    """Knows from one run which calls nothing captured, and finds their results in its requests or in a replay's."""
+    """The calls of one run that nothing captured. It finds their results in that run's requests or in a replay's."""
 
     def __init__(self, trace: Trace | None) -> None:
         calls = trace.tool_calls if trace else []

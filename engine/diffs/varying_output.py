@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import groupby
 
 from tracestore.engine.diffs.clocks import MONTHS, Clocks
-from tracestore.engine.diffs.file_readers import Written, prints
+from tracestore.engine.diffs.file_readers import OwnFiles, prints
 from tracestore.engine.diffs.uncaptured import Uncaptured
 from tracestore.engine.diffs.volatile import embedded_json
 from tracestore.engine.support.dummy_keys import DUMMY, KEY_VARIABLES
@@ -46,7 +46,7 @@ def _compiled(*rules: tuple[str, str | Callable[[re.Match[str]], str]]) -> _Rule
 
 _KEY = f"(?:{'|'.join(KEY_VARIABLES)})"
 _PROXY = r"http://127\.0\.0\.1:\d+/tracestore-proxy-[0-9a-f]*"
-_RENDEZVOUS = r"/tracestore-[a-z0-9_]{8}(?![\w-])"
+_SESSION_FOLDER = r"/tracestore-[a-z0-9_]{8}(?![\w-])"
 _OUR_NAME = (
     rf"(?:TRACESTORE_\w+|{_KEY}|_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL|GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
     r"|CLAUDE_PID|CLAUDE_CODE_(?:MESSAGING_\w+|SESSION_ID)|CODEX_(?:SESSION|THREAD)_ID)"
@@ -63,8 +63,8 @@ _KEY_VALUES = _compiled((rf"\b{DUMMY}\b|\[redacted:env:{_KEY}\]", ""))
 
 _ANYWHERE = _compiled(
     (_PROXY, "<proxy>"),
-    (rf"/dev/\.tracestore\b|(?:{_TEMPORARY}|/dev/null/tracestore/[^\s:]{{0,200}}?){_RENDEZVOUS}", "<rendezvous>"),
-    (rf"(?<![^\s:='\"])/[^\s:]{{0,200}}?{_RENDEZVOUS}(?=/launchers)", "<rendezvous>"),
+    (rf"/dev/\.tracestore\b|(?:{_TEMPORARY}|/dev/null/tracestore/[^\s:]{{0,200}}?){_SESSION_FOLDER}", "<rendezvous>"),
+    (rf"(?<![^\s:='\"])/[^\s:]{{0,200}}?{_SESSION_FOLDER}(?=/launchers)", "<rendezvous>"),
     (r"/dev/null/tracestore(?=<rendezvous>)|<rendezvous>/launchers:", ""),
     (r"(?<= at )0x[0-9a-fA-F]{6,16}\b|\b0x(?:0000)?(?:7f|7e|ff|aa|5[56])[0-9a-f]{10}\b|\b0xc000\w{6}\b", "<address>"),
     (r"/tmp(?:\.[A-Za-z0-9]{10}|[a-z0-9_]{8})(?!\w)", "/<temporary>"),
@@ -74,7 +74,7 @@ _ANYWHERE = _compiled(
 )
 
 _ASSERTION = re.compile(r"^(?:E|>) |^[-+?] |(?i:assert|expected|received|actual)")
-"""Such a line says what a test found, so its numbers all count."""
+"""A line that says what a test found, so that its numbers all count."""
 
 _DURATIONS = _compiled(
     (rf"(\b{_TIMED}[,;]? in ){_SPAN}(?: \(\d+:\d\d:\d\d\))?(?=[ =.!)]*$)", r"\1<duration>"),
@@ -117,7 +117,7 @@ _TELLS_TIME = re.compile(
     r"|\bgit blame\b|\b(?:now|today|ctime|asctime)\(\)"
 )
 _FILE_TIMES = _compiled((rf"^( ?(?:Access|Modify|Change|Birth): ){_STAMP}$", r"\1<time>"))
-"""As in a listing, these are of when a file was copied or put back."""
+"""The times that `stat` prints. As in a listing, they are of when a file was copied or put back."""
 _AGES = _compiled((r"\b\d+ (?:years?, \d+ )?(?:second|minute|hour|day|week|month|year)s? ago\b", "<time>"))
 
 _LISTED = re.compile(
@@ -158,10 +158,11 @@ class Varying:
 
     @classmethod
     def of_pair(cls, recorded: Trace, trace: Trace, uncaptured: Uncaptured) -> tuple["Varying", "Varying"]:
-        """One for each run. Each knows of the other run, so that equal texts stay equal."""
+        """A normaliser for each of two runs. Each knows of the other run, so that equal texts stay equal."""
         return cls(recorded, uncaptured, trace), cls(trace, uncaptured, recorded)
 
     def removed(self, result: Plain, tool: str, command: str) -> Plain:
+        """A command's result without what varies in it."""
         text = to_text(result)
         if type(result) is str and embedded_json(text) is None:
             return self._from_output(text, tool, command)
@@ -176,7 +177,9 @@ class Varying:
         # Beside an exit status these measure the command. Anywhere else a duration may be data.
         steady = _JSON_MEASURE.sub(r"\g<1>0", text) if _JSON_STATUS.search(text) else text
         steady = _JSON_STRING.sub(from_string, steady)
-        return steady if type(result) is str else result if steady == text else json.loads(steady)
+        if type(result) is str:
+            return steady
+        return result if steady == text else json.loads(steady)
 
     @cached_property
     def _commits(self) -> set[str]:
@@ -191,22 +194,26 @@ class Varying:
         return Clocks(self._compared)
 
     @cached_property
-    def _written(self) -> Written:
-        return Written(self._compared)
+    def _own_files(self) -> OwnFiles:
+        return OwnFiles(self._compared)
 
     def _if_near(self, match: re.Match[str]) -> str:
         return match[0].replace(match["time"], "<time>") if self._clocks.may_have_shown(match["time"]) else match[0]
 
     def _line_rules(self, text: str, tool: str, command: str) -> _Rules:
         printed = prints(tool, command)
-        if printed != "anything" and self._written.is_read_by(command, text):
+        if printed != "anything" and self._own_files.is_read_by(command, text):
             printed = "anything"
         if printed == "files":
             return _OF_PROCESSES
-        rules = _OF_PROCESSES + _DURATIONS if printed == "anything" else _OF_PROCESSES
-        stamps = _STAMPS
+        rules, stamps = list(_OF_PROCESSES), _STAMPS
+        if printed == "anything":
+            rules += _DURATIONS
         if _TELLS_TIME.search(command):
-            rules, stamps = rules + _FILE_TIMES + (_AGES if "git " in command else []), [*stamps, _ANY_TIME]
+            rules += _FILE_TIMES
+            if "git " in command:
+                rules += _AGES
+            stamps = [*_STAMPS, _ANY_TIME]
         return [*rules, *((stamp, self._if_near) for stamp in stamps)]
 
     def _from_output(self, text: str, tool: str, command: str) -> str:
@@ -245,7 +252,7 @@ def _steady_line(line: str, rules: _Rules) -> str:
 
 
 def _paths_sorted(lines: list[str]) -> list[str]:
-    """Each stretch of lines that start with a path is sorted by that path. One file's lines keep their order."""
+    """The lines, with each stretch of those that start with a path sorted by it. One file's lines keep their order."""
     paths = [(found[1] if (found := _PATH.match(line)) else "", line) for line in lines]
     stretches = groupby(paths, lambda pair: bool(pair[0]))
     return [line for _, stretch in stretches for _, line in sorted(stretch, key=lambda pair: pair[0])]

@@ -31,9 +31,9 @@ class Mask:
         self.hidden: list[Plain] = []
         """The values that were hidden. They may turn up again in the text of later requests."""
         self.stand_ins: dict[int, Plain] = {}
-        """By the `id` of an item of the run's requests, the form in which that item is compared."""
+        """The form in which an item of the run's requests is compared, by the item's `id`."""
         self.quotes: dict[str, str] = {}
-        """For each result of an uncaptured tool in which something varies, its text without that."""
+        """The text of each uncaptured result in which something varies, and that text without it."""
         self.add(rules)
 
     def add(self, rules: Iterable[VolatileRule]) -> None:

@@ -32,6 +32,8 @@ _MEMBERS_MAX = 10_000
 
 
 class Unpacked(NamedTuple):
+    """An archive whose members have been put in a folder."""
+
     path: Path
     folder: Path
     """A store, with the other members beside its segments."""
@@ -46,7 +48,9 @@ def file_digest(path: Path) -> str:
 
 
 def pack(folder: Path, names: Iterable[str], out: Path) -> None:
-    """Members have no time or owner, so the same content gives the same bytes. Segments are compressed already."""
+    """Write the ZIP. Members have no time or owner, so the same content gives the same bytes. Segments are compressed
+    already.
+    """
     with zipfile.ZipFile(out, "w") as archive:
         for name in sorted(names):
             member = zipfile.ZipInfo(name)
@@ -66,7 +70,7 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack(path: Path, folder: Path) -> Unpacked:
-    """`folder` is empty."""
+    """Put an archive's members in an empty folder, and check them against its manifest."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = _members(archive, path.stat().st_size)
@@ -83,7 +87,8 @@ def unpack(path: Path, folder: Path) -> Unpacked:
             is_zip = file.read(4) == ZIP_MAGIC
         cause = f"the ZIP is truncated or damaged: {error}" if is_zip else "it is a file, but not an archive"
         raise InputError(cause, str(path)) from None
-    manifest = read_manifest(content := (folder / MANIFEST).read_bytes(), str(path))
+    content = (folder / MANIFEST).read_bytes()
+    manifest = read_manifest(content, str(path))
     (folder / "segments").mkdir(exist_ok=True)
     problems = {} if zlib.crc32(content) == members[MANIFEST].CRC else {MANIFEST: "it does not match its checksum"}
     return Unpacked(path, folder, manifest, problems | _differences(manifest, members, folder))

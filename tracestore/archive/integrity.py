@@ -14,6 +14,8 @@ from tracestore.log.digests import digest_of
 
 
 class Discrepancy(msgspec.Struct, frozen=True):
+    """A way in which an archive is not as its manifest says."""
+
     kind: str
     """What it is in: a `member`, a `run`, a `claim` or the `signature`."""
     name: str
@@ -44,8 +46,10 @@ def _run_problems(unpacked: Unpacked) -> Iterator[Discrepancy]:
             yield Discrepancy("run", run.run_id, "the manifest does not list it")
         elif (found.digest, found.annotations, found.events) != (entry.digest, entry.annotations, entry.events):
             part = "its events" if found.digest != entry.digest else "the labels and scores after its end"
-            count = f": it has {found.events:,} events, and not {entry.events:,}" * (found.events != entry.events)
-            yield Discrepancy("run", run.run_id, f"{part} do not match the manifest's digest{count}")
+            cause = f"{part} do not match the manifest's digest"
+            if found.events != entry.events:
+                cause += f": it has {found.events:,} events, and not {entry.events:,}"
+            yield Discrepancy("run", run.run_id, cause)
     for run_id in stored.tombstones():
         listed.pop(run_id, None)
         yield Discrepancy("run", run_id, "it has a tombstone, which can hide a run and has no place in an archive")

@@ -20,7 +20,7 @@ class Claim(msgspec.Struct, kw_only=True, omit_defaults=True):
     campaign: str | None = None
     agent: str | None = None
     where: str | None = None
-    """This and the two above narrow the archive's selected runs, for every kind but `sql`."""
+    """A condition that narrows the archive's selected runs, as `campaign` and `agent` do, for every kind but `sql`."""
     invariants: list[str] = []
     score: str | None = None
     spec: str | None = None
@@ -29,12 +29,14 @@ class Claim(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class ArchivedRun(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A run as the manifest lists it."""
+
     run_id: str
     events: int
     digest: str
     annotations: str | None = None
     selected: bool = True
-    """False for one that came with another: an ancestor, an inner run or a labelled revision."""
+    """False for a run that came with another: an ancestor, an inner run or a labelled revision."""
     redacted: bool = False
 
 

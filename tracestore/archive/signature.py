@@ -18,6 +18,8 @@ _PUBLIC_KEY = re.compile(r"(?:ssh-|ecdsa-|sk-)\S+ +AAAA\S+")
 
 
 class Signature(msgspec.Struct):
+    """What checking an archive's signature found."""
+
     status: str
     """`absent`, `invalid`, `valid` (by some key), `trusted` (by one of those given) or `untrusted` (by another)"""
     key: str | None = None
@@ -27,7 +29,7 @@ class Signature(msgspec.Struct):
 
 
 def sign(folder: Path, key: Path) -> None:
-    """A passphrase is asked for on the terminal. A public key's file signs through the SSH agent."""
+    """Sign the manifest. A passphrase is asked for on the terminal. A public key's file signs through the SSH agent."""
     done = _keygen("sign", "-f", key.absolute(), "-n", NAMESPACE, folder / MANIFEST)
     if done.returncode or not (folder / SIGNATURE).exists():
         said = done.stderr.strip().rpartition("\n")[2]
@@ -35,7 +37,7 @@ def sign(folder: Path, key: Path) -> None:
 
 
 def check_signature(folder: Path, signers: Path | None) -> Signature:
-    """`signers` holds public keys, or is in the format of OpenSSH's allowed signers."""
+    """Check the manifest's signature. `signers` holds public keys, or is a file of OpenSSH's allowed signers."""
     allowed = _allowed_signers(signers) if signers else None
     if not (signature := folder / SIGNATURE).exists():
         return Signature("absent")
@@ -46,7 +48,8 @@ def check_signature(folder: Path, signers: Path | None) -> Signature:
     if allowed is None:
         return Signature("valid", key[0])
     with tempfile.TemporaryDirectory() as scratch:
-        (listed := Path(scratch, "signers")).write_text(allowed)
+        listed = Path(scratch, "signers")
+        listed.write_text(allowed)
         for name in _keygen("find-principals", "-f", listed, "-s", signature).stdout.splitlines():
             with (folder / MANIFEST).open("rb") as manifest:
                 done = _keygen("verify", "-f", listed, "-I", name, "-n", NAMESPACE, "-s", signature, stdin=manifest)

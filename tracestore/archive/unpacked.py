@@ -17,17 +17,19 @@ _WARNINGS_MAX = 10
 
 
 def open_archive(path: Path, *, quiet: bool = False) -> Unpacked:
-    """Results are read lazily, and may outlive the store that they came from."""
+    """Unpack an archive for as long as the process lasts, since results are read lazily and may outlive their store."""
     folder = Path(tempfile.mkdtemp(prefix="tracestore-archive-"))
     atexit.register(_remove, folder, os.getpid())
     unpacked = unpack(path, folder)
-    for problem in () if quiet else islice(discrepancies(unpacked), _WARNINGS_MAX):
+    if quiet:
+        return unpacked
+    for problem in islice(discrepancies(unpacked), _WARNINGS_MAX):
         warnings.warn(f"{path}, {problem.kind} {problem.name}: {problem.cause}", DamageWarning, stacklevel=3)
     return unpacked
 
 
 def open_intact(path: Path) -> Unpacked:
-    """For copying runs out of it, after which no manifest could show that they were changed."""
+    """Unpack an archive, or refuse one that was changed. Once runs are copied out, no manifest could show that."""
     unpacked = open_archive(path, quiet=True)
     try:
         is_changed = any(discrepancies(unpacked))

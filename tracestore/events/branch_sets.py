@@ -12,7 +12,7 @@ from tracestore.errors import StoreError
 from tracestore.events.vocabulary import BranchSet, CaseRan
 
 WINDOW = 32
-"""A case's base is among this many sets that were last logged or used, so a reader need keep no more."""
+"""How many sets a reader keeps. A case's base is among this many that were last logged or used."""
 
 # A case becomes a base when it differs from every other in more than this share of its branches.
 _NOVELTY = 0.125
@@ -36,6 +36,7 @@ def unpacked(text: str | None) -> int:
 
 
 def members(bits: int) -> list[int]:
+    """The places of a set's branches in the universe."""
     import numpy as np
 
     octets = np.frombuffer(bits.to_bytes((bits.bit_length() + 7) // 8, "little"), np.uint8)
@@ -57,7 +58,8 @@ class RecentSets:
             flips = bits ^ self._use(set_id)
             return None, set_id, packed(flips) if flips else None
         text = packed(bits)
-        self.add(event := BranchSet(set_id=hashlib.sha256(text.encode()).hexdigest()[:16], bits=text))
+        event = BranchSet(set_id=hashlib.sha256(text.encode()).hexdigest()[:16], bits=text)
+        self.add(event)
         return event, event.set_id, None
 
     def add(self, event: BranchSet) -> None:

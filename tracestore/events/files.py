@@ -45,4 +45,4 @@ class Objects(Event, frozen=True, kw_only=True, tag="objects"):
     objects: Any
     """`[id, kind, bytes]` for each. The kind is `blob`, `tree`, `commit` or `tag`."""
     is_kept: bool = False
-    """They are of the folder as the run found it."""
+    """Whether they are of the folder as the run found it."""

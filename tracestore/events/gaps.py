@@ -14,7 +14,7 @@ class Gap(Event, frozen=True, kw_only=True, tag="gap"):
     kind: str
     detail: str
     hides: list[str] = []
-    """Each is a `Hidden`."""
+    """What it hides. Each is a `Hidden`."""
 
 
 class Effect(Event, frozen=True, kw_only=True, tag="effect"):

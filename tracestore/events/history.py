@@ -26,7 +26,7 @@ _SHARED_BYTES_MIN = 64
 _LISTS_CACHED_MAX = 16
 
 Scrub = Callable[..., Plain]
-"""Takes a value, its path and optionally its field's name, and gives it back without credentials."""
+"""A function that takes a value, its path and optionally its field's name, and gives it back without credentials."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -82,9 +82,9 @@ class HistoryPacker:
         """The pieces that make `values`, or the id of the call that holds exactly this list."""
         thread, latest = self._previous.get(key), self._latest.setdefault(key, {})
         # The very objects that were sent last time need no encoding to be recognised.
-        known = (
-            thread.items if thread and len(values) >= len(thread.items) and all(map(is_, values, thread.values)) else []
-        )
+        known: list[int] = []
+        if thread and len(values) >= len(thread.items) and all(map(is_, values, thread.values)):
+            known = thread.items
         items = known + [self._number(_encode(value)) for value in values[len(known) :]]
         if thread and items == thread.items:
             return thread.call_id
@@ -135,7 +135,7 @@ def scrub_packed(event: ModelCalled, scrub: Scrub) -> ModelCalled:
     return msgspec.structs.replace(event, request=request, same=same, spliced=spliced)
 
 
-class History:
+class HistoryUnpacker:
     """Restores the requests of one run. Restored requests share their items, so treat them as read-only."""
 
     def __init__(self, calls: Mapping[str, ModelCalled]) -> None:

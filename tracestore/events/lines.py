@@ -53,7 +53,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def _encode_unknown(event: UnknownEvent) -> bytes:
-    """As the later release wrote it."""
+    """An unknown event as the later release wrote it."""
     envelope = {name: getattr(event, name) for name in ("run_id", "writer", "n", "clock", "ts", "redacted")}
     present = {name: value for name, value in envelope.items() if value is not None}
     return _encode({"type": event.kind, **present, **(event.extra or {})})
@@ -77,7 +77,9 @@ def to_line(event: Event, redactor: "Redactor | None") -> bytes:
 
 
 def to_lines(events: list[Event], redactor: "Redactor | None") -> bytes:
-    """Small events are far quicker to search together. If there may be anything to find, each goes its own way."""
+    """Encode several events. Small ones are far quicker to search together, and go one by one only if there may be a
+    secret.
+    """
     lines = _encode_lines(events)
     if len(lines) > EVENT_BYTES_MAX or (redactor is not None and redactor.suspects(lines)):
         return b"".join(to_line(event, redactor) for event in events)
@@ -136,7 +138,7 @@ def with_decoded_values(event: Event) -> Event:
 
 def body(event: Event) -> dict[str, Plain]:
     """What a stored event says, without the envelope that places it."""
-    fields: dict[str, Plain] = msgspec.to_builtins(event)
     if isinstance(event, UnknownEvent):
         return dict(event.extra)
+    fields: dict[str, Plain] = msgspec.to_builtins(event)
     return {name: value for name, value in fields.items() if name not in ENVELOPE and name != "type"}

@@ -14,7 +14,7 @@ def common_length(a: Iterable[Any], b: Iterable[Any]) -> int:
 
 
 def patch(made: dict[str, Plain], sent: dict[str, Plain]) -> Plain:
-    """None if the two are equal."""
+    """The changes that turn the request that was `made` into the one that was `sent`. None if the two are equal."""
     changes: dict[str, Any] = {"set": {}, "splice": {}, "drop": [key for key in made if key not in sent]}
     for key, new in sent.items():
         if key in made and made[key] == new:
@@ -29,6 +29,7 @@ def patch(made: dict[str, Plain], sent: dict[str, Plain]) -> Plain:
 
 
 def patched(made: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """The request that was sent, from the one that was made and its `patch`."""
     sent = {key: value for key, value in made.items() if key not in changes.get("drop", ())} | changes.get("set", {})
     for key, splice in changes.get("splice", {}).items():
         sent[key] = [*made[key][: splice["start"]], *splice["items"], *made[key][splice["stop"] :]]

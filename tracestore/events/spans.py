@@ -14,6 +14,8 @@ FORMAT = "otlp"
 
 
 class Span(Event, frozen=True, kw_only=True, tag="span"):
+    """One OpenTelemetry span."""
+
     trace_id: str
     span_id: str
     parent_span_id: str | None = None
@@ -25,7 +27,7 @@ class Span(Event, frozen=True, kw_only=True, tag="span"):
     """`ok` or `error`. Instrumentations leave it unset when nothing went wrong."""
     status_message: str | None = None
     attributes: Any = None
-    """By name. So are the `attributes` inside the next four fields."""
+    """Its attributes by name. So are the `attributes` inside the next four fields."""
     events: Any = None
     links: Any = None
     resource: Any = None

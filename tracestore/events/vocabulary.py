@@ -47,6 +47,8 @@ class Event(
 
 
 class RunStarted(Event, frozen=True, kw_only=True, tag="run_start"):
+    """A run's first event: where it comes from, and what it is of."""
+
     origin: str
     agent: str | None = None
     campaign: str | None = None
@@ -77,9 +79,9 @@ class RunStarted(Event, frozen=True, kw_only=True, tag="run_start"):
     identity: str | None = None
     """A hash of the source's name for the run, and maybe a slash and one of its start. Revisions share it."""
     progress: int | None = None
-    """The newest revision has the most."""
+    """How far an imported run had got. The newest revision has the most."""
     prefixes: list[str] | None = None
-    """Where the source has no name for the run: a hash of its first step, of its first two, and so on."""
+    """A hash of its first step, of its first two, and so on, where the source has no name for the run."""
     outer_identity: str | None = None
     """The identity of the imported run inside which this one was opened."""
     outer_provider_id: str | None = None
@@ -87,12 +89,14 @@ class RunStarted(Event, frozen=True, kw_only=True, tag="run_start"):
     unrecorded: list[str] | None = None
     """Kinds of event that the source does not hold, so that their absence says nothing."""
     witnessing: bool = False
-    """Its tools were being watched, so a call that is only claimed did not happen."""
+    """Whether its tools were being watched, so that a call that is only claimed did not happen."""
     private: bool = False
-    """It holds what must not be published unasked, such as where a program's faults are."""
+    """Whether it holds what must not be published unasked, such as where a program's faults are."""
 
 
 class RunEnded(Event, frozen=True, kw_only=True, tag="run_end"):
+    """How a run ended. Only labels and scores come after it."""
+
     reason: str | None = None
     """None when the source does not say how the run ended."""
     cost: float | None = None
@@ -145,16 +149,22 @@ class Stdio(Event, frozen=True, kw_only=True, tag="stdio"):
 
 
 class Message(Event, frozen=True, kw_only=True, tag="message"):
+    """Something that was said to the agent or by it, apart from a model call."""
+
     role: str
     content: Any = None
 
 
 class State(Event, frozen=True, kw_only=True, tag="state"):
+    """A labelled value that the agent or its source noted on the way."""
+
     label: str
     data: Any = None
 
 
 class Output(Event, frozen=True, kw_only=True, tag="output"):
+    """What the agent gave as its result."""
+
     value: Any = None
     text: Any = None
     """How the source printed the value, where that is not `str(value)`."""
@@ -178,6 +188,8 @@ class Score(Event, frozen=True, kw_only=True, tag="score"):
 
 
 class ToolCalled(Event, frozen=True, kw_only=True, tag="tool_call"):
+    """A call of a tool. A `ToolReturned` with the same `call_id` answers it."""
+
     call_id: str
     parent: str | None = None
     """The call inside which this one was made."""
@@ -192,6 +204,8 @@ class ToolCalled(Event, frozen=True, kw_only=True, tag="tool_call"):
 
 
 class ToolReturned(Event, frozen=True, kw_only=True, tag="tool_result"):
+    """The result or the error of a tool call."""
+
     call_id: str
     ok: bool | None = None
     """None when the source does not say, or when the caller left a stream before its end."""
@@ -236,6 +250,8 @@ class ModelCalled(Event, frozen=True, kw_only=True, tag="model_call"):
 
 
 class ModelReturned(Event, frozen=True, kw_only=True, tag="model_result"):
+    """The response or the error of a model call, with what it used."""
+
     call_id: str
     response: Any = None
     error: str | None = None
@@ -314,7 +330,7 @@ class BundleGiven(Event, frozen=True, kw_only=True, tag="bundle"):
     zone: Any = None
     warnings: Any = None
     sources: Any = None
-    """For a sanitiser build: where it was compiled, and its source files."""
+    """Where a sanitiser build was compiled, and its source files."""
 
 
 class Universe(Event, frozen=True, kw_only=True, tag="universe"):
@@ -338,6 +354,8 @@ class Blob(Event, frozen=True, kw_only=True, tag="blob"):
 
 
 class CaseRan(Event, frozen=True, kw_only=True, tag="case"):
+    """One execution of one case of a test bundle."""
+
     ordinal: int
     """Its position in the bundle. Cases are logged as they end, which may be in another order."""
     case_id: str
@@ -357,7 +375,7 @@ class CaseRan(Event, frozen=True, kw_only=True, tag="case"):
     error: str | None = None
     """Why it never ran, or why one of its counter files was left out."""
     covered: int | None = None
-    """None if it wrote no counters."""
+    """How many branches it covered, or None if it wrote no counters."""
     base: str | None = None
     flips: str | None = None
     """It covered the set `base`, with these bits changed."""

@@ -29,7 +29,7 @@ from tracestore.index.rows import (
     to_json,
 )
 from tracestore.log.layout import CHAIN_START
-from tracestore.log.reader import Problem, SegmentScan, Span, SpanReader, open_segment
+from tracestore.log.reader import LineSpan, Problem, SegmentScan, SpanReader, open_segment
 from tracestore.log.runs import run_spans
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream, starts_bundle
@@ -114,7 +114,7 @@ class Builder:
         self._store = store
         self._scratch = path.parent
         self._reader = SpanReader(store)
-        self._spans: defaultdict[str, list[Span]] = defaultdict(list)
+        self._spans: defaultdict[str, list[LineSpan]] = defaultdict(list)
         self._rows: defaultdict[type[Row], list[Row]] = defaultdict(list)
         is_new = not path.exists()
         self._connection = database.connect(threads="1")
@@ -182,7 +182,7 @@ class Builder:
             self._insert(kind)
         self._spans.clear()
 
-    def _project(self, run_id: str, spans: list[Span]) -> Iterator[Row]:
+    def _project(self, run_id: str, spans: list[LineSpan]) -> Iterator[Row]:
         try:
             if starts_bundle(self._reader.read(spans[0])):
                 yield from project_bundle(EventStream(self._reader, spans), spans)
@@ -202,9 +202,9 @@ class Builder:
         database.insert(self._connection, kind.table, columns(kind), self._rows.pop(kind, []), self._scratch)
 
 
-def _joined(spans: list[Span]) -> list[Span]:
+def _joined(spans: list[LineSpan]) -> list[LineSpan]:
     """The spans in the log's order, with neighbours joined."""
-    joined: list[Span] = []
+    joined: list[LineSpan] = []
     for span in sorted(spans):
         if joined and joined[-1][:2] == span[:2] and joined[-1].stop == span.start:
             joined[-1] = joined[-1]._replace(stop=span.stop)

@@ -27,7 +27,7 @@ from tracestore.index.rows import (
     ToolCallRow,
     to_json,
 )
-from tracestore.log.reader import Span
+from tracestore.log.reader import LineSpan
 from tracestore.traces import ModelCall, ToolCall, Trace
 from tracestore.traces.proposals import Docket, dockets, stated_explanation
 from tracestore.traces.stream import EventStream
@@ -46,7 +46,7 @@ def _fit(number: int | None) -> int | None:
     return number if number is None or number.bit_length() < 63 else None
 
 
-def project(trace: Trace, spans: list[Span]) -> Iterator[Row]:
+def project(trace: Trace, spans: list[LineSpan]) -> Iterator[Row]:
     """Every row of one run. `trace` is in stored form."""
     run_id = trace.id
     yield _run_row(trace, spans)
@@ -67,7 +67,7 @@ def project(trace: Trace, spans: list[Span]) -> Iterator[Row]:
     yield from _score_rows(trace)
 
 
-def project_bundle(events: EventStream, spans: list[Span]) -> Iterator[Row]:
+def project_bundle(events: EventStream, spans: list[LineSpan]) -> Iterator[Row]:
     """Every row of a test bundle's run, whose cases and their inputs need not fit in memory."""
     others = []
     for event in events:
@@ -205,7 +205,7 @@ def _score_rows(trace: Trace) -> Iterator[ScoreRow]:
         yield ScoreRow(trace.id, score.seq, score.name, score.value, score.by, score.note)
 
 
-def _run_row(trace: Trace, spans: list[Span]) -> RunRow:
+def _run_row(trace: Trace, spans: list[LineSpan]) -> RunRow:
     start, stated = trace.start, stated_explanation(trace)
     return RunRow(
         run_id=trace.id,

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NewType
 
 import msgspec
 
-from tracestore.log.reader import Span
+from tracestore.log.reader import LineSpan
 from tracestore.version import __version__
 
 CHOSEN = "run_id IN (SELECT unnest($1::JSON::VARCHAR[]))"
@@ -266,4 +266,4 @@ def to_json(plain: Any) -> str:
     return msgspec.json.encode(plain).decode()
 
 
-decode_spans = msgspec.json.Decoder(list[Span]).decode
+decode_spans = msgspec.json.Decoder(list[LineSpan]).decode

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tracestore.index.database import one_of
 from tracestore.index.rows import decode_spans, to_json
 from tracestore.index.snapshot import Snapshot
-from tracestore.log.reader import Span, SpanReader
+from tracestore.log.reader import LineSpan, SpanReader
 from tracestore.log.runs import Line, ordered_lines
 from tracestore.traces.stream import starts_bundle
 
@@ -15,7 +15,7 @@ class StoredRun(NamedTuple):
     run_id: str
     origin: str | None
     logged_at: int | None
-    spans: list[Span]
+    spans: list[LineSpan]
 
 
 class StoredRuns:

@@ -1,1 +1,6 @@
-"""Segments: append-only files of compressed lines under a hash chain. docs/format.md specifies them."""
+"""Segments: append-only files of compressed lines under a hash chain. docs/format.md specifies them.
+
+`layout` has a segment's name and bytes. A `writer` appends to its own, and its `locks` show that it is alive. `reader`
+gives a segment's frames, `runs` sorts their lines into runs, and `follower` reads lines as they arrive. `verify` checks
+the chain, and `digests` hash one run. All deal in lines of bytes, and know only an event's envelope.
+"""

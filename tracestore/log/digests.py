@@ -13,10 +13,12 @@ class RunDigest(msgspec.Struct, frozen=True, omit_defaults=True):
     digest: str
     """The SHA-256 of the run's lines in order, up to and including its end."""
     annotations: str | None = None
-    """The same of the lines after its end, such as labels."""
+    """The SHA-256 of the lines after its end, such as labels."""
 
 
 class Digester:
+    """Works out a run's digest from its lines as they pass."""
+
     def __init__(self) -> None:
         self._events = 0
         self._run = self._current = hashlib.sha256()

@@ -26,6 +26,8 @@ Loss = Literal["died", "closed"]
 
 
 class Arrival(NamedTuple):
+    """A line that has been appended to a segment."""
+
     envelope: Envelope
     text: bytes
     segment: str
@@ -38,7 +40,7 @@ class Cursor:
         self.path = store / SEGMENTS / (segment_id + OPEN_SUFFIX)
         """Its name while it is open."""
         self.size: int | None = -1
-        """Of that file, when it was last read to its end."""
+        """The size of that file when it was last read to its end."""
         self.waiting: deque[Arrival] = deque()
         self.is_over = False
         self._scan = SegmentScan(store, segment_id)
@@ -57,7 +59,10 @@ class Cursor:
                 yield self.waiting.popleft()
 
     def _load_frame(self) -> bool:
-        """No file stays open between frames, since there may be thousands of cursors."""
+        """Queue the next frame's lines, if any.
+
+        No file stays open between frames: there may be thousands of cursors.
+        """
         size, scan = _size(self.path), self._scan
         if self.is_over or size == self.size:
             return False
@@ -90,7 +95,7 @@ class Cursor:
 
 
 class LogTail:
-    """Gives a line again if a rewrite copies it. The store need not exist yet."""
+    """Follows a store's new lines. It gives a line again if a rewrite copies it. The store need not exist yet."""
 
     def __init__(self, store: Path, since_us: int, on_damage: Callable[[Problem], None]) -> None:
         """A segment is read from its start, if its writer is alive or it has changed since `since_us`."""

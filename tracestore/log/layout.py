@@ -45,6 +45,8 @@ class Header(msgspec.Struct, omit_defaults=True):
 
 
 class Link(NamedTuple):
+    """One step of the hash chain, which follows a segment's header and each of its frames."""
+
     kind: bytes
     digest: bytes
     """SHA-256 of the stored bytes between the previous link and this one."""
@@ -67,7 +69,7 @@ def new_header(segment_id: str | None = None, replaces: Sequence[str] = ()) -> H
 
 
 def new_segment_id() -> str:
-    """Unique across machines, and in order of creation when sorted."""
+    """An id that is unique across machines, and sorts in order of creation."""
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}.{nanoseconds // 1000:06}-{os.urandom(6).hex()}"
 

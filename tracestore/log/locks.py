@@ -31,7 +31,7 @@ def is_abandoned(path: Path) -> bool:
 
 
 def rename_and_close(file: IO[Any], path: Path, target: Path) -> None:
-    """The lock lasts until the file has its new name, so that it never looks abandoned under the old one."""
+    """Rename a file and then close it, so that its lock lasts and it never looks abandoned under the old name."""
     if sys.platform == "win32":  # It cannot rename an open file.
         file.close()
     path.rename(target)

@@ -21,7 +21,7 @@ _FRAMES_CACHED_BYTES_MAX = 16 * MIB
 
 
 class SegmentGone(StoreError):
-    """It was listed, and has been replaced or deleted since."""
+    """Raised for a segment that was listed, and has been replaced or deleted since."""
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -36,9 +36,11 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class Frame(NamedTuple):
+    """The decompressed lines of one zstd frame."""
+
     offset: int
     lines: bytes
-    """Whole lines only."""
+    """Its whole lines only."""
     linked: bool
     """False for an open tail, which may grow and which no hash covers yet."""
 
@@ -115,7 +117,7 @@ class SegmentScan:
         self._store = store
         self.segment_id = segment_id
         self.offset = offset
-        """Just after the last link that was read."""
+        """The place just after the last link that was read."""
         self.chain = chain
         self.sealed = False
         self.problems: list[Problem] = []
@@ -187,7 +189,7 @@ def unverified_lines(store: Path, segment_id: str) -> Iterator[bytes]:
                     yield from _inflate(ZSTD_MAGIC + frame)[0].splitlines(keepends=True)
 
 
-class Span(NamedTuple):
+class LineSpan(NamedTuple):
     """Where some adjacent lines are: a frame, and a range of its decompressed bytes."""
 
     segment: str
@@ -203,7 +205,7 @@ class SpanReader:
         self._store = store
         self._frames: dict[tuple[str, int], bytes] = {}
 
-    def read(self, span: Span) -> bytes:
+    def read(self, span: LineSpan) -> bytes:
         segment, frame, start, stop = span
         lines = self._frames.get((segment, frame), b"")
         if len(lines) < stop:

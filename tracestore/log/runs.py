@@ -12,7 +12,7 @@ import msgspec
 
 from tracestore.errors import StoreError
 from tracestore.log.layout import list_segments
-from tracestore.log.reader import Frame, SegmentScan, Span, SpanReader
+from tracestore.log.reader import Frame, LineSpan, SegmentScan, SpanReader
 
 
 class Envelope(msgspec.Struct, gc=False):
@@ -42,13 +42,13 @@ class Line(NamedTuple):
 
 
 ORDER = attrgetter("clock", "writer", "n")
-"""Of a run's events, and of their lines."""
+"""The sort key of a run's events, and of their lines."""
 
 
-def ordered_lines(reader: SpanReader, spans: list[Span], *, streamed: bool = False) -> Iterator[Line]:
+def ordered_lines(reader: SpanReader, spans: list[LineSpan], *, streamed: bool = False) -> Iterator[Line]:
     """A run's lines, without repeats. A run can be `streamed` if each segment has its lines in order."""
 
-    def lines(spans: Iterable[Span]) -> Iterator[Line]:
+    def lines(spans: Iterable[LineSpan]) -> Iterator[Line]:
         for span in spans:
             for text in reader.read(span).split(b"\n")[:-1]:
                 event = _decode(text)
@@ -85,12 +85,12 @@ def lines_by_run(store: Path, segment_ids: Iterable[str], only: Container[str] |
 
 
 def marked_lines(store: Path, marks: Iterable[str], only: Container[str] | None = None) -> dict[str, bytes]:
-    """The same, of the segments whose ids end with one of `marks`."""
+    """The lines of the segments whose ids end with one of `marks`, as `lines_by_run` gives them."""
     endings = tuple(marks)
     return lines_by_run(store, [segment for segment in list_segments(store) if segment.endswith(endings)], only)
 
 
-def run_spans(scan: SegmentScan, frame: Frame, start: int = 0) -> Iterator[tuple[str, Span]]:
+def run_spans(scan: SegmentScan, frame: Frame, start: int = 0) -> Iterator[tuple[str, LineSpan]]:
     """Each stretch of adjacent lines of one run, from byte `start` on. A line that is no event is reported."""
     lines, view = frame.lines, memoryview(frame.lines)
     current, current_start = None, start
@@ -103,8 +103,8 @@ def run_spans(scan: SegmentScan, frame: Frame, start: int = 0) -> Iterator[tuple
             run_id = None
         if run_id != current:
             if current is not None:
-                yield current, Span(scan.segment_id, frame.offset, current_start, start)
+                yield current, LineSpan(scan.segment_id, frame.offset, current_start, start)
             current, current_start = run_id, start
         start = stop
     if current is not None:
-        yield current, Span(scan.segment_id, frame.offset, current_start, start)
+        yield current, LineSpan(scan.segment_id, frame.offset, current_start, start)

@@ -11,6 +11,8 @@ from tracestore.log.runs import envelopes, run_spans
 
 
 class Verification(msgspec.Struct, frozen=True):
+    """What checking a log found."""
+
     segments: int
     events: int
     problems: list[Problem]
@@ -27,7 +29,7 @@ class Verification(msgspec.Struct, frozen=True):
 def verify(store: Path) -> Verification:
     segments = list_segments(store)
     events, problems, unsealed = 0, [], []
-    counters: defaultdict[tuple[str, str], _Counter] = defaultdict(_Counter)
+    counters: defaultdict[tuple[str, str], _WriterCount] = defaultdict(_WriterCount)
     for segment_id in segments:
         scan = SegmentScan(store, segment_id)
         for frame in scan.frames():
@@ -42,7 +44,7 @@ def verify(store: Path) -> Verification:
     return Verification(len(segments), events, problems, unsealed, gaps)
 
 
-class _Counter(msgspec.Struct):
+class _WriterCount(msgspec.Struct):
     """Follows one writer's `n`, whatever the order of its segments."""
 
     expected: int = 0

@@ -126,7 +126,8 @@ def publish(store: Path, name: str, content: bytes) -> None:
     """Add a segment that was written elsewhere. It arrives whole or not at all."""
     folder = store / layout.SEGMENTS
     try:
-        with (staged := folder / f".{name}.staged").open("wb") as file:
+        staged = folder / f".{name}.staged"
+        with staged.open("wb") as file:
             try_lock(file)
             file.write(content)
             file.flush()
@@ -142,6 +143,8 @@ def write_failure(store: Path, error: OSError) -> StoreError:
 
 
 class Log(Protocol):
+    """Anything that lines can be appended to."""
+
     def append(self, lines: bytes, *, sync: bool = False) -> None: ...
 
 
@@ -229,7 +232,7 @@ _writers: weakref.WeakSet[LogWriter] = weakref.WeakSet()
 
 @cache
 def _shared_writer(store: Path, mark: str) -> LogWriter:
-    """Jobs that are sent to one process share a segment."""
+    """The writer that jobs which are sent to one process share, so that they fill one segment."""
     return LogWriter(store, mark)
 
 

@@ -19,7 +19,7 @@ from tracestore.events import (
     ToolCalled,
     ToolReturned,
 )
-from tracestore.events.history import History
+from tracestore.events.history import HistoryUnpacker
 from tracestore.events.patches import patched
 
 PROVIDER = "provider"
@@ -68,7 +68,7 @@ class ModelCall(msgspec.Struct):
     reconstructed: bool
     """The request was pieced together from a transcript, so it may not be what was sent."""
     _event: ModelCalled
-    _history: History
+    _history: HistoryUnpacker
     end_seq: int | None = None
     response: Any = None
     error: str | None = None
@@ -174,7 +174,7 @@ def join_model_calls(events: list[Event]) -> list[ModelCall]:
     requests = {event.call_id: event for event in events if type(event) is ModelCalled}
     if not requests:
         return []
-    history = History(requests)
+    history = HistoryUnpacker(requests)
     calls = {
         call_id: ModelCall(e.seq, e.model, e.attempt, call_id, e.parent, e.reconstructed, e, history)
         for call_id, e in requests.items()

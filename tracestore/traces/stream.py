@@ -13,7 +13,7 @@ from msgspec.structs import force_setattr
 
 from tracestore.events import Event, RunStarted
 from tracestore.events.lines import from_lines
-from tracestore.log.reader import Span, SpanReader
+from tracestore.log.reader import LineSpan, SpanReader
 from tracestore.log.runs import ORDER
 
 BUNDLE = "bundle"
@@ -32,7 +32,7 @@ def starts_bundle(lines: bytes) -> bool:
 class EventStream:
     """In stored form. It is read once, and after that `count` and `lost` are known."""
 
-    def __init__(self, reader: SpanReader, spans: list[Span]) -> None:
+    def __init__(self, reader: SpanReader, spans: list[LineSpan]) -> None:
         self._reader, self._spans = reader, spans
         self.count = self.lost = 0
 
@@ -45,6 +45,6 @@ class EventStream:
             yield event
         self.lost = max(expected.total() - self.count, 0)
 
-    def _events(self, spans: list[Span]) -> Iterator[Event]:
+    def _events(self, spans: list[LineSpan]) -> Iterator[Event]:
         for span in spans:
             yield from from_lines(self._reader.read(span))

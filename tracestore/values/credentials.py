@@ -55,7 +55,7 @@ TEXT_RULES = [(kind, re.compile(pattern.encode())) for kind, pattern in _TEXT_RU
 """The kind of secret, and a pattern over lower-cased text whose group `secret` is what gets replaced."""
 
 COOKIE_JAR = "cookies"
-"""Everything below a field of this name is taken to be under it."""
+"""The name of a field below which everything is taken to be a cookie."""
 
 _AUTHORIZATION = r"(?:proxy-|http_|x-(?:.*-)?)?authorization"
 _TOKEN_HEADER = r"private-token|x-(?:.*-)?(?:auth|access|api|csrf|xsrf|security|session)-token"
@@ -87,10 +87,9 @@ FIELD_RULES = [
 """The kind of secret, the whole field name, and the whole value."""
 
 NAME_CUES = (
-    b"authorization,cookie,api_key,api-key,apikey,token,secret,password,private_key,privatekey,subscription-key".split(
-        b","
-    )
-)
+    b"authorization", b"cookie", b"api_key", b"api-key", b"apikey", b"token", b"secret", b"password", b"private_key",
+    b"privatekey", b"subscription-key",
+)  # fmt: skip
 """The words that the rules above look for in a name."""
 
 _SECRET_VARIABLE = re.compile(

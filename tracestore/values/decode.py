@@ -14,7 +14,9 @@ Build = Callable[[Object], Any] | None
 
 
 def decode(plain: Plain, build: Build = None) -> Any:
-    """`build` is given each object, innermost first, and may make something else of it."""
+    """The value that a plain form stands for. `build` is given each object, innermost first, and may make another of
+    it.
+    """
     if type(plain) is list:
         return list(map(decode, plain, repeat(build)))
     if type(plain) is not dict:

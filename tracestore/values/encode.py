@@ -29,7 +29,7 @@ def encode(value: Any, *, wire: bool = False) -> Plain:
 
 
 def _if_flat(fields: dict[Any, Any]) -> Plain:
-    """Most arguments are a few ASCII strings, and are not worth setting up an encoder for."""
+    """The fields, if they are all ASCII strings. Most arguments are, and are not worth setting up an encoder for."""
     for key, item in fields.items():
         if not (type(key) is str and type(item) is str and key.isascii() and item.isascii()) or key == TAG:
             return None
@@ -96,7 +96,7 @@ class _Encoder:
         return plain
 
     def _descend(self, levels: int) -> None:
-        """Depth is counted in levels of the JSON that is written, since that is what every reader walks."""
+        """Go deeper. Depth is counted in levels of the JSON that is written, since that is what every reader walks."""
         self.depth += levels
         if self.depth > DEPTH_MAX:
             raise LimitError(f"the value is nested more than {DEPTH_MAX} levels deep")

@@ -67,11 +67,9 @@ def type_name(kind: type) -> str:
 def wire_body(value: Any) -> Any:
     """The JSON that an SDK's pydantic object stands for, or None."""
     try:
-        return (
-            value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
-            if _is_pydantic(value)
-            else None
-        )
+        if not _is_pydantic(value):
+            return None
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
     except (ValueError, TypeError):  # It holds something that JSON cannot.
         return None
 

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 from tracestore.errors import InputError
 from tracestore.values.plain import Plain
-from tracestore.values.redaction import PLACEHOLDER, Redactor, hashed_placeholder
+from tracestore.values.redaction import Redactor, hashed_placeholder, sub_outside_placeholders
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 # Not within a word, an id or a decimal number. JSON inside a string leaves its escapes before a value.
@@ -23,7 +22,7 @@ KINDS = {
     "ip": re.compile(rf"{_START}(?!127\.|0\.){_OCTET}(?:\.{_OCTET}){{3}}{_END}"),
     "home": re.compile(r"(?:(?<=/home/)|(?<=/Users/)|(?<=:\\Users\\)|(?<=:\\\\Users\\\\))[\w.-]{1,64}"),
 }
-"""`home` is the user's name in the path of a home folder."""
+"""The pattern of each kind. `home` is the user's name in the path of a home folder."""
 
 _MAY_MATCH = re.compile(r"@|\d[\d ().-]{5}\d|/home/|Users")
 _PHRASE_CHARS_MAX = 40
@@ -54,18 +53,18 @@ class Screen(Redactor):
         return super().suspects(encoded) or bool(self.kinds)
 
     def unfinished(self, text: str) -> int:
-        return max(super().unfinished(text), _PHRASE_CHARS_MAX * bool(self.kinds))
+        return max(super().unfinished(text), _PHRASE_CHARS_MAX if self.kinds else 0)
 
     def _scrub_text(self, text: str, name: Plain) -> str:
         text = super()._scrub_text(text, name)
-        for kind in self.kinds if _MAY_MATCH.search(text) else ():
-            pieces: list[Any] = PLACEHOLDER.split(text)
-            pieces[::2] = [KINDS[kind].sub(partial(self._replace, kind), piece) for piece in pieces[::2]]
-            text = "".join(pieces)
+        if _MAY_MATCH.search(text):
+            for kind in self.kinds:
+                text = sub_outside_placeholders(KINDS[kind], partial(self._replace, kind), text)
         return text
 
     def _replace(self, kind: str, match: re.Match[str]) -> str:
         if kind == "card" and not _passes_luhn(match[0]):
             return match[0]
-        self._found(text := hashed_placeholder(kind, match[0].encode()), match[0])
-        return text
+        placeholder = hashed_placeholder(kind, match[0].encode())
+        self._found(placeholder, match[0])
+        return placeholder

@@ -24,23 +24,27 @@ Find = Callable[[str], type | None]
 
 
 class Inexact(Exception):
-    """A value cannot be made again."""
+    """Raised for a value that cannot be made again."""
 
     def __init__(self, type_: str, why: str) -> None:
         super().__init__(f"a {type_}, {why}")
 
 
 def rebuild(plain: Plain) -> Any:
+    """The value that was recorded, with real objects. It raises `Inexact` if one cannot be made."""
     return decode(plain, partial(_build, cache(_imported_class)))
 
 
 def rebuild_loosely(plain: Plain) -> Any:
-    """What cannot be made again stays an `Object`."""
+    """The value that was recorded. What cannot be made again stays an `Object`."""
     return decode(plain, partial(_build_or_keep, cache(_imported_class)))
 
 
 def rebuild_exception(plain: Plain, message: str) -> BaseException:
-    """Exceptions often hold a response or a connection that handlers never look at, so those may stay `Object`s."""
+    """The exception that was recorded, with `message` as its text.
+
+    Exceptions often hold a response or a connection that handlers never look at, so those may stay `Object`s.
+    """
     error = rebuild_loosely(plain)
     if isinstance(error, Object):
         error = _build(_imported_class, error)
@@ -124,7 +128,8 @@ def _instance(kind: Any, recorded: Object) -> Any:
     if kind.__module__.startswith("pydantic") and hasattr(kind, "unicode_string"):
         return kind(fields["value"])
     if issubclass(kind, deque) and "maxlen" in fields:
-        deque.__init__(bounded := deque.__new__(kind), fields.pop("value"), fields.pop("maxlen"))
+        bounded = deque.__new__(kind)
+        deque.__init__(bounded, fields.pop("value"), fields.pop("maxlen"))
         return _filled(bounded, fields)
     if issubclass(kind, defaultdict) and "default_factory" in fields:
         fields["default_factory"] = FACTORIES[fields["default_factory"]]

@@ -7,7 +7,7 @@ So `suspects` looks at an encoded event with a few quick searches, and only then
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -50,6 +50,13 @@ def restored(plain: Plain) -> Plain:
     return msgspec.json.decode(re.sub(rb"\[redacted:env:([\w.-]+)\]", value, encoded))
 
 
+def sub_outside_placeholders(pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str], text: str) -> str:
+    """`pattern.sub`, but leaving placeholders alone, so that redacting twice changes nothing."""
+    pieces = PLACEHOLDER.split(text)
+    pieces[::2] = [pattern.sub(replace, piece) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
 def _replace(kind: str, match: re.Match[str]) -> str:
     start, stop = match.span("secret" if "secret" in match.re.groupindex else 0)
     if start == stop:
@@ -59,7 +66,7 @@ def _replace(kind: str, match: re.Match[str]) -> str:
 
 
 def _scrub_matches(kind: str, matches: Iterable[re.Match[bytes]], data: bytes) -> bytes:
-    """The matches may be in a copy of `data` that differs in case."""
+    """`data` with a placeholder for each match's secret. The matches may be in a copy that differs in case."""
     pieces, done = [], 0
     for start, stop in (match.span("secret") for match in matches):
         pieces += [data[done:start], hashed_placeholder(kind, data[start:stop]).encode()]
@@ -171,9 +178,9 @@ class Redactor:
         for key, item in plain.items():
             safe_key = self.scrub(key, path, places)
             # Cookies also come as a mapping from name to value, and headers as {"name": ..., "value": ...}.
-            label = (
-                COOKIE_JAR if COOKIE_JAR in (name, key.lower()) else plain.get("name", key) if key == "value" else key
-            )
+            label = plain.get("name", key) if key == "value" else key
+            if COOKIE_JAR in (name, key.lower()):
+                label = COOKIE_JAR
             scrubbed_fields[safe_key] = self.scrub(item, f"{path}.{safe_key}", places, label)
         return scrubbed_fields
 
@@ -194,9 +201,7 @@ class Redactor:
             if value in text:
                 text = text.replace(value, placeholder)
         for pattern in self.patterns:
-            pieces = PLACEHOLDER.split(text)  # Leave placeholders alone, so that redacting twice changes nothing.
-            pieces[::2] = [pattern.sub(partial(_replace, "pattern"), piece) for piece in pieces[::2]]
-            text = "".join(pieces)
+            text = sub_outside_placeholders(pattern, partial(_replace, "pattern"), text)
         if len(text) >= _SHAPE_CHARS_MIN:
             text = _scrub_shapes(text)
         return _scrub_field(name, text) if type(name) is str and len(name) <= _NAME_CHARS_MAX else text

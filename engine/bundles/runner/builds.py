@@ -10,7 +10,7 @@ from tracestore.arguments import StrPath
 from tracestore.engine.bundles.gcov.reader import open_reader
 from tracestore.engine.bundles.programs.build import CoverageBuild, binary_of, read_file
 from tracestore.engine.bundles.programs.definition import Program
-from tracestore.engine.bundles.runner.config import ReplayOptions, ShardConfig
+from tracestore.engine.bundles.runner.config import BundleOptions, ShardConfig
 from tracestore.errors import InputError
 
 BUILDS = Path("/opt/agent-software-testing/builds")
@@ -19,7 +19,7 @@ BUILDS = Path("/opt/agent-software-testing/builds")
 _SOURCE = re.compile(r"(?i)\.(?:[ch](?:c|h|pp|xx|\+\+)?|[ly]{1,2}|ypp|inc|inl|ipp|tcc|def|s)$")
 
 
-def coverage_config(program: Program, options: ReplayOptions) -> ShardConfig:
+def coverage_config(program: Program, options: BundleOptions) -> ShardConfig:
     built = CoverageBuild(options.build or BUILDS / program.id / "gcov", program, options.compile_root)
     return ShardConfig(
         build=built.folder,
@@ -34,7 +34,7 @@ def coverage_config(program: Program, options: ReplayOptions) -> ShardConfig:
     )
 
 
-def sanitiser_config(program: Program, options: ReplayOptions) -> ShardConfig:
+def sanitiser_config(program: Program, options: BundleOptions) -> ShardConfig:
     folder = Path(options.build or BUILDS / program.id / "asan-ubsan")
     relative = "/".join("obj-native" if part == "obj-gcov" else part for part in program.binary.split("/"))
     binary = binary_of(folder, relative)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.format.profiles import INTERVAL_S, ReplayRules
-from tracestore.engine.bundles.runner.executor.messages import Entry, Launch
+from tracestore.engine.bundles.runner.executor.messages import CaseLaunch, Entry
 
 if TYPE_CHECKING:
     from tracestore.engine.bundles.format.models import Case
@@ -32,7 +32,7 @@ class Isolation(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplayOptions:
+class BundleOptions:
     """The parameters of `replay_bundle`. A sanitiser pass and shrinking set those that they have."""
 
     # The program and its build.
@@ -84,14 +84,14 @@ class ShardConfig(NamedTuple):
             return False
         return hashlib.sha256(content).hexdigest() == self.digests["binary_sha256"]
 
-    def launch(self, case: "Case", blobs: Mapping[str, bytes]) -> Launch:
+    def launch(self, case: "Case", blobs: Mapping[str, bytes]) -> CaseLaunch:
         """A case with its inputs, as the executor takes it."""
         entries: list[Entry] = []
         for entry in case.files:
             content = blobs[entry.blob] if entry.blob else entry.target
             entries.append((entry.path, entry.kind, content or b"", entry.mode or 0, (entry.atime, entry.mtime)))
         wall_s, cpu_s = self.rules.deadlines_s(case)
-        return Launch(
+        return CaseLaunch(
             arguments=list(case.argv),
             variables=self.rules.locale(case) | {name.encode(): value for name, value in case.env.items()},
             cwd=case.cwd,

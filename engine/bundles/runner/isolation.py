@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tracestore.engine.bundles.runner import executor
 from tracestore.engine.bundles.runner.config import ShardConfig
-from tracestore.engine.bundles.runner.executor.messages import Setup
+from tracestore.engine.bundles.runner.executor.messages import ExecutorSetup
 from tracestore.engine.running.sandbox import capabilities
 from tracestore.engine.running.sandbox.bubblewrap import HOST_DEVICES, TEMPORARY_FOLDERS, in_place
 from tracestore.errors import InputError
@@ -33,7 +33,7 @@ _SERVE = (
 _SYMBOLIZERS = ("llvm-symbolizer", *(f"llvm-symbolizer-{version}" for version in range(25, 10, -1)), "addr2line")
 
 
-def executor_command(config: ShardConfig, scratch: Path) -> tuple[list[str], Setup]:
+def executor_command(config: ShardConfig, scratch: Path) -> tuple[list[str], ExecutorSetup]:
     """The command that starts an executor, and what to tell it. `scratch` is the shard's own empty folder."""
     if sys.platform != "linux":
         raise InputError("cases can only be run on Linux. Use the toolchain image")
@@ -71,7 +71,7 @@ def executor_command(config: ShardConfig, scratch: Path) -> tuple[list[str], Set
     return [bwrap, *isolation, *mounts, *read_only, python, "-I", "-S", "-c", _SERVE, "/runner"], setup
 
 
-def _setup(config: ShardConfig, build: Path, work: Path, symbolizer: str | None) -> Setup:
+def _setup(config: ShardConfig, build: Path, work: Path, symbolizer: str | None) -> ExecutorSetup:
     if config.reader:
         variables = {"GCOV_PREFIX": str(work / "profile"), "GCOV_PREFIX_STRIP": str(config.prefix_strip)}
     else:
@@ -80,7 +80,7 @@ def _setup(config: ShardConfig, build: Path, work: Path, symbolizer: str | None)
             "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1:symbolize=1",
             **({"ASAN_SYMBOLIZER_PATH": symbolizer} if symbolizer else {}),
         }
-    return Setup(
+    return ExecutorSetup(
         binary=str(build / config.binary),
         area=str(work / "case"),
         counter_tree=str(work / "profile"),

@@ -11,7 +11,7 @@ from tracestore.engine.bundles.format.reader import Bundle
 from tracestore.engine.bundles.format.validation import validate_bundle
 from tracestore.engine.bundles.programs.definition import find_definition
 from tracestore.engine.bundles.results.logged import SPECIFICATION
-from tracestore.engine.bundles.runner.config import OnProgress, ReplayOptions, ShardConfig
+from tracestore.engine.bundles.runner.config import BundleOptions, OnProgress, ShardConfig
 from tracestore.engine.bundles.runner.run_log import L, RunLog, open_run_log
 from tracestore.engine.bundles.runner.shard import CaseResult, UnsoundReplay
 from tracestore.engine.bundles.runner.shards import LoadedCase, Shards, open_shards, run_all
@@ -31,7 +31,7 @@ _WARNINGS_KEPT_MAX = 20
 class ValidBundle:
     """A bundle that has passed validation, with its program's definition. A later change to it spoils the run."""
 
-    def __init__(self, folder: StrPath, options: ReplayOptions) -> None:
+    def __init__(self, folder: StrPath, options: BundleOptions) -> None:
         report = validate_bundle(folder, program=options.program, build=options.build, strict=options.strict)
         if not report.ok:
             shown = [f"\n  {breach}" for breach in report.errors[:_BREACHES_SHOWN_MAX]]
@@ -139,7 +139,7 @@ def open_passes(
     kind: type[L],
     valid: ValidBundle,
     config: ShardConfig,
-    options: ReplayOptions,
+    options: BundleOptions,
     *events: Event,
     setting: dict[str, Any] | None = None,
     warnings: Sequence[str] = (),
@@ -168,7 +168,7 @@ def open_passes(
             yield Passes(valid, config, shards, log, options.progress)
 
 
-def _start(bundle: Bundle, options: ReplayOptions, *, private: bool) -> RunStarted:
+def _start(bundle: Bundle, options: BundleOptions, *, private: bool) -> RunStarted:
     tool = bundle.tool
     return RunStarted(
         origin=BUNDLE,

@@ -11,9 +11,9 @@ from tracestore.engine.bundles.runner.builds import coverage_config
 from tracestore.engine.bundles.runner.config import (
     MEMORY_MB,
     PROCESSES,
+    BundleOptions,
     Isolation,
     OnProgress,
-    ReplayOptions,
     ShardConfig,
 )
 from tracestore.engine.bundles.runner.passes import ValidBundle, open_passes
@@ -54,7 +54,7 @@ def replay_bundle(
 
     Without `inputs` the log holds no file or argument of a case, and cannot give a minimised bundle.
     """
-    options = ReplayOptions(
+    options = BundleOptions(
         program=program,
         build=build,
         compile_root=compile_root,
@@ -81,7 +81,7 @@ def replay_bundle(
     return measured
 
 
-def _measure(store: Store, bundle: StrPath, options: ReplayOptions) -> Measurement:
+def _measure(store: Store, bundle: StrPath, options: BundleOptions) -> Measurement:
     if options.progress:
         options.progress("validating", 0, 1)
     valid = ValidBundle(bundle, options)

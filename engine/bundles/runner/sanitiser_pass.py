@@ -6,7 +6,7 @@ from tracestore.arguments import StrPath
 from tracestore.engine.bundles.format.profiles import ReplayRules
 from tracestore.engine.bundles.results.signatures import Signatures
 from tracestore.engine.bundles.runner.builds import sanitiser_config, source_tree
-from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Isolation, OnProgress, ReplayOptions
+from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, BundleOptions, Isolation, OnProgress
 from tracestore.engine.bundles.runner.passes import ValidBundle, open_passes
 from tracestore.engine.support.folders import require_free
 from tracestore.store import Store
@@ -39,7 +39,7 @@ def sanitise_bundle(
 
     The run is private, since its reports say where a program's faults are.
     """
-    options = ReplayOptions(
+    options = BundleOptions(
         program=program,
         build=build,
         rules=ReplayRules(clock=clock).checked(),

@@ -1,4 +1,4 @@
-"""One shard: an executor that runs cases in turn, and the ruler that turns their counters into branches."""
+"""One shard: an executor that runs cases in turn, and the reader that turns their counters into branches."""
 
 import contextlib
 import subprocess
@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from tracestore.engine.bundles.runner.config import ShardConfig
-from tracestore.engine.bundles.runner.executor.messages import Execution, Launch, receive, send
+from tracestore.engine.bundles.runner.executor.messages import CaseLaunch, Execution, receive, send
 from tracestore.engine.bundles.runner.isolation import OPT_OUT, executor_command
 from tracestore.errors import InputError
 
-Batch = list[tuple[str, Launch]]
-"""Each job with the id of its case."""
+Batch = list[tuple[str, CaseLaunch]]
+"""Launches, each with the id of its case."""
 
 _EXIT_S_MAX = 10
 
 
 class CaseResult(NamedTuple):
+    """How a case ended, and the branches that it covered."""
+
     execution: Execution
     covered: int | None = None
     """A bit for each branch, or None if it wrote no counters."""
@@ -27,7 +29,7 @@ class CaseResult(NamedTuple):
 
 
 class UnsoundReplay(InputError):
-    """What was measured cannot be trusted, so the run must end with no result."""
+    """Raised when what was measured cannot be trusted, so that the run must end with no result."""
 
 
 class Shard:
@@ -58,7 +60,7 @@ class Shard:
             self._stack = stack.pop_all()
 
     def run(self, batch: Batch, seconds: float) -> list[CaseResult]:
-        """Of as many of the first jobs as start within `seconds`, and of one at least."""
+        """The results of as many of the first cases as start within `seconds`, and of one at least."""
         outcomes: list[CaseResult] = []
         try:
             send(self._orders, ([tuple(launch) for _, launch in batch], seconds))
@@ -104,7 +106,7 @@ class Shard:
         return said.rstrip(".") or f"its executor ended with status {status}"
 
     def interrupt(self) -> None:
-        """From any thread. The executor kills its case, cleans up and ends."""
+        """Have the executor kill its case, clean up and end. Any thread may call this."""
         with contextlib.suppress(OSError):
             self._orders.close()
 

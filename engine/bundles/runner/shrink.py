@@ -17,7 +17,7 @@ from tracestore.engine.bundles.results.inputs import logged_blobs, logged_cases
 from tracestore.engine.bundles.results.measurement import Measurement
 from tracestore.engine.bundles.results.signatures import Signatures
 from tracestore.engine.bundles.runner.builds import coverage_config, sanitiser_config, source_tree
-from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Isolation, OnProgress, ReplayOptions
+from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, BundleOptions, Isolation, OnProgress
 from tracestore.engine.bundles.runner.shard import CaseResult, Shard
 from tracestore.engine.bundles.sanitisers import FaultSignature, SourceTree, findings
 from tracestore.engine.experiments.shrink.passes import shorten
@@ -71,7 +71,7 @@ def shrink_case(
     if not (cases := logged_cases(store, logged.run_id, {case_id})):
         raise InputError(f"the run {logged.run_id} ran no case {case_id!r}")
     program, setting = Program.model_validate(logged.given.program), logged.given.setting
-    options = ReplayOptions(
+    options = BundleOptions(
         build=build,
         compile_root=compile_root,
         rules=ReplayRules(setting["profile"], setting["clock"]),

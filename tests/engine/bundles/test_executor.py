@@ -16,9 +16,9 @@ from tracestore import InputError, engine
 from tracestore.engine.bundles.format.profiles import ReplayRules, zone_record
 from tracestore.engine.bundles.programs.definition import named_definition
 from tracestore.engine.bundles.runner.builds import coverage_config
-from tracestore.engine.bundles.runner.config import Isolation, ReplayOptions
+from tracestore.engine.bundles.runner.config import BundleOptions, Isolation
 from tracestore.engine.bundles.runner.executor.case import _spawn
-from tracestore.engine.bundles.runner.executor.messages import Launch
+from tracestore.engine.bundles.runner.executor.messages import CaseLaunch
 from tracestore.engine.bundles.runner.shard import Shard
 from tracestore.events import CaseRan
 
@@ -281,12 +281,12 @@ def test_setting_up_and_clearing_away_never_leave_the_folder(tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "kept").write_text("ours")
     build, there = coverage_build("witness"), os.fsencode(outside)
-    options = ReplayOptions(build=build, rules=ReplayRules(), isolation=Isolation(False), work=tmp_path / "w")
+    options = BundleOptions(build=build, rules=ReplayRules(), isolation=Isolation(False), work=tmp_path / "w")
     config = coverage_config(named_definition(build).program, options)
 
     def launch(*entries, sh="true", cwd=b"."):
         entries = [(path, kind, content, 0o700, (None, None)) for path, kind, content in entries]
-        return "case", Launch([b"sh", sh.encode()], {}, cwd, entries, None, "file", (None, None), 20, None, False)
+        return "case", CaseLaunch([b"sh", sh.encode()], {}, cwd, entries, None, "file", (None, None), 20, None, False)
 
     refused = [
         launch((there + b"/new", "file", b"x")),

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from . import process_tree
 from .feeds import Feeds
-from .messages import Execution, Launch, Setup
+from .messages import CaseLaunch, Execution, ExecutorSetup
 
 _GRACE_S = 2.0
 _CAPS_POLL_S = 0.02
@@ -19,7 +19,7 @@ _SIGNALS = [signal.SIGPIPE, signal.SIGXFSZ]
 
 
 class RunningCase:
-    def __init__(self, setup: Setup, launch: Launch, feeds: Feeds, stdin: int, sink: int) -> None:
+    def __init__(self, setup: ExecutorSetup, launch: CaseLaunch, feeds: Feeds, stdin: int, sink: int) -> None:
         self._setup, self._launch, self._feeds = setup, launch, feeds
         self._is_sandboxed = setup.caps is not None
         self._ending: tuple[int, resource.struct_rusage] | None = None

@@ -9,7 +9,7 @@ import os
 from collections.abc import Container
 
 from .feeds import Feeds
-from .messages import Launch, Times
+from .messages import CaseLaunch, Times
 
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
@@ -57,7 +57,7 @@ def _removed(name: str) -> bool:
     return True
 
 
-def lay_out(launch: Launch, feeds: Feeds, *, stdin_in_cwd: bool) -> int:
+def lay_out(launch: CaseLaunch, feeds: Feeds, *, stdin_in_cwd: bool) -> int:
     """Fill the current folder, go to the case's own, and give its standard input."""
     directories = _directories(launch)
     for path in (b"root", b"home", b"tmp"):
@@ -83,7 +83,7 @@ def lay_out(launch: Launch, feeds: Feeds, *, stdin_in_cwd: bool) -> int:
     return stdin
 
 
-def _directories(launch: Launch) -> list[bytes]:
+def _directories(launch: CaseLaunch) -> list[bytes]:
     """The directories to make, parents first. Paths are checked again here, whatever has checked them before."""
     found: set[bytes] = set()
     for path, kind, *_ in launch.entries:
@@ -96,7 +96,7 @@ def _directories(launch: Launch) -> list[bytes]:
     return sorted(found)
 
 
-def _stdin(launch: Launch, feeds: Feeds, in_cwd: bool) -> int:
+def _stdin(launch: CaseLaunch, feeds: Feeds, in_cwd: bool) -> int:
     if launch.stdin is None:
         return feeds.own(os.open(os.devnull, os.O_RDONLY))
     if launch.stdin_kind == "pipe":

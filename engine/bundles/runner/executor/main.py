@@ -1,4 +1,4 @@
-"""The executor's main loop: a `Setup`, then batches of launches on standard input, and executions on
+"""The executor's main loop: a `ExecutorSetup`, then batches of launches on standard input, and executions on
 standard output.
 """
 
@@ -15,7 +15,7 @@ from .case import RunningCase
 from .counter_files import CounterTree
 from .feeds import Feeds
 from .folder import HeldFolder, lay_out
-from .messages import Execution, Fatal, Launch, Setup, receive, send
+from .messages import CaseLaunch, Execution, ExecutorSetup, Fatal, receive, send
 from .shared_objects import SharedObjects, libc
 
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
@@ -23,7 +23,7 @@ _HELD_S_MAX = 0.05
 
 
 class _Executor:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: ExecutorSetup) -> None:
         self._setup = setup
         self._area = HeldFolder(setup.area)
         self._temporary = list(map(HeldFolder, setup.temporary))
@@ -33,7 +33,7 @@ class _Executor:
         self._wakeup, signalled = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(signalled, warn_on_full_buffer=False)
 
-    def execute(self, launch: Launch) -> Execution:
+    def execute(self, launch: CaseLaunch) -> Execution:
         feeds = Feeds()
         try:
             try:
@@ -51,7 +51,7 @@ class _Executor:
                 self._shared.remove()
 
 
-def _prepare(setup: Setup, make_read_only: Callable[[Iterable[str]], None]) -> None:
+def _prepare(setup: ExecutorSetup, make_read_only: Callable[[Iterable[str]], None]) -> None:
     """Give this process what cases are to inherit, whatever it was started with, and put it out of their reach."""
     os.umask(0o022)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -75,7 +75,7 @@ def serve(make_read_only: Callable[[Iterable[str]], None]) -> None:
     """Run cases until the shard hangs up. `make_read_only` is passed in, since nothing else can be imported here."""
     orders, results = sys.stdin.buffer, sys.stdout.buffer
     with contextlib.suppress(EOFError, BrokenPipeError):
-        setup = Setup(*receive(orders))
+        setup = ExecutorSetup(*receive(orders))
         _prepare(setup, make_read_only)
         executor = _Executor(setup)
         while True:
@@ -93,7 +93,7 @@ def _messages(executor: _Executor, launches: list[Any], seconds: float) -> Itera
     started = sent = time.monotonic()
     for launch in launches:
         try:
-            done.append(tuple(executor.execute(Launch(*launch))))
+            done.append(tuple(executor.execute(CaseLaunch(*launch))))
         except (Fatal, OSError) as error:
             yield from (done, str(error))
             raise EOFError from None

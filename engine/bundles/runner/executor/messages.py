@@ -10,7 +10,7 @@ Entry = tuple[bytes, str, bytes, int, Times]
 """A path, its kind, its content or a link's target, its mode and its times."""
 
 
-class Setup(NamedTuple):
+class ExecutorSetup(NamedTuple):
     """What holds for every case of a shard. Paths are as the executor sees them."""
 
     binary: str
@@ -34,7 +34,7 @@ class Setup(NamedTuple):
     """Mounts that the executor is to make read-only. It starts with the capability for that."""
 
 
-class Launch(NamedTuple):
+class CaseLaunch(NamedTuple):
     """One case, with all that it takes to start it."""
 
     arguments: list[bytes]

@@ -1,11 +1,10 @@
 """Turn aligned steps into edits."""
 
 from dataclasses import replace
-from typing import Any
 
 from tracestore.engine.diffs.alignment import Pair
 from tracestore.engine.diffs.changes import Kind
-from tracestore.engine.diffs.edits import Edit, changed, edit_at, lone
+from tracestore.engine.diffs.edits import Cause, Edit, changed, edit_at, lone
 from tracestore.engine.diffs.requests import RequestComparer
 from tracestore.engine.diffs.steps import Step
 from tracestore.engine.diffs.volatile import Mask
@@ -13,14 +12,14 @@ from tracestore.errors import Unknown
 from tracestore.values import Plain, canonical
 
 
-class Walk:
-    """One pass over the pairs, which start with the two tasks and end with the two endings."""
+class EditFinder:
+    """Finds the `edits` in one pass over the pairs, which start with the two tasks and end with the two endings."""
 
     def __init__(self, pairs: list[Pair[Step]], masks: tuple[Mask, Mask]) -> None:
         self.edits: list[Edit] = []
         self._pairs = pairs
         self._places: dict[Step, int] = {}
-        """For each action that has an edit, where that is in `edits`."""
+        """Where in `edits` each action's edit is."""
         self._requests = RequestComparer(*masks, self.edits)
         lone_from = 0
         for place, (a, b) in enumerate(pairs):
@@ -52,7 +51,7 @@ class Walk:
         self.edits.append(edit)
 
     def _lone_steps(self, kind: Kind, steps: list[Step], instead: Step) -> None:
-        """An extra call is one edit, together with its return and with the model call that it brings along."""
+        """Add steps that only one run has. An extra call is one edit, with its return and its model call."""
         calls = {step.seq for step in steps if step.kind == "tool"}
         for place, step in enumerate(steps):
             self._requests.note_lone(kind, step.model_call)
@@ -80,11 +79,11 @@ class Walk:
             # A requested call that was made is compared as that call, so that it is one edit and not two.
             a_facts["calls"], b_facts["calls"] = self._not_made(a_calls, place, 0), self._not_made(b_calls, place, 1)
         if canonical(a_facts) != canonical(b_facts):
-            cause: Any = "fault" if a_facts.get("fault") != b_facts.get("fault") else "model_response"
+            cause: Cause = "fault" if a_facts.get("fault") != b_facts.get("fault") else "model_response"
             self._add(edit_at(cause, "changed", a, b, a_facts, b_facts))
 
     def _not_made(self, requested: list[Plain], place: int, side: int) -> list[Plain]:
-        """Of the calls that a model asked for, those that do not follow before its next turn."""
+        """The calls that a model asked for and that do not follow before its next turn."""
         waiting, parent = list(requested), self._pairs[place][side].model_call.parent  # type: ignore[union-attr]
         for later in range(place + 1, len(self._pairs)):
             if not waiting:

@@ -10,7 +10,7 @@ from tracestore.cli.reports.shrinking import shrunk_document
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, short
 from tracestore.engine import AgentReport, CampaignReport, Shrunk
-from tracestore.engine.campaigns.jobs import Outcome
+from tracestore.engine.campaigns.assessment import Assessment
 from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET, leading
 
 _CAUSES_MAX = 6
@@ -100,7 +100,7 @@ def junit_suites(report: CampaignReport) -> Iterator[tuple[str, list[JUnitCase]]
         yield agent.agent, cases
 
 
-def _case(trials: list[Outcome]) -> JUnitCase:
+def _case(trials: list[Assessment]) -> JUnitCase:
     first, seconds = trials[0], sum(outcome.duration_ms or 0 for outcome in trials) / 1000
     name = f"scenario {first.ordinal}" + ("" if first.seed is None else f" (seed {first.seed})")
     if failed := [outcome for outcome in trials if outcome.violations]:

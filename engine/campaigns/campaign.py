@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
+from tracestore.engine.campaigns.assessment import Assessment
 from tracestore.engine.campaigns.cluster import cluster_workers
-from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
+from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.sweep import Sweep, logged_slots
 from tracestore.engine.campaigns.tally import AgentReport, CampaignReport, Tally
@@ -34,8 +35,10 @@ Progress = Callable[[AgentReport], None]
 
 
 class Search(NamedTuple):
+    """Which scenarios a campaign runs, and how it chooses them."""
+
     ordinals: Sequence[int]
-    """Of the scenarios to run."""
+    """The places of the scenarios to run."""
     seed: int
     repeats: int
     directed: bool = False
@@ -86,16 +89,26 @@ def run_campaign(
     if learn_from and not coverage_directed:
         raise InputError("only a coverage-directed campaign learns from others")
     agents, invariants, learn_from = as_list(agents or ()), as_list(invariants), as_list(learn_from or ())
-    search = Search(range(scenarios), seed, repeats, coverage_directed, round_size, until_closed, learn_from)
+    search = Search(
+        ordinals=range(scenarios),
+        seed=seed,
+        repeats=repeats,
+        directed=coverage_directed,
+        round_size=round_size,
+        until_closed=until_closed,
+        learn_from=learn_from,
+    )
     setting = new_setting(target, command, spec, proxy, deadline_s, search.logged())
     confinement = for_trials(network, sandbox=sandbox)
     prepared = prepare(store, replace(setting, invariants=invariants), agents, confinement=confinement)
     prepared.target.scenario(seed)
     workers, name = new_workers(store, prepared, parallel, scheduler), campaign or new_name(target)
-    return conduct(store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress)
+    return run_prepared(
+        store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress
+    )
 
 
-def conduct(
+def run_prepared(
     store: Store,
     prepared: Prepared,
     search: Search,
@@ -105,6 +118,7 @@ def conduct(
     resume: bool,
     progress: Progress | None,
 ) -> CampaignReport:
+    """Run each agent of a prepared target in turn, and close the workers."""
     report = CampaignReport(printable(name), prepared.target.spec.model)
     assignments = [replace(one, campaign=report.campaign, keeps_lines=search.directed) for one in prepared.assignments]
     with contextlib.closing(workers):
@@ -141,7 +155,7 @@ def _run_agent(
         from tracestore.engine.campaigns.search.planner import Planner
 
         planner = Planner(prepared.target, search.seed)
-        planner.study(store.traces(_lessons(store, search.learn_from, assignment)))
+        planner.study(store.traces(_runs_to_learn_from(store, search.learn_from, assignment)))
     # A round is planned from whole rounds before it, so the order in which workers finish changes nothing.
     size = search.round_size if search.directed or search.until_closed else total
     for first in range(0, total, size):
@@ -151,12 +165,12 @@ def _run_agent(
             planned = [store.trace(sweep.logged[ordinal, 0]).stored.scenario for ordinal in ordinals]
         elif planner:
             planned = list(map(to_plain, planner.plan(ordinals)))
-        outcomes = sweep.outcomes(_jobs(ordinals, search, planned), len(ordinals) * search.repeats)
+        assessments = sweep.assessments(_jobs(ordinals, search, planned), len(ordinals) * search.repeats)
         traces = []
-        for trials in _grouped(outcomes, search.repeats):
-            for outcome in trials if planner else ():
-                traces.append(Trace.from_lines(outcome.lines))
-                outcome.lines = b""
+        for trials in _grouped(assessments, search.repeats):
+            for assessment in trials if planner else ():
+                traces.append(Trace.from_lines(assessment.lines))
+                assessment.lines = b""
             tally.add(trials)
             report.add(trials)
             if progress:
@@ -176,11 +190,11 @@ def _jobs(ordinals: Sequence[int], search: Search, planned: list[Any]) -> Iterat
             yield Job(ordinal, trial, None, planned[place]) if planned else Job(ordinal, trial, search.seed + ordinal)
 
 
-def _grouped(outcomes: Iterator[Outcome], size: int) -> Iterator[list[Outcome]]:
-    return iter(lambda: list(islice(outcomes, size)), [])
+def _grouped(assessments: Iterator[Assessment], size: int) -> Iterator[list[Assessment]]:
+    return iter(lambda: list(islice(assessments, size)), [])
 
 
-def _lessons(store: Store, campaigns: Sequence[str], assignment: Assignment) -> list[str]:
+def _runs_to_learn_from(store: Store, campaigns: Sequence[str], assignment: Assignment) -> list[str]:
     """The runs of this agent in those campaigns, or of any agent in one that lacks it."""
     query = """
         SELECT run_id FROM runs WHERE campaign = $1 AND origin IN ('recorded', 'imported', 'campaign')

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
+from tracestore.engine.campaigns.assessment import Assessment
+from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.source_files import digest
 from tracestore.engine.campaigns.workers import Worker, Workers
 from tracestore.engine.scenarios.setting import Setting
@@ -16,18 +17,18 @@ from tracestore.engine.support.cluster import ClusterPool
 from tracestore.log.layout import SEGMENTS
 from tracestore.log.writer import publish
 
-_Batch = tuple[list[Outcome], dict[str, bytes]]
-"""Outcomes, and the content of each segment that their runs were logged in."""
+_Batch = tuple[list[Assessment], dict[str, bytes]]
+"""Assessments, and the content of each segment that their runs were logged in."""
 
 
 def cluster_workers(store: Path, address: str, files: dict[str, bytes]) -> Workers:
     """Return a pool on the cluster at `address`. `files` are the campaign's source files, by their paths."""
 
-    def arrive(batch: _Batch) -> list[Outcome]:
-        outcomes, segments = batch
+    def arrive(batch: _Batch) -> list[Assessment]:
+        assessments, segments = batch
         for name, content in segments.items():
             publish(store, Path(name).name, content)
-        return outcomes
+        return assessments
 
     return ClusterPool(partial(_RemoteWorker, files), address, arrive)
 
@@ -47,12 +48,12 @@ class _RemoteWorker:
             self._worker = self._cleanup.enter_context(contextlib.closing(Worker(self._store, seals=True)))
             self._setting = assignment.setting
             self._setting_here = _brought_here(assignment.setting, self._files, self._store)
-        outcomes = self._worker.run(replace(assignment, setting=self._setting_here), jobs)
+        assessments = self._worker.run(replace(assignment, setting=self._setting_here), jobs)
         segments = {}
         for path in (self._store / SEGMENTS).iterdir():
             segments[path.name] = path.read_bytes()
             path.unlink()
-        return outcomes, segments
+        return assessments, segments
 
     def interrupt(self) -> None:
         self._worker.interrupt()

@@ -17,6 +17,8 @@ SEED_SPACING = 10_000
 
 
 class Series(msgspec.Struct):
+    """How one kind of search did, with a campaign for each base seed."""
+
     campaigns: list[str] = []
     hits: list[list[int]] = []
     """For each seed, the bins hit after each scenario. It ends at closure."""
@@ -57,15 +59,23 @@ def curve(
         for label, series in (("directed", found.directed), ("random", found.random)):
             base = seed + number * spacing
             report = run_campaign(
-                store, target, command, agents=[agent] if agent else (), scenarios=scenarios, seed=base,
-                coverage_directed=label == "directed", until_closed=True, campaign=f"{name}-{label}-{base}", **options,
-            )  # fmt: skip
+                store,
+                target,
+                command,
+                agents=[agent] if agent else (),
+                scenarios=scenarios,
+                seed=base,
+                coverage_directed=label == "directed",
+                until_closed=True,
+                campaign=f"{name}-{label}-{base}",
+                **options,
+            )
             hit: set[int] = set()
             series.campaigns.append(report.campaign)
             series.closed_after.append(report.agents[0].closed_after)
             series.hits.append([])
             for trials in report.scenarios():
-                hit.update(*(outcome.bins for outcome in trials))
+                hit.update(*(assessment.bins for assessment in trials))
                 series.hits[-1].append(len(hit))
             found.agent, found.total = report.agents[0].agent, report.agents[0].coverage.total
     for series in (found.directed, found.random):

@@ -26,10 +26,11 @@ from tracestore.values import decode
 
 
 class Prepared(NamedTuple):
+    """A loaded target, the content of its source files by their paths, and an assignment for each agent."""
+
     target: Target
     files: dict[str, bytes]
     assignments: list[Assignment]
-    """One for each agent."""
 
 
 def new_setting(
@@ -58,7 +59,7 @@ def new_setting(
 def prepare(
     store: Store, setting: Setting, agents: Sequence[str], target: Target | None = None, confinement: Confinement = FREE
 ) -> Prepared:
-    """Everything that can be wrong with the target is found here, before any run is logged."""
+    """Load and check the target, so that whatever is wrong with it is found before any run is logged."""
     target = target or load_target(setting)
     own = [name_of(one) for one in target.spec.choose(setting.invariants) if one not in DEFAULT_INVARIANTS]
     if setting.command:

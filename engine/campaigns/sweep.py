@@ -1,12 +1,12 @@
-"""One agent's scenarios: which come next, which the log has already, and their outcomes in order."""
+"""One agent's scenarios: which come next, which the log has already, and their assessments in order."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from itertools import islice
 
-from tracestore.engine.campaigns.assessment import judge
-from tracestore.engine.campaigns.jobs import Assignment, Job, Outcome
+from tracestore.engine.campaigns.assessment import Assessment, assess
+from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.workers import Workers
 from tracestore.engine.running.replay.packed_runs import stored_lines
@@ -18,10 +18,11 @@ _BATCH_MAX = 1000
 _BATCHES_AHEAD = 4
 
 Slot = tuple[int | None, int | None]
+"""A run's place in its campaign: the ordinal of its scenario, and its trial."""
 
 
 def logged_slots(store: Store, assignment: Assignment) -> dict[Slot, str]:
-    """The runs that an earlier go at this campaign ended. It must have been the same campaign."""
+    """The runs that this campaign has ended already. Raises `InputError` if it was set up differently then."""
     query = """
         SELECT ordinal, trial, run_id, terminal_reason FROM runs
         WHERE origin = 'campaign' AND campaign = ? AND agent = ? AND ordinal IS NOT NULL
@@ -31,9 +32,12 @@ def logged_slots(store: Store, assignment: Assignment) -> dict[Slot, str]:
     if slots and (given := given_to(store.trace(next(iter(slots.values()))))):
         then, now = setting_of(given), assignment.setting
         changed = [name for name in then.search | now.search if then.search.get(name) != now.search.get(name)]
-        changed += ["command"] * (given.setting.get("command") != assignment.logged_setting.get("command"))
-        changed += ["version of the source code"] * (then.digest != now.digest)
-        changed += ["deadline"] * (then.deadline_s != now.deadline_s and any(row[3] == "timeout" for row in rows))
+        if given.setting.get("command") != assignment.logged_setting.get("command"):
+            changed.append("command")
+        if then.digest != now.digest:
+            changed.append("version of the source code")
+        if then.deadline_s != now.deadline_s and any(row[3] == "timeout" for row in rows):
+            changed.append("deadline")
         if changed:
             raise InputError(
                 f"the campaign {assignment.campaign!r} was begun with another {changed[0]}, so its runs would say "
@@ -43,6 +47,8 @@ def logged_slots(store: Store, assignment: Assignment) -> dict[Slot, str]:
 
 
 class Sweep:
+    """Hands an agent's jobs to the workers in batches, but for those whose runs are `logged` already."""
+
     def __init__(
         self, store: Store, workers: Workers, target: Target, assignment: Assignment, logged: dict[Slot, str]
     ) -> None:
@@ -51,9 +57,9 @@ class Sweep:
         self._store, self._workers, self._target, self._assignment = store, workers, target, assignment
         self._batch_size = 1
 
-    def outcomes(self, jobs: Iterable[Job], count: int) -> Iterator[Outcome]:
-        """Of `count` jobs, in their order."""
-        waiting: deque[tuple[list[Job], Future[list[Outcome]] | None]] = deque()
+    def assessments(self, jobs: Iterable[Job], count: int) -> Iterator[Assessment]:
+        """The assessment of each of `count` jobs, in their order."""
+        waiting: deque[tuple[list[Job], Future[list[Assessment]] | None]] = deque()
         source, width = iter(jobs), self._workers.width
         while count or waiting:
             while count and len(waiting) < _BATCHES_AHEAD * width:
@@ -66,13 +72,17 @@ class Sweep:
             self._resize(fresh)
             yield from fresh if len(fresh) == len(batch) else self._with_logged(batch, fresh)
 
-    def _resize(self, outcomes: list[Outcome]) -> None:
-        """Quick runs go in large batches, to spare the messages. Slow ones go singly, to share them out."""
-        run_s = sum(outcome.duration_ms or 0 for outcome in outcomes) / 1000 / len(outcomes) if outcomes else 0
+    def _resize(self, assessments: list[Assessment]) -> None:
+        """Fit the batch size: quick runs go many at a time, to spare messages, and slow ones singly, to be shared."""
+        run_s = (
+            sum(assessment.duration_ms or 0 for assessment in assessments) / 1000 / len(assessments)
+            if assessments
+            else 0
+        )
         fitting = self._workers.batch_s / run_s if run_s else _BATCH_MAX
         self._batch_size = max(1, int(min(fitting, _BATCH_MAX, 4 * self._batch_size)))
 
-    def _with_logged(self, batch: list[Job], fresh: list[Outcome]) -> Iterator[Outcome]:
+    def _with_logged(self, batch: list[Job], fresh: list[Assessment]) -> Iterator[Assessment]:
         spec, new = self._target.spec, iter(fresh)
         traces = self._store.traces([self.logged[job[:2]] for job in batch if job[:2] in self.logged])
         invariants = spec.choose(self._assignment.setting.invariants)
@@ -80,7 +90,7 @@ class Sweep:
             if job[:2] not in self.logged:
                 yield next(new)
                 continue
-            outcome = judge(trace := next(traces), invariants, spec.model)
-            outcome.lines = stored_lines(trace) if self._assignment.keeps_lines else b""
+            assessment = assess(trace := next(traces), invariants, spec.model)
+            assessment.lines = stored_lines(trace) if self._assignment.keeps_lines else b""
             self.resumed += 1
-            yield outcome
+            yield assessment

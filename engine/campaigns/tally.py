@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tracestore.engine.analysis.summary.figures import K_MAX
-from tracestore.engine.campaigns.jobs import Outcome
+from tracestore.engine.campaigns.assessment import Assessment
 from tracestore.engine.support.statistics import Trials, pass_hat_k
 from tracestore.engine.verdicts.coverage.measurement import Counts, Coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel
@@ -25,7 +25,7 @@ _BYTES_PER_READ = 1 << 16
 _encode = msgspec.json.Encoder().encode
 
 
-class Failure(msgspec.Struct):
+class FailureGroup(msgspec.Struct):
     """The runs that failed for one cause. The example is the first of those with the fewest faults."""
 
     invariant: str
@@ -38,6 +38,8 @@ class Failure(msgspec.Struct):
 
 
 class FlakyScenario(msgspec.Struct):
+    """A scenario of which some trials passed and some failed, with an example of each."""
+
     scenario_id: str | None
     seed: int | None
     successes: int
@@ -46,28 +48,30 @@ class FlakyScenario(msgspec.Struct):
     failing_run: str
 
 
-class AgentReport(msgspec.Struct):
+class AgentReport(msgspec.Struct, kw_only=True):
+    """What a campaign found of one agent."""
+
     agent: str
-    scenarios: int
-    runs: int
-    resumed: int
+    scenarios: int = 0
+    runs: int = 0
+    resumed: int = 0
     """How many of the runs were in the log already."""
-    failed: int
-    unjudged: int
-    unknown: list[Unjudged]
+    failed: int = 0
+    unjudged: int = 0
+    unknown: list[Unjudged] = []
     """One example for each invariant that could not judge a run."""
     coverage: Coverage
-    closed_after: int | None
+    closed_after: int | None = None
     """How many scenarios it took to hit every bin."""
-    unreachable: dict[str, list[str]]
+    unreachable: dict[str, list[str]] = {}
     """Holes that directed search sees no way to."""
-    failures: list[Failure]
-    flaky_scenarios: int
-    flaky: list[FlakyScenario]
-    pass_hat_k: dict[str, float]
-    pass_hat_k_interval: dict[str, tuple[float, float]]
-    faults_fired: int
-    faults_unfired: dict[str, int]
+    failures: list[FailureGroup] = []
+    flaky_scenarios: int = 0
+    flaky: list[FlakyScenario] = []
+    pass_hat_k: dict[str, float] = {}
+    pass_hat_k_interval: dict[str, tuple[float, float]] = {}
+    faults_fired: int = 0
+    faults_unfired: dict[str, int] = {}
     """Planned faults that never fired, as `tool:kind`."""
     unmocked: list[str] = []
     """Tools that were to be mocked, and really ran, since they are not captured."""
@@ -76,7 +80,7 @@ class AgentReport(msgspec.Struct):
 
     @property
     def is_untouched(self) -> bool:
-        """Faults were planned, and not one fired."""
+        """Whether faults were planned, and not one fired."""
         return bool(self.faults_unfired) and not self.faults_fired
 
     @property
@@ -85,52 +89,67 @@ class AgentReport(msgspec.Struct):
 
 
 class Tally:
-    """Of one agent. It takes scenarios in order."""
+    """Builds one agent's report from the trials of each scenario, which it must be given in order."""
 
     def __init__(self, agent: str, model: CoverageModel) -> None:
         self._counts, self._bins = Counts(model), len(model.bins)
-        self._causes: dict[FailureKey, Failure] = {}
+        self._causes: dict[FailureKey, FailureGroup] = {}
         self._unknown: dict[str, Unjudged] = {}
         self._trials: Counter[Trials] = Counter()
         self._unfired: Counter[str] = Counter()
-        self.so_far = AgentReport(agent, 0, 0, 0, 0, 0, [], self._counts.report(), None, {}, [], 0, [], {}, {}, 0, {})
+        self.so_far = AgentReport(agent=agent, coverage=self._counts.report())
 
-    def add(self, trials: list[Outcome]) -> None:
+    def add(self, trials: list[Assessment]) -> None:
         report, passing, failing = self.so_far, [], []
         report.scenarios += 1
         report.runs += len(trials)
-        for outcome in trials:
-            self._counts.add(outcome.run_id, outcome.bins, outcome.unmeasured)
-            report.faults_fired += outcome.faults_fired
-            for fault in outcome.faults_unfired:
+        for assessment in trials:
+            self._counts.add(assessment.run_id, assessment.bins, assessment.unmeasured)
+            report.faults_fired += assessment.faults_fired
+            for fault in assessment.faults_unfired:
                 self._unfired[fault] += 1
-            if outcome.unmocked:
-                report.unmocked = sorted({*report.unmocked, *outcome.unmocked})
-            for unjudged in outcome.unknown:
+            if assessment.unmocked:
+                report.unmocked = sorted({*report.unmocked, *assessment.unmocked})
+            for unjudged in assessment.unknown:
                 self._unknown.setdefault(unjudged.invariant, unjudged)
-            report.unjudged += bool(outcome.unknown)
-            if outcome.cause:
-                failing.append(outcome.run_id)
-                self._add_failure(outcome.cause, outcome)
-            elif not outcome.unknown:
-                passing.append(outcome.run_id)
+            report.unjudged += bool(assessment.unknown)
+            if assessment.cause:
+                failing.append(assessment.run_id)
+                self._add_failure(assessment.cause, assessment)
+            elif not assessment.unknown:
+                passing.append(assessment.run_id)
         report.failed += len(failing)
         if judged := len(passing) + len(failing):
             self._trials[Trials(len(passing), judged)] += 1
         if passing and failing:
             report.flaky_scenarios += 1
-            flaky = FlakyScenario(trials[0].scenario_id, trials[0].seed, len(passing), judged, passing[0], failing[0])
-            report.flaky += [flaky] * (len(report.flaky) < _FLAKY_MAX)
+            if len(report.flaky) < _FLAKY_MAX:
+                flaky = FlakyScenario(
+                    scenario_id=trials[0].scenario_id,
+                    seed=trials[0].seed,
+                    successes=len(passing),
+                    trials=judged,
+                    passing_run=passing[0],
+                    failing_run=failing[0],
+                )
+                report.flaky.append(flaky)
         if report.closed_after is None and self._counts.hit == self._bins:
             report.closed_after = report.scenarios
 
-    def _add_failure(self, cause: FailureKey, outcome: Outcome) -> None:
+    def _add_failure(self, cause: FailureKey, assessment: Assessment) -> None:
         if cause not in self._causes and len(self._causes) >= _CAUSES_MAX:
             cause = FailureKey(cause.invariant, "")
         known = self._causes.get(cause)
-        if known is None or outcome.faults_fired < known.faults:
-            example = (leading(outcome.violations).detail, outcome.run_id, outcome.seed, outcome.faults_fired)
-            known = self._causes[cause] = Failure(cause.invariant, cause.subject, *example, known.runs if known else 0)
+        if known is None or assessment.faults_fired < known.faults:
+            known = self._causes[cause] = FailureGroup(
+                invariant=cause.invariant,
+                subject=cause.subject,
+                detail=leading(assessment.violations).detail,
+                run_id=assessment.run_id,
+                seed=assessment.seed,
+                faults=assessment.faults_fired,
+                runs=known.runs if known else 0,
+            )
         known.runs += 1
 
     def report(self) -> AgentReport:
@@ -146,7 +165,7 @@ class Tally:
 
 
 class CampaignReport:
-    """`agents` has a report for each. The rest is over all of them."""
+    """What a campaign found. `agents` has a report for each agent, and the other members are over all of them."""
 
     def __init__(self, campaign: str, model: CoverageModel) -> None:
         self.campaign = campaign
@@ -157,7 +176,7 @@ class CampaignReport:
     def __del__(self) -> None:
         self._spool.close()
 
-    def add(self, trials: list[Outcome]) -> None:
+    def add(self, trials: list[Assessment]) -> None:
         self._spool.write(_encode(trials) + b"\n")
 
     @property
@@ -172,19 +191,19 @@ class CampaignReport:
     def coverage(self) -> Coverage:
         return Counts.joined(self._model, [agent.coverage for agent in self.agents])
 
-    def failures_to_shrink(self, count: int = SHRUNK_MAX) -> list[Failure]:
+    def failures_to_shrink(self, count: int = SHRUNK_MAX) -> list[FailureGroup]:
         """The first `count` causes of failure, each with a `run_id` and an `invariant` to give to `shrink`."""
         failures = [failure for agent in self.agents for failure in agent.failures]
         # Budgets come last, since those failures are often only tight budgets.
         return sorted(failures, key=lambda failure: failure.invariant == OVER_BUDGET)[:count]
 
-    def scenarios(self) -> Iterator[list[Outcome]]:
+    def scenarios(self) -> Iterator[list[Assessment]]:
         """The trials of each scenario, in order."""
-        decode: Any = msgspec.json.Decoder(list[Outcome]).decode
+        decode: Any = msgspec.json.Decoder(list[Assessment]).decode
         position = 0
         while self._spool.seek(position) is not None and (lines := self._spool.readlines(_BYTES_PER_READ)):
             position += sum(map(len, lines))
             yield from map(decode, lines)
 
     def violations(self) -> Iterator[Violation]:
-        return (found for trials in self.scenarios() for outcome in trials for found in outcome.violations)
+        return (found for trials in self.scenarios() for assessment in trials for found in assessment.violations)

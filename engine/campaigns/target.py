@@ -29,8 +29,10 @@ def load_target(setting: Setting) -> "Target":
 
 
 class Target:
+    """A target's file, loaded, with the spec that may replace some of its names."""
+
     files: Sequence[str] = ()
-    """Those that it rests on, beyond what its setting names."""
+    """The files that it rests on, beyond those that its setting names."""
 
     def __init__(self, path: str, spec: str | None = None) -> None:
         """What both files define is taken from the spec."""
@@ -52,8 +54,8 @@ class Target:
         except (Exception, SystemExit) as error:
             raise self._source.blame(error, self._maker) from None
 
-    def revived(self, plain: Plain, seed: int | None) -> Scenario:
-        """The log only describes an ordinary object, so each is looked for among those that the target gives."""
+    def rebuilt(self, plain: Plain, seed: int | None) -> Scenario:
+        """A logged scenario, with the target's own objects in place of those that the log only describes."""
         if not holds_inexact(plain):
             return from_plain(plain)
         drawn = self.scenario(plain["seed"] or seed or 0)
@@ -81,21 +83,21 @@ class Target:
             return self.space is None or self.space.broken_constraint(scenario) is None
 
     def agents(self, names: Sequence[str] = ()) -> dict[str, Any]:
-        """Those with these names, or all."""
+        """The agents with these names, or all."""
         if "AGENTS" not in self._own.names:
             advice = "Or give the command to run after --"
             raise InputError(f"it defines no AGENTS{self._own.hint(['AGENTS'])}. {advice}", str(self._own.path))
         return agents_in(self._own, names)
 
     def release(self, agent: Any) -> None:
-        """One of `agents` has had its last run."""
+        """Clean up after an agent that has had its last run."""
 
     def functions(self, scenario: Scenario) -> Functions | None:
         """The scenario's own tools that are Python, in their first state."""
         return None
 
     def tools(self) -> Tools:
-        """The real ones. An agent's file may have a TOOLS of another kind, such as schemas for its model."""
+        """The real tools. An agent's file may have a TOOLS of another kind, such as schemas for its model."""
         written = read(self._files, "TOOLS", lambda value: value, {})
         if isinstance(written, list | tuple):
             written = {getattr(tool, "__name__", None): tool for tool in written}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.capture import install
-from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, Casualty, Job
+from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.running import modes
 from tracestore.engine.running.session import Setup
@@ -42,8 +42,8 @@ class Terminated(BaseException):
     """The worker has been told to leave."""
 
 
-class Trials:
-    """Each method that runs one gives its lines."""
+class TrialRunner:
+    """Runs the jobs of one assignment in this process. A run is returned as the lines that were logged for it."""
 
     def __init__(
         self, log: LogWriter, target: Target, assignment: Assignment, interruption: type[BaseException] = Terminated
@@ -55,7 +55,7 @@ class Trials:
         self._tools = target.tools()
         self._redactor = redactor_for(assignment.patterns)
         self._running: list[tuple[Run, GatheringJournal, Meter, float]] = []
-        """Whoever takes it from here ends it: the agent's thread, or the watchdog."""
+        """The run under way, if any. Whoever takes it from here ends it: the agent's thread, or the watchdog."""
         self._stopped_at: tuple[str, float] = ("", 0.0)
         install(_CAPTURE)
         scope.follow_concurrency()
@@ -104,7 +104,7 @@ class Trials:
     def _opening(self, job: Job) -> tuple[Scenario, RunStarted, ScenarioGiven]:
         assignment = self._assignment
         target = self._target
-        scenario = target.scenario(job.seed or 0) if job.scenario is None else target.revived(job.scenario, job.seed)
+        scenario = target.scenario(job.seed or 0) if job.scenario is None else target.rebuilt(job.scenario, job.seed)
         plain = job.scenario or to_plain(scenario)
         start = RunStarted(
             origin=assignment.origin,
@@ -133,10 +133,17 @@ class Trials:
         environment, argv = {**os.environ, TASK_VARIABLE: task_text(task)}, setting.argv(task)
         functions = self._target.functions(scenario)
         program = Program(
-            argv, Path.cwd(), environment, setting.proxied, Input(typed), setting.deadline_s, True,
-            functions.by_name if functions else {}, assignment.confinement.sandbox,
+            argv=argv,
+            cwd=Path.cwd(),
+            environment=environment,
+            proxied=setting.proxied,
+            stdin=Input(typed),
+            deadline_s=setting.deadline_s,
+            is_quiet=True,
+            functions=functions.by_name if functions else {},
+            sandbox=assignment.confinement.sandbox,
             is_watched=False,  # Without a sandbox, trials share the folder, and nothing tells whose a change is.
-        )  # fmt: skip
+        )
         with TopRun(setup, start, assignment.recordings) as top:
             ending = supervise(top, program).ending
             if functions:
@@ -148,19 +155,19 @@ class Trials:
             raise self._interruption
         return lines[run_id]
 
-    def recover(self, jobs: list[Job], casualty: Casualty) -> Iterator[bytes]:
-        """The first of `jobs`, as far as they need not be run again."""
-        logged = marked_lines(self._log.store, [casualty.mark, *map(mark_of, casualty.run_ids)], casualty.run_ids)
-        for job, run_id in zip(jobs, casualty.run_ids, strict=False):
+    def recover(self, jobs: list[Job], dead: DeadWorker) -> Iterator[bytes]:
+        """The runs of the first `jobs` that a dead worker logged, as far as they need not be run again."""
+        logged = marked_lines(self._log.store, [dead.mark, *map(mark_of, dead.run_ids)], dead.run_ids)
+        for job, run_id in zip(jobs, dead.run_ids, strict=False):
             trace = Trace.from_lines(lines) if (lines := logged.get(run_id, b"")) else None
             if trace and not trace.cut_short:
                 yield lines
                 continue
-            if casualty.reason and not (trace and trace.end):
+            if dead.reason and not (trace and trace.end):
                 journal = GatheringJournal(self._log, self._redactor, run_id, waits=False)
                 journal.clock = trace.events[-1].clock if trace else 0
                 opening: Any = self._opening(job)[1:] if trace is None else ()
-                for event in (*opening, Error(error=casualty.detail), RunEnded(reason=casualty.reason)):
+                for event in (*opening, Error(error=dead.detail), RunEnded(reason=dead.reason)):
                     journal.write(event)
                 yield lines + b"".join(journal.lines)
             return
@@ -172,27 +179,28 @@ class Trials:
             return False
 
     def watch(self) -> None:
-        """Called often, from another thread. Python cannot end a thread, so an overdue agent ends with its process."""
+        """End the process if its agent is overdue, since Python cannot end a thread. The watchdog calls this often."""
         for run, journal, meter, started in self._running[:]:
             journal.flush()
             now = time.monotonic()
             if self._stopped_at[0] != run.id and meter.is_stopped:
                 self._stopped_at = (run.id, now)
-            is_deaf = self._stopped_at[0] == run.id and now - self._stopped_at[1] > _UNWIND_S_MAX
-            if (is_deaf or now - started > self._setting.deadline_s) and self._take():
+            ignores_stop = self._stopped_at[0] == run.id and now - self._stopped_at[1] > _UNWIND_S_MAX
+            if (ignores_stop or now - started > self._setting.deadline_s) and self._take():
                 stack = traceback.format_stack(sys._current_frames()[threading.main_thread().ident or 0])
                 error = Error(error=past_deadline(self._setting.deadline_s), traceback="".join(stack))
                 with journal.lock:
                     run.finish(*meter.ending("timeout", error))
                     journal.flush()
                     self._log.close()
-                    (releasing := threading.Thread(target=self.close, daemon=True)).start()
+                    releasing = threading.Thread(target=self.close, daemon=True)
+                    releasing.start()
                     releasing.join(_RELEASE_S_MAX)
                     os._exit(ENDED_OVERDUE_RUN)
 
 
 def _joining(own: Run) -> Run:
-    """A run that the agent opens for itself is the scenario's run, or its calls would escape the mocks."""
+    """Make a run that the agent opens a part of the scenario's run, or its calls would escape the mocks."""
     here = scope.current()
     assert here is not None
     return Joined(here.run, modes.inner_run(own.sources, here.run.sources))

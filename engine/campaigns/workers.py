@@ -12,7 +12,8 @@ from pathlib import Path
 
 import msgspec
 
-from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, UNREPORTED_MAX, Assignment, Casualty, Job, Outcome
+from tracestore.engine.campaigns.assessment import Assessment
+from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, UNREPORTED_MAX, Assignment, DeadWorker, Job
 from tracestore.engine.running.sources.meter import past_deadline
 from tracestore.engine.support.children import start_connected
 from tracestore.engine.support.pool import LocalPool, Pool
@@ -25,9 +26,9 @@ _GRACE_S = 3.0
 _COMMAND_GRACE_S = 20.0
 _KILLED_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGTERM)
 
-_decode = msgspec.json.Decoder(Outcome).decode_lines
+_decode = msgspec.json.Decoder(Assessment).decode_lines
 
-Workers = Pool[[Assignment, list[Job]], list[Outcome]]
+Workers = Pool[[Assignment, list[Job]], list[Assessment]]
 
 
 def local_workers(store: Path, width: int) -> Workers:
@@ -45,40 +46,40 @@ class Worker:
         self._kill_timer = threading.Timer(_EXIT_S_MAX, self._kill)
         self._kill_timer.daemon = True
 
-    def run(self, assignment: Assignment, jobs: list[Job]) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        casualty: Casualty | None = None
+    def run(self, assignment: Assignment, jobs: list[Job]) -> list[Assessment]:
+        assessments: list[Assessment] = []
+        dead: DeadWorker | None = None
         deaths = 0
-        while left := jobs[len(outcomes) :]:
+        while left := jobs[len(assessments) :]:
             ids = os.urandom(12 * len(left)).hex()
             run_ids = [ids[start : start + 24] for start in range(0, len(ids), 24)]
-            done, status = self._attempt(assignment, left, run_ids, casualty)
-            outcomes += done
+            done, status = self._attempt(assignment, left, run_ids, dead)
+            assessments += done
             if len(done) == len(left):
                 break
             deaths = 1 if done else deaths + 1
-            if deaths > 2 or (deaths == 2 and casualty and casualty.reason) or not self._has_started:
+            if deaths > 2 or (deaths == 2 and dead and dead.reason) or not self._has_started:
                 raise InputError(f"a worker {_died(status)} while it loaded the target or applied its invariants")
-            casualty = Casualty(self._mark, run_ids[len(done) :][:UNREPORTED_MAX])
+            dead = DeadWorker(self._mark, run_ids[len(done) :][:UNREPORTED_MAX])
             if status is None:
-                casualty = casualty._replace(reason="timeout", detail=past_deadline(assignment.setting.deadline_s))
+                dead = dead._replace(reason="timeout", detail=past_deadline(assignment.setting.deadline_s))
             elif status not in (*_KILLED_FROM_OUTSIDE, ENDED_OVERDUE_RUN) or deaths == 2:
-                casualty = casualty._replace(reason="error", detail=f"the agent's process {_died(status)}")
-        return outcomes
+                dead = dead._replace(reason="error", detail=f"the agent's process {_died(status)}")
+        return assessments
 
     def _attempt(
-        self, assignment: Assignment, jobs: list[Job], run_ids: list[str], casualty: Casualty | None
-    ) -> tuple[list[Outcome], int | None]:
-        """The outcomes of the first jobs, and how the process ended if it did: None if it had to be killed."""
+        self, assignment: Assignment, jobs: list[Job], run_ids: list[str], dead: DeadWorker | None
+    ) -> tuple[list[Assessment], int | None]:
+        """The assessments of the first jobs, and how the process ended if it did: None if it had to be killed."""
         if self._process is not None and self._process.poll() is not None:
             self._end()
         process, setting = self._process or self._start(), assignment.setting
         patience_s = setting.deadline_s + (_COMMAND_GRACE_S if setting.command else _GRACE_S)
-        descriptor, size, moved_at = self._outcomes.fileno(), 0, time.monotonic()
-        self._outcomes.truncate(self._outcomes.seek(0))  # The process shares this position.
+        descriptor, size, moved_at = self._assessments.fileno(), 0, time.monotonic()
+        self._assessments.truncate(self._assessments.seek(0))  # The process shares this position.
         self._has_started, status = False, None
         try:
-            self._connection.send((assignment, jobs, run_ids, casualty, self._seals))
+            self._connection.send((assignment, jobs, run_ids, dead, self._seals))
             while not self._has_started or time.monotonic() - moved_at < patience_s:
                 if self._connection.poll(_POLL_S):
                     if isinstance(message := self._connection.recv(), TracestoreError):
@@ -100,23 +101,23 @@ class Worker:
     def _start(self) -> "subprocess.Popen[bytes]":
         if self._is_closed:
             raise InterruptedError
-        self._outcomes = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  It lives as long as the process.
+        self._assessments = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  It lives as long as the process.
         self._mark = f"-{os.urandom(4).hex()}"
         self._process, self._connection = start_connected(
-            "tracestore.engine.campaigns.worker",
-            str(self._outcomes.fileno()),
+            "tracestore.engine.campaigns.worker_main",
+            str(self._assessments.fileno()),
             str(self._store),
             self._mark,
-            pass_fds=[self._outcomes.fileno()],
+            pass_fds=[self._assessments.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=2,  # Standard output is the report's.
             env={"PYTHONHASHSEED": "0", **os.environ},  # Sets of strings must be in one order in every worker.
         )
         return self._process
 
-    def _read(self) -> list[Outcome]:
-        self._outcomes.seek(0)
-        return _decode(self._outcomes.read().rpartition(b"\n")[0])
+    def _read(self) -> list[Assessment]:
+        self._assessments.seek(0)
+        return _decode(self._assessments.read().rpartition(b"\n")[0])
 
     def _kill(self) -> None:
         if process := self._process:
@@ -129,7 +130,7 @@ class Worker:
         assert process is not None
         process.wait()
         self._connection.close()
-        self._outcomes.close()
+        self._assessments.close()
 
     def interrupt(self) -> None:
         """Have the process end its run as aborted and seal its segment, or else be killed. It is not started again."""

@@ -10,6 +10,7 @@ from tracestore.arguments import StrPath, VolatileRule, as_list
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.diffs.changes import Change, changes
 from tracestore.engine.diffs.volatile import Mask
+from tracestore.engine.running.replay.permissions import Permissions
 from tracestore.engine.running.sources.awaitables import call_tool
 from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.scenario import RecordedCall
@@ -23,6 +24,8 @@ from tracestore.values.redaction import PLACEHOLDER
 
 
 class Drift(msgspec.Struct):
+    """Whether the real tool still answers a recorded call as it did."""
+
     tool: str
     args: Plain
     verdict: Literal["fresh", "stale", "unknown"]
@@ -37,8 +40,8 @@ class DriftReport(msgspec.Struct):
     calls: list[Drift]
 
 
-class _Only(DecidingSource):
-    """A tool that is allowed may call one that is not."""
+class _AllowedTools(DecidingSource):
+    """Stops a call of any other tool, since one that is allowed may call one that is not."""
 
     name = "drift"
 
@@ -62,6 +65,7 @@ def drift(
     announce: Callable[[str], None] = lambda line: None,
 ) -> DriftReport:
     """Repeat each recorded call in the target's space, on its TOOLS. Only tools that are allowed are called."""
+    permissions = Permissions(allow=as_list(allow), live_tools=live_tools)
     loaded = Target(str(target))
     real, mask = loaded.tools(), Mask([*loaded.spec.volatile, *as_list(volatile)])
     recorded = [(tool.name, call) for tool in (loaded.space.tools if loaded.space else ()) for call in tool.recorded]
@@ -70,7 +74,7 @@ def drift(
     for found, (name, call) in zip(report.calls, recorded, strict=True):
         if name not in real:
             found.detail = "the target's TOOLS does not have it"
-        elif not (live_tools or name in allow):
+        elif not permissions.lets_run(name):
             found.detail = f"to let it run, pass --allow {name} or --live-tools"
         elif any(map(PLACEHOLDER.search, strings(call.args))):
             found.detail = "its arguments held a secret, which the recording lacks"
@@ -80,7 +84,7 @@ def drift(
             due.append((found, call))
     if due:
         announce(f"it will call live: {', '.join(dict.fromkeys(found.tool for found, _ in due))} (calls: {len(due):,})")
-        run = store.run("drift", task=str(target), sources=[] if live_tools else [_Only(allow)])
+        run = store.run("drift", task=str(target), sources=[] if live_tools else [_AllowedTools(permissions.allow)])
         run.start = run.start and replace(run.start, origin="replay")  # So that no selection takes it for the agent's.
         with run:
             for found, call in due:

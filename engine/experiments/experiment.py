@@ -94,7 +94,7 @@ class Attempt(msgspec.Struct, kw_only=True):
         return "passed", ""
 
 
-class Runner(Protocol):
+class AttemptRunner(Protocol):
     """How the variations of one parent are run: `forks.ForkRunner` or `scenario_runs.ScenarioRunner`."""
 
     permissions: Permissions
@@ -129,7 +129,7 @@ class Experiment:
 
     def __init__(
         self,
-        runner: Runner,
+        runner: AttemptRunner,
         invariants: Iterable[Invariant],
         *,
         parallel: int = 1,
@@ -241,7 +241,7 @@ def what_goes_live(trace: Trace, live: list[str], calls_max: int | None, *, is_s
     return f"live: {'; '.join(live + uncaptured)}{limit}" if live or uncaptured else "no model and no real tool"
 
 
-def _why_one_at_a_time(runner: Runner) -> str | None:
+def _why_one_at_a_time(runner: AttemptRunner) -> str | None:
     """How one attempt could affect another, if it could."""
     permissions, confinement = runner.permissions, runner.confinement
     if runner.real_tools or (confinement is None and runner.parent and uncaptured_calls(runner.parent)):

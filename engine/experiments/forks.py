@@ -52,11 +52,11 @@ class ForkRunner:
         plan.calls_max = self._calls_max
         return plan
 
-    def new_worker(self) -> "_Worker":
-        return _Worker(self, self._command)
+    def new_worker(self) -> "_ForkWorker":
+        return _ForkWorker(self, self._command)
 
 
-class _Worker:
+class _ForkWorker:
     """Supervises one fork at a time, on a thread of this process."""
 
     def __init__(self, runner: ForkRunner, command: RecordedCommand) -> None:

@@ -75,24 +75,24 @@ class ScenarioRunner:
             self.real_tools += ["any tool that has no mock"] if permissions.live_tools else permissions.allow
         self._store, self._assignment, self._seed = store, replace(assignment, keeps_lines=True), scenario.seed
 
-    def order(self, variation: Variation, live_calls_max: int | None) -> tuple[Assignment, Job]:
+    def job_for(self, variation: Variation, live_calls_max: int | None) -> tuple[Assignment, Job]:
         """What a campaign's worker needs to run the variation."""
         [change] = variation.interventions
         assert isinstance(change, OtherScenario)
         return self._assignment, Job(None, variation.trial, self._seed, change.scenario)
 
-    def new_worker(self) -> "_Worker":
-        return _Worker(self, self._store.path)
+    def new_worker(self) -> "_ScenarioWorker":
+        return _ScenarioWorker(self, self._store.path)
 
 
-class _Worker:
+class _ScenarioWorker:
     def __init__(self, runner: ScenarioRunner, store: Path) -> None:
         self._runner, self._process = runner, Worker(store)
 
     def run(self, variation: Variation, live_calls_max: int | None) -> Attempt:
-        assignment, job = self._runner.order(variation, live_calls_max)
-        [result] = self._process.run(assignment, [job])
-        trace, parent = Trace.from_lines(result.lines), self._runner.parent
+        assignment, job = self._runner.job_for(variation, live_calls_max)
+        [assessment] = self._process.run(assignment, [job])
+        trace, parent = Trace.from_lines(assessment.lines), self._runner.parent
         attempt = Attempt(trace=trace, expense=_expense(trace))
         if parent and (refused := effect_targets([trace], "refused")) and doubts([parent], [trace]):
             attempt.doubt = refusal_text(refused, "--network HOST")

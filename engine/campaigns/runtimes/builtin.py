@@ -17,7 +17,7 @@ from tracestore.values import decode, encode, to_text
 
 
 class Function(Stateless):
-    """It is called for each turn with as many as it takes of the turn's text, the stage and the budgets."""
+    """A function as a runtime. Each turn calls it with as many as it takes of the text, the stage and the budgets."""
 
     def __init__(self, agent: Any) -> None:
         self._function: Callable[..., Any] = getattr(agent, "run", agent)
@@ -40,6 +40,8 @@ def _takes(signature: inspect.Signature, count: int) -> bool:
 
 
 class ToolLoop(Stateless):
+    """The plainest agent: it asks the model, runs the tools that it asks for, and goes on until it answers."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self._turns: list[Turn] = []

@@ -21,6 +21,8 @@ _CAUSES_MAX = 10
 
 
 class Player:
+    """An agent that gives a runtime each turn of its scenario, and sets it up and tears it down between scenarios."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._stage: Stage | None = None
@@ -78,7 +80,7 @@ class Player:
 
 @contextlib.contextmanager
 def _aborting(env: Env, is_untested: Callable[[BaseException], bool], what: str) -> Iterator[None]:
-    """The test did not happen, so the run is neither a pass nor a failure, and resuming tries it again."""
+    """Abort the run on an error that kept the test from happening. It is no failure, and resuming tries it again."""
     try:
         yield
     except Exception as error:
@@ -89,7 +91,7 @@ def _aborting(env: Env, is_untested: Callable[[BaseException], bool], what: str)
 
 
 def _is_outage(error: BaseException | None) -> bool:
-    """Each HTTP client wraps the system's error in one of its own."""
+    """Whether a server could not be reached. Each HTTP client wraps the system's error in one of its own."""
     for _ in range(_CAUSES_MAX):
         if error is None or isinstance(error, Unreachable | ConnectionRefusedError | socket.gaierror):
             return error is not None
@@ -98,7 +100,7 @@ def _is_outage(error: BaseException | None) -> bool:
 
 
 def _answer(env: Env, reply: Any) -> Any:
-    """Of a chat message, its text. The calls that it claims are logged as claims, unless they were witnessed."""
+    """The reply, or a chat message's text. The calls that a message claims are logged, unless they were captured."""
     if not isinstance(reply, Mapping) or not ("choices" in reply or reply.get("role") == "assistant"):
         return reply
     turn, journal = CHAT.reply(encode(dict(reply))), env.scope.run.journal

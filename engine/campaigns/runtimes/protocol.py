@@ -27,7 +27,7 @@ class Stage:
 
     @cached_property
     def mcp_url(self) -> str:
-        """Of an MCP server that has the tools. It starts when this is first read."""
+        """The URL of an MCP server that has the tools. It starts when this is first read."""
         from tracestore.engine.running.proxies.mcp_tools import serving_tools
 
         return self._cleanup.enter_context(serving_tools(self._world, lambda: (self.env.scope, self.functions)))
@@ -50,19 +50,19 @@ class Stage:
 
 @runtime_checkable
 class Runtime(Protocol):
-    """Any of these may be async."""
+    """Whatever answers the user in a scored scenario. Any of its methods may be async."""
 
     def provision(self, stage: Stage) -> Any:
-        """Before a scenario's first run."""
+        """Get ready for a scenario's first run."""
 
     def send(self, messages: list[dict[str, str]]) -> "str | Mapping[str, Any] | Any":
-        """For each of the user's turns, which is the last message. Gives the answer, as text or as a chat message."""
+        """Answer the user's turn, which is the last message, with text or a chat message."""
 
     def reset(self) -> Any:
-        """Between two runs of a scenario: forget the conversation."""
+        """Forget the conversation, between two runs of a scenario."""
 
     def teardown(self) -> Any:
-        """After a scenario's last run."""
+        """Clean up after a scenario's last run."""
 
 
 class Stateless:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
-from tracestore.engine.campaigns.campaign import Progress, Search, conduct, new_name, new_workers
+from tracestore.engine.campaigns.campaign import Progress, Search, new_name, new_workers, run_prepared
 from tracestore.engine.campaigns.in_process import InProcess
 from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
 from tracestore.engine.campaigns.runtimes.target import SuiteTarget
@@ -46,9 +46,10 @@ def run_scenarios(
     network: Iterable[str] = (),
     progress: Progress | None = None,
 ) -> ScoreReport:
-    """`runtime` is text, as for `--runtime`, or an object. A campaign that the store has begun is resumed.
+    """Run a suite's scenarios on a runtime or a command, and score them. A campaign that has begun is resumed.
 
-    A runtime or scenarios that are objects cannot go to a worker. They run in this process, with no deadline.
+    `runtime` is text, as for `--runtime`, or an object. A runtime or scenarios that are objects cannot go to a worker,
+    so they run in this process, with no deadline.
     """
     store.require_writable()
     if min(repeats, parallel) < 1:
@@ -74,20 +75,22 @@ def run_scenarios(
     workers = InProcess(store.path, target) if is_here else new_workers(store, prepared, parallel, scheduler)
     name = campaign or new_name(setting.target)
     search = Search(list(target.worlds), 0, repeats)
-    ran = conduct(store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress)
-    run_ids = [outcome.run_id for trials in ran.scenarios() for outcome in trials]
+    ran = run_prepared(
+        store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress
+    )
+    run_ids = [assessment.run_id for trials in ran.scenarios() for assessment in trials]
     return replace(score_traces(store.traces(run_ids), target.scenarios, judging), campaign=ran.campaign)
 
 
 def _refuse_resuming(store: Store, campaign: str, prepared: Prepared, target: SuiteTarget) -> None:
-    """Nothing tells whether an object's code has changed, so old runs must not stand in for it."""
+    """Refuse to let old runs stand in for an object, since nothing tells whether its code has changed."""
     for assignment in prepared.assignments:
         if any(ordinal in target.worlds for ordinal, _ in logged_slots(store, replace(assignment, campaign=campaign))):
             raise InputError(f"the campaign {campaign!r} has run these scenarios already. Give this one a new name")
 
 
 def _refuse_functions(target: SuiteTarget) -> None:
-    """The command's own tools of those names would really run."""
+    """Refuse tools that are Python functions, since the command's own tools of those names would really run."""
     for scenario in target.scenarios:
         if tools := [tool.name for tool in scenario.tools if tool.function]:
             raise InputError(

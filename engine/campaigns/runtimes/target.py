@@ -30,7 +30,7 @@ _CHOICES = "stub[:SCRIPT], openai:MODEL, responses:MODEL, anthropic:MODEL or FIL
 
 
 class SuiteTarget(Target):
-    """A seed is a place in the list of scenarios, in which each cell of a sampling matrix counts."""
+    """A suite as a target. A seed is a place in its list of scenarios, where each cell of a sampling matrix counts."""
 
     def __init__(self, setting: Setting, scenarios: list[ScoredScenario] | None = None, runtime: Any = None) -> None:
         """`scenarios` and `runtime` stand in for what the setting names."""
@@ -70,7 +70,7 @@ class SuiteTarget(Target):
         return Functions({tool.name: tool.function for tool in written.tools if tool.function}, written.state)
 
     def agents(self, names: Sequence[str] = ()) -> dict[str, Any]:
-        """A name that is given with a runtime is that runtime's."""
+        """The runtimes as agents. With a single runtime, the first of `names` is what to call it."""
         if self._given is not None or self._text:
             name, runtime = self._runtime
             found = {names[0] if names else name: runtime}

@@ -43,9 +43,10 @@ def worlds(scenario: ScoredScenario) -> Iterator[Scenario]:
 
 
 def _mock(tool: ToolDefinition, faults: list[PlannedFault]) -> Mock:
+    only_result = [tool.result] if "result" in tool.model_fields_set else []
     return Mock(
         tool.name,
-        tool.results or [tool.result] * ("result" in tool.model_fields_set),
+        tool.results or only_result,
         faults,
         live=tool.live or tool.function is not None,
         rules=[MockRule(rule.when, rule.result, rule.error) for rule in tool.rules],

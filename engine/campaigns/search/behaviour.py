@@ -35,17 +35,18 @@ Features = dict[Hashable, Hashable]
 
 
 def token(value: Any) -> Hashable:
+    """A hashable form that equal values share."""
     return value if value is None or type(value) is str else canonical(encode(value))
 
 
 class Situation(NamedTuple):
     tool: str | None
-    """None at the start."""
+    """The tool that was called last, or None at the start."""
     failures: int
     """How many calls of it in a row have just failed."""
 
 
-class Walk:
+class Tracker:
     """Follows a run, real or rehearsed, and knows its situation."""
 
     def __init__(self, task: Hashable, model_fault: Hashable, budgets: Hashable) -> None:
@@ -77,13 +78,15 @@ class Walk:
 
 @dataclass(eq=False, slots=True)
 class Move:
+    """What an agent did in a situation: the events that it logged, and then a call or its end."""
+
     events: list[Event]
     tool: str | None
     args: Any = None
     ending: str | None = None
-    """In place of a call."""
+    """How the run ended, if it made no further call."""
     features: Features | None = None
-    """Those of the run that it was seen in."""
+    """The features of the run that it was seen in."""
 
     @property
     def labels(self) -> list[str]:
@@ -106,58 +109,60 @@ class _Example(NamedTuple):
     particulars: Hashable
 
 
-class _Question(NamedTuple):
+class _Branch(NamedTuple):
     feature: Hashable
     value: Hashable
-    yes: "_Question | Move"
-    no: "_Question | Move"
+    yes: "_Branch | Move"
+    no: "_Branch | Move"
 
 
 class Behaviour:
+    """Predicts an agent's next move, with a decision tree for each situation that it has been seen in."""
+
     def __init__(self, tools: list[str]) -> None:
         self._tools = tools
         self._examples: defaultdict[Situation, list[_Example]] = defaultdict(list)
-        self._trees: dict[Situation, _Question | Move] = {}
+        self._trees: dict[Situation, _Branch | Move] = {}
         self._guesses: dict[Hashable, Move] = {}
         self._carried: dict[tuple[Move, Move], Move | None] = {}
         self.asks_model = False
 
-    def learn(self, trace: Trace, walk: Walk) -> None:
+    def learn(self, trace: Trace, tracker: Tracker) -> None:
         self._guesses.clear()
         self._carried.clear()
         self.asks_model = self.asks_model or bool(trace.model_calls)
         since = 0
         for call in trace.tool_calls:
-            self._add(walk, Move(_between(trace, since, call.seq + 1), call.tool, call.args))
-            walk.step(call.tool, call.fault, call.ok is False, token(call.result))
+            self._add(tracker, Move(_between(trace, since, call.seq + 1), call.tool, call.args))
+            tracker.step(call.tool, call.fault, call.ok is False, token(call.result))
             since = call.seq + 1
         if trace.terminal_reason in ("completed", "error"):  # After a budget's stop, nobody knows what was to come.
-            self._add(walk, Move(_between(trace, since, len(trace.events)), None, None, trace.terminal_reason))
+            self._add(tracker, Move(_between(trace, since, len(trace.events)), None, None, trace.terminal_reason))
 
-    def _add(self, walk: Walk, move: Move) -> None:
-        move.features, examples = dict(walk.features), self._examples[walk.situation]
+    def _add(self, tracker: Tracker, move: Move) -> None:
+        move.features, examples = dict(tracker.features), self._examples[tracker.situation]
         examples.append(_Example(move.features, move, move.gist, move.particulars))
         if len(examples) > _EXAMPLES_MAX:  # The commonest move can best spare one.
             [(common, _)] = Counter(one.gist for one in examples).most_common(1)
             del examples[next(place for place, one in enumerate(examples) if one.gist == common)]
-        self._trees.pop(walk.situation, None)
+        self._trees.pop(tracker.situation, None)
 
-    def predict(self, walk: Walk) -> tuple[Move, bool]:
+    def predict(self, tracker: Tracker) -> tuple[Move, bool]:
         """The likeliest move, and whether the agent has been seen in this situation."""
-        if walk.situation in self._examples:
-            seen = self._decide(walk.situation, walk.features)
-            return (carried := self._carried_over(seen, walk)) or seen, carried is None
-        tool, failures = walk.situation
+        if tracker.situation in self._examples:
+            seen = self._decide(tracker.situation, tracker.features)
+            return (carried := self._carried_over(seen, tracker)) or seen, carried is None
+        tool, failures = tracker.situation
         if not failures:
-            return self._onward(walk), False
+            return self._onward(tracker), False
         # An agent tends to treat the failures of all its tools alike, and each further failure like the one before.
         failed = [seen for seen in self._examples if 0 < seen.failures <= failures]
         like = max(failed, key=lambda seen: (seen.failures, seen.tool == tool), default=None)
-        model = like and self._decide(like, walk.features)
+        model = like and self._decide(like, tracker.features)
         if like and model and model.ending == "error":
             return model, False
         retries = model.tool == like.tool if like and model else failures == 1
-        onward = None if retries else self._onward(walk)
+        onward = None if retries else self._onward(tracker)
         if (key := (tool, model, onward)) not in self._guesses:
             told = [_retold(event, like.tool, tool) for event in model.events] if like and model else []
             told = [event for event in told if type(event) is not Output]
@@ -166,34 +171,34 @@ class Behaviour:
             )
         return self._guesses[key], False
 
-    def _carried_over(self, seen: Move, walk: Walk) -> Move | None:
-        """An agent that gave up on a tool, and went on as after a success, may turn wherever a success would now."""
-        tool, failures = walk.situation
+    def _carried_over(self, seen: Move, tracker: Tracker) -> Move | None:
+        """The move that a success would lead to here, for an agent that was seen to treat a failure as a success."""
+        tool, failures = tracker.situation
         if not failures or seen.tool == tool or (success := Situation(tool, 0)) not in self._examples:
             return None
-        now = self._decide(success, walk.features)
+        now = self._decide(success, tracker.features)
         if (seen, now) not in self._carried:
             then, told = self._decide(success, seen.features or {}), [e for e in seen.events if type(e) is State]
             kept = max(len(told) - len(then.labels), 0)
             went_on = (seen.tool, seen.labels[kept:]) == (then.tool, then.labels)
             # If it has been seen to fail there too, the tree knows what it did.
-            known = {self._decide(success, one.features).gist for one in self._examples[walk.situation]}
+            known = {self._decide(success, one.features).gist for one in self._examples[tracker.situation]}
             move = Move([*told[:kept], *now.events], now.tool, now.args, now.ending)
             self._carried[seen, now] = move if went_on and now.gist not in known else None
         return self._carried[seen, now]
 
-    def _onward(self, walk: Walk) -> Move:
+    def _onward(self, tracker: Tracker) -> Move:
         """What follows a success: as seen, or else the next tool that has not been called."""
-        if (success := Situation(walk.situation.tool, 0)) in self._examples:
-            return self._decide(success, walk.features)
+        if (success := Situation(tracker.situation.tool, 0)) in self._examples:
+            return self._decide(success, tracker.features)
         latest = self._tools.index(success.tool) if success.tool in self._tools else -1
-        tool = next((tool for tool in self._tools[latest + 1 :] if tool not in walk.calls), None)
+        tool = next((tool for tool in self._tools[latest + 1 :] if tool not in tracker.calls), None)
         return self._guesses.setdefault(tool, Move([], tool, {}, None if tool else "completed"))
 
     def _decide(self, situation: Situation, features: Features) -> Move:
         if (node := self._trees.get(situation)) is None:
             node = self._trees[situation] = _tree(self._examples[situation], _DEPTH_MAX)
-        while isinstance(node, _Question):
+        while isinstance(node, _Branch):
             node = node.yes if features.get(node.feature) == node.value else node.no
         return node
 
@@ -208,7 +213,7 @@ def _retold(event: Event, old: str | None, new: str | None) -> Event:
     return replace(event, data={key: new if token(value) == old else value for key, value in event.data.items()})
 
 
-def _tree(examples: list[_Example], depth: int) -> _Question | Move:
+def _tree(examples: list[_Example], depth: int) -> _Branch | Move:
     """A decision tree, by Gini's measure. It tells gists apart first, and then the particulars of each."""
     if len({example.gist for example in examples}) == 1:
         examples = [example._replace(gist=example.particulars) for example in examples]
@@ -230,4 +235,4 @@ def _tree(examples: list[_Example], depth: int) -> _Question | Move:
     feature, value = max(dividing, key=purity)
     yes = [example for example in examples if example.features.get(feature) == value]
     no = [example for example in examples if example.features.get(feature) != value]
-    return _Question(feature, value, _tree(yes, depth - 1), _tree(no, depth - 1))
+    return _Branch(feature, value, _tree(yes, depth - 1), _tree(no, depth - 1))

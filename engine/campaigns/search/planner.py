@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tracestore.engine.campaigns.search.behaviour import Behaviour, Walk, token
-from tracestore.engine.campaigns.search.rehearsal import Rehearsal, imagined, new_walk, rehearse
-from tracestore.engine.campaigns.search.variation import varied
+from tracestore.engine.campaigns.search.behaviour import Behaviour, Tracker, token
+from tracestore.engine.campaigns.search.mutation import varied
+from tracestore.engine.campaigns.search.rehearsal import Rehearsal, imagined, new_tracker, rehearse
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.scenarios.scenario import Scenario, from_plain
 from tracestore.engine.scenarios.setting import given_to
@@ -37,6 +37,8 @@ class _Candidate(NamedTuple):
 
 
 class Planner:
+    """Plans a directed campaign's scenarios a round at a time, and learns from each round's runs."""
+
     def __init__(self, target: Target, seed: int) -> None:
         self._target, self._seed, self._model = target, seed, target.spec.model
         self._behaviour = Behaviour([mock.tool for mock in target.scenario(seed).mocks])
@@ -48,9 +50,11 @@ class Planner:
     def study(self, traces: Iterable[Trace]) -> None:
         """Learn how the agent behaves from runs that earn this campaign no coverage."""
         for trace in traces:
-            walk = new_walk(scenario) if (scenario := _scenario_of(trace)) else Walk(token(trace.task), (), None)
-            self._behaviour.learn(trace, walk)
-            self._seen.update(_novelties(walk))
+            tracker = (
+                new_tracker(scenario) if (scenario := _scenario_of(trace)) else Tracker(token(trace.task), (), None)
+            )
+            self._behaviour.learn(trace, tracker)
+            self._seen.update(_novelties(tracker))
         self._predictions.clear()
 
     def learn(self, traces: list[Trace]) -> None:
@@ -63,12 +67,12 @@ class Planner:
         self.study(traces)
 
     def plan(self, ordinals: Iterable[int]) -> list[Scenario]:
-        """Each counts on those before it in the round to go as rehearsed."""
+        """A round's scenarios. Each counts on those before it to go as rehearsed."""
         holes, seen, planned = set(self._holes), set(self._seen), []
         for ordinal in ordinals:
             best = max(self._search(Random(f"{self._seed} {ordinal}"), holes, seen), key=lambda found: found.score)
             holes -= best.bins
-            seen.update(_novelties(best.rehearsal.walk))
+            seen.update(_novelties(best.rehearsal.tracker))
             planned.append(best.rehearsal.scenario)
         return planned
 
@@ -98,7 +102,7 @@ class Planner:
             if (scenario := self._candidate(rng, parent if count >= _DRAWS else None)) is None:
                 continue
             yield (found := self._scored(self._rehearse(scenario), holes, seen))
-            features = {*found.bins, *found.rehearsal.walk.facts}
+            features = {*found.bins, *found.rehearsal.tracker.facts}
             if not features <= shown:
                 shown |= features
                 corpus.append(found)
@@ -111,7 +115,7 @@ class Planner:
             return self._target.scenario(rng.getrandbits(31))
         scenario = replace(parent.rehearsal.scenario, seed=None)
         for _ in range(pick(rng, (1, 1, 2, 3))):
-            scenario = varied(space, scenario, list(parent.rehearsal.walk.calls), rng)
+            scenario = varied(space, scenario, list(parent.rehearsal.tracker.calls), rng)
         return scenario if not space.constraints or self._target.allows(scenario) else None
 
     def _rehearse(self, scenario: Scenario) -> Rehearsal:
@@ -120,7 +124,7 @@ class Planner:
     def _scored(self, rehearsal: Rehearsal, holes: set[int], seen: set[Hashable]) -> _Candidate:
         bins = self._bins(rehearsal)
         gain = sum(_PER_MISS ** self._misses[place] for place in sorted(bins & holes)) * _PER_GUESS**rehearsal.guesses
-        novelty = sum(worth for new, worth in _novelties(rehearsal.walk).items() if new not in seen)
+        novelty = sum(worth for new, worth in _novelties(rehearsal.tracker).items() if new not in seen)
         return _Candidate(gain + novelty, rehearsal, bins)
 
     def _bins(self, rehearsal: Rehearsal) -> frozenset[int]:
@@ -137,14 +141,14 @@ class Planner:
         return bins
 
 
-def _novelties(walk: Walk) -> dict[Hashable, float]:
+def _novelties(tracker: Tracker) -> dict[Hashable, float]:
     """What a run can teach, and what each lesson is worth if it is new.
 
     The next move may hang on any one earlier fact. So a situation's worth is shared out among those, and one that comes
     early, with few facts before it, is not crowded out by long runs with many.
     """
-    facts = list(walk.facts.items())[:_PAIRED_FACTS_MAX]
-    worth = dict.fromkeys(walk.facts, _NEW_FACT)
+    facts = list(tracker.facts.items())[:_PAIRED_FACTS_MAX]
+    worth = dict.fromkeys(tracker.facts, _NEW_FACT)
     for place, (fact, rough) in enumerate(facts):
         for earlier, earlier_rough in facts[:place]:
             worth[earlier, fact] = _NEW_DETAIL / place

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tracestore.engine.campaigns.search.behaviour import Behaviour, Move, Walk, token
+from tracestore.engine.campaigns.search.behaviour import Behaviour, Move, Tracker, token
 from tracestore.engine.scenarios import faults
 from tracestore.engine.scenarios.scenario import MODEL, PlannedFault, Scenario, fault_at, to_plain
 from tracestore.errors import ToolError
@@ -26,7 +26,7 @@ from tracestore.traces import Trace
 _CALLS_MAX = 60
 
 
-class _Step(NamedTuple):
+class _RehearsedStep(NamedTuple):
     move: Move
     fault: PlannedFault | None = None
     result: Any = None
@@ -35,29 +35,31 @@ class _Step(NamedTuple):
 
 
 class Rehearsal(NamedTuple):
+    """The run that the learned behaviour predicts for a scenario."""
+
     scenario: Scenario
-    steps: list[_Step]
+    steps: list[_RehearsedStep]
     reason: str
     cost: float
-    walk: Walk
+    tracker: Tracker
     guesses: int
     """How many of its moves are in situations that the agent has not been seen in."""
     path: Hashable
-    """Equal for rehearsals that would give the same trace, but for the length of their latencies."""
+    """A key that is equal for rehearsals that would give the same trace, but for the length of their latencies."""
 
 
-def new_walk(scenario: Scenario) -> Walk:
+def new_tracker(scenario: Scenario) -> Tracker:
     on_model = tuple((fault.kind, fault.at_call, fault.outlasts_retries) for fault in scenario.model_faults)
-    return Walk(token(scenario.task), on_model, scenario.budgets)
+    return Tracker(token(scenario.task), on_model, scenario.budgets)
 
 
 def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Rehearsal:
-    mocks, walk = {mock.tool: mock for mock in scenario.mocks}, new_walk(scenario)
-    steps: list[_Step] = []
-    path: list[Hashable] = [walk.features[name] for name in ("task", "model", "budgets")]
+    mocks, tracker = {mock.tool: mock for mock in scenario.mocks}, new_tracker(scenario)
+    steps: list[_RehearsedStep] = []
+    path: list[Hashable] = [tracker.features[name] for name in ("task", "model", "budgets")]
     cost, clock_ms, guesses = 0.0, 0.0, 0
     while True:
-        move, is_known = behaviour.predict(walk)
+        move, is_known = behaviour.predict(tracker)
         guesses += not is_known
         charged = sum(_cost(event, is_priced) for event in move.events)
         cost += charged
@@ -65,8 +67,10 @@ def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Re
         reason = reason or scenario.budgets.spent(len(steps), cost, clock_ms)
         if reason or move.tool not in mocks or len(steps) == _CALLS_MAX:
             reason = reason or ("budget_steps" if move.tool in mocks else "error")
-            return Rehearsal(scenario, [*steps, _Step(move)], reason, cost, walk, guesses, (*path, move, reason))
-        mock, number = mocks[move.tool], walk.calls.get(move.tool, 0)
+            return Rehearsal(
+                scenario, [*steps, _RehearsedStep(move)], reason, cost, tracker, guesses, (*path, move, reason)
+            )
+        mock, number = mocks[move.tool], tracker.calls.get(move.tool, 0)
         result, error = mock.response(number, move.args), None
         if fault := fault_at(mock.faults, number):
             clock_ms += faults.delay_ms(fault.kind, fault.detail) or 0
@@ -75,8 +79,8 @@ def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Re
             except ToolError as failure:
                 result, error = None, failure
         cost += not is_priced
-        walk.step(mock.tool, kind := fault.kind if fault else None, error is not None, value := token(result))
-        steps.append(_Step(move, fault, result, error, True))
+        tracker.step(mock.tool, kind := fault.kind if fault else None, error is not None, value := token(result))
+        steps.append(_RehearsedStep(move, fault, result, error, True))
         path += (move, kind, value)
 
 

@@ -50,8 +50,8 @@ class ReusingRunner(ScenarioRunner):
         """The attempts of earlier shrinks."""
         self._original, self._recordings = original, earlier[-_RECORDINGS_MAX:]
 
-    def order(self, variation: Variation, live_calls_max: int | None) -> tuple[Assignment, Job]:
-        assignment, job = super().order(variation, live_calls_max)
+    def job_for(self, variation: Variation, live_calls_max: int | None) -> tuple[Assignment, Job]:
+        assignment, job = super().job_for(variation, live_calls_max)
         # A repeat that was given the same answers again would be no new trial.
         plan = replace(self._plan, live_calls_max=live_calls_max, live_model=job.trial > 0)
         return replace(assignment, reuse=plan, recordings=packed([self._original, *self._recordings])), job

@@ -20,7 +20,7 @@ T = TypeVar("T")
 _POSITIONS_MAX = 8
 
 
-class Shrinker(Protocol):
+class ShrinkState(Protocol):
     """What a pass needs of the shrinker."""
 
     best: Scenario
@@ -57,22 +57,22 @@ def shorten(items: Sequence[T], accept: Callable[[list[T]], bool], length_min: i
         size = max(size // 2, 1)
 
 
-def fewer_faults(shrinker: Shrinker) -> None:
-    shorten(list(shrinker.best.faults()), lambda faults: shrinker.accept(shrinker.best.with_faults(faults)))
+def fewer_faults(state: ShrinkState) -> None:
+    shorten(list(state.best.faults()), lambda faults: state.accept(state.best.with_faults(faults)))
 
 
-def plainer_faults(shrinker: Shrinker) -> None:
-    for place in range(len(list(shrinker.best.faults()))):
-        while any(shrinker.accept(candidate) for candidate in _with_plainer_fault(shrinker, place)):
+def plainer_faults(state: ShrinkState) -> None:
+    for place in range(len(list(state.best.faults()))):
+        while any(state.accept(candidate) for candidate in _with_plainer_fault(state, place)):
             pass
 
 
-def _with_plainer_fault(shrinker: Shrinker, place: int) -> Iterator[Scenario]:
-    faults = list(shrinker.best.faults())
+def _with_plainer_fault(state: ShrinkState, place: int) -> Iterator[Scenario]:
+    faults = list(state.best.faults())
     target, fault = faults[place]
-    calls_hit = 1 if shrinker.is_about_repeating else _calls_hit(shrinker.trace, target, fault)
-    for plainer in _plainer(fault, _kinds(shrinker.space, target), calls_hit):
-        yield shrinker.best.with_faults([*faults[:place], (target, plainer), *faults[place + 1 :]])
+    calls_hit = 1 if state.is_about_repeating else _calls_hit(state.trace, target, fault)
+    for plainer in _plainer(fault, _kinds(state.space, target), calls_hit):
+        yield state.best.with_faults([*faults[:place], (target, plainer), *faults[place + 1 :]])
 
 
 def _plainer(fault: PlannedFault, kinds: list[str], calls_hit: int) -> Iterator[PlannedFault]:
@@ -101,30 +101,30 @@ def _calls_hit(trace: Trace, target: str, planned: PlannedFault) -> int:
     return sum((fault.target, fault.kind) == (target, planned.kind) for fault in trace.faults)
 
 
-def plainer_world(shrinker: Shrinker) -> None:
+def plainer_world(state: ShrinkState) -> None:
     """Simplify the mocks and the task: together if that works, which takes two runs in place of four."""
-    task, plainest = shrinker.best.task, _with_spares(_with_one_response(shrinker), shrinker.trace)
-    tasks = _shorter_tasks(task, shrinker)
-    if tasks and shrinker.accept_if_fair(replace(plainest, task=tasks[0])):
+    task, plainest = state.best.task, _with_spares(_with_one_response(state), state.trace)
+    tasks = _shorter_tasks(task, state)
+    if tasks and state.accept_if_fair(replace(plainest, task=tasks[0])):
         return
-    if not shrinker.accept_if_fair(plainest):
-        shrinker.accept(_with_spares(shrinker.best, shrinker.trace))
-        for place in range(len(shrinker.best.mocks)):
-            _fewer_responses(shrinker, place)
-    if any(shrinker.accept_if_fair(replace(shrinker.best, task=shorter)) for shorter in tasks):
+    if not state.accept_if_fair(plainest):
+        state.accept(_with_spares(state.best, state.trace))
+        for place in range(len(state.best.mocks)):
+            _fewer_responses(state, place)
+    if any(state.accept_if_fair(replace(state.best, task=shorter)) for shorter in tasks):
         return
-    if isinstance(task, str) and shrinker.may_reword:
-        shorten(task.split(), lambda kept: shrinker.accept_if_fair(replace(shrinker.best, task=" ".join(kept))), 1)
+    if isinstance(task, str) and state.may_reword:
+        shorten(task.split(), lambda kept: state.accept_if_fair(replace(state.best, task=" ".join(kept))), 1)
 
 
-def _with_one_response(shrinker: Shrinker) -> Scenario:
+def _with_one_response(state: ShrinkState) -> Scenario:
     """The best scenario with one response for each mock. With none, an agent would fail for another reason."""
-    made, mocks = [(call.tool, call.args) for call in shrinker.trace.tool_calls], []
-    for mock in shrinker.best.mocks:
+    made, mocks = [(call.tool, call.args) for call in state.trace.tool_calls], []
+    for mock in state.best.mocks:
         recorded = [call for call in mock.recorded if (mock.tool, call.args) in made]
         responses = mock.responses[:1] or [call.response for call in mock.recorded[:1]]
         mocks.append(replace(mock, responses=responses, recorded=recorded))
-    return replace(shrinker.best, mocks=mocks)
+    return replace(state.best, mocks=mocks)
 
 
 def _with_spares(scenario: Scenario, trace: Trace) -> Scenario:
@@ -134,23 +134,23 @@ def _with_spares(scenario: Scenario, trace: Trace) -> Scenario:
     return replace(scenario, mocks=mocks, spare=[*scenario.spare, *idle])
 
 
-def _fewer_responses(shrinker: Shrinker, place: int) -> None:
+def _fewer_responses(state: ShrinkState, place: int) -> None:
     def accept(responses: list[Any]) -> bool:
-        mocks = list(shrinker.best.mocks)
+        mocks = list(state.best.mocks)
         mocks[place] = replace(mocks[place], responses=responses)
-        return shrinker.accept_if_fair(replace(shrinker.best, mocks=mocks))
+        return state.accept_if_fair(replace(state.best, mocks=mocks))
 
-    shorten(shrinker.best.mocks[place].responses, accept, length_min=1)
+    shorten(state.best.mocks[place].responses, accept, length_min=1)
 
 
-def _shorter_tasks(task: Any, shrinker: Shrinker) -> list[Any]:
+def _shorter_tasks(task: Any, state: ShrinkState) -> list[Any]:
     """At most one task that is shorter. It is never empty, which no agent could do."""
 
     def size(value: Any) -> int:
         return len(canonical(encode(value)))
 
-    others = sorted(shrinker.space.tasks if shrinker.space else (), key=size)[:1]
-    first_word = task.split()[:1] if isinstance(task, str) and shrinker.may_reword else []
+    others = sorted(state.space.tasks if state.space else (), key=size)[:1]
+    first_word = task.split()[:1] if isinstance(task, str) and state.may_reword else []
     return [other for other in (*first_word, *others) if size(other) < size(task)][:1]
 
 

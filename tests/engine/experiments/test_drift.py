@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from support import EXAMPLES, cli, cli_json, script
+from tracestore import engine
 
 
 def test_mocks_come_from_recordings_and_drift_is_found(store):
@@ -39,3 +40,11 @@ SPACE = {"tools": [{"name": "lookup", "recorded": [{"args": {}, "response": 1}]}
     script("import tracestore" + target)
     assert "--allow refund" in cli("drift", "agent.py", "--allow", "lookup", status=3).stdout
     assert not Path("refunded").exists()
+
+
+def test_a_name_that_is_given_bare_allows_no_tool_whose_name_is_a_part_of_it(store):
+    script("""
+        TOOLS = {"pay": lambda: open("paid", "w")}
+        SPACE = {"tools": [{"name": "pay", "recorded": [{"args": {}, "response": 1}]}]}
+    """)
+    assert engine.drift(store, "agent.py", allow="payments_list").run_id is None and not Path("paid").exists()

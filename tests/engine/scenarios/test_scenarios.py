@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import tracestore
 from support import RESEARCH, cli, cli_json, script, stored_text, values
 from tracestore import InputError, engine
-from tracestore.engine.campaigns.search.variation import varied
+from tracestore.engine.campaigns.search.mutation import varied
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.scenarios.scenario import from_plain, scenario_id, to_plain
 from tracestore.engine.scenarios.validation import as_space

@@ -13,10 +13,10 @@ from pathlib import Path
 import msgspec
 
 from tracestore.capture.seams import warn_once
-from tracestore.engine.campaigns.assessment import judge
-from tracestore.engine.campaigns.jobs import UNREPORTED_MAX, Assignment, Casualty, Job
+from tracestore.engine.campaigns.assessment import assess
+from tracestore.engine.campaigns.jobs import UNREPORTED_MAX, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target, load_target
-from tracestore.engine.campaigns.trials import Terminated, Trials
+from tracestore.engine.campaigns.trials import Terminated, TrialRunner
 from tracestore.engine.running.sources.meter import BudgetExceeded
 from tracestore.errors import TracestoreError
 from tracestore.log.writer import LogWriter
@@ -29,21 +29,23 @@ _ORPHAN_S = 1.0
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-class _Worker:
-    def __init__(self, connection: Connection, outcomes: int, log: LogWriter) -> None:
-        self._connection, self._outcomes, self._log = connection, os.fdopen(outcomes, "wb"), log
+class _WorkerProcess:
+    """Runs each batch of jobs that it is sent, and writes their assessments to a file that its parent reads."""
+
+    def __init__(self, connection: Connection, assessments: int, log: LogWriter) -> None:
+        self._connection, self._assessments, self._log = connection, os.fdopen(assessments, "wb"), log
         self._parent = os.getppid()
         self._targets: dict[tuple[str, str | None, str], Target] = {}
         self._assignment: Assignment | None = None
-        self._trials: Trials | None = None
+        self._runner: TrialRunner | None = None
         self._synced_at = time.monotonic()
 
     def serve(self) -> None:
         threading.Thread(target=self._watch, daemon=True).start()
         while True:
-            assignment, jobs, run_ids, casualty, seals = self._connection.recv()
+            assignment, jobs, run_ids, dead, seals = self._connection.recv()
             try:
-                self._run(assignment, jobs, run_ids, casualty)
+                self._run(assignment, jobs, run_ids, dead)
                 if seals:
                     self._log.close()
                 elif time.monotonic() - self._synced_at > _SYNC_S:
@@ -54,43 +56,43 @@ class _Worker:
             else:
                 self._connection.send("done")
 
-    def _run(self, assignment: Assignment, jobs: list[Job], run_ids: list[str], casualty: Casualty | None) -> None:
+    def _run(self, assignment: Assignment, jobs: list[Job], run_ids: list[str], dead: DeadWorker | None) -> None:
         setting = assignment.setting
         os.chdir(setting.cwd)
         if (key := (setting.path(setting.target), setting.path(setting.spec), setting.digest)) not in self._targets:
             self._targets[key] = load_target(setting)
             gc.freeze()  # What has been imported need never be searched for cycles again.
         target = self._targets[key]
-        if self._trials is None or assignment != self._assignment:
+        if self._runner is None or assignment != self._assignment:
             self.close()
-            self._assignment, self._trials = assignment, Trials(self._log, target, assignment)
-        invariants, trials, gathers = target.spec.choose(setting.invariants), self._trials, len(jobs) > 1
+            self._assignment, self._runner = assignment, TrialRunner(self._log, target, assignment)
+        invariants, runner, gathers = target.spec.choose(setting.invariants), self._runner, len(jobs) > 1
 
         def report(runs: list[bytes]) -> None:
-            outcomes = [judge(Trace.from_lines(lines), invariants, target.spec.model) for lines in runs]
-            for outcome, lines in zip(outcomes, runs if assignment.keeps_lines else (), strict=False):
-                outcome.lines = lines
-            self._outcomes.write(_encode_lines(outcomes))
-            self._outcomes.flush()
+            assessments = [assess(Trace.from_lines(lines), invariants, target.spec.model) for lines in runs]
+            for assessment, lines in zip(assessments, runs if assignment.keeps_lines else (), strict=False):
+                assessment.lines = lines
+            self._assessments.write(_encode_lines(assessments))
+            self._assessments.flush()
 
         self._connection.send("started")
         recovered = 0
-        for lines in trials.recover(jobs, casualty) if casualty else ():
+        for lines in runner.recover(jobs, dead) if dead else ():
             report([lines])
             recovered += 1
         unreported, reported_at = [], time.monotonic()
         for job, run_id in zip(jobs[recovered:], run_ids[recovered:], strict=True):
             if os.getppid() != self._parent:
                 raise Terminated
-            unreported.append(trials.run(job, run_id, gathers=gathers))
+            unreported.append(runner.run(job, run_id, gathers=gathers))
             if len(unreported) == UNREPORTED_MAX or time.monotonic() - reported_at > _WATCH_S:
                 report(unreported)
                 unreported, reported_at = [], time.monotonic()
         report(unreported)
 
     def close(self) -> None:
-        if self._trials:
-            self._trials.close()
+        if self._runner:
+            self._runner.close()
 
     def _watch(self) -> None:
         while True:
@@ -101,8 +103,8 @@ class _Worker:
                 time.sleep(_ORPHAN_S)
                 os.killpg(os.getpid(), signal.SIGKILL)
             with contextlib.suppress(TracestoreError):  # The agent's thread will meet it too, and report it.
-                if self._trials:
-                    self._trials.watch()
+                if self._runner:
+                    self._runner.watch()
 
 
 def _terminate(number: int, frame: object) -> None:
@@ -117,13 +119,13 @@ def _thread_failed(failure: threading.ExceptHookArgs) -> None:
         threading.__excepthook__(failure)
 
 
-def main(connection: str, outcomes: str, store: str, mark: str) -> None:
+def main(connection: str, assessments: str, store: str, mark: str) -> None:
     signal.signal(signal.SIGTERM, _terminate)
     threading.excepthook = _thread_failed
-    for descriptor in (connection, outcomes):
+    for descriptor in (connection, assessments):
         os.set_inheritable(int(descriptor), False)
     log, status = LogWriter(Path(store), mark), 0
-    worker = _Worker(Connection(int(connection)), int(outcomes), log)
+    worker = _WorkerProcess(Connection(int(connection)), int(assessments), log)
     try:
         worker.serve()
     except Terminated:

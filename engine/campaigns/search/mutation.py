@@ -9,7 +9,7 @@ from tracestore.engine.scenarios.space import Space, pick
 
 
 def varied(space: Space, scenario: Scenario, called: list[str], rng: Random) -> Scenario:
-    """One choice is made anew: mostly a fault of a tool that is `called`, since the others change nothing."""
+    """The scenario with one choice made anew: mostly a fault of a `called` tool, since the others change nothing."""
     roll = rng.random()
     if roll < 0.1 or not space.tools:
         if space.model_faults and rng.random() < 0.6:
@@ -29,7 +29,7 @@ def varied(space: Space, scenario: Scenario, called: list[str], rng: Random) -> 
 
 
 def _faults(space: Space, kinds: list[PlannedFault], rng: Random) -> list[PlannedFault]:
-    """How likely a fault is does not matter here, only whether it is possible."""
+    """One fault or none. How likely a fault is does not matter here, only whether it is possible."""
     is_faulty = space.fault_rate == 1 or (space.fault_rate > 0 and rng.random() < 0.75)
     if not (kinds and is_faulty):
         return []

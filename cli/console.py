@@ -23,7 +23,7 @@ def prepare() -> None:
 
 
 def _plainer(error: UnicodeError) -> tuple[str, int]:
-    """A console that is not UTF-8 gets look-alikes for what we draw with, and escapes for the rest."""
+    """Replace what the console cannot encode: with look-alikes for what we draw with, and escapes for the rest."""
     assert isinstance(error, UnicodeEncodeError)
     refused = error.object[error.start : error.end]
     return "".join(_PLAINER.get(char) or ascii(char)[1:-1] for char in refused), error.end

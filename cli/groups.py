@@ -22,8 +22,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        module = import_module(f"{self._package}.{cmd_name}{'_' * keyword.iskeyword(cmd_name)}")
-        command: click.Command = module.command
+        module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
+        command: click.Command = import_module(f"{self._package}.{module}").command
         if ctx.resilient_parsing:  # The shell is completing a word.
             import_module("tracestore.cli.options.completion").teach(command)
         return command
@@ -37,7 +37,7 @@ class LazyGroup(click.Group):
         return name, command, words
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        """Click would import every command to learn its summary."""
+        """Offer the commands from their listed summaries. Click would import every one to learn them."""
         from click.shell_completion import CompletionItem
 
         summaries = {name: summary for section in self._sections.values() for name, summary in section.items()}
@@ -52,7 +52,7 @@ class LazyGroup(click.Group):
 
 
 def _refuse_repeats(ctx: click.Context, words: list[str]) -> None:
-    """Click keeps the last value, so `--spec a.py --spec b.py` would pass without a look at the first."""
+    """Refuse an option that is given twice. Click would keep only the last of `--spec a.py --spec b.py`."""
     _, _, given = ctx.command.make_parser(ctx).parse_args(list(words))
     for option in given:
         if isinstance(option, click.Option) and not (option.multiple or option.is_flag) and given.count(option) > 1:

@@ -14,6 +14,8 @@ from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
 from tracestore.errors import DamageWarning, TracestoreError, UnknownWarning
 
+_WARNINGS_MAX = 5
+
 # Listed here so that --help imports none of them.
 COMMANDS = {
     "Start": {
@@ -86,6 +88,8 @@ COMMANDS = {
 
 
 class _Commands(LazyGroup):
+    """The top group, where every command's errors and warnings end up."""
+
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DamageWarning)
@@ -109,7 +113,7 @@ class _Commands(LazyGroup):
 
 
 def _complain(error: click.UsageError) -> None:
-    """In the words of every other error."""
+    """Print a usage error in the same form as every other error."""
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         error.show()
         return
@@ -119,9 +123,9 @@ def _complain(error: click.UsageError) -> None:
 
 
 def _after_warnings(status: Status, caught: list[warnings.WarningMessage]) -> Status:
-    """An answer from a damaged log, or from runs that could not be judged, is printed but is no clean result."""
+    """Print the warnings, and return the final status. An answer from a damaged log or unjudged runs is not clean."""
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))
-    for message in messages[:5]:
+    for message in messages[:_WARNINGS_MAX]:
         click.echo(f"warning: {inert(message)}", err=True)
     categories = {warning.category for warning in caught}
     if DamageWarning in categories:

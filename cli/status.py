@@ -14,7 +14,10 @@ class Status(IntEnum):
 
 
 def verdict(*, found: object = False, unknown: object = False) -> Status:
-    return Status.FINDING if found else Status.UNKNOWN if unknown else Status.FINE
+    """Return the status of a command that looked for something. A finding outranks what could not be judged."""
+    if found:
+        return Status.FINDING
+    return Status.UNKNOWN if unknown else Status.FINE
 
 
 NOTHING_SELECTED = "No runs were selected."

@@ -1,1 +1,10 @@
-"""Plumbing that the whole engine shares."""
+"""Plumbing that the whole engine shares. Nothing here knows about verdicts, modes or campaigns.
+
+- What people write: `data_files` reads YAML and TOML, `user_files` runs Python, `validation` checks the values, and
+  `renderers` calls the user's own formatters.
+- Work elsewhere: `pool` and `cluster` hold workers, and `children` runs a call or a worker in another process.
+- HTTP: `listener` accepts connections, `http_server` answers them, and `http_guard` says who may call.
+- Models and agents: `endpoints` asks a model, `coding_agents` describes known programs, `dummy_keys` lets an SDK
+  start with no key, and `signing` vouches for a recorded command.
+- `statistics` and `text` are helpers for figures and for messages.
+"""

@@ -1,4 +1,4 @@
-"""SDKs refuse to start without a key, even when no request will leave the process."""
+"""Stand-in API keys for a replay. SDKs refuse to start without one, even when no request will leave the process."""
 
 import os
 import threading
@@ -22,6 +22,8 @@ class DummyKeys:
     def remove(self) -> None:
         with _lock:
             _holders.discard(self)
-            for name in () if _holders else KEY_VARIABLES:
+            if _holders:
+                return
+            for name in KEY_VARIABLES:
                 if os.environ.get(name) == DUMMY:
                     del os.environ[name]

@@ -37,7 +37,7 @@ class Unreachable(TracestoreError):
 
 
 class Model:
-    """Subclasses say how a request travels."""
+    """A model that can be asked, with retries. A subclass says how a request travels."""
 
     name: str
     model: str
@@ -45,15 +45,17 @@ class Model:
     dialect: Dialect
 
     def ask(self, turns: Sequence[Turn], tools: Sequence[Mapping[str, Any]] = ()) -> Turn:
-        """Inside a run. A tool has `name`, `description` and `parameters`."""
+        """Return the model's next turn, logged in the current run. A tool has `name`, `description`, `parameters`."""
         request: Body = {"model": self.model, self.dialect.conversation: []}
         for turn in turns:
             if turn.role == "system":
                 request = self.dialect.instructed(request, turn.text)
             else:
                 request[self.dialect.conversation] += self.dialect.write(turn)
-        request |= {"tools": [self.dialect.offer(**tool) for tool in tools]} if tools else {}
-        request |= {"max_tokens": _ANTHROPIC_TOKENS_MAX} if self.dialect.name == "anthropic" else {}
+        if tools:
+            request["tools"] = [self.dialect.offer(**tool) for tool in tools]
+        if self.dialect.name == "anthropic":
+            request["max_tokens"] = _ANTHROPIC_TOKENS_MAX
         for attempt in range(1, _ATTEMPTS + 1):
             reply = self._attempt(request, attempt)
             if attempt == _ATTEMPTS or (reply.status != 429 and reply.status < 500):
@@ -84,8 +86,10 @@ def is_endpoint(text: str) -> bool:
 
 
 class Endpoint(Model):
+    """A provider's model, reached over HTTP."""
+
     def __init__(self, text: str) -> None:
-        """From `PROVIDER:MODEL` or `PROVIDER:MODEL@BASE_URL`. The key and the default URL are as the SDK's."""
+        """`text` is `PROVIDER:MODEL` or `PROVIDER:MODEL@BASE_URL`. The key and the default URL are as the SDK's."""
         if not (named := _NAMED.fullmatch(text)):
             raise InputError(f"{text!r} is not openai:MODEL, responses:MODEL or anthropic:MODEL, with or without @URL")
         provider, self.model, base = named.groups()

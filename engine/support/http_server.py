@@ -38,7 +38,7 @@ class ClientLeft(Exception):
     """The response cannot be written. It ends the answer, and is no error."""
 
 
-class _Wire:
+class _ClientConnection:
     """A connection to a client, as h11's events."""
 
     def __init__(self, connection: socket.socket, patience_s: float | None) -> None:
@@ -77,7 +77,7 @@ class _Wire:
 class Exchange:
     """One request, and the way to answer it."""
 
-    def __init__(self, wire: _Wire, request: h11.Request) -> None:
+    def __init__(self, client: _ClientConnection, request: h11.Request) -> None:
         self.method = self.command = request.method.decode()
         self.path = request.target.decode()
         """With its query."""
@@ -85,7 +85,7 @@ class Exchange:
         self.headers = {name.lower().decode(): value.decode("latin-1") for name, value in reversed(self.raw_headers)}
         """The first value of each, by its name in lower case."""
         self.has_started = False
-        self._wire = wire
+        self._client = client
         self._body: bytes | None = None
         self._carries_body = False
 
@@ -99,17 +99,17 @@ class Exchange:
     def read_body(self, check_size: Callable[[int], None]) -> bytes:
         """Read the body under a limit of the caller's: `check_size` raises if the size, declared or so far, is over."""
         check_size(int(self.headers.get("content-length", 0)))
-        wire, body = self._wire, bytearray()
-        if wire.h11.they_are_waiting_for_100_continue:
-            wire.write(h11.InformationalResponse(status_code=100, headers=[], reason="Continue"))
+        client, body = self._client, bytearray()
+        if client.h11.they_are_waiting_for_100_continue:
+            client.write(h11.InformationalResponse(status_code=100, headers=[], reason="Continue"))
         try:
-            for event in wire.events(wire.patience_s):
+            for event in client.events(client.patience_s):
                 if not isinstance(event, h11.Data):
                     return bytes(body)
                 body += event.data
                 check_size(len(body))
         except h11.RemoteProtocolError as error:
-            _, has_closed = wire.h11.trailing_data
+            _, has_closed = client.h11.trailing_data
             if not has_closed:
                 raise Refusal(HTTPStatus.BAD_REQUEST, "the body's chunks are malformed", connection="close") from error
         except OSError:
@@ -122,17 +122,17 @@ class Exchange:
         if reply.status not in (204, 304):
             framing.append((b"content-length", b"%d" % len(reply.content)))
         head = self._head(reply.status, reply.headers, framing)
-        self._wire.write(head, h11.Data(reply.content if self._carries_body else b""), h11.EndOfMessage())
+        self._client.write(head, h11.Data(reply.content if self._carries_body else b""), h11.EndOfMessage())
 
     def start(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
-        self._wire.write(self._head(status, headers, []))
+        self._client.write(self._head(status, headers, []))
 
     def add(self, piece: bytes) -> None:
         if piece and self._carries_body:
-            self._wire.write(h11.Data(piece))
+            self._client.write(h11.Data(piece))
 
     def end(self) -> None:
-        self._wire.write(h11.EndOfMessage())
+        self._client.write(h11.EndOfMessage())
 
     def _head(self, status: int, headers: Iterable[tuple[str, str]], framing: _Fields) -> h11.Response:
         self.has_started = True
@@ -143,21 +143,21 @@ class Exchange:
             for name, value in headers
             if name.lower() not in OF_ONE_HOP and _HEADER_NAME.fullmatch(name) and value.isprintable()
         ]
-        if self._wire.h11.they_are_waiting_for_100_continue:  # Its body may or may not follow.
+        if self._client.h11.they_are_waiting_for_100_continue:  # Its body may or may not follow.
             fields.append((b"connection", b"close"))
         return h11.Response(status_code=status, headers=fields + framing, reason=_REASONS.get(status, ""))
 
     def switch_protocols(self, headers: _Fields) -> tuple[socket.socket, bytes]:
         """Accept an upgrade, once the body is read. Return the connection, and what the client has sent on it since."""
         self.has_started = True
-        self._wire.write(h11.InformationalResponse(status_code=101, headers=headers, reason=_REASONS[101]))
-        return self._wire.socket, self._wire.h11.trailing_data[0]
+        self._client.write(h11.InformationalResponse(status_code=101, headers=headers, reason=_REASONS[101]))
+        return self._client.socket, self._client.h11.trailing_data[0]
 
     def hang_up(self) -> None:
         """Break the connection, so that the client sees the failure that it would have seen without us."""
-        self._wire.h11.send_failed()
+        self._client.h11.send_failed()
         with contextlib.suppress(OSError):
-            self._wire.socket.shutdown(socket.SHUT_RDWR)
+            self._client.socket.shutdown(socket.SHUT_RDWR)
 
 
 def _check_size(size: int) -> None:
@@ -198,24 +198,24 @@ def serve_connection(
     with contextlib.suppress(OSError):  # Otherwise a piece waits 40 ms for the one before to be acknowledged.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.settimeout(options.patience_s)
-    wire = _Wire(connection, options.patience_s)
+    client = _ClientConnection(connection, options.patience_s)
     with contextlib.suppress(ClientLeft):
-        while request := _next_request(wire):
-            _respond(Exchange(wire, request), answer, options)
-            _discard_body(wire)
-            if not (wire.h11.our_state is h11.DONE and wire.h11.their_state is h11.DONE):
+        while request := _next_request(client):
+            _respond(Exchange(client, request), answer, options)
+            _discard_body(client)
+            if not (client.h11.our_state is h11.DONE and client.h11.their_state is h11.DONE):
                 return
-            wire.h11.start_next_cycle()
+            client.h11.start_next_cycle()
 
 
-def _next_request(wire: _Wire) -> h11.Request | None:
+def _next_request(client: _ClientConnection) -> h11.Request | None:
     try:
-        event = next(wire.events(wire.patience_s))
+        event = next(client.events(client.patience_s))
     except OSError:
         return None
     except h11.RemoteProtocolError as error:
         status, fields = error.error_status_hint, [("content-length", "0"), ("connection", "close")]
-        wire.write(h11.Response(status_code=status, headers=fields, reason=_REASONS[status]), h11.EndOfMessage())
+        client.write(h11.Response(status_code=status, headers=fields, reason=_REASONS[status]), h11.EndOfMessage())
         return None
     return event if isinstance(event, h11.Request) else None
 
@@ -230,10 +230,10 @@ def _respond(exchange: Exchange, answer: Callable[[Exchange], None], options: Se
         exchange.send(reply, is_last=("connection", "close") in refusal.headers)
 
 
-def _discard_body(wire: _Wire) -> None:
+def _discard_body(client: _ClientConnection) -> None:
     """Read what the answer left unread. A client that is still sending would otherwise never see the response."""
-    if wire.h11.their_state is h11.SEND_BODY:
+    if client.h11.their_state is h11.SEND_BODY:
         with contextlib.suppress(OSError, h11.RemoteProtocolError):
-            for event in wire.events(_DISCARD_S_MAX):
+            for event in client.events(_DISCARD_S_MAX):
                 if not isinstance(event, h11.Data):
                     return

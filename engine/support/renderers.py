@@ -13,7 +13,7 @@ from tracestore.traces.calls import ToolCall, join_tool_calls
 from tracestore.traces.updates import Update
 
 Renderer = Callable[[State | None, State | None, Any], str | None]
-"""Takes the state before, the state after and the step. With None, the usual line is shown."""
+"""Takes the state before, the state after and the step. If it returns None, the usual line is shown."""
 
 _KINDS = ("state", "tool", "hold")
 
@@ -30,6 +30,8 @@ def checked_renderers(written: Any) -> dict[str, Renderer]:
 
 
 class Renderers:
+    """Calls the user's renderers, so that one which fails or prints cannot spoil the screen."""
+
     def __init__(self, renderers: Mapping[str, Renderer], report: Callable[[str], None]) -> None:
         """`report` gets each renderer's first failure, and whatever one prints."""
         self._renderers = renderers
@@ -37,7 +39,7 @@ class Renderers:
         self._failed: set[str] = set()
 
     def text(self, update: Update) -> str | None:
-        """What the user's renderer makes of an update in stored form. It is not yet inert."""
+        """Return what the user's renderer makes of an update in stored form. Control characters are not yet escaped."""
         if (key := next((key for key in _keys(update) if key in self._renderers), None)) is None:
             return None
         update = copy.deepcopy(update).decoded()  # A renderer that changes a value must not change what is shown.
@@ -73,6 +75,6 @@ def _keys(update: Update) -> tuple[str, ...]:
 
 
 def _step(update: Update) -> ToolCall | None:
-    """The call itself, or for a state the latest call that returned before it."""
+    """Return the call itself, or for a state the latest call that returned before it."""
     steps = update.last_step if isinstance(update.event, State) else (update.call, update.event)
     return next(iter(join_tool_calls([event for event in steps if event])), None)

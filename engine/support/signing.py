@@ -14,7 +14,7 @@ from tracestore.values.redaction import PLACEHOLDER, Redactor
 
 
 def logged_argv(argv: Sequence[str], redactor: Redactor | None) -> Plain:
-    """A word is redacted as the value of the flag before it."""
+    """Return a command as the log holds it. Each word is redacted as the value of the flag before it."""
     words = encode(list(argv))
     flags = [word.lstrip("-") if word.startswith("-") else None for word in ["", *argv]]
     return words if redactor is None else [redactor.clean(word, flag) for word, flag in zip(words, flags, strict=False)]
@@ -33,6 +33,7 @@ def check_runnable(name: str, argv: Sequence[str], cwd: Path | None, advice: str
 
 
 def signature(*signed: Plain, create: bool) -> str | None:
+    """Sign values with this user's key, which is made first if `create`. Returns None if there is no key."""
     try:
         path = key_folder() / "key"
         if create and not path.exists():
@@ -47,7 +48,7 @@ def make_key() -> None:
 
 
 def key_folder() -> Path:
-    """Raises `RuntimeError` where there is no home."""
+    """Return the folder of the signing key. Raises `RuntimeError` where there is no home."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tracestore"
 
 

@@ -1,7 +1,13 @@
-"""pass^k, the chance that k trials of a scenario all succeed, with a 95% interval."""
+"""The statistics that are not in the standard library: pass^k with its 95% interval, and a test of ranks.
 
+pass^k is the chance that k trials of a scenario all succeed.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Sequence
-from math import comb, fsum, sqrt
+from itertools import combinations
+from math import comb, erfc, fsum, sqrt
 from typing import NamedTuple
 
 _Z = 1.959964
@@ -9,13 +15,19 @@ _Z = 1.959964
 # Student's t at 97.5% for 1 to 4 degrees of freedom. From 5 on, the series below is within 0.1%.
 _T_FEW = (12.706, 4.303, 3.182, 2.776)
 
+_EXACT_N_MAX = 8
+
 
 class Trials(NamedTuple):
+    """How many of a scenario's judged trials succeeded."""
+
     successes: int
     total: int
 
 
 class Estimate(NamedTuple):
+    """A rate, the ends of its 95% interval, and how many scenarios it rests on."""
+
     value: float
     low: float
     high: float
@@ -23,7 +35,7 @@ class Estimate(NamedTuple):
 
 
 def pass_hat_k(scenarios: Sequence[Trials], k: int) -> Estimate:
-    """The unbiased estimate, the mean of C(successes, k) / C(trials, k), over the scenarios with k trials or more.
+    """Estimate pass^k without bias, as the mean of C(successes, k) / C(trials, k) over scenarios with k trials or more.
 
     Trials of one scenario are not independent evidence about the next scenario. So the interval is Wilson's on an
     effective sample size, taken from the variance between scenarios as Korn and Graubard (1998) do for clustered
@@ -41,6 +53,38 @@ def pass_hat_k(scenarios: Sequence[Trials], k: int) -> Estimate:
         effective = min(mean * (1 - mean) / variance, sum(total // k for _, total in eligible))
         size = max(size, effective * (_Z / _student_t(count - 1)) ** 2)
     return Estimate(mean, *_wilson(mean, size), count)
+
+
+def pass_hat_ks(scenarios: Sequence[Trials], k_max: int) -> dict[str, Estimate]:
+    """Estimate pass^k for each k up to `k_max` that some scenario has enough trials for. Keys are text, as in JSON."""
+    most_trials = max((total for _, total in scenarios), default=0)
+    return {str(k): pass_hat_k(scenarios, k) for k in range(1, min(most_trials, k_max) + 1)}
+
+
+class RankTest(NamedTuple):
+    """The Vargha-Delaney effect size and the Mann-Whitney test, both by mid-ranks."""
+
+    a12: float
+    """The chance that a value of A is greater than one of B, with a tie as half."""
+    u: float
+    p: float
+    """The two-sided p-value."""
+    exact: bool
+
+
+def rank_test(a: Sequence[float], b: Sequence[float]) -> RankTest:
+    pooled, pairs = sorted([*a, *b]), len(a) * len(b)
+    ranks = [(bisect_left(pooled, value) + bisect_right(pooled, value) + 1) / 2 for value in (*a, *b)]
+    least = len(a) * (len(a) + 1) / 2
+    u = sum(ranks[: len(a)]) - least
+    distance = abs(u - pairs / 2)
+    if max(len(a), len(b)) <= _EXACT_N_MAX:  # Over every split of these ranks, so ties are allowed for.
+        as_far = sum(abs(sum(split) - least - pairs / 2) >= distance for split in combinations(ranks, len(a)))
+        return RankTest(u / pairs, u, as_far / comb(len(ranks), len(a)), True)
+    n, ties = len(ranks), sum(count**3 - count for count in Counter(pooled).values())
+    variance = pairs / 12 * (n + 1 - ties / (n * (n - 1)))
+    p = erfc(max(distance - 0.5, 0) / sqrt(2 * variance)) if variance > 0 else 1.0
+    return RankTest(u / pairs, u, p, False)
 
 
 def _wilson(rate: float, size: float) -> tuple[float, float]:

@@ -7,21 +7,22 @@ _NAMED_MAX = 3
 
 
 def exact(number: float) -> str:
-    """For a recorded number, which is never rounded."""
+    """Return a number with all its digits. A recorded number is never rounded."""
     return repr(number).removesuffix(".0")
 
 
 def escaped(text: str) -> str:
-    """For where nothing may be hidden: invisible characters become escapes, as control characters do."""
+    """Return `text` with every invisible character as an escape, for where nothing may be hidden."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence to end a message with, or nothing if no choice is close."""
-    return "".join(f". Did you mean {close}?" for close in difflib.get_close_matches(word, choices, 1))
+    """Return a sentence to end a message with, or nothing if no choice is close."""
+    close = difflib.get_close_matches(word, choices, 1)
+    return f". Did you mean {close[0]}?" if close else ""
 
 
 def some_of(names: Collection[str]) -> str:
-    """The first few in order, and how many more there are."""
+    """Return the first few names in order, and how many more there are."""
     more = f" and {len(names) - _NAMED_MAX:,} more" if len(names) > _NAMED_MAX else ""
     return ", ".join(sorted(names)[:_NAMED_MAX]) + more

@@ -9,7 +9,7 @@ import msgspec
 
 from tracestore.engine.analysis.diagnosis.signs import failure_reasons
 from tracestore.engine.analysis.summary.oversight import Approvals, LevelFigures, approvals, by_level, stated_reasons
-from tracestore.engine.support.statistics import Trials, pass_hat_k
+from tracestore.engine.support.statistics import Trials, pass_hat_ks
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
 from tracestore.engine.verdicts.outcomes import Judgement
 from tracestore.errors import InputError
@@ -169,8 +169,7 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
     doubts = Counter(outcome.basis for outcome in outcomes.values() if outcome.passed is None)
     failed = selection.among(run_id for run_id, outcome in outcomes.items() if outcome.passed is False)
     trials, flaky = _scenarios(judgement, selection)
-    ks = range(1, min(max((total for _, total in trials), default=0), max_k) + 1)
-    estimates = {str(k): pass_hat_k(trials, k) for k in ks}
+    estimates = pass_hat_ks(trials, max_k)
     scores = [name for (name,) in selection.sql("SELECT DISTINCT name FROM scores ORDER BY 1")]
     usage = selection.sql(_USAGE)
     return Summary(

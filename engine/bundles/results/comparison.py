@@ -1,25 +1,22 @@
 """Tools side by side on each program. There is no overall ranking or score."""
 
-import math
-from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import combinations
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from tracestore.engine.bundles.results.groups import ComparableGroup, Systems, comparable_groups
 from tracestore.engine.bundles.results.logged import SPECIFICATION
 from tracestore.engine.bundles.results.measurement import Measurement
+from tracestore.engine.support.statistics import rank_test
 from tracestore.store import Store
 
 REPEATS_MIN = 3
 
 _CURVE_STEPS = 300
-
-_EXACT_N_MAX = 8
 
 
 class Repeat(msgspec.Struct):
@@ -206,29 +203,3 @@ def _repeat(one: Measurement) -> Repeat:
         resources=tool.get("resources"),
         curve=curve,
     )
-
-
-class RankTest(NamedTuple):
-    """The Vargha-Delaney effect size and the Mann-Whitney test, both by mid-ranks."""
-
-    a12: float
-    """The chance that a campaign of A covers more than one of B, with a tie as half."""
-    u: float
-    p: float
-    """The two-sided p-value."""
-    exact: bool
-
-
-def rank_test(a: Sequence[float], b: Sequence[float]) -> RankTest:
-    pooled, pairs = sorted([*a, *b]), len(a) * len(b)
-    ranks = [(bisect_left(pooled, value) + bisect_right(pooled, value) + 1) / 2 for value in (*a, *b)]
-    least = len(a) * (len(a) + 1) / 2
-    u = sum(ranks[: len(a)]) - least
-    distance = abs(u - pairs / 2)
-    if max(len(a), len(b)) <= _EXACT_N_MAX:  # Over every split of these ranks, so ties are allowed for.
-        as_far = sum(abs(sum(split) - least - pairs / 2) >= distance for split in combinations(ranks, len(a)))
-        return RankTest(u / pairs, u, as_far / math.comb(len(ranks), len(a)), True)
-    n, ties = len(ranks), sum(count**3 - count for count in Counter(pooled).values())
-    variance = pairs / 12 * (n + 1 - ties / (n * (n - 1)))
-    p = math.erfc(max(distance - 0.5, 0) / math.sqrt(2 * variance)) if variance > 0 else 1.0
-    return RankTest(u / pairs, u, p, False)

@@ -1,1 +1,6 @@
-"""Archives as evidence: making one with claims about its runs, and checking one that a stranger made."""
+"""Archives as evidence: making one with claims about its runs, and checking one that a stranger made.
+
+`archive` makes one from the runs that `contents` chooses, `preview` shows what it would give away, and `verification`
+checks one. `claims` reads and compares claims, `clock` refuses those that depend on the date, and `answers` works one
+out. The file's own format is in `tracestore.archive`.
+"""

@@ -60,7 +60,7 @@ def _runs_seen(store: Store, claim: Claim, selected: list[str]) -> Selection:
 
 
 def _result(store: Store, claim: Claim, selection: Selection) -> Any:
-    """A result holds figures and no prose, and never gains a field, so that every later release gives it too."""
+    """Work out a result. It holds figures and no prose, and never gains a field, so later releases give it too."""
     spec = engine.load_spec(claim.spec and store.path / claim.spec)
     if claim.kind == "sql":
         rows = list(islice(row_objects(engine.sql(store, claim.query or "", invariants=spec.invariants)), ROWS_MAX + 1))

@@ -37,9 +37,11 @@ _COMMANDS_MAX = 100
 
 
 class Archived(msgspec.Struct):
+    """What went into an archive."""
+
     runs: int = 0
     selected: int = 0
-    """The others are their ancestors, the runs inside them, and their labelled revisions."""
+    """How many were asked for. The others are their ancestors, their inner runs and their labelled revisions."""
     digest: str | None = None
     """The SHA-256 of the file. None if no run was selected, and so nothing was written."""
     claims: list[Claim] = []
@@ -73,17 +75,23 @@ def archive(
     _require_sound(store)
     contents = Contents(store, run_ids, private)
     report = Archived(
-        len(contents.run_ids), len(contents.selected), unscreened=contents.bundles, private=contents.private
+        runs=len(contents.run_ids),
+        selected=len(contents.selected),
+        unscreened=contents.bundles,
+        private=contents.private,
     )
 
     def write(draft: Path) -> None:
         with tempfile.TemporaryDirectory(dir=draft.parent) as name:
-            manifest = _laid_out(folder := Path(name), contents, screen, wanted)
+            folder = Path(name)
+            manifest = _lay_out(folder, contents, screen, wanted)
             (folder / MANIFEST).write_bytes(manifest.to_bytes())
+            members = [MANIFEST, *manifest.members]
             if sign is not None:
+                members.append(SIGNATURE)
                 signature.sign(folder, Path(sign).expanduser())
                 report.key = signature.check_signature(folder, None).key
-            pack(folder, [MANIFEST, *manifest.members, *[SIGNATURE] * (sign is not None)], draft)
+            pack(folder, members, draft)
         report.claims, report.redaction = manifest.claims, manifest.redaction
 
     if report.runs:
@@ -92,7 +100,7 @@ def archive(
 
 
 def _require_sound(store: Store) -> None:
-    """An archive has digests of its own, so what the store had lost would not show in it."""
+    """Refuse a damaged store. An archive has digests of its own, so what the store had lost would not show in it."""
     if store.archive:
         open_intact(store.archive)
     elif problems := store.verify().problems:
@@ -102,7 +110,8 @@ def _require_sound(store: Store) -> None:
         )
 
 
-def _laid_out(folder: Path, contents: Contents, screen: Screen | None, claims: list[Claim]) -> Manifest:
+def _lay_out(folder: Path, contents: Contents, screen: Screen | None, claims: list[Claim]) -> Manifest:
+    """Write the archive's segment and specs in `folder`, work out the claims on them, and return the manifest."""
     claims = [replace(claim, spec=claim.spec and _copy_spec(Path(claim.spec), folder)) for claim in claims]
     manifest, commands = Manifest(members={}, runs=[]), dict[bytes, Any]()
     redaction = Redaction(["credential", *screen.kinds], len(screen.patterns), 0) if screen else None
@@ -116,8 +125,9 @@ def _laid_out(folder: Path, contents: Contents, screen: Screen | None, claims: l
             yield line
 
     def texts() -> Iterator[bytes]:
-        for run, lines, changed in contents.taken(screen):
-            yield from (digester := Digester()).passing(noting_commands(lines))
+        for run, lines, changed in contents.runs(screen):
+            digester = Digester()
+            yield from digester.passing(noting_commands(lines))
             digests = msgspec.structs.asdict(digester.result)
             is_selected = run.run_id in contents.selected
             manifest.runs.append(
@@ -148,22 +158,22 @@ def _copy_spec(path: Path, folder: Path) -> str:
 
 
 def _steady_result(folder: Path, claim: Claim, selected: list[str]) -> Any:
+    """Return a claim's result, and refuse one that differs when it is worked out again."""
     first = answer(folder, claim, selected, None)
     if cause := first.error or first.stopped:
         alone = ". An archive holds a spec alone, without the files beside it" if "No module named" in cause else ""
         raise InputError(f"the claim {claim.name!r} has no result: {cause}{alone}")
-    may_vary = claim.query or claim.where or claim.spec
-    if may_vary and (
-        changed := difference(claim.kind, first.result, answer(folder, claim, selected, None).result or [])
-    ):
-        raise InputError(
-            f"the claim {claim.name!r} gives another result each time, so nobody could verify it: {changed}"
-        )
+    if claim.query or claim.where or claim.spec:  # Only what the author wrote can vary.
+        second = answer(folder, claim, selected, None)
+        if changed := difference(claim.kind, first.result, second.result or []):
+            raise InputError(
+                f"the claim {claim.name!r} gives another result each time, so nobody could verify it: {changed}"
+            )
     return first.result
 
 
 def _environment(commands: list[Any]) -> dict[str, Any]:
-    """It names no user, host, time or folder of the archive's making."""
+    """Describe where the archive was made, without naming a user, a host, a time or a folder."""
     commit, dirty = git_state(Path.cwd())
     return {
         "tracestore": __version__,

@@ -35,7 +35,7 @@ _WRITTEN = re.compile(
 
 
 def parse_claim(text: str, spec: str | None = None) -> Claim:
-    """From `[NAME=]summary`, `[NAME=]check`, `[NAME=]coverage` or `[NAME=]QUERY`."""
+    """Read a claim written as `[NAME=]summary`, `[NAME=]check`, `[NAME=]coverage` or `[NAME=]QUERY`."""
     if not (written := _WRITTEN.fullmatch(text)):
         raise InputError(
             f"the claim {text!r} is not summary, check, coverage or a query, with or without NAME= before it"
@@ -47,7 +47,7 @@ def parse_claim(text: str, spec: str | None = None) -> Claim:
 
 
 def read_claims(path: str | Path) -> list[Claim]:
-    """The claims of a TOML file that has a table for each. A spec is found from the file's folder."""
+    """Return the claims of a TOML file that has a table for each. A spec is found from the file's folder."""
     from tracestore.engine.support.data_files import DataFile
 
     with (file := DataFile(Path(path), is_toml=True)).blamed():
@@ -69,13 +69,14 @@ def _claim(name: str, fields: Any, folder: Path) -> Claim:
 
 
 def checked(claims: Iterable[Claim | str]) -> list[Claim]:
+    """Parse the claims that are text, and refuse any that a reader could not verify."""
     parsed = [parse_claim(claim) if isinstance(claim, str) else claim for claim in claims]
     times = Counter(claim.name for claim in parsed)
     for claim in parsed:
         if claim.kind not in KINDS:
             raise InputError(f"the claim {claim.name!r} has the kind {claim.kind!r}: choose from {', '.join(KINDS)}")
-        if idle := asked(claim).keys() - _FIELDS[claim.kind]:
-            raise InputError(f"the claim {claim.name!r} is of the kind {claim.kind}, which takes no {min(idle)}")
+        if unused := asked(claim).keys() - _FIELDS[claim.kind]:
+            raise InputError(f"the claim {claim.name!r} is of the kind {claim.kind}, which takes no {min(unused)}")
         if claim.kind == "sql" and not claim.query:
             raise InputError(f"the claim {claim.name!r} has no query")
         if clock := clock_read_by(claim.query or claim.where or ""):
@@ -88,13 +89,13 @@ def checked(claims: Iterable[Claim | str]) -> list[Claim]:
 
 
 def asked(claim: Claim) -> dict[str, Any]:
-    """The fields that its result depends on, beside its kind. An empty campaign or agent is a filter too."""
+    """Return the fields that a result depends on, beside the kind. An empty campaign or agent is a filter too."""
     fields = {name: getattr(claim, name) for name in sorted(set[str]().union(*_FIELDS.values()))}
     return {name: value for name, value in fields.items() if value not in (None, [])}
 
 
 def difference(kind: str, claimed: Any, found: Any) -> str | None:
-    """The first place where two results differ. The order of a query's rows is no part of its result."""
+    """Describe the first place where two results differ. The order of a query's rows is no part of its result."""
     if kind == "sql" and isinstance(claimed, list):
         claimed, found = sorted(claimed, key=_rounded), sorted(found, key=_rounded)
     waiting = [("result", claimed, found)]

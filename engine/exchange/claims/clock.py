@@ -1,4 +1,4 @@
-"""Tell SQL that reads the clock. Trying it twice would not, since most such results change only by the day."""
+"""Recognise SQL that reads the clock. Running it twice would not, since most such results change only by the day."""
 
 import re
 
@@ -21,7 +21,7 @@ _WORD = re.compile(rb'"[^"]*"|\w+|\S')
 
 
 def clock_read_by(sql: str) -> str | None:
-    """The first keyword or function that does. Strings and comments do not count."""
+    """Return the first keyword or function that reads the clock. Strings and comments do not count."""
     encoded = (sql := printable(sql)).encode()
     starts = [start for start, token in duckdb.tokenize(sql) if token.name != "comment"]
     found = (_WORD.match(encoded, start) for start in starts)

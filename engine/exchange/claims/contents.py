@@ -15,7 +15,9 @@ from tracestore.values.personal import Screen
 from tracestore.values.redaction import Redactor
 
 
-class Taken(NamedTuple):
+class RunLines(NamedTuple):
+    """A run, and its lines as the archive will hold them."""
+
     run: StoredRun
     lines: Iterable[Line]
     changed: list[tuple[Line, Line]]
@@ -23,6 +25,8 @@ class Taken(NamedTuple):
 
 
 class Contents:
+    """The selected runs with their inner runs, ancestors and revisions, less those that are private."""
+
     def __init__(self, store: Store, run_ids: Iterable[str] | None, private: bool) -> None:
         chosen = set(store.select() if run_ids is None else run_ids)
         self._stored = stored = store.stored()
@@ -43,17 +47,19 @@ class Contents:
         """How many of the runs cannot be redacted, since a test case that is changed is another case."""
         return sum(run.origin == BUNDLE for run in self._stored.runs(self.run_ids))
 
-    def taken(self, redactor: Redactor | None) -> Iterator[Taken]:
+    def runs(self, redactor: Redactor | None) -> Iterator[RunLines]:
         for run in self._stored.runs(self.run_ids):
             lines = self._stored.lines(run)
             if redactor is None or self.is_bundle(run):
-                yield Taken(run, lines, [])
+                yield RunLines(run, lines, [])
                 continue
-            after = redacted(before := list(lines), redactor)
-            yield Taken(run, after, [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]])
+            before = list(lines)
+            after = redacted(before, redactor)
+            yield RunLines(run, after, [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]])
 
 
 def screen_for(patterns: Patterns, kinds: Iterable[str]) -> Screen | None:
+    """Return the redactor that the user asked for, or None if they asked for none."""
     compiled_patterns = compiled(patterns)
     kinds = as_list(kinds)
     return Screen(compiled_patterns, kinds) if compiled_patterns or kinds else None

@@ -1,6 +1,6 @@
 """What in some runs looks secret or personal, found by redacting them and keeping nothing."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
@@ -13,21 +13,25 @@ from tracestore.values.personal import KINDS, Screen
 from tracestore.values.redaction import PLACEHOLDER
 
 
-class Finding(msgspec.Struct):
+class Exposure(msgspec.Struct):
+    """One kind of secret or personal value that an archive would hold."""
+
     kind: str
     values: int
     """How many different ones."""
     runs: int
     example: str | None
-    """With its middle hidden. A credential has none."""
+    """One of the values, with its middle hidden. A credential has none."""
     run_id: str
     event: str
     """The type of an event of that run that holds one."""
 
 
 class Preview(msgspec.Struct):
+    """What an archive of some runs would give away."""
+
     runs: int
-    findings: list[Finding]
+    findings: list[Exposure]
     """What the archive would still hold, after the redaction that was asked for."""
     unscreened: int
     """Runs of test bundles, whose inputs are neither searched nor redacted."""
@@ -43,26 +47,31 @@ def preview_archive(
     redact_kinds: Iterable[str] = (),
     private: bool = False,
 ) -> Preview:
-    """What would still look secret or personal in an archive of these runs. Nothing is written."""
+    """Find what would still look secret or personal in an archive of these runs. Nothing is written."""
     contents, texts = Contents(store, run_ids, private), dict[str, str]()
     screen = Screen(kinds=["all"], found=texts.__setitem__)
-    values, runs = defaultdict[str, set[str]](set), Counter[str]()
-    firsts: dict[str, tuple[str, str, str]] = {}
-    for run, lines, _ in contents.taken(screen_for(redact, redact_kinds)):
+    values = defaultdict[str, set[str]](set)
+    exposures: dict[str, Exposure] = {}
+    for run, stream, _ in contents.runs(screen_for(redact, redact_kinds)):
         if contents.is_bundle(run):
             continue
-        kinds = set()
-        for before, after in zip(lines := list(lines), redacted(lines, screen), strict=True):
-            for stand_in in () if before is after else sorted(_placeholders(after) - _placeholders(before)):
-                kinds.add(kind := name if (name := stand_in.split(":")[1]) in KINDS else "credential")
+        lines, kinds = list(stream), set()
+        for before, after in zip(lines, redacted(lines, screen), strict=True):
+            if before is after:
+                continue
+            for stand_in in sorted(_placeholders(after) - _placeholders(before)):
+                kind = _kind_of(stand_in)
+                kinds.add(kind)
                 values[kind].add(stand_in)
-                firsts.setdefault(kind, (stand_in, run.run_id, before.type))
-        runs.update(kinds)
-    findings = [
-        Finding(kind, len(values[kind]), runs[kind], _masked(texts.get(firsts[kind][0])), *firsts[kind][1:])
-        for kind in ("credential", *KINDS)
-        if kind in firsts
-    ]
+                if kind not in exposures:
+                    example = _masked(texts.get(stand_in))
+                    exposures[kind] = Exposure(
+                        kind, values=0, runs=0, example=example, run_id=run.run_id, event=before.type
+                    )
+        for kind in kinds:
+            exposures[kind].values = len(values[kind])
+            exposures[kind].runs += 1
+    findings = [exposures[kind] for kind in ("credential", *KINDS) if kind in exposures]
     return Preview(len(contents.run_ids), findings, contents.bundles, contents.private)
 
 
@@ -70,5 +79,13 @@ def _placeholders(line: Line) -> set[str]:
     return set(PLACEHOLDER.findall(line.text.decode()))
 
 
+def _kind_of(placeholder: str) -> str:
+    name = placeholder.split(":")[1]
+    return name if name in KINDS else "credential"
+
+
 def _masked(text: str | None) -> str | None:
-    return text and f"{text[: (shown := len(text) // 4)]}…{text[len(text) - shown :]}"
+    if not text:
+        return text
+    shown = len(text) // 4
+    return f"{text[:shown]}…{text[len(text) - shown :]}"

@@ -19,6 +19,8 @@ TIME_LIMIT_S = 60
 
 
 class ClaimVerdict(msgspec.Struct):
+    """Whether one claim holds when it is worked out again."""
+
     name: str
     kind: str
     asks: dict[str, Any]
@@ -33,6 +35,8 @@ class ClaimVerdict(msgspec.Struct):
 
 
 class ArchiveVerification(msgspec.Struct):
+    """What checking an archive's digests, signature and claims found."""
+
     digest: str
     """The SHA-256 of the file."""
     runs: int
@@ -48,14 +52,17 @@ class ArchiveVerification(msgspec.Struct):
 
     @property
     def ok(self) -> bool:
-        """Everything was checked, and is as the manifest says."""
+        """Whether everything was checked, and is as the manifest says."""
         return not self.problems and not self.unknown
 
 
 def verify_archive(
     path: StrPath, *, signers: StrPath | None = None, run_specs: bool = False, time_limit_s: float = TIME_LIMIT_S
 ) -> ArchiveVerification:
-    """One of the SSH public keys in the file `signers` must have signed it. `run_specs` runs the author's code."""
+    """Check an archive's digests, signature and claims.
+
+    If the file `signers` is given, one of its SSH public keys must have signed it. `run_specs` runs the author's code.
+    """
     unpacked = open_archive(Path(path), quiet=True)
     manifest, digest = unpacked.manifest, file_digest(unpacked.path)
     signature = check_signature(unpacked.folder, None if signers is None else Path(signers).expanduser())
@@ -65,19 +72,19 @@ def verify_archive(
     claims = [_verdict(unpacked, claim, run_specs and is_sound, time_limit_s) for claim in manifest.claims]
     problems += [Discrepancy("claim", one.name, str(one.detail)) for one in claims if one.status == "differs"]
     unknown = [f"the claim {one.name!r} was not checked: {one.detail}" for one in claims if one.status == "unchecked"]
-    unknown += [] if manifest.runs else ["the archive holds no runs"]
-    events = sum(run.events for run in manifest.runs)
+    if not manifest.runs:
+        unknown.append("the archive holds no runs")
     return ArchiveVerification(
-        digest,
-        len(manifest.runs),
-        sum(run.selected for run in manifest.runs),
-        events,
-        problems,
-        claims,
-        signature,
-        unknown,
-        manifest.environment,
-        manifest.redaction,
+        digest=digest,
+        runs=len(manifest.runs),
+        selected=sum(run.selected for run in manifest.runs),
+        events=sum(run.events for run in manifest.runs),
+        problems=problems,
+        claims=claims,
+        signature=signature,
+        unknown=unknown,
+        environment=manifest.environment,
+        redaction=manifest.redaction,
     )
 
 
@@ -102,9 +109,8 @@ def _verdict(unpacked: Unpacked, claim: Claim, run_specs: bool, time_limit_s: fl
         return verdict("differs", "its spec is not the one that the manifest lists")
     if claim.spec and not run_specs:
         return verdict("unchecked", f"it runs the author's Python, {claim.spec}. Read that, and pass --run-specs")
-    result, error, stopped, runs = answer(
-        unpacked.folder, claim, [r.run_id for r in manifest.runs if r.selected], time_limit_s
-    )
+    selected = [run.run_id for run in manifest.runs if run.selected]
+    result, error, stopped, runs = answer(unpacked.folder, claim, selected, time_limit_s)
     if stopped:
         return verdict("unchecked", stopped)
     detail = f"it gives no result: {error}" if error else difference(claim.kind, claim.result, result)

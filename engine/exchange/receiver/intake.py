@@ -44,7 +44,7 @@ class Intake:
             )
 
     def take(self, body: bytes, *, is_json: bool, is_gzip: bool) -> Body:
-        """Returns the response once the spans are on disk. A span that cannot be placed does not stop the others."""
+        """Log a request's spans, and return the response once they are on disk. One bad span does not stop the rest."""
         body = self._expanded(body) if is_gzip else body
         request = _from_json(body) if is_json else protobuf.read_request(body)
         spans, rejected, first_cause = [], 0, None

@@ -27,7 +27,7 @@ _TEMPORARY_FILE = Handle(r"/(tmp\.[A-Za-z0-9]{10}|tmp[a-z0-9_]{8})(?!\w)")
 
 
 def profiles_in(trace: "Trace") -> list[Profile]:
-    """The known programs that a run holds. They are told by their system prompts."""
+    """Return the known programs that a run holds, which are recognised by their system prompts."""
     prompts = set(map(_system_prompt, trace.stored.model_calls[:_CALLS_READ_MAX]))
     return [profile for profile in PROFILES if any(map(profile.wrote, prompts))]
 
@@ -37,7 +37,7 @@ def handles_in(trace: "Trace") -> list[Handle]:
 
 
 def volatile_in(trace: "Trace") -> list[VolatileRule]:
-    """What varies in the requests of the known programs that a run holds."""
+    """Return what varies in the requests of the known programs that a run holds."""
     calls = trace.stored.model_calls
     rules = [rule for profile in profiles_in(trace) for rule in profile.volatile()]
     return [*rules, *gemini.CLIENT_IDS] if any(call.dialect is gemini.DIALECT for call in calls) else rules
@@ -52,7 +52,7 @@ def _system_prompt(call: "ModelCall") -> str:
 
 
 def started_by(argv: Sequence[str]) -> tuple[Profile, int] | None:
-    """The known program that a command starts, and where in the command its arguments begin."""
+    """Return the known program that a command starts, and where in the command its arguments begin."""
     is_run_by_package = PurePath(argv[0]).name in _PACKAGE_RUNNERS
     for index, word in enumerate(argv if is_run_by_package else argv[:1]):
         if index and argv[index - 1] in ("-p", "--package"):  # The program's name is still to come.

@@ -43,7 +43,7 @@ def _settings(launch: Launch) -> list[Path]:
 
 
 def _redirected(launch: Launch, route: Route) -> list[str]:
-    """A settings file overrides the environment, and only `--settings` overrides a settings file."""
+    """Add `--settings` where a settings file names a base URL, since such a file overrides the environment."""
     flags = {word.partition("=")[0] for word in launch.arguments}
     user, *project = (dig(read_settings(path, json.loads), "env", _VARIABLE) for path in _settings(launch))
     # A project's settings wait for the user to trust the folder, unless there is no one to ask.

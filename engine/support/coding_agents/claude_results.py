@@ -33,7 +33,10 @@ def _results(message: Body) -> dict[str, Body]:
 
 
 def _without_notes(content: Any, recorded: Any) -> tuple[Any, list[str]]:
-    """The recorded content was not last, so it shows how many notes and what white space are the tool's own."""
+    """Split the program's notes off a result.
+
+    The recorded content was not last, so it shows how many notes and what white space are the tool's own.
+    """
     notes: list[str] = []
     for _ in range(_count_notes(content) - _count_notes(recorded)):
         content, note = _split_note(content)

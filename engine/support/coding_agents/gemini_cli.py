@@ -43,7 +43,7 @@ def _settings(launch: Launch) -> list[Path]:
 
 
 def _as_if_unset(launch: Launch) -> dict[str, str] | None:
-    """With a base URL and no login chosen it refuses to start, so the one that it would infer is made its default."""
+    """Make the login that it would infer its default, since with a base URL and no login it refuses to start."""
     environment = launch.environment
     if environment.get("GEMINI_SANDBOX") or not {"-s", "--sandbox"}.isdisjoint(launch.arguments):
         return None  # Its container cannot reach our loopback.

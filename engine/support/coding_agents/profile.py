@@ -19,7 +19,7 @@ class Launch(NamedTuple):
     environment: Mapping[str, str]
 
     def folder(self, variable: str, name: str) -> Path:
-        """The folder that `variable` names, or else `name` in the home folder."""
+        """Return the folder that `variable` names, or else `name` in the home folder."""
         home = self.environment.get("HOME") or os.path.expanduser("~")  # noqa: PTH111 (It never raises.)
         return self.cwd / (self.environment.get(variable) or Path(home, name))
 
@@ -36,20 +36,22 @@ class Handle(NamedTuple):
     made: str
     """A pattern whose group is the name, in the text of a tool's result."""
     quoted: tuple[str, ...] = ()
-    """For a name so short that it may be any other number or word, patterns whose group holds such names.
+    """Patterns whose group holds such names, for a name so short that it may be any other number or word.
 
     They are tried on plain text and on JSON. With none, the name is taken for itself wherever it stands.
     """
     is_sorted: bool = False
-    """Where several stand in a row, they are numbers in ascending order."""
+    """Whether several names in a row are numbers in ascending order."""
     ended: str | None = None
-    """For work that goes on in the background, a pattern of the text that tells of its end, with NAME for the name.
+    """A pattern of the text that tells of the end of work in the background, with NAME for the name.
 
     A tool's result is searched with its call's arguments on a line before it.
     """
 
 
 class Profile(NamedTuple):
+    """What recording and replay need to know of one coding agent."""
+
     command: str
     package: str
     """Its name at npm, by which `npx` starts it."""

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from support import cli, cli_json
 from tracestore import engine
-from tracestore.engine.bundles.results.comparison import rank_test
+from tracestore.engine.support.statistics import rank_test
 
 counts = st.lists(st.integers(0, 4), min_size=1, max_size=3)
 

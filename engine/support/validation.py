@@ -7,6 +7,7 @@ short forms. Either kind of check ends in a `Mistake`, which `DataFile` and `Use
 
 import contextlib
 import re
+import reprlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from types import UnionType
@@ -120,7 +121,9 @@ def _innermost(error: msgspec.ValidationError, value: Any, kind: Any, place: Pla
     """The smallest part of a refused value that is wrong. msgspec gives a place only in prose, and no dict's key."""
     for option in _options(kind):
         parts: list[tuple[str | int, Any, Any]] = []
-        if isinstance(value, dict) and isinstance(option, type) and issubclass(option, msgspec.Struct):
+        if isinstance(option, type) and issubclass(option, msgspec.Struct):
+            if not isinstance(value, dict):
+                return Mistake(f"a {option.__name__} must have fields, and {reprlib.repr(value)} has none", place)
             fields = {field.name: field for field in msgspec.structs.fields(option)}
             if unknown := [name for name in value if name not in fields]:
                 return Mistake(unknown_field(unknown[0], fields), place)
@@ -128,7 +131,9 @@ def _innermost(error: msgspec.ValidationError, value: Any, kind: Any, place: Pla
                 return Mistake(_MISSING, [*place, missing[0]])
             parts = [(name, part, fields[name].type) for name, part in value.items()]
         elif isinstance(value, dict) and get_origin(option) is dict:
-            parts = [(str(key), part, get_args(option)[1]) for key, part in value.items()]
+            if odd := [key for key in value if not isinstance(key, str)]:
+                return Mistake(f"the key `{odd[0]}` must be text", place)
+            parts = [(key, part, get_args(option)[1]) for key, part in value.items()]
         elif isinstance(value, list | tuple) and get_origin(option) is list:
             parts = [(number, part, get_args(option)[0]) for number, part in enumerate(value)]
         elif isinstance(value, str) and get_origin(option) is Literal:

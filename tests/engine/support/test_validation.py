@@ -21,6 +21,8 @@ def run_target(name):
 @pytest.mark.parametrize(
     ("load", "name", "text", "line", "cause"),
     [
+        (run_target, "t.py", AGENTS + "SPACE = 3", 2, "a Space must have fields, and 3 has none"),
+        (engine.load_policy, "p.yaml", "effects:\n  a: read\n  1: read", 3, "in effects, the key `1` must be text"),
         (
             run_target,
             "t.py",

@@ -300,7 +300,7 @@ class Entries:
         return self.entry(command.seq, "command", words, note=f"(in {place})")
 
     def _scenario(self, given: events.ScenarioGiven) -> list[Entry]:
-        from tracestore.engine.scenarios.scenario import described
+        from tracestore.engine.scenarios.description import described
 
         try:
             parts = described(given.scenario)

@@ -30,8 +30,8 @@ from tracestore.engine.verdicts.protocols.comparison import Conformance
 from tracestore.engine.verdicts.protocols.exploration import Exploration
 from tracestore.engine.verdicts.protocols.formats.writers import state_names
 from tracestore.engine.verdicts.protocols.learner import CAVEAT, Learned
+from tracestore.engine.verdicts.protocols.phrases import after
 from tracestore.engine.verdicts.protocols.runs import Doubt
-from tracestore.engine.verdicts.protocols.wording import after
 
 _STEPS_MAX = 20
 _LISTED_MAX = 6

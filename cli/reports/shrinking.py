@@ -8,7 +8,7 @@ from tracestore.cli.reports.document import Document, Inline, Notice, Paragraph,
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, cut, sentence, short
 from tracestore.engine import Shrunk
-from tracestore.engine.scenarios.scenario import described
+from tracestore.engine.scenarios.description import described
 
 _HEADLINES = {
     "minimal": ("Shrunk", "bold"),

@@ -1,5 +1,6 @@
 """`Scenario`, its parts, and the plain form in which the log holds it."""
 
+
 # ruff: noqa: RUF012  These are Structs, which copy their empty defaults.
 
 import hashlib
@@ -12,7 +13,7 @@ from msgspec.structs import asdict
 
 from tracestore.engine.scenarios.likeness import covers
 from tracestore.engine.support.validation import Written
-from tracestore.values import TAG, Plain, encode, to_text
+from tracestore.values import Plain, encode, to_text
 from tracestore.values.rebuild import rebuild_loosely
 from tracestore.values.redaction import restored
 
@@ -223,29 +224,6 @@ def scenario_id(plain: Plain) -> str:
     return plain.get("name") or hashlib.sha256(msgspec.json.encode(plain)).hexdigest()[:12]
 
 
-def described(plain: Plain) -> dict[str, str]:
-    """Each part of a scenario in words."""
-    mocks = list(map(_described_mock, plain["mocks"]))
-    if spare := plain.get("spare"):
-        mocks.append(f"not called: {', '.join(mock['tool'] for mock in spare)}")
-    return {
-        "task": "none" if plain["task"] is None else to_text(plain["task"]),
-        "faults": "\n".join(_described_fault(*planned) for planned in plain_faults(plain)) or "none",
-        "mocks": "\n".join(mocks) or "none",
-        "budgets": "{max_steps:,} steps, cost {max_cost:,.10g}, {wall_ms:,} ms".format(**plain["budgets"]),
-    }
-
-
-def _described_mock(mock: Plain) -> str:
-    answers = "live" if mock.get("live") else to_text(_shown(mock["responses"]))[1:-1][:60] or "null"
-    recorded = f", and {len(mock['recorded'])} recorded" if mock.get("recorded") else ""
-    return f"{mock['tool']}: {answers}{recorded}"
-
-
-def _shown(responses: list[Plain]) -> list[Plain]:
-    return [one.get("fields", one) if isinstance(one, dict) and one.get(TAG) == "object" else one for one in responses]
-
-
 def mocked_tools(plain: Plain) -> list[str]:
     """The names of the tools that no real one answers."""
     mocks = [*plain["mocks"], *plain.get("spare", ())] if plain else []
@@ -255,17 +233,6 @@ def mocked_tools(plain: Plain) -> list[str]:
 def plain_faults(plain: Plain) -> list[tuple[str, Plain]]:
     on_tools = [(mock["tool"], fault) for mock in plain["mocks"] for fault in mock["faults"]]
     return on_tools + [(MODEL, fault) for fault in plain.get("model_faults", ())]
-
-
-def _described_fault(target: str, fault: Plain) -> str:
-    text = f"{target}: {fault['kind']}"
-    if fault["detail"] is not None:
-        unit = " ms" if fault["kind"] == "latency" else ""
-        text += f" {to_text(fault['detail'])[:40]}{unit}"
-    text += " on every call" if fault["at_call"] == EVERY_CALL else f" on call {fault['at_call']}"
-    if target == MODEL:
-        text += " and its retries" if fault.get("outlasts_retries") else ", not its retries"
-    return text
 
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]

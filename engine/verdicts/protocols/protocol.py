@@ -11,6 +11,7 @@ from tracestore.arguments import as_list
 from tracestore.engine.verdicts.coverage.groups import Coverpoint
 from tracestore.engine.verdicts.invariants.strict_trace import hidden
 from tracestore.engine.verdicts.protocols.file_events import is_touch, unseen
+from tracestore.engine.verdicts.protocols.phrases import after, one_of
 from tracestore.engine.verdicts.protocols.processes.bounds import BoundReached
 from tracestore.engine.verdicts.protocols.processes.normal import NormalForm
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of
@@ -27,7 +28,6 @@ from tracestore.engine.verdicts.protocols.projection import (
     tool_of,
 )
 from tracestore.engine.verdicts.protocols.transitions import transition_group
-from tracestore.engine.verdicts.protocols.wording import after, one_of
 from tracestore.errors import Unknown
 from tracestore.traces import Trace, Violation
 

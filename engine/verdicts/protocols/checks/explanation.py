@@ -13,10 +13,10 @@ from tracestore.engine.verdicts.protocols.checks.verdicts import (
     StableFailure,
     Witness,
 )
+from tracestore.engine.verdicts.protocols.phrases import after, one_of, only, sentence
 from tracestore.engine.verdicts.protocols.processes.bounds import BoundReached
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of
 from tracestore.engine.verdicts.protocols.processes.systems import TAU, Process, acceptances, closure, targets_by_event
-from tracestore.engine.verdicts.protocols.wording import after, one_of, only, sentence
 
 _SIDES = ("the first", "the second")
 

@@ -23,7 +23,7 @@ from tracestore.engine.bundles.adapters.agent import adapt_run as adapt_run
 from tracestore.engine.bundles.adapters.klee import adapt_klee as adapt_klee
 from tracestore.engine.bundles.adapters.libfuzzer import adapt_libfuzzer as adapt_libfuzzer
 from tracestore.engine.bundles.format.reader import Bundle as Bundle
-from tracestore.engine.bundles.format.report import BundleReport as BundleReport
+from tracestore.engine.bundles.format.validation import BundleReport as BundleReport
 from tracestore.engine.bundles.format.validation import validate_bundle as validate_bundle
 from tracestore.engine.bundles.format.writer import BundleWriter as BundleWriter
 from tracestore.engine.bundles.programs.definition import Program as Program

@@ -38,7 +38,7 @@ _KEYS: list[Key[Step]] = [
 _TWIN_KEYS: list[Key[Step]] = [_whole, _call, _named, lambda step: step.kind == "tool" or None]
 
 
-class Place(NamedTuple):
+class StepPlace(NamedTuple):
     """Where a step is in its run: the event that edits name, and those at which it starts and ends."""
 
     seq: int
@@ -59,7 +59,7 @@ class Diff:
     """How many actions came before that."""
     unknown: list[str]
     """Why the runs may differ in ways that the log does not show."""
-    aligned: list[Pair[Place]] = field(default_factory=list, repr=False, compare=False)
+    aligned: list[Pair[StepPlace]] = field(default_factory=list, repr=False, compare=False)
     """Every step, beside the other run's if that has one for it."""
     files: list[FileDifference] = field(default_factory=list)
     """The paths that the runs changed differently."""
@@ -156,8 +156,8 @@ def _doubts(a: Trace, b: Trace, *things: str) -> Iterator[str]:
             yield f"{name}: {gap.detail}"
 
 
-def _place(step: Step | None) -> Place | None:
-    return None if step is None else Place(step.seq, step.starts, step.ends)
+def _place(step: Step | None) -> StepPlace | None:
+    return None if step is None else StepPlace(step.seq, step.starts, step.ends)
 
 
 def _pairs(a: list[Step], b: list[Step], shared: list[tuple[Step, Step]]) -> list[Pair[Step]]:

@@ -31,6 +31,8 @@ class FileDifference:
 
 @dataclass(frozen=True)
 class FileComparison:
+    """What two runs did differently to their files and commits, and what cannot be told."""
+
     files: list[FileDifference] = field(default_factory=list)
     commits: tuple[list[str], list[str]] | None = None
     """The subjects of each run's new commits, if they differ."""

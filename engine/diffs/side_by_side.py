@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tracestore.engine.diffs.compare import Diff, Place
+from tracestore.engine.diffs.compare import Diff, StepPlace
 from tracestore.engine.diffs.edits import Edit
 from tracestore.traces import Trace
 
@@ -27,11 +27,11 @@ def side_by_side(diff: Diff, a: Trace, b: Trace) -> list[AlignedRow]:
     return [AlignedRow(a_seqs[row], b_seqs[row], edits[row], None in pair) for row, pair in enumerate(diff.aligned)]
 
 
-def _row_of_each_step(steps: Sequence[Place | None]) -> dict[int, int]:
+def _row_of_each_step(steps: Sequence[StepPlace | None]) -> dict[int, int]:
     return {step.seq: row for row, step in reversed(list(enumerate(steps))) if step}
 
 
-def _events_by_row(trace: Trace, steps: Sequence[Place | None]) -> dict[int, list[int]]:
+def _events_by_row(trace: Trace, steps: Sequence[StepPlace | None]) -> dict[int, list[int]]:
     """The events of each row. One that is no step's own, such as a fault or an output, goes with the next that is."""
     rows = {step.ends: row for row, step in enumerate(steps) if step} | {0: 0}
     rows |= {step.starts: row for row, step in reversed(list(enumerate(steps))) if step}

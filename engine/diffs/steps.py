@@ -8,8 +8,8 @@ import msgspec
 
 from tracestore.dialects.ids import without_ids
 from tracestore.dialects.neutral import dig
-from tracestore.engine.diffs.uncaptured import Uncaptured, command_of, requoted
-from tracestore.engine.diffs.varying_output import Varying
+from tracestore.engine.diffs.uncaptured import UncapturedCalls, command_of, requoted
+from tracestore.engine.diffs.varying_output import OutputNormaliser
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.support.coding_agents import volatile_in
 from tracestore.errors import Unknown
@@ -79,8 +79,8 @@ def steps_of(trace: Trace, other: Trace, mask: Mask, nesting: set[str], opaque: 
     A call to a `nesting` tool is two steps, so its own calls precede its result. What happens inside an `opaque` tool
     is left out. `mask` is told what else varies in this run.
     """
-    uncaptured = Uncaptured(trace)
-    varying = Varying(trace, uncaptured, other)
+    uncaptured = UncapturedCalls(trace)
+    varying = OutputNormaliser(trace, uncaptured, other)
     _learn_what_varies(mask, trace, uncaptured, varying)
     events = trace.events
     hidden = _calls_inside(trace, opaque) if opaque else set()
@@ -120,7 +120,7 @@ def _mask_facts(step: Step, mask: Mask) -> None:
     step.facts = mask.apply(step.facts, (step.name,))
 
 
-def _learn_what_varies(mask: Mask, trace: Trace, uncaptured: Uncaptured, varying: Varying) -> None:
+def _learn_what_varies(mask: Mask, trace: Trace, uncaptured: UncapturedCalls, varying: OutputNormaliser) -> None:
     with contextlib.suppress(Unknown):  # A request's history was lost.
         mask.add(volatile_in(trace))
     for call, result in uncaptured.carried(trace):
@@ -175,7 +175,7 @@ def _answer(call: ToolCall) -> dict[str, Plain]:
     return answer
 
 
-def _model_step(call: ModelCall, uncaptured: Uncaptured) -> Step:
+def _model_step(call: ModelCall, uncaptured: UncapturedCalls) -> Step:
     reply = call.reply
     facts: dict[str, Plain] = {"text": reply.text}
     if reply.calls:
@@ -195,7 +195,7 @@ def _model_step(call: ModelCall, uncaptured: Uncaptured) -> Step:
     return Step("model", "model", facts, call.seq, call.seq, call.end_seq or call.seq, model_call=call)
 
 
-def _sent(call: ModelCall, uncaptured: Uncaptured) -> dict[str, Plain] | None:
+def _sent(call: ModelCall, uncaptured: UncapturedCalls) -> dict[str, Plain] | None:
     """What a source put into a request. An uncaptured result is its call's fact, and may only have been swapped."""
     sent, dialect = brought_in(call.patch), call.dialect
     if not isinstance(items := sent.get(dialect.conversation), list) or not items:

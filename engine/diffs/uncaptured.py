@@ -18,7 +18,7 @@ from tracestore.values import Plain, canonical, strings, to_text
 _QUOTED_CHARS_MIN = 16
 
 
-class Result(NamedTuple):
+class CarriedResult(NamedTuple):
     """The result of an uncaptured call, as a request carries it."""
 
     call: Requested
@@ -86,7 +86,7 @@ def held_before(call: ModelCall) -> int:
     return len(call.conversation()) - len(call.continuation()[1])
 
 
-class Uncaptured:
+class UncapturedCalls:
     """The calls of one run that nothing captured. It finds their results in that run's requests or in a replay's."""
 
     def __init__(self, trace: Trace | None) -> None:
@@ -100,7 +100,7 @@ class Uncaptured:
     def has_call(self, provider_id: str | None, tool: str) -> bool:
         return (provider_id, tool) in self._calls
 
-    def at(self, dialect: Dialect, link: str, items: list[Any], place: int) -> list[Result]:
+    def at(self, dialect: Dialect, link: str, items: list[Any], place: int) -> list[CarriedResult]:
         """The results that one item of a conversation holds."""
         found = []
         for turn in filter(self._may_be_result, self._read(dialect, items[place])):
@@ -108,12 +108,12 @@ class Uncaptured:
                 asked = (call for one in self._before(dialect, link, items, place) for call in one.calls)
                 call = next((call for call in asked if call.provider_id == turn.answers), None)
                 if call and (to_text(call.provider_id), call.tool) in self._calls:
-                    found.append(Result(call, turn, items[place]))
+                    found.append(CarriedResult(call, turn, items[place]))
             else:
                 found += self._in_prose(next(self._before(dialect, link, items, place), None), turn, items[place])
         return found
 
-    def in_request(self, dialect: Dialect, request: Any, start: int = 0) -> dict[Slot, tuple[int, Result]]:
+    def in_request(self, dialect: Dialect, request: Any, start: int = 0) -> dict[Slot, tuple[int, CarriedResult]]:
         """The results from the item `start` on, each with the place of its item."""
         link, items = link_of(dialect, request), dialect.items(request)
         counts: Counter[bytes] = Counter()
@@ -125,7 +125,7 @@ class Uncaptured:
                 counts[call] += 1
         return found
 
-    def carried(self, trace: Trace) -> Iterator[tuple[ModelCall, Result]]:
+    def carried(self, trace: Trace) -> Iterator[tuple[ModelCall, CarriedResult]]:
         """The results in what each of a run's requests added to its conversation."""
         for call in trace.model_calls:
             with contextlib.suppress(Unknown):  # Its history was lost.
@@ -158,7 +158,7 @@ class Uncaptured:
         if link in self._replies:
             yield self._replies[link].reply
 
-    def _in_prose(self, asking: Turn | None, turn: Turn, item: Any) -> list[Result]:
+    def _in_prose(self, asking: Turn | None, turn: Turn, item: Any) -> list[CarriedResult]:
         if asking is None or asking.role != "assistant" or asking.calls:
             return []
         # A message's further parts may be a person's.
@@ -166,5 +166,5 @@ class Uncaptured:
         for loop in PROSE_LOOPS:
             if (result := re.match(loop.result, first_part)) and (action := re.search(loop.action, asking.text)):
                 call = Requested(None, loop.tool or action["tool"], {"command": action["command"].strip()})
-                return [] if call.tool in self._captured else [Result(call, Turn("tool", result[0]), item)]
+                return [] if call.tool in self._captured else [CarriedResult(call, Turn("tool", result[0]), item)]
         return []

@@ -12,7 +12,7 @@ from itertools import groupby
 
 from tracestore.engine.diffs.clocks import MONTHS, Clocks
 from tracestore.engine.diffs.file_readers import OwnFiles, prints
-from tracestore.engine.diffs.uncaptured import Uncaptured
+from tracestore.engine.diffs.uncaptured import UncapturedCalls
 from tracestore.engine.diffs.volatile import embedded_json
 from tracestore.engine.support.dummy_keys import DUMMY, KEY_VARIABLES
 from tracestore.events import GitChanged
@@ -150,14 +150,16 @@ _JSON_STATUS = re.compile(r'"(?:exit_?code|exitCode|return_?code)": ?-?\d')
 _JSON_MEASURE = re.compile(r'("(?:(?:duration|elapsed|wall_time)(?:_[a-z]+|Ms)?|pid)": ?)[\d.eE+-]+')
 
 
-class Varying:
+class OutputNormaliser:
     """Takes what varies out of the results of one run's uncaptured tools. `others` are the runs it is compared with."""
 
-    def __init__(self, trace: Trace, uncaptured: Uncaptured, *others: Trace) -> None:
+    def __init__(self, trace: Trace, uncaptured: UncapturedCalls, *others: Trace) -> None:
         self._trace, self._uncaptured, self._compared = trace, uncaptured, (trace, *others)
 
     @classmethod
-    def of_pair(cls, recorded: Trace, trace: Trace, uncaptured: Uncaptured) -> tuple["Varying", "Varying"]:
+    def of_pair(
+        cls, recorded: Trace, trace: Trace, uncaptured: UncapturedCalls
+    ) -> tuple["OutputNormaliser", "OutputNormaliser"]:
         """A normaliser for each of two runs. Each knows of the other run, so that equal texts stay equal."""
         return cls(recorded, uncaptured, trace), cls(trace, uncaptured, recorded)
 

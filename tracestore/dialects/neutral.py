@@ -44,6 +44,8 @@ class Turn(msgspec.Struct, frozen=True):
 
 
 class Usage(NamedTuple):
+    """The tokens of one model call. A count that the provider does not give is None."""
+
     input_tokens: int | None = None
     """All that the model read, cached tokens included."""
     output_tokens: int | None = None

@@ -28,6 +28,8 @@ _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".traj"}
 
 
 class Note(msgspec.Struct, frozen=True):
+    """Something to tell the user about a file, or with no `path` about a plug-in."""
+
     path: str | None
     text: str
 

@@ -24,6 +24,8 @@ ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, Val
 
 
 class Zip:
+    """An open ZIP that refuses to expand past the limit."""
+
     def __init__(self, archive: zipfile.ZipFile, stored_bytes: int) -> None:
         self._archive = archive
         self._bytes_left = expanded_bytes_max(stored_bytes)

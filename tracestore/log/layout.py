@@ -34,6 +34,8 @@ CHAIN_START = bytes(32)
 
 
 class Header(msgspec.Struct, omit_defaults=True):
+    """The first record of a segment. `replaces` names the segments that a rewrite has made it from."""
+
     format: str
     version: int
     segment: str

@@ -16,6 +16,8 @@ _SURROGATE = re.compile("([\ud800-\udfff])")
 
 
 class Codec(NamedTuple):
+    """How one type is written in tagged form, and read back."""
+
     type: type
     write: Callable[[Any], Form]
     read: Callable[[Form], Any]

@@ -15,9 +15,8 @@ import msgspec
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.bundles.fields.limits import BLOB_BYTES_MAX
 from tracestore.engine.bundles.fields.problems import shown
-from tracestore.engine.bundles.format.report import BREACHES_KEPT_MAX, BundleReport
 from tracestore.engine.bundles.format.rules import fixed_argv, variable_problem
-from tracestore.engine.bundles.format.validation import validate_bundle
+from tracestore.engine.bundles.format.validation import BREACHES_KEPT_MAX, BundleReport, validate_bundle
 from tracestore.engine.bundles.format.writer import BundleWriter, CaseRefused
 from tracestore.errors import InputError
 from tracestore.values import printable
@@ -34,6 +33,8 @@ class Inexpressible(Exception):
 
 
 class Skipped(msgspec.Struct, frozen=True):
+    """A case that an adapter left out: where it came from, and why."""
+
     source: str
     reason: str
 

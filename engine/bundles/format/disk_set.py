@@ -18,6 +18,8 @@ def no_scratch_space(error: sqlite3.Error) -> StoreError:
 
 
 class DiskSet:
+    """A set of strings that can be added to and asked, for the length of a `with` block."""
+
     def __init__(self) -> None:
         self._database = scratch_database("seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
         self._execute = self._database.cursor().execute

@@ -32,6 +32,8 @@ Track = Literal["fixed", "open"]
 
 
 class Closed(BaseModel):
+    """A model that is frozen and strict, and refuses members that it does not know."""
+
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
 
 

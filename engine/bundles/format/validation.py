@@ -9,6 +9,8 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from tracestore.arguments import StrPath
 from tracestore.dialects.neutral import dig
 from tracestore.engine.bundles.fields import limits
@@ -19,12 +21,67 @@ from tracestore.engine.bundles.format.disk_set import DiskSet
 from tracestore.engine.bundles.format.files import open_blobs, open_file, read_blob
 from tracestore.engine.bundles.format.models import BLOBS_FOLDER, CASES_FILE, TOOL_FILE, Case, check_case
 from tracestore.engine.bundles.format.reader import bundle_folder, case_lines, parse_tool, tool_bytes
-from tracestore.engine.bundles.format.report import BundleReport, FormatBreach
 from tracestore.engine.bundles.format.rules import fixed_track_problems, size_problems
 from tracestore.engine.bundles.programs.definition import FixedTrack, Program, UnknownProgram, find_definition
 from tracestore.values import printable
 
+BREACHES_KEPT_MAX = 1000
+
 _DIGEST = re.compile("[0-9a-f]{64}")
+
+
+class FormatBreach(msgspec.Struct, frozen=True):
+    """A broken rule of the format, with its place and its fix."""
+
+    file: str
+    """Its path, relative to the bundle."""
+    line: int | None
+    case_id: str | None
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        place = [self.file, self.line and f"line {self.line}", self.case_id and f"case {self.case_id}"]
+        return f"{', '.join(part for part in place if part)}: {self.cause}. {self.fix}."
+
+
+class BundleReport(msgspec.Struct, kw_only=True):
+    """The errors and warnings of a bundle, and what it holds."""
+
+    ok: bool = True
+    errors: list[FormatBreach] = msgspec.field(default_factory=list)
+    warnings: list[FormatBreach] = msgspec.field(default_factory=list)
+    more_errors: int = 0
+    """How many there are past the first thousand, which are counted but not kept."""
+    more_warnings: int = 0
+    cases: int = 0
+    beyond_budget: int = 0
+    program: str | None = None
+    track: str | None = None
+    tool_json_sha256: str | None = None
+    """The digest of the bytes that were validated, or None where the file could not be read."""
+    cases_jsonl_sha256: str | None = None
+
+    @property
+    def error_count(self) -> int:
+        return len(self.errors) + self.more_errors
+
+    @property
+    def warning_count(self) -> int:
+        return len(self.warnings) + self.more_warnings
+
+    def add_error(self, breach: FormatBreach) -> None:
+        self.ok = False
+        if len(self.errors) < BREACHES_KEPT_MAX:
+            self.errors.append(breach)
+        else:
+            self.more_errors += 1
+
+    def add_warning(self, breach: FormatBreach) -> None:
+        if len(self.warnings) < BREACHES_KEPT_MAX:
+            self.warnings.append(breach)
+        else:
+            self.more_warnings += 1
 
 
 def validate_bundle(

@@ -16,6 +16,8 @@ from tracestore.engine.bundles.programs.build import not_linked
 
 
 class DirectReader:
+    """A `CoverageReader` that works out the branches once, so that each case costs only a few array operations."""
+
     notice: str | None = None
 
     def __init__(self, objects: Mapping[str, Notes], sources: SourceFiles) -> None:

@@ -27,6 +27,8 @@ _TROUBLE = re.compile(r"(?i)\bwarning:|:(corrupted|overflowed|not a gcov|version
 
 @dataclass(frozen=True)
 class LcovTools:
+    """The lcov and the gcov that can read one compiler's files."""
+
     lcov: str
     lcov_version: str
     gcov: tuple[str, ...]

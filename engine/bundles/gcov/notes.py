@@ -19,7 +19,10 @@ Stretch = tuple[str, list[int]]
 
 @dataclass(eq=False)
 class CompiledFunction:
+    """One function's control-flow graph, as the compiler noted it."""
+
     byte: int
+    """Where its record starts in the file."""
     identity: bytes
     """A number and two checksums, which a `.gcda` repeats."""
     artificial: bool

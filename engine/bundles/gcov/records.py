@@ -21,6 +21,8 @@ PAIR = struct.Struct("<II")
 
 
 class RecordLayout(NamedTuple):
+    """The sizes in which one release of the format differs from another."""
+
     header_bytes: int
     unit_bytes: int
     """What one unit of a record's or a string's length stands for."""
@@ -30,6 +32,8 @@ LAYOUTS = {11: RecordLayout(header_bytes=12, unit_bytes=4), 12: RecordLayout(hea
 
 
 class Compiler(NamedTuple):
+    """What wrote a `.gcno`."""
+
     name: str
     """`gcc` or `clang`"""
     major: int

@@ -18,6 +18,8 @@ _MARKERS = (b"LCOV_EXCL_", b"LCOV_EXCL_BR_", b"LCOV_EXCL_EXCEPTION_BR_")
 
 
 class SourceFile(NamedTuple):
+    """A source file: its name in branch keys, and the lines whose branches it excludes."""
+
     name: str
     file: Path
     """Where it can be read on this machine."""
@@ -25,6 +27,8 @@ class SourceFile(NamedTuple):
 
 
 class SourceFiles:
+    """The source files of one build that have been met so far."""
+
     def __init__(self, build: CoverageBuild) -> None:
         self._build, self._root = build, PurePosixPath(build.compile_root)
         # A build that was compiled through a link to its folder has two names.

@@ -104,6 +104,8 @@ class Definition(NamedTuple):
 
 
 class UnknownProgram(InputError):
+    """Raised for a program id that has no definition."""
+
     def __init__(self, program_id: str) -> None:
         close = difflib.get_close_matches(program_id[:80].lower(), _shipped(), 1)
         hint = f" (but {close[0]} has)" if close else ""

@@ -33,6 +33,8 @@ class UnsoundReplay(InputError):
 
 
 class Shard:
+    """A running executor, and the pipes to it."""
+
     def __init__(self, config: ShardConfig) -> None:
         self._config = config
         with contextlib.ExitStack() as stack:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from tracestore.dialects import Dialect
-from tracestore.engine.diffs.uncaptured import Result, Slot, Uncaptured
+from tracestore.engine.diffs.uncaptured import CarriedResult, Slot, UncapturedCalls
 from tracestore.engine.running.plan import Point
 from tracestore.errors import Unknown
 from tracestore.traces import Trace
@@ -18,12 +18,12 @@ class RecordedHistory:
 
     def __init__(self, trace: Trace, point: Point) -> None:
         self._trace, self._point = trace, point
-        self._uncaptured = Uncaptured(trace)
+        self._uncaptured = UncapturedCalls(trace)
         self._first_seen: dict[Slot, str] = {}
 
     def swapped(self, dialect: Dialect, request: Any, items: list[Any]) -> list[Any]:
         """The conversation `items` of `request`, with recorded results. It is the same list if none needs swapping."""
-        swaps: defaultdict[int, list[tuple[Result, Result]]] = defaultdict(list)
+        swaps: defaultdict[int, list[tuple[CarriedResult, CarriedResult]]] = defaultdict(list)
         for slot, (place, new) in self._uncaptured.in_request(dialect, request).items() if self._recorded else ():
             # A result whose text has changed since is one that the agent has cut down, or a later call's.
             is_same = self._first_seen.setdefault(slot, new.turn.text) == new.turn.text
@@ -34,7 +34,7 @@ class RecordedHistory:
         return [_swapped(dialect, item, swaps[place]) if place in swaps else item for place, item in enumerate(items)]
 
     @cached_property
-    def _recorded(self) -> dict[Slot, Result]:
+    def _recorded(self) -> dict[Slot, CarriedResult]:
         """What the model was last told of each call. A parent that is itself a fork changed some of that."""
         point = self._point
         # Calls that one reply asked for end together. Any other call that is open at the point may hold its change.
@@ -42,7 +42,7 @@ class RecordedHistory:
             call.end_seq for call in self._trace.tool_calls if point.kind == "unwitnessed" and call.seq == point.seq
         }
         calls = [call for call in self._trace.model_calls if call.seq <= point.seq or call.seq in siblings]
-        found: dict[Slot, Result] = {}
+        found: dict[Slot, CarriedResult] = {}
         superseded: set[str | None] = set()
         for call in reversed(calls):
             try:
@@ -55,7 +55,7 @@ class RecordedHistory:
         return found
 
 
-def _swapped(dialect: Dialect, item: Any, pairs: list[tuple[Result, Result]]) -> Any:
+def _swapped(dialect: Dialect, item: Any, pairs: list[tuple[CarriedResult, CarriedResult]]) -> Any:
     recorded = decode(restored(pairs[0][0].item))
     if any(map(PLACEHOLDER.search, strings(recorded))):
         return item  # The log does not keep the secret that it held.

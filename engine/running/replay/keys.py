@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tracestore.arguments import VolatileRule
 from tracestore.dialects import Dialect
 from tracestore.dialects.ids import INCIDENTAL_SETTINGS, without_ids
-from tracestore.engine.diffs.uncaptured import Uncaptured, link_of
+from tracestore.engine.diffs.uncaptured import UncapturedCalls, link_of
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.running.replay.entries import CallEntry, with_owner
 from tracestore.recording.sources import Call
@@ -47,7 +47,7 @@ class Keys:
     """Makes keys. Requests share their history's items, so each is read once, and a request costs only its length."""
 
     def __init__(
-        self, volatile: Iterable[VolatileRule], redactor: Redactor | None, uncaptured: Uncaptured | None = None
+        self, volatile: Iterable[VolatileRule], redactor: Redactor | None, uncaptured: UncapturedCalls | None = None
     ) -> None:
         """With `uncaptured`, the results that it finds are left out, so that each is matched by its call."""
         self._uncaptured = uncaptured

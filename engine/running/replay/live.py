@@ -7,7 +7,7 @@ from typing import Any
 from tracestore.dialects import Dialect, sse
 from tracestore.dialects.ids import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
-from tracestore.engine.diffs.uncaptured import Uncaptured
+from tracestore.engine.diffs.uncaptured import UncapturedCalls
 from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay import model_hosts
 from tracestore.engine.running.replay.conversations import Conversations, kept_conversation
@@ -39,7 +39,7 @@ class Live:
         self._vetting = Vetting(trace, plan)
         self._conversations = Conversations(session, plan)
         point = plan.point if trace and trace.id == plan.run_id else None
-        self._keys = Keys(plan.volatile, None, Uncaptured(trace))
+        self._keys = Keys(plan.volatile, None, UncapturedCalls(trace))
         self._patched = [call for call in self._model_calls if call.patch and (not point or call.seq <= point.seq)]
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
-from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
+from tracestore.engine.diffs.uncaptured import UncapturedCalls, requoted
 from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.change import MadeChanges
@@ -54,7 +54,7 @@ class Recorded:
         self._plan = plan
         self._is_target = trace is not None and trace.id == plan.run_id
         self._is_compared = plan is session.setup.plan  # A bystander has a plan of its own.
-        self._uncaptured = Uncaptured(trace)
+        self._uncaptured = UncapturedCalls(trace)
         self._keys = Keys(plan.volatile, redactor, self._uncaptured)
         self._last_clock = _last_clock(session, plan)
         self._pool = CallPool(session, trace, self._keys)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tracestore.engine.diffs.changes import Change, changes
-from tracestore.engine.diffs.uncaptured import Uncaptured, requoted
+from tracestore.engine.diffs.uncaptured import UncapturedCalls, requoted
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay import written_files
@@ -188,7 +188,7 @@ def _mismatches(recorded: Trace | None, trace: Trace, mask: Mask) -> Iterator[Di
     mismatches = [mismatch for mismatch in trace.of_type(Mismatch) if mismatch.reason != "until"]
     theirs = {entry.seq: entry for entry in entries_of(recorded)} if recorded and mismatches else {}
     own = {getattr(entry.called, "call_id", ""): entry for entry in entries_of(trace)} if mismatches else {}
-    uncaptured = Uncaptured(recorded if mismatches else None)
+    uncaptured = UncapturedCalls(recorded if mismatches else None)
     for count, mismatch in enumerate(mismatches):
         made, nearest = (
             own.get(mismatch.call_id or ""),
@@ -202,7 +202,7 @@ def _mismatches(recorded: Trace | None, trace: Trace, mask: Mask) -> Iterator[Di
         yield Divergence(mismatch.reason, mismatch.detail, trace.id, seq, mismatch.nearest, found, mismatch.guessed)
 
 
-def _fields(entry: CallEntry, mask: Mask, uncaptured: Uncaptured) -> dict[str, Plain]:
+def _fields(entry: CallEntry, mask: Mask, uncaptured: UncapturedCalls) -> dict[str, Plain]:
     args = entry.args
     if entry.model_call and uncaptured.in_request(dialect := entry.model_call.dialect, args):
         args = args | {dialect.conversation: uncaptured.blanked(dialect, args)}

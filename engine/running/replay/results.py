@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tracestore.dialects import Dialect
-from tracestore.engine.diffs.uncaptured import Result, Uncaptured, held_before
-from tracestore.engine.diffs.varying_output import Varying
+from tracestore.engine.diffs.uncaptured import CarriedResult, UncapturedCalls, held_before
+from tracestore.engine.diffs.varying_output import OutputNormaliser
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.errors import Unknown
 from tracestore.events import Mismatch, ModelReturned
 from tracestore.traces import ModelCall, Trace
 from tracestore.values import Plain, canonical
 
-Pair = tuple[Result, Result]
+Pair = tuple[CarriedResult, CarriedResult]
 """The recorded result of a call, and the new one."""
 
 
 class ResultDifference(NamedTuple):
     """An uncaptured tool's result that is not what it was in the recording."""
 
-    result: Result
+    result: CarriedResult
     seq: int
     """The event of the request that carried it."""
     recorded_seq: int
@@ -28,7 +28,9 @@ class ResultDifference(NamedTuple):
     now: dict[str, Plain]
 
 
-def paired(uncaptured: Uncaptured, dialect: Dialect, recorded: Plain, request: Plain, start: int = 0) -> Iterator[Pair]:
+def paired(
+    uncaptured: UncapturedCalls, dialect: Dialect, recorded: Plain, request: Plain, start: int = 0
+) -> Iterator[Pair]:
     """The results that two requests give in other words."""
     theirs = uncaptured.in_request(dialect, recorded, start)
     for slot, (_, new) in uncaptured.in_request(dialect, request, start).items():
@@ -40,11 +42,11 @@ class Results:
     """Compares what the keys left out. `recorded_texts` has all that are worded otherwise, by their new text."""
 
     def __init__(self, recorded: Trace, trace: Trace, mask: Mask) -> None:
-        self._uncaptured = uncaptured = Uncaptured(recorded)
+        self._uncaptured = uncaptured = UncapturedCalls(recorded)
         self.recorded_texts: dict[str, str] = {}
         self.differences: list[ResultDifference] = []
         self._mask = mask
-        self._varying = Varying.of_pair(recorded, trace, uncaptured)
+        self._varying = OutputNormaliser.of_pair(recorded, trace, uncaptured)
         self._seen: set[bytes] = set()
         partners = _partners(recorded, trace)
         for call in trace.model_calls:
@@ -69,7 +71,7 @@ class Results:
             if a != b and canonical(recorded) != canonical(now):
                 self.differences.append(ResultDifference(new, call.seq, theirs.seq, recorded, now))
 
-    def _facts(self, varying: Varying, result: Result) -> dict[str, Plain]:
+    def _facts(self, varying: OutputNormaliser, result: CarriedResult) -> dict[str, Plain]:
         """What counts of a result, under the paths that it has in `diff`."""
         turn, tool = result.turn, result.call.tool
         facts = self._mask.apply({"result": turn.text, "failed": turn.failed, "parts": turn.other}, (tool,))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tracestore.arguments import VolatileRule
 from tracestore.engine.diffs.files import compare_files
-from tracestore.engine.diffs.uncaptured import Uncaptured, uncaptured_calls
-from tracestore.engine.diffs.varying_output import Varying
+from tracestore.engine.diffs.uncaptured import UncapturedCalls, uncaptured_calls
+from tracestore.engine.diffs.varying_output import OutputNormaliser
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.events import Effect, ModelCalled
 from tracestore.traces import FileChange, Trace
@@ -31,9 +31,9 @@ def differences(recorded: Trace, trace: Trace, volatile: list[VolatileRule]) -> 
     """The files that two traces, which are in stored form, left differently."""
     if not (found := compare_files(recorded, trace, volatile).files):
         return
-    uncaptured, mask = Uncaptured(recorded), Mask(volatile)
+    uncaptured, mask = UncapturedCalls(recorded), Mask(volatile)
     has_tools = bool(uncaptured_calls(recorded)) or any(uncaptured.carried(recorded))
-    own, varying = _written_by_program(recorded), Varying.of_pair(recorded, trace, uncaptured)
+    own, varying = _written_by_program(recorded), OutputNormaliser.of_pair(recorded, trace, uncaptured)
     for difference in found:
         path, sides = difference.path, (difference.a, difference.b)
         a, b = (_text(side, other) for side, other in (sides, sides[::-1]))

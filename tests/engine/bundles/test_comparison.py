@@ -89,3 +89,9 @@ def test_tools_are_compared_over_independent_repeats_of_one_track(store):
     namesake = campaign("middle", 1, ["4 2 /"], version="2")
     [both] = engine.compare_replays(store, [lone.run_id, namesake.run_id])
     assert [one.label for one in both.systems] == ["middle (-)", "middle (2)"]
+    assert both.unknown == [f"middle ({part}) has 1 of 3 repeats on the fixed track of rpn" for part in "-2"]
+
+    digests = ["a" * 64, "a" * 63 + "b", "c" * 64]
+    configured = [campaign("middle", 1, ["4 2 /"], config_sha256=digest).run_id for digest in digests]
+    [three] = engine.compare_replays(store, configured)
+    assert [one.label for one in three.systems] == [f"middle ({part})" for part in (*digests[:2], "c" * 8)]

@@ -250,6 +250,7 @@ def test_the_first_case_and_the_tracefile(store):
     line = 1 + (build / "rpn.c").read_text().splitlines().index("    switch (operator) {")
     rows = cli_json("bundle", "first", "--branch", f"rpn.c:{line}")
     assert len(rows) == 5 and [row["case_id"] for row in rows].count(None) == 2  # Nobody multiplied or divided.
+    assert measured.first_reached_at([f"rpn.c:{line}"]) == [tuple(row.values()) for row in rows]
     assert "no branch at" in cli("bundle", "first", "--branch", f"rpn.c:{line // 10}", status=2).stderr
 
 

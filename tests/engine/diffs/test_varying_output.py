@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from run_making import changed, made
-from tracestore.engine.diffs.uncaptured import Uncaptured
-from tracestore.engine.diffs.varying_output import Varying
+from tracestore.engine.diffs.uncaptured import UncapturedCalls
+from tracestore.engine.diffs.varying_output import OutputNormaliser
 from tracestore.engine.running.replay import written_files
 from tracestore.events import FileChanged, GitChanged, RunStarted
 from tracestore.traces import Trace
@@ -51,7 +51,7 @@ def run(start_s, end_s, *events):
 def steady(text, command="", tool="bash", commits=(), others=None):
     trace = run(RECORDED_S, RECORDED_S + 60, GitChanged(commits=[[commit, ""] for commit in commits]))
     others = others or [run(REPLAYED_S, REPLAYED_S + 60)]
-    return Varying(trace, Uncaptured(None), *others).removed(text, tool, command)
+    return OutputNormaliser(trace, UncapturedCalls(None), *others).removed(text, tool, command)
 
 
 def output(name, value, day, delay):

@@ -12,7 +12,7 @@ _IDS = ("traceId", "spanId", "parentSpanId")
 
 
 class NotInstalled(InputError):
-    pass
+    """Raised when the extra that has the protobuf classes is missing."""
 
 
 @cache

@@ -15,6 +15,8 @@ _Time = Annotated[int, msgspec.Meta(ge=-(2**56), le=2**57)]  # SQL has no date f
 
 
 class FaultRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A fault that fired on a call."""
+
     target: str
     kind: str
     at_call: int | None = None
@@ -22,6 +24,8 @@ class FaultRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class CallSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the span of a model call or a tool call adds."""
+
     seq: int
     """Its place in the run, which orders calls that have no times."""
     end_seq: int | None = None
@@ -37,6 +41,8 @@ class CallSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class RunSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the span of a whole run adds."""
+
     run_id: str
     ended: bool = True
     reason: str | None = None

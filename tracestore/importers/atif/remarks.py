@@ -14,6 +14,8 @@ KEY = "tracestore"
 
 
 class RunRemarks(msgspec.Struct, omit_defaults=True):
+    """What a trajectory adds about its run."""
+
     run_id: str | None = None
     task: str | None = None
     scenario_id: str | None = None
@@ -35,17 +37,23 @@ class RunRemarks(msgspec.Struct, omit_defaults=True):
 
 
 class ReplyRemarks(msgspec.Struct, omit_defaults=True):
+    """What a step adds about its model call."""
+
     latency_ms: float | None = None
     error: str | None = None
 
 
 class CallRemarks(msgspec.Struct, omit_defaults=True):
+    """What a tool call adds."""
+
     args: str | None = None
     """The arguments as JSON text, where they are not a plain object."""
     witnessed: bool = False
 
 
 class ResultRemarks(msgspec.Struct, omit_defaults=True):
+    """What a tool's result adds."""
+
     ok: bool | None = None
     error: str | None = None
     content: Literal["text", "json", "error", "unasked"] = "text"

@@ -26,6 +26,8 @@ class _Pooled(msgspec.Struct):
 
 
 class Messages:
+    """Turns one sample's messages into chat messages, and shares those that are equal."""
+
     def __init__(self, sample: Plain) -> None:
         self._attachments = object_at(sample, "attachments")
         pool = dig(sample, "events_data", "messages") or sample.get("message_pool")

@@ -46,6 +46,8 @@ class Word:
 
 @dataclass
 class Redirect:
+    """One `<`, `>` or here-document of a command."""
+
     descriptor: str
     operator: str
     word: Word

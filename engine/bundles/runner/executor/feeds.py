@@ -13,6 +13,8 @@ _FIFO_POLL_S = 0.001
 
 
 class Feeds:
+    """The descriptors of one case, and the bytes that wait to go through them."""
+
     def __init__(self) -> None:
         self.has_terminal = False
         self.tail = b""

@@ -15,6 +15,8 @@ _DYING_S_MAX = 30
 
 
 class Descendant(NamedTuple):
+    """A process of the current case, as /proc shows it."""
+
     pid: int
     group: int
     is_alive: bool

@@ -1,8 +1,5 @@
 """`Scenario`, its parts, and the plain form in which the log holds it."""
 
-
-# ruff: noqa: RUF012  These are Structs, which copy their empty defaults.
-
 import hashlib
 from collections.abc import Iterator
 from typing import Annotated, Any

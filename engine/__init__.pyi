@@ -125,6 +125,7 @@ from tracestore.engine.verdicts.expectations.report import ScoreReport as ScoreR
 from tracestore.engine.verdicts.expectations.report import score as score
 from tracestore.engine.verdicts.expectations.scenario_scores import ScenarioScore as ScenarioScore
 from tracestore.engine.verdicts.expectations.suite import load_scenarios as load_scenarios
+from tracestore.engine.verdicts.filters import filter_runs as filter_runs
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS as BUILTIN_INVARIANTS
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS as DEFAULT_INVARIANTS
 from tracestore.engine.verdicts.invariants.builtin import garbage_not_parroted as garbage_not_parroted

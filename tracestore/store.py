@@ -56,7 +56,8 @@ def open(path: StrPath | None = None, *, redact: Patterns | bool = True, create:
     Credentials are replaced before they reach disk. `redact` adds regular expressions of your own, or is False to
     store everything as it is.
     """
-    folder, patterns = location(path), ([] if redact else None) if isinstance(redact, bool) else compiled(redact)
+    folder = location(path)
+    patterns = None if redact is False else compiled(() if redact is True else redact)
     if os.path.isfile(folder):  # noqa: PTH113  It never raises.
         from tracestore.archive.unpacked import open_archive
 
@@ -74,6 +75,7 @@ def open(path: StrPath | None = None, *, redact: Patterns | bool = True, create:
 
 
 def location(path: StrPath | None) -> Path:
+    """Where the store is, by the rule that `open` gives."""
     return Path(path or os.environ.get("TRACESTORE_DIR") or ".tracestore").expanduser().absolute()
 
 
@@ -338,6 +340,7 @@ class Store:
             raise StoreError(f"{self.archive} is an archive, and never changes. `tracestore import` it into a store")
 
     def own_run(self, start: RunStarted) -> Run:
+        """A run of the engine's own, such as a judge's question, with no sources and no capture."""
         self.require_writable()
         return Run(Journal(self._log, self.redactor, new_run_id()), (), start)
 
@@ -360,6 +363,7 @@ class Store:
         return narrowed
 
     def stored(self) -> "StoredRuns":
+        """Every run as the lines that the log holds."""
         from tracestore.index.stored import StoredRuns
 
         return StoredRuns(self._catalog.current())
@@ -368,6 +372,7 @@ class Store:
         return self._catalog.current().problems
 
     def stream(self, run_id: str) -> "EventStream":
+        """A run's events one at a time, for a run that need not fit in memory."""
         return self._catalog.stream(run_id)
 
     def _computed_views(self, own: Mapping[str, Callable[["Store"], "Table"]] | None = None) -> "ComputedViews":

@@ -7,9 +7,6 @@ import msgspec
 from tracestore.log.reader import LineSpan
 from tracestore.version import __version__
 
-CHOSEN = "run_id IN (SELECT unnest($1::JSON::VARCHAR[]))"
-"""SQL that keeps the runs whose ids are the first parameter, a JSON array."""
-
 Huge = NewType("Huge", str)
 """An integer of up to 127 bits, as text."""
 

@@ -100,7 +100,8 @@ class Approval:
         """The prompt for a reviewing agent. `render` turns the run's state, a dict, into what is shown."""
         from tracestore.engine.running.oversight.reviewer_prompt import prompt
 
-        return prompt(self._store, self.request, render)
+        options = {name: meaning for name, (_, meaning) in OPTIONS.items()}
+        return prompt(self._store, self.request, options, render)
 
 
 def user_name() -> str:

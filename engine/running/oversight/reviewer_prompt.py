@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tracestore.engine.running.oversight.approvals import OPTIONS
 from tracestore.engine.running.oversight.mailbox import HoldRequest
 from tracestore.log.layout import OPEN_SUFFIX, list_segments
 from tracestore.log.runs import lines_by_run
@@ -15,7 +14,10 @@ _RECENT_MAX = 12
 _CHARS_MAX = 1000
 
 
-def prompt(store: Path, request: HoldRequest, render: Callable[[dict[str, Any]], Any] | None) -> dict[str, Any]:
+def prompt(
+    store: Path, request: HoldRequest, options: dict[str, str], render: Callable[[dict[str, Any]], Any] | None
+) -> dict[str, Any]:
+    """The prompt. `options` says what each decision means."""
     # Not through the index: a waiting run is in open segments, and this may be the agent's own process.
     segments = [key for key, name in list_segments(store).items() if name.endswith(OPEN_SUFFIX)]
     lines = lines_by_run(store, segments, [request.run_id]).get(request.run_id)
@@ -31,7 +33,7 @@ def prompt(store: Path, request: HoldRequest, render: Callable[[dict[str, Any]],
         "state": encode(render(state) if render else state),
         "proposal": {name: getattr(request, name) for name in ("tool", "args", "effect", "actor", "confidence")},
         "why_held": request.why,
-        "options": {name: meaning for name, (_, meaning) in OPTIONS.items()},
+        "options": options,
         "reply_format": 'One JSON object: {"decision": one of the options, "note": why, "args": {...}, "to": a name}',
     }
 

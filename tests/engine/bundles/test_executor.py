@@ -219,7 +219,7 @@ def test_no_process_is_left_behind(store, sandbox, mark):
         "gone-by-the-next": f"! grep -l {mark[:-1]}[{mark[-1]}] /proc/[0-9]*/cmdline" if sandbox else "true",
     }
     measured, ran = replay(store, cases, sandbox=sandbox)
-    assert [(case.status, case.strays) for case in ran.values()] == [("ok", 0), ("ok", 1), ("ok", 0)]
+    assert [(ran[name].status, ran[name].strays) for name in cases] == [("ok", 0), ("ok", 1), ("ok", 0)]
     assert engine.replay_report(measured)["stray_killed"] == 1 and not running(mark)
 
 

@@ -59,8 +59,9 @@ class RunningCase:
         assert self._ending is not None
         code, usage = os.waitstatus_to_exitcode(self._ending[0]), self._ending[1]
         cpu_s = max(cpu_s, usage.ru_utime + usage.ru_stime)
-        if self._launch.cpu_is_clock and self._launch.cpu_s:  # The kernel's count and the reported one differ a little.
-            timed_out = timed_out or cpu_s >= self._launch.cpu_s * (0.9 if code == -signal.SIGXCPU else 1)
+        if self._launch.cpu_is_clock and self._launch.cpu_s:
+            # The kernel enforces the limit by ticks, which on a busy machine count well ahead of the reported time.
+            timed_out = timed_out or cpu_s >= self._launch.cpu_s * (0.5 if code == -signal.SIGXCPU else 1)
         self._feeds.drain()
         return Execution(
             status="timeout" if timed_out else _status_of(code),

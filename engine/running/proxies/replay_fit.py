@@ -8,13 +8,13 @@ new ones. So the log, the report, a diff and a fork's live model see only the re
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tracestore.dialects import Dialect, Turn, sse
 from tracestore.engine.diffs.uncaptured import added_items
 from tracestore.engine.running.proxies.renames import Renaming
-from tracestore.engine.support.coding_agents import handles_in, profiles_in
+from tracestore.engine.support.coding_agents import handles_in, opening_call, profiles_in
 from tracestore.engine.support.coding_agents.profile import Handle, Profile
 from tracestore.traces import Trace
 from tracestore.values import to_text
@@ -29,6 +29,8 @@ class Fitting:
         """The recorded names of each kind, by the id of the call that gave them. Some ids are reused."""
         self._parallel: dict[frozenset[str], Any] = {}
         """The recorded items that hold several results, by the ids of their calls."""
+        self._openings: list[tuple[Callable[[Any, Any], Any], Any]] = []
+        """For each program that lists things by chance, how to put them in order, and its first recorded request."""
         self._profiles = {profile for trace in recordings for profile in self._read(trace)}
         self._new_names: dict[tuple[Handle, str], str] = {}
         self._recorded_names: dict[tuple[Handle, str], str] = {}
@@ -36,12 +38,15 @@ class Fitting:
 
     def request(self, dialect: Dialect, body: bytes) -> bytes:
         """A request's body with the recorded names and order. It is the same object if nothing needs to change."""
-        if not (self._offered or self._parallel):
+        if not (self._offered or self._parallel or self._openings):
             return body
         try:
             request = sse.read_json(body)
         except ValueError:
             return body
+        ordered = request
+        for listed, opening in self._openings:
+            ordered = listed(ordered, opening)
         made = dialect.items(request)
         items = [self._arranged(dialect, item) for item in made]
         with self._lock:
@@ -49,8 +54,8 @@ class Fitting:
                 for result in _results(dialect, item):
                     self._pair(result)
             renaming = Renaming(self._recorded_names)
-        if items != made:
-            body = sse.write_json(request | {dialect.conversation: items})
+        if items != made or ordered is not request:
+            body = sse.write_json(ordered | {dialect.conversation: items})
         return renaming.of_bytes(body) if renaming else body
 
     def reply(self, dialect: Dialect, media_type: str, pieces: Iterable[bytes]) -> Iterable[bytes]:
@@ -64,6 +69,7 @@ class Fitting:
 
     def _read(self, trace: Trace) -> list[Profile]:
         handles, profiles = handles_in(trace), profiles_in(trace)
+        self._openings += [(one.listed, opening_call(trace, one).request) for one in profiles if one.listed]
         for dialect, item in _items(trace):
             results = _results(dialect, item)
             if profiles and len(results) > 1:

@@ -32,6 +32,11 @@ def profiles_in(trace: "Trace") -> list[Profile]:
     return [profile for profile in PROFILES if any(map(profile.wrote, prompts))]
 
 
+def opening_call(trace: "Trace", profile: Profile) -> "ModelCall":
+    """The first model call with the system prompt of a program that the run holds."""
+    return next(call for call in trace.stored.model_calls if profile.wrote(_system_prompt(call)))
+
+
 def handles_in(trace: "Trace") -> list[Handle]:
     return [*(handle for profile in profiles_in(trace) for handle in profile.handles), _TEMPORARY_FILE]
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from tracestore.arguments import VolatileRule
+from tracestore.engine.support.coding_agents.gemini_skills import in_recorded_order
 from tracestore.engine.support.coding_agents.profile import UUID, Handle, Launch, Profile, read_settings
 
 _SYSTEM_DEFAULTS = Path("/etc/gemini-cli/system-defaults.json")
@@ -66,4 +67,5 @@ PROFILE = Profile(
     as_if_unset=_as_if_unset,
     incidental=(("POST", ":countTokens"),),
     handles=_HANDLES,
+    listed=in_recorded_order,
 )

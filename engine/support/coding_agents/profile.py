@@ -72,6 +72,8 @@ class Profile(NamedTuple):
     handles: tuple[Handle, ...] = ()
     arranged: Callable[[Any, Any], Any] = lambda item, recorded: item
     """Takes an item with several results and the recorded one of the same calls, and puts it in the recorded order."""
+    listed: Callable[[Any, Any], Any] | None = None
+    """Takes a request and its first recorded one, and puts what it lists by chance in the recorded order."""
 
 
 def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:

@@ -293,7 +293,7 @@ def test_scenarios_are_pytest_tests():
 
 
 def test_scenario_code_imports_no_runtime():
-    files = [path for name in ("scoring", "scenarios") for path in (ROOT / "engine" / name).glob("*.py")]
+    files = [path for name in ("verdicts/expectations", "scenarios") for path in (ROOT / "engine" / name).glob("*.py")]
     nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text()))]
     imports = [ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
     assert len(imports) > 100 and [line for line in imports if "runtimes" in line] == []

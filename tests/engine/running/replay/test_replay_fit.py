@@ -12,6 +12,7 @@ from support import cli
 from tracestore import dialects
 from tracestore.dialects import sse
 from tracestore.engine.running.proxies.renames import Renaming
+from tracestore.engine.running.proxies.replay_fit import Fitting
 from tracestore.engine.support.coding_agents import codex
 from tracestore.engine.support.coding_agents.claude_results import arranged
 from tracestore.engine.support.coding_agents.profile import Handle
@@ -80,6 +81,17 @@ def test_claude_code_reads_its_background_and_saved_outputs_in_a_replay(recorded
 def test_gemini_cli_reads_its_background_and_saved_outputs_in_a_replay(recorded):
     trace, environment = recorded("gemini", gemini_steps)
     assert "matches" in cli("replay", trace.id, env=environment).stderr
+
+    # Its skills come in the order in which their folders were read.
+    call = trace.stored.model_calls[-1]
+    body, fitting = json.dumps(call.request), Fitting([trace])
+    first, second = re.findall(r"<skill>.*?</skill>", body)
+    a, b = (re.search(r"<name>(.*?)<", skill)[1] for skill in (first, second))
+    swaps = {first: second, second: first, f"'{a}', '{b}'": f"'{b}', '{a}'", f'"{a}", "{b}"': f'"{b}", "{a}"'}
+    swapped, count = re.subn("|".join(map(re.escape, swaps)), lambda found: swaps[found[0]], body)
+    assert count == 4 and json.loads(fitting.request(call.dialect, swapped.encode())) == call.request
+    edited = swapped.replace("</description>", " Edited.</description>")
+    assert b"Edited." in fitting.request(call.dialect, edited.encode())
 
 
 def test_only_a_real_difference_in_background_work_diverges_and_a_fork_can_poll_it(recorded, model):

@@ -1,6 +1,7 @@
 """Run a parent again with sets of interventions: cached, within one budget, side by side, and judged alike."""
 
 import contextlib
+import json
 import signal
 import threading
 from collections import deque
@@ -21,12 +22,11 @@ from tracestore.engine.verdicts.invariants.check import CheckReport, check
 from tracestore.engine.verdicts.invariants.failure_key import leading
 from tracestore.errors import InputError
 from tracestore.traces import Trace
-from tracestore.values import canonical
 
 Announce = Callable[[str], None]
 """Is told what the user should know before anything runs, a line at a time."""
 
-_Key = tuple[frozenset[bytes], int]
+_Key = tuple[frozenset[str], int]
 
 
 def silent(line: str) -> None:
@@ -44,7 +44,8 @@ class Variation(NamedTuple):
 
     @property
     def key(self) -> _Key:
-        return frozenset(canonical(msgspec.to_builtins(one)) for one in self.interventions), self.trial
+        changes = (json.dumps(msgspec.to_builtins(one), sort_keys=True) for one in self.interventions)
+        return frozenset(changes), self.trial
 
 
 class Expense(msgspec.Struct, kw_only=True):

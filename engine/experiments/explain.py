@@ -1,4 +1,4 @@
-"""Explain one run."""
+"""Explain one run, and test the explanation with a fork."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -71,7 +71,7 @@ def explain(
 def _rules_or_defaults(
     trace: Trace, spec: StrPath | None, names: Sequence[str]
 ) -> tuple[Spec, Sequence[Invariant], list[str]]:
-    """A campaign's run can be explained without its target, which may be gone or a stranger's. A note says so."""
+    """The run's rules. If its target is gone or a stranger's, they are the default ones, with a note that says so."""
     try:
         rules, invariants = rules_of(trace, None if spec is None else str(spec), names)
         # A scenario's expectations are weighed apart, since they may assume a fault that a fork takes away.

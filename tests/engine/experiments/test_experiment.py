@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
@@ -79,15 +80,13 @@ def test_another_model_is_asked_from_the_change_on(store, model):
 
 
 @needs_sandbox
-def test_a_probe_gives_the_same_answer_in_parallel_and_its_forks_overlap(store):
+def test_a_probe_gives_the_same_answer_in_parallel(store):
     cli("record", *script(SHOP))
     faults, said = ["error", "timeout", "empty"], []
     serial = engine.probe(store, "last", faults=faults)
     parallel = engine.probe(store, "last", faults=faults, parallel=3, announce=said.append)
     assert answers(parallel) == answers(serial) and {one.verdict for one in serial.probes} == {"survived", "failed"}
     assert said == ["6 forks will call no model and no real tool"]
-    forks = [store.trace(one.run_id) for one in parallel.probes[:3]]
-    assert sorted(fork.start.ts for fork in forks)[1] < min(fork.end.ts for fork in forks)
 
 
 @needs_sandbox
@@ -129,17 +128,22 @@ def test_repeats_come_back_in_the_order_of_their_trials(store):
     assert len({trace.start.writer for trace in parallel}) > 1
 
 
+@needs_sandbox
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_the_forks_under_way_and_starts_no_more(store, number):
-    cli(
-        "record", *script(SHOP.replace("total = price()\n    print", "tax(); __import__('time').sleep(600)\n    print"))
-    )
-    words = [sys.executable, "-m", "tracestore", "probe", "last", "--parallel", "2"]
-    default_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen([*words, "--fault", "timeout", "--fault", "timeout:a"], preexec_fn=default_ctrl_c) as probing:
-        while not store.sql("FROM runs JOIN tool_calls USING (run_id) WHERE origin = 'fork'").fetchall():
+def test_forks_overlap_and_a_signal_ends_those_under_way_and_starts_no_more(store, number):
+    cli("record", *script(SHOP.replace("Timeout: total = price()", "Timeout: __import__('time').sleep(600)")))
+    words = ["probe", "last", "--parallel", "2", "--fault", "timeout", "--fault", "timeout:again"]
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([sys.executable, "-m", "tracestore", *words], preexec_fn=heed_ctrl_c) as probing:
+        while len(store.sql("FROM runs JOIN tool_calls USING (run_id) WHERE origin = 'fork'").fetchall()) < 2:
             assert probing.poll() is None
             time.sleep(0.1)
         probing.send_signal(number)
     endings = [ending for (ending,) in store.sql("SELECT terminal_reason FROM runs WHERE origin = 'fork'")]
-    assert probing.returncode == 130 and endings in (["aborted"], ["aborted"] * 2)
+    assert (probing.returncode, endings) == (130, ["aborted", "aborted"])
+
+
+def test_a_fault_that_is_not_text_is_refused(store):
+    cli("record", *script(SHOP))
+    with pytest.raises(InputError, match="not valid UTF-8"):
+        engine.probe(store, "last", faults="garbage:\udcff")

@@ -1,5 +1,6 @@
 """Shrinking a failed scenario to the smallest that fails the same way."""
 
+import json
 from pathlib import Path
 
 from hypothesis import given
@@ -143,3 +144,21 @@ def test_a_campaigns_own_invariants_follow_its_runs():
     cli("probe", "last", "--fault", "garbage", status=1)
     cli("run", "agent.py", "--scenarios", 2, "--invariant", "garbage_not_parroted", status=1)
     cli("shrink", "last"), cli("repro", "last", status=1)
+
+
+def test_each_candidate_of_a_scored_scenario_is_run_though_all_have_its_name(store):
+    scenario = {"name": "s", "prompt": "go", "tools": [{"name": "a", "result": "x"}], "target_facts": "never said"}
+    scenario["perturbations"] = [{"kind": "latency", "tool": "a"}]
+    Path("suite.json").write_text(json.dumps([scenario]))
+    script("def agent(task, env): return env.call('a')")
+    engine.run_scenarios(store, "suite.json", "agent.py")
+    found = engine.shrink(store, "last")
+    assert (found.verdict, scenario_faults(found.scenario)) == ("minimal", [])
+
+
+def test_a_campaign_offers_its_failures_for_shrinking_with_budgets_last(store):
+    agent = "def agent(task, env, budget):\n  while task: env.call('a')\n  raise KeyError\nAGENTS = {'a': agent}\n"
+    script(HEAD + agent + "make_scenario = lambda seed: {'task': seed, 'mocks': [mock('a')]}")
+    report = engine.run_campaign(store, "agent.py", scenarios=3)
+    loop, crash = report.agents[0].failures
+    assert report.failures_to_shrink() == [crash, loop] and report.failures_to_shrink(1) == [crash]

@@ -59,7 +59,7 @@ def command(
     Example:
       tracestore watch --view interactive --agent support
     """
-    from tracestore.cli.watch.screen import Screen
+    from tracestore.cli.watch.screen import LiveScreen
     from tracestore.traces.live import Follower
 
     path, damage = store_location(), []
@@ -67,7 +67,7 @@ def command(
         raise InputError(f"{path} is a file, and only a store's folder has live runs")
     if view == "interactive" and (jsonl or not (sys.stdin.isatty() and sys.stdout.isatty())):
         raise InputError(f"the interactive view needs a terminal. Without one, use `{command_line('approvals')}`")
-    screen = Screen(view, _renderers(spec), full=full, jsonl=jsonl)
+    screen = LiveScreen(view, _renderers(spec), full=full, jsonl=jsonl)
 
     def on_damage(problem: object) -> None:
         damage.append(problem)

@@ -18,6 +18,8 @@ _TICKS_MAX = 8
 
 
 class Band(NamedTuple):
+    """Repeats of one measurement, drawn as their median inside their range."""
+
     name: str
     samples: Sequence[Sequence[float]]
     """Each gives the values at 1, 2 and so on, and keeps its last one after that. All start from 0."""
@@ -26,7 +28,7 @@ class Band(NamedTuple):
 def band_chart(
     title: str, x_label: str, y_label: str, y_max: float, lines: list[Band], *, x_step: float = 1, is_goal: bool = True
 ) -> str:
-    """A sample has a value for each `x_step`. If `y_max` `is_goal`, it is marked."""
+    """The chart as SVG. A sample has a value for each `x_step`. If `y_max` `is_goal`, it is marked."""
     x_max = max(len(sample) for line in lines for sample in line.samples)
 
     def at(x: float, y: float) -> tuple[float, float]:

@@ -198,8 +198,8 @@ def left_out(count: int, rest: str = "--json lists", *, noun: str = "", indent: 
 
 
 def conclusion_first(document: Document) -> list[Block]:
-    """The same blocks for a page or a comment, which is read from the top. A terminal is read from the bottom."""
-    return sorted(document, key=lambda block: not isinstance(block, Conclusion))
+    """The blocks with the conclusion and the notices first, for a page or a comment. A terminal is read from below."""
+    return sorted(document, key=lambda block: (not isinstance(block, Conclusion), not isinstance(block, Notice)))
 
 
 def pieces(text: Inline, style: str = "") -> Iterator[tuple[str | Quoted | Gauge, str]]:

@@ -79,8 +79,9 @@ class HtmlWriter:
             case Code():
                 return self.lines(block.lines)
             case Excerpt():
+                classes = "card padded diffed"
                 parts = _element("summary", self.inline(block.caption), classes="heads"), self.lines(block.lines)
-                return _element("details", *parts, classes="card padded diffed", is_open=not block.is_folded)
+                return _element("details", *parts, classes=classes, is_open=not block.is_folded, data_row="true")
             case Details():
                 return _element("h2", block.title) + self.document(block.blocks)
             case Entry():

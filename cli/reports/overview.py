@@ -44,7 +44,7 @@ def verdicts(overview: Overview, campaign: str | None, agent: str | None = None)
     if overview.scores:
         from tracestore.cli.reports.scores import verdict_tables  # It imports pydantic.
 
-        yield from verdict_tables(overview.scores, with_reasons=True)
+        yield from verdict_tables(overview.scores, on_page=True)
 
 
 def _agent_rows(overview: Overview, campaign: str | None) -> Iterator[list[Inline]]:

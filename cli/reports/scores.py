@@ -51,17 +51,19 @@ def scores_document(report: ScoreReport, suite: str | None) -> Document:
         yield Next([command_line("triage", *chosen, *(["--suite", suite] if suite else []))])
 
 
-def verdict_tables(report: ScoreReport, *, with_reasons: bool = False) -> Document:
-    """A table for each campaign and agent. A page has room for a column of reasons."""
+def verdict_tables(report: ScoreReport, *, on_page: bool = False) -> Document:
+    """A table for each campaign and agent. Among the parts of a page, it is named as such and has the reasons too."""
     for title, scenarios in _groups(report).items():
         layers = [layer for layer in LAYERS if any(layer in one.layers for one in scenarios)]
         header = ["scenario", "verdict", "passed", "95% interval", *layers, "risk"]
         rows, numeric = [_row(one, layers) for one in scenarios], [2, *range(4, len(header))]
-        if with_reasons:
+        heading: Inline = Quoted(title, 200)
+        if on_page:
+            heading = ["Verdicts: ", (heading, "dim")]
             header.append("why")
             for row, one in zip(rows, scenarios, strict=True):
                 row.append((Quoted(one.reason), "dim") if one.reason else "")
-        yield from (Heading(Quoted(title, 200)), Table(header, rows, numeric), BLANK)
+        yield from (Heading(heading), Table(header, rows, numeric), BLANK)
 
 
 def _groups(report: ScoreReport) -> dict[str, list[ScenarioScore]]:

@@ -17,7 +17,7 @@ from tracestore.values import printable
 _SQL_LIMITS = "SET memory_limit = '2GB';"
 
 
-class _Question(msgspec.Struct):
+class _Query(msgspec.Struct):
     folder: str
     spec: str | None
     names: tuple[str, ...]
@@ -36,7 +36,7 @@ class Rows(msgspec.Struct):
 
 def ask(site: Site, query: str, parameters: list[str] | None = None, rows_max: int | None = None) -> Rows:
     limit_s = site.time_limit_s
-    question = _Question(str(site.store.path), site.spec_path, site.names, query, parameters, rows_max)
+    question = _Query(str(site.store.path), site.spec_path, site.names, query, parameters, rows_max)
     try:
         answer = msgspec.json.decode(call_in_child(partial(_encoded_rows, question), limit_s), type=Rows)
     except TimeoutError:
@@ -48,11 +48,11 @@ def ask(site: Site, query: str, parameters: list[str] | None = None, rows_max: i
     return answer
 
 
-def _encoded_rows(question: _Question) -> bytes:
+def _encoded_rows(question: _Query) -> bytes:
     return msgspec.json.encode(_rows(question))
 
 
-def _rows(question: _Question) -> Rows:
+def _rows(question: _Query) -> Rows:
     store = Store(Path(question.folder), None, sql_limits=_SQL_LIMITS)
     try:
         with warnings.catch_warnings(record=True) as caught:

@@ -16,6 +16,8 @@ import tty
 
 
 class Keyboard:
+    """Standard input, read a key at a time for as long as a `with` block lasts."""
+
     def __enter__(self) -> "Keyboard":
         self._terminal = sys.stdin.fileno()
         self._found = termios.tcgetattr(self._terminal)
@@ -28,7 +30,7 @@ class Keyboard:
         self._restore()
 
     def key(self, timeout_s: float) -> str | None:
-        """Keys that come together, as from a paste or an arrow, are none."""
+        """The next key, or None. Keys that come together, as from a paste or an arrow, count as none."""
         if not select.select([self._terminal], [], [], timeout_s)[0]:
             return None
         if not (typed := os.read(self._terminal, 4096)):

@@ -10,7 +10,7 @@ from tracestore import InputError, Store, Update
 from tracestore.cli.reports.conversation import call_text
 from tracestore.cli.reports.text import short
 from tracestore.cli.watch.keys import Keyboard
-from tracestore.cli.watch.screen import Screen
+from tracestore.cli.watch.screen import LiveScreen
 from tracestore.engine.running.oversight.approvals import Approval, pending_approvals, user_name
 
 # A key that was meant for one call must not decide the next, so none counts until a call has been shown this long.
@@ -25,9 +25,9 @@ _AT_ONCE = {"a": "approved", "r": "rejected", "t": "retry", "x": "aborted"}
 
 
 class ReviewPrompt:
-    """Shows updates as a `Screen` does, and between them asks for a decision on each held call."""
+    """Shows updates as a `LiveScreen` does, and between them asks for a decision on each held call."""
 
-    def __init__(self, screen: Screen, keyboard: Keyboard, store: Store, by: str | None) -> None:
+    def __init__(self, screen: LiveScreen, keyboard: Keyboard, store: Store, by: str | None) -> None:
         self._by = by or user_name()
         self._screen, self._keyboard, self._store = screen, keyboard, store
         self._held: dict[tuple[str, str], None] = {}

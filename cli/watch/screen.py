@@ -20,7 +20,7 @@ from tracestore.traces.files import shown_body
 _ERASE_LINE = "\r\x1b[K"
 
 
-class Screen:
+class LiveScreen:
     """Prints updates in one view, as lines or as JSON."""
 
     def __init__(self, view: str, renderers: Mapping[str, Renderer], *, full: bool, jsonl: bool) -> None:

@@ -29,7 +29,7 @@ from tracestore.index.rows import (
 )
 from tracestore.log.reader import LineSpan
 from tracestore.traces import ModelCall, ToolCall, Trace
-from tracestore.traces.proposals import Docket, dockets, stated_explanation
+from tracestore.traces.proposals import JoinedProposal, join_proposals, stated_explanation
 from tracestore.traces.stream import EventStream
 from tracestore.values import canonical, printable, to_text
 
@@ -62,7 +62,7 @@ def project(trace: Trace, spans: list[LineSpan]) -> Iterator[Row]:
     yield from _gap_rows(trace)
     for change in trace.file_changes:
         yield FileChangeRow(run_id, change.seq, printable(change.path), change.change, change.call_seq, change.ignored)
-    yield from map(_proposal_row, dockets(trace))
+    yield from map(_proposal_row, join_proposals(trace))
     yield from map(_decision_row, trace.of_type(Decision))
     yield from _score_rows(trace)
 
@@ -152,24 +152,24 @@ def _case_row(case: CaseRan) -> CaseRow:
     )
 
 
-def _proposal_row(docket: Docket) -> ProposalRow:
-    proposal, call, last = docket.proposal, docket.call, docket.last
+def _proposal_row(joined: JoinedProposal) -> ProposalRow:
+    proposal, call, last = joined.proposal, joined.call, joined.last
     holds_args = call if call and proposal.args is None else proposal
     return ProposalRow(
         run_id=proposal.run_id,
         seq=proposal.seq,
         proposal_id=proposal.proposal_id,
         action=proposal.action,
-        args=_small(to_json(docket.args)),
-        args_seq=None if docket.args is None else holds_args.seq,
+        args=_small(to_json(joined.args)),
+        args_seq=None if joined.args is None else holds_args.seq,
         actor=proposal.actor,
         effect=proposal.effect,
         confidence=proposal.confidence,
         call_seq=call.seq if call else None,
-        held=docket.held,
-        made_good=docket.made_good,
+        held=joined.held,
+        made_good=joined.made_good,
         end_seq=last.seq if last else None,
-        verdict=docket.verdict,
+        verdict=joined.verdict,
         decided_by=last.by if last else None,
         timed_out=bool(last and last.timed_out),
         latency_ms=last.latency_ms if last else None,

@@ -27,6 +27,8 @@ PROVIDER = "provider"
 
 
 class ToolCall(msgspec.Struct, gc=False):
+    """A call of a tool, with its answer if it has one."""
+
     seq: int
     tool: str
     args: Any
@@ -60,6 +62,8 @@ def is_uncaptured(call: ToolCall) -> bool:
 
 
 class ModelCall(msgspec.Struct):
+    """A call of a model, with its reply if it has one. The request is restored when it is asked for."""
+
     seq: int
     model: str | None
     attempt: int | None

@@ -6,6 +6,7 @@ that `show`, the viewer, exports, triage and judges agree on it.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -29,6 +30,8 @@ ROLES = {"system": "system", "developer": "system", "user": "user", "assistant":
 
 # Requests that are never answered pile up, and a call that was made answers a recent one.
 _OPEN_MAX = 256
+# A request that continues one older than this many others is read whole.
+_THREADS_MAX = 32
 
 
 class Said(NamedTuple):
@@ -69,6 +72,8 @@ class Conversation:
 
     def __init__(self, trace: Trace) -> None:
         self._trace, self._stored = trace, trace.stored
+        self._unread = _first_said(self._stored)
+        self._first_said: dict[str, list[Turn] | None] = {}
 
     @cached_property
     def utterances(self) -> list[Utterance]:
@@ -95,59 +100,19 @@ class Conversation:
 
     def first_said_in(self, call: ModelCall) -> list[Turn]:
         """The turns of a call's request that no earlier message, request or reply holds."""
-        return self._first_said.get(call.call_id, [])
-
-    @cached_property
-    def _first_said(self) -> dict[str, list[Turn]]:
-        messages = self._stored.messages
-        said: Counter[tuple[str, str]] = Counter()
-        found: dict[str, list[Turn]] = {}
-        has_replied = False
-        things: list[Message | ModelCall] = [*messages, *self._stored.model_calls]
-        for thing in sorted(things, key=attrgetter("seq")):
-            if isinstance(thing, Message):
-                if thing.role in ROLES:
-                    said[ROLES[thing.role], _turn(thing.role, thing.content).text] += 1
-                continue
-            # A reconstructed request was pieced together from the messages.
-            for turn, nth, _ in () if thing.reconstructed and messages else self._appended.get(thing.call_id, ()):
-                # Once the model has replied, what a request has the assistant say is a repeat of that.
-                is_history = turn.role == "assistant" and turn.text and not has_replied
-                if (turn.role != "assistant" or is_history) and nth > said[turn.role, turn.text]:
-                    said[turn.role, turn.text] += 1
-                    found.setdefault(thing.call_id, []).append(replace(turn, calls=[]))
-            has_replied = has_replied or has_reply(thing)
-        return found
-
-    @cached_property
-    def _appended(self) -> dict[str, list[_Appended]]:
-        """By call id, for each request that can be read.
-
-        Reading every request whole would take quadratic time, so one that continues another takes over its counts.
-        """
-        found: dict[str, list[_Appended]] = {}
-        threads: dict[str | None, Counter[str | tuple[str, str]]] = {}
-        for call in self._stored.model_calls:
-            try:
-                earlier, items = call.continuation()
-                if earlier is not None and earlier not in threads:  # Another request has continued it already.
-                    items = call.conversation()
-                appended = [_Appended(readable(turn), 1, 1) for turn in call.instructions()]
-            except Unknown:
-                continue
-            counts = threads[call.call_id] = threads.pop(earlier, Counter())
-            for turn in (readable(turn) for item in items for turn in call.dialect.turns(item)):
-                if turn.role in ("system", "user", "assistant"):
-                    counts[turn.role, turn.text] += 1
-                    counts[turn.role] += 1
-                    appended.append(_Appended(turn, counts[turn.role, turn.text], counts[turn.role]))
-            found[call.call_id] = appended
-        return found
+        return self._read_up_to(call) or []
 
     @property
     def lost_requests(self) -> list[ModelCall]:
         """The calls whose requests build on events that are missing from the log."""
-        return [call for call in self._stored.model_calls if call.call_id not in self._appended]
+        return [call for call in self._stored.model_calls if self._read_up_to(call) is None]
+
+    def _read_up_to(self, call: ModelCall) -> list[Turn] | None:
+        """Requests are read only as far as they are asked for, so that the start of a long run is quick."""
+        while call.call_id not in self._first_said:
+            call_id, turns = next(self._unread)
+            self._first_said[call_id] = turns
+        return self._first_said[call.call_id]
 
     def messages(self, role: str) -> list[Message]:
         """The `Message` events of one role, with their content as the trace has it."""
@@ -184,8 +149,8 @@ class Conversation:
         if logged := self._said_by("user"):
             return logged
         found: list[Said] = []
-        for call in self._stored.model_calls:
-            for turn, _, nth in self._appended.get(call.call_id, ()):
+        for call, appended in _appended(self._stored.model_calls):
+            for turn, _, nth in appended or ():
                 if turn.role == "user" and nth > len(found):
                     found.append(Said(call.seq, turn.text))
         task = self._stored.task
@@ -255,6 +220,56 @@ class Conversation:
                 if isinstance(value, int | float):
                     found[name] = value
         return found
+
+
+def _appended(calls: list[ModelCall]) -> Iterator[tuple[ModelCall, list[_Appended] | None]]:
+    """Each model call with the turns that its request adds, or with None if that cannot be read.
+
+    Reading every request whole would take quadratic time, so one that continues another takes over its counts.
+    """
+    threads: dict[str | None, Counter[str | tuple[str, str]]] = {}
+    for call in calls:
+        try:
+            earlier, items = call.continuation()
+            if earlier is not None and earlier not in threads:  # Another request has continued it already.
+                items = call.conversation()
+            appended = [_Appended(readable(turn), 1, 1) for turn in call.instructions()]
+        except Unknown:
+            yield call, None
+            continue
+        counts = threads[call.call_id] = threads.pop(earlier, Counter())
+        if len(threads) > _THREADS_MAX:
+            del threads[next(iter(threads))]
+        for turn in (readable(turn) for item in items for turn in call.dialect.turns(item)):
+            if turn.role in ("system", "user", "assistant"):
+                counts[turn.role, turn.text] += 1
+                counts[turn.role] += 1
+                appended.append(_Appended(turn, counts[turn.role, turn.text], counts[turn.role]))
+        yield call, appended
+
+
+def _first_said(trace: Trace) -> Iterator[tuple[str, list[Turn] | None]]:
+    """Each model call's id with the turns that its request is the first to hold, or None if that cannot be read."""
+    messages = trace.messages
+    # A reconstructed request was pieced together from the messages, if there are any.
+    requests = _appended([call for call in trace.model_calls if not (call.reconstructed and messages)])
+    upcoming = [message for message in reversed(messages) if message.role in ROLES]
+    said: Counter[tuple[str, str]] = Counter()
+    has_replied = False
+    for call in trace.model_calls:
+        while upcoming and upcoming[-1].seq < call.seq:
+            message = upcoming.pop()
+            said[ROLES[message.role], _turn(message.role, message.content).text] += 1
+        appended = [] if call.reconstructed and messages else next(requests)[1]
+        turns = []
+        for turn, nth, _ in appended or ():
+            # Once the model has replied, what a request has the assistant say is a repeat of that.
+            is_history = turn.text and not has_replied
+            if (turn.role != "assistant" or is_history) and nth > said[turn.role, turn.text]:
+                said[turn.role, turn.text] += 1
+                turns.append(replace(turn, calls=[]))
+        yield call.call_id, None if appended is None else turns
+        has_replied = has_replied or has_reply(call)
 
 
 def answer_of(trace: Trace) -> tuple[str, int | None]:

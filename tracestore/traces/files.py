@@ -53,11 +53,13 @@ class FileChange:
 
     @property
     def change(self) -> Literal["added", "modified", "deleted"]:
-        return "added" if self.old is None else "deleted" if self.new is None else "modified"
+        if self.old is None:
+            return "added"
+        return "deleted" if self.new is None else "modified"
 
     @property
     def before(self) -> bytes | None:
-        """None if there was no file, or its content was not kept."""
+        """The content before the change. None if there was no file, or its content was not kept."""
         return self.old.content if self.old else None
 
     @property
@@ -70,7 +72,7 @@ class FileChange:
 
     @property
     def is_kept(self) -> bool:
-        """The log holds all of its content."""
+        """Whether the log holds all of its content."""
         return all(side.is_folder or side.content is not None for side in (self.old, self.new) if side)
 
     @cached_property
@@ -88,7 +90,7 @@ def join_file_changes(events: list[FileChanged], calls: list[ToolCall]) -> Itera
     for event in events:
         while waiting and waiting[-1].seq < event.seq:
             begun.append(waiting.pop())
-        while begun and (end := begun[-1].end_seq) is not None and end < event.seq:
+        while begun and begun[-1].end_seq is not None and begun[-1].end_seq < event.seq:
             begun.pop()
         old = _version(event.mode_before, event.id_before, event.before, contents)
         new = _version(event.mode_after, event.id_after, event.after, contents)

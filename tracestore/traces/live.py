@@ -16,17 +16,19 @@ from tracestore.events import RunEnded, RunStarted
 from tracestore.events.lines import from_lines
 from tracestore.log.follower import Arrival, LogTail, live_lines
 from tracestore.log.reader import Problem
-from tracestore.traces.updates import Context, Update, ends_run
+from tracestore.traces.updates import RunContext, Update, ends_run
 
 POLL_S = 0.05
 
 _RUNS_MAX = 10_000
-"""Of the runs that are under way, and again of those that are over."""
+"""How many runs that are under way are remembered, and again how many that are over."""
 
 
 @dataclass(slots=True)
 class _Followed:
-    context: Context
+    """What is remembered of a run that is followed."""
+
+    context: RunContext
     began_us: int
     opener: str
     """The writer that began it, and alone can end it."""
@@ -41,7 +43,7 @@ def _warn(problem: Problem) -> None:
 
 
 class Follower:
-    """Its updates hold values in stored form. One thread at a time may use it."""
+    """The updates of live runs, with values in stored form. One thread at a time may use it."""
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class Follower:
         since_s: float = 0,
         on_damage: Callable[[Problem], None] = _warn,
     ) -> None:
-        """`run` is the start of an id, or `last`. A run that is opened inside a followed one is followed too."""
+        """Follow the matching runs, and those opened inside them. `run` is the start of an id, or `last`."""
         if not 0 <= since_s < 1e12:
             raise InputError(f"since must be a number of seconds from 0 up, not {since_s!r}")
         self._horizon_us = time.time_ns() // 1000 - (0 if run == "last" else int(since_s * 1e6))
@@ -123,7 +125,7 @@ class Follower:
             return None
         if self._run == "last":  # None was under way, so it is the next.
             self._run = start.run_id
-        run = self._open[start.run_id] = _Followed(Context(start), began_us, start.writer, arrival.segment)
+        run = self._open[start.run_id] = _Followed(RunContext(start), began_us, start.writer, arrival.segment)
         if len(self._open) > _RUNS_MAX:
             self._retire(next(iter(self._open)))
         return run

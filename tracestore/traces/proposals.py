@@ -16,7 +16,7 @@ EXPLANATION = "failure.explanation"
 _SENT_BACK = ("retry", "question")
 
 
-class Docket(msgspec.Struct, gc=False):
+class JoinedProposal(msgspec.Struct, gc=False):
     """A proposal, with its call and all that was decided on it."""
 
     proposal: Proposal
@@ -42,26 +42,26 @@ class Docket(msgspec.Struct, gc=False):
         return any(one.verdict in ("pending", "delegated") or one.by or one.timed_out for one in self.decisions)
 
 
-def dockets(trace: Trace) -> list[Docket]:
-    """`trace` is in stored form."""
+def join_proposals(trace: Trace) -> list[JoinedProposal]:
+    """The proposals of a trace in stored form, each with its call and decisions."""
     if not (proposals := trace.of_type(Proposal)):
         return []
     calls: dict[str | None, ToolCall] = {call.call_id: call for call in trace.tool_calls}
-    found = {one.proposal_id: Docket(one, calls.get(one.call_id), []) for one in proposals}
+    found = {one.proposal_id: JoinedProposal(one, calls.get(one.call_id), []) for one in proposals}
     for decision in trace.of_type(Decision):
-        if docket := found.get(decision.proposal_id):
-            docket.decisions.append(decision)
+        if joined := found.get(decision.proposal_id):
+            joined.decisions.append(decision)
     approved: dict[str, set[bytes]] = {}
-    for docket in reversed(found.values()):
-        action, args = docket.proposal.action, canonical(docket.args)
-        if docket.verdict == "approved":
+    for joined in reversed(found.values()):
+        action, args = joined.proposal.action, canonical(joined.args)
+        if joined.verdict == "approved":
             approved.setdefault(action, set()).add(args)
         elif action in approved:  # One that was sent back is meant to return with other arguments.
-            docket.made_good = docket.verdict in _SENT_BACK or args in approved[action]
+            joined.made_good = joined.verdict in _SENT_BACK or args in approved[action]
     return list(found.values())
 
 
 def stated_explanation(trace: Trace) -> State | None:
-    """The last one that names a kind."""
+    """The last state in which the source says why its run failed, and names a kind of failure."""
     told = (state for state in reversed(trace.states) if state.label == EXPLANATION)
     return next((state for state in told if isinstance(dig(state.data, "explanation", "kind"), str)), None)

@@ -23,14 +23,15 @@ _MARK = f'"{BUNDLE}"'.encode()
 
 
 def starts_bundle(lines: bytes) -> bool:
-    if _MARK not in (first := lines[: lines.find(b"\n")]):
+    first = lines[: lines.find(b"\n")]
+    if _MARK not in first:
         return False
     [event] = from_lines(first)
     return type(event) is RunStarted and event.origin == BUNDLE
 
 
 class EventStream:
-    """In stored form. It is read once, and after that `count` and `lost` are known."""
+    """A run's events in stored form. It is read once, and after that `count` and `lost` are known."""
 
     def __init__(self, reader: SpanReader, spans: list[LineSpan]) -> None:
         self._reader, self._spans = reader, spans
@@ -40,8 +41,10 @@ class EventStream:
         segments = [self._events(list(spans)) for _, spans in groupby(self._spans, attrgetter("segment"))]
         expected: Counter[str] = Counter()
         for (_, writer, n), copies in groupby(heapq.merge(*segments, key=ORDER), ORDER):
-            force_setattr(event := next(copies), "seq", self.count)
-            self.count, expected[writer] = self.count + 1, n + 1
+            event = next(copies)
+            force_setattr(event, "seq", self.count)
+            self.count += 1
+            expected[writer] = n + 1
             yield event
         self.lost = max(expected.total() - self.count, 0)
 

@@ -10,7 +10,7 @@ from tracestore.traces.updates import Update
 
 
 class Subscription:
-    """Get one from `Store.subscribe`. Leaving a `with` block stops it."""
+    """A callback that is given live updates, from `Store.subscribe`. Leaving a `with` block stops it."""
 
     def __init__(
         self, follower: Follower, callback: Callable[[Update], object], leave_runs: Callable[[], None]
@@ -44,7 +44,7 @@ class Subscription:
             while not self._follower.is_finished:
                 is_last = self._stopping.wait(POLL_S)
                 # A clock can be a little ahead of the time, and then its event waits for one more poll.
-                for _ in range(1 + is_last):
+                for _ in range(2 if is_last else 1):
                     for update in self._follower.poll():
                         self._deliver(update.decoded())
                 if is_last:

@@ -107,7 +107,7 @@ class Trace:
         return [event for event in self.events if type(event) is kind]
 
     def _rare(self, kind: type[E]) -> list[E]:
-        """In stored form. Most runs have none, and find that out without a pass over their events."""
+        """The events of a kind, in stored form. Most runs have none, and find that out without a pass."""
         return [event for event in self._stored_events if type(event) is kind] if kind in self._kinds else []
 
     @cached_property
@@ -224,7 +224,7 @@ class Trace:
 
     @property
     def files_watched(self) -> bool:
-        """If not, an empty `file_changes` says nothing."""
+        """Whether the command's folder was watched. If not, an empty `file_changes` says nothing."""
         commands = self._rare(Command)
         return bool(commands) and commands[0].folder is not None
 
@@ -237,7 +237,7 @@ class Trace:
 
     @cached_property
     def all_file_changes(self) -> list[FileChange]:
-        """Also those to ignored paths that the run added, such as caches."""
+        """`file_changes`, and those to ignored paths that the run added, such as caches."""
         events = self._rare(FileChanged)
         return list(join_file_changes(events, self.tool_calls)) if events else []
 
@@ -267,7 +267,7 @@ N = TypeVar("N", int, float)
 
 
 def _total(whole: N | None, numbers: Iterable[N | None]) -> N | None:
-    """The run's own total comes first, since a source may have one and no figure for each call."""
+    """The run's own total, which a source may have without a figure for each call, or else the calls' sum."""
     if whole is not None:
         return whole
     known = [number for number in numbers if number is not None]

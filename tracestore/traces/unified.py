@@ -23,7 +23,7 @@ class _Edit(NamedTuple):
 
 
 def git_patch(path: str, old: "Version | None", new: "Version | None") -> str | None:
-    """None if there is only a folder at the path, or if content that the patch needs is missing."""
+    """The patch from one version to the other. None if both are folders, or if content that it needs is missing."""
     old, new = (None if side is None or side.is_folder else side for side in (old, new))
     if old is None and new is None:
         return None
@@ -64,9 +64,8 @@ def _quoted(name: str) -> str:
         raw = name.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         raw = name.encode(errors="replace")
-    return (
-        '"' + "".join(_ESCAPES.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}") for byte in raw) + '"'
-    )
+    escaped = "".join(_ESCAPES.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}") for byte in raw)
+    return f'"{escaped}"'
 
 
 def _body(a: str, b: str, before: bytes, after: bytes) -> str:
@@ -86,7 +85,7 @@ def hunk_lines(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _lines(content: bytes) -> list[str] | None:
-    """Each with its newline, or else git's mark that it has none. None for what is not UTF-8 text."""
+    """The lines, each with its newline or git's mark that it has none. None for what is not UTF-8 text."""
     if b"\0" in content:
         return None
     try:
@@ -135,7 +134,7 @@ def _hunk(edits: list[_Edit], old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _span(start: int, stop: int) -> str:
-    """Lines count from 1, and an empty span is named by the line before it."""
+    """A range of lines in a hunk's header. They count from 1, and an empty range is named by the line before it."""
     if stop - start == 1:
         return str(stop)
     return f"{start + 1},{stop - start}" if stop > start else f"{start},0"

@@ -53,7 +53,10 @@ def unwitnessed_id(carrier_id: str, provider_id: Any) -> str:
 
 
 def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[ToolCall]:
-    """Each has the `seq` of the reply that asked for it, and ends at the request or reply that carries its result."""
+    """The logged calls, and those that only model traffic shows.
+
+    One of those has the `seq` of the reply that asked for it, and ends at the request or reply that carries its result.
+    """
     if ModelCalled not in map(type, events) or all(getattr(event, "reconstructed", True) for event in events):
         return witnessed
     faults = {event.call_id: event.kind for event in events if type(event) is Fault}
@@ -81,11 +84,12 @@ def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[Too
 
 
 def _has_own_reply(call: ModelCall) -> bool:
-    """The importer of a transcript logs the calls that it holds."""
+    """Whether there is a reply to find calls in. The importer of a transcript has logged the calls of its replies."""
     return call.response is not None and not call.reconstructed
 
 
 def _fulfilled(call: ToolCall, asked: _Asked) -> str:
+    """The key of the request that a logged call carries out, or nothing."""
     if call.provider_id in asked:
         return call.provider_id
 
@@ -133,7 +137,10 @@ def _answer(call: ToolCall, turn: Turn, seq: int) -> None:
 
 
 def _run_by_provider(model_calls: list[ModelCall]) -> list[ToolCall]:
-    """These ran even if the agent discarded the reply. After a pause, the result is in a later reply than the call."""
+    """The calls that the provider ran, which it did even if the agent discarded the reply.
+
+    After a pause, the result is in a later reply than the call.
+    """
     calls: list[ToolCall] = []
     running: dict[str, ToolCall] = {}
     for model_call in filter(_has_own_reply, model_calls):

@@ -29,6 +29,8 @@ _OPEN_VERDICTS = ("pending", "delegated")
 
 
 class Update(msgspec.Struct, frozen=True):
+    """An event of a live run, with the call, proposal and states that it belongs with."""
+
     event: Event
     """Its `seq` counts in order of arrival. A run with several writers may be numbered otherwise once it has ended."""
     start: RunStarted
@@ -63,7 +65,7 @@ class Update(msgspec.Struct, frozen=True):
         return replace(self, last_step=tuple(map(with_decoded_values, self.last_step)), **decoded)
 
 
-class Context:
+class RunContext:
     """What is still open in one run. It keeps nothing of the calls that are over."""
 
     def __init__(self, start: RunStarted) -> None:
@@ -76,7 +78,8 @@ class Context:
 
     def update(self, event: Event, lost: Loss | None = None) -> Update:
         force_setattr(event, "seq", self._seq)
-        self._seq += lost is None
+        if lost is None:
+            self._seq += 1
         proposal, held = self._review(event)
         if isinstance(event, ToolCalled | ModelCalled):
             _keep(self._calls, event.call_id, (event, self._state))
@@ -110,7 +113,7 @@ class Context:
 
 
 def ends_run(event: Event) -> bool:
-    """A run that comes as spans has no end but that of its root."""
+    """Whether the event is a run's end. A run that comes as spans has no end but that of its root."""
     return isinstance(event, RunEnded) or (isinstance(event, Span) and not (event.parent_span_id or event.is_open))
 
 

@@ -18,7 +18,7 @@ from tracestore.engine.verdicts.outcomes import outcomes
 from tracestore.events import Score
 from tracestore.store import Store
 from tracestore.traces import Trace
-from tracestore.traces.proposals import dockets, stated_explanation
+from tracestore.traces.proposals import join_proposals, stated_explanation
 from tracestore.values import to_text
 
 
@@ -94,5 +94,5 @@ def _troubled_children(store: Store, trace: Trace, invariants: Sequence[Invarian
         child.id
         for child in children
         if judged[child.id].passed is False
-        or any(one.verdict not in ("approved", None) and not one.made_good for one in dockets(child.stored))
+        or any(one.verdict not in ("approved", None) and not one.made_good for one in join_proposals(child.stored))
     ]

@@ -13,7 +13,7 @@ from tracestore.engine.verdicts.findings import INVARIANT, Finding
 from tracestore.engine.verdicts.invariants.failure_key import is_hung
 from tracestore.events import Decision
 from tracestore.traces import ToolCall, Trace
-from tracestore.traces.proposals import Docket, dockets
+from tracestore.traces.proposals import JoinedProposal, join_proposals
 
 BUDGETS = {"budget_steps": "max_steps", "budget_cost": "max_cost", "timeout": "wall_ms"}
 
@@ -28,16 +28,16 @@ class ReasonWriter:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace = trace.stored
-        self._dockets = {docket.proposal.seq: docket for docket in dockets(trace)}
+        self._proposals = {joined.proposal.seq: joined for joined in join_proposals(trace)}
         ran = (call for call in trace.tool_calls if call.decision in (None, "approved"))
         self._calls = [call for call in ran if call.end_seq is not None]
 
     def of_signs(self, signs: Sequence[Cause]) -> list[Reason]:
         """A reason for each sign, but only one for a blocked call that was asked for again and again."""
-        repeats: dict[str, list[Docket]] = {}
+        repeats: dict[str, list[JoinedProposal]] = {}
         for sign in signs:
             if sign.category in BLOCKED:
-                repeats.setdefault(self._asked(sign), []).append(self._dockets[sign.seq or 0])
+                repeats.setdefault(self._asked(sign), []).append(self._proposals[sign.seq or 0])
         writers = {
             "out_of_budget": self._budget,
             "model_refused": self._model,
@@ -70,16 +70,16 @@ class ReasonWriter:
         )
 
     def _asked(self, sign: Cause) -> str:
-        docket = self._dockets[sign.seq or 0]
-        return repr((docket.proposal.action, docket.args))
+        joined = self._proposals[sign.seq or 0]
+        return repr((joined.proposal.action, joined.args))
 
-    def _blocked(self, sign: Cause, alike: list[Docket]) -> Reason:
-        last, first = alike[0], min(alike, key=lambda docket: docket.proposal.seq)
+    def _blocked(self, sign: Cause, alike: list[JoinedProposal]) -> Reason:
+        last, first = alike[0], min(alike, key=lambda joined: joined.proposal.seq)
         action, evidence = last.proposal.action, []
-        for docket in [first] if first is last else [first, last]:
-            given = f" with {quoted(docket.args)}" if docket.args else ""
-            evidence.append(Finding(f"asked for {action}{given}", (docket.call or docket.proposal).seq))
-            evidence += [Finding(_decided(decision), decision.seq) for decision in docket.decisions]
+        for joined in [first] if first is last else [first, last]:
+            given = f" with {quoted(joined.args)}" if joined.args else ""
+            evidence.append(Finding(f"asked for {action}{given}", (joined.call or joined.proposal).seq))
+            evidence += [Finding(_decided(decision), decision.seq) for decision in joined.decisions]
         text = f"{action} {_fate(last.decisions[-1], last.held, needs_person=sign.category == 'call_unreviewed')}"
         if len(alike) > 1:
             text += f". It was asked for {len(alike)} times"

@@ -22,20 +22,20 @@ _SOURCES = {"system": "system", "user": "user", "assistant": "agent"}
 _EMPTY_STEP = {"source": "system", "message": ""}  # A document must have a step.
 
 
-class Family(NamedTuple):
+class RunTree(NamedTuple):
     """A run, in stored form, with the runs that were opened inside it."""
 
     trace: Trace
-    inner: "list[Family]"
+    inner: "list[RunTree]"
 
 
-def trajectory(family: Family, losses: Losses) -> Body:
-    trace, start = family.trace, family.trace.start
+def trajectory(tree: RunTree, losses: Losses) -> Body:
+    trace, start = tree.trace, tree.trace.start
     losses.count_events(trace, held=("score", "error", "gap"))
     losses["links from calls to the call that they were made in"] += sum(
         call.parent is not None for calls in (trace.tool_calls, trace.model_calls) for call in calls
     )
-    steps = _steps(family, losses)
+    steps = _steps(tree, losses)
     calls = trace.model_calls
     agent = _present(
         name=start.agent or "unknown",
@@ -73,15 +73,15 @@ def trajectory(family: Family, losses: Losses) -> Body:
         steps=[{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         final_metrics=totals,
         extra=as_extra(about),
-        subagent_trajectories=[trajectory(inner, losses) for inner in family.inner] or None,
+        subagent_trajectories=[trajectory(inner, losses) for inner in tree.inner] or None,
     )
 
 
-def _steps(family: Family, losses: Losses) -> list[Body]:
+def _steps(tree: RunTree, losses: Losses) -> list[Body]:
     steps: list[Body] = []
-    for said in losses.utterances(family.trace):
+    for said in losses.utterances(tree.trace):
         if said.turn.role != "tool":
-            steps.append(_step(said, family, losses))
+            steps.append(_step(said, tree, losses))
             continue
         losses.count_parts(said.turn.other)
         steps = steps or [dict(_EMPTY_STEP)]
@@ -90,7 +90,7 @@ def _steps(family: Family, losses: Losses) -> list[Body]:
     return steps or [_EMPTY_STEP]
 
 
-def _step(said: Utterance, family: Family, losses: Losses) -> Body:
+def _step(said: Utterance, tree: RunTree, losses: Losses) -> Body:
     turn, model_call, made = said.turn, said.model_call, said.made
     thoughts = [text for part in turn.other if model_call and (text := reasoning(part)) is not None]
     media = [part for part in turn.other if _is_media(part)]
@@ -98,7 +98,7 @@ def _step(said: Utterance, family: Family, losses: Losses) -> Body:
     losses["calls that a model asked for and that were not recorded as made"] += len(turn.calls) - len(said.asked)
     named = [call.provider_id for call in made]
     ids = [name if name and named.count(name) == 1 else f"call_{made[0].seq}_{i}" for i, name in enumerate(named)]
-    results = [_result(call, name, family) for call, name in zip(made, ids, strict=True) if call.end_seq is not None]
+    results = [_result(call, name, tree) for call, name in zip(made, ids, strict=True) if call.end_seq is not None]
     fields = _present(
         timestamp=_time(said.ts),
         source=_SOURCES[turn.role],
@@ -130,10 +130,10 @@ def _call(call: ToolCall, call_id: str) -> Body:
     )
 
 
-def _result(call: ToolCall, call_id: str, family: Family) -> Body:
+def _result(call: ToolCall, call_id: str, tree: RunTree) -> Body:
     opened = [
         {"trajectory_id": inner.trace.id}
-        for inner in family.inner
+        for inner in tree.inner
         if inner.trace.start.outer_call_id == call.call_id
         or (call.provider_id and inner.trace.start.outer_provider_id == call.provider_id)
     ]
@@ -145,7 +145,7 @@ def _result(call: ToolCall, call_id: str, family: Family) -> Body:
 
 
 def _is_media(part: Plain) -> bool:
-    """ATIF names a file for an image or a sound, so it can hold only what came that way."""
+    """Whether a part is an image or a sound that names a file, which is the only way that ATIF holds one."""
     return dig(part, "type") in ("image", "audio") and isinstance(dig(part, "source", "path"), str)
 
 
@@ -156,7 +156,8 @@ def _time(ts: int | None) -> str | None:
 
 
 def _sum(numbers: Iterable[int | None]) -> int | None:
-    return sum(known) if (known := [number for number in numbers if number is not None]) else None
+    known = [number for number in numbers if number is not None]
+    return sum(known) if known else None
 
 
 def _present(**fields: Any) -> Body:

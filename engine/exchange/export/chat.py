@@ -27,12 +27,14 @@ def chat_lines(trace: Trace, losses: Losses, *, trim: bool = False) -> Iterator[
     for turns, last in _conversations(losses.utterances(trace), losses):
         messages = _messages(turns, losses)
         while trim and messages and messages[-1]["role"] != "assistant":
-            losses["messages after the last reply"] += bool(messages.pop())
+            messages.pop()
+            losses["messages after the last reply"] += 1
         if messages:
             lines += 1
             tools = losses.function_tools(last) if last else []
             yield {"messages": messages, **({"tools": tools} if tools else {})}
-    losses["runs with no conversation"] += not lines
+    if not lines:
+        losses["runs with no conversation"] += 1
 
 
 def _conversations(utterances: list[Utterance], losses: Losses) -> list[tuple[list[Turn], ModelCall | None]]:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.engine.exchange.export import tables
-from tracestore.engine.exchange.export.atif import Family, trajectory
+from tracestore.engine.exchange.export.atif import RunTree, trajectory
 from tracestore.engine.exchange.export.chat import chat_lines
 from tracestore.engine.exchange.export.formats import TABLE_FORMATS, bare_name, chosen_format
 from tracestore.engine.exchange.export.losses import Losses
@@ -31,6 +31,8 @@ _WRITERS = {"parquet": tables.write_parquet, "csv": tables.write_rows_csv, "json
 
 
 class Exported(msgspec.Struct):
+    """What `export` wrote."""
+
     format: str
     runs: int = 0
     rows: int | None = None
@@ -127,14 +129,14 @@ def _pieces(store: Store, runs: dict[str, _RunRow], format: str, losses: Losses,
     if format == "tracestore":
         return _event_lines(store, runs)
     if format == "atif":
-        return (_line(trajectory(family, losses)) for family in _families(store, runs))
+        return (_line(trajectory(tree, losses)) for tree in _trees(store, runs))
     traces = store.traces(runs)
     if format == "openai-chat":
         return (_line(line) for trace in traces for line in chat_lines(trace.stored, losses, trim=trim))
     from tracestore.engine.exchange.export import otlp
 
     outers = {run_id: run.outer for run_id, run in runs.items()}
-    requests = otlp.requests((otlp.counted(trace.stored, outers, losses) for trace in traces), outers)
+    requests = otlp.requests((otlp.with_losses_counted(trace.stored, outers, losses) for trace in traces), outers)
     return map(_line if format == "otlp" else otlp.to_protobuf, requests)
 
 
@@ -151,7 +153,7 @@ def _event_lines(store: Store, runs: dict[str, _RunRow]) -> Iterator[bytes]:
         yield from (to_line(replace(event, seq=-1), None) for event in events)
 
 
-def _families(store: Store, runs: dict[str, _RunRow]) -> Iterator[Family]:
+def _trees(store: Store, runs: dict[str, _RunRow]) -> Iterator[RunTree]:
     def is_embedded(run_id: str) -> bool:
         for depth in range(_EMBEDDED_DEPTH_MAX):
             if (outer := runs[run_id].outer) is None or outer not in runs:
@@ -159,32 +161,32 @@ def _families(store: Store, runs: dict[str, _RunRow]) -> Iterator[Family]:
             run_id = outer
         return False
 
-    def family(trace: Trace) -> Family:
-        return Family(trace.stored, list(map(family, store.traces(inner[trace.id]))) if trace.id in inner else [])
+    def tree(trace: Trace) -> RunTree:
+        return RunTree(trace.stored, list(map(tree, store.traces(inner[trace.id]))) if trace.id in inner else [])
 
     embedded = {run_id: run for run_id, run in runs.items() if is_embedded(run_id)}
     inner = _inner(embedded)
-    return map(family, store.traces(run_id for run_id in runs if run_id not in embedded))
+    return map(tree, store.traces(run_id for run_id in runs if run_id not in embedded))
 
 
 def _write_documents(store: Store, runs: dict[str, _RunRow], path: Path, losses: Losses, overwrite: bool) -> str:
-    """ATIF has one run to a file. So a path that ends with .json takes one, and any other is a folder of them."""
-    families = _families(store, runs)
+    """Write ATIF, which has one run to a file: a path that ends with .json takes one, and any other is a folder."""
+    trees = _trees(store, runs)
 
-    def document(family: Family) -> bytes:
-        return msgspec.json.format(_line(trajectory(family, losses))) + b"\n"
+    def document(tree: RunTree) -> bytes:
+        return msgspec.json.format(_line(trajectory(tree, losses))) + b"\n"
 
     def write_one(draft: Path) -> None:
-        draft.write_bytes(document(next(families)))
-        if next(families, None):
+        draft.write_bytes(document(next(trees)))
+        if next(trees, None):
             cause = "an ATIF file holds one run, and more are selected. Name a folder, or end the name with .atif.jsonl"
             raise InputError(cause, str(path))
 
     def write_all(folder: Path) -> None:
-        for place, family in enumerate(families):
-            name = family.trace.id if family.trace.id.isalnum() else f"run-{place}"  # An id may come from a file.
+        for place, tree in enumerate(trees):
+            name = tree.trace.id if tree.trace.id.isalnum() else f"run-{place}"  # An id may come from a file.
             with (folder / f"{name}.json").open("xb") as file:
-                file.write(document(family))
+                file.write(document(tree))
 
     if bare_name(path).endswith(".json"):
         return write_file(path, write_one, overwrite=overwrite)

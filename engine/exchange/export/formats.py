@@ -21,15 +21,16 @@ _ENDINGS = {
 
 
 def bare_name(path: PurePath) -> str:
-    """In lower case, and without the suffix that asks for compression."""
+    """A file's name in lower case, and without the suffix that asks for compression."""
     return (path.stem if path.suffix.lower() in COMPRESSED else path.name).lower()
 
 
 def chosen_format(name: str | None, path: PurePath | None, *, of_table: bool) -> str:
-    """JSON Lines are of rows if a table is asked for, and otherwise of events."""
+    """The named format, or else the one that the path's ending names. JSON Lines hold rows or events, by `of_table`."""
     if name is None:
         fitting = (name for name, ends in _ENDINGS.items() if path and f".{bare_name(path)}".endswith(ends))
-        if (name := next(fitting, None) if path else "jsonl") is None:
+        name = next(fitting, None) if path else "jsonl"
+        if name is None:
             endings = ", ".join(ends[0] for ends in _ENDINGS.values())
             raise InputError(
                 f"its name does not say which format to write. End it with {endings}, or pass --format", str(path)

@@ -34,8 +34,8 @@ class Losses(Counter[str]):
         conversation, messages, calls = Conversation(trace), trace.messages, trace.model_calls
         self.update(f"messages of the role `{one.role}`" for one in messages if one.role not in ROLES)
         self["model calls with no reply"] += sum(not has_reply(call) for call in calls)
-        if not (messages and all(call.reconstructed for call in calls)):
-            self["requests that are missing from the log"] += len(conversation.lost_requests)
+        self["requests that are missing from the log"] += len(conversation.lost_requests)
+        if calls and not (calls[0].reconstructed and messages):
             self["calls in the history that a run began with"] += sum(len(turn.calls) for turn in conversation.history)
         return conversation.utterances
 

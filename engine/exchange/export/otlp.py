@@ -43,11 +43,11 @@ def requests(traces: Iterable[Trace], outers: Mapping[str, str | None] | None = 
 
 
 def to_protobuf(request: dict[str, Any]) -> bytes:
-    """Requests that are joined end to end read as one."""
+    """A request as protobuf. Requests that are joined end to end read as one."""
     return protobuf.write_request(request)
 
 
-def counted(trace: Trace, outers: Mapping[str, str | None], losses: Losses) -> Trace:
+def with_losses_counted(trace: Trace, outers: Mapping[str, str | None], losses: Losses) -> Trace:
     """Count what spans cannot hold of a run, and pass it on. `outers` has every run of the export."""
     errors = ["error"] if trace.terminal_reason == "error" else []
     losses.count_events(trace, held=("score", "fault", "gap", *errors))
@@ -71,7 +71,9 @@ def _digits(count: int, *names: str) -> str:
 
 
 def _status(ok: bool | None, error: str | None) -> Body:
-    return {} if ok is None else {"code": _OK} if ok else {"code": _ERROR, "message": error or ""}
+    if ok is None:
+        return {}
+    return {"code": _OK} if ok else {"code": _ERROR, "message": error or ""}
 
 
 def _message(turn: Turn, finish_reason: str | None = None) -> Body:
@@ -83,6 +85,8 @@ def _text(value: Plain) -> str | None:
 
 
 class _Spans:
+    """The spans of one run."""
+
     def __init__(self, trace: Trace, outer_run_id: str | None) -> None:
         self._trace, self._outer_run_id = trace, outer_run_id
         self._faults = defaultdict[str, list[remarks.FaultRemarks]](list)
@@ -113,12 +117,28 @@ class _Spans:
     def _root(self) -> Body:
         trace, start, end = self._trace, self._trace.start, self._trace.end
         said = remarks.RunSpanRemarks(
-            trace.id, end is not None, trace.terminal_reason, start.ts, trace.duration_ms, end.cost if end else None,
-            trace.lost_events, start.campaign, start.scenario_id, start.seed, start.trial, trace.task,
-            trace.tags or None, [answer.value] if self._has_own_output() and (answer := trace.answer) else [],
-            trace.scores, start.unrecorded or [], end.input_tokens if end else None, end.output_tokens if end else None,
-            self._outer_run_id, start.outer_provider_id, logged_gaps(trace),
-        )  # fmt: skip
+            run_id=trace.id,
+            ended=end is not None,
+            reason=trace.terminal_reason,
+            ts=start.ts,
+            duration_ms=trace.duration_ms,
+            cost=end.cost if end else None,
+            lost_events=trace.lost_events,
+            campaign=start.campaign,
+            scenario_id=start.scenario_id,
+            seed=start.seed,
+            trial=start.trial,
+            task=trace.task,
+            tags=trace.tags or None,
+            output=[trace.output] if self._has_own_output() else [],
+            scores=trace.scores,
+            unrecorded=start.unrecorded or [],
+            input_tokens=end.input_tokens if end else None,
+            output_tokens=end.output_tokens if end else None,
+            outer_run_id=self._outer_run_id,
+            outer_provider_id=start.outer_provider_id,
+            gaps=logged_gaps(trace),
+        )
         attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": trace.agent}
         if trace.task is not None:
             attributes["gen_ai.input.messages"] = to_text([_message(Turn("user", to_text(trace.task)))])
@@ -129,7 +149,7 @@ class _Spans:
         ok = {"completed": True, "error": False}.get(trace.terminal_reason or "")
         if dropped := sum(one.dropped_attributes for one in trace.spans):
             span["droppedAttributesCount"] = min(dropped, 2**31)
-        return span | {"status": _status(ok, error.error if (error := trace.error) else None)}
+        return span | {"status": _status(ok, trace.error.error if trace.error else None)}
 
     def _has_own_output(self) -> bool:
         return bool(self._trace.of_type(Output) or self._trace.stdout)
@@ -161,11 +181,11 @@ class _Spans:
             attributes["gen_ai.input.messages"] = _text(list(map(_message, call.messages)) or None)
             attributes["gen_ai.tool.definitions"] = _text(list(map(_definition, objects(call.field("tools")))) or None)
             for name in ("temperature", "top_p", "max_tokens", "seed"):
-                attributes[f"gen_ai.request.{name}"] = (
-                    value if type(value := call.field(name)) in (int, float) else None
-                )
+                value = call.field(name)
+                attributes[f"gen_ai.request.{name}"] = value if type(value) in (int, float) else None
         if call.response is not None:
-            reason = (reply := call.reply).cut_off or ("tool_call" if reply.calls else "stop")
+            reply = call.reply
+            reason = reply.cut_off or ("tool_call" if reply.calls else "stop")
             attributes["gen_ai.output.messages"] = to_text([_message(reply, reason)])
         ok = None if call.end_seq is None else call.error is None
         return self._call(call, f"chat {call.model or ''}", attributes, ok) | {"kind": _CLIENT}

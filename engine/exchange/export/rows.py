@@ -56,18 +56,19 @@ def cell_text(cell: Any) -> str:
 
 
 def _distinct(names: list[str]) -> Iterator[str]:
-    """Two columns may share a name, and two keys may not."""
+    """The names, numbered where they repeat, since two columns may share a name and two keys may not."""
     seen: set[str] = set()
     for name in names:
         candidate, number = name, 0
         while candidate in seen or (number and candidate in names):
-            candidate = f"{name}_{(number := number + 1)}"
+            number += 1
+            candidate = f"{name}_{number}"
         seen.add(candidate)
         yield candidate
 
 
 def row_objects(result: "Result") -> Iterator[dict[str, Any]]:
-    """A JSON column is nested as JSON, not as a string."""
+    """Each row as an object. A JSON column is nested as JSON, not as a string."""
     names, nested = list(_distinct(result.columns)), [kind == "JSON" for kind in result.types]
     for row in result:
         cells = (

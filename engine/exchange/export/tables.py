@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 def write_parquet(result: Result, path: Path) -> int:
-    """The query stays in its connection, which can open no file. Another takes its rows as Arrow, and writes them."""
+    """Write the rows, and return how many there were.
+
+    The query stays in its connection, which can open no file. Another takes its rows as Arrow, and writes them.
+    """
     with result.relation() as relation, database.connect() as writer:
         columns = [
             f"#{place}::JSON AS {quoted(name)}" if kind == "JSON" else f"#{place}"  # Arrow carries JSON as text.

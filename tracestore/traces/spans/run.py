@@ -23,9 +23,8 @@ from tracestore.events import (
     ToolReturned,
 )
 from tracestore.events.spans import FORMAT
+from tracestore.traces.spans.calls import in_order, timed_call
 from tracestore.traces.spans.stacks import Stack, find_calls
-from tracestore.traces.spans.steps import in_order, step_of
-from tracestore.traces.spans.totals import total
 from tracestore.traces.spans.traffic import with_traffic
 from tracestore.traces.spans.tree import Node, forest, missing_parents
 
@@ -41,16 +40,18 @@ def derived(logged: list[Event]) -> tuple[list[Event], int]:
     spans = [event for event in logged if type(event) is Span]
     nodes = forest(spans)
     calls = find_calls(nodes)
-    events = in_order(with_traffic([step_of(call, place) for place, call in enumerate(calls)]))
+    events = in_order(with_traffic([timed_call(call, place) for place, call in enumerate(calls)]))
     start = next((event for event in logged if type(event) is RunStarted), None)
-    run = _Run(nodes, calls, events)
+    run = _SpanRun(nodes, calls, events)
     start = run.start(start or RunStarted(origin="imported", format=FORMAT, run_id=spans[0].run_id))
     made = [replace(event, run_id=start.run_id, writer=DERIVED, n=n, clock=0) for n, event in enumerate(run.events())]
     later = [event for event in logged if type(event) not in (Span, RunStarted) and event.writer != DERIVED]
     return [replace(event, seq=seq) for seq, event in enumerate([start, *made, *later, *spans])], run.missing
 
 
-class _Run:
+class _SpanRun:
+    """What a trace's spans say of the run as a whole."""
+
     def __init__(self, nodes: list[Node], calls: list[Stack], of_calls: list[Event]) -> None:
         self._nodes, self._of_calls = nodes, of_calls
         self._roots = [node for node in nodes if node.span.parent_span_id is None]
@@ -66,7 +67,7 @@ class _Run:
         return next((said for node in self._around if (said := getattr(node.operation, name)) is not None), None)
 
     def start(self, logged: RunStarted) -> RunStarted:
-        """What the user gave when the spans were logged outranks what they say."""
+        """The run's start. What the user gave when the spans were logged outranks what they say."""
         top = (self._roots or self._nodes)[0]
         service = Attributes(dig(top.span.resource, "attributes")).text("service.name") or "unknown_service"
         tags = {
@@ -94,7 +95,7 @@ class _Run:
         )
 
     def _unrecorded(self) -> list[str]:
-        """Content is recorded only on request, so its absence says nothing."""
+        """What the spans lack. Content is recorded only on request, so its absence says nothing."""
         events = self._of_calls
         calls = [event for event in events if type(event) is ToolCalled]
         results = [event for event in events if type(event) is ToolReturned and event.ok]
@@ -108,11 +109,12 @@ class _Run:
         return [name for name, is_lacking in lacks.items() if is_lacking]
 
     def events(self) -> list[Event]:
-        """All but the start."""
+        """The run's events, but for its start."""
         events, said = list(self._of_calls), self._said
         end_ns = max((root.span.end_ns or 0 for root in self._roots), default=0)
         end_ts = end_ns // 1000 or None
-        outputs = said.output if said else [] if self._output is None else [self._output]
+        own_output = [] if self._output is None else [self._output]
+        outputs = said.output if said else own_output
         events += [Output(value=value, ts=end_ts) for value in outputs]
         # A server may answer a request whose agent has crashed, and then only the agent's span has failed.
         answerable = [*self._roots, *[node for node in self._around if node.operation.role == "agent"][:1]]
@@ -124,10 +126,12 @@ class _Run:
             events += [Gap(kind=kind, detail=detail, hides=hides) for kind, detail, hides in said.gaps]
             end = RunEnded(reason=said.reason, cost=said.cost, duration_ms=said.duration_ms, ts=end_ts)
             end = replace(end, input_tokens=said.input_tokens, output_tokens=said.output_tokens)
-            return [*events, *[end] * said.ended, *(Score(name=name, value=v) for name, v in said.scores.items())]
+            if said.ended:
+                events.append(end)
+            return events + [Score(name=name, value=value) for name, value in said.scores.items()]
         if self._has_ended:
             duration_ms = (end_ns - self._start_ns) / 1e6 if self._start_ns and end_ns >= self._start_ns else None
-            given, produced = (total(self._nodes, events, name) for name in ("input_tokens", "output_tokens"))
+            given, produced = (_tokens(self._nodes, events, name) for name in ("input_tokens", "output_tokens"))
             end = RunEnded(reason="error" if failed else "completed", duration_ms=duration_ms, ts=end_ts)
             events.append(replace(end, input_tokens=given, output_tokens=produced))
         return events
@@ -141,3 +145,24 @@ def _around_all(nodes: list[Node], calls: list[Stack]) -> list[Node]:
     for node in reversed(nodes):
         held[node.parent] += held[node]
     return [node for node in nodes if held[node] == len(calls) and node.operation.role not in ("model", "tool")]
+
+
+def _tokens(nodes: list[Node], events: list[Event], name: str) -> int | None:
+    """A run's tokens, where some calls have no count and a span around them has their sum.
+
+    None if the calls' own counts are whole, or if some call is in no sum.
+    """
+    counts = {event.call_id: getattr(event, name) for event in events if type(event) is ModelReturned}
+    failed = {event.call_id for event in events if type(event) is ModelReturned and event.error}
+    if not (lacking := {call_id for call_id, count in counts.items() if count is None} - failed):
+        return None
+    known, unknown = Counter[Node | None](), Counter[Node | None]()
+    for node in reversed(nodes):
+        known[node] += counts.get(node.span.span_id) or 0
+        if node.span.span_id in lacking:
+            unknown[node] += 1
+        if unknown[node] and node.operation.role != "tool" and (said := getattr(node.operation.usage, name)):
+            known[node], unknown[node] = max(known[node], said), 0
+        known[node.parent] += known[node]
+        unknown[node.parent] += unknown[node]
+    return None if unknown[None] else known[None]

@@ -37,6 +37,7 @@ class Stack:
         return _remarks(self.nodes[0])
 
     def says(self, name: str) -> Any:
+        """The first value that any of the spans has for this field of its operation."""
         return next((said for node in self.nodes if (said := getattr(node.operation, name)) is not None), None)
 
 
@@ -45,7 +46,7 @@ def _remarks(node: Node) -> remarks.CallSpanRemarks | None:
 
 
 def find_calls(nodes: list[Node]) -> list[Stack]:
-    """`nodes` has each span before its children."""
+    """The model calls and tool calls among spans. `nodes` has each span before its children."""
     stacks = {stack.outermost: stack for stack in _without_twins(_model_calls(nodes))}
     # The tool call and the agent around each span, and whether that agent is inside that call.
     inside: dict[Node | None, tuple[Stack | None, str | None, bool]] = {None: (None, None, False)}
@@ -79,7 +80,7 @@ def _repeats(inner: Node, tool: Stack) -> bool:
 
 
 def _model_calls(nodes: list[Node]) -> list[Stack]:
-    """A call is the innermost of the spans that report it. An agent's span may report the sum of its calls."""
+    """The model calls. Each is the innermost span that reports it, since an agent's may report the sum of its calls."""
     stacks = []
     # The calls below each span, and those of them with no tool or agent in between. Two are as telling as more.
     below: defaultdict[Node | None, list[Stack]] = defaultdict(list)
@@ -107,7 +108,10 @@ def _usage_of(stack: Stack) -> tuple[int | None, int | None] | None:
 
 
 def _without_twins(stacks: list[Stack]) -> list[Stack]:
-    """Some instrumentations do not make their span the current one, so another's span of the call lies beside it."""
+    """The calls, with those joined that two instrumentations saw side by side.
+
+    Some do not make their span the current one, so another's span of the call lies beside it and not inside it.
+    """
     kept = []
     by_usage: defaultdict[object, list[Stack]] = defaultdict(list)
     for stack in sorted(stacks, key=lambda stack: -(stack.nodes[0].span.start_ns or 0)):

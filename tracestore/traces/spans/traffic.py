@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tracestore.dialects import CHAT, Requested
 from tracestore.dialects.neutral import structured
 from tracestore.events import ToolCalled, ToolReturned
-from tracestore.traces.spans.steps import Step
+from tracestore.traces.spans.calls import TimedCall
 from tracestore.values import Plain, to_text
 
 # Requests that are never answered pile up, and a call that was made answers a recent one.
@@ -18,10 +18,12 @@ _WAITING_MAX = 256
 
 @dataclass(eq=False, slots=True)
 class _Asked:
+    """A tool call that a reply asked for."""
+
     requested: Requested
-    asker: Step
+    asker: TimedCall
     place: int
-    run_as: Step | None = None
+    run_as: TimedCall | None = None
     """The call that has a span."""
     is_sure: bool = True
     """False if that may as well be another call of the same tool."""
@@ -31,29 +33,30 @@ class _Asked:
         return None if self.requested.provider_id is None else to_text(self.requested.provider_id)
 
 
-def with_traffic(steps: list[Step]) -> list[Step]:
-    """A call without a span counts once a reply has asked for it and a later request carries its result."""
+def with_traffic(calls: list[TimedCall]) -> list[TimedCall]:
+    """The calls, and those without a span: a reply asked for each, and a later request carries its result."""
     waiting: list[_Asked] = []
     unwitnessed = []
-    for step in sorted(steps, key=attrgetter("starts")):
-        if step.is_exported:
+    for call in sorted(calls, key=attrgetter("starts")):
+        if call.is_exported:
             continue
-        if type(step.called) is ToolCalled:
-            _claim(step, waiting)
+        if type(call.called) is ToolCalled:
+            _claim(call, waiting)
             continue
-        for asked, message in _answered(step, waiting):
+        for asked, message in _answered(call, waiting):
             waiting.remove(asked)
             if asked.run_as is None:
-                unwitnessed.append(_unwitnessed(asked, step, message))
+                unwitnessed.append(_unwitnessed(asked, call, message))
             elif asked.is_sure and (returned := asked.run_as.returned) and returned.result is None:
                 asked.run_as.returned = replace(returned, result=structured(message["content"]))
-        wanted = CHAT.reply(step.returned.response).calls if step.returned else []
-        waiting = waiting[-_WAITING_MAX:] + [_Asked(requested, step, place) for place, requested in enumerate(wanted)]
-    return steps + unwitnessed
+        wanted = CHAT.reply(call.returned.response).calls if call.returned else []
+        waiting = waiting[-_WAITING_MAX:] + [_Asked(requested, call, place) for place, requested in enumerate(wanted)]
+    return calls + unwitnessed
 
 
-def _claim(step: Step, waiting: list[_Asked]) -> None:
-    called = step.called
+def _claim(call: TimedCall, waiting: list[_Asked]) -> None:
+    """Match a tool call that has a span to the request for it, and fill in what its span lacks."""
+    called = call.called
 
     def likeness(asked: _Asked) -> tuple[bool, bool, bool, tuple[int, ...]]:
         same_id = called.provider_id is not None and asked.provider_id == called.provider_id
@@ -64,7 +67,7 @@ def _claim(step: Step, waiting: list[_Asked]) -> None:
     asked = max((asked for asked in waiting if asked.run_as is None), key=likeness, default=None)
     if asked is None or not any(likeness(asked)[:2]):
         return
-    asked.run_as = step
+    asked.run_as = call
     # Without an id, the arguments are known only if no other call of this tool was asked for beside it.
     rivals = [other for other in waiting if other.asker is asked.asker and other.requested.tool == asked.requested.tool]
     if not (likeness(asked)[0] or likeness(asked)[2] or len(rivals) == 1):
@@ -72,10 +75,10 @@ def _claim(step: Step, waiting: list[_Asked]) -> None:
         return
     # Some instrumentations give the arguments as a Python literal, or give the only one bare.
     args = called.args if isinstance(called.args, dict) or asked.requested.args is None else asked.requested.args
-    step.called = replace(called, args=args, provider_id=called.provider_id or asked.provider_id)
+    call.called = replace(called, args=args, provider_id=called.provider_id or asked.provider_id)
 
 
-def _answered(carrier: Step, waiting: list[_Asked]) -> list[tuple[_Asked, Plain]]:
+def _answered(carrier: TimedCall, waiting: list[_Asked]) -> list[tuple[_Asked, Plain]]:
     """The results that follow the last reply in a request, each with the call that it answers."""
     messages = carrier.called.request["messages"] if carrier.called.request and waiting else []
     latest = takewhile(lambda message: message["role"] != "assistant", reversed(messages))
@@ -93,7 +96,7 @@ def _answered(carrier: Step, waiting: list[_Asked]) -> list[tuple[_Asked, Plain]
     return pairs
 
 
-def _unwitnessed(asked: _Asked, carrier: Step, message: Plain) -> Step:
+def _unwitnessed(asked: _Asked, carrier: TimedCall, message: Plain) -> TimedCall:
     asker, failed = asked.asker, message.get("is_error", False)
     call_id = f"{asker.called.call_id}/{asked.place}"
     called = ToolCalled(
@@ -103,4 +106,4 @@ def _unwitnessed(asked: _Asked, carrier: Step, message: Plain) -> Step:
     error = to_text(message["content"]) if failed else None
     returned = ToolReturned(call_id=call_id, ok=False if failed else None, result=message["content"], error=error)
     starts, (time, rank, place) = (*asker.ends, 2, asked.place), carrier.starts
-    return Step(called, starts, returned, max((time, rank, place - 1, 3, asked.place), (*starts, 1)))
+    return TimedCall(called, starts, returned, max((time, rank, place - 1, 3, asked.place), (*starts, 1)))

@@ -9,6 +9,8 @@ from tracestore.events import Span
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """A span in its tree."""
+
     span: Span
     operation: Operation
     parent: "Node | None" = None
@@ -45,7 +47,8 @@ def forest(spans: Iterable[Span]) -> list[Node]:
             top.parent = None
         stack = [top]
         while stack:
-            walked[node := stack.pop()] = None
+            node = stack.pop()
+            walked[node] = None
             node.depth = node.parent.depth + 1 if node.parent else 0
             stack += reversed(node.children)
     return list(walked)

@@ -13,12 +13,12 @@ from tracestore.traces.spans.stacks import Stack
 from tracestore.values import Plain, canonical
 
 Moment = tuple[int, ...]
-"""It orders events: a time or an exported `seq`, and then what breaks ties."""
+"""What orders events: a time or an exported `seq`, and then what breaks ties."""
 
 
 @dataclass(eq=False, slots=True)
-class Step:
-    """A call and its answer."""
+class TimedCall:
+    """The events of a call and its answer, with the moments that order them among others."""
 
     called: Any
     starts: Moment
@@ -29,8 +29,8 @@ class Step:
     faults: tuple[Fault, ...] = ()
 
 
-def step_of(stack: Stack, place: int) -> Step:
-    """`place` is the call's position in the tree."""
+def timed_call(stack: Stack, place: int) -> TimedCall:
+    """The call that a stack of spans stands for. `place` is its position in the tree."""
     node, said = stack.nodes[0], stack.remarks
     span = node.span
     ends: Moment
@@ -51,7 +51,7 @@ def step_of(stack: Stack, place: int) -> Step:
     closing = {"call_id": stack.call_id, "ts": end_ts, "latency_ms": latency_ms}
     called, returned = (_tool_events if stack.is_tool else _model_events)(stack, opening, closing)
     faults = tuple(Fault(call_id=stack.call_id, **asdict(fault)) for fault in (said.faults if said else ()))
-    return Step(called, starts, returned if is_answered else None, ends, said is not None, faults)
+    return TimedCall(called, starts, returned if is_answered else None, ends, said is not None, faults)
 
 
 def _model_events(stack: Stack, opening: dict[str, Any], closing: dict[str, Any]) -> tuple[Event, Event]:
@@ -80,17 +80,18 @@ def _tool_events(stack: Stack, opening: dict[str, Any], closing: dict[str, Any])
     return called, ToolReturned(ok=ok, result=result, error=error, **closing)
 
 
-def in_order(steps: list[Step]) -> list[Event]:
-    """Before each model call come the messages that it is the first to hold."""
-    moments = [(step.starts, event) for step in steps for event in (step.called, *step.faults)]
-    moments += [(step.ends, step.returned) for step in steps if step.returned]
+def in_order(calls: list[TimedCall]) -> list[Event]:
+    """The calls' events in order. Before each model call come the messages that it is the first to hold."""
+    moments = [(call.starts, event) for call in calls for event in (call.called, *call.faults)]
+    moments += [(call.ends, call.returned) for call in calls if call.returned]
     events: list[Event] = []
     heard: Counter[bytes] | None = None
     for _, event in sorted(moments, key=lambda pair: pair[0]):
         if type(event) is ModelCalled and event.request:
             # Replies and results are events already, unless they are from before the trace.
             told = [one for one in event.request["messages"] if heard is None or one["role"] in ("system", "user")]
-            events += _news(told, heard := heard or Counter())
+            heard = heard or Counter()
+            events += _news(told, heard)
         events.append(event)
     return events
 
@@ -99,7 +100,8 @@ def _news(messages: list[Plain], heard: Counter[bytes]) -> list[Event]:
     news: list[Event] = []
     held = Counter[bytes]()
     for message in messages:
-        held[key := canonical(message)] += 1
+        key = canonical(message)
+        held[key] += 1
         if held[key] > heard[key] and message["content"] is not None:
             heard[key] += 1
             news.append(Message(role=message["role"], content=message["content"]))

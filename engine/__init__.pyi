@@ -142,29 +142,29 @@ from tracestore.engine.verdicts.invariants.check import Unjudged as Unjudged
 from tracestore.engine.verdicts.invariants.check import check as check
 from tracestore.engine.verdicts.invariants.necessity import meets_necessity_level as meets_necessity_level
 from tracestore.engine.verdicts.invariants.view import sql as sql
-from tracestore.engine.verdicts.protocols.checks.equivalence import check_equivalence as check_equivalence
-from tracestore.engine.verdicts.protocols.checks.explanation import AnnotatedStep as AnnotatedStep
-from tracestore.engine.verdicts.protocols.checks.explanation import (
+from tracestore.engine.verdicts.protocols.checks.counterexample import AnnotatedStep as AnnotatedStep
+from tracestore.engine.verdicts.protocols.checks.counterexample import (
     CounterexampleExplanation as CounterexampleExplanation,
 )
-from tracestore.engine.verdicts.protocols.checks.explanation import StepStatus as StepStatus
-from tracestore.engine.verdicts.protocols.checks.explanation import (
+from tracestore.engine.verdicts.protocols.checks.counterexample import StepStatus as StepStatus
+from tracestore.engine.verdicts.protocols.checks.counterexample import (
     explain_equivalence_failure as explain_equivalence_failure,
 )
-from tracestore.engine.verdicts.protocols.checks.explanation import (
+from tracestore.engine.verdicts.protocols.checks.counterexample import (
     explain_refinement_failure as explain_refinement_failure,
 )
-from tracestore.engine.verdicts.protocols.checks.explanation import (
+from tracestore.engine.verdicts.protocols.checks.counterexample import (
     find_minimal_counterexample as find_minimal_counterexample,
 )
+from tracestore.engine.verdicts.protocols.checks.equivalence import check_equivalence as check_equivalence
 from tracestore.engine.verdicts.protocols.checks.progress import check_deadlock as check_deadlock
 from tracestore.engine.verdicts.protocols.checks.progress import check_divergence as check_divergence
 from tracestore.engine.verdicts.protocols.checks.refinement import check_refinement as check_refinement
-from tracestore.engine.verdicts.protocols.checks.verdicts import Deadlock as Deadlock
-from tracestore.engine.verdicts.protocols.checks.verdicts import Livelock as Livelock
-from tracestore.engine.verdicts.protocols.checks.verdicts import Play as Play
-from tracestore.engine.verdicts.protocols.checks.verdicts import ProcessVerdict as ProcessVerdict
-from tracestore.engine.verdicts.protocols.checks.verdicts import StableFailure as StableFailure
+from tracestore.engine.verdicts.protocols.checks.results import Deadlock as Deadlock
+from tracestore.engine.verdicts.protocols.checks.results import Livelock as Livelock
+from tracestore.engine.verdicts.protocols.checks.results import Play as Play
+from tracestore.engine.verdicts.protocols.checks.results import ProcessVerdict as ProcessVerdict
+from tracestore.engine.verdicts.protocols.checks.results import StableFailure as StableFailure
 from tracestore.engine.verdicts.protocols.comparison import Conformance as Conformance
 from tracestore.engine.verdicts.protocols.comparison import equiv as equiv
 from tracestore.engine.verdicts.protocols.comparison import refine as refine

@@ -24,8 +24,8 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.reports.text import counted, cut, inert, short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.verdicts.protocols.checks.explanation import CounterexampleExplanation, StepStatus
-from tracestore.engine.verdicts.protocols.checks.verdicts import Deadlock, Livelock, Play
+from tracestore.engine.verdicts.protocols.checks.counterexample import CounterexampleExplanation, StepStatus
+from tracestore.engine.verdicts.protocols.checks.results import Deadlock, Livelock, Play
 from tracestore.engine.verdicts.protocols.comparison import Conformance
 from tracestore.engine.verdicts.protocols.exploration import Exploration
 from tracestore.engine.verdicts.protocols.formats.writers import state_names

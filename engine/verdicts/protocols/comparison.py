@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import msgspec
 
-from tracestore.engine.verdicts.protocols.checks.equivalence import EQUIVALENCE_MODELS, check_equivalence
-from tracestore.engine.verdicts.protocols.checks.explanation import (
+from tracestore.engine.verdicts.protocols.checks.counterexample import (
     CounterexampleExplanation,
     explain_equivalence_failure,
     explain_refinement_failure,
 )
+from tracestore.engine.verdicts.protocols.checks.equivalence import EQUIVALENCE_MODELS, check_equivalence
 from tracestore.engine.verdicts.protocols.checks.refinement import REFINEMENT_MODELS, check_refinement
-from tracestore.engine.verdicts.protocols.checks.verdicts import ProcessVerdict, require_model
+from tracestore.engine.verdicts.protocols.checks.results import ProcessVerdict, require_model
 from tracestore.engine.verdicts.protocols.operands import Operand, Runs, StoreOrOpener, resolve
 from tracestore.engine.verdicts.protocols.projection import EventsOf, Projection
 from tracestore.engine.verdicts.protocols.protocol import Protocol

@@ -4,7 +4,7 @@ import msgspec
 
 from tracestore.engine.verdicts.protocols.checks.partition import minimised
 from tracestore.engine.verdicts.protocols.checks.progress import check_deadlock, check_divergence
-from tracestore.engine.verdicts.protocols.checks.verdicts import ProcessVerdict, require_model
+from tracestore.engine.verdicts.protocols.checks.results import ProcessVerdict, require_model
 from tracestore.engine.verdicts.protocols.formats.writers import write_process
 from tracestore.engine.verdicts.protocols.operands import Operand, StoreOrOpener, resolve
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of, unfold

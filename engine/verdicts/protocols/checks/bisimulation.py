@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tracestore.engine.verdicts.protocols.checks.partition import Partition, Table
+from tracestore.engine.verdicts.protocols.checks.results import Play, Round, too_long
 from tracestore.engine.verdicts.protocols.checks.saturation import saturated
-from tracestore.engine.verdicts.protocols.checks.verdicts import Play, Round, too_long
 from tracestore.engine.verdicts.protocols.processes.bounds import Allowance
 from tracestore.engine.verdicts.protocols.processes.systems import TAU, Move, System, reachable
 

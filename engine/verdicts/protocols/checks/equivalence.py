@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tracestore.engine.verdicts.protocols.checks.bisimulation import winning_play
 from tracestore.engine.verdicts.protocols.checks.refinement import refusal_beyond
+from tracestore.engine.verdicts.protocols.checks.results import ProcessVerdict, Witness, conclude, require_model
 from tracestore.engine.verdicts.protocols.checks.search import Fault, first_fault
-from tracestore.engine.verdicts.protocols.checks.verdicts import ProcessVerdict, Witness, conclude, require_model
 from tracestore.engine.verdicts.protocols.processes.bounds import Allowance
 from tracestore.engine.verdicts.protocols.processes.normal import NormalForm
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of

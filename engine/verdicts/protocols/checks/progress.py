@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from tracestore.engine.verdicts.protocols.checks.results import Deadlock, Livelock, ProcessVerdict, Witness, conclude
 from tracestore.engine.verdicts.protocols.checks.search import Fault, first_fault
-from tracestore.engine.verdicts.protocols.checks.verdicts import Deadlock, Livelock, ProcessVerdict, Witness, conclude
 from tracestore.engine.verdicts.protocols.processes.bounds import Allowance
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of
 from tracestore.engine.verdicts.protocols.processes.systems import (

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from tracestore.engine.verdicts.protocols.checks.search import Fault, first_fault
-from tracestore.engine.verdicts.protocols.checks.verdicts import (
+from tracestore.engine.verdicts.protocols.checks.results import (
     Livelock,
     ProcessVerdict,
     StableFailure,
@@ -13,6 +12,7 @@ from tracestore.engine.verdicts.protocols.checks.verdicts import (
     conclude,
     require_model,
 )
+from tracestore.engine.verdicts.protocols.checks.search import Fault, first_fault
 from tracestore.engine.verdicts.protocols.processes.bounds import Allowance
 from tracestore.engine.verdicts.protocols.processes.normal import NormalForm
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of

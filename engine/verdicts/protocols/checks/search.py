@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from tracestore.engine.verdicts.protocols.checks.verdicts import Events, Witness, too_long
+from tracestore.engine.verdicts.protocols.checks.results import Events, Witness, too_long
 
 Place = TypeVar("Place")
 

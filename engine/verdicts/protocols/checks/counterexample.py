@@ -5,7 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from tracestore.engine.verdicts.protocols.checks.refinement import check_refinement
-from tracestore.engine.verdicts.protocols.checks.verdicts import (
+from tracestore.engine.verdicts.protocols.checks.results import (
     Events,
     Livelock,
     Play,

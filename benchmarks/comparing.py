@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 
 from tracestore.engine.analysis.comparison.decision import decide
-from tracestore.engine.support.statistics import Trials
+from tracestore.engine.support.statistics import PassCount
 
 TRIALS = 2000
 RUNS = (1, 3, 5, 10, 30)
@@ -34,8 +34,8 @@ def shares(case: str, runs: int, trials: int = TRIALS) -> tuple[float, float]:
     """Of the trials that find a regression, and of those that have too few runs to tell."""
     rng = random.Random(f"{case} {runs}")
 
-    def draw(rate: float) -> Trials:
-        return Trials(sum(rng.random() < rate for _ in range(runs)), runs)
+    def draw(rate: float) -> PassCount:
+        return PassCount(sum(rng.random() < rate for _ in range(runs)), runs)
 
     found = [decide([(draw(base), draw(candidate)) for base, candidate in CASES[case](rng)]) for _ in range(trials)]
     return sum(one.regression for one in found) / trials, sum(bool(one.undecided) for one in found) / trials

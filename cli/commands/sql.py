@@ -18,6 +18,7 @@ from tracestore.cli.options.common import (
 from tracestore.cli.reports.data import print_csv, print_json, print_rows_csv, print_rows_json
 from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
+from tracestore.files.reading import as_text
 
 
 @click.command("sql")
@@ -52,7 +53,7 @@ def command(
         _print_views(store, as_json, as_csv)
         return Status.FINE
     if query == "-":
-        query = sys.stdin.read().removeprefix("\ufeff")
+        query = as_text(sys.stdin.buffer.read(), "surrogateescape")
     if spec is None and not invariants:
         result = store.sql(query, allow_files=allow_files)
     else:

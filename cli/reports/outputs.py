@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import IO
 
 from tracestore.cli.reports.text import inert
-from tracestore.errors import InputError
+from tracestore.files.writing import new_file
 
 
 @contextlib.contextmanager
 def output_file(path: str) -> Iterator[IO[str]]:
-    """It replaces what is there. `-` is standard output."""
+    """Give a file to write, which replaces what is at `path` once it is complete. `-` is standard output."""
     if path == "-":
         yield (spool := io.StringIO())
         sys.stdout.flush()
@@ -21,9 +21,5 @@ def output_file(path: str) -> Iterator[IO[str]]:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         sys.stdout.flush()
         return
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with Path(path).open("w", encoding="utf-8") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"cannot write it: {error.strerror}", path) from None
+    with new_file(Path(path), overwrite=True) as draft, draft.open("w", encoding="utf-8") as file:
+        yield file

@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, urlsplit
 from tracestore import InputError, RunNotFound, TracestoreError, Unknown
 from tracestore.cli.viewer.rendering import render, static
 from tracestore.cli.viewer.site import Asked, Page, Site
-from tracestore.engine.support.http_server import Exchange, serving
+from tracestore.engine.support.http_guard import Pages, RequestGuard
+from tracestore.engine.support.http_server import Exchange, ServerOptions, serving
 from tracestore.index.refresh import survey
 from tracestore.recording.sources import Reply
 
@@ -27,7 +28,7 @@ _HEADERS = {
 
 def serve(site: Site, port: int = 0) -> AbstractContextManager[str]:
     """Serve in the background, and give the address."""
-    return serving(partial(_answer, site), port)
+    return serving(partial(_answer, site), port, ServerOptions(RequestGuard(Pages.OWN)))
 
 
 def _answer(site: Site, exchange: Exchange) -> None:
@@ -36,10 +37,8 @@ def _answer(site: Site, exchange: Exchange) -> None:
 
 
 def _reply(site: Site, exchange: Exchange) -> tuple[int, str, str]:
-    if exchange.command not in ("GET", "HEAD"):
+    if exchange.method not in ("GET", "HEAD"):
         return 405, "text/plain", "The viewer is read-only."
-    if _is_from_elsewhere(exchange):
-        return 403, "text/plain", "The viewer answers only its own pages."
     target = urlsplit(exchange.path)
     name, asked = target.path.strip("/") or "campaigns", dict(parse_qsl(target.query))
     if name in _FILES:
@@ -52,13 +51,6 @@ def _reply(site: Site, exchange: Exchange) -> tuple[int, str, str]:
         return status, "text/html", render(site, [page], name, asked, version)
     except TracestoreError as error:  # The store itself cannot be read.
         return 500, "text/plain", ascii(str(error))
-
-
-def _is_from_elsewhere(exchange: Exchange) -> bool:
-    """`serving` has refused every host and origin but loopback. Another site may link here, and no more."""
-    headers, own = exchange.headers, f"http://{exchange.headers.get('host')}"
-    is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-    return headers.get("origin", own) != own or (is_foreign and headers.get("sec-fetch-dest") != "document")
 
 
 def _page(site: Site, name: str, asked: Asked) -> tuple[int, Page]:

@@ -9,7 +9,7 @@ import msgspec
 
 from tracestore.engine.analysis.summary.figures import K_MAX
 from tracestore.engine.campaigns.assessment import Assessment
-from tracestore.engine.support.statistics import Trials, pass_hat_k
+from tracestore.engine.support.statistics import PassCount, pass_hat_ks
 from tracestore.engine.verdicts.coverage.measurement import Counts, Coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.invariants.check import Unjudged
@@ -95,7 +95,7 @@ class Tally:
         self._counts, self._bins = Counts(model), len(model.bins)
         self._causes: dict[FailureKey, FailureGroup] = {}
         self._unknown: dict[str, Unjudged] = {}
-        self._trials: Counter[Trials] = Counter()
+        self._trials: Counter[PassCount] = Counter()
         self._unfired: Counter[str] = Counter()
         self.so_far = AgentReport(agent=agent, coverage=self._counts.report())
 
@@ -120,7 +120,7 @@ class Tally:
                 passing.append(assessment.run_id)
         report.failed += len(failing)
         if judged := len(passing) + len(failing):
-            self._trials[Trials(len(passing), judged)] += 1
+            self._trials[PassCount(len(passing), judged)] += 1
         if passing and failing:
             report.flaky_scenarios += 1
             if len(report.flaky) < _FLAKY_MAX:
@@ -154,8 +154,7 @@ class Tally:
 
     def report(self) -> AgentReport:
         report, trials = self.so_far, list(self._trials.elements())
-        ks = range(1, min(max((total for _, total in self._trials), default=0), K_MAX) + 1)
-        estimates = {str(k): pass_hat_k(trials, k) for k in ks}
+        estimates = pass_hat_ks(trials, K_MAX)
         report.pass_hat_k = {k: estimate.value for k, estimate in estimates.items()}
         report.pass_hat_k_interval = {k: (estimate.low, estimate.high) for k, estimate in estimates.items()}
         report.coverage, report.unknown = self._counts.report(), list(self._unknown.values())

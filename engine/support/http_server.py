@@ -78,7 +78,7 @@ class Exchange:
     """One request, and the way to answer it."""
 
     def __init__(self, client: _ClientConnection, request: h11.Request) -> None:
-        self.method = self.command = request.method.decode()
+        self.method = request.method.decode()
         self.path = request.target.decode()
         """With its query."""
         self.raw_headers = request.headers.raw_items()

@@ -18,7 +18,7 @@ _T_FEW = (12.706, 4.303, 3.182, 2.776)
 _EXACT_N_MAX = 8
 
 
-class Trials(NamedTuple):
+class PassCount(NamedTuple):
     """How many of a scenario's judged trials succeeded."""
 
     successes: int
@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
     scenarios: int
 
 
-def pass_hat_k(scenarios: Sequence[Trials], k: int) -> Estimate:
+def pass_hat_k(scenarios: Sequence[PassCount], k: int) -> Estimate:
     """Estimate pass^k without bias, as the mean of C(successes, k) / C(trials, k) over scenarios with k trials or more.
 
     Trials of one scenario are not independent evidence about the next scenario. So the interval is Wilson's on an
@@ -55,7 +55,7 @@ def pass_hat_k(scenarios: Sequence[Trials], k: int) -> Estimate:
     return Estimate(mean, *_wilson(mean, size), count)
 
 
-def pass_hat_ks(scenarios: Sequence[Trials], k_max: int) -> dict[str, Estimate]:
+def pass_hat_ks(scenarios: Sequence[PassCount], k_max: int) -> dict[str, Estimate]:
     """Estimate pass^k for each k up to `k_max` that some scenario has enough trials for. Keys are text, as in JSON."""
     most_trials = max((total for _, total in scenarios), default=0)
     return {str(k): pass_hat_k(scenarios, k) for k in range(1, min(most_trials, k_max) + 1)}

@@ -47,6 +47,8 @@ def test_an_ascii_locale_finds_what_was_typed_and_draws_plainly(store):
     assert len(cli_json("runs", "--containing", "Zürich", **plain)) == 1
     assert cli_json("prune", "--containing", "-", "--dry-run", input="Zürich\n", **plain)["runs"] == 1
     assert "##" in cli("coverage", **plain).stdout
+    cli("archive", "runs.zip", "--redact", "Zürich", **plain)
+    assert cli_json("runs", "--store", "runs.zip")[0]["task"].startswith("[redacted:")
     assert "not valid UTF-8" in cli("record", "--campaign", "\udcff", "--", "true", status=2, installed=True).stderr
 
 

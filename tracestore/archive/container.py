@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import hashlib
 import re
 import shutil
 import stat
@@ -15,7 +14,7 @@ from typing import NamedTuple
 
 from tracestore.archive.manifest import Manifest, read_manifest
 from tracestore.errors import InputError, LimitError
-from tracestore.importers.files import BOMB, expanded_bytes_max
+from tracestore.files.reading import BOMB, expanded_bytes_max, file_digest
 from tracestore.importers.zips import ZIP_DAMAGE, ZIP_MAGIC
 from tracestore.limits import EVENT_BYTES_MAX, MIB
 from tracestore.log.layout import list_segments
@@ -40,11 +39,6 @@ class Unpacked(NamedTuple):
     manifest: Manifest
     problems: dict[str, str]
     """Each member that is not as the manifest lists it, and how."""
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def pack(folder: Path, names: Iterable[str], out: Path) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from tracestore.errors import FormatError, InputError
+from tracestore.files.reading import as_text
 
 FORMAT = "tracestore-archive"
 VERSION = 1
@@ -68,15 +69,15 @@ class _Stamp(msgspec.Struct):
 
 
 def read_manifest(content: bytes, path: str) -> Manifest:
-    content = content.removeprefix(b"\xef\xbb\xbf")
     try:
-        stamp = msgspec.json.decode(content, type=_Stamp)
+        text = as_text(content)
+        stamp = msgspec.json.decode(text, type=_Stamp)
         if stamp.format != FORMAT:
             raise InputError(f"it is not a tracestore archive: its manifest has the format {stamp.format[:60]!r}", path)
         if stamp.version > VERSION:
             raise FormatError(
                 f"{path} has format version {stamp.version}, and this tracestore reads up to {VERSION}. Upgrade it."
             )
-        return msgspec.json.decode(content, type=Manifest)
+        return msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"its manifest cannot be read: {error}", path) from None

@@ -11,6 +11,7 @@ import msgspec
 
 from tracestore.archive.container import MANIFEST, SIGNATURE
 from tracestore.errors import InputError
+from tracestore.files.reading import as_text
 
 NAMESPACE = "tracestore-archive"
 
@@ -60,7 +61,7 @@ def check_signature(folder: Path, signers: Path | None) -> Signature:
 
 def _allowed_signers(path: Path) -> str:
     try:
-        lines = [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
+        lines = [line.strip() for line in as_text(path.read_bytes(), "replace").splitlines()]
     except OSError as error:
         raise InputError(str(error.strerror), str(path)) from None
     if not any(map(_PUBLIC_KEY.search, lines)):

@@ -4,6 +4,9 @@ from typing import Any
 
 from tracestore.events.vocabulary import Event
 
+CACHES = frozenset({".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+"""Folders that tools make for themselves. They count as ignored, and nothing inside them is looked at."""
+
 
 class FileChanged(Event, frozen=True, kw_only=True, tag="file_change"):
     """A file, a link or an empty folder was added, modified or deleted since the run's previous call began or ended."""

@@ -9,7 +9,7 @@ from tracestore.engine.analysis.comparison.measures import coverage_change, meas
 from tracestore.engine.analysis.comparison.results import ComparedCampaign, CompareReport, ScenarioChange, Standing
 from tracestore.engine.analysis.comparison.sides import ScenarioKey, ScenarioRuns, Side
 from tracestore.engine.diffs.compare import Diff, diff
-from tracestore.engine.support.statistics import Trials
+from tracestore.engine.support.statistics import PassCount
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, score_run
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
@@ -84,8 +84,8 @@ def compare(
     )
 
 
-def _trials(group: ScenarioRuns) -> Trials:
-    return Trials(group.standing.passed, group.standing.judged)
+def _trials(group: ScenarioRuns) -> PassCount:
+    return PassCount(group.standing.passed, group.standing.judged)
 
 
 def _change(key: ScenarioKey, old: ScenarioRuns | None, new: ScenarioRuns | None, strict: bool) -> ScenarioChange:

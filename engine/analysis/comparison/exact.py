@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tracestore.engine.support.statistics import Trials
+from tracestore.engine.support.statistics import PassCount
 
-Pair = tuple[Trials, Trials]
+Pair = tuple[PassCount, PassCount]
 """One scenario's runs in the baseline and in the candidate."""
 
 _Chances = NDArray[np.float64]

@@ -9,7 +9,7 @@ import msgspec
 
 from tracestore.engine.analysis.diagnosis.signs import failure_reasons
 from tracestore.engine.analysis.summary.oversight import Approvals, LevelFigures, approvals, by_level, stated_reasons
-from tracestore.engine.support.statistics import Trials, pass_hat_ks
+from tracestore.engine.support.statistics import PassCount, pass_hat_ks
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
 from tracestore.engine.verdicts.outcomes import Judgement
 from tracestore.errors import InputError
@@ -195,14 +195,14 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
     )
 
 
-def _scenarios(judgement: Judgement, selection: Selection) -> tuple[list[Trials], list[Flaky]]:
+def _scenarios(judgement: Judgement, selection: Selection) -> tuple[list[PassCount], list[Flaky]]:
     """The counts of each scenario that has a judged trial, and the scenarios whose trials disagree."""
     counts, flaky = [], []
     for trials in selection.by_scenario():
         passing = [run_id for run_id in trials.run_ids if judgement.outcomes[run_id].passed]
         failing = [run_id for run_id in trials.run_ids if judgement.outcomes[run_id].passed is False]
         if total := len(passing) + len(failing):
-            counts.append(Trials(len(passing), total))
+            counts.append(PassCount(len(passing), total))
         if passing and failing:
             is_named = trials.scenario_id is not None
             flaky.append(

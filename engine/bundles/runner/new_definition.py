@@ -15,8 +15,8 @@ from tracestore.engine.bundles.gcov.reader import unchecked_reader
 from tracestore.engine.bundles.gcov.sources import SourceFiles
 from tracestore.engine.bundles.programs.build import CoverageBuild, read_file
 from tracestore.engine.bundles.programs.definition import PROGRAM_FILE, Program, known_programs
-from tracestore.engine.support.folders import writing
 from tracestore.errors import InputError
+from tracestore.files.writing import new_file
 
 
 class Defined(NamedTuple):
@@ -74,8 +74,8 @@ def define_program(
     members["branch_total"] = len(reader.keys)
     members["source"]["sha256"] = _digest(Path(source)) if source else _digest_of(sources, built.folder)
     program = _validated(members)
-    with writing(path):
-        path.write_text(json.dumps(program.to_json(), indent=2) + "\n")
+    with new_file(path, overwrite=True) as draft:
+        draft.write_text(json.dumps(program.to_json(), indent=2) + "\n")
     return Defined(program, path, reader.notice)
 
 

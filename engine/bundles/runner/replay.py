@@ -18,8 +18,8 @@ from tracestore.engine.bundles.runner.config import (
 )
 from tracestore.engine.bundles.runner.passes import ValidBundle, open_passes
 from tracestore.engine.bundles.runner.shard import UnsoundReplay
-from tracestore.engine.support.folders import require_free
 from tracestore.events import CoverageSnapshot, Universe
+from tracestore.files.writing import require_free
 from tracestore.store import Store
 from tracestore.values import encode
 

@@ -8,7 +8,7 @@ from tracestore.engine.bundles.results.signatures import Signatures
 from tracestore.engine.bundles.runner.builds import sanitiser_config, source_tree
 from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, BundleOptions, Isolation, OnProgress
 from tracestore.engine.bundles.runner.passes import ValidBundle, open_passes
-from tracestore.engine.support.folders import require_free
+from tracestore.files.writing import require_free
 from tracestore.store import Store
 from tracestore.values import encode
 

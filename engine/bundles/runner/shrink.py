@@ -21,9 +21,9 @@ from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, Bundle
 from tracestore.engine.bundles.runner.shard import CaseResult, Shard
 from tracestore.engine.bundles.sanitisers import FaultSignature, SourceTree, findings
 from tracestore.engine.experiments.shrink.passes import shorten
-from tracestore.engine.support.folders import require_free
 from tracestore.engine.support.text import did_you_mean
 from tracestore.errors import InputError
+from tracestore.files.writing import require_free
 from tracestore.store import Store
 
 RUNS_MAX = 20_000

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.archive import signature
-from tracestore.archive.container import MANIFEST, SIGNATURE, SPECS, file_digest, pack
+from tracestore.archive.container import MANIFEST, SIGNATURE, SPECS, pack
 from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
 from tracestore.archive.unpacked import open_intact
 from tracestore.arguments import StrPath, as_list
@@ -23,6 +23,7 @@ from tracestore.engine.exchange.claims.contents import Contents, screen_for
 from tracestore.engine.running.subprocess.provenance import git_state
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.errors import InputError, StoreError
+from tracestore.files.reading import file_digest
 from tracestore.files.writing import COMPRESSED, write_file
 from tracestore.log.digests import Digester
 from tracestore.log.layout import SEGMENTS, new_header

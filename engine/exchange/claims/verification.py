@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tracestore.archive.container import SIGNATURE, Unpacked, file_digest
+from tracestore.archive.container import SIGNATURE, Unpacked
 from tracestore.archive.integrity import Discrepancy, discrepancies
 from tracestore.archive.manifest import Claim, Redaction
 from tracestore.archive.signature import Signature, check_signature
@@ -14,6 +14,7 @@ from tracestore.archive.unpacked import open_archive
 from tracestore.arguments import StrPath
 from tracestore.engine.exchange.claims.answers import answer
 from tracestore.engine.exchange.claims.claims import KINDS, asked, difference
+from tracestore.files.reading import file_digest
 
 TIME_LIMIT_S = 60
 

@@ -14,9 +14,9 @@ from tracestore.engine.running.sandbox.bubblewrap import support
 from tracestore.engine.running.sandbox.settings import FREE, Confinement, Sandboxing
 from tracestore.engine.running.workspace.history import packed_histories, recorded_folder
 from tracestore.engine.scenarios.scenario import mocked_tools
-from tracestore.engine.support.folders import require_free
 from tracestore.errors import InputError, RunNotFound, short_id
 from tracestore.events import Effect, FileChanged, ModelCalled
+from tracestore.files.writing import require_free
 from tracestore.recording.surroundings import Reach
 from tracestore.store import Store
 from tracestore.traces import Trace

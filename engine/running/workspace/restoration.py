@@ -13,10 +13,10 @@ from tracestore.engine.running.workspace.git import ATTACHED, HEAD, GitObject, R
 from tracestore.engine.running.workspace.history import FolderHistory
 from tracestore.engine.running.workspace.start import FolderStart
 from tracestore.engine.running.workspace.tree import Tree, folders_above, read
-from tracestore.engine.support.folders import CACHES
 from tracestore.engine.support.text import some_of
 from tracestore.errors import InputError
 from tracestore.events import FileChanged, GitChanged
+from tracestore.events.files import CACHES
 from tracestore.values import decode, printable
 
 _SEARCHED_BYTES_MAX = 64 * 1024

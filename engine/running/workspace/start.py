@@ -21,8 +21,8 @@ from tracestore.engine.running.workspace.git import (
 )
 from tracestore.engine.running.workspace.notices import Notices
 from tracestore.engine.running.workspace.tree import FileStat, Tree, folders_above, holds_more
-from tracestore.engine.support.folders import CACHES
 from tracestore.errors import InputError, LimitError
+from tracestore.events.files import CACHES
 from tracestore.limits import (
     FILE_BYTES_MAX,
     IGNORED_FILES_MAX,

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from tracestore.engine.support.folders import CACHES
 from tracestore.errors import LimitError
+from tracestore.events.files import CACHES
 from tracestore.limits import FILE_BYTES_MAX, WATCHED_FILES_MAX
 
 _PACKAGES = "node_modules"

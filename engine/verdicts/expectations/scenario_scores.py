@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from tracestore.engine.support.statistics import Trials, pass_hat_k
+from tracestore.engine.support.statistics import PassCount, pass_hat_k
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, PASS_WITH_VARIANCE, RunScore
 from tracestore.engine.verdicts.findings import LAYERS
@@ -24,7 +24,7 @@ class Rate(msgspec.Struct, frozen=True):
         passed, judged = results.count(True), len(results) - results.count(None)
         if not judged:
             return cls(0, 0, None, None)
-        estimate = pass_hat_k([Trials(passed, judged)], 1)
+        estimate = pass_hat_k([PassCount(passed, judged)], 1)
         return cls(passed, judged, passed / judged, (estimate.low, estimate.high))
 
 

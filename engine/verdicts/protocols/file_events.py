@@ -6,9 +6,9 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from tracestore.dialects.neutral import dig
-from tracestore.engine.support.folders import CACHES
 from tracestore.engine.verdicts.invariants.strict_trace import files_unseen
 from tracestore.errors import Unknown
+from tracestore.events.files import CACHES
 from tracestore.traces import FileChange, Trace
 
 TOUCH = "touch "

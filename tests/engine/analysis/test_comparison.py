@@ -16,11 +16,11 @@ from support import cli, python
 from tracestore import InputError, engine
 from tracestore.cli.reports.comparison import comparison_comment, junit_cases
 from tracestore.engine.analysis.comparison.decision import decide
-from tracestore.engine.support.statistics import Trials
+from tracestore.engine.support.statistics import PassCount
 
 
 def pair(base, candidate, runs):
-    return Trials(base, runs), Trials(candidate, runs)
+    return PassCount(base, runs), PassCount(candidate, runs)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_p_is_exactly_the_chance_of_so_small_a_p(margins):
     """Over every way to share out each scenario's passes, given as baseline runs, candidate runs and passes."""
     ways = [
         [
-            ((Trials(k, a), Trials(passes - k, b)), comb(a, k) * comb(b, passes - k) / comb(a + b, passes))
+            ((PassCount(k, a), PassCount(passes - k, b)), comb(a, k) * comb(b, passes - k) / comb(a + b, passes))
             for k in range(max(0, passes - b), min(a, passes) + 1)
         ]
         for a, b, passes in margins
@@ -56,7 +56,7 @@ def share_found(rates, runs, trials):
     rng = random.Random(0)
 
     def draw(rate):
-        return Trials(sum(rng.random() < rate for _ in range(runs)), runs)
+        return PassCount(sum(rng.random() < rate for _ in range(runs)), runs)
 
     return sum(decide([(draw(a), draw(b)) for a, b in rates]).regression for _ in range(trials)) / trials
 

@@ -11,14 +11,15 @@ import pytest
 import tracestore
 from support import IMPORTS
 from tracestore import engine
-from tracestore.engine.support.statistics import Trials, pass_hat_k
+from tracestore.engine.support.statistics import PassCount, pass_hat_k
 
 
 @pytest.mark.parametrize("k", [1, 2, 3])
 def test_pass_hat_k_is_unbiased(k):
     rate, trials = 0.7, 5
     expectation = sum(
-        prod(rate if passed else 1 - rate for passed in outcome) * pass_hat_k([Trials(sum(outcome), trials)], k).value
+        prod(rate if passed else 1 - rate for passed in outcome)
+        * pass_hat_k([PassCount(sum(outcome), trials)], k).value
         for outcome in itertools.product([0, 1], repeat=trials)
     )
     assert expectation == pytest.approx(rate**k)
@@ -30,13 +31,13 @@ def test_the_interval_holds_the_true_value_about_95_times_in_100(scenarios, tria
     rng, truth, held = random.Random(0), sum(rate**k for rate in rates) / len(rates), 0
     for _ in range(500):
         drawn = [rng.choice(rates) for _ in range(scenarios)]
-        estimate = pass_hat_k([Trials(sum(rng.random() < p for _ in range(trials)), trials) for p in drawn], k)
+        estimate = pass_hat_k([PassCount(sum(rng.random() < p for _ in range(trials)), trials) for p in drawn], k)
         held += estimate.low <= truth <= estimate.high
     assert held >= 0.92 * 500
 
 
 def test_one_scenario_gets_wilsons_interval():
-    estimate = pass_hat_k([Trials(81, 263)], 1)
+    estimate = pass_hat_k([PassCount(81, 263)], 1)
     assert (estimate.low, estimate.high) == pytest.approx((0.2553, 0.3662), abs=1e-4)
 
 

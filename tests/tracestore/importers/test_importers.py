@@ -250,7 +250,7 @@ def test_the_stream_agrees_with_json_wherever_its_pieces_end(tmp_path, items, pi
     path = tmp_path / "items.json"
     path.write_text(json.dumps(items, indent=1, ensure_ascii=ascii_only), encoding="utf-8")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tracestore.importers.files._CHUNK_BYTES", piece_bytes)
+        patch.setattr("tracestore.files.reading._CHUNK_BYTES", piece_bytes)
         assert list(JsonStream(path).records()) == items
 
 

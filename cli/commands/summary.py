@@ -16,7 +16,7 @@ from tracestore.cli.reports.suggestions import command_line, judging_words
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.summary.figures import K_MAX, summaries_by, summary_of
-from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, Judgement
+from tracestore.engine.verdicts.outcomes import Basis, Judgement
 
 
 @click.command("summary")
@@ -51,7 +51,7 @@ def command(
         groups = summaries_by(judgement, by, max_k) if by else {}
         summary = summary_of(judgement, max_k)
     note_rules_left_out(store, selection, spec, invariants)
-    if (spec or invariants) and summary.success_basis and BY_INVARIANTS not in summary.success_basis:
+    if (spec or invariants) and summary.success_basis and Basis.INVARIANTS not in summary.success_basis:
         click.echo("No invariant decided a run, since scores and labels come first. `check` applies them.", err=True)
     if as_json:
         grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]

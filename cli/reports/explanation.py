@@ -19,14 +19,18 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, short
 from tracestore.engine.analysis.diagnosis.explanation import CounterfactualResult, Explanation, Reason, Stated
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, BY_LABEL
+from tracestore.engine.verdicts.outcomes import Basis
 from tracestore.values import to_text
 
 _CHARS_MAX = 400
 _FINDINGS_MAX = 8
 _OTHERS_MAX = 4
 
-_BASES = {BY_LABEL: "its label", BY_EXPECTATIONS: "what its scenario expected", BY_INVARIANTS: "the invariants"}
+_BASES: dict[str, str] = {
+    Basis.LABEL: "its label",
+    Basis.EXPECTATIONS: "what its scenario expected",
+    Basis.INVARIANTS: "the invariants",
+}
 _STYLES = {"confirmed": "bold green", "refuted": "bold red", "inconclusive": "bold yellow", "untested": "yellow"}
 
 

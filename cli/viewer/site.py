@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from tracestore import InputError, Store, Unknown, engine
+from tracestore import InputError, Selection, Store, Unknown, engine
 from tracestore.cli.options.common import chosen_spec
 from tracestore.cli.reports.document import Document
 from tracestore.cli.reports.suggestions import command_line, judging_words
@@ -99,10 +99,10 @@ class Site:
     def protocols(self) -> dict[str, "engine.Protocol"]:
         return {one.__name__: one for one in self.spec.invariants if isinstance(one, engine.Protocol)}
 
-    def select(self, asked: Asked) -> list[str]:
-        if not (run_ids := self.store.select(campaign=asked.get("campaign"), agent=asked.get("agent"))):
+    def select(self, asked: Asked) -> Selection:
+        if not (selection := self.store.selection(campaign=asked.get("campaign"), agent=asked.get("agent"))):
             raise Unknown("no runs were selected")
-        return run_ids
+        return selection
 
 
 def _quoted(word: str) -> str:

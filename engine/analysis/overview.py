@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tracestore.engine.analysis.summary.figures import Flaky, Summary, summary_of
 from tracestore.engine.diffs.compare import Diff, diff
 from tracestore.engine.verdicts.invariants.check import CheckReport
-from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, Judgement, Outcome
+from tracestore.engine.verdicts.outcomes import Basis, Judgement, Outcome
 from tracestore.engine.verdicts.spec import Spec
 from tracestore.index.catalog import DEFAULT_ORIGINS
 from tracestore.store import Store
@@ -16,6 +16,7 @@ from tracestore.traces import Violation
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from tracestore.engine.verdicts.expectations.layers import RunScore
     from tracestore.engine.verdicts.expectations.report import ScoreReport
 
 Tally = Counter[bool | None]
@@ -71,7 +72,8 @@ class Overview:
 
     def __init__(self, store: Store, run_ids: "Iterable[str]", spec: Spec, suite: str | None = None) -> None:
         self._store, self._spec, self._suite = store, spec, suite
-        self._judgement = Judgement(store, run_ids, spec.invariants)
+        self._run_scores: dict[str, RunScore] = {}
+        self._judgement = Judgement(store, run_ids, spec.invariants, run_scores=self._run_scores)
 
     @cached_property
     def summary(self) -> Summary:
@@ -85,11 +87,17 @@ class Overview:
     def scores(self) -> "ScoreReport | None":
         """The verdicts of its written scenarios. Scoring reads every run again, so it waits for a sign of some."""
         outcomes = self._judgement.outcomes.values()
-        if not self._suite and all(one.passed is not None and one.basis != BY_EXPECTATIONS for one in outcomes):
+        if not self._suite and all(one.basis not in (None, Basis.EXPECTATIONS) for one in outcomes):
             return None
-        from tracestore.engine.verdicts.expectations.report import score  # It imports pydantic.
+        # These import pydantic.
+        from tracestore.engine.verdicts.expectations.report import score, score_traces
+        from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 
-        report = score(self._store, self._suite, self._judgement.selection)
+        selection = self._judgement.selection
+        if self._suite:
+            report = score(self._store, self._suite, selection)
+        else:
+            report = score_traces(selection.traces(), None, RecordedJudge(self._store, None), self._run_scores)
         return report if report.scenarios else None
 
     @cached_property

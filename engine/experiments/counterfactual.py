@@ -19,7 +19,7 @@ from tracestore.engine.scenarios.setting import given_to
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.check import check
 from tracestore.engine.verdicts.invariants.failure_key import is_hung, leading
-from tracestore.engine.verdicts.outcomes import BY_EXPECTATIONS, BY_INVARIANTS, outcomes
+from tracestore.engine.verdicts.outcomes import Basis, Outcome, outcomes
 from tracestore.errors import InputError, Unknown
 from tracestore.events import ToolReturned
 from tracestore.recording.boundary import LIVE
@@ -147,21 +147,22 @@ def _weigh(
     )
     if obstacle := _obstacle(attempt, change):
         return found("inconclusive", obstacle)
-    passed, basis, _ = outcomes(store, [fork.id], invariants)[fork.id]
+    outcome = outcomes(store, [fork.id], invariants)[fork.id]
+    passed, basis = outcome.passed, outcome.basis
     if passed is None:
-        return found("inconclusive", f"the fork could not be judged: {basis}")
+        return found("inconclusive", f"the fork could not be judged: {outcome.reason}")
     if not passed and any(sign.category == "call_unreviewed" for sign in signs(store, fork.id)[:1]):
         return found("inconclusive", "the fork failed, with another call held that no reviewer decided")
-    judged = partial(found, judged_by=_measure(basis, invariants))
+    judged = partial(found, judged_by=_measure(outcome, invariants))
     if not passed:
-        if basis == BY_EXPECTATIONS and parent.faults and change.edit in ("answer", "ask_again") and not broken:
+        if basis is Basis.EXPECTATIONS and parent.faults and change.edit in ("answer", "ask_again") and not broken:
             return judged("inconclusive", "the fork failed expectations that may assume the fault which it took away")
         return judged("refuted", f"the fork failed: {leading(broken).detail}" if broken else "the fork failed")
-    if basis == BY_INVARIANTS:
+    if basis is Basis.INVARIANTS:
         is_telling = bool(check(parent, invariants).violations)
     else:
         before = outcomes(store, [parent.id], invariants)[parent.id]
-        is_telling = before.passed is False and before.basis == basis
+        is_telling = before.passed is False and (before.basis, before.score) == (basis, outcome.score)
     if is_telling:
         return judged("confirmed", "the fork passed")
     return judged("inconclusive", "the fork passed, but by a measure that did not fail the original")
@@ -181,7 +182,9 @@ def _obstacle(attempt: Attempt, change: Counterfactual) -> str | None:
     return "the fork was still running at its deadline" if is_hung(fork) else None
 
 
-def _measure(basis: str, invariants: Sequence[Invariant]) -> str:
-    if basis == BY_INVARIANTS:
+def _measure(outcome: Outcome, invariants: Sequence[Invariant]) -> str:
+    if outcome.basis is Basis.INVARIANTS:
         return f"the invariants {', '.join(map(name_of, invariants))}"
-    return "what its scenario expected" if basis == BY_EXPECTATIONS else f"the {basis} that the agent logged"
+    if outcome.basis is Basis.EXPECTATIONS:
+        return "what its scenario expected"
+    return f"the {outcome.wording} that the agent logged"

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
 from tracestore.engine.verdicts.invariants.check import CheckReport, check
@@ -14,18 +15,46 @@ from tracestore.selection import Selection
 from tracestore.store import LABEL, Store
 from tracestore.traces import Trace
 
-BY_LABEL, BY_EXPECTATIONS, BY_INVARIANTS = "label", "expectations", "invariants"
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.layers import RunScore
 
 _SUCCESS_SCORES = ("reward", "success", "passed", "pass", "correct")
 _TOLERANCE = 1e-6
 
 
+class Basis(StrEnum):
+    """What decided a run's outcome, in order of precedence."""
+
+    LABEL = "label"
+    EXPECTATIONS = "expectations"
+    SCORE = "score"
+    INVARIANTS = "invariants"
+
+
 class Outcome(NamedTuple):
+    """Whether one run succeeded."""
+
     passed: bool | None
     """None when the run could not be judged."""
-    basis: str
-    """What decided it, or why nothing could."""
+    basis: Basis | None
+    """None when the run could not be judged."""
+    score: str | None = None
+    """The name of the score that decided. A label is the score `label`."""
     violated: str | None = None
+    """The invariant that decided a failure."""
+    reason: str | None = None
+    """Why the run could not be judged."""
+
+    @classmethod
+    def unknown(cls, reason: str) -> "Outcome":
+        return cls(None, None, reason=reason)
+
+    @property
+    def wording(self) -> str:
+        """The basis, or else the reason, as results and JSON give it. It is for people, and nothing parses it."""
+        if self.basis is None:
+            return self.reason or ""
+        return f"score {self.score}" if self.basis is Basis.SCORE else self.basis.value
 
 
 class Judgement:
@@ -41,7 +70,11 @@ class Judgement:
         run_ids: Iterable[str] | None,
         invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
         score: str | None = None,
+        *,
+        run_scores: "dict[str, RunScore] | None" = None,
     ) -> None:
+        """`run_scores` is given the score of each run that expectations judge, for a report that shows those too."""
+        self._run_scores = run_scores
         self.store, self.selection = store, store.selected(run_ids)
         self.invariants, self._score = tuple(invariants), score
 
@@ -60,13 +93,13 @@ class Judgement:
     def _decided(self) -> tuple[dict[str, Outcome], CheckReport]:
         """The outcomes, and the check of the runs that were left to the invariants."""
         if self._score:
-            lacking = Outcome(None, f"the run has no score {self._score!r}")
+            lacking = Outcome.unknown(f"the run has no score {self._score!r}")
             found = _by_scores(self.selection, [LABEL, self._score])
             return dict.fromkeys(self.selection, lacking) | found, check([], self.invariants)
         found, open_runs = _by_index(self.selection)
 
         def left_to_invariants() -> Iterator[Trace]:
-            by_trace = _ByTrace(self.store)
+            by_trace = _ByTrace(self.store, self._run_scores)
             for trace in self.selection.among(open_runs).traces():
                 if outcome := by_trace(trace, found.get(trace.id)):
                     found[trace.id] = outcome
@@ -105,7 +138,7 @@ def _by_index(selection: Selection) -> tuple[dict[str, Outcome], list[str]]:
     generated = {run_id for (run_id,) in rows}
 
     def is_open(run_id: str) -> bool:
-        return run_id not in found or (run_id in generated and found[run_id].basis != BY_LABEL)
+        return run_id not in found or (run_id in generated and found[run_id].basis is not Basis.LABEL)
 
     return found, list(filter(is_open, selection))
 
@@ -119,7 +152,7 @@ def _by_scores(selection: Selection, deciding: list[str]) -> dict[str, Outcome]:
     found = {}
     for run_id, own in scores.items():
         name = min(own, key=deciding.index)
-        found[run_id] = Outcome(own[name] >= 1 - _TOLERANCE, BY_LABEL if name == LABEL else f"score {name}")
+        found[run_id] = Outcome(own[name] >= 1 - _TOLERANCE, Basis.LABEL if name == LABEL else Basis.SCORE, score=name)
     return found
 
 
@@ -133,14 +166,14 @@ def _sole_verdict(selection: Selection) -> list[str]:
 class _ByTrace:
     """Decides a run by its scenario's expectations or its score. None leaves it to the invariants."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, run_scores: "dict[str, RunScore] | None" = None) -> None:
+        self._store, self._run_scores = store, run_scores
 
     def __call__(self, trace: Trace, by_score: Outcome | None) -> Outcome | None:
         if isinstance(given := trace.scenario, dict) and given.get("expected"):
             return self._by_expectations(trace)
         if by_score is None and "score" in (trace.start.unrecorded or ()):
-            return Outcome(None, "its source scores runs, and gave this one no score")
+            return Outcome.unknown("its source scores runs, and gave this one no score")
         return by_score
 
     @cached_property
@@ -156,17 +189,21 @@ class _ByTrace:
             try:
                 run = score_run(trace, logged(trace)[0], judge)
             except InputError as error:
-                return Outcome(None, str(error))
+                return Outcome.unknown(str(error))
+            if self._run_scores is not None:
+                self._run_scores[trace.id] = run
             if run.verdict == INVALID:
-                return Outcome(None, str(run.reason))
-            return Outcome(run.verdict == PASS, BY_EXPECTATIONS)
+                return Outcome.unknown(str(run.reason))
+            return Outcome(run.verdict == PASS, Basis.EXPECTATIONS)
 
         return outcome
 
 
 def _by_invariants(run_ids: Iterable[str], report: CheckReport) -> dict[str, Outcome]:
     """Each run's outcome by its first violation, else by the first invariant that could not judge it."""
-    clean = Outcome(True, BY_INVARIANTS) if report.invariants else Outcome(None, "there is no invariant to check")
-    unjudged = {one.run_id: Outcome(None, one.reason) for one in reversed(report.unknown)}
-    violating = {one.run_id: Outcome(False, BY_INVARIANTS, one.invariant) for one in reversed(report.violations)}
+    clean = Outcome(True, Basis.INVARIANTS) if report.invariants else Outcome.unknown("there is no invariant to check")
+    unjudged = {one.run_id: Outcome.unknown(one.reason) for one in reversed(report.unknown)}
+    violating = {
+        one.run_id: Outcome(False, Basis.INVARIANTS, violated=one.invariant) for one in reversed(report.violations)
+    }
     return dict.fromkeys(run_ids, clean) | unjudged | violating

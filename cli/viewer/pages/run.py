@@ -84,7 +84,7 @@ def _events(trace: Trace, seqs: Sequence[int], findings: list[Finding]) -> list[
 
 def _document(trace: Trace, outcome: Outcome, checked: engine.CheckReport, findings: list[Finding]) -> Document:
     yield Heading(["Run ", Quoted(trace.id)], is_title=True)
-    yield run_verdict(trace.id, outcome.passed, outcome.basis)
+    yield run_verdict(trace.id, outcome.passed, outcome.wording)
     yield from _about(trace)
     rows: list[list[Inline]] = [
         [kind, ", ".join(map(str, seqs)), Quoted(text)] for kind, text, seqs in pins.alike(findings)

@@ -13,7 +13,7 @@ from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, 
 from tracestore.engine.verdicts.expectations.report import Matcher, logged_expectations, score_traces
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
-from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, BY_LABEL, Outcome, labels, outcomes
+from tracestore.engine.verdicts.outcomes import Basis, Outcome, labels, outcomes
 from tracestore.engine.verdicts.spec import Spec
 from tracestore.errors import InputError
 from tracestore.selection import Selection
@@ -154,7 +154,12 @@ def _plain_group(name: str, runs: dict[str, Outcome]) -> ScenarioRuns:
 
 
 def _why(outcome: Outcome) -> str:
-    if outcome.passed is None:
-        return outcome.basis
-    reasons = {BY_LABEL: "a person labelled it a failure", BY_INVARIANTS: f"it violates {outcome.violated}"}
-    return reasons.get(outcome.basis, f"its {outcome.basis} is below 1")
+    """Why a run failed, or could not be judged."""
+    match outcome.basis:
+        case None:
+            return outcome.wording
+        case Basis.LABEL:
+            return "a person labelled it a failure"
+        case Basis.INVARIANTS:
+            return f"it violates {outcome.violated}"
+    return f"its {outcome.wording} is below 1"

@@ -26,14 +26,15 @@ def explain_run(
     store: Store, trace: Trace, invariants: Sequence[Invariant], classifiers: Sequence[Classifier], score: str | None
 ) -> Explanation:
     """Why a run failed, as far as its log shows. Nothing is run again, so `test` is left empty."""
-    passed, basis, _ = outcomes(store, [trace.id], invariants, score)[trace.id]
+    outcome = outcomes(store, [trace.id], invariants, score)[trace.id]
+    passed = outcome.passed
     writer = ReasonWriter(trace)
     reasons = writer.of_signs([sign for sign in signs(store, trace.id) if not passed or sign.category in BLOCKED])
     failed_on = []
     if passed is False:
         judged = JudgedRuns(store, store.selected([trace.id]), None, invariants)
-        failure = judged.failure(trace, judged.by_run[trace.id][0]._replace(reason=basis))
-        failed_on = [*_deciding_score(trace, basis), *failure.misses]
+        failure = judged.failure(trace, judged.by_run[trace.id][0]._replace(basis=outcome.basis))
+        failed_on = [*_deciding_score(trace, outcome.score), *failure.misses]
         for cause in classify(failure, classifiers):
             if cause.category != UNKNOWN and not category_of(cause).is_ending:  # The signs have told the ending.
                 reasons.append(writer.of_cause(cause, failure.misses))
@@ -42,7 +43,7 @@ def explain_run(
     return Explanation(
         run_id=trace.id,
         failed=None if passed is None else not passed,
-        basis=basis,
+        basis=outcome.wording,
         failed_on=failed_on,
         kind=None if passed else _kind(reasons, stated),
         reasons=reasons,
@@ -67,9 +68,9 @@ def _distinct(reasons: list[Reason]) -> list[Reason]:
     return kept
 
 
-def _deciding_score(trace: Trace, basis: str) -> list[Finding]:
+def _deciding_score(trace: Trace, name: str | None) -> list[Finding]:
     """The score or the label that decided, if one did."""
-    given = [score for score in trace.of_type(Score) if score.name == basis.removeprefix("score ")]
+    given = [score for score in trace.of_type(Score) if score.name == name]
     if not given:
         return []
     last = given[-1]

@@ -16,7 +16,7 @@ from tracestore.engine.verdicts.expectations.scenario_scores import passed
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.outcomes import BY_INVARIANTS, outcomes
+from tracestore.engine.verdicts.outcomes import Basis, outcomes
 from tracestore.selection import Selection
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -39,6 +39,8 @@ class JudgedRun(NamedTuple):
     actions: list[tuple[str, Any]]
     expected: Expectations | None = None
     passed: bool | None = None
+    basis: Basis | None = None
+    """What decided a run that has no `expected`."""
     reason: str | None = None
     misses: Sequence[Finding] = ()
 
@@ -65,14 +67,15 @@ class JudgedRuns:
         self._by_family = defaultdict[tuple[str | None, ...], list[JudgedRun]](list)
         for one in found:
             if one.expected is None:
-                one = one._replace(passed=unscored[one.run_id].passed, reason=unscored[one.run_id].basis)
+                outcome = unscored[one.run_id]
+                one = one._replace(passed=outcome.passed, basis=outcome.basis, reason=outcome.reason)
             self.by_run[one.run_id].append(one)
             self._by_family[one.family].append(one)
 
     def failure(self, trace: Trace, judged: JudgedRun) -> Failure:
         """What classifiers are shown of a run that failed."""
         misses = judged.misses
-        if judged.reason == BY_INVARIANTS:
+        if judged.basis is Basis.INVARIANTS:
             misses = list(map(Finding.of, check(trace, self._invariants).violations))
         return anonymised(Failure(trace, judged.expected, list(misses), self._siblings(judged)))
 

@@ -165,8 +165,9 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
     """The summary of `selection`, which is all or some of the judged runs."""
     outcomes = {run_id: judgement.outcomes[run_id] for run_id in selection}
     verdicts = Counter(outcome.passed for outcome in outcomes.values())
-    bases = Counter(outcome.basis for outcome in outcomes.values() if outcome.passed is not None)
-    doubts = Counter(outcome.basis for outcome in outcomes.values() if outcome.passed is None)
+    bases = Counter(outcome.wording for outcome in outcomes.values() if outcome.passed is not None)
+    doubts = Counter(outcome.wording for outcome in outcomes.values() if outcome.passed is None)
+    deciding = {outcome.score for outcome in outcomes.values()}
     failed = selection.among(run_id for run_id, outcome in outcomes.items() if outcome.passed is False)
     trials, flaky = _scenarios(judgement, selection)
     estimates = pass_hat_ks(trials, max_k)
@@ -186,7 +187,7 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
         pass_hat_k_scenarios={k: estimate.scenarios for k, estimate in estimates.items()},
         flaky=flaky,
         tools=[ToolFigures(*row) for row in selection.sql(_TOOLS)],
-        other_scores=[name for name in scores if name != LABEL and f"score {name}" not in bases],
+        other_scores=[name for name in scores if name != LABEL and name not in deciding],
         by_level=by_level(selection, outcomes),
         failure_reasons=failure_reasons(failed),
         stated_reasons=stated_reasons(selection),

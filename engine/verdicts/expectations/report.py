@@ -1,7 +1,7 @@
 """Score stored runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -118,8 +118,15 @@ def score(
 
 
 def score_traces(
-    traces: Iterable[Trace], scenarios: Sequence[Expectations] | None, judge: RecordedJudge | None
+    traces: Iterable[Trace],
+    scenarios: Sequence[Expectations] | None,
+    judge: RecordedJudge | None,
+    known: Mapping[str, RunScore] = {},
 ) -> ScoreReport:
+    """Score runs. A scenario's trials are the runs of one campaign and agent that it applies to.
+
+    `known` has, by id, runs that have been scored against their own logged expectations already.
+    """
     report, applying = ScoreReport([]), Matcher(scenarios)
     groups = defaultdict[_Group, dict[str, tuple[Expectations, list[RunScore]]]](dict)
     for trace in traces:
@@ -128,7 +135,7 @@ def score_traces(
         report.unmatched += not found
         for expected in found:
             _, runs = groups[trace.campaign, trace.agent].setdefault(expected.name, (expected, []))
-            runs.append(score_run(trace, expected, judge))
+            runs.append(known.get(trace.id) or score_run(trace, expected, judge))
     places = {one.name: place for place, one in enumerate(scenarios or ())}
     for group, by_name in groups.items():
         for name in sorted(by_name, key=lambda name: places.get(name, 0)):

@@ -13,7 +13,7 @@ from tracestore.engine.experiments.experiment import Announce, Attempt, Experime
 from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent, Intervention, OtherScenario
 from tracestore.engine.running.replay.permissions import Permissions
-from tracestore.engine.running.replay.plan_checks import plan_for
+from tracestore.engine.running.replay.plan_builder import plan_for
 from tracestore.engine.scenarios.scenario import from_plain, mocked_tools
 from tracestore.engine.scenarios.setting import given_to
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of

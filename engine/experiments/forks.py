@@ -11,7 +11,7 @@ from tracestore.engine.experiments.recorded_command import RecordedCommand
 from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.interventions import Intervention
 from tracestore.engine.running.replay.permissions import Permissions
-from tracestore.engine.running.replay.plan_checks import plan_for
+from tracestore.engine.running.replay.plan_builder import plan_for
 from tracestore.engine.running.sandbox.choice import reach_of
 from tracestore.engine.running.sandbox.settings import Confinement
 from tracestore.engine.support.signing import make_key

@@ -12,7 +12,7 @@ from tracestore.engine.experiments.experiment import Announce, Attempt, Experime
 from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent
 from tracestore.engine.running.replay.permissions import Files, Permissions, SandboxOptions
-from tracestore.engine.running.replay.plan_checks import is_told
+from tracestore.engine.running.replay.plan_builder import is_told
 from tracestore.engine.scenarios.faults import TOOL_FAULTS, parse
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.builtin import Invariant

@@ -13,7 +13,7 @@ from tracestore.engine.running.drivers.replay import Replay
 from tracestore.engine.running.plan import ForkOptions, Plan, ReplayOptions, is_opened_by_program
 from tracestore.engine.running.replay.entries import has_calls, is_inside
 from tracestore.engine.running.replay.permissions import Files, SandboxOptions
-from tracestore.engine.running.replay.plan_checks import plan_fork, plan_replay
+from tracestore.engine.running.replay.plan_builder import plan_fork, plan_replay
 from tracestore.engine.running.replay.report import ReplayReport
 from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_only_by_proxy, reach_of
 from tracestore.engine.running.sandbox.settings import Confinement

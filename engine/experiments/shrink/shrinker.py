@@ -15,7 +15,7 @@ from tracestore.engine.experiments.scenario_runs import prepare_again
 from tracestore.engine.experiments.shrink.candidates import Candidates, ReusingRunner
 from tracestore.engine.experiments.shrink.passes import PASSES
 from tracestore.engine.running.replay.permissions import Files, Permissions, SandboxOptions
-from tracestore.engine.running.replay.plan_checks import plan_for
+from tracestore.engine.running.replay.plan_builder import plan_for
 from tracestore.engine.scenarios.scenario import Budgets, Scenario
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
 from tracestore.engine.verdicts.invariants.check import check

@@ -14,7 +14,7 @@ from tracestore import store as stores
 from tracestore.engine.running.drivers.replay import Replay
 from tracestore.engine.running.plan import ReplayOptions
 from tracestore.engine.running.replay.packed_runs import stored_lines
-from tracestore.engine.running.replay.plan_checks import plan_replay
+from tracestore.engine.running.replay.plan_builder import plan_replay
 from tracestore.engine.running.session import Setup
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.top_run import TopRun

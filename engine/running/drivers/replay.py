@@ -13,7 +13,7 @@ from tracestore.engine.running.plan import ForkOptions, Plan, ReplayOptions
 from tracestore.engine.running.replay.blind_spots import refusal_text
 from tracestore.engine.running.replay.entries import can_answer, entries_of
 from tracestore.engine.running.replay.packed_runs import SessionRecordings, packed
-from tracestore.engine.running.replay.plan_checks import plan_fork, plan_replay
+from tracestore.engine.running.replay.plan_builder import plan_fork, plan_replay
 from tracestore.engine.running.replay.recording_map import FAILED, REJOINED
 from tracestore.engine.running.replay.report import Divergence, ReplayReport, report_on
 from tracestore.engine.running.sandbox.choice import reach_of, uncaptured_tools

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, NoReturn
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, requoted
 from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay.answers import RecordedAnswer
-from tracestore.engine.running.replay.change import MadeChanges
 from tracestore.engine.running.replay.entries import CallEntry, with_owner
+from tracestore.engine.running.replay.fork_changes import MadeChanges
 from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.order import Order
 from tracestore.engine.running.replay.pace import Pace

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tracestore.engine.running.plan import Plan, is_opened_by_program
-from tracestore.engine.running.replay.change import ForkChanges
 from tracestore.engine.running.replay.entries import is_inside
+from tracestore.engine.running.replay.fork_changes import ForkChanges
 from tracestore.engine.running.replay.live import Live
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.recorded import Recorded

@@ -18,7 +18,7 @@ import pytest
 
 import tracestore
 from tracestore import ReplayError, engine, events
-from tracestore.engine.running.replay.plan_checks import plan_replay
+from tracestore.engine.running.replay.plan_builder import plan_replay
 from tracestore.engine.running.replay.reuse import Reuse
 from tracestore.engine.running.surroundings import SessionSurroundings
 

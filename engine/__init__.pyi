@@ -120,9 +120,9 @@ from tracestore.engine.verdicts.coverage.measurement import Coverage as Coverage
 from tracestore.engine.verdicts.coverage.measurement import measure_coverage as measure_coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel as CoverageModel
 from tracestore.engine.verdicts.expectations.definition import ScoredScenario as ScoredScenario
-from tracestore.engine.verdicts.expectations.layers import RunScore as RunScore
 from tracestore.engine.verdicts.expectations.report import ScoreReport as ScoreReport
 from tracestore.engine.verdicts.expectations.report import score as score
+from tracestore.engine.verdicts.expectations.run_score import RunScore as RunScore
 from tracestore.engine.verdicts.expectations.scenario_scores import ScenarioScore as ScenarioScore
 from tracestore.engine.verdicts.expectations.suite import load_scenarios as load_scenarios
 from tracestore.engine.verdicts.filters import filter_runs as filter_runs

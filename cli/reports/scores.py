@@ -23,7 +23,7 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, exact, short
 from tracestore.cli.status import NOTHING_SCORED
 from tracestore.engine import RunScore, ScenarioScore, ScoreReport
-from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, PASS_WITH_VARIANCE
+from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, PASS, PASS_WITH_VARIANCE
 from tracestore.engine.verdicts.expectations.scenario_scores import Rate
 from tracestore.engine.verdicts.findings import LAYERS
 

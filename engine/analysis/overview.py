@@ -16,8 +16,8 @@ from tracestore.traces import Violation
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from tracestore.engine.verdicts.expectations.layers import RunScore
     from tracestore.engine.verdicts.expectations.report import ScoreReport
+    from tracestore.engine.verdicts.expectations.run_score import RunScore
 
 Tally = Counter[bool | None]
 """How many runs passed (True), failed (False) and could not be judged (None)."""

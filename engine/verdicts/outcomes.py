@@ -16,7 +16,7 @@ from tracestore.store import LABEL, Store
 from tracestore.traces import Trace
 
 if TYPE_CHECKING:
-    from tracestore.engine.verdicts.expectations.layers import RunScore
+    from tracestore.engine.verdicts.expectations.run_score import RunScore
 
 _SUCCESS_SCORES = ("reward", "success", "passed", "pass", "correct")
 _TOLERANCE = 1e-6
@@ -179,9 +179,9 @@ class _ByTrace:
     @cached_property
     def _by_expectations(self) -> Callable[[Trace], Outcome]:
         # Scoring imports pydantic, so it waits for a run that needs it.
-        from tracestore.engine.verdicts.expectations.layers import INVALID, PASS, score_run
         from tracestore.engine.verdicts.expectations.report import Matcher
         from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+        from tracestore.engine.verdicts.expectations.run_score import INVALID, PASS, score_run
 
         logged, judge = Matcher(None), RecordedJudge(self._store, None)
 

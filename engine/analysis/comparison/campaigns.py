@@ -11,8 +11,8 @@ from tracestore.engine.analysis.comparison.sides import ScenarioKey, ScenarioRun
 from tracestore.engine.diffs.compare import Diff, diff
 from tracestore.engine.support.statistics import PassCount
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, score_run
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, score_run
 from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios
 from tracestore.engine.verdicts.spec import Spec
 from tracestore.errors import InputError

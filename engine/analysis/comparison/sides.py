@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from tracestore.engine.analysis.comparison.results import FLAKY, Standing
 from tracestore.engine.verdicts.coverage.measurement import Counts, bins_hit
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, RunScore
 from tracestore.engine.verdicts.expectations.report import Matcher, logged_expectations, score_traces
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, PASS, RunScore
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
 from tracestore.engine.verdicts.outcomes import Basis, Outcome, labels, outcomes
 from tracestore.engine.verdicts.spec import Spec

@@ -9,9 +9,9 @@ from tracestore.engine.analysis.diagnosis.english import text_of
 from tracestore.engine.analysis.diagnosis.failed_run import actions_of
 from tracestore.engine.analysis.diagnosis.failure import Failure, Sibling, anonymised
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import score_run
 from tracestore.engine.verdicts.expectations.report import Matcher
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+from tracestore.engine.verdicts.expectations.run_score import score_run
 from tracestore.engine.verdicts.expectations.scenario_scores import passed
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant

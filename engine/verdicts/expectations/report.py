@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from tracestore.engine.scenarios.setting import given_to
 from tracestore.engine.support.validation import as_mistake
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, RunScore, score_run
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, RunScore, score_run
 from tracestore.engine.verdicts.expectations.scenario_scores import ScenarioScore, scenario_score
 from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios
 from tracestore.engine.verdicts.invariants.builtin import Invariant

@@ -6,7 +6,7 @@ import msgspec
 
 from tracestore.engine.support.statistics import PassCount, pass_hat_k
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import FAIL, INVALID, PASS, PASS_WITH_VARIANCE, RunScore
+from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, PASS, PASS_WITH_VARIANCE, RunScore
 from tracestore.engine.verdicts.findings import LAYERS
 
 

@@ -16,8 +16,8 @@ from tracestore.engine.support.data_files import to_yaml
 from tracestore.engine.support.http_server import serving
 from tracestore.engine.verdicts.expectations.calls import _paired, is_named
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import RunScore, score_run
 from tracestore.engine.verdicts.expectations.passage import Passage
+from tracestore.engine.verdicts.expectations.run_score import RunScore, score_run
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
 from tracestore.events import Output, RunEnded, RunStarted, ToolCalled, ToolReturned
 from tracestore.events.lines import to_line

@@ -5,7 +5,7 @@ import pytest
 from run_making import ASKED, call, edit, gap, made, reading, stored, verdict
 from tracestore import Unknown, engine, events
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.layers import score_run
+from tracestore.engine.verdicts.expectations.run_score import score_run
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,29 @@
-.PHONY: demo test prepared bytecode agents lint bench clean
+.PHONY: demo quick test prepared bytecode agents lint bench clean
 
 SETUP = pyproject.toml environment/constraints.txt environment/setup.sh
+PYTEST = .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 demo: .venv/.installed
 	@echo "To type the commands that follow, first: . .venv/bin/activate"
 	@.venv/bin/tracestore demo
 
+quick: bytecode
+	$(PYTEST) -m "not slow"
+
 test:
 	$(MAKE) --jobs 3 prepared
-	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
 
 prepared: bytecode agents
 
 # The tests start many processes, and where PYTHONDONTWRITEBYTECODE is set each would compile all that it imports.
+bytecode: .venv/.compiled
+	.venv/bin/python -m compileall -qq -j 0 tracestore engine cli
+
 # Some packages hold files that do not compile, which pip ignores too.
-bytecode: .venv/.installed-test
-	.venv/bin/python -m compileall -qq -j 0 .venv/lib tracestore engine cli || true
+.venv/.compiled: .venv/.installed-test
+	.venv/bin/python -m compileall -qq -j 0 .venv/lib || true
+	@touch $@
 
 # The coding agents that the tests record. Claude Code and smolagents come with the test extra.
 agents: .venv/agents/.installed-npm .venv/agents/.installed-mini

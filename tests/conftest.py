@@ -1,14 +1,16 @@
+"""Fixtures that every test may use, and what keeps one test from another."""
+
 import contextlib
 import gc
 import os
 import signal
 from pathlib import Path
 
-import in_process
 import pytest
 import scripted_server
 from hypothesis import HealthCheck, settings
 
+import in_process
 import tracestore
 from support import ROOT
 
@@ -33,6 +35,10 @@ gc.set_threshold(20_000)  # Every framework is imported here, which makes a coll
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported need not be searched for cycles again.
+
+
 @pytest.fixture(autouse=True)
 def _isolated():
     with in_process.isolated():
@@ -47,15 +53,17 @@ def _own_folder(_isolated, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
 
 
-@pytest.fixture
-def preloaded():
-    pass
+@pytest.fixture(autouse=True)
+def _no_certificates(_isolated, monkeypatch):
+    """The tests' servers speak plain HTTP, and each new client would spend 20 ms loading the system's certificates."""
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(HELPERS))
 
 
 @pytest.fixture
 def quick_imports(monkeypatch):
-    """For tests whose child processes import a framework."""
-    monkeypatch.setenv("PYTHONPATH", str(HELPERS / "seldom_collecting"), prepend=os.pathsep)
+    """For tests whose child processes import a framework, or run many commands."""
+    monkeypatch.setenv("PYTHONPATH", str(HELPERS / "quick_imports"), prepend=os.pathsep)
 
 
 class Model:

@@ -1,5 +1,6 @@
 """Installed outside the checkout, as a user would."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,14 @@ import pytest
 from support import ROOT, program
 
 PACKAGES = {"tracestore": "tracestore", "engine": "tracestore/engine", "cli": "tracestore/cli"}
+# As it was before the fixtures, since pip needs the user's certificates.
+PIP_ENVIRONMENT = dict(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def _keep_bytecode(monkeypatch):
+    """Nothing is compiled as it is installed, so each process would compile all that it imports."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
 def run(*command, **options):
@@ -42,14 +51,15 @@ def install(environment, folder, requirement):
     pip = [sys.executable, "-m", "pip", "--python", tools / "python", "--quiet"]
     if (tools / "tracestore").exists():
         run(*pip, "uninstall", "--yes", "tracestore")
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "environment" / "constraints.txt", requirement)
+    constraints = ROOT / "environment" / "constraints.txt"
+    run(*pip, "install", "--no-compile", "--constraint", constraints, requirement, env=PIP_ENVIRONMENT)
     for name in ("cli.py", "engine.py"):  # Users have modules of these names.
         (folder / name).write_text("raise SystemExit('the wrong module')")
     return tools
 
 
 def test_the_wheel_holds_every_module_under_one_name(source, environment, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, env=PIP_ENVIRONMENT)
     [wheel] = (tmp_path / "dist").glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if name.endswith((".py", ".json", ".html", ".css", ".js"))}

@@ -11,11 +11,11 @@ import sys
 import textwrap
 from pathlib import Path
 
-import in_process
 import pytest
 import zstandard
 from hypothesis import strategies as st
 
+import in_process
 from tracestore.engine.scenarios.scenario import plain_faults
 
 ROOT = Path(__file__).parents[2]

@@ -1,5 +1,6 @@
 """The index's tables, one Struct each."""
 
+from functools import cache
 from typing import Any, ClassVar, NewType
 
 import msgspec
@@ -249,6 +250,7 @@ TABLES: tuple[type[Row], ...] = (SegmentRow, TombstoneRow, *RUN_TABLES)
 _SQL_TYPES: dict[Any, str] = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", Huge: "HUGEINT"}
 
 
+@cache
 def columns(kind: type[Row]) -> dict[str, str]:
     types = {field.name: getattr(field.type, "__args__", [field.type])[0] for field in msgspec.structs.fields(kind)}
     return {name: _SQL_TYPES[python_type] for name, python_type in types.items()}

@@ -4,9 +4,9 @@ import contextlib
 import json
 from pathlib import Path
 
-import in_process
 import pytest
 
+import in_process
 import tracestore
 from support import COMMAND, cli, cli_json
 from surface import commands

@@ -271,6 +271,15 @@ def test_own_classifiers_lead_and_never_see_the_name_or_the_tags(store):
     assert "Go away" in seen[0] and "tell_tale" not in seen[0] and "give_away" not in seen[0]
 
 
+def test_the_default_proposal_names_the_tool_and_is_none_for_a_cause_of_the_users(store):
+    failures = []
+    diagnose(store, [say("No idea.")], prompt="Where is it?", tools=[PARCEL], must_call=["track_parcel"])
+    engine.triage(store, classifiers=[failures.append])
+    proposed = engine.propose(Cause("wrong_tool", 0, "", 1, tool="track_parcel"), failures[0])
+    assert proposed == ProposedChange("description of track_parcel", 'Use this for requests like "Where is it?"')
+    assert engine.propose(Cause("rudeness", 0, "", 1), failures[0]) is None
+
+
 def test_a_broken_classifier_is_named(store):
     diagnose(store, [say("No.")], target_facts="yes")
     for message, classifier in {

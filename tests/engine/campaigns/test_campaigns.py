@@ -9,11 +9,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from click.testing import CliRunner
 
 from support import AGENTS, COMMAND, EXAMPLES, RESEARCH, cli, cli_json, cluster, script
 from tracestore import engine
-from tracestore.cli.main import group
 from tracestore.engine.campaigns import campaign
 
 SPACE = "SPACE = {'tools': [{'name': 't', 'responses': [1]}], 'budget_choices': [{'max_steps': 3}]}\n"
@@ -261,5 +259,4 @@ def test_tools_that_could_not_be_mocked_are_no_pass(model, quick_imports):
 def test_an_invariant_that_hangs_is_an_error(monkeypatch):
     monkeypatch.setattr("tracestore.engine.campaigns.workers._GRACE_S", 0.5)
     script("import time\nSPACE, AGENTS, INVARIANTS = {}, {'a': print}, [lambda trace: time.sleep(600)]")
-    done = CliRunner().invoke(group, ["run", "agent.py", "--deadline", "0.1"])
-    assert done.exit_code == 2 and "hung while" in done.stderr
+    assert "hung while" in cli("run", "agent.py", "--deadline", "0.1", status=2).stderr

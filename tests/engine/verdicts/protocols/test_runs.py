@@ -7,12 +7,10 @@ import re
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import tracestore
-from support import RESEARCH, ROOT
+from support import RESEARCH, ROOT, cli
 from tracestore import InputError, Unknown, engine
-from tracestore.cli.main import group
 from tracestore.engine import protocol_from
 from tracestore.engine.verdicts.spec import spec_file, spec_of
 from tracestore.events import RunEnded, RunStarted, ToolCalled, ToolReturned
@@ -191,9 +189,8 @@ def record(store, campaign, *texts):
 
 
 def command(*words, status=0):
-    done = CliRunner().invoke(group, list(map(str, words)), catch_exceptions=False)
-    assert done.exit_code == status, done.output
-    return json.loads(done.stdout) if "--json" in words else done.output
+    done = cli(*words, status=status)
+    return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr
 
 
 def test_what_is_new_in_a_candidate(store):

@@ -33,6 +33,7 @@ def test_help_has_an_example_for_every_command_and_loads_none_of_them():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_output_to_a_full_disk_is_an_error(tau):
     with open("/dev/full", "w") as full:  # noqa: PTH123
@@ -40,6 +41,7 @@ def test_output_to_a_full_disk_is_an_error(tau):
     assert (done.returncode, "No space left" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_finds_what_was_typed_and_draws_plainly(store):
     with store.run(task="Zürich"):
         pass
@@ -52,10 +54,12 @@ def test_an_ascii_locale_finds_what_was_typed_and_draws_plainly(store):
     assert "not valid UTF-8" in cli("record", "--campaign", "\udcff", "--", "true", status=2, installed=True).stderr
 
 
+@pytest.mark.slow
 def test_closed_streams_leave_the_exit_status(tau):
     assert subprocess.run(f"{shlex.quote(COMMAND)} runs <&- >&- 2>&-", shell=True).returncode == 0
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_query(tau):
     Path("ready.py").write_text("import sys; print(file=sys.stderr, flush=True); INVARIANTS = []")
     command = [COMMAND, "sql", "--spec", "ready.py", "SELECT sum(hash(i)) FROM range(1000000000000) t(i)"]

@@ -48,6 +48,7 @@ def assert_a_fault_reaches_the_model(trace, model, store):
     assert (first["cause"], first["a_seq"], first["a_step"]) == ("fault", weather.seq, "get_weather")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "mode"), CASES)
 def test_record_fork_and_replay(agent, mode, model, store, monkeypatch):
     launch = ["--", program("node") if agent.endswith(".js") else sys.executable]
@@ -79,6 +80,7 @@ def test_record_fork_and_replay(agent, mode, model, store, monkeypatch):
         assert ("messages[" in complaint or "input[" in complaint) and "Rome" in complaint and "Paris" in complaint
 
 
+@pytest.mark.slow
 def test_a_real_models_run_replays_offline(model, store, monkeypatch):
     """SmolLM2-360M-Instruct, streamed by llama.cpp, as `fixtures/agents/local_model/serve.sh` serves it."""
     shutil.copytree(FIXTURES / "stores" / "local-model", store.path, dirs_exist_ok=True)

@@ -17,6 +17,7 @@ def agent(request):
     return CODING_AGENTS[request.param]
 
 
+@pytest.mark.slow
 def test_record_replay_and_fork(agent, model, store, tmp_path, quick_imports):
     folder, outside = new_project(tmp_path / "project"), tmp_path / "outside"
     (folder / (agent.prompt_file or "AGENTS.md")).write_text("Be brief.\n")

@@ -82,6 +82,7 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [path for path in PAGES if BLOCK.search(path.read_text())], ids=lambda path: path.name)
 def test_examples_run(path, tmp_path, model, quick_imports, shell):
     """A page's blocks run in order in one folder. A Python block that starts with a file's name is saved as that."""
@@ -110,6 +111,7 @@ def test_only_set_up_is_left_out_of_the_examples_that_run():
     assert all(code.startswith("$ ") for code in blocks)
 
 
+@pytest.mark.slow
 def test_make_demo_tells_its_story_and_every_command_that_it_suggests_works(demo, shell):
     store, printed = demo
     story = [

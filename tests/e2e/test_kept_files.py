@@ -12,6 +12,7 @@ from tracestore import engine
 from tracestore.events.lines import EVENT_TYPES
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tracestore.UnknownWarning")
 @pytest.mark.parametrize("folder", sorted((FIXTURES / "stores").iterdir()), ids=lambda folder: folder.name)
 def test_each_kept_store_opens_whole(folder, tmp_path):
@@ -30,6 +31,7 @@ def test_the_kept_stores_hold_every_type_of_event_and_old_runs_can_still_be_scor
     assert [one["verdict"] for one in scored] == ["FAIL"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("archives/*.zip")), ids=lambda path: path.name)
 def test_each_kept_archive_verifies_whole(path):
     result = engine.verify_archive(path, signers=path.with_suffix(".pub"), run_specs=True)
@@ -49,6 +51,7 @@ def project(model):
     shutil.copytree(kept / "segments", ".tracestore/segments")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [RECORDED, FORKED, GOVERNED, STOPPED_COMMAND])
 def test_a_kept_run_replays_with_its_changes_decisions_faults_and_budget(run, project, model):
     assert f"matches {run}" in cli("replay", run, *AGENT, agent_crashes=run == STOPPED_COMMAND).stderr
@@ -60,12 +63,14 @@ def test_a_kept_run_replays_from_an_archive(project):
     assert f"matches {RECORDED}" in cli("replay", RECORDED, "--store", "kept.zip", *AGENT).stderr
 
 
+@pytest.mark.slow
 def test_a_fork_of_a_kept_fork_keeps_its_fault(project, model):
     cli("fork", FORKED, "--at", 7, "--result", 99, *AGENT)
     [request] = map(str, model.requests)
     assert "timed out" in request and "'99'" in request
 
 
+@pytest.mark.slow
 def test_a_kept_failure_is_explained_shrunk_and_run_again(project):
     assert cli_json("explain", STOPPED_AGENT, status=1)["kind"] == "resource"
     found = cli_json("shrink", STOPPED_AGENT, "--target", "target.py")
@@ -79,6 +84,7 @@ def test_a_kept_answer_of_a_judge_is_not_asked_for_again(project, model):
     assert (scored["scenarios"][0]["verdict"], scored["judge_calls"], model.requests) == ("PASS", 0, [])
 
 
+@pytest.mark.slow
 def test_a_kept_recording_replays_under_pytest(project, model):
     printed = python("import pytest; pytest.main(['-p', 'no:langsmith_plugin', '--tracestore-record=none'])")
     assert "1 passed" in printed and model.requests == []

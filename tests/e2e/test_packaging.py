@@ -58,6 +58,7 @@ def install(environment, folder, requirement):
     return tools
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_module_under_one_name(source, environment, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, env=PIP_ENVIRONMENT)
     [wheel] = (tmp_path / "dist").glob("*.whl")
@@ -73,6 +74,7 @@ def test_the_wheel_holds_every_module_under_one_name(source, environment, tmp_pa
     assert "Open the report" in run(tools / "tracestore", "demo", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_an_install_from_git(source, environment, tmp_path):
     git = [program("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):

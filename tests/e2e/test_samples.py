@@ -143,6 +143,7 @@ def calls_in(record):
     ]
 
 
+@pytest.mark.slow
 def test_first_action_agrees_with_an_independent_comparison(store, samples):
     path = samples / "tau-bench" / "gpt-4o-airline.json.zst"
     with zstandard.open(path) as file:

@@ -5,6 +5,7 @@ import gzip
 import json
 from pathlib import Path
 
+import pytest
 import zstandard
 from span_making import calls
 
@@ -45,6 +46,7 @@ def saved_again(path):
     return gzip.compress(codecs.BOM_UTF8 + json.dumps(json.loads(data), indent="\t").replace("\n", "\r\n").encode())
 
 
+@pytest.mark.slow
 def test_each_file_as_it_is_and_saved_again(samples):
     for name, wanted in expected(samples).items():
         trace = only_run(samples / "otlp" / name, name)

@@ -166,6 +166,7 @@ JSON = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", JSON)
 def test_json_keys(subject, tmp_path, request):
     shutil.copytree(ROOT / "examples", "examples")
@@ -187,6 +188,7 @@ def test_json_keys(subject, tmp_path, request):
     hold_to(f"json-{subject}", found)
 
 
+@pytest.mark.slow
 def test_every_command_says_alike_that_nothing_was_selected(store):
     store.import_files(FIXTURES / "imports" / "tau_bench.json")
     Path("policy.yaml").write_text("autonomy: read")

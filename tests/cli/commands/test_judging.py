@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+import pytest
+
 import tracestore
 from support import cli, cli_json
 
@@ -17,6 +19,7 @@ INVARIANTS = [is_polite]
 """
 
 
+@pytest.mark.slow
 def test_a_campaigns_own_invariants_are_never_left_out_in_silence(store):
     Path("target.py").write_text(TARGET)
     for campaign in "cd":
@@ -33,6 +36,7 @@ def test_a_campaigns_own_invariants_are_never_left_out_in_silence(store):
     assert "--outcome failed" in cli("runs", "--invariant", "never look", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_protocols_misspelt_argument_is_unknown_everywhere(store):
     with store.run("support", campaign="c"):
         for name in ("look", "refund"):

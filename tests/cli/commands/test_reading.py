@@ -1,8 +1,11 @@
 """The commands that read a store: what each prints, and its exit status."""
 
+import pytest
+
 from support import IMPORTS, cli, cli_json
 
 
+@pytest.mark.slow
 def test_show(store, tau):
     lines = [line.split(maxsplit=2)[1:] for line in cli("show", tau[1]).stdout.splitlines()[4:]]
     for expected in (["user", "Could you renew loan 7?"], ["call", "renew(loan=1)"], ["ERROR", "Error: no such loan"]):
@@ -18,6 +21,7 @@ def test_show(store, tau):
     assert "x" * 5000 in cli("show", "last", "--full").stdout
 
 
+@pytest.mark.slow
 def test_sql(tau):
     query = "SELECT tool, args, sum(1) OVER () AS n, 'nan'::DOUBLE AS n FROM tool_calls WHERE NOT ok ORDER BY 1"
     assert cli_json("sql", query)[0] == {
@@ -58,6 +62,7 @@ def test_check_exits_by_what_it_found(store, tau, tmp_path):
     assert "absent.py: No such file" in cli("check", "--spec", "absent.py", status=2).stderr
 
 
+@pytest.mark.slow
 def test_summary_and_label(tau):
     assert "Success is the score reward" in cli("summary", "--by", "campaign").stdout
     assert cli_json("label", tau[1][:8], "pass", "--note", "fine") == {"run_id": tau[1], "label": "pass"}
@@ -67,6 +72,7 @@ def test_summary_and_label(tau):
     assert cli_json("summary", "--campaign", "nope", status=3)["runs"] == 0
 
 
+@pytest.mark.slow
 def test_diff(tau):
     found = cli_json("diff", tau[1], status=1)
     assert (found["a"], found["identical"], found["first"]["cause"]) == (tau[0], False, "input")

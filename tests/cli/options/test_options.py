@@ -5,9 +5,12 @@ import os
 import re
 from pathlib import Path
 
+import pytest
+
 from support import IMPORTS, cli, cli_json
 
 
+@pytest.mark.slow
 def test_the_store_is_the_option_then_the_variable_then_the_default(tau):
     cli("import", IMPORTS / "manifold.jsonl", "--store", "other")
     other = {"env": {**os.environ, "TRACESTORE_DIR": "other"}}
@@ -45,6 +48,7 @@ def test_selectors_add_up_and_no_other_option_is_dropped_in_silence(store, tau):
     assert cli("record", "--", "echo", "--agent", "a", "--agent", "b").stdout == "--agent a --agent b\n"
 
 
+@pytest.mark.slow
 def test_a_dash_is_standard_output_and_data_is_not_replaced_unasked(tau):
     assert json.loads(cli("mocks", "-o", "-").stdout)["tools"]
     assert "->" in cli("draw", "a -> STOP", "-o", "-", "--format", "csp").stdout

@@ -30,6 +30,7 @@ def busy(store):
     )
 
 
+@pytest.mark.slow
 def test_show(busy):
     folded, whole = cli("show", busy).stdout, cli("show", busy, "--full").stdout
     for text in (

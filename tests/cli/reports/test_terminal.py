@@ -49,6 +49,7 @@ def in_a_terminal(*words):
     return shown.decode().replace("\r\n", "\n")
 
 
+@pytest.mark.slow
 def test_recorded_text_stays_text_in_a_terminal(hostile):
     commands = [
         ["runs"],
@@ -78,6 +79,7 @@ def test_a_run_shown_in_full_has_its_whole_tags(store):
     assert "x" * 300 in cli("show", "last", "--full").stdout
 
 
+@pytest.mark.slow
 def test_a_table_too_wide_for_the_terminal_is_printed_a_record_at_a_time(tau, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     lines = [line.split() for line in in_a_terminal("sql", "FROM tool_calls WHERE tool = 'pay'").splitlines()]
@@ -94,6 +96,7 @@ def test_csv_defuses_formulas_and_json_loses_nothing(hostile):
     assert tracestore.values.decode(cli_json("show", "last")["run"]["task"]) == HOSTILE
 
 
+@pytest.mark.slow
 def test_an_ascii_console_and_a_closed_pipe(hostile):
     ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
     assert "\\xe9" in cli("show", "last", env=ascii_only, installed=True).stdout

@@ -122,6 +122,7 @@ def listed(tab):
     return tab.locator("tbody a.id").all_inner_texts()
 
 
+@pytest.mark.slow
 def test_from_a_campaign_to_a_failing_run_to_its_diff(visit, shop):
     address, _, failing = shop
     tab = visit(address)
@@ -176,6 +177,7 @@ def test_through_a_query_by_keyboard(visit, shop):
     assert tab.evaluate("getComputedStyle(document.body).backgroundColor") != light
 
 
+@pytest.mark.slow
 def test_filters_agree_with_their_command(visit, shop):
     address, store, failing = shop
     tab = visit(address + "/runs")
@@ -196,6 +198,7 @@ def test_filters_agree_with_their_command(visit, shop):
         assert [row["run_id"] for row in cli_json("runs", *words, "--store", store.path)] == [failing]
 
 
+@pytest.mark.slow
 def test_a_comparison_leads_to_its_diff_and_no_page_is_wider_than_a_phone(visit, shop):
     address, _, failing = shop
     tab = visit(address + "/compare?base=old&candidate=new")
@@ -206,6 +209,7 @@ def test_a_comparison_leads_to_its_diff_and_no_page_is_wider_than_a_phone(visit,
         assert visit(address + path).evaluate("document.documentElement.scrollWidth") == 360, path
 
 
+@pytest.mark.slow
 def test_each_pages_command_judges_by_the_chosen_invariants(visit, store):
     passing = record_refund(store, "old", 1, 0)
     failing = record_refund(store, "new", 1, 0, looks_up=False)
@@ -284,6 +288,7 @@ def test_a_protocol_shows_its_counterexample(visit, store):
         assert get(address, url("protocol", name=SPEC))[0] == 400
 
 
+@pytest.mark.slow
 def test_a_bundles_replay(visit, store):
     bundle = rpn_bundle("bundle", {1000: "1 2 +", 6000: "1 0 /"})
     measured = engine.replay_bundle(store, bundle, coverage_build("rpn"), workers=1, flake_check=False)
@@ -319,6 +324,7 @@ def assert_inert_page(tab, whole=True):
     assert_inert(tab.text_content("main"), whole)
 
 
+@pytest.mark.slow
 def test_recorded_text_is_inert_and_whole_in_the_viewer(visit, store, hostile):
     a, b = hostile
     with serving(store) as address:
@@ -337,6 +343,7 @@ def test_recorded_text_is_inert_and_whole_in_the_viewer(visit, store, hostile):
     assert read_back.decode() == MARKUP + ESCAPES
 
 
+@pytest.mark.slow
 def test_recorded_text_is_inert_and_whole_in_reports_the_terminal_and_csv(visit, hostile):
     cli("report", "last", "--out", "run.html")
     tab = visit(Path("run.html").absolute().as_uri())

@@ -128,6 +128,7 @@ def test_a_regression_comes_with_its_divergence_and_noise_does_not_fail(store):
     assert "cost" not in report.measures
 
 
+@pytest.mark.slow
 def test_strict_fails_only_a_worse_verdict(store):
     record(store, "a", {"one": "pppp", "two": "pppf"})
     record(store, "b", {"one": "pppf", "two": "ppff"})
@@ -136,6 +137,7 @@ def test_strict_fails_only_a_worse_verdict(store):
     assert strict.regression and [one.name for one in strict.scenarios if one.fails] == ["one"]
 
 
+@pytest.mark.slow
 def test_what_may_hide_a_regression_is_no_pass(store):
     cases = [
         ("ppp", "", "did not run it"),
@@ -155,6 +157,7 @@ def test_what_may_hide_a_regression_is_no_pass(store):
     assert [case.problem for case in junit_cases(report)] == ["", *["error"] * len(cases)]
 
 
+@pytest.mark.slow
 def test_agents_are_chosen_and_nothing_pairing_is_no_pass(store):
     record(store, "both", {"s": "ppp"}, "v1")
     record(store, "both", {"s": "fff"}, "v2")
@@ -183,6 +186,7 @@ def run(store, campaign, scenarios, says):
     return engine.run_scenarios(store, scenarios, engine.Stub([{"say": says}]), campaign=campaign, repeats=3)
 
 
+@pytest.mark.slow
 def test_both_sides_are_held_to_one_ruler(store):
     assert run(store, "a", suite("red", "cheap", "dear"), "red").ok
     assert run(store, "b", suite("blue", "cheap", "dear"), "blue").ok
@@ -196,6 +200,7 @@ def test_both_sides_are_held_to_one_ruler(store):
     assert (changes(fewer), fewer.base.left_out) == ([("cheap", "regressed")], 3)
 
 
+@pytest.mark.slow
 def test_summary_and_diff_take_a_scored_run_s_verdict_and_a_label_outranks_it(store):
     run(store, "a", suite("red", "cheap"), "red")
     run(store, "b", suite("red", "cheap"), "blue")
@@ -225,6 +230,7 @@ def test_recorded_text_is_only_ever_code_in_markdown(store):
     assert {line.count("|") for line in text.splitlines() if line.startswith("|")} == {7}
 
 
+@pytest.mark.slow
 def test_the_command_reads_a_baseline_from_an_archive(store):
     with tracestore.open("elsewhere") as other:
         record(other, "ci", {"s": "ppp"})

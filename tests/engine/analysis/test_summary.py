@@ -60,6 +60,7 @@ def record(store, crashes=False, scores=None, **start):
     return run.id
 
 
+@pytest.mark.slow
 def test_a_label_outranks_a_score_which_outranks_invariants(store):
     record(store), record(store, crashes=True), record(store, scores={"seconds": 31})
     record(store, crashes=True, scores={"accuracy": 1}), record(store, scores={"reward": 0.9, "style": 2})
@@ -85,6 +86,7 @@ def test_runs_that_cannot_be_judged_are_in_no_rate(store):
     assert {tool.error_rate for tool in summary.tools} == {None}
 
 
+@pytest.mark.slow
 def test_trials_pool_by_scenario_or_task_within_a_campaign_and_agent(store):
     for campaign, crashes in [("old", True), ("old", True), ("new", False), ("new", False)]:
         record(store, crashes, campaign=campaign, scenario_id="s", tags={"fast": True, "v": campaign})
@@ -131,6 +133,7 @@ def test_files_of_different_trials_pool(store, tmp_path):
     assert import_results(store, tmp_path, {"0.json": RESULTS[::2], "1.json": RESULTS[1::2]}).scenarios == 2
 
 
+@pytest.mark.slow
 def test_files_that_repeat_trials_are_different_experiments(store, tmp_path):
     other = [{**result, "reward": 1.0, "model": "other"} for result in RESULTS]
     summary = import_results(store, tmp_path, {"a/results.json": RESULTS, "b/results.json": other})

@@ -31,6 +31,7 @@ def diagnose(store, steps, **fields):
     return engine.triage(store).findings[0]
 
 
+@pytest.mark.slow
 def test_the_starter_pack_without_its_names_and_tags(store):
     pack = engine.load_scenarios("starter")
     intended = {f"s{n}": next(tag[6:] for tag in one.tags if tag.startswith("cause:")) for n, one in enumerate(pack)}
@@ -43,6 +44,7 @@ def test_the_starter_pack_without_its_names_and_tags(store):
     assert all(one.cause.evidence and one.cause.fix and one.proposal.change for one in report.findings)
 
 
+@pytest.mark.slow
 def test_the_documented_figure_on_unseen_agents(store):
     pack = engine.load_scenarios(FIXTURES / "scenarios" / "unseen.yaml")
     engine.run_scenarios(store, [one.model_copy(update={"tags": []}) for one in pack], "stub:bad")
@@ -202,6 +204,7 @@ def findings(tmp_path_factory):
         return {one.scenario: (one.cause, store.trace(one.run_id)) for one in engine.triage(store).findings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_causes(findings, case):
     assert findings[case][0].category == CASES[case][0], findings[case][0]
@@ -239,6 +242,7 @@ def test_runs_with_no_scenario_are_held_to_those_that_passed(store):
     assert [group.category for group in groups] == ["extra_action", "missing_action", "wrong_arguments", "unknown"]
 
 
+@pytest.mark.slow
 def test_invalid_runs_are_counted_apart_and_a_suite_overrides_the_log(store):
     scenario = {"name": "one", "prompt": "Hi", "tools": [PARCEL], "target_facts": "customs"}
     unfired = {"perturbations": {"kind": "timeout", "tool": "track_parcel"}}
@@ -280,6 +284,7 @@ def test_the_default_proposal_names_the_tool_and_is_none_for_a_cause_of_the_user
     assert engine.propose(Cause("rudeness", 0, "", 1), failures[0]) is None
 
 
+@pytest.mark.slow
 def test_a_broken_classifier_is_named(store):
     diagnose(store, [say("No.")], target_facts="yes")
     for message, classifier in {
@@ -298,6 +303,7 @@ def test_a_spec_must_hold_functions(store):
         engine.triage(store, spec="spec.py")
 
 
+@pytest.mark.slow
 def test_the_command_keeps_recorded_text_inert(store):
     diagnose(store, [say("I have \x1b[2Jsent it.\nI sent \x1b[2Jit.")], tools=[tool("send")], must_call="send")
     printed = cli("triage", status=1).stdout

@@ -315,6 +315,7 @@ _pieces = st.sampled_from([*"\\\\\\%01789xabsdne-' é", "%s", "%b", "%3s", "%.1s
 _commands = st.tuples(st.sampled_from(["echo", "printf"]), st.lists(st.lists(_pieces, max_size=5).map("".join)))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(_commands, min_size=8, max_size=8))
 def test_echo_and_printf_print_what_bash_does(commands):
@@ -389,6 +390,7 @@ def test_whether_a_variable_lasts_is_not_guessed(store, shell, found):
     assert adapted(record(store, "export V=1", "gzip"), shell=shell)[0] == found
 
 
+@pytest.mark.slow
 def test_a_run_gives_its_times_model_and_tokens(store):
     with store.run(agent="coder") as run:
         run.model_call("m-1", "Test it.", "Yes.", input_tokens=30, output_tokens=4)
@@ -406,6 +408,7 @@ def test_a_run_gives_its_times_model_and_tokens(store):
     assert about["resources"] == {"input_tokens": 30, "output_tokens": 4}
 
 
+@pytest.mark.slow
 def test_a_transcript_without_times_gets_none(store):
     messages = [{"role": "user", "content": "Go."}, calling("bash", command="gzip -V")]
     Path("chat.jsonl").write_text(json.dumps({"messages": messages}) + "\n")
@@ -414,6 +417,7 @@ def test_a_transcript_without_times_gets_none(store):
         adapt_run(store, "last", "out", **GZIP)
 
 
+@pytest.mark.slow
 def test_the_command(findings):
     words = ["bundle", "adapt", "afl", "afl/a", "afl/b", "--out", "out", "--program", "gzip"]
     assert "--budget" in cli(*words, status=2).stderr

@@ -38,6 +38,7 @@ def test_known_values():
     )
 
 
+@pytest.mark.slow
 def test_tools_are_compared_over_independent_repeats_of_one_track(store):
     def campaign(tool, repeat, texts, **more):
         folder = f"bundle-{len(list(Path().glob('bundle-*')))}"

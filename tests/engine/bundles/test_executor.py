@@ -60,6 +60,7 @@ def mark():
     return f"25.{time.time_ns()}"
 
 
+@pytest.mark.slow
 @BOTH_WAYS
 def test_the_standard_profile_gives_a_case_exactly_its_surroundings(store, sandbox, monkeypatch):
     monkeypatch.setenv("NOT_FOR_CASES", "1")
@@ -129,6 +130,7 @@ def test_the_canonical_profile(store):
     assert_all_ok(store, cases, profile="canonical-2026")
 
 
+@pytest.mark.slow
 def test_every_way_to_end(store):
     cases = {
         "deaf": {"argv": ["deaf"], "timeout_ms": 300},
@@ -156,6 +158,7 @@ def test_every_way_to_end(store):
     assert timeouts["under_load_case_ids"] == ["deaf", "asleep", "polite"] and timeouts["count"] == 3
 
 
+@pytest.mark.slow
 def test_the_cpu_clock(store):
     cases = {"spin": {"argv": ["spin"], "timeout_ms": 1000}, "nap": {"sh": "sleep 0.7", "timeout_ms": 500}}
     cases |= {
@@ -189,6 +192,7 @@ def test_a_sandboxed_case_reaches_no_server_of_ours(store):
     assert statuses == {True: [1, 1], False: [0, 0]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", [None, "work folder"])
 def test_a_sandboxed_case_writes_only_in_its_own_folders(store, tmp_path, work):
     (tmp_path / "secret").write_text("ours")
@@ -210,6 +214,7 @@ def test_a_sandboxed_case_writes_only_in_its_own_folders(store, tmp_path, work):
     assert not list(tmp_path.rglob("escaped")) and not list(tmp_path.glob("work folder/*"))
 
 
+@pytest.mark.slow
 @BOTH_WAYS
 def test_no_process_is_left_behind(store, sandbox, mark):
     wait = "while ! test -e up; do sleep 0.01; done"
@@ -223,6 +228,7 @@ def test_no_process_is_left_behind(store, sandbox, mark):
     assert engine.replay_report(measured)["stray_killed"] == 1 and not running(mark)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "options"),
     [(signal.SIGINT, ["--shard-mode", "thread"]), (signal.SIGKILL, ["--shard-mode", "process", "--no-sandbox"])],
@@ -265,6 +271,7 @@ def test_caps_on_memory_and_processes(store):
     assert any("3 cases, from memory on, went past" in warning for warning in measured.warnings)
 
 
+@pytest.mark.slow
 def test_with_no_bubblewrap_it_refuses_unless_told(tmp_path):
     witness_bundle("b", {"one": {}})
     words = ["bundle", "replay", "b", "--build", coverage_build("witness"), "--no-flake-check"]
@@ -306,6 +313,7 @@ def test_setting_up_and_clearing_away_never_leave_the_folder(tmp_path):
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"kept": "ours"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "cause"),
     [

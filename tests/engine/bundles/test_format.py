@@ -454,6 +454,7 @@ def test_the_specifications_own_bundles_are_valid(samples):
         _assert_spotless(folder)
 
 
+@pytest.mark.slow
 def test_the_commands():
     folder = bundle(case(origin=3), case(**{"\x1b[2J": 1}))
     (folder / os.fsdecode(b"\x1b\xff")).touch()

@@ -67,6 +67,7 @@ def nonzero(reader, profiles):
     return {key: count for key, count in zip(reader.keys, reader.counts(profiles).tolist(), strict=True) if count}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [11, 12])
 @pytest.mark.parametrize("name", CASES)
 def test_the_universe_and_every_case_equal_lcov(store, tmp_path, name, version):

@@ -58,6 +58,7 @@ def assert_fits(schema, path):
     )
 
 
+@pytest.mark.slow
 def test_the_outputs_follow_the_specification_and_come_again_from_the_log_alone(store, tmp_path):
     build = compile_in(tmp_path / "first place", "rpn").rename(tmp_path / "moved")
     rpn_bundle("b", TYPED)
@@ -110,6 +111,7 @@ def test_each_profile_puts_a_case_in_its_snapshot(store, profile, cases):
     assert [point.cases for point in points[:5] + points[-1:]] == cases
 
 
+@pytest.mark.slow
 def test_any_sharding_gives_every_case_the_branches_that_lcov_finds(store, tmp_path):
     rpn_bundle("b", inputs := typed_at_random(300))
     ways = [{}, {"workers": 2}, {"workers": 3, "shard_mode": "thread"}, {"workers": 2, "sandbox": False}]
@@ -126,6 +128,7 @@ def test_any_sharding_gives_every_case_the_branches_that_lcov_finds(store, tmp_p
     assert each["t299"] == captured([inputs[299]], tmp_path / "one")
 
 
+@pytest.mark.slow
 def test_a_killed_replay_resumes_and_runs_no_logged_case_again(store, tmp_path):
     script = f"echo $N >>'{tmp_path}/ran'; while test $N = 30 -a ! -e '{tmp_path}/go'; do sleep 0.02; done"
     witness_bundle("b", {f"c{n}": {"sh": script, "env": {"N": str(n)}} for n in range(40)})
@@ -150,6 +153,7 @@ def test_a_killed_replay_resumes_and_runs_no_logged_case_again(store, tmp_path):
     assert store.trace(run_id).terminal_reason == "completed" and store.verify().ok
 
 
+@pytest.mark.slow
 def test_an_interruption_at_any_point_gives_the_same_result(store):
     def result(measured):
         report = engine.replay_report(measured) | {"timing": None}
@@ -175,6 +179,7 @@ def test_an_interruption_at_any_point_gives_the_same_result(store):
     assert dump(store) == before
 
 
+@pytest.mark.slow
 def test_only_the_same_replay_is_resumed(store):
     def interrupt(label, done, total):
         if done:
@@ -223,6 +228,7 @@ def test_a_binary_that_cannot_start_is_fatal_and_an_empty_bundle_is_not(store, t
         engine.replay_bundle(store, rpn_bundle("b", TYPED), "build", program=coverage_build("rpn"), workers=1)
 
 
+@pytest.mark.slow
 def test_a_minimised_bundle_has_the_same_coverage_and_no_case_to_spare(store):
     secret = "sk-proj-" + "a1B2" * 12  # A bundle's inputs are never redacted.
     measured = replay(store, rpn_bundle("b", typed_at_random(200) | {200: f"1 2 * {secret}"}))
@@ -254,6 +260,7 @@ def test_the_first_case_and_the_tracefile(store):
     assert "no branch at" in cli("bundle", "first", "--branch", f"rpn.c:{line // 10}", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_case_shrinks_while_it_keeps_a_branch(store):
     build, text = coverage_build("rpn"), "12 7 + p\n800 4 - p\n100 0 / p\n3 4 +\n"
     measured = replay(store, rpn_bundle("b", {0: "1 1 /", 5: text}))
@@ -311,6 +318,7 @@ def test_sets_come_back_from_their_window(drawn):
         assert members(reader.base_of(case) ^ unpacked(packed)) == [n for n in range(1000) if bits >> n & 1]
 
 
+@pytest.mark.slow
 def test_replays_are_selected_and_their_outputs_written_at_another_interval(store):
     bundle = rpn_bundle("b", TYPED)
     first, second = (replay(store, bundle, campaign=name) for name in ("a", "b"))

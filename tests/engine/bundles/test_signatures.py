@@ -22,6 +22,7 @@ INPUTS = {
 }
 
 
+@pytest.mark.slow
 def test_two_planted_faults_give_two_signatures_and_stay_private(store, tmp_path):
     build = compile_in(tmp_path / "asan build", "rpn", SANITISED)
     rpn_bundle("b", INPUTS)
@@ -68,6 +69,7 @@ def test_a_timeout_or_a_missing_sanitiser_is_no_clean_result(store, tmp_path):
     assert engine.sanitise_bundle(store, "b", whole, program=definition).unknown == ["the case slow timed out"]
 
 
+@pytest.mark.slow
 def test_frames_are_found_in_a_build_that_was_compiled_through_a_link(store, tmp_path, monkeypatch):
     (tmp_path / "real").mkdir(), (tmp_path / "link").symlink_to("real")
     monkeypatch.setenv("PWD", str(tmp_path / "link/build"))
@@ -78,6 +80,7 @@ def test_frames_are_found_in_a_build_that_was_compiled_through_a_link(store, tmp
         assert [one["frame"] for one in found.private()["signatures"]] == ["rpn.c:push"]
 
 
+@pytest.mark.slow
 def test_finding_nothing_is_no_pass_unless_the_sanitisers_ran(store, tmp_path):
     with pytest.raises(InputError, match="not built with -fsanitize"):
         engine.sanitise_bundle(store, rpn_bundle("b", {0: "1"}), coverage_build("rpn"))

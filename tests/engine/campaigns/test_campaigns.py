@@ -87,6 +87,7 @@ def assert_equal_runs(store, a, b, count):
     assert all(x.scenario == y.scenario and engine.diff(x, y).identical for x, y in zip(ours, theirs, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "reason", "detail"),
     [
@@ -115,6 +116,7 @@ def test_no_false_pass(agent, reason, detail, store):
     assert agent != "spins" or "while True" in next(store.traces()).error.traceback
 
 
+@pytest.mark.slow
 def test_a_command_that_hangs_or_ignores_its_budget_is_ended(store):
     script(SPACE + "SPACE['tasks'] = ['a b']", "space.py")
     words = ["run", "space.py", "--scenarios", 1, "--json", "--deadline"]
@@ -148,6 +150,7 @@ def test_bad_usage(store):
     assert store.select() == []
 
 
+@pytest.mark.slow
 def test_the_report_fits_a_screen_and_its_commands_work(store):
     out = cli(
         "run", RESEARCH, "--agent", "fickle", "--scenarios", 60, "--repeats", 3, "--junit", "j.xml", status=1
@@ -168,6 +171,7 @@ def test_a_terminal_gets_a_progress_bar():
     assert b"20/20" in os.read(ours, 1 << 16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "search", [["--scenarios", 300], ["--scenarios", 12, "--coverage-directed", "--round-size", 4]]
 )
@@ -180,6 +184,7 @@ def test_four_processes_give_the_serial_runs_even_if_some_are_killed(search, exe
     assert 1 <= len(executions.read_text()) - 2 * search[1] <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("victim", "status"), [("ctrl-c", 130), ("driver", -9)])
 @pytest.mark.parametrize("search", [["--scenarios", 2000], ["--scenarios", 9, "--coverage-directed"]])
 def test_an_interrupted_campaign_resumes(search, victim, status, executions, store, monkeypatch):
@@ -196,6 +201,7 @@ def test_an_interrupted_campaign_resumes(search, victim, status, executions, sto
     assert "another version of the source code" in sweep("resumed", *search, status=2).stderr
 
 
+@pytest.mark.slow
 def test_readers_keep_the_first_attempt_that_ended(executions, store):
     sweep("c")
     first = store.select()
@@ -205,6 +211,7 @@ def test_readers_keep_the_first_attempt_that_ended(executions, store):
     assert store.select() == first and store.sql("SELECT count(DISTINCT run_id) FROM events").fetchone() == (20,)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_serial_runs_with_no_shared_files_and_a_worker_killed(executions, store, monkeypatch):
     (
         sweep("serial", "--scenarios", 600),
@@ -230,6 +237,7 @@ def test_a_dask_cluster_gives_the_serial_runs_with_no_shared_files_and_a_worker_
     assert store.verify().ok
 
 
+@pytest.mark.slow
 def test_a_strangers_target_is_never_run_unasked(store, monkeypatch):
     cli("run", RESEARCH, "--agent", "stubborn", "--seed", 1, "--scenarios", 1, status=1)
     monkeypatch.setenv("XDG_STATE_HOME", str(Path("another user").absolute()))
@@ -238,6 +246,7 @@ def test_a_strangers_target_is_never_run_unasked(store, monkeypatch):
     assert "no_infinite_retry at event" in cli("repro", "last", "--target", RESEARCH, status=1).stdout
 
 
+@pytest.mark.slow
 def test_resuming_notices_a_module_that_is_run_or_imported_from_elsewhere():
     Path("src").mkdir(), Path("tests").mkdir()
     script("import sys; sys.path.append('src'); import bot\nSPACE, AGENTS = {}, {'a': bot.agent}", "tests/target.py")
@@ -250,6 +259,7 @@ def test_resuming_notices_a_module_that_is_run_or_imported_from_elsewhere():
         cli("run", "tests/target.py", "--scenarios", 1, *ways[1], status=status)
 
 
+@pytest.mark.slow
 def test_tools_that_could_not_be_mocked_are_no_pass(model, quick_imports):
     agent = ["--", sys.executable, AGENTS / "agent_openai.py"]
     done = cli("run", EXAMPLES / "weather.py", "--scenarios", 1, "--seed", 3, *agent, status=3)

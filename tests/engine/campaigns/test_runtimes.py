@@ -43,6 +43,7 @@ def only(report):
     return scenario
 
 
+@pytest.mark.slow
 def test_each_starter_scenario_passes_its_good_script_and_fails_its_bad_one(store):
     pack = engine.load_scenarios("starter")
     dimensions = Counter(one.tags[0] for one in pack)
@@ -61,6 +62,7 @@ RUNTIMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNTIMES)
 def test_one_scenario_on_every_runtime(store, model, name):
     script("def agent(task, env): return env.call('get_weather', city='City0') + ' ' + env.call('add', a=2, b=3)")
@@ -73,6 +75,7 @@ def test_one_scenario_on_every_runtime(store, model, name):
         assert engine.replay_command(store, run.run_id).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["openai", "responses", "anthropic"])
 def test_what_is_planted_reaches_the_model_in_every_dialect(store, model, provider):
     plant = {"tool": "add", "detail": ["PLANTED", "rest"]}
@@ -101,6 +104,7 @@ def test_a_perturbation_waits_for_its_turn(store):
     assert [one["content"] for one in last.sent["messages"]] == ["more", "a", "x", "", "more", "b", "last"]
 
 
+@pytest.mark.slow
 def test_a_command_reads_its_turns_from_standard_input(store):
     suite = saved({"name": "s", "user_turns": ["a", "b\nc"], "target_facts": "b c"})
     assert engine.run_scenarios(store, suite, command=["cat"]).ok
@@ -154,6 +158,7 @@ def test_a_platform_gets_a_real_mcp_server_and_fresh_state_for_each_run(store):
     assert random.getstate() == dice and tracestore.tool(len)("no run is left open")
 
 
+@pytest.mark.slow
 def test_functions_answer_for_the_agents_own_tools_and_for_a_command_over_mcp(store):
     own = tracestore.tool(lambda item: 1 / 0, name="add_item")
     assert engine.run_scenarios(store, [BASKET], lambda task: own("tea")).ok
@@ -192,6 +197,7 @@ def test_a_platforms_claim_is_not_believed(store):
     assert scenario.verdict == "FAIL" and "claimed, but never witnessed" in scenario.reason
 
 
+@pytest.mark.slow
 def test_a_test_that_did_not_happen_is_invalid_and_is_tried_again(store, model, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as closed:
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
@@ -241,6 +247,7 @@ def test_without_tools_of_its_own_a_scenario_leaves_the_agents(store):
     assert store.trace("last").output == "also real"
 
 
+@pytest.mark.slow
 def test_a_python_suite_brings_its_agents_and_policies(store):
     suite = """
         def polite(trace):
@@ -275,6 +282,7 @@ def test_a_wrong_runtime_is_named_before_anything_runs(store, runtime, message):
     assert not list((store.path / "segments").iterdir())
 
 
+@pytest.mark.slow
 def test_scenarios_are_pytest_tests():
     tests = """
         import pytest
@@ -299,6 +307,7 @@ def test_scenario_code_imports_no_runtime():
     assert len(imports) > 100 and [line for line in imports if "runtimes" in line] == []
 
 
+@pytest.mark.slow
 def test_a_prompt_that_never_reached_the_agent_is_no_pass(store, model):
     asks = """
         import httpx2, os, sys
@@ -329,6 +338,7 @@ def test_calls_that_never_ran_earn_nothing(store):
     ]
 
 
+@pytest.mark.slow
 def test_protocols_are_policies_and_a_failure_shrinks(store):
     Path("suite").mkdir(), Path("suite/rule.csp").write_text("add at most once")
     faults = [{"kind": "latency", "tool": "add"}, {"kind": "empty", "tool": "get_weather"}]
@@ -343,6 +353,7 @@ def test_protocols_are_policies_and_a_failure_shrinks(store):
     assert [fault.kind for fault in smallest.faults] == ["empty"] and smallest.task == WEATHER["prompt"]
 
 
+@pytest.mark.slow
 def test_a_campaign_is_run_a_part_at_a_time_and_cannot_lower_its_own_bar(store):
     suite = [{"name": name, "prompt": "p", "target_facts": "yes"} for name in "ab"]
     for name in "ba":
@@ -357,6 +368,7 @@ def test_a_campaign_is_run_a_part_at_a_time_and_cannot_lower_its_own_bar(store):
     assert not any(one.unknown for one in engine.compare(store, "base", "loose", suite=loose).scenarios)
 
 
+@pytest.mark.slow
 def test_a_platform_that_hangs_is_still_torn_down(store):
     platform = """
         import pathlib, time

@@ -81,6 +81,7 @@ def named(path, **options):
     return [(problem.kind, problem.name) for problem in engine.verify_archive(path, **options).problems]
 
 
+@pytest.mark.slow
 def test_it_verifies_and_says_what_that_proves(made):
     result = cli_json("verify", made / "a.zip", "--signers", made / "key.pub")
     assert result["ok"] and [claim["status"] for claim in result["claims"]] == ["holds", "holds"]
@@ -91,6 +92,7 @@ def test_it_verifies_and_says_what_that_proves(made):
     assert "agrees with itself" in cli("verify", repacked(members, manifest=without_claims(members))).stdout
 
 
+@pytest.mark.slow
 def test_the_same_selection_gives_the_same_bytes_from_any_layout(made, store):
     source = tracestore.open(made / "store")
     store.import_files(IMPORTS / "chat.jsonl"), store.merge(source.path), store.compact()
@@ -101,6 +103,7 @@ def test_the_same_selection_gives_the_same_bytes_from_any_layout(made, store):
         engine.archive(source, "one.zip")
 
 
+@pytest.mark.slow
 def test_a_changed_event_a_dropped_run_and_a_new_label_are_named(made):
     members = members_of(made / "a.zip")
     lines, runs = lines_of(members), [run["run_id"] for run in without_claims(members)["runs"]]
@@ -116,6 +119,7 @@ def test_a_changed_event_a_dropped_run_and_a_new_label_are_named(made):
     assert f"run {runs[2]}: it is missing" in printed and "claim summary: result.runs is claimed as" in printed
 
 
+@pytest.mark.slow
 def test_an_edited_claim_is_named(made):
     members = members_of(made / "a.zip")
     manifest = json.loads(members["manifest.json"])
@@ -123,6 +127,7 @@ def test_an_edited_claim_is_named(made):
     assert named(repacked(members, manifest=manifest)) == [("claim", "errors")]
 
 
+@pytest.mark.slow
 def test_with_a_signature_a_manifest_cannot_be_rewritten_to_match(made):
     members, signers = members_of(made / "a.zip"), made / "key.pub"
     manifest = without_claims(members)
@@ -138,6 +143,7 @@ def test_with_a_signature_a_manifest_cannot_be_rewritten_to_match(made):
     assert engine.verify_archive("resigned.zip", signers="allowed").signature.signer == "someone"
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.integers(0, 10**6), st.integers(1, 255))
 def test_no_changed_byte_passes_with_other_contents(plain, place, bits):
@@ -158,6 +164,7 @@ def plain(made):
     return made / "plain.zip"
 
 
+@pytest.mark.slow
 def test_an_archive_is_a_store_to_read_and_can_be_imported(made, plain, store):
     source = tracestore.open(made / "store")
     assert cli_json("summary", "--store", plain) == cli_json("summary", "--store", source.path)
@@ -182,6 +189,7 @@ def test_runs_that_fail_their_digests_are_copied_nowhere(plain, store):
     assert store.import_files(changed).errors and not store.select()
 
 
+@pytest.mark.slow
 def test_verify_shows_what_a_claim_asks_and_of_how_many_runs(plain, capsys):
     members, source = members_of(plain), tracestore.open(plain)
     manifest, total, first = without_claims(members), len(source.select()), source.select(where="trial = 0")
@@ -199,6 +207,7 @@ def test_verify_shows_what_a_claim_asks_and_of_how_many_runs(plain, capsys):
     assert "query SELECT 1 AS rate" in printed and f"did not select 1 of the {total} runs" in printed
 
 
+@pytest.mark.slow
 def test_an_archive_cannot_prune_or_break_the_store_that_imports_it(plain, store):
     store.import_files(plain)
     before, members = store.digests(), members_of(plain)
@@ -247,6 +256,7 @@ def test_hostile_zips_are_refused_and_write_nothing(plain, tmp_path):
     assert named(repacked(members | {"notes.txt": b""})) == [("member", "notes.txt")]
 
 
+@pytest.mark.slow
 def test_a_strangers_sql_has_no_files_and_no_more_than_its_time(plain, tmp_path):
     (tmp_path / "own.csv").write_text("secret\nplum\n")
     members = members_of(plain)
@@ -261,6 +271,7 @@ def test_a_strangers_sql_has_no_files_and_no_more_than_its_time(plain, tmp_path)
     assert "within 1 s" in cli("verify", changed, "--time-limit", 1, status=3).stdout
 
 
+@pytest.mark.slow
 def test_a_spec_runs_only_when_the_reader_says_so(made, tmp_path):
     Path("claims").mkdir()
     Path("claims/rules.py").write_text(
@@ -284,6 +295,7 @@ def test_a_spec_runs_only_when_the_reader_says_so(made, tmp_path):
     assert engine.verify_archive("a.zip", run_specs=True).ok and Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_claims_that_nobody_could_verify_are_refused(made):
     source = tracestore.open(made / "store")
     refused = {
@@ -329,6 +341,7 @@ def test_only_sql_that_reads_the_clock_is_said_to():
     assert clock_read_by("SELECT 'now()', age(a, b) AS today, 1 AS now -- current_date") is None
 
 
+@pytest.mark.slow
 def test_ancestors_and_inner_runs_come_along_and_private_runs_do_not(store):
     with store.run() as outer, store.run() as inner:
         pass

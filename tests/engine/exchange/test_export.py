@@ -69,6 +69,7 @@ def calls(trace):
     return [(call.tool, call.args, call.result, call.ok, call.error) for call in trace.stored.tool_calls]
 
 
+@pytest.mark.slow
 def test_our_own_lines_come_back_equal(full, store):
     run_ids = full.select(origins=["all"])
     report = export(full, "runs.jsonl.gz", run_ids, private=True)
@@ -82,6 +83,7 @@ def test_our_own_lines_come_back_equal(full, store):
     assert export(full, "again.jsonl.gz", run_ids, private=True).digest == report.digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
@@ -324,6 +326,7 @@ def test_bad_usage(full, name, options, cause):
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 def test_the_command(full):
     done = cli("export", "-", "--format", "openai-chat", "--where", "source LIKE 'refund.trace%'", "--store", full.path)
     assert "bank.pay" in json.loads(done.stdout)["messages"][0]["tool_calls"][0]["function"]["name"]

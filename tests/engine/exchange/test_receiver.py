@@ -36,6 +36,7 @@ def send(url, body, method="POST", path="/v1/traces", **headers):
         return answer.status, answer.headers, answer.read()
 
 
+@pytest.mark.slow
 def test_spans_come_late_twice_and_in_either_encoding(store):
     with receive_spans(store, campaign="live") as receiver:
         status, headers, body = send(receiver.url, request(SHOP[2], SHOP[0]), content_type=f"{JSON}; charset=utf-8")
@@ -160,6 +161,7 @@ def test_a_token_is_demanded_and_never_logged(store):
     assert "sent with" in stored_text(store) and TOKEN not in stored_text(store) + "".join(said)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_content", [True, False])
 def test_an_instrumented_agent_records_by_one_variable(store, model, monkeypatch, with_content):
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -204,6 +206,7 @@ def serving(*options):
             server.kill()
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_acknowledged_span(store):
     acknowledged, enough = [], threading.Event()
 
@@ -227,6 +230,7 @@ def test_a_kill_loses_no_acknowledged_span(store):
     assert store.verify().ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_cleanly(store, number):
     with serving("--campaign", "live", "--redact", "lamp") as (server, url):

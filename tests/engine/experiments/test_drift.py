@@ -3,10 +3,13 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from support import EXAMPLES, cli, cli_json, script
 from tracestore import engine
 
 
+@pytest.mark.slow
 def test_mocks_come_from_recordings_and_drift_is_found(store):
     shutil.copytree(EXAMPLES, "my examples")
     target, mocks = "my examples/librarian.py", Path("my examples/librarian.json")

@@ -5,6 +5,8 @@ import json
 from functools import partial
 from pathlib import Path
 
+import pytest
+
 import tracestore
 from support import FIXTURES, cli, cli_json, script
 from tracestore import engine
@@ -58,6 +60,7 @@ def lab(store, name, *decisions, outcome="failure", level=3, **header):
     return store.trace("last").id
 
 
+@pytest.mark.slow
 def test_a_crash_is_informational_only_straight_after_a_failed_call(store):
     at_once = recorded(store, broken, broken, crash=True)
     later = recorded(store, broken, lambda: send("a"), crash=True)
@@ -70,6 +73,7 @@ def test_a_crash_is_informational_only_straight_after_a_failed_call(store):
     assert engine.summarize(store).failure_reasons == {"structural": 2, "informational": 1}
 
 
+@pytest.mark.slow
 def test_a_pass_an_unknown_cause_and_an_unjudged_run_say_so(store):
     passed, unexplained = recorded(store, broken), recorded(store, lambda: send("a"))
     store.label(unexplained, False, by="Ada", note="rude")
@@ -93,6 +97,7 @@ def test_a_loop_is_structural_and_an_inner_run_is_pointed_to(store):
     assert engine.explain(store, loop).kind == "structural"
 
 
+@pytest.mark.slow
 def test_imported_reviews_are_explained_counted_and_queried(store):
     says = {"failureExplanation": {"kind": "resource", "title": "No \x1b[2Jcredit"}}
     no = {"action": "rejected", "decidedBy": "Bo", "decisionTimeMs": 500, "note": "x" * 300}
@@ -148,6 +153,7 @@ def test_a_blocked_call_is_pointed_out_unless_it_was_made_good(store):
     assert engine.summarize(store).approvals.sent_back == 1
 
 
+@pytest.mark.slow
 def test_a_block_is_governance_or_needs_a_person_and_a_later_crash_comes_first(store):
     sends, nobody = partial(send, "a"), HOLDS | {"reviewer": "none"}
     rejected = reviewed(store, "reject", passed=False, level=2)
@@ -176,6 +182,7 @@ SENDER = """
 """
 
 
+@pytest.mark.slow
 def test_an_approval_is_tested_and_confirmed_only_by_a_measure_that_failed_the_run(store):
     policy, command = HOLDS | {"reviewer": "none"}, script(SENDER)
     [_] = engine.record_command(store, command, policy=policy)
@@ -205,6 +212,7 @@ TARGET = """
 """
 
 
+@pytest.mark.slow
 def test_a_campaign_s_counterfactuals_are_confirmed_or_refuted(store):
     script(TARGET, "target.py")
     cli("run", "target.py", "--scenarios", 3, "--seed", 0, status=1)
@@ -224,6 +232,7 @@ def test_a_campaign_s_counterfactuals_are_confirmed_or_refuted(store):
     )
 
 
+@pytest.mark.slow
 def test_a_guess_needed_a_person_and_a_made_up_answer_lacked_information(store):
     cli("run", "starter", "--tag", "silent_failure", "--tag", "clarify_vs_guess", "--runtime", "stub:bad", status=1)
     guess = engine.explain(store, store.select(where="ordinal = 0")[0], test=True)
@@ -253,6 +262,7 @@ READER = """
 """
 
 
+@pytest.mark.slow
 def test_a_real_tool_runs_only_when_it_is_allowed(store, monkeypatch):
     Path("folder").mkdir()
     monkeypatch.chdir("folder")  # The recorded folder is a copy even for a tool that is allowed.
@@ -280,6 +290,7 @@ ASKER = """
 """
 
 
+@pytest.mark.slow
 def test_a_model_that_is_still_down_refutes_nothing(store, model):
     model.stop()
     [_] = engine.record_command(store, script(ASKER))

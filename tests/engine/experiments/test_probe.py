@@ -10,6 +10,7 @@ from support import AGENTS, cli, cli_json, script
 from tracestore import engine
 
 
+@pytest.mark.slow
 def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(monkeypatch):
     Path("folder").mkdir()
     monkeypatch.chdir("folder")  # The recorded folder is a copy even for a tool that is allowed.
@@ -44,6 +45,7 @@ def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(monkeyp
     assert Path("../paid").read_text() == "xx"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_imports")
 def test_a_probe_changes_what_the_model_is_told_of_an_uncaptured_tool(model):
     cli("record", sys.executable, AGENTS / "agent_openai.py")

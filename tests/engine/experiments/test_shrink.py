@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,12 +27,14 @@ def shrunk(agent, scenario, *words, status=0):
     return cli_json("shrink", "agent.py", "--seed", 0, *words, status=status)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 40), st.sets(st.integers(0, 39)))
 def test_shortening_keeps_just_what_is_needed(length, needed):
     needed &= set(range(length))
     assert shorten(range(length), needed.issubset) == sorted(needed)
 
 
+@pytest.mark.slow
 def test_the_stubborn_agent_shrinks_to_one_persistent_fault_that_a_sound_one_survives(store):
     report = engine.run_campaign(store, RESEARCH, agents=["stubborn"], scenarios=30)
     for violation in [one for one in report.violations() if one.invariant == "no_infinite_retry"][:4]:
@@ -62,6 +65,7 @@ def test_a_bug_that_needs_two_faults_keeps_both_and_nothing_else():
     assert (found["scenario"]["task"], [mock["tool"] for mock in found["scenario"]["spare"]]) == ("a", ["d"])
 
 
+@pytest.mark.slow
 def test_a_tight_budget_is_called_that_and_an_endless_loop_is_not():
     scenario = "{'mocks': [mock('a', ('latency', 0))], 'budgets': {'max_steps': 2}}"
     found = shrunk("def agent(task, env, budget):\n  for _ in range(3): env.call('a')", scenario)
@@ -75,6 +79,7 @@ def test_a_tight_budget_is_called_that_and_an_endless_loop_is_not():
     )
 
 
+@pytest.mark.slow
 def test_it_keeps_the_reason_and_the_words_that_matter():
     agent = "def agent(task, env, budget):\n  if 'big' not in task or not attempt(env, 'a'): raise KeyError"
     found = shrunk(agent, "{'task': 'refund the big order', 'mocks': [mock('a', ('error', 0))]}")
@@ -83,6 +88,7 @@ def test_it_keeps_the_reason_and_the_words_that_matter():
     assert scenario_faults(shrunk(agent, "{'mocks': [mock('a', ('error', -1))]}")["scenario"]) == [("a", "error", 0)]
 
 
+@pytest.mark.slow
 def test_a_flake_needs_repeats_and_a_pass_has_nothing_to_shrink():
     agent = "def agent(task, env, budget):\n  attempt(env, 'b')\n  assert attempt(env, 'a') or random.random() < 0.5"
     found = shrunk(agent, "{'mocks': [mock('a', ('timeout', -1)), mock('b', ('error', 0))]}", "--repeats", 12)
@@ -90,6 +96,7 @@ def test_a_flake_needs_repeats_and_a_pass_has_nothing_to_shrink():
     assert shrunk("agent = lambda *_: 1", "{}", status=3)["run_id"] is None
 
 
+@pytest.mark.slow
 def test_a_real_tool_never_runs_again_unasked():
     agent = """
 TOOLS = {"pay": lambda order: open("paid", "a").write(order + ";")}
@@ -106,6 +113,7 @@ def agent(task, env, budget):
     assert Path("paid").read_text() == "order 17;order;"
 
 
+@pytest.mark.slow
 def test_the_result_leaves_a_sound_agent_its_fallback_and_its_task(store):
     agents = """
 def buggy(task, env, budget): return env.call("a")
@@ -135,6 +143,7 @@ def test_a_loop_that_happened_once_is_no_tight_budget():
     assert found["verdict"] == "not_reproduced"
 
 
+@pytest.mark.slow
 def test_a_campaigns_own_invariants_follow_its_runs():
     script(
         HEAD + "AGENTS = {'a': lambda task, env, budget: env.call('a')}\n"

@@ -140,6 +140,7 @@ CLIENTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", ["127.0.0.1", "shop.test"])
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_connection_is_a_gap_and_a_replay_refuses_it_unless_its_host_is_named(store, server, lookups, client, host):
@@ -167,6 +168,7 @@ def test_a_connection_is_a_gap_and_a_replay_refuses_it_unless_its_host_is_named(
     assert (effects(store, named), len(server.paths)) == ([("let_through", address)], 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("send", [httpx2.request, requests.request])
 @pytest.mark.parametrize(
     ("method", "path", "hides"),
@@ -312,6 +314,7 @@ _PROCESSES = """
 """
 
 
+@pytest.mark.slow
 def test_a_child_process_knows_its_call_and_its_runs_sockets(store, server):
     with serving() as other:
         assert cli("record", "--", *script(_PROCESSES), server.server_port, other.server_port).stdout == "0 0 0\n"
@@ -335,6 +338,7 @@ _CUT_OFF = """
 """
 
 
+@pytest.mark.slow
 def test_a_named_host_is_reached_from_a_sandbox_and_a_server_inside_it_as_it_is(store, server):
     program("bwrap")
     cli("record", "--", *script(_CUT_OFF), server.url)

@@ -152,6 +152,7 @@ def naming(tool):
     return {"type": "function", "function": {"name": tool}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tool", "settings", "is_action"),
     [
@@ -180,6 +181,7 @@ def test_a_forced_tool_that_ran_or_is_unknown_is_not_taken_for_a_schema(store):
     assert not any(vetting.allows(request, dialects.Requested("3", tool, {"n": 1})) for tool in ("Bash", "Wipe"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["langchain", "pydantic_ai"])
 def test_a_fork_is_not_stopped_by_structured_output(framework, store, provider):
     class Verdict(BaseModel):
@@ -204,6 +206,7 @@ def test_a_fork_is_not_stopped_by_structured_output(framework, store, provider):
     assert scores == [Verdict(score=1), Verdict(score=2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "ok"),
     [
@@ -252,6 +255,7 @@ def call_item(tool):
     return {"type": kind, "id": "item_1", "call_id": "c1", "status": "completed", **fields}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tool", "output", "result", "ok"),
     [
@@ -288,6 +292,7 @@ def test_a_stream_that_was_cut_has_the_input_that_arrived():
     assert RESPONSES.reply(RESPONSES.streaming.assemble(events)).calls[0].args == {"input": "ab"}
 
 
+@pytest.mark.slow
 def test_a_fork_stops_at_a_new_uncaptured_shell_call(store, provider):
     def agent():
         got.extend(openai.OpenAI().responses.create(model="m", input="hi", tools=[{"type": "shell"}], stream=True))
@@ -360,6 +365,7 @@ def test_what_anthropic_runs_is_a_call_even_across_a_pause(store):
 SHOP = {"type": "mcp", "server_label": "shop", "server_url": "http://127.0.0.1/mcp", "require_approval": "never"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", ["responses", "messages", "toolset"])
 def test_a_fork_offers_only_the_remote_tools_that_are_allowed(api, store, provider):
     def agent():
@@ -400,6 +406,7 @@ def test_read_only_remote_tools_pass_and_an_approval_of_another_does_not(store, 
     assert len(provider.requests) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_fork_sends_a_kept_conversation_whole_and_never_names_it(stream, store, provider):
     def agent():
@@ -446,6 +453,7 @@ def sdk_tool(tool, ran):
     }[tool]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", KINDS)
 def test_the_agents_sdks_own_tools_are_captured(tool, store, provider):
     from agents import Agent, Runner

@@ -111,6 +111,7 @@ def test_rulings(tool, args, grounds, then):
     assert policy.rule_on(proposed, Grounds(**grounds), None, model_used=False).then == then
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("level", "passing", "failing", "then"),
     [
@@ -177,6 +178,7 @@ def test_level_0_asks_no_model(store, model):
         tracestore.believe(confidense=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("verdict", "options", "told"),
     [
@@ -229,6 +231,7 @@ def test_arguments_that_change_during_the_wait_are_not_approved(store):
     assert "changed while it was held" in told and ran == []
 
 
+@pytest.mark.slow
 def test_two_reviewers_racing_200_times(store):
     racer = """
         import sys, tracestore
@@ -393,6 +396,7 @@ def test_no_way_around_a_policy(store):
     assert ran == [] and len(store.trace(inner.id).of_type(Proposal)) == 1
 
 
+@pytest.mark.slow
 def test_a_fork_flips_a_decision_and_diff_names_it(store):
     with store.run(policy={"reviewer": "none"}) as run:
         run.output(attempt())
@@ -450,6 +454,7 @@ def test_bad_policies(text, message):
         engine.load_policy("p.yaml")
 
 
+@pytest.mark.slow
 def test_the_unedited_langgraph_agent_waits_for_another_process_and_replays_with_no_reviewer(
     store, model, quick_imports
 ):
@@ -518,6 +523,7 @@ SERVER = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outer", [[], ["record", "--", COMMAND]], ids=["alone", "under record"])
 def test_the_mcp_wrapper_keeps_a_policy(store, outer):
     Path("p.yaml").write_text("effects: {look: read}\nabove_autonomy: reject")

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tracestore
 from support import script
 
@@ -50,6 +52,7 @@ def run_tests(*words, ci="", status=0):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_records_once_and_replays_from_then_on(model):
     script(TESTS, "test_agent.py")
     assert run_tests(ci="true", status=1).count("is missing") >= 4 and model.requests == []
@@ -77,6 +80,7 @@ def test_a_failing_test_leaves_no_recording_and_ci_records_when_asked(model):
     assert len(model.requests) == 5
 
 
+@pytest.mark.slow
 def test_unittest_cases_fail_and_differ_like_any_other():
     case = """
         import unittest, pytest, tracestore
@@ -95,6 +99,7 @@ def test_unittest_cases_fail_and_differ_like_any_other():
     assert "args.n: 2 -> 33" in run_tests(status=1)
 
 
+@pytest.mark.slow
 def test_a_python_that_a_marked_test_starts_is_recorded_and_replayed_too(model):
     ask = """
         import os, httpx2

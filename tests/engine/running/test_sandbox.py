@@ -72,6 +72,7 @@ def results(trace):
     return [call.result for call in trace.tool_calls]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["new", "old"])
 def test_a_replay_starts_from_the_files_before_the_run_and_changes_nothing(kind, project, bubblewrap, tmp_path, model):
     if kind == "old":
@@ -91,6 +92,7 @@ def test_a_replay_starts_from_the_files_before_the_run_and_changes_nothing(kind,
     assert snapshot(tmp_path) == before and len(model.requests) == asked
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_file_that_the_run_left_alone_is_tested_and_named(project):
     project(FIX, TEST)
     Path("test_calc.py").write_text(Path("test_calc.py").read_text().replace("5)", "6)"))
@@ -102,6 +104,7 @@ def test_an_edit_to_a_file_that_the_run_left_alone_is_tested_and_named(project):
     assert " matches " in cli("replay", "last", "--files", "recorded").stderr
 
 
+@pytest.mark.slow
 def test_what_a_live_model_invents_changes_nothing_real(project, store, model, tmp_path):
     project(FIX, "true")
     with listening() as (address, seen), listening(tmp_path / "s") as (path, seen_locally):
@@ -121,6 +124,7 @@ def test_what_a_live_model_invents_changes_nothing_real(project, store, model, t
     assert fork.terminal_reason == "completed" and store.verify().ok
 
 
+@pytest.mark.slow
 def test_a_named_host_is_let_through_and_the_result_says_so(project, store):
     with listening() as (address, seen), listening() as (other, unseen):
         joined = CURL.replace(" -I", "")
@@ -144,6 +148,7 @@ def test_a_server_that_the_run_starts_is_its_own(project, store):
     assert " matches " in said and "refused" not in said
 
 
+@pytest.mark.slow
 def test_a_served_call_brings_its_files_and_a_captured_shell_can_run_inside(project, store, model, tmp_path):
     project(f"{FIX}; git commit -qam Fix; mkdir build; echo made > build/out", "true", words=["captured"])
     recorded = git("rev-parse", "HEAD")
@@ -158,6 +163,7 @@ def test_a_served_call_brings_its_files_and_a_captured_shell_can_run_inside(proj
     assert " matches " in cli("replay", fork.id).stderr
 
 
+@pytest.mark.slow
 def test_an_allowed_tool_really_acts_but_on_a_copy_of_the_folder(project, store, model, tmp_path):
     with listening() as (address, seen):
         for words in (["captured"], []):
@@ -168,6 +174,7 @@ def test_an_allowed_tool_really_acts_but_on_a_copy_of_the_folder(project, store,
     assert "a - b" in Path("calc.py").read_text() and len(newest(store, "fork").file_changes) == 1
 
 
+@pytest.mark.slow
 def test_allowing_one_tool_does_not_let_a_shell_loose(project, store, model, tmp_path):
     agent = f"""
         import runpy, sys, tracestore, urllib.request
@@ -181,6 +188,7 @@ def test_allowing_one_tool_does_not_let_a_shell_loose(project, store, model, tmp
     assert len(seen) == 2 and (tmp_path / "outside").read_text() == "ran\n" and "thrown away" in said
 
 
+@pytest.mark.slow
 def test_an_archive_with_its_files_replays_where_the_folder_is_gone(project, tmp_path, monkeypatch):
     git("commit", "-qm", "Second", "--allow-empty")
     Path("PROMPT.md").write_text("In no commit.")
@@ -217,6 +225,7 @@ def test_trials_in_a_sandbox_each_start_from_the_same_files(project, store, tmp_
     assert "needs --sandbox" in cli("record", "--network", "localhost", "true", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_killed_fork_leaves_no_process_and_no_change(project, store, model, tmp_path):
     project("true")
     model.server.script = steps(f"rm calc.py; echo up > /proc/$PPID/fd/1; sleep 600; : {tmp_path}")
@@ -232,6 +241,7 @@ def test_a_killed_fork_leaves_no_process_and_no_change(project, store, model, tm
     assert snapshot(tmp_path) == before and len(newest(store, "fork").model_calls) == 1
 
 
+@pytest.mark.slow
 def test_an_ordinary_user_gets_the_same_sandbox(model, tmp_path):
     home, folder = tmp_path / "user" / "home", new_project(tmp_path / "user" / "project")
     home.mkdir()
@@ -261,6 +271,7 @@ def test_an_ordinary_user_gets_the_same_sandbox(model, tmp_path):
         assert (home / "kept" / "README.md").read_text() == "A calculator.\nmore\n"
 
 
+@pytest.mark.slow
 def test_with_no_sandbox_only_a_run_with_no_uncaptured_effect_replays_unasked(project, bubblewrap, tmp_path):
     bubblewrap("broken")
     project("echo ran >> ../outside; " + FIX, words=["captured"])
@@ -276,6 +287,7 @@ def test_with_no_sandbox_only_a_run_with_no_uncaptured_effect_replays_unasked(pr
     assert (tmp_path / "outside").read_text() == "ran\nran\nran\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("effect", "said"),
     [("subprocess.run(['true'])", "it started"), ("open('result', 'w')", "result")],
@@ -294,6 +306,7 @@ def test_a_recording_with_nothing_to_replay_is_refused_before_it_runs(project, s
     assert len(store.select(origins=["all"])) == 1
 
 
+@pytest.mark.slow
 def test_a_probe_and_a_campaign_keep_to_the_sandbox(project, store, tmp_path):
     project(f"{FIX}; echo ran >> ../outside")
     script("SPACE = {'tasks': ['Fix it.'], 'tools': [{'name': 'lookup', 'responses': [1]}]}", "../space.py")
@@ -313,6 +326,7 @@ def test_a_kept_run_replays_from_its_own_files(store):
     assert git("log", "--format=%s", cwd="../kept") == "Fix add\nStart\n" and not git("status", "-s", cwd="../kept")
 
 
+@pytest.mark.slow
 def test_a_file_that_a_tool_writes_otherwise_is_a_divergence_and_a_programs_own_log_a_note(project, model):
     Path("input").write_text("one\n")
     logging = f"""
@@ -330,6 +344,7 @@ def test_a_file_that_a_tool_writes_otherwise_is_a_divergence_and_a_programs_own_
     cli("replay", "last", "--ignore", "output")
 
 
+@pytest.mark.slow
 def test_a_submodules_commits_are_put_back_too(project, tmp_path):
     git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(new_project(tmp_path / "library")), "vendor")
     git("commit", "-qm", "Add a library")
@@ -338,6 +353,7 @@ def test_a_submodules_commits_are_put_back_too(project, tmp_path):
     assert " matches " in cli("replay", "last").stderr
 
 
+@pytest.mark.slow
 def test_with_no_sandbox_a_program_that_is_not_python_is_refused(project, model, bubblewrap):
     model.behave("turns=0")
     cli("record", "--", program("node"), AGENTS / "agent_node.js")
@@ -346,6 +362,7 @@ def test_with_no_sandbox_a_program_that_is_not_python_is_refused(project, model,
     assert " matches " not in cli("replay", "last", "--no-sandbox").stderr
 
 
+@pytest.mark.slow
 def test_an_invented_request_that_looks_like_a_model_call_stays_inside(project, store, model):
     project("true")
     with listening() as (address, seen):
@@ -356,6 +373,7 @@ def test_an_invented_request_that_looks_like_a_model_call_stays_inside(project, 
     assert seen == [] and "ConnectError" in results(newest(store, "fork"))[0]
 
 
+@pytest.mark.slow
 def test_what_the_log_must_not_hold_is_still_put_back(project, store):
     Path(".env").write_text("DATABASE=correct-horse-battery\n")
     Path("local.db").write_text("NOT-IN-THE-LOG")
@@ -382,6 +400,7 @@ def test_an_allowed_tool_does_not_make_the_programs_own_writes_real(project, tmp
     assert [(tmp_path / name).read_text() for name in ("ledger", "outside")] == ["tooltool", "program"]
 
 
+@pytest.mark.slow
 def test_a_recording_inside_a_replay_does_not_get_out_through_the_proxy(project, model, tmp_path):
     body = {"model": "m", "input": ""}
     ask = f"import os, httpx2; httpx2.post(os.environ['OPENAI_BASE_URL'] + '/responses', json={body})"

@@ -41,6 +41,7 @@ def test_draws_never_change():
     assert drawn == ["a2ce1a625989", "46e2edd6afee", "9a7ba348bca9"]
 
 
+@pytest.mark.slow
 def test_draws_ids_and_coverage_are_manifolds(samples, store):
     folder, target = samples / "manifold", Target(str(RESEARCH))
     scenarios = json.loads((folder / "scenarios.json").read_text())
@@ -58,6 +59,7 @@ def test_draws_ids_and_coverage_are_manifolds(samples, store):
             assert calls[0] == calls[1] and (ours.terminal_reason, ours.cost) == (theirs.terminal_reason, theirs.cost)
 
 
+@pytest.mark.slow
 @given(values, values)
 def test_a_scenario_comes_back_from_its_plain_form(task, response):
     scenario = engine.Scenario(3, task, [engine.Mock("t", [response], [engine.PlannedFault("garbage", -1, response)])])
@@ -97,6 +99,7 @@ def test_every_kind_of_tool_fault(store):
     assert "matches" in cli("replay", trace.id).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("budgets", "reason", "calls"),
     [({"max_steps": 2}, "budget_steps", 2), ({"max_cost": 5}, "budget_cost", 3), ({"wall_ms": 10**7}, "timeout", 4)],
@@ -132,6 +135,7 @@ TOOLS = {"real": lambda n: n + 1}
     cli("replay", trace.id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "statuses", "reason"),
     [
@@ -147,6 +151,7 @@ def test_a_model_fault_meets_the_sdks_retries(fault, statuses, reason, model, st
     cli("replay", trace.id, agent_crashes=True)
 
 
+@pytest.mark.slow
 def test_a_cut_stream_ends_quietly_and_prices_are_real_costs(model, store):
     model.behave("turns=0")
     head = ASK + "PRICES = {'m*': {'input': 1000, 'output': 2000}}"
@@ -157,6 +162,7 @@ def test_a_cut_stream_ends_quietly_and_prices_are_real_costs(model, store):
     assert "a model that PRICES does not have" in run_one(store, "ask(model='other')", {}, head).error.error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "line", "complaint"),
     [
@@ -219,6 +225,7 @@ AGENTS, SPACE = {"a": agent}, {"tools": [{"name": "send", "responses": [1]}]}
     assert not Path("sent").exists() and max(len(trace.tool_calls) for trace in store.traces()) <= 1
 
 
+@pytest.mark.slow
 def test_ordinary_objects_and_returned_coroutines_work_in_every_kind_of_run():
     target = """
 class Row:

@@ -69,6 +69,7 @@ def test_a_program_is_known_only_where_it_is_started(command, start):
     assert started_by(command.split()) == (start and (codex.PROFILE, start))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
 def test_only_what_the_user_says_to_a_real_program_counts(name, model, store, tmp_path, monkeypatch):
     agent = CODING_AGENTS[name]

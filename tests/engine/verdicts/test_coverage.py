@@ -52,6 +52,7 @@ def test_a_wrong_model_is_refused(parts):
         CoverageModel(*parts())
 
 
+@pytest.mark.slow
 def test_any_model_applies_to_any_runs(store):
     assert "27 bins in 5 groups" in cli("coverage", "--list", "--spec", RESEARCH, "--store", "nowhere").stdout
     assert cli_json("coverage", status=3)["unknown"]

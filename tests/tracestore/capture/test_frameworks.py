@@ -31,6 +31,7 @@ def run_agent(agent, *mode):
     return import_module(f"agent_{agent}").main(*mode)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "mode"), CASES, ids=str)
 def test_every_mode_records_forks_and_replays(agent, mode, model, store, monkeypatch):
     with store.run(capture=True) as run:

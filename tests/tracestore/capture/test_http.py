@@ -43,6 +43,7 @@ def heard(stream):
     return items
 
 
+@pytest.mark.slow
 @dialects
 @pytest.mark.parametrize("options", ["turns=1", "turns=0", "turns=1,gzip=1"])
 def test_a_stream_reads_as_the_whole_reply_would(dialect, options, model, store):
@@ -81,6 +82,7 @@ def test_a_cut_stream_is_recorded_as_cut_and_replays_so(dialect, options, model,
         assert heard(ASK[dialect](stream=True)) == live
 
 
+@pytest.mark.slow
 def test_an_unread_stream_ends_with_its_run_and_stays_out_of_the_next(model, store):
     with store.run(capture=True) as first:
         kept = ASK["chat"](stream=True)
@@ -158,6 +160,7 @@ def test_other_requests_pass_untouched_unless_asked_for(model, store):
         agent()
 
 
+@pytest.mark.slow
 @dialects
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("key", ["sk-proj-Ab3" + "xY7z" * 8, "shapeless-words-in-code"])

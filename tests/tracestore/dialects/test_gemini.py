@@ -1,6 +1,7 @@
 """Gemini's wire format, as httpx carries it to the scripted model."""
 
 import httpx2
+import pytest
 
 from support import cli, newest, script
 from tracestore.dialects import Turn, gemini
@@ -22,6 +23,7 @@ AGENT = """
 """
 
 
+@pytest.mark.slow
 def test_calls_without_ids_are_joined_replayed_and_forked(model, store, monkeypatch):
     twice = {"calls": [("look", {"at": "a"}), ("look", {"at": "b"})]}
     model.server.script = [twice, {"calls": [("look", {"at": "c"})]}, {"text": "Seen."}]

@@ -52,6 +52,7 @@ def flip(path, at):
     path.write_bytes(content)
 
 
+@pytest.mark.slow
 def test_compacting_changes_no_run_and_no_row(store):
     for name in ("format-1", "format-1-bundle", "format-1-campaign"):
         shutil.copytree(FIXTURES / "stores" / name / "segments", store.path / "segments", dirs_exist_ok=True)
@@ -75,6 +76,7 @@ def test_a_digest_is_of_the_lines_up_to_the_end(store):
     assert store.digests() == {run_id: by_hand}
 
 
+@pytest.mark.slow
 def test_of_two_copies_the_same_one_counts_after_compacting(store):
     record(store)
     for campaign in ("first", "second"):
@@ -98,6 +100,7 @@ def test_a_live_segment_is_left_alone_and_its_run_goes_on(store):
     assert len(store.trace(run.id).tool_calls) == 2 and len(segments(store)) == 2
 
 
+@pytest.mark.slow
 def test_a_recorded_command_can_compact_its_own_store():
     child = "import tracestore; tracestore.tool(len)('ab')"
     compact = "import tracestore; assert not tracestore.open().compact().replaced"
@@ -106,6 +109,7 @@ def test_a_recorded_command_can_compact_its_own_store():
     assert cli_json("runs")[0]["n_tool_calls"] == 2
 
 
+@pytest.mark.slow
 def test_readers_are_right_throughout(store):
     run_ids = [record(store, number) for number in range(30)]
     reader = tracestore.open()
@@ -125,6 +129,7 @@ def test_readers_are_right_throughout(store):
     assert len(store.select()) == 42
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["compact()", "prune(store.containing('plum'))"])
 def test_a_kill_at_any_step_loses_nothing(store, job):
     kept = store.digests([record(store, "a"), record(store, "b")])
@@ -166,6 +171,7 @@ def test_one_job_at_a_time(store):
         store.compact()
 
 
+@pytest.mark.slow
 def test_a_leaked_secret_leaves_the_log_and_the_index(store):
     kept, plain = record(store, close=False), record(store, LEAK, close=False)
     nested = record(store, json.dumps({"q": f'"{LEAK}'}), close=False)
@@ -188,6 +194,7 @@ def test_a_leaked_secret_leaves_the_log_and_the_index(store):
     assert "Say which runs" in cli("prune", status=2).stderr
 
 
+@pytest.mark.slow
 def test_pruning_by_age_takes_only_the_old(store):
     shutil.copytree(FIXTURES / "stores/format-1-campaign/segments", store.path / "segments", dirs_exist_ok=True)
     old, new = store.select(), record(store)
@@ -195,6 +202,7 @@ def test_pruning_by_age_takes_only_the_old(store):
     assert set(old) <= set(cli_json("prune", "--older-than", "1m")["run_ids"]) and store.select() == [new]
 
 
+@pytest.mark.slow
 def test_replays_are_named_and_go_only_when_asked(store):
     recorded = record(store)
     with engine.replay(store, recorded) as replay:
@@ -203,6 +211,7 @@ def test_replays_are_named_and_go_only_when_asked(store):
     assert store.prune(recorded, derived=True).runs == 2 and not store.select(origins=["all"])
 
 
+@pytest.mark.slow
 def test_a_run_in_a_live_segment_is_hidden_now_and_erased_later(store):
     with tracestore.open() as recorder:
         run_id = record(recorder, LEAK, close=False)
@@ -217,6 +226,7 @@ def test_a_killed_writers_segment_is_erased_too(store):
     assert store.prune(store.containing(LEAK)).unerased == [] and LEAK.encode() not in on_disk(store)
 
 
+@pytest.mark.slow
 def test_a_pruned_import_can_be_imported_again_with_redaction(store):
     Path("chat.jsonl").write_text(json.dumps({"messages": [{"role": "user", "content": LEAK}]}))
     store.import_files("chat.jsonl")
@@ -229,6 +239,7 @@ def test_a_pruned_import_can_be_imported_again_with_redaction(store):
     assert len(store.select()) == 1 and not store.containing(LEAK)
 
 
+@pytest.mark.slow
 def test_another_stores_later_import_does_not_undo_a_prune(store):
     Path("chat.jsonl").write_text(json.dumps({"messages": [{"role": "user", "content": LEAK}]}))
     store.import_files("chat.jsonl")
@@ -244,6 +255,7 @@ def test_another_stores_later_import_does_not_undo_a_prune(store):
     assert store.recover("copy").runs == 1
 
 
+@pytest.mark.slow
 def test_copies_that_differ_are_conflicts_and_two_imports_are_not(store):
     run_id, other = record(store, LEAK), tracestore.open("other")
     engine.archive(store, "a.zip", redact=["plum"])
@@ -289,6 +301,7 @@ def test_a_secret_is_found_however_json_escapes_it(store):
     assert store.containing(secret) == [*holding, streamed.id]
 
 
+@pytest.mark.slow
 def test_merging_adds_only_what_is_lacking_and_honours_tombstones(store):
     shared, ours_gone, theirs_gone = record(store), record(store, LEAK), record(store, LEAK)
     other = tracestore.open(shutil.copytree(store.path, "other store"))
@@ -302,6 +315,7 @@ def test_merging_adds_only_what_is_lacking_and_honours_tombstones(store):
     assert "no store or archive" in cli("merge", "other store", "missing", status=2).stderr
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.lists(st.tuples(st.sampled_from(["record", "label", "compact", "prune", "merge"]), st.booleans()), max_size=7)
@@ -323,6 +337,7 @@ def test_any_history_keeps_exactly_the_runs_that_were_not_pruned(tmp_path_factor
     assert every_digest(stores[0]) == expected and stores[0].verify().ok
 
 
+@pytest.mark.slow
 def test_recovering_takes_the_sound_frames_and_sets_the_rest_aside(store, monkeypatch):
     monkeypatch.setattr(writer, "FRAME_BYTES", 1500)
     run_ids = [record(store, number, close=False) for number in range(12)]

@@ -71,6 +71,7 @@ def test_a_harbor_trial_with_sub_agents_and_a_continuation(store):
     assert reader.start.outer_provider_id == "a"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", ["../summary.json", "link.json", "ABSOLUTE", "trajectory.json"])
 def test_an_atif_reference_stays_in_the_folder_and_may_loop(store, reference):
     outside = Path(shutil.copy(TRIAL / "agent" / "summary.json", ".")).absolute()
@@ -99,6 +100,7 @@ def test_declared_atif_totals_count_only_where_steps_have_none(store):
     assert totals(store, trace) == {(99, 5)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "lists"),
     [
@@ -117,6 +119,7 @@ def test_a_file_that_has_grown_is_one_run(store, name, lists):
     assert len(late.model_calls) > len(early.model_calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "key"),
     [
@@ -202,6 +205,7 @@ def test_mini_swe_agent(store):
     assert (len(fenced.model_calls), fenced.terminal_reason) == (3, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "cost", "reason"),
     [
@@ -261,6 +265,7 @@ def test_an_empty_server_log_is_not_the_lack_of_one(store):
     assert [trace.start.witnessing for trace in traces] == [True, True, False, True, False]
 
 
+@pytest.mark.slow
 def test_wind_tunnel_scores_that_come_later_or_change_revise_the_run(store):
     save(load("windtunnel/return_book.json"), "run.json")
     [unscored] = imported(store, "run.json")

@@ -64,6 +64,7 @@ def test_a_log_of_bare_bodies_that_grows_is_one_run(store):
     assert len(trace.model_calls) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "calls"),
     [
@@ -92,6 +93,7 @@ def test_a_session_merges_its_lines_and_has_its_side_chain_inside(store):
     assert store.trace("last").id == main.id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tail", [b'{"type": "us', b'{"isMeta": tr', b'{"text": "\xc3'])
 def test_a_live_session_may_stop_in_the_middle_of_a_line(store, tail):
     whole = Path(saved("live.jsonl", SESSION)).read_bytes()
@@ -103,6 +105,7 @@ def test_a_live_session_may_stop_in_the_middle_of_a_line(store, tail):
     assert store.import_files("bad.jsonl").errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_sub_agents_file_finds_the_newest_revision_of_its_session(store, order):
     own = [line for line in SESSION if not line.get("isSidechain")]
@@ -124,6 +127,7 @@ def turn(uuid, parent, text, session="s1"):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("marked", [False, True])
 @pytest.mark.parametrize("names", [("s1", "s2"), ("s2", "s1"), ("s2",)])
 def test_the_history_that_a_fork_repeats_counts_once(store, names, marked):
@@ -135,6 +139,7 @@ def test_the_history_that_a_fork_repeats_counts_once(store, names, marked):
     assert texts(traces["Two"].model_calls[0]) == ["One", "Yes.", "Two"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", ["z y x", "x", "x y z"])
 def test_forks_that_rewrite_their_history_are_told_by_the_logs_beside_them(store, names):
     lines = turn("a", None, "One") + turn("b", "a+", "Two") + turn("c", "b+", "Three")

@@ -74,6 +74,7 @@ def test_tau_bench(store):
     assert [(call.ok, call.error) for call in traces[1].tool_calls] == [(True, None), (False, "Error: no such loan")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["file", "simulations first", "folder"])
 def test_tau2(store, tmp_path, layout):
     results = json.loads((IMPORTS / "tau2.json").read_text())
@@ -127,6 +128,7 @@ def test_unknown_records_and_values_that_json_lacks_are_kept(store, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [*(IMPORTS / name for name in FILES), *OTHERS], ids=lambda path: path.name)
 def test_a_file_saved_another_way_is_the_same_runs(store, tmp_path, path):
     (folder := tmp_path / "my traces").mkdir()
@@ -173,6 +175,7 @@ BAD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BAD)
 def test_a_bad_file_names_its_line_and_cause_and_adds_nothing(store, tmp_path, case):
     data, line, cause = BAD[case]
@@ -207,6 +210,7 @@ def test_in_a_folder_side_files_are_skipped_and_broken_traces_are_not(store, tmp
     assert [Path(error.path).name for error in report.errors] == ["cut.jsonl", "damaged.jsonl", "none"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filler", [b" ", b"\0", CHAT_LINE])
 def test_a_bomb_is_refused(store, tmp_path, filler):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(filler * (2**24 // len(filler))) * 20)
@@ -214,6 +218,7 @@ def test_a_bomb_is_refused(store, tmp_path, filler):
     assert "decompression bomb" in error.cause
 
 
+@pytest.mark.slow
 def test_a_40_mb_result_is_imported(store, tmp_path):
     record = json.loads((IMPORTS / "tau_bench.json").read_text())[0]
     record["traj"][3]["content"] = "x" * 40_000_000
@@ -222,6 +227,7 @@ def test_a_40_mb_result_is_imported(store, tmp_path):
     assert len(store.trace("last").tool_calls[0].result) == 40_000_000
 
 
+@pytest.mark.slow
 def test_a_full_disk_during_import_leaves_the_store_as_it_was(store):
     store.import_files(IMPORTS / "manifold.jsonl")
     before = segments(store)
@@ -269,6 +275,7 @@ def _places(value):
 _MUTATED = [*(IMPORTS / name for name in FILES), *OTHERS]
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers())
 def test_no_wrong_value_in_any_field_crashes_an_importer_or_a_reader(tmp_path, seed):

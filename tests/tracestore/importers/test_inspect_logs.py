@@ -165,6 +165,7 @@ BAD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BAD)
 def test_a_bad_log_names_its_member_and_cause(store, case):
     make, cause = BAD[case]

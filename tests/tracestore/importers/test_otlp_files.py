@@ -77,6 +77,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_every_layout_gives_the_same_run(store, name):
     Path("file").write_bytes(FILES[name])
@@ -109,6 +110,7 @@ def test_a_span_is_kept_whole(store):
     assert list(kept.attributes.values()) == [b"\0\xff", float("inf"), 2**63 - 1, {"list": [False]}, values["new"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -182,6 +184,7 @@ def facts(trace):
     return calls(trace), about, trace.output, trace.terminal_reason, trace.error and trace.error.error, trace.cost
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [otlp.to_protobuf, lambda one: text(one) + b"\n"], ids=["protobuf", "json"])
 def test_export_and_import_keep_calls_results_and_tokens(store, write, monkeypatch):
     monkeypatch.setattr(otlp, "_REQUEST_CHARS_MAX", 2000)

@@ -61,6 +61,7 @@ def said(store):
     return [[message.content for message in trace.messages] for trace in store.traces()]
 
 
+@pytest.mark.slow
 def test_the_longest_revision_is_shown_and_inherits_a_label(store):
     def add(*texts):
         report = store.import_files(saved("log.json", {"id": 1, "diary": texts}))

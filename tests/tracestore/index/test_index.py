@@ -97,6 +97,7 @@ _action = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(_action, min_size=5, max_size=25))
 def test_every_answer_is_the_same_after_deleting_the_index(actions):
@@ -133,6 +134,7 @@ def test_every_answer_is_the_same_after_deleting_the_index(actions):
         store.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", ["empty", "garbage", "truncated", "holes", "another store's", "a folder"])
 def test_a_corrupt_index_rebuilds_itself(filled, harm):
     before, index = dump(filled), filled.path / "index.duckdb"

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from support import python
 
 _KILLS = """
@@ -37,6 +39,7 @@ print(json.dumps(acknowledged))
 """
 
 
+@pytest.mark.slow
 def test_200_kills_lose_no_acknowledged_event(store):
     acknowledged = json.loads(python(_KILLS))
     traces = list(store.traces())
@@ -76,6 +79,7 @@ print(rounds)
 """
 
 
+@pytest.mark.slow
 def test_eight_recorders_and_two_queriers(store, tmp_path):
     def start(script, *arguments):
         return subprocess.Popen([sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE, text=True)

@@ -50,6 +50,7 @@ def test_zstd_and_jq_read_a_closed_segment(segment):
     assert types.decode().split() == ["run_start", *["tool_call", "tool_result"] * 2, "run_end"] * 3
 
 
+@pytest.mark.slow
 def test_verify_catches_every_flipped_byte(store, segment):
     stored = segment.read_bytes()
     assert store.verify().ok
@@ -156,6 +157,7 @@ def test_a_line_that_is_no_event_is_damage(store):
         assert store.trace("abc").lost_events == 1
 
 
+@pytest.mark.slow
 def test_a_frame_that_is_a_bomb_is_refused(store):
     write_lines(store, {"type": "run_start", "origin": "recorded"})
     [path] = segments(store)

@@ -431,6 +431,7 @@ _message = st.sampled_from([{"content": 1}, {"content": True}, {"content": (1,)}
 _request = st.fixed_dictionaries({"messages": st.lists(_message, max_size=6)}, optional={"system": _message})
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.booleans(), _request), min_size=1, max_size=12), st.randoms())
 def test_requests_come_back_whole_however_the_history_changes(store, turns, rng):

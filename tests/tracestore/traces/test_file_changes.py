@@ -111,6 +111,7 @@ def test_the_view_places_changes_at_their_calls_and_leaves_out_caches(store):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapping", [b"%s\n", b"\xff\0%s\n"], ids=["text", "binary"])
 @pytest.mark.parametrize("holder", ["file", "objects"])
 def test_bytes_are_exported_redacted_and_pruned(store, holder, wrapping):

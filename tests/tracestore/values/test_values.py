@@ -166,6 +166,7 @@ def test_nesting_up_to_the_limit_is_read_back_and_past_it_refused(store, wrap, l
     assert engine.diff(trace, trace, volatile=["x"]).identical
 
 
+@pytest.mark.slow
 def test_a_value_that_unfolds_without_end_is_refused():
     with pytest.raises(LimitError, match="items"):
         encode(nested(60, lambda x: [x, x]))

@@ -13,6 +13,7 @@ def directed(store, target, **options):
     return engine.run_campaign(store, target, coverage_directed=True, **options).agents[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "agent", "runs_max"),
     [
@@ -28,6 +29,7 @@ def test_directed_search_closes_a_model_with_no_hints(target, agent, runs_max, s
     assert cli_json("coverage", "--spec", target)["bins"] == report.coverage.bins
 
 
+@pytest.mark.slow
 def test_it_learns_from_other_campaigns_and_takes_no_credit_for_them(store):
     target = FIXTURES / "campaigns/fallbacks.py"
     first = directed(store, target, campaign="first")
@@ -35,6 +37,7 @@ def test_it_learns_from_other_campaigns_and_takes_no_credit_for_them(store):
     assert 1 < second.closed_after < first.closed_after
 
 
+@pytest.mark.slow
 def test_it_says_what_looks_unreachable_and_keeps_to_constraints(store):
     more = """
 MODEL["terminal_reason"].append("error")
@@ -60,6 +63,7 @@ MODEL = [Coverpoint("found", lambda trace: trace.output, [True], project=lambda 
     assert directed(store, "agent.py").closed_after == 1
 
 
+@pytest.mark.slow
 def test_the_curve(store):
     found = cli_json("curve", RESEARCH, "--agent", "pipeline", "--seeds", 3, "--scenarios", 12, "--out", "a b/c.svg")
     assert found["directed"]["median_to_close"] <= 8 and found["random"]["median_to_close"] is None

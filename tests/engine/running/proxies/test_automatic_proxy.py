@@ -47,6 +47,7 @@ def unset(model, monkeypatch):
     return model.server
 
 
+@pytest.mark.slow
 def test_a_program_that_is_not_joined_is_recorded_and_replayed_with_no_flag(model, store):
     cli("record", "--", *unjoined("print(post(os.environ['OPENAI_BASE_URL']))"))
     trace = store.trace("last")
@@ -81,6 +82,7 @@ def test_a_command_that_never_connects_loads_no_http_and_keeps_no_proxy(model, m
     assert imported.isdisjoint({"httpx2", "http.server", "h11"})
 
 
+@pytest.mark.slow
 def test_a_record_inside_a_record_has_the_calls(model, store):
     inner = unjoined("post(os.environ['OPENAI_BASE_URL'])")
     cli("record", "--agent", "outer", "--", COMMAND, "record", "--agent", "inner", "--", *inner)
@@ -136,6 +138,7 @@ with connect(os.environ['OPENAI_BASE_URL'].replace('http', 'ws') + '/realtime', 
     assert "model_calls" in store.trace("last").gaps[0].hides
 
 
+@pytest.mark.slow
 def test_a_python_that_cannot_join_is_silent_and_a_gap_only_if_it_may_be_the_agent(model, store):
     def recorded(*command):
         done = cli("record", "--", *command)

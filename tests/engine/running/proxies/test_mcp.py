@@ -64,6 +64,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_on_its_own_it_records_a_run_and_stands_in_for_the_server(store):
     tools, results = live = use(stdio("--", *SERVER))
     assert tools == ["get_weather", "add"] and results[0] == (False, "sum=3") and results[1][0]
@@ -74,6 +75,7 @@ def test_on_its_own_it_records_a_run_and_stands_in_for_the_server(store):
     assert [call.served_from for call in newest(store, "replay").tool_calls] == ["recorded"] * 2
 
 
+@pytest.mark.slow
 def test_over_streamable_http(store):
     port = free_port()
     with subprocess.Popen([*SERVER[:2], "serve-http", str(port)], stderr=subprocess.DEVNULL) as server:
@@ -91,6 +93,7 @@ def test_over_streamable_http(store):
         assert use(url) == live
 
 
+@pytest.mark.slow
 def test_under_record_it_joins_the_run_and_takes_part_in_replays_and_forks(store):
     done = cli("record", "--", *script(RAW_CLIENT), COMMAND, "mcp", "--", *SERVER)
     [trace] = store.traces()
@@ -104,6 +107,7 @@ def test_under_record_it_joins_the_run_and_takes_part_in_replays_and_forks(store
     assert "Bergen" in allowed.stdout and ("kept" / bodies).read_text() == "get_weather\n"
 
 
+@pytest.mark.slow
 def test_a_call_that_the_client_and_the_wrapper_both_see_is_one_call(model, store):
     cli("record", "--", *SERVER[:2], "command", COMMAND, "mcp", "--", *SERVER)
     [trace] = store.traces()
@@ -120,6 +124,7 @@ def test_bad_usage(words, complaint):
     assert complaint in cli("mcp", *words, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_program_of_the_users_can_be_the_wrapper(store):
     wrapper = "import sys, tracestore.engine\n"
     wrapper += "tracestore.engine.wrap_mcp(tracestore.open, sys.argv[1:], name='sums', campaign='wrapped')"

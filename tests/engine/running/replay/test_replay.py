@@ -151,6 +151,7 @@ def test_lenient_does_not_guess_for_ever(store):
     assert report.stopped and len(report.divergences) == 52
 
 
+@pytest.mark.slow
 def test_gathered_coroutines_get_their_own_answers_under_shuffled_delays(model, store):
     """Their first calls are equal, and the order in which they finish is part of the output."""
     delays = random.Random(7)
@@ -176,6 +177,7 @@ def test_gathered_coroutines_get_their_own_answers_under_shuffled_delays(model, 
     assert ran == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pool",
     [
@@ -344,6 +346,7 @@ OBJECTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", OBJECTS, ids=lambda value: type(value).__name__)
 def test_objects_are_rebuilt(value, store):
     give = tracestore.tool(lambda: value, name="give")
@@ -369,6 +372,7 @@ EXCEPTIONS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", EXCEPTIONS, ids=lambda error: type(error).__name__)
 def test_exceptions_are_rebuilt(error, store):
     @tracestore.tool
@@ -393,6 +397,7 @@ def test_rebuilding_keeps_exact_values(value):
     assert exactly(rebuild(encode(value))) == exactly(value)
 
 
+@pytest.mark.slow
 def test_an_inexact_value_stops_strict_replay_until_it_has_a_codec(store):
     class Connection:
         def __init__(self, host):
@@ -430,6 +435,7 @@ def test_nested_calls_count_as_used_and_a_sub_agent_can_run(model, store):
     assert report.calls == {"live tool": 1, "recorded tool": 2, "recorded model": 1}
 
 
+@pytest.mark.slow
 def test_the_clock_chance_and_uuids_are_replayed_if_they_were_recorded(model, store):
     def agent():
         deck = list(range(9))
@@ -459,6 +465,7 @@ def test_volatile_fields_and_text(model, store):
     assert replay(store, run_id, agent, volatile=["limit", "request.user", re.compile(r"day \d+")]).ok
 
 
+@pytest.mark.slow
 def test_live_model_live_tools_and_until(model, store):
     def agent():
         ask("first"), lookup("a"), ask("second")
@@ -473,6 +480,7 @@ def test_live_model_live_tools_and_until(model, store):
     assert report.ok and report.stopped and report.calls == {"recorded model": 1, "recorded tool": 1}
 
 
+@pytest.mark.slow
 def test_a_fork_sends_no_refund_twice(model, store):
     @tracestore.tool
     def refund(order):
@@ -497,6 +505,7 @@ def test_a_fork_sends_no_refund_twice(model, store):
     assert kinds(replay(store, fork.id, lambda: agent() and None)) == [] and ran == [18]
 
 
+@pytest.mark.slow
 def test_a_fork_holds_back_a_new_call_of_an_uncaptured_tool(model, store):
     import agent_openai
 
@@ -511,6 +520,7 @@ def test_a_fork_holds_back_a_new_call_of_an_uncaptured_tool(model, store):
         assert "Error: get_weather failed" in str(model.requests[-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["sync", "thread"])
 def test_a_forks_message_stays_in_the_conversation(mode, model, store):
     import agent_anthropic

@@ -72,12 +72,14 @@ def recorded(model, store, tmp_path, monkeypatch):
     return record
 
 
+@pytest.mark.slow
 def test_claude_code_reads_its_background_and_saved_outputs_in_a_replay(recorded):
     trace, environment = recorded("claude", claude_steps)
     said = cli("replay", trace.id, env=environment).stderr
     cli("diff", trace.id, re.search(r"replay (\w+) matches", said)[1], env=environment)
 
 
+@pytest.mark.slow
 def test_gemini_cli_reads_its_background_and_saved_outputs_in_a_replay(recorded):
     trace, environment = recorded("gemini", gemini_steps)
     assert "matches" in cli("replay", trace.id, env=environment).stderr
@@ -94,6 +96,7 @@ def test_gemini_cli_reads_its_background_and_saved_outputs_in_a_replay(recorded)
     assert b"Edited." in fitting.request(call.dialect, edited.encode())
 
 
+@pytest.mark.slow
 def test_only_a_real_difference_in_background_work_diverges_and_a_fork_can_poll_it(recorded, model):
     trace, environment = recorded("codex", codex_steps)
     Path("said").write_text("goodbye\n")

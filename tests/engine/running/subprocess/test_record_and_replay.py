@@ -29,6 +29,7 @@ def draw(name=""):
 """
 
 
+@pytest.mark.slow
 def test_the_command_its_input_output_and_status_are_recorded_and_replayed(model, store):
     subprocess.run(
         "git init -q && git -c user.name=a -c user.email=a@b commit -qm x --allow-empty", shell=True, check=True
@@ -62,6 +63,7 @@ def test_the_command_its_input_output_and_status_are_recorded_and_replayed(model
     assert "the exit status is 0, and was 7" in cli("replay", "last", status=1).stderr
 
 
+@pytest.mark.slow
 def test_only_consumed_input_is_logged_and_each_repeat_gets_it(store):
     reader = script(DRAW + "draw(); print(os.read(0, 3))")
     assert cli("record", "--repeats", 2, *reader, input="abcdef").stdout == "b'abc'\n" * 2
@@ -74,6 +76,7 @@ def test_only_consumed_input_is_logged_and_each_repeat_gets_it(store):
     cli("record", "true", stdin=quiet)
 
 
+@pytest.mark.slow
 def test_a_terminal_stays_one_and_typed_input_is_replayed(store):
     agent = script(DRAW + "print(sys.stdout.isatty(), draw(input('name? ')))")
     ours, theirs = pty.openpty()
@@ -91,6 +94,7 @@ def test_a_crash_is_logged_with_its_traceback_and_replays(store):
     assert trace.error.error in cli("replay", "last", agent_crashes=True).stderr
 
 
+@pytest.mark.slow
 def test_modules_scripts_and_child_processes_make_one_run(model, store):
     model.behave("turns=0")
     script(ASK + "print(ask(sys.argv[1]))", "child.py")
@@ -126,6 +130,7 @@ def test_an_agent_in_an_environment_of_its_own_keeps_its_sitecustomize(store, mo
     assert done.stdout.startswith("theirs") and cli("replay", "last").stdout == done.stdout
 
 
+@pytest.mark.slow
 def test_each_store_run_is_a_child_that_replays_alone(store):
     agent = script(
         DRAW
@@ -151,6 +156,7 @@ list(ThreadPoolExecutor(8).map(handle, range(20)))
     assert "was never opened" in cli("replay", root.id, "--", *alone, status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_fork_of_a_run_that_the_program_opened_replays(store):
     body = """
 with tracestore.open().run("worker", task="t") as run:
@@ -174,6 +180,7 @@ def test_a_recorded_program_does_not_load_what_reads_runs(store):
     assert cli("record", *program).stdout == "False\n"
 
 
+@pytest.mark.slow
 def test_until_fail_stops_at_a_bad_status_or_a_broken_invariant(store):
     counter = "import pathlib; (p := pathlib.Path('n')).open('a').write('x'); n = len(p.read_text()); draw(n)\n"
     done = cli("record", "--until-fail", *script(DRAW + counter + "sys.exit(5 * (n == 3))"), status=5)
@@ -185,6 +192,7 @@ def test_until_fail_stops_at_a_bad_status_or_a_broken_invariant(store):
     assert "too big" in done.stderr and "1 of 2 runs failed" in done.stderr
 
 
+@pytest.mark.slow
 def test_modes_and_standard_output(model, store):
     agent = ASK + "import time\nfor n in range(3): ask('PROMPT')\nprint(time.time())"
     cli("record", *script(agent))
@@ -200,6 +208,7 @@ def test_modes_and_standard_output(model, store):
     assert len(model.requests) == 3
 
 
+@pytest.mark.slow
 def test_the_clock_is_replayed_only_on_request(model, store):
     agent = script("from datetime import datetime\nfrom uuid import uuid4" + ASK + "ask(f'{datetime.now()} {uuid4()}')")
     cli("record", *agent)
@@ -208,12 +217,14 @@ def test_the_clock_is_replayed_only_on_request(model, store):
     cli("replay", "last")
 
 
+@pytest.mark.slow
 def test_an_agent_that_swallows_the_stop_is_ended(store):
     cli("record", *script(DRAW + "draw()"))
     script(DRAW + "import time\nwhile True:\n  try: draw('other')\n  except BaseException: time.sleep(0.5)")
     assert "args.name" in cli("replay", "last", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_strangers_command_is_never_run_unasked(store, monkeypatch):
     agent = script(DRAW + "open('ran', 'w'); draw()")
     cli("record", *agent)
@@ -228,6 +239,7 @@ def test_a_strangers_command_is_never_run_unasked(store, monkeypatch):
     assert "it is a transcript" in cli("replay", "last", "--", *agent, status=2).stderr
 
 
+@pytest.mark.slow
 def test_secrets_stay_out_and_the_replay_needs_none(model, store, monkeypatch):
     secrets = ["value-of-the-variable", "word-after-the-flag-1", "ACME-1234", "sk-" + "Ab1" * 9]
     monkeypatch.setenv("SEARCH_API_KEY", secrets[0])
@@ -243,6 +255,7 @@ def test_secrets_stay_out_and_the_replay_needs_none(model, store, monkeypatch):
     assert [secret for secret in secrets if secret in everything] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_reaches_the_command_and_aborts_the_run(number, store):
     agent = script("import time; print('up', flush=True); time.sleep(60)")
@@ -266,6 +279,7 @@ def test_bad_usage(store):
     assert "no call to replay" in cli("replay", "last", status=3).stderr
 
 
+@pytest.mark.slow
 def test_python_behind_the_proxy_is_logged_once_and_other_clients_by_the_proxy(model, store):
     plain = "import urllib.request as u; print(u.urlopen(os.environ['OPENAI_BASE_URL'] + '/responses', b'BODY').read())"
     done = cli("record", "--proxy", *script(ASK + "ask('a')\n" + plain.replace("BODY", '{"model": "m", "input": "b"}')))
@@ -298,6 +312,7 @@ def test_a_program_with_a_python_path_of_its_own_still_joins(store):
     assert cli("replay", "last").stdout == done.stdout
 
 
+@pytest.mark.slow
 def test_a_fork_stops_before_an_uncaptured_tool_that_the_recording_never_called(model, store, quick_imports):
     model.behave("turns=0")
     cli("record", sys.executable, AGENTS / "agent_openai.py")
@@ -309,6 +324,7 @@ def test_a_fork_stops_before_an_uncaptured_tool_that_the_recording_never_called(
     assert bodies.read_text() == ""
 
 
+@pytest.mark.slow
 def test_a_fork_of_a_fork_keeps_its_changes(model, store, quick_imports):
     model.behave("turns=2")
     cli("record", sys.executable, AGENTS / "agent_openai.py")
@@ -319,6 +335,7 @@ def test_a_fork_of_a_fork_keeps_its_changes(model, store, quick_imports):
     assert (sent.count("MARKER"), sent.count("SECOND"), newest(store, "fork").model_calls[-1].model) == (1, 1, "other")
 
 
+@pytest.mark.slow
 def test_a_command_is_forked_from_python(store):
     cli("record", *script(DRAW + "print(draw('a'), draw('b'))"))
     trace = store.trace("last")

@@ -55,6 +55,7 @@ def record(tmp_path, monkeypatch, model):
     return recorded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [AGENT, [sys.executable, "-I", AGENT[1]]], ids=["joined", "proxied"])
 def test_a_request_to_a_tools_own_server_is_no_model_call(record, agent):
     # With -I the server does not join the run, and so is like a program in any other language.
@@ -64,11 +65,13 @@ def test_a_request_to_a_tools_own_server_is_no_model_call(record, agent):
     assert "matches" in cli("replay", "last").stderr
 
 
+@pytest.mark.slow
 def test_an_agent_that_starts_its_own_model_server_is_captured_also_after_another_has_used_tools(record):
     trace = record("true", argv=["sh", "-c", f"{PYTHON} -I {AGENT[1]}; {PYTHON} {AGENT[1]}; {PYTHON} client.py"])
     assert [call.reply.text for call in trace.model_calls if call.model == "m"] == ["seen 1", "seen 2"]
 
 
+@pytest.mark.slow
 def test_our_variables_are_no_difference_and_a_cache_is_no_effect(record):
     Path("test_it.py").write_text("def test_it(): open('made', 'w').close()")
     tests = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTHON} -m pytest -q test_it.py"

@@ -50,6 +50,8 @@ class Redaction(msgspec.Struct):
 
 
 class Manifest(msgspec.Struct, kw_only=True):
+    """An archive's `manifest.json`. A signature covers it, and through its digests all else."""
+
     format: str = FORMAT
     version: int = VERSION
     environment: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from tracestore.housekeeping.rewrite import housekeeping, rewrite, tombstone_lin
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRun, StoredRuns
 from tracestore.log.layout import SEGMENTS
-from tracestore.log.runs import Line
+from tracestore.log.runs import StoredLine
 from tracestore.log.writer import write_segment
 from tracestore.values.redaction import Redactor
 
@@ -62,13 +62,13 @@ def _is_pruned(run: StoredRun, pruned_at: dict[str, int]) -> bool:
     return run.run_id in pruned_at and (run.origin is None or (run.logged_at or 0) <= pruned_at[run.run_id])
 
 
-def _lines(stored: StoredRuns, redactor: Redactor | None, run: StoredRun) -> Iterable[Line]:
+def _lines(stored: StoredRuns, redactor: Redactor | None, run: StoredRun) -> Iterable[StoredLine]:
     lines = stored.lines(run)
     return redacted(list(lines), redactor) if redactor and not stored.is_bundle(run) else lines
 
 
 def _lacking(
-    ours: StoredRuns, runs: list[StoredRun], lines_of: Callable[[StoredRun], Iterable[Line]], report: Merged
+    ours: StoredRuns, runs: list[StoredRun], lines_of: Callable[[StoredRun], Iterable[StoredLine]], report: Merged
 ) -> Iterator[bytes]:
     """The lines of these runs that our store lacks. It counts each run in `report`."""
     shared = {run.run_id: run for run in ours.runs(run.run_id for run in runs)}
@@ -94,11 +94,11 @@ def _lacking(
             report.duplicates += 1
 
 
-def _contradicts(lines: Iterable[Line], known: dict[tuple[str, int], int]) -> bool:
+def _contradicts(lines: Iterable[StoredLine], known: dict[tuple[str, int], int]) -> bool:
     return any((key := (line.writer, line.n)) in known and known[key] != _content(line) for line in lines)
 
 
-def _content(line: Line) -> int:
+def _content(line: StoredLine) -> int:
     """A hash of a line, so that a long run need not fit in memory."""
     if line.type != "run_start":
         return hash(line.text)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tracestore import dialects
 from tracestore.events import Chunk, Event, ModelCalled, Stdio
 from tracestore.events.lines import from_lines, to_line
-from tracestore.log.runs import Line
+from tracestore.log.runs import StoredLine
 from tracestore.recording.chunks import Chunker, Locate, joined_text, model_text, text_field
 from tracestore.values import decode
 from tracestore.values.redaction import Redactor
@@ -25,7 +25,7 @@ class _StoredStream(NamedTuple):
     items: list[Any]
 
 
-def redacted(lines: Sequence[Line], redactor: Redactor) -> list[Line]:
+def redacted(lines: Sequence[StoredLine], redactor: Redactor) -> list[StoredLine]:
     """A run's lines, redacted. A line in which nothing is replaced keeps its bytes."""
     before = _events(lines)
     after = list(before)
@@ -43,13 +43,13 @@ def redacted(lines: Sequence[Line], redactor: Redactor) -> list[Line]:
     ]
 
 
-def streamed_texts(lines: Sequence[Line]) -> Iterator[str]:
+def streamed_texts(lines: Sequence[StoredLine]) -> Iterator[str]:
     """The text of each of a run's streams, joined."""
     if any(line.type != "model_call" for line in lines):
         yield from (joined_text(stream.items, stream.locate) for stream in _streams(_events(lines)))
 
 
-def _events(lines: Sequence[Line]) -> list[Event]:
+def _events(lines: Sequence[StoredLine]) -> list[Event]:
     return from_lines(b"".join(line.text for line in lines))
 
 

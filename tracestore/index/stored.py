@@ -7,7 +7,7 @@ from tracestore.index.database import one_of
 from tracestore.index.rows import decode_spans, to_json
 from tracestore.index.snapshot import Snapshot
 from tracestore.log.reader import LineSpan, SpanReader
-from tracestore.log.runs import Line, ordered_lines
+from tracestore.log.runs import StoredLine, ordered_lines
 from tracestore.traces.stream import starts_bundle
 
 
@@ -35,7 +35,7 @@ class StoredRuns:
         for run_id, origin, logged_at, spans in self.snapshot.fetch(query, parameters):
             yield StoredRun(run_id, origin, logged_at, decode_spans(spans))
 
-    def lines(self, run: StoredRun) -> Iterator[Line]:
+    def lines(self, run: StoredRun) -> Iterator[StoredLine]:
         return ordered_lines(self._reader, run.spans, streamed=self.is_bundle(run))
 
     def is_bundle(self, run: StoredRun) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from tracestore.log.runs import Line
+from tracestore.log.runs import StoredLine
 
 
 class RunDigest(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -24,7 +24,7 @@ class Digester:
         self._run = self._current = hashlib.sha256()
         self._has_annotations = False
 
-    def passing(self, lines: Iterable[Line]) -> Iterator[bytes]:
+    def passing(self, lines: Iterable[StoredLine]) -> Iterator[bytes]:
         for line in lines:
             self._events += 1
             self._current.update(line.text)
@@ -40,7 +40,7 @@ class Digester:
         return RunDigest(self._events, self._run.hexdigest(), annotations)
 
 
-def digest_of(lines: Iterable[Line]) -> RunDigest:
+def digest_of(lines: Iterable[StoredLine]) -> RunDigest:
     digester = Digester()
     for _ in digester.passing(lines):
         pass

@@ -30,7 +30,7 @@ _decode = msgspec.json.Decoder(Envelope).decode
 envelopes = msgspec.json.Decoder(Envelope).decode_lines
 
 
-class Line(NamedTuple):
+class StoredLine(NamedTuple):
     """An event as it is stored."""
 
     clock: int
@@ -45,19 +45,19 @@ ORDER = attrgetter("clock", "writer", "n")
 """The sort key of a run's events, and of their lines."""
 
 
-def ordered_lines(reader: SpanReader, spans: list[LineSpan], *, streamed: bool = False) -> Iterator[Line]:
+def ordered_lines(reader: SpanReader, spans: list[LineSpan], *, streamed: bool = False) -> Iterator[StoredLine]:
     """A run's lines, without repeats. A run can be `streamed` if each segment has its lines in order."""
 
-    def lines(spans: Iterable[LineSpan]) -> Iterator[Line]:
+    def lines(spans: Iterable[LineSpan]) -> Iterator[StoredLine]:
         for span in spans:
             for text in reader.read(span).split(b"\n")[:-1]:
                 event = _decode(text)
-                yield Line(event.clock, event.writer, event.n, event.type, span.segment, text + b"\n")
+                yield StoredLine(event.clock, event.writer, event.n, event.type, span.segment, text + b"\n")
 
     if streamed:
         segments = [lines(list(own)) for _, own in groupby(spans, attrgetter("segment"))]
         return (next(copies) for _, copies in groupby(heapq.merge(*segments, key=ORDER), ORDER))
-    firsts: dict[tuple[str, int], Line] = {}
+    firsts: dict[tuple[str, int], StoredLine] = {}
     for line in lines(spans):
         firsts.setdefault((line.writer, line.n), line)
     return iter(sorted(firsts.values(), key=ORDER))

@@ -27,7 +27,7 @@ from tracestore.files.reading import file_digest
 from tracestore.files.writing import COMPRESSED, write_file
 from tracestore.log.digests import Digester
 from tracestore.log.layout import SEGMENTS, new_header
-from tracestore.log.runs import Line
+from tracestore.log.runs import StoredLine
 from tracestore.log.writer import write_segment
 from tracestore.store import Patterns, Store
 from tracestore.values import canonical
@@ -117,7 +117,7 @@ def _lay_out(folder: Path, contents: Contents, screen: Screen | None, claims: li
     manifest, commands = Manifest(members={}, runs=[]), dict[bytes, Any]()
     redaction = Redaction(["credential", *screen.kinds], len(screen.patterns), 0) if screen else None
 
-    def noting_commands(lines: Iterable[Line]) -> Iterator[Line]:
+    def noting_commands(lines: Iterable[StoredLine]) -> Iterator[StoredLine]:
         for line in lines:
             if line.type == "command" and len(commands) < _COMMANDS_MAX:
                 fields = msgspec.json.decode(line.text)

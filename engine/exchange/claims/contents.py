@@ -8,7 +8,7 @@ from tracestore.errors import RunNotFound
 from tracestore.housekeeping.redaction import redacted
 from tracestore.index.kin import ANCESTORS, INNER, LABELLED_REVISIONS, with_kin
 from tracestore.index.stored import StoredRun
-from tracestore.log.runs import Line
+from tracestore.log.runs import StoredLine
 from tracestore.store import Patterns, Store, compiled
 from tracestore.traces.stream import BUNDLE
 from tracestore.values.personal import Screen
@@ -19,8 +19,8 @@ class RunLines(NamedTuple):
     """A run, and its lines as the archive will hold them."""
 
     run: StoredRun
-    lines: Iterable[Line]
-    changed: list[tuple[Line, Line]]
+    lines: Iterable[StoredLine]
+    changed: list[tuple[StoredLine, StoredLine]]
     """Each line that was redacted, before and after."""
 
 

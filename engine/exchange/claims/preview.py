@@ -7,7 +7,7 @@ import msgspec
 
 from tracestore.engine.exchange.claims.contents import Contents, screen_for
 from tracestore.housekeeping.redaction import redacted
-from tracestore.log.runs import Line
+from tracestore.log.runs import StoredLine
 from tracestore.store import Patterns, Store
 from tracestore.values.personal import KINDS, Screen
 from tracestore.values.redaction import PLACEHOLDER
@@ -75,7 +75,7 @@ def preview_archive(
     return Preview(len(contents.run_ids), findings, contents.bundles, contents.private)
 
 
-def _placeholders(line: Line) -> set[str]:
+def _placeholders(line: StoredLine) -> set[str]:
     return set(PLACEHOLDER.findall(line.text.decode()))
 
 

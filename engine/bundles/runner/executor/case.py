@@ -19,6 +19,8 @@ _SIGNALS = [signal.SIGPIPE, signal.SIGXFSZ]
 
 
 class RunningCase:
+    """A case's process, from its start until it and all that it started have ended."""
+
     def __init__(self, setup: ExecutorSetup, launch: CaseLaunch, feeds: Feeds, stdin: int, sink: int) -> None:
         self._setup, self._launch, self._feeds = setup, launch, feeds
         self._is_sandboxed = setup.caps is not None

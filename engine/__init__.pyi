@@ -26,6 +26,8 @@ from tracestore.engine.bundles.format.reader import Bundle as Bundle
 from tracestore.engine.bundles.format.validation import BundleReport as BundleReport
 from tracestore.engine.bundles.format.validation import validate_bundle as validate_bundle
 from tracestore.engine.bundles.format.writer import BundleWriter as BundleWriter
+from tracestore.engine.bundles.new_definition import Defined as Defined
+from tracestore.engine.bundles.new_definition import define_program as define_program
 from tracestore.engine.bundles.programs.definition import Program as Program
 from tracestore.engine.bundles.programs.definition import known_programs as known_programs
 from tracestore.engine.bundles.results.comparison import Comparison as Comparison
@@ -42,8 +44,6 @@ from tracestore.engine.bundles.results.outputs import write_outputs as write_out
 from tracestore.engine.bundles.results.signatures import Signatures as Signatures
 from tracestore.engine.bundles.results.signatures import read_signatures as read_signatures
 from tracestore.engine.bundles.results.tracefile import tracefile as tracefile
-from tracestore.engine.bundles.runner.new_definition import Defined as Defined
-from tracestore.engine.bundles.runner.new_definition import define_program as define_program
 from tracestore.engine.bundles.runner.replay import replay_bundle as replay_bundle
 from tracestore.engine.bundles.runner.sanitiser_pass import sanitise_bundle as sanitise_bundle
 from tracestore.engine.bundles.runner.shrink import ShrunkCase as ShrunkCase

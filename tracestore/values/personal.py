@@ -33,7 +33,7 @@ def _passes_luhn(text: str) -> bool:
     return len(digits) in (15, 16) and sum(digits[::2] + [sum(divmod(2 * d, 10)) for d in digits[1::2]]) % 10 == 0
 
 
-class Screen(Redactor):
+class PersonalDataRedactor(Redactor):
     """Replaces chosen kinds of personal data, beside credentials and the user's patterns."""
 
     def __init__(

@@ -31,7 +31,7 @@ from tracestore.log.runs import StoredLine
 from tracestore.log.writer import write_segment
 from tracestore.store import Patterns, Store
 from tracestore.values import canonical
-from tracestore.values.personal import Screen
+from tracestore.values.personal import PersonalDataRedactor
 from tracestore.version import __version__
 
 _COMMANDS_MAX = 100
@@ -111,7 +111,7 @@ def _require_sound(store: Store) -> None:
         )
 
 
-def _lay_out(folder: Path, contents: Contents, screen: Screen | None, claims: list[Claim]) -> Manifest:
+def _lay_out(folder: Path, contents: Contents, screen: PersonalDataRedactor | None, claims: list[Claim]) -> Manifest:
     """Write the archive's segment and specs in `folder`, work out the claims on them, and return the manifest."""
     claims = [replace(claim, spec=claim.spec and _copy_spec(Path(claim.spec), folder)) for claim in claims]
     manifest, commands = Manifest(members={}, runs=[]), dict[bytes, Any]()

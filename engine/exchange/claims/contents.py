@@ -11,7 +11,7 @@ from tracestore.index.stored import StoredRun
 from tracestore.log.runs import StoredLine
 from tracestore.store import Patterns, Store, compiled
 from tracestore.traces.stream import BUNDLE
-from tracestore.values.personal import Screen
+from tracestore.values.personal import PersonalDataRedactor
 from tracestore.values.redaction import Redactor
 
 
@@ -58,8 +58,8 @@ class Contents:
             yield RunLines(run, after, [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]])
 
 
-def screen_for(patterns: Patterns, kinds: Iterable[str]) -> Screen | None:
+def screen_for(patterns: Patterns, kinds: Iterable[str]) -> PersonalDataRedactor | None:
     """Return the redactor that the user asked for, or None if they asked for none."""
     compiled_patterns = compiled(patterns)
     kinds = as_list(kinds)
-    return Screen(compiled_patterns, kinds) if compiled_patterns or kinds else None
+    return PersonalDataRedactor(compiled_patterns, kinds) if compiled_patterns or kinds else None

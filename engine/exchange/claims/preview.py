@@ -9,7 +9,7 @@ from tracestore.engine.exchange.claims.contents import Contents, screen_for
 from tracestore.housekeeping.redaction import redacted
 from tracestore.log.runs import StoredLine
 from tracestore.store import Patterns, Store
-from tracestore.values.personal import KINDS, Screen
+from tracestore.values.personal import KINDS, PersonalDataRedactor
 from tracestore.values.redaction import PLACEHOLDER
 
 
@@ -49,7 +49,7 @@ def preview_archive(
 ) -> Preview:
     """Find what would still look secret or personal in an archive of these runs. Nothing is written."""
     contents, texts = Contents(store, run_ids, private), dict[str, str]()
-    screen = Screen(kinds=["all"], found=texts.__setitem__)
+    screen = PersonalDataRedactor(kinds=["all"], found=texts.__setitem__)
     values = defaultdict[str, set[str]](set)
     exposures: dict[str, Exposure] = {}
     for run, stream, _ in contents.runs(screen_for(redact, redact_kinds)):

@@ -23,7 +23,7 @@ from tracestore.engine.exchange.claims.claims import difference, parse_claim
 from tracestore.engine.exchange.claims.clock import clock_read_by
 from tracestore.log.layout import new_header
 from tracestore.log.writer import write_segment
-from tracestore.values.personal import Screen
+from tracestore.values.personal import PersonalDataRedactor
 
 SEGMENT = "segments/archive.jsonl.zst"
 ERRORS = "errors=SELECT tool, avg((NOT ok)::INT) AS rate FROM tool_calls WHERE tool != '=' GROUP BY 1"
@@ -419,5 +419,5 @@ def test_the_preview_finds_what_redaction_then_replaces(model):
     ],
 )
 def test_kinds_of_personal_data(text, kind):
-    cleaned = Screen(kinds=["all"]).clean(text)
+    cleaned = PersonalDataRedactor(kinds=["all"]).clean(text)
     assert f"[redacted:{kind}:" in cleaned if kind else cleaned == text

@@ -13,7 +13,7 @@ import tracestore
 from benchmarks.measure import Ratio, best, run
 from tracestore import engine
 from tracestore.engine.running.drivers import record
-from tracestore.engine.running.subprocess.supervisor import Program
+from tracestore.engine.running.subprocess.supervisor import AgentCommand
 
 _FILES, _STEPS, _CHANGED = 20_000, 50, 5
 _AGENT = f"""
@@ -53,10 +53,10 @@ def _repository(folder: Path) -> Path:
 
 
 def _record(store: tracestore.Store, *, is_watched: bool) -> None:
-    def program(*given: object) -> Program:
-        return Program(*given, is_watched=is_watched)
+    def program(*given: object) -> AgentCommand:
+        return AgentCommand(*given, is_watched=is_watched)
 
-    with mock.patch.object(record, "Program", program):
+    with mock.patch.object(record, "AgentCommand", program):
         [recording] = engine.record_command(store, [sys.executable, "agent.py"])
     assert len(recording.trace.file_changes) == (_STEPS if is_watched else 0) and not recording.trace.gaps
 

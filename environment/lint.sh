@@ -24,6 +24,7 @@ plant store.py cli.main
 plant engine/support/text.py engine.diffs.compare
 plant engine/verdicts/invariants/check.py engine.verdicts.expectations.report
 plant engine/analysis/diagnosis/causes.py engine.analysis.summary.figures
+plant engine/running/session.py engine.running.modes
 plant engine/bundles/format/reader.py engine.bundles.runner.replay
 plant cli/reports/text.py cli.commands.show
 if ! { PYTHONPATH=$tree "$tools/lint-imports" --no-cache || true; } | grep 'Contracts: 0 kept' >/dev/null; then

@@ -16,7 +16,7 @@ from tracestore.engine.running.drivers.record import agent_name, proxied_variabl
 from tracestore.engine.running.sandbox.settings import FREE, Confinement
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.subprocess.stdio import Input
-from tracestore.engine.running.subprocess.supervisor import Program
+from tracestore.engine.running.subprocess.supervisor import AgentCommand
 from tracestore.engine.scenarios.setting import DEADLINE_S, Setting
 from tracestore.engine.support.signing import logged_argv
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
@@ -63,7 +63,7 @@ def prepare(
     target = target or load_target(setting)
     own = [name_of(one) for one in target.spec.choose(setting.invariants) if one not in DEFAULT_INVARIANTS]
     if setting.command:
-        Program(setting.command, Path(setting.cwd), os.environ, (), Input(b"")).check()
+        AgentCommand(setting.command, Path(setting.cwd), os.environ, (), Input(b"")).check()
         names = list(agents[:1]) or [agent_name(decode(logged_argv(setting.command, store.redactor)))]
     elif confinement.sandbox:
         raise InputError("the sandbox is for a command, given after --")

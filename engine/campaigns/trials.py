@@ -14,7 +14,7 @@ from tracestore.capture import install
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.running import modes
-from tracestore.engine.running.session import Setup
+from tracestore.engine.running.session import SessionSetup
 from tracestore.engine.running.session_log import mark_of, redactor_for
 from tracestore.engine.running.sources.env import Env, perform, random_seed
 from tracestore.engine.running.sources.functions import Functions
@@ -123,16 +123,18 @@ class TrialRunner:
 
     def _run_command(self, run_id: str, scenario: Scenario, start: RunStarted, given: ScenarioGiven) -> bytes:
         from tracestore.engine.running.subprocess.stdio import Input
-        from tracestore.engine.running.subprocess.supervisor import Program, supervise
+        from tracestore.engine.running.subprocess.supervisor import AgentCommand, supervise
         from tracestore.engine.running.top_run import TopRun
 
         assignment, setting = self._assignment, self._setting
-        setup = Setup(str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse)
+        setup = SessionSetup(
+            str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse
+        )
         assignment.confinement.apply_to(setup)
         task, typed = command_input(scenario)
         environment, argv = {**os.environ, TASK_VARIABLE: task_text(task)}, setting.argv(task)
         functions = self._target.functions(scenario)
-        program = Program(
+        program = AgentCommand(
             argv=argv,
             cwd=Path.cwd(),
             environment=environment,

@@ -19,7 +19,7 @@ from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_
 from tracestore.engine.running.sandbox.settings import Confinement
 from tracestore.engine.running.subprocess.provenance import is_own, recorded_command
 from tracestore.engine.running.subprocess.stdio import Input
-from tracestore.engine.running.subprocess.supervisor import Program, supervise
+from tracestore.engine.running.subprocess.supervisor import AgentCommand, supervise
 from tracestore.engine.running.workspace.history import changed_since, recorded_folder
 from tracestore.engine.running.workspace.start import FolderStart
 from tracestore.engine.scenarios.scenario import from_plain
@@ -115,7 +115,9 @@ class RecordedCommand:
         program = program._replace(deadline_s=deadline_s or program.deadline_s, interrupted=interrupted)
         return self._run(plan, options, program, None)
 
-    def _run(self, plan: Plan, options: SandboxOptions, program: Program, announce: AnnounceCommand | None) -> Replay:
+    def _run(
+        self, plan: Plan, options: SandboxOptions, program: AgentCommand, announce: AnnounceCommand | None
+    ) -> Replay:
         root = self._root
         _require_calls(self.recordings, plan)
         confinement = self.confinement(plan, options)
@@ -155,7 +157,9 @@ def _require_calls(recordings: list[Trace], plan: Plan) -> None:
         raise Unknown(f"the run {short_id(plan.run_id)} has no call to replay{causes}. Nothing was run")
 
 
-def _program(root: Trace, plan: Plan, command: Sequence[str], options: SandboxOptions, *, is_quiet: bool) -> Program:
+def _program(
+    root: Trace, plan: Plan, command: Sequence[str], options: SandboxOptions, *, is_quiet: bool
+) -> AgentCommand:
     environment, given = _environment(root, plan), given_to(root)
     task = command_input(from_plain(given.scenario))[0] if given and "name" in given.scenario else root.task
     has_recorded_files = options.files == "recorded"
@@ -176,7 +180,7 @@ def _program(root: Trace, plan: Plan, command: Sequence[str], options: SandboxOp
     recorded_input = decode(restored(encode(root.stdin))).encode(errors="surrogateescape")
     stdin = Input(recorded_input if root.command or given or is_quiet else None)
     proxied = (root.command and root.command.proxied) or ()
-    return Program(argv, cwd, environment, proxied, stdin, deadline_s, is_quiet)
+    return AgentCommand(argv, cwd, environment, proxied, stdin, deadline_s, is_quiet)
 
 
 def _with_command(store: Store, trace: Trace) -> Trace:

@@ -45,7 +45,7 @@ class Oversight(msgspec.Struct):
     """The policy's file, if it is Python."""
 
 
-class Setup(msgspec.Struct):
+class SessionSetup(msgspec.Struct):
     """All that a process needs to know to take part in a session."""
 
     store: str
@@ -84,7 +84,7 @@ class Session:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.setup = setup = msgspec.json.decode((folder / "setup.json").read_bytes(), type=Setup)
+        self.setup = setup = msgspec.json.decode((folder / "setup.json").read_bytes(), type=SessionSetup)
         self.inner_folder = INNER_FOLDER if setup.sandbox else folder
         """The folder as the command sees it."""
         self.is_inside = folder == INNER_FOLDER
@@ -95,7 +95,7 @@ class Session:
         self._flags = f"{folder}{os.sep}flag-"
 
     @classmethod
-    def create(cls, setup: Setup, recordings: bytes = b"") -> "Session":
+    def create(cls, setup: SessionSetup, recordings: bytes = b"") -> "Session":
         try:
             folder = Path(tempfile.mkdtemp(prefix="tracestore-"))
             (folder / "setup.json").write_bytes(msgspec.json.encode(setup))

@@ -3,7 +3,7 @@
 from typing import Self
 
 from tracestore.engine.running.joining.children import invite_children
-from tracestore.engine.running.session import ABORTED, Session, Setup
+from tracestore.engine.running.session import ABORTED, Session, SessionSetup
 from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.session_runs import SessionRuns
 from tracestore.events import Error, RunStarted, ScenarioGiven
@@ -14,7 +14,7 @@ from tracestore.traces import Trace
 class TopRun:
     """A new session and its outermost run. Recording, replaying and a campaign's command all run an agent in one."""
 
-    def __init__(self, setup: Setup, start: RunStarted, recordings: bytes = b"") -> None:
+    def __init__(self, setup: SessionSetup, start: RunStarted, recordings: bytes = b"") -> None:
         """Nothing is logged until `begin`. `recordings` are the packed runs that answer calls."""
         self.session = session = Session.create(setup, recordings)
         try:

@@ -15,7 +15,7 @@ from tracestore.engine.running.drivers.replay import Replay
 from tracestore.engine.running.plan import ReplayOptions
 from tracestore.engine.running.replay.packed_runs import stored_lines
 from tracestore.engine.running.replay.plan_builder import plan_replay
-from tracestore.engine.running.session import Setup
+from tracestore.engine.running.session import SessionSetup
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.top_run import TopRun
 from tracestore.errors import ReplayError, StoreError
@@ -53,7 +53,7 @@ def record(
 ) -> None:
     """Run a test, and write its recording. One that fails leaves its old recording as it was."""
     with _scratch_store(redact) as store:
-        setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
+        setup = SessionSetup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store))
         start = RunStarted(origin="recorded", agent=path.name.removesuffix(SUFFIX))
         with TopRun(setup, start) as top:
             top.host_here()

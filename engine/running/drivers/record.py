@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tracestore.engine.running.sandbox.choice import for_trials
-from tracestore.engine.running.session import Oversight, Setup
+from tracestore.engine.running.session import Oversight, SessionSetup
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.subprocess.stdio import Input
-from tracestore.engine.running.subprocess.supervisor import Program, supervise
+from tracestore.engine.running.subprocess.supervisor import AgentCommand, supervise
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.signing import logged_argv
 from tracestore.engine.verdicts.invariants.builtin import Invariant
@@ -71,7 +71,7 @@ def record_command(
     changes no real one. `keep_files` logs all that git does not ignore.
     """
     confinement = for_trials(network, sandbox=sandbox)
-    program = Program(list(map(str, command)), Path.cwd(), dict(os.environ), proxied_variables(proxy), Input())
+    program = AgentCommand(list(map(str, command)), Path.cwd(), dict(os.environ), proxied_variables(proxy), Input())
     program = program._replace(sandbox=confinement.sandbox, keeps_files=keep_files)
     program.check()
     words, invariants = decode(logged_argv(program.argv, store.redactor)), list(invariants)
@@ -86,7 +86,7 @@ def record_command(
             level=level,
         ).start
         assert start is not None
-        setup = Setup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store), campaign)
+        setup = SessionSetup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store), campaign)
         confinement.apply_to(setup)
         setup.may_hold_calls = True
         if policy is not None:
@@ -112,7 +112,7 @@ def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Ove
     )
 
 
-def _record(setup: Setup, start: RunStarted, program: Program) -> list[Trace]:
+def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> list[Trace]:
     with TopRun(setup, start) as top:
         top.finish(*supervise(top, program).ending)
         traces = top.traces()

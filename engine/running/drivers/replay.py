@@ -18,7 +18,7 @@ from tracestore.engine.running.replay.recording_map import FAILED, REJOINED
 from tracestore.engine.running.replay.report import Divergence, ReplayReport, report_on
 from tracestore.engine.running.sandbox.choice import reach_of, uncaptured_tools
 from tracestore.engine.running.sandbox.settings import Confinement
-from tracestore.engine.running.session import STOPPED, Oversight, Setup
+from tracestore.engine.running.session import STOPPED, Oversight, SessionSetup
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.scenarios.setting import given_to
@@ -102,7 +102,7 @@ class Replay:
         policy, given = root.start.policy, given_to(self._recorded)
         if given and self.plan.scenario is not None:
             given = replace(given, scenario=self.plan.scenario)
-        setup = Setup(
+        setup = SessionSetup(
             store=str(self._store.path),
             run_id=new_run_id(),
             capture=msgspec.convert(recorded.capture or {}, Capture),

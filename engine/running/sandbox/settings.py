@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.engine.running.replay.permissions import Files
-from tracestore.engine.running.session import Setup
+from tracestore.engine.running.session import SessionSetup
 from tracestore.recording.surroundings import Reach
 
 
@@ -39,7 +39,7 @@ class Confinement(msgspec.Struct, frozen=True):
     def without_keeping(self) -> "Confinement":
         return replace(self, sandbox=self.sandbox and replace(self.sandbox, keep=None))
 
-    def apply_to(self, setup: Setup) -> None:
+    def apply_to(self, setup: SessionSetup) -> None:
         setup.reach, setup.sandbox = self.reach, self.sandbox.kind if self.sandbox else None
 
 

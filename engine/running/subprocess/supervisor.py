@@ -53,7 +53,7 @@ _OF_A_STORE = {"segments", "approvals", "index.duckdb"}
 Send = Callable[[int], None]
 
 
-class Program(NamedTuple):
+class AgentCommand(NamedTuple):
     """A command, and how it is to be run."""
 
     argv: Sequence[str]
@@ -103,7 +103,7 @@ class Supervised(NamedTuple):
     """How the folder stood at the start, if it was watched."""
 
 
-def supervise(top: TopRun, program: Program) -> Supervised:
+def supervise(top: TopRun, program: AgentCommand) -> Supervised:
     """Begin the run and see the program to its end. The caller finishes the run.
 
     If the sandbox cannot be made, nothing is logged.
@@ -122,7 +122,7 @@ def supervise(top: TopRun, program: Program) -> Supervised:
     return Supervised(ending, place.warnings, place.folder)
 
 
-def _place(session: Session, run: Run, program: Program) -> contextlib.AbstractContextManager[CommandPlace]:
+def _place(session: Session, run: Run, program: AgentCommand) -> contextlib.AbstractContextManager[CommandPlace]:
     if program.sandbox is None and not program.is_watched:
         return contextlib.nullcontext(Machine(program.cwd, None))
     _hide_from_git(Path(session.setup.store))
@@ -144,7 +144,7 @@ def _hide_from_git(store: Path) -> None:
 
 
 @contextlib.contextmanager
-def _serving(top: TopRun, program: Program, place: CommandPlace) -> Iterator[Program]:
+def _serving(top: TopRun, program: AgentCommand, place: CommandPlace) -> Iterator[AgentCommand]:
     """Start the proxy, and a scenario's MCP server. Gives the program as it must be to find them and join."""
     session, run = top.session, top.run
     with contextlib.ExitStack() as stack:
@@ -162,7 +162,7 @@ def _serving(top: TopRun, program: Program, place: CommandPlace) -> Iterator[Pro
         )
 
 
-def _run(session: Session, run: Run, program: Program, place: CommandPlace) -> Ending:
+def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace) -> Ending:
     is_quiet = program.is_quiet
     with contextlib.ExitStack() as stack:
         output = CommandOutput(run.journal, is_shown=not is_quiet)
@@ -193,7 +193,7 @@ def _run(session: Session, run: Run, program: Program, place: CommandPlace) -> E
     return _ending(session, process.returncode, signals)
 
 
-def _wait(process: CommandProcess, program: Program, output: CommandOutput, session: Session) -> bool:
+def _wait(process: CommandProcess, program: AgentCommand, output: CommandOutput, session: Session) -> bool:
     """Relay input and output until the command ends. Returns whether it had to be ended for running too long."""
     escalation, stdin = [signal.SIGKILL, signal.SIGTERM], program.stdin
     deadline, is_stopped = time.monotonic() + (program.deadline_s or math.inf), False

@@ -88,9 +88,9 @@ def test_making_a_session_installs_no_hook(tmp_path):
     code = """if True:
         import sys
         from tracestore import Capture
-        from tracestore.engine.running.session import Session, Setup
+        from tracestore.engine.running.session import Session, SessionSetup
 
-        Session.create(Setup(sys.argv[1], "0" * 24, Capture(), None)).close()
+        Session.create(SessionSetup(sys.argv[1], "0" * 24, Capture(), None)).close()
         assert "tracestore.capture" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True)

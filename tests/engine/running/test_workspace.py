@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from projects import FILES, FIX, git, new_project, snapshot
 from support import cli, script, stored_text
 from tracestore import engine
-from tracestore.engine.running.session import Session, Setup
+from tracestore.engine.running.session import Session, SessionSetup
 from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.workspace import notices, start, tree, watcher
 from tracestore.engine.running.workspace.history import FolderHistory
@@ -57,7 +57,7 @@ def act(folder, action, name, detail):
 def watching(folder):
     """Gives the workspace, and a list that has the run's history afterwards."""
     with tempfile.TemporaryDirectory() as store:
-        session, histories = Session.create(Setup(store, "0" * 24, Capture(), None)), []
+        session, histories = Session.create(SessionSetup(store, "0" * 24, Capture(), None)), []
         with contextlib.closing(session):
             with contextlib.closing(Workspace(folder, session, [], keeps_files=False)) as workspace:
                 workspace.begin()

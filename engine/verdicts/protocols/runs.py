@@ -83,7 +83,7 @@ class RunReader:
         return list(self._doubts.values()) if self.runs else [Doubt("nothing was selected")]
 
 
-class RunTree:
+class PrefixTree:
     """Runs as one process, with a state for each sequence of events that some run starts with."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from tracestore.engine.verdicts.protocols.processes.semantics import system_of, 
 from tracestore.engine.verdicts.protocols.processes.systems import LTS, TICK, Process
 from tracestore.engine.verdicts.protocols.projection import Projection, ProtocolEvent, Sequences, tool_of
 from tracestore.engine.verdicts.protocols.protocol import Protocol
-from tracestore.engine.verdicts.protocols.runs import Doubt, RunReader, RunTree
+from tracestore.engine.verdicts.protocols.runs import Doubt, PrefixTree, RunReader
 from tracestore.errors import Unknown
 
 
@@ -13,7 +13,7 @@ class ProcessSide:
     """One operand of a check, as a process. Runs are projected as the protocol on the other side does it, if any."""
 
     def __init__(self, own: Protocol | Runs, other: Protocol | Runs | None, view: Projection) -> None:
-        self.tree, self.runs, self.doubts = RunTree(), 0, list[Doubt]()
+        self.tree, self.runs, self.doubts = PrefixTree(), 0, list[Doubt]()
         rule = other if isinstance(other, Protocol) else None
         if isinstance(own, Runs):
             self.process = self._of_runs(own, rule, view)

@@ -354,13 +354,13 @@ class Store:
             return run_ids
         return Selection.listed(self._catalog.pinned(), self._computed_views(), run_ids)
 
-    def narrowed(self, run_ids: Sequence[str]) -> "Store":
+    def isolated(self, run_ids: Sequence[str]) -> "Store":
         """This store as if it had only these runs, for a user's query that must find no others under any name."""
         from tracestore.index.catalog import Catalog
 
-        narrowed = Store(self.path, self.patterns)
-        narrowed._catalog = Catalog(self.path, self._sql_limits, only=run_ids)
-        return narrowed
+        isolated = Store(self.path, self.patterns)
+        isolated._catalog = Catalog(self.path, self._sql_limits, only=run_ids)
+        return isolated
 
     def stored(self) -> "StoredRuns":
         """Every run as the lines that the log holds."""

@@ -97,6 +97,7 @@ class Filters(NamedTuple):
 def selects_runs(
     select: Callable[[Filters, Store], "Selection"] = Filters.select,
     *,
+    needs_run: bool = False,
     unless: str = "",
     if_none: str = NOTHING_SELECTED,
 ) -> Callable[[Command], Command]:
@@ -129,7 +130,8 @@ def selects_runs(
         decorated: Command = store_option(selecting)
         for flag, (field, settings) in reversed(added.items()):
             decorated = click.option(flag, field, **settings)(decorated)
-        return click.argument("runs", nargs=-1, metavar="[RUN]...")(decorated)
+        metavar = "RUN..." if needs_run else "[RUN]..."
+        return click.argument("runs", nargs=-1, required=needs_run, metavar=metavar)(decorated)
 
     return decorate
 

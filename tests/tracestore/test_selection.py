@@ -1,5 +1,6 @@
 import contextlib
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -142,3 +143,14 @@ def test_selecting_reads_no_payload(store, ids):
         assert "numpy" not in sys.modules
     """
     python(code)
+
+
+def test_threads_share_a_store_and_its_selections(store, ids):
+    new = store.selection(campaign="new")
+
+    def count(order):
+        own = store.selection().where(f"run_id IN (SELECT run_id FROM tool_calls WHERE args->>'order' = '{order}')")
+        return len(own.ids()), len(new.where(agent="a").sql("SELECT result FROM tool_calls").fetchall())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(count, [10, 20, 30, 40] * 8)) == {(1, 3)}

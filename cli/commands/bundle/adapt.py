@@ -146,15 +146,12 @@ def _klee(as_json: bool, **options: Any) -> Status:
 
 
 def _select(filters: Filters, store: Store) -> "Selection":
-    if not filters.narrows:
-        raise click.UsageError("Say which runs: RUN, or a filter such as --campaign.")
-    # The campaign starts with the first run, so those that are named keep their order.
-    named = store.selected(store.trace(run).id for run in filters.runs) if filters.runs else None
-    return filters.select(store, named)
+    # The campaign starts with the first run, so they keep the order in which they are named.
+    return filters.select(store, store.selected(store.trace(run).id for run in filters.runs))
 
 
 @command.command("run", short_help="From an agent's run in the store.")
-@selects_runs(_select)
+@selects_runs(_select, needs_run=True)
 @_shared
 @_track
 @click.option("--name", "names", metavar="NAME", multiple=True, help="What the agent called the program.")

@@ -82,7 +82,7 @@ def export(
 
     def write(draft: Path) -> None:
         if table is not None:
-            result = sql(store.narrowed(list(runs)), table, invariants=invariants, allow_files=allow_files)
+            result = sql(store.isolated(list(runs)), table, invariants=invariants, allow_files=allow_files)
             report.rows = _WRITERS[format](result, draft)
             return
         with draft.open("wb") as file:

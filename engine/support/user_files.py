@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from tracestore.engine.support.validation import Mistake, Place, as_mistake
 from tracestore.errors import InputError
+from tracestore.files.reading import as_utf8
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ class UserFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._source = path.read_bytes()  # Python has its own rules for the encoding of source code.
+            self._source = as_utf8(path.read_bytes())  # As bytes, since source code may declare another encoding.
         except OSError as error:
             raise InputError(str(error.strerror), str(path)) from None
         self.names: dict[str, Any] = self._load(path)

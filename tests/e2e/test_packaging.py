@@ -12,6 +12,7 @@ import pytest
 from support import ROOT, program
 
 PACKAGES = {"tracestore": "tracestore", "engine": "tracestore/engine", "cli": "tracestore/cli"}
+SHIPPED = (".py", ".pyi", ".json", ".html", ".css", ".js")
 # As it was before the fixtures, since pip needs the user's certificates.
 PIP_ENVIRONMENT = dict(os.environ)
 
@@ -63,12 +64,12 @@ def test_the_wheel_holds_every_module_under_one_name(source, environment, tmp_pa
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, env=PIP_ENVIRONMENT)
     [wheel] = (tmp_path / "dist").glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        packed = {name for name in archive.namelist() if name.endswith((".py", ".json", ".html", ".css", ".js"))}
+        packed = {name for name in archive.namelist() if name.endswith(SHIPPED)}
     assert packed == {
         f"{target}/{path.relative_to(ROOT / folder).as_posix()}"
         for folder, target in PACKAGES.items()
         for path in (ROOT / folder).rglob("*")
-        if path.suffix in (".py", ".json", ".html", ".css", ".js")
+        if path.suffix in SHIPPED
     }
     tools = install(environment, tmp_path, wheel)
     assert "Open the report" in run(tools / "tracestore", "demo", cwd=tmp_path)

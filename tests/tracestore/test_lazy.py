@@ -25,10 +25,12 @@ def test_a_program_has_the_names_that_a_type_checker_sees(package):
 
 
 def test_listing_the_names_imports_none_of_them():
-    code = "import sys, tracestore.engine as e; e.__all__, dir(e); print(*sorted(sys.modules))"
+    code = "import sys, tracestore.engine as e; old = {*sys.modules}; e.__all__, dir(e); print(*{*sys.modules} - old)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_importing_the_packages_loads_no_library():
+    code = "import sys, tracestore.engine; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in loaded if name.split(".")[0] == "tracestore"] == [
-        "tracestore",
-        "tracestore.engine",
-        "tracestore.lazy",
-    ]
+    assert {"msgspec", "duckdb", "tracestore.store"}.isdisjoint(loaded)
+    assert not any(name.startswith("tracestore.engine.") for name in loaded)

@@ -122,6 +122,14 @@ def as_text(content: bytes, errors: str = "strict") -> str:
     return content.decode(_encoding(content), errors)
 
 
+def as_utf8(content: bytes) -> bytes:
+    """Return text as plain UTF-8, for a reader that takes bytes. What is not Unicode text is left for it to judge."""
+    try:
+        return as_text(content, "surrogateescape").encode(errors="surrogateescape")
+    except UnicodeError:
+        return content
+
+
 def _encoding(start: bytes) -> str:
     return next((name for bom, name in _BOMS.items() if start.startswith(bom)), "utf-8-sig")
 

@@ -22,7 +22,7 @@ from tracestore.engine.bundles.fields.limits import CASE_BYTES_MAX
 from tracestore.engine.bundles.fields.problems import input_error, shown
 from tracestore.engine.bundles.fields.strict_json import StrictJson
 from tracestore.errors import InputError
-from tracestore.files.reading import as_text, read_text
+from tracestore.files.reading import as_utf8, read_text
 from tracestore.limits import EVENT_BYTES_MAX
 
 
@@ -89,9 +89,7 @@ def _variables(test: Path) -> dict[str, bytes]:
     if not os.path.lexists(file := test.with_name(f"{test.name}.env")):
         return {}
     variables = {}
-    # A value may hold any bytes, and they must come through unchanged.
-    content = as_text(read_input(file), "surrogateescape").encode(errors="surrogateescape")
-    for number, line in enumerate(content.splitlines(), 1):
+    for number, line in enumerate(as_utf8(read_input(file)).splitlines(), 1):
         name, equals, value = line.partition(b"=")
         if line.strip() and not line.startswith(b"#"):
             if not equals:

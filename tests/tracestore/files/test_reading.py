@@ -8,7 +8,8 @@ import pytest
 import zstandard
 
 from tracestore import InputError, LimitError
-from tracestore.files.reading import as_text, read_text
+from tracestore.engine import load_spec
+from tracestore.files.reading import as_utf8, read_text
 
 TEXT = "name: Zürich\nsize: 3\n"
 SAVED = {
@@ -46,4 +47,11 @@ def test_an_error_names_the_file_and_the_line(tmp_path):
 
 
 def test_bytes_that_are_not_text_can_be_kept():
-    assert as_text(b"\xef\xbb\xbfa=\xfc", "surrogateescape").encode(errors="surrogateescape") == b"a=\xfc"
+    assert as_utf8(b"\xef\xbb\xbfa=\xfc") == b"a=\xfc" and as_utf8(b"\xff\xfea") == b"\xff\xfea"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_a_users_python_is_read_however_it_was_saved(encoding, tmp_path):
+    declaration = "# coding: latin-1\n" if encoding == "latin-1" else ""
+    (path := tmp_path / "spec.py").write_text(f"{declaration}def café(trace): ...\nINVARIANTS = [café]\n", encoding)
+    assert load_spec(path).invariants[-1].__name__ == "café"

@@ -4,10 +4,12 @@ import asyncio
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import tracestore
+from support import cli
 from tracestore import ToolError, engine, events
 from tracestore.recording.sources import DecidingSource
 
@@ -94,3 +96,28 @@ def test_making_a_session_installs_no_hook(tmp_path):
         assert "tracestore.capture" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True)
+
+
+SUITE = """
+import tracestore
+
+def add_item(item: str, state):
+    state["items"].append(item)
+    return len(state["items"])
+
+@tracestore.tool(name="add_item")
+def real(item):
+    raise SystemExit("the real tool ran")
+
+SCENARIOS = [{"name": "basket", "prompt": "Buy tea", "tools": [add_item], "state": {"items": []}, "target_facts": "1"}]
+AGENTS = {"shopper": lambda task: str(real("tea"))}
+"""
+
+
+@pytest.mark.slow
+def test_a_scenarios_functions_stand_in_for_real_tools_in_a_replay_too(store):
+    Path("suite.py").write_text(SUITE)
+    cli("run", "suite.py")
+    report = engine.replay_command(store, store.trace("last").id, rerun=["add_item"])
+    [call] = store.trace(report.run_id).tool_calls
+    assert report.ok and (call.result, call.served_from) == (1, "mock")

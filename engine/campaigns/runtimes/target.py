@@ -67,7 +67,11 @@ class SuiteTarget(Target):
     def functions(self, scenario: Scenario) -> Functions:
         if (written := self._by_name.get(str(scenario.name))) is None:
             raise InputError(f"it no longer has the scenario {scenario.name}", self._setting.target)
-        return Functions({tool.name: tool.function for tool in written.tools if tool.function}, written.state)
+        try:
+            return Functions({tool.name: tool.function for tool in written.tools if tool.function}, written.state)
+        except Exception as error:
+            cause = f"the `state` of the scenario {scenario.name} cannot be copied for each run: {error}"
+            raise InputError(cause, self._setting.target) from None
 
     def agents(self, names: Sequence[str] = ()) -> dict[str, Any]:
         """The runtimes as agents. With a single runtime, the first of `names` is what to call it."""

@@ -121,3 +121,9 @@ def test_a_scenarios_functions_stand_in_for_real_tools_in_a_replay_too(store):
     report = engine.replay_command(store, store.trace("last").id, rerun=["add_item"])
     [call] = store.trace(report.run_id).tool_calls
     assert report.ok and (call.result, call.served_from) == (1, "mock")
+
+
+@pytest.mark.slow
+def test_a_state_that_cannot_be_copied_is_the_suites_mistake(store):
+    Path("suite.py").write_text(SUITE.replace('{"items": []}', '{"items": (item for item in "ab")}'))
+    assert "the `state` of the scenario basket cannot be copied" in cli("run", "suite.py", status=2).stderr

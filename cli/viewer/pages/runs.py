@@ -62,13 +62,16 @@ def _gist(site: Site, trace: Trace, outcome: Outcome, text: str | None) -> Findi
 
 
 def _command(site: Site, asked: Asked) -> str:
-    options = {name: asked.get(name) for name in ("campaign", "agent", "where", "origin")}
-    options |= {"containing": asked.get("text"), "outcome": asked.get("outcome")}
-    options |= {"violates": asked.get("invariant"), "bin": asked.get("bin")}
-    if "outcome" in asked:
-        return site.command("runs", judges=True, **options)
-    uses_spec = "invariant" in asked or "bin" in asked
-    return site.command("runs", judges=False, **options, spec=site.spec_path if uses_spec else None)
+    selection = {name: asked.get(name) for name in ("campaign", "agent", "where", "origin")}
+    filters = {"containing": asked.get("text"), "outcome": asked.get("outcome")}
+    commands = [
+        site.command(command, judges=False, **selection, spec=site.spec_path, **{name: asked[name]})
+        for name, command in (("bin", "coverage"), ("invariant", "check"))
+        if name in asked
+    ]
+    if any(filters.values()) or not commands:
+        commands.append(site.command("runs", judges="outcome" in asked, **selection, **filters))
+    return "\n".join(commands)
 
 
 def _selected(site: Site, asked: Asked) -> Selection:

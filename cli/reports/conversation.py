@@ -139,7 +139,7 @@ class Entries:
     def at(self, seqs: Iterable[int]) -> Iterator[Entry]:
         for seq in seqs:
             event = self._trace.events[seq]
-            for lay_out in (self._of_run, self._of_calls, self._of_oversight, self._of_effects, self._of_bundle):
+            for lay_out in (self._of_calls, self._of_run, self._of_oversight, self._of_effects, self._of_bundle):
                 if (entries := lay_out(event)) is not None:
                     yield from entries
                     break

@@ -19,7 +19,6 @@ from tracestore.cli.reports.document import (
     Entry,
     Excerpt,
     Facts,
-    Gauge,
     Heading,
     Inline,
     Next,
@@ -31,6 +30,9 @@ from tracestore.cli.reports.document import (
     pieces,
 )
 from tracestore.cli.reports.text import cut, inert
+
+Stretch = tuple[str, str]
+"""Text that has been made inert, and its style."""
 
 _COLOURS = {"passed": "green", "failed": "red", "unknown": "yellow"}
 _BATCH_LINES = 500
@@ -59,7 +61,8 @@ class _Console(Console):
 def print_document(document: Document) -> None:
     """Print blocks as they come, in batches, so that a long document is never held whole."""
     out = console()
-    lines = (line for block in document for line in _lines(block, out))
+    width = out.width  # Rich asks the system again each time.
+    lines = (line for block in document for line in _lines(block, width))
     while batch := list(islice(lines, _BATCH_LINES)):
         out.print(Text("\n").join(batch), soft_wrap=True)
 
@@ -71,19 +74,22 @@ def say(*parts: Inline) -> None:
 
 def styled(text: Inline) -> Text:
     """Inline text, inert and with its styles."""
-    line = Text()
+    return Text.assemble(*_stretches(text))
+
+
+def _stretches(text: Inline) -> Iterator[Stretch]:
     for piece, style in pieces(text):
-        if isinstance(piece, Gauge):
-            filled = _GAUGE_CHARS * piece.part // piece.whole
-            line.append("█" * filled, "green").append("░" * (_GAUGE_CHARS - filled), "dim")
+        if isinstance(piece, str):
+            yield inert(piece), style
         elif isinstance(piece, Quoted):
-            line.append(inert(cut(piece.text, piece.chars_max), lines=piece.keeps_lines), style)
+            yield inert(cut(piece.text, piece.chars_max), lines=piece.keeps_lines), style
         else:
-            line.append(inert(piece), style)
-    return line
+            filled = _GAUGE_CHARS * piece.part // piece.whole
+            yield "█" * filled, "green"
+            yield "░" * (_GAUGE_CHARS - filled), "dim"
 
 
-def _lines(block: Block, out: Console) -> Iterable[Text]:
+def _lines(block: Block, width: int) -> Iterable[Text]:
     match block:
         case Paragraph():
             return [styled(block.text)]
@@ -96,15 +102,15 @@ def _lines(block: Block, out: Console) -> Iterable[Text]:
         case Facts():
             return _facts(block)
         case Table():
-            return _table(block, out)
+            return _table(block)
         case Code():
             return map(styled, block.lines)
         case Excerpt():
             return [Text(), styled(block.caption), *(styled(["  ", line]) for line in block.lines)]
         case Details():
-            return (line for inner in block.blocks for line in _lines(inner, out))
+            return (line for inner in block.blocks for line in _lines(inner, width))
         case Entry():
-            return entry_lines(block, (f"{block.seq:>4} ", "dim"), out.width)
+            return entry_lines(block, (f"{block.seq:>4} ", "dim"), width)
         case Next():
             return [Text(), *(styled([("next: ", "dim"), (command, "cyan")]) for command in block.commands)]
         case _:
@@ -121,8 +127,8 @@ def _facts(facts: Facts) -> Iterator[Text]:
 
 def entry_lines(entry: Entry, gutter: Inline, width: int | None) -> Iterator[Text]:
     """An entry beside its gutter, wrapped to the width. With no width it is one line, with its line breaks escaped."""
-    start, indent = styled(gutter), "  " * min(entry.depth, _INDENTS_MAX)
-    margin = len(start) + _LABEL_WIDTH
+    start, indent = list(_stretches(gutter)), "  " * min(entry.depth, _INDENTS_MAX)
+    margin = sum(len(text) for text, _ in start) + _LABEL_WIDTH
     if width is None:
         text = inert(cut(entry.text, entry.chars_max))
     else:
@@ -130,7 +136,7 @@ def entry_lines(entry: Entry, gutter: Inline, width: int | None) -> Iterator[Tex
         text = _wrapped(text, margin + len(indent), width)
     label = inert(cut(entry.label, 40)).ljust(_LABEL_WIDTH - 1) + " "
     note = f"  {entry.note}" if entry.text and entry.note else entry.note
-    yield Text.assemble(start, indent, (label, entry.label_style), (text, entry.style), (inert(note), "dim"))
+    yield Text.assemble(*start, (indent + label, entry.label_style), (text, entry.style), (inert(note), "dim"))
     for line in entry.patch:
         yield styled([" " * margin, line])
 
@@ -142,18 +148,19 @@ def _wrapped(text: str, margin: int, width: int) -> str:
     return ("\n" + " " * margin).join(lines)
 
 
-def _table(table: Table, out: Console) -> Iterator[Text]:
+def _table(table: Table) -> Iterator[Text]:
     rows = iter(table.rows)
     cells = [list(map(styled, row)) for row in islice(rows, table.rows_max)]
-    yield from _grid(list(map(styled, table.header)), cells, set(table.numeric), out)
+    yield from _grid(list(map(styled, table.header)), cells, set(table.numeric))
     if rest := sum(1 for _ in rows):
         yield styled(left_out(rest, table.rest).text)
 
 
-def _grid(names: Sequence[Text], cells: list[list[Text]], right: set[int], out: Console) -> Iterator[Text]:
+def _grid(names: Sequence[Text], cells: list[list[Text]], right: set[int]) -> Iterator[Text]:
     """Aligned columns. Long cells wrap before short ones do, and a table that is far too wide becomes records."""
     from rich import table
 
+    out = console()
     widths = [max(text.cell_len for text in column) for column in zip(names, *cells, strict=True)]
     needed = sum(min(width, _SHORT_CELL_MAX) + 2 for width in widths) - 2
     if cells and needed > _SQUEEZE_MAX * out.width:

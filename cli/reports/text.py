@@ -14,6 +14,8 @@ _XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\u
 
 def inert(text: str, *, lines: bool = False) -> str:
     """The text with its control characters as escapes. With `lines`, line breaks stay and tabs become spaces."""
+    if text.isprintable():  # Most text is, and this is many times quicker than a search.
+        return text
     if lines:
         return "\n".join(inert(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n"))
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -18,10 +18,10 @@ from tracestore.dialects import Requested, Turn
 from tracestore.dialects.neutral import Body, dig, split_content
 from tracestore.dialects.parts import function_schema
 from tracestore.errors import Unknown
-from tracestore.events import Message, Output
+from tracestore.events import Message
 from tracestore.events.patches import brought_in
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls
-from tracestore.traces.gaps import UNRECORDED
+from tracestore.traces.gaps import answer_unseen
 from tracestore.traces.trace import Trace
 from tracestore.values import TAG, Plain, decode, encode, printable, strings, to_text
 
@@ -288,12 +288,6 @@ def answer_of(trace: Trace) -> tuple[str, int | None]:
     if value is None or isinstance(value, str):
         return value or "", answer.seq
     return "\n".join([to_text(encode(value)), *strings(value)]), answer.seq
-
-
-def answer_unseen(trace: Trace) -> Unknown | None:
-    """The doubt that a gap in text casts on the answer, which it does only where that is what the model said."""
-    gap = trace.hiding("text", but=UNRECORDED) if trace.gaps else None
-    return None if gap is None or trace.of_type(Output) or trace.stdout else Unknown(gap.detail)
 
 
 def is_answered(call: ModelCall) -> bool:

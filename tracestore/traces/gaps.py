@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, get_args
 
-from tracestore.events import Gap
+from tracestore.errors import Unknown
+from tracestore.events import Gap, Output
 from tracestore.events.gaps import Hidden
 
 if TYPE_CHECKING:
@@ -51,3 +52,9 @@ def unrecorded(trace: "Trace") -> Iterator[Gap]:
             hidden, words = _UNRECORDED[name]
             detail = f"the source did not record {words}"
             yield Gap(run_id=trace.id, seq=max(trace.start.seq, 0), kind=UNRECORDED, detail=detail, hides=[hidden])
+
+
+def answer_unseen(trace: "Trace") -> Unknown | None:
+    """The doubt that a gap in text casts on the answer, which it does only where that is what the model said."""
+    gap = trace.hiding("text", but=UNRECORDED) if trace.gaps else None
+    return None if gap is None or trace.of_type(Output) or trace.stdout else Unknown(gap.detail)

@@ -8,7 +8,7 @@ from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, Stric
 from tracestore.errors import Unknown
 from tracestore.events.gaps import Hidden
 from tracestore.traces import FileChange, Trace
-from tracestore.traces.conversation import answer_unseen
+from tracestore.traces.gaps import answer_unseen
 
 _EVERYTHING = get_args(Hidden)
 _USAGE = dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "cost"), ("usage",))

@@ -52,7 +52,14 @@ def page(site: Site, asked: Asked) -> Page:
         commands.append(site.command("check", trace.id, judges=True))
     if any(one.kind == "miss" for one in findings):
         commands.append(site.command("score", trace.id, suite=site.suite))
-    members = {"run_id": trace.id, **outcome._asdict(), "violations": checked.violations, "unknown": checked.unknown}
+    members = {
+        "run_id": trace.id,
+        "passed": outcome.passed,
+        "basis": outcome.wording,
+        "violated": outcome.violated,
+        "violations": checked.violations,
+        "unknown": checked.unknown,
+    }
     return Page(
         "run",
         f"Run {short(trace.id)}",

@@ -432,3 +432,12 @@ def test_run_writes_a_report():
     assert links and set(links) <= set(anchors) and len(anchors) == len(set(anchors))
     cli("run", "starter", "--runtime", "stub", "--name", "no_day_was_given", "--html", "scored.html", status=1)
     assert '<p class="notice failed">must_call: ask_user was never called' in Path("scored.html").read_text()
+
+
+def test_a_runs_report_names_the_score_that_decided_it(store):
+    with store.run() as run:
+        run.score("reward", 0)
+    report = cli_json("report", "last")
+    assert list(report) == ["run_id", "passed", "basis", "violated", "violations", "unknown", "events"]
+    assert (report["passed"], report["basis"]) == (False, "score reward")
+    assert "failed, by its `score reward`" in cli("report", "last", "--format", "markdown").stdout

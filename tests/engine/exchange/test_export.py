@@ -38,7 +38,8 @@ def full(tmp_path_factory):
     """Runs of every kind. Tests only read it."""
     with tracestore.open(tmp_path_factory.mktemp("full")) as store:
         for kept in (FIXTURES / "stores").glob("*/segments/*"):
-            (store.path / "segments" / kept.name).write_bytes(kept.read_bytes())
+            if "format-1-experiments" not in kept.parts:  # Its forks and shrunk runs are in no export by default.
+                (store.path / "segments" / kept.name).write_bytes(kept.read_bytes())
         names = ("atif", "swe-agent", "mini-swe-agent", "windtunnel", "lab")
         assert not store.import_files([IMPORTS, *(FIXTURES / "formats" / name for name in names)]).errors
         with store.run("odd", task={"of": (1, 2)}, tags={"k": b"v"}) as run:

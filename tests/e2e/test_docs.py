@@ -130,6 +130,7 @@ def test_make_demo_tells_its_story_and_every_command_that_it_suggests_works(demo
         shell(line + {"view": " &", "diff": "  # exits 1"}.get(line.split()[1], ""))
 
 
+@pytest.mark.slow
 def test_the_example_finds_its_bug():
     printed = python(
         f"import runpy; runpy.run_path({str(ROOT / 'examples' / 'flaky_agent.py')!r}, run_name='__main__')"

@@ -58,6 +58,7 @@ def test_a_kept_run_replays_with_its_changes_decisions_faults_and_budget(run, pr
     assert model.requests == []
 
 
+@pytest.mark.slow
 def test_a_kept_run_replays_from_an_archive(project):
     cli("archive", "kept.zip", RECORDED)
     assert f"matches {RECORDED}" in cli("replay", RECORDED, "--store", "kept.zip", *AGENT).stderr

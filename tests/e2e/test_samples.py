@@ -18,6 +18,7 @@ def expected(samples, folder):
     return json.loads((samples / folder / "expected.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["tau-bench", "tau2", "openai-chat"])
 def test_counts(store, samples, folder):
     assert not store.import_files(samples / folder).errors
@@ -51,6 +52,7 @@ def each_alone(samples, folder):
             yield counts, list(store.traces())
 
 
+@pytest.mark.slow
 def test_inspect(samples):
     for counts, traces in each_alone(samples, "inspect"):
         models, tools, tokens = totals(traces)
@@ -61,6 +63,7 @@ def test_inspect(samples):
         assert "attachment://" not in repr([(c.request, c.reply) for c in models] + [(c.args, c.result) for c in tools])
 
 
+@pytest.mark.slow
 def test_anthropic(samples):
     for counts, traces in each_alone(samples, "anthropic"):
         models, tools, tokens = totals(traces)
@@ -74,6 +77,7 @@ def test_anthropic(samples):
         assert sum(call.end_seq is not None for call in tools) == counts["tool_results_in_last_request"]
 
 
+@pytest.mark.slow
 def test_claude_code(samples):
     for counts, traces in each_alone(samples, "claude-code"):
         models, tools, tokens = totals(traces)
@@ -84,6 +88,7 @@ def test_claude_code(samples):
         assert sum(call.ok is False for call in tools) == counts["tool_errors"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "runs", "revised", "inner"),
     [
@@ -114,6 +119,7 @@ def test_a_folder_imports_whole_and_the_same_however_it_is_saved(
     assert (again.runs, again.errors, again.skipped) == (0, [], [])
 
 
+@pytest.mark.slow
 def test_the_published_tau_bench_row_from_the_command(samples):
     path = samples / "tau-bench" / "gpt-4o-airline.json.zst"
     assert (cli_json("import", path)["runs"], cli_json("import", path)["duplicates"]) == (200, 200)

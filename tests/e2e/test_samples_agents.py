@@ -27,6 +27,7 @@ def read(store, samples):
     return read
 
 
+@pytest.mark.slow
 def test_atif(store, read):
     expected, traces = read("atif")
     assert len(store.select()) == sum(file["runs"] + file["embedded_subagents"] for file in expected["files"].values())
@@ -162,6 +163,7 @@ def lab_figures(summary):
     }
 
 
+@pytest.mark.slow
 def test_lab_summaries_are_the_peers_but_for_three_of_its_mistakes(store, read):
     expected, traces = read("lab")
     only_pending = {"hitl-approved.trace.json": "approved", "hitl-timeout.trace.json": "rejected"}
@@ -193,6 +195,7 @@ def saved_again(text, is_lines):
     return {"": windows, ".gz": gzip.compress(text.encode(), 1), ".zst": zstandard.compress(windows)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_the_same_runs_after_saving_again(store, samples, folder):
     runs = store.import_files(samples / folder).runs

@@ -1,5 +1,7 @@
 """Protocols on real runs, against SQL that knows nothing of them."""
 
+import pytest
+
 from support import ROOT
 from tracestore import engine
 
@@ -15,6 +17,7 @@ GROUP BY run_id
 """
 
 
+@pytest.mark.slow
 def test_the_airline_runs(store, samples):
     store.import_files(samples / "tau-bench")
     traces, rule = list(store.traces()), engine.protocol_from("examples/protocols/airline.csp:read_first", ROOT)

@@ -1,8 +1,11 @@
 """Triage of real failures, against the actions that tau-bench's authors expected, which triage is not shown."""
 
+import pytest
+
 from tracestore import engine
 
 
+@pytest.mark.slow
 def test_tau_bench(store, samples):
     store.import_files(samples / "tau-bench")
     report = engine.triage(store)

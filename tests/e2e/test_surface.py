@@ -54,6 +54,7 @@ def test_sql_columns(store):
     hold_to("sql", columns)
 
 
+@pytest.mark.slow
 def test_routes(store):
     """Each page is made with a query that notes which parameters are looked for."""
 
@@ -77,6 +78,7 @@ def test_routes(store):
     hold_to("routes", routes)
 
 
+@pytest.mark.slow
 def test_the_reference_has_every_name_and_its_parameters():
     assert {*tracestore.__all__, *engine.__all__} - set(re.findall(r"`(\w+)", surface.REFERENCE)) == set()
     assert set(engine.__all__) <= set(dir(engine))

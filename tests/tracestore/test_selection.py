@@ -1,3 +1,5 @@
+"""Selections of runs: their filters, their order and their SQL."""
+
 import contextlib
 import gc
 from concurrent.futures import ThreadPoolExecutor
@@ -110,6 +112,7 @@ def test_trials_are_of_one_scenario_campaign_and_agent(store, ids):
     assert selection.last(1).with_siblings().ids() == asked_twice[::-1]
 
 
+@pytest.mark.slow
 def test_functions_take_a_selection_or_a_list(store, ids):
     selection = store.selection(campaign="new")
     assert engine.summarize(store, selection) == engine.summarize(store, ids[1:])
@@ -124,6 +127,7 @@ def test_a_condition_cannot_write(store, ids):
     assert store.select() == ids
 
 
+@pytest.mark.slow
 def test_tables_go_with_their_selections(store, ids):
     for _ in range(20):
         store.select()

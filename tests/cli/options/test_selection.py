@@ -86,6 +86,7 @@ READERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "places"),
     [

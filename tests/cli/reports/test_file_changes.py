@@ -49,6 +49,7 @@ def test_show(busy):
     assert "+line 49" in logged[3]["patch"] and "after" not in logged[3] and "inside an object" not in str(logged)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--view", "debug"], ["--view", "debug", "--jsonl"]])
 def test_watch(busy, options):
     printed = cli("watch", "--since", "1h", "--count", "1", *options).stdout
@@ -56,6 +57,7 @@ def test_watch(busy, options):
     assert "line 0" not in printed and "inside an object" not in printed
 
 
+@pytest.mark.slow
 def test_diff_shows_patches_after_an_earlier_difference(store):
     a, b = (stored(store, call("write", changed("f", b"0\n", b"%d\n" % n), n=n)) for n in (1, 2))
     printed = cli("diff", a, b, status=1).stdout

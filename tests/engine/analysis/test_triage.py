@@ -210,6 +210,7 @@ def test_causes(findings, case):
     assert findings[case][0].category == CASES[case][0], findings[case][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["a table after a planted rejection", "a table after a real rejection"])
 def test_a_fabricated_table_is_pointed_at(findings, case):
     cause, trace = findings[case]

@@ -20,6 +20,7 @@ def wins(a, b):
     return sum((x > y) + (x == y) / 2 for x in a for y in b)
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(counts, counts)
 def test_the_exact_test_agrees_with_counting(a, b):

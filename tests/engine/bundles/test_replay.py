@@ -103,6 +103,7 @@ def test_the_outputs_follow_the_specification_and_come_again_from_the_log_alone(
     assert "t10000 at 10.0 s: ok" in cli("show", result["run_id"]).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("profile", "cases"), [("standard", [1, 3, 4, 5, 5, 6]), ("canonical-2026", [2, 4, 5, 5, 5, 7])]
 )
@@ -192,6 +193,7 @@ def test_only_the_same_replay_is_resumed(store):
     assert [one.resumed for one in others] == [0, 0, 0] and replay(store, "b", workers=2, shard_mode="thread").resumed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tool.json", "cases.jsonl"])
 def test_a_bundle_that_changes_meanwhile_is_fatal(store, name):
     def change(label, done, total):
@@ -219,6 +221,7 @@ def test_what_is_refused_before_any_case_runs(store, tmp_path):
     assert "no completed run" in cli("bundle", "timeline", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_binary_that_cannot_start_is_fatal_and_an_empty_bundle_is_not(store, tmp_path):
     empty = replay(store, rpn_bundle("empty", {}), flake_check=True, out="out")
     assert (empty.branch_covered, empty.flaky, len(output_files("out"))) == (0, None, 5)
@@ -244,6 +247,7 @@ def test_a_minimised_bundle_has_the_same_coverage_and_no_case_to_spare(store):
         engine.minimise_bundle(store, replay(store, "small", inputs=False).run_id, "none")
 
 
+@pytest.mark.slow
 def test_the_first_case_and_the_tracefile(store):
     measured = replay(store, rpn_bundle("b", typed_at_random(60)))
     query = "SELECT branch, count(case_id) FROM branches LEFT JOIN case_branches USING (run_id, branch) GROUP BY 1"
@@ -277,6 +281,7 @@ def test_a_case_shrinks_while_it_keeps_a_branch(store):
         engine.shrink_case(store, measured.run_id, "t0", "none", build, branches=[branch])
 
 
+@pytest.mark.slow
 def test_arguments_variables_and_files_shrink_too(store):
     case = {"argv": ["sh", "test -f d/needed && kill -0 $$ ; true", "spare"], "env": {"A": "b"}, "stdin": "x"}
     case |= {"files": {"d/needed": "content", "spare": "x"}, "cwd": "d"}

@@ -164,6 +164,7 @@ def test_the_report_fits_a_screen_and_its_commands_work(store):
     assert f"pass^3 {summary['pass_hat_k']['3']:.2f}" in out and f"{len(summary['flaky'])} flaky" in out
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
     command = [COMMAND, "run", RESEARCH, "--agent", "pipeline"]

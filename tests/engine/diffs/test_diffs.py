@@ -322,6 +322,7 @@ def scripted(steps):
     return agent
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(_step, max_size=12), st.data())
 def test_a_run_equals_itself_and_one_planted_edit_is_found_at_its_place(store, steps, data):
@@ -365,6 +366,7 @@ def test_changes_among_identical_calls_stay_apart(store):
     assert [(edit.a_seq, edit.b_seq) for edit in diff.edits] == [(101, 101), (241, 241), (521, 521)]
 
 
+@pytest.mark.slow
 def test_the_nearest_passing_run_is_of_the_same_scenario(store):
     def record(scenario, calls, reward):
         with store.run(scenario_id=scenario) as run:
@@ -384,6 +386,7 @@ def test_the_nearest_passing_run_is_of_the_same_scenario(store):
     assert engine.nearest_passing(store, failing).id == near.id
 
 
+@pytest.mark.slow
 def test_the_nearest_passing_run_is_of_the_same_agent_and_campaign_where_one_passed(store):
     def record(agent, campaign, calls, reward=1):
         with store.run(agent, scenario_id="s", campaign=campaign) as run:
@@ -458,6 +461,7 @@ def test_removing_one_of_two_equal_calls_is_one_edit(store):
     assert ([(edit.kind, edit.a_seq) for edit in diff.edits], diff.first_action) == ([("only_a", 1)], diff.first)
 
 
+@pytest.mark.slow
 def test_parallel_calls_in_transcripts(store, tmp_path):
     def transcript(*turns):
         messages = []

@@ -76,6 +76,7 @@ def output(name, value, day, delay):
     return text, re.findall(r"\(root-commit\) (\w+)", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_real_output_is_the_same_on_another_day_but_not_with_another_value(name):
     started = time.time()

@@ -178,6 +178,7 @@ def test_an_archive_is_a_store_to_read_and_can_be_imported(made, plain, store):
     assert "changed or damaged" in store.import_files(changed).errors[0].cause
 
 
+@pytest.mark.slow
 def test_runs_that_fail_their_digests_are_copied_nowhere(plain, store):
     members = members_of(plain)
     changed = repacked(members, [line.replace(b'"tool":"', b'"tool":"x') for line in lines_of(members)])

@@ -50,6 +50,7 @@ def answers(report):
     return [(one.seq, one.fault, one.verdict, one.detail, one.output_changed) for one in report.probes]
 
 
+@pytest.mark.slow
 def test_a_fork_takes_a_set_of_changes_and_each_set_and_trial_is_run_once(store):
     cli("record", *script(SHOP))
     price, tax = (call.seq for call in store.trace("last").tool_calls)
@@ -70,6 +71,7 @@ def test_a_fork_takes_a_set_of_changes_and_each_set_and_trial_is_run_once(store)
     assert "matches" in cli("replay", both.trace.id).stderr
 
 
+@pytest.mark.slow
 def test_another_model_is_asked_from_the_change_on(store, model):
     cli("record", sys.executable, AGENTS / "agent_anthropic.py")
     last = store.trace("last").tool_calls[-1]
@@ -79,6 +81,7 @@ def test_another_model_is_asked_from_the_change_on(store, model):
     assert attempt.trace.model_calls[-1].sent["model"] == "other"
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_a_probe_gives_the_same_answer_in_parallel(store):
     cli("record", *script(SHOP))
@@ -89,6 +92,7 @@ def test_a_probe_gives_the_same_answer_in_parallel(store):
     assert said == ["6 forks will call no model and no real tool"]
 
 
+@pytest.mark.slow
 @needs_sandbox
 @pytest.mark.parametrize("budget", [1, 500])
 def test_forks_in_parallel_share_one_budget(store, model, budget):
@@ -99,6 +103,7 @@ def test_forks_in_parallel_share_one_budget(store, model, budget):
     assert [one.verdict for one in report.probes] == ["survived", "survived" if budget > 1 else "unknown"]
 
 
+@pytest.mark.slow
 def test_runs_that_could_affect_one_another_are_made_one_at_a_time(store):
     cli("record", *script(SHOP))
     for flags, reason in ((["--allow", "tax"], "real tools may act"), (["--no-sandbox"], "they share the real files")):
@@ -110,6 +115,7 @@ def test_runs_that_could_affect_one_another_are_made_one_at_a_time(store):
         engine.probe(store, "last", parallel=0)
 
 
+@pytest.mark.slow
 def test_repro_and_shrink_give_the_same_answer_in_parallel():
     script(FLAKY)
     found = []
@@ -121,6 +127,7 @@ def test_repro_and_shrink_give_the_same_answer_in_parallel():
     assert found[0] == found[1] and scenario_faults(found[0][1]) == [("a", "error", 0)]
 
 
+@pytest.mark.slow
 def test_repeats_come_back_in_the_order_of_their_trials(store):
     script(FLAKY)
     serial, parallel = (engine.repro(store, target="agent.py", seed=0, repeats=5, parallel=n).traces for n in (1, 3))
@@ -128,6 +135,7 @@ def test_repeats_come_back_in_the_order_of_their_trials(store):
     assert len({trace.start.writer for trace in parallel}) > 1
 
 
+@pytest.mark.slow
 @needs_sandbox
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_forks_overlap_and_a_signal_ends_those_under_way_and_starts_no_more(store, number):

@@ -155,6 +155,7 @@ def test_a_campaigns_own_invariants_follow_its_runs():
     cli("shrink", "last"), cli("repro", "last", status=1)
 
 
+@pytest.mark.slow
 def test_each_candidate_of_a_scored_scenario_is_run_though_all_have_its_name(store):
     scenario = {"name": "s", "prompt": "go", "tools": [{"name": "a", "result": "x"}], "target_facts": "never said"}
     scenario["perturbations"] = [{"kind": "latency", "tool": "a"}]

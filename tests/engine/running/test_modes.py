@@ -114,7 +114,6 @@ AGENTS = {"shopper": lambda task: str(real("tea"))}
 """
 
 
-@pytest.mark.slow
 def test_a_scenarios_functions_stand_in_for_real_tools_in_a_replay_too(store):
     Path("suite.py").write_text(SUITE)
     cli("run", "suite.py")
@@ -123,7 +122,6 @@ def test_a_scenarios_functions_stand_in_for_real_tools_in_a_replay_too(store):
     assert report.ok and (call.result, call.served_from) == (1, "mock")
 
 
-@pytest.mark.slow
 def test_a_state_that_cannot_be_copied_is_the_suites_mistake(store):
     Path("suite.py").write_text(SUITE.replace('{"items": []}', '{"items": (item for item in "ab")}'))
     assert "the `state` of the scenario basket cannot be copied" in cli("run", "suite.py", status=2).stderr

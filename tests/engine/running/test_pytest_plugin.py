@@ -72,6 +72,7 @@ def test_records_once_and_replays_from_then_on(model):
     assert "messages[0].content" in printed and "--tracestore-record=all" in printed and "cannot be read" in printed
 
 
+@pytest.mark.slow
 def test_a_failing_test_leaves_no_recording_and_ci_records_when_asked(model):
     script(TESTS + "\n@pytest.mark.tracestore\ndef test_bad():\n    assert not draw()\n", "test_agent.py")
     assert "1 failed, 4 passed" in run_tests("--tracestore-record=missing", ci="1", status=1)

@@ -139,6 +139,7 @@ def test_a_named_host_is_let_through_and_the_result_says_so(project, store):
     assert {(one.kind, one.target) for one in newest(store, "replay").of_type(Effect)} == {("let_through", address)}
 
 
+@pytest.mark.slow
 def test_a_server_that_the_run_starts_is_its_own(project, store):
     server = f"{sys.executable} -Iu -m http.server 18999 --bind 127.0.0.1 >../said 2>&1"
     waiting = "until grep -qs Serving ../said; do sleep 0.05; done"
@@ -388,6 +389,7 @@ def test_what_the_log_must_not_hold_is_still_put_back(project, store):
     assert "correct-horse" not in stored_text(store) and "NOT-IN-THE-LOG" not in stored_text(store)
 
 
+@pytest.mark.slow
 def test_an_allowed_tool_does_not_make_the_programs_own_writes_real(project, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "home"))  # Writes to the temporary folder are no effect.
     agent = """

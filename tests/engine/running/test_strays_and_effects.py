@@ -122,6 +122,7 @@ _SPAWNED = """
 """
 
 
+@pytest.mark.slow
 def test_greenlets_and_spawned_processes_follow_their_run(store):
     python(_FOLLOWED)
     python("import subprocess, sys; subprocess.run(sys.argv[1:], check=True)", *script(_SPAWNED))

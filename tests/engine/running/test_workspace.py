@@ -78,6 +78,7 @@ def template(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(st.lists(ACTIONS, min_size=1, max_size=4), min_size=1, max_size=3), st.booleans(), st.booleans())
 def test_any_changes_are_put_back_and_brought_again_from_the_log(template, steps, has_git, has_notices):

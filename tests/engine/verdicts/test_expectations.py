@@ -384,6 +384,7 @@ def test_imported_runs_are_scored_by_id_prompt_or_pattern(store):
     assert "--suite" in cli("score", status=3).stdout
 
 
+@pytest.mark.slow
 def test_a_judge_is_asked_once(store, model):
     suite = [{"name": "kind", "prompt": "Hi", "rubric": "The answer is kind."}]
     assert "--judge" in engine.run_scenarios(store, suite, lambda task: "Hello!", repeats=2).scenarios[0].reason

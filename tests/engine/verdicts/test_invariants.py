@@ -90,6 +90,7 @@ def test_a_total_that_is_partly_recorded_is_unknown(store):
     assert "only some model calls" in unjudged.reason
 
 
+@pytest.mark.slow
 def test_the_other_built_in_invariants_on_both_sides(store):
     assert judge(store, lambda: 1 / 0)["no_agent_crash"].type == "error"
     assert judge(store, lambda: [search("q") for _ in range(3)]) == {}

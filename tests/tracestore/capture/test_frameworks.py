@@ -70,6 +70,7 @@ def test_every_mode_records_forks_and_replays(agent, mode, model, store, monkeyp
     assert "Paris" in str(raised.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", FRAMEWORKS)
 def test_a_tools_exception_comes_back(agent, model, store, monkeypatch):
     def get_weather(city: str) -> str:
@@ -100,6 +101,7 @@ def test_a_tools_exception_comes_back(agent, model, store, monkeypatch):
     assert ran == ["City0"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Function .* has decorators")
 @pytest.mark.parametrize("agent", FRAMEWORKS)
 def test_a_decorated_tool_is_one_call_and_keeps_its_replay_flag(agent, model, store, monkeypatch):

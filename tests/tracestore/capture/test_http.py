@@ -69,6 +69,7 @@ def test_a_stream_arrives_as_it_is_sent(model, store):
     assert trace.model_calls[0].unfinished == "left" and len(trace.of_type(events.Chunk)) < 7
 
 
+@pytest.mark.slow
 @dialects
 @pytest.mark.parametrize("options", ["cut=1", "drop=1"])
 def test_a_cut_stream_is_recorded_as_cut_and_replays_so(dialect, options, model, store):

@@ -156,6 +156,7 @@ def test_a_corrupt_index_rebuilds_itself(filled, harm):
     assert dump(tracestore.open()) == before
 
 
+@pytest.mark.slow
 def test_an_index_with_other_tables_is_rebuilt(filled):
     before = dump(filled)
     filled.close()
@@ -180,6 +181,7 @@ def test_damage_behind_the_indexs_back_is_an_error_and_not_an_answer(filled):
         tracestore.open().sql("SELECT max(result) FROM tool_calls").fetchall()
 
 
+@pytest.mark.slow
 def test_a_read_only_store_can_be_queried_and_refuses_recording(filled):
     script = """
         import os, sys, tracestore
@@ -205,6 +207,7 @@ def test_a_read_only_store_can_be_queried_and_refuses_recording(filled):
         (folder / "segments").chmod(0o755)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("allow_files", [False, True])
 def test_sql_cannot_change_anything(filled, tmp_path, allow_files):
     before, index = dump(filled), filled.path / "index.duckdb"

@@ -99,6 +99,7 @@ def test_eight_recorders_and_two_queriers(store, tmp_path):
     assert store.verify().ok
 
 
+@pytest.mark.slow
 def test_a_kill_during_indexing_or_import_leaves_nothing_half_done(store, tmp_path):
     line = '{"messages": [{"role": "user", "content": "%d"}]}\n'
     (tmp_path / "chat.jsonl").write_text("".join(line % number for number in range(3000)))

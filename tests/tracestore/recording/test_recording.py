@@ -269,6 +269,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_child_processes_write_their_own_segments_into_one_run(store, tmp_path):
     (tmp_path / "agent.py").write_text(_PROCESSES)
     python("import runpy; runpy.run_path('agent.py', run_name='__main__')")
@@ -486,6 +487,7 @@ def test_mistakes_are_refused_where_they_are_made(store):
     assert store.trace(run.id).cut_short is None
 
 
+@pytest.mark.slow
 def test_a_40_mb_result_is_kept_and_one_past_the_limit_is_refused(store):
     @tracestore.tool
     def dump(megabytes):

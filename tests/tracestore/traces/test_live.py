@@ -96,6 +96,7 @@ def test_narrowing_keeps_the_runs_opened_inside(store):
     assert {update.run_id for update in last} == {outer.id}
 
 
+@pytest.mark.slow
 def test_nothing_repeats_or_is_missed_through_rewrites(store, monkeypatch):
     monkeypatch.setattr(live, "_RUNS_MAX", 2)  # Some runs are remembered, and some forgotten.
     finished(store)

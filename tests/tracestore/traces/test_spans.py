@@ -69,6 +69,7 @@ def test_order_and_repeats_do_not_matter():
         assert derive(*order, order[0]).events == expected
 
 
+@pytest.mark.slow
 def test_a_run_is_incomplete_until_its_root_arrives(store):
     early = imported(store, request(*SHOP[:2]), name="first.json")
     assert (early.terminal_reason, early.output, len(early.tool_calls)) == ("incomplete", None, 1)

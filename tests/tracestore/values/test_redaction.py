@@ -120,6 +120,7 @@ _words = st.sampled_from(
 _texts = st.lists(_words, min_size=1, max_size=5).map("".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.one_of(_texts, st.dictionaries(_texts, _texts, max_size=1), st.tuples(_texts, _texts)))
 def test_the_quick_look_never_misses_what_the_rules_would_replace(value):
@@ -183,6 +184,7 @@ def test_a_secret_split_across_chunks_is_found(store):
     assert len(result) == 4
 
 
+@pytest.mark.slow
 def test_a_long_stream_is_logged_as_it_goes_and_still_scanned_joined(store):
     text = "".join(f"{'word ' * 700}{KEYS[number]} " for number in range(20))
 

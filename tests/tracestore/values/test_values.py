@@ -29,12 +29,14 @@ def through_json(value):
     return decode(json.loads(msgspec.json.encode(encode(value))))
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(values)
 def test_values_round_trip_exactly(value):
     assert exactly(through_json(value)) == exactly(value)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(values, min_size=1, max_size=8))
 def test_values_round_trip_through_the_store_and_sql(store, items):

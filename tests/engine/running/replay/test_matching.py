@@ -139,6 +139,7 @@ def told(request):
     return re.findall(r"\d (?:passed|failed)[^\"\\]*|Error: [\w ]+|swapped|Be brief", json.dumps(request))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "same_ids"), CASES)
 def test_a_result_is_matched_by_its_call_and_compared_at_the_end(name, same_ids, server, store):
     (server.prose, agent), server.same_ids = AGENTS[name], same_ids
@@ -156,6 +157,7 @@ def test_a_result_is_matched_by_its_call_and_compared_at_the_end(name, same_ids,
     assert not engine.diff(trace, store.trace(failing.report.run_id)).identical
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prose", "words"),
     [
@@ -191,6 +193,7 @@ def test_a_captured_tools_result_still_counts(prose, words, server, store):
     assert kinds(play(engine.replay(store, trace.id), chat_agent, results, words)) == ["changed"]
 
 
+@pytest.mark.slow
 def test_a_mismatch_shows_its_own_cause_and_rules_and_live_tools_apply(server, store):
     trace = record(store, chat_agent, [PASSED, "ticket 17"])
 
@@ -247,6 +250,7 @@ def test_shrinking_reuses_no_answer_for_another_result(server, store):
     assert keys.of("model", "model", a.request, a.dialect) != keys.of("model", "model", b.request, b.dialect)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "same_ids"), CASES)
 def test_a_fork_sends_the_recorded_history(name, same_ids, server, store):
     (server.prose, agent), server.same_ids = AGENTS[name], same_ids
@@ -258,6 +262,7 @@ def test_a_fork_sends_the_recorded_history(name, same_ids, server, store):
     assert play(engine.replay(store, report.run_id), agent, [PASSED, FAILED, PASSED]).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [chat_agent, anthropic_agent])
 def test_a_forks_change_is_on_top_of_the_history_and_stays_in_its_own_forks(agent, server, store):
     trace = record(store, agent, [PASSED] * 3)
@@ -358,6 +363,7 @@ RACES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RACES)
 def test_a_race_ends_as_it_did(name, store):
     trace = record(store, RACES[name])
@@ -380,6 +386,7 @@ def ask_by_hand(path="/chat/completions"):
         time.sleep(int(reply.headers["retry-after"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "status", "headers"),
     [

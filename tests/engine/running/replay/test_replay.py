@@ -392,6 +392,7 @@ def test_exceptions_are_rebuilt(error, store):
     assert not was_the_original
 
 
+@pytest.mark.slow
 @given(values)
 def test_rebuilding_keeps_exact_values(value):
     assert exactly(rebuild(encode(value))) == exactly(value)

@@ -48,6 +48,7 @@ def expected_traces(check, model, first, second):
     return beyond(first, second, model) | (beyond(second, first, model) if check == "equiv" else set())
 
 
+@pytest.mark.slow
 def test_every_check_of_traces_agrees_with_the_oracle():
     outcomes = Counter()
     for edges in pairs(3000, seed=1):
@@ -85,6 +86,7 @@ def test_explanations_agree_with_the_oracle():
     assert explained > 500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["strong", "weak"])
 def test_bisimulation_agrees_with_the_oracle(model):
     outcomes, move = Counter(), {"strong": strong_move, "weak": weak_move}[model]
@@ -212,6 +214,7 @@ def chain(length, last, event="a"):
     return LTS([*((state, event, state + 1) for state in range(length)), (length, last, length + 1)])
 
 
+@pytest.mark.slow
 def test_a_violation_5000_steps_deep():
     term = engine.Prefix("b", engine.Stop())
     for _ in range(5000):

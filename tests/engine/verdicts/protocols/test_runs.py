@@ -193,6 +193,7 @@ def command(*words, status=0):
     return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_what_is_new_in_a_candidate(store):
     record(store, "old", "lookup refund", "lookup lookup deny")
     new = record(store, "new", "lookup lookup lookup refund", "lookup refund! \x1b[2Jrefund")
@@ -233,6 +234,7 @@ def test_commands_on_processes_need_no_store():
     assert not Path(".tracestore").exists()
 
 
+@pytest.mark.slow
 def test_check_takes_a_pattern_or_a_file_and_notes_a_misspelling(store):
     record(store, "last night", "lookup:1 refund:2")
     assert command("refine", "lookup before refund", "last night", "--json")["runs"] == 1
@@ -306,6 +308,7 @@ def test_a_file_of_protocols_adds_to_the_target_s_rules():
     assert [one.__name__ for one in spec.invariants[-2:]] == ["own", "fetched"]
 
 
+@pytest.mark.slow
 def test_a_campaign_and_its_shrinking_take_a_protocol(store):
     Path("rules.csp").write_text("fetched: fetch before summarize")
     report = engine.run_campaign(store, RESEARCH, agents=["pipeline"], scenarios=60, spec="rules.csp")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cli
+from support import cli, cli_json
 from tracestore.engine.verdicts.outcomes import Basis, Judgement, Outcome
 
 COUNTING = """
@@ -44,3 +44,10 @@ def test_a_report_judges_each_run_once(store, words):
             pass
     cli(*words, "--spec", "rules.py")
     assert Path("judged.txt").read_text().split() == store.select()
+
+
+def test_a_runs_report_gives_the_basis_in_words(store):
+    with store.run() as run:
+        run.score("reward", 0)
+    report = cli_json("report", "last")
+    assert (report["passed"], report["basis"], report["violated"]) == (False, "score reward", None)

@@ -122,15 +122,15 @@ class HtmlWriter:
         return _element("div", *(_element("div", self.inline(fact)) for fact in known), classes="facts")
 
     def _table(self, table: Table) -> Markup:
-        numeric = set(table.numeric)
+        rows = list(table.rows)
+        wrapping = (at for row in rows for at, cell in enumerate(row) if len(plain(cell)) > _NARROW_CELL_CHARS_MAX)
+        classes = dict.fromkeys(wrapping, "why") | dict.fromkeys(table.numeric, "n")
 
         def cells(name: str, row: Sequence[Inline]) -> Iterable[Markup]:
-            for place, cell in enumerate(row):
-                wraps = "why" if len(plain(cell)) > _NARROW_CELL_CHARS_MAX else ""
-                yield _element(name, self.inline(cell), classes="n" if place in numeric else wraps)
+            return (_element(name, self.inline(cell), classes=classes.get(at, "")) for at, cell in enumerate(row))
 
         head = _element("thead", _element("tr", *cells("th", table.header)))
-        body = _element("tbody", *(_element("tr", *cells("td", row), data_row="true") for row in table.rows))
+        body = _element("tbody", *(_element("tr", *cells("td", row), data_row="true") for row in rows))
         title = _element("h2", table.title) if table.title else Markup()
         return title + _element("div", _element("table", head, body), classes="card scroll")
 

@@ -4,8 +4,13 @@ Analyses are in `tracestore.engine`, and the event types in `tracestore.events`.
 `__init__.pyi`, and each is imported on first use.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from tracestore.lazy import exports
 from tracestore.recording import hooks as _hooks
+
+if TYPE_CHECKING:
+    from tracestore.recording.settings import Capture
 
 __getattr__, __dir__ = exports(__name__)
 
@@ -13,19 +18,19 @@ __getattr__, __dir__ = exports(__name__)
 # Recording may not import the layers above it, so it is joined to them here. Each loads only when it is needed.
 
 
-def _join():
+def _join() -> None:
     from tracestore.engine.running.joining.join import join
 
     join()
 
 
-def _install_capture(settings):
+def _install_capture(settings: "Capture") -> None:
     from tracestore.capture import install
 
     install(settings)
 
 
-def _govern(*arguments):
+def _govern(*arguments: Any) -> Any:
     from tracestore.engine.running.oversight.authority import govern
 
     return govern(*arguments)

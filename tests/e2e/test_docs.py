@@ -147,6 +147,12 @@ def test_links_lead_somewhere(path):
         assert not anchor or anchor in [heading.lower().replace(" ", "-").replace("`", "") for heading in headings]
 
 
+def test_the_source_files_that_the_docs_name_exist():
+    text = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    named = set(re.findall(r"`((?:tracestore|engine|cli|tests)/[\w/.]*)`", text))
+    assert len(named) > 60 and [name for name in named if not (ROOT / name).exists()] == []
+
+
 def test_every_command_and_option_is_documented():
     text = page("commands.md")
     shared = {name.lower(): flags for name, flags in re.findall(r"(?m)^\*(.*)\* stands for (.*)", text)}

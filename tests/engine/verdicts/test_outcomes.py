@@ -1,3 +1,5 @@
+"""A run's outcome: its basis, and that a report works it out once."""
+
 from pathlib import Path
 
 import pytest

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 
 import msgspec
@@ -38,8 +39,8 @@ class TraceService:
         self._count_changed = threading.Condition()
         self._under_way = 0
         self._is_closing = False
-        self._writing = threading.Lock()
-        self._is_closed = False
+        # One thread, and not a lock: malloc keeps what each thread has freed for that thread, and parsing takes much.
+        self._intake_thread = ThreadPoolExecutor(1)
 
     def answer(self, exchange: Exchange) -> None:
         self._check(exchange)
@@ -56,8 +57,7 @@ class TraceService:
         with self._count_changed:
             self._is_closing = True
             self._count_changed.wait_for(lambda: self._under_way == 0, _SHUTDOWN_SECONDS_MAX)
-        with self._writing:
-            self._is_closed = True
+        self._intake_thread.shutdown(cancel_futures=True)
 
     def _word_refusal(self, exchange: Exchange, message: str) -> tuple[str, bytes]:
         self._say(f"refused a request: {message}")
@@ -103,10 +103,7 @@ class TraceService:
         is_json, is_gzip = _media_type(exchange) == _JSON, _encoding(exchange) == "gzip"
         try:
             body = exchange.read_body(self._intake.check_size)
-            with self._writing:
-                if self._is_closed:
-                    raise _stopping()
-                return self._intake.take(body, is_json=is_json, is_gzip=is_gzip)
+            return self._intake_thread.submit(self._intake.take, body, is_json=is_json, is_gzip=is_gzip).result()
         except LimitError as error:
             raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error)) from None
         except InputError as error:
@@ -117,6 +114,8 @@ class TraceService:
         except (Refusal, ClientLeft):
             raise
         except Exception as error:  # Left unanswered, the sender would try the same spans again.
+            if self._is_closing:  # The intake's thread takes no more work.
+                raise _stopping() from None
             raise Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, f"tracestore failed: {type(error).__name__}") from None
 
 

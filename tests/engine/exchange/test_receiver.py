@@ -126,6 +126,20 @@ def test_a_sender_is_told_to_try_again_when_the_receiver_is_busy_or_has_stopped(
     assert receiver.spans == 4
 
 
+def test_a_body_that_comes_after_the_receiver_has_stopped_is_not_acknowledged(store, monkeypatch):
+    monkeypatch.setattr("tracestore.engine.exchange.receiver.service._SHUTDOWN_SECONDS_MAX", 0)
+    body = json.dumps(request(*SHOP)).encode()
+    headers = {"content-type": JSON, "content-length": len(body), "expect": "100-continue"}
+    with contextlib.ExitStack() as stack:
+        with receive_spans(store) as receiver:
+            slow = stack.enter_context(contextlib.closing(http.client.HTTPConnection(urlsplit(receiver.url).netloc)))
+            slow.request("POST", "/v1/traces", None, headers)
+            assert slow.sock.recv(100).startswith(b"HTTP/1.1 100")
+        slow.send(body)
+        assert slow.getresponse().status == 503
+    assert (receiver.spans, store.select()) == (0, [])
+
+
 def test_what_cannot_be_written_is_not_acknowledged(store, monkeypatch):
     def full(segment):
         raise OSError(28, "No space left on device")

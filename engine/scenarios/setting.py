@@ -18,6 +18,10 @@ from tracestore.values.redaction import Redactor, restored
 DEADLINE_S = 120.0
 TASK_VARIABLE = "TRACESTORE_TASK"
 
+STARTER_FOLDER = Path(__file__).with_name("starter")
+_FIRST_STARTER_FOLDER = Path(__file__).parents[1] / "scoring" / "starter"
+"""Where the first release kept the starter pack. Its runs logged that path as their target."""
+
 
 class SuiteSetting(msgspec.Struct, frozen=True, omit_defaults=True):
     """The runtime and the choice of scenarios, for a campaign that runs a suite."""
@@ -91,9 +95,12 @@ def given_to(trace: Trace) -> ScenarioGiven | None:
 
 def setting_of(given: ScenarioGiven) -> Setting:
     try:
-        return msgspec.convert(decode(restored(given.setting)), Setting)
+        setting = msgspec.convert(decode(restored(given.setting)), Setting)
     except msgspec.ValidationError as error:
         raise InputError(f"the run {short_id(given.run_id)} does not say how it was run: {error}") from None
+    if setting.target == str(_FIRST_STARTER_FOLDER):
+        return replace(setting, target=str(STARTER_FOLDER))
+    return setting
 
 
 def trusted_setting(given: ScenarioGiven, advice: str) -> Setting:

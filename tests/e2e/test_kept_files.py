@@ -3,12 +3,15 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import tracestore
 from support import FIXTURES, cli, cli_json, python, scenario_faults, stored_text
 from tracestore import engine
+from tracestore.engine.scenarios.setting import Setting
 from tracestore.events.lines import EVENT_TYPES
 
 
@@ -78,6 +81,20 @@ def test_a_kept_failure_is_explained_shrunk_and_run_again(project):
     assert scenario_faults(found["scenario"]) == [("get_weather", "error", -1)]
     again = cli_json("repro", SHRUNK, "--target", "target.py", status=1)
     assert again["scenario"] == found["scenario"]
+
+
+@pytest.mark.slow
+def test_a_run_of_the_first_releases_starter_pack_is_run_again(store, monkeypatch):
+    """That release logged the pack's folder, in which an upgrade leaves nothing."""
+    first_folder = Path(engine.__file__).parent / "scoring" / "starter"
+    log = Setting.logged
+    with monkeypatch.context() as patch:
+        patch.setattr(Setting, "logged", lambda own, redactor: log(replace(own, target=str(first_folder)), redactor))
+        cli("run", "starter", "--runtime", "stub", "--name", "after_a_blank_turn", status=1)
+    assert str(first_folder) in stored_text(store)
+    assert cli_json("explain", "last", status=1)["notes"] == []
+    assert "tracestore run starter " in cli("triage", status=1).stdout
+    cli("repro", "last", status=1)
 
 
 def test_a_kept_answer_of_a_judge_is_not_asked_for_again(project, model):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tracestore.arguments import StrPath, as_list
+from tracestore.engine.scenarios.setting import STARTER_FOLDER
 from tracestore.engine.support.text import did_you_mean
 from tracestore.engine.support.user_files import UserFile
 from tracestore.engine.support.validation import Mistake, within
@@ -26,7 +27,7 @@ _NO_SCENARIOS = "it holds no scenarios: write one, a list of them, or a list und
 
 def suite_path(name: StrPath) -> Path:
     """Where a suite is. `starter` is the pack that comes with tracestore, unless something here has that name."""
-    return Path(__file__).with_name(STARTER) if name == STARTER and not Path(name).exists() else Path(name)
+    return STARTER_FOLDER if name == STARTER and not Path(name).exists() else Path(name)
 
 
 def is_suite(name: StrPath) -> bool:
@@ -85,7 +86,7 @@ def _is_named(name: str, pattern: str) -> bool:
 
 def scenarios_in(file: UserFile) -> list["ScoredScenario"]:
     if not isinstance(written := file.names.get("SCENARIOS"), list | tuple):
-        hint = "" if written else file.hint(["SCENARIOS"])
+        hint = "" if "SCENARIOS" in file.names else file.hint(["SCENARIOS"])
         raise InputError(f"it must define SCENARIOS as a list{hint}", str(file.path))
     with file.blamed("SCENARIOS"):
         return _validated(written, {}, file.path.parent)
@@ -123,7 +124,8 @@ def _with_defaults(top: dict[str, Any], folder: Path) -> list["ScoredScenario"]:
         return _validated(written, defaults, folder)
     except Mistake as mistake:
         number, *inside = mistake.place
-        is_default = inside and inside[0] in defaults and inside[0] not in written[int(number)]
+        field = inside[0] if inside else mistake.word
+        is_default = field in defaults and field not in written[int(number)]
         mistake.place = ["defaults", *inside] if is_default else ["scenarios", *mistake.place]
         raise
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,7 +35,7 @@ class Target:
 
     def __init__(self, path: str, spec: str | None = None) -> None:
         """What both files define is taken from the spec."""
-        self._own = UserFile(Path(path))
+        self._own = spec_file(path)
         self._files = files = [spec_file(spec), self._own] if spec and spec != path else [self._own]
         self.spec = spec_of(files)
         self.prices = read_prices(files)

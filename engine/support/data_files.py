@@ -46,6 +46,8 @@ class DataFile:
             self.value: Any = tomllib.loads(self._text) if is_toml else self._from_yaml()
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else None
+            if error.context == "expected a single document in the stream":
+                raise InputError("`---` starts a second document, and a file holds only one", str(path), line) from None
             is_syntax = isinstance(error, ParserError | ScannerError)
             hint = ". Quote a text that holds ? , : # or brackets" if is_syntax else ""
             raise InputError(f"this is not YAML: {error.problem}{hint}", str(path), line) from None

@@ -22,13 +22,15 @@ class UserFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            self._source = as_utf8(path.read_bytes())  # As bytes, since source code may declare another encoding.
-        except OSError as error:
-            raise InputError(str(error.strerror), str(path)) from None
+        self._source = b""
+        """The Python in which to look for a mistake's line. It is bytes, since it may declare another encoding."""
         self.names: dict[str, Any] = self._load(path)
 
     def _load(self, path: Path) -> dict[str, Any]:
+        try:
+            self._source = as_utf8(path.read_bytes())
+        except OSError as error:
+            raise InputError(str(error.strerror), str(path)) from None
         module = ModuleType(f"tracestore_spec_{path.stem}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # Dataclasses look their module up.

@@ -61,8 +61,11 @@ def as_mistake(error: BaseException) -> Mistake | None:
     if not (type(error).__module__.startswith("pydantic") and hasattr(error, "errors")):
         return None
     first = error.errors()[0]
-    problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return Mistake(_MISSING if first["type"] == "missing" else problem, first["loc"])
+    if first["type"] == "missing":
+        return Mistake(_MISSING, first["loc"])
+    if first["type"] == "model_type":  # pydantic would name a class, which means nothing in a YAML file.
+        return Mistake(f"it must have fields, and {reprlib.repr(first['input'])} has none", first["loc"])
+    return Mistake(first["msg"].removeprefix("Value error, ").replace("Input should", "it should"), first["loc"])
 
 
 @contextlib.contextmanager

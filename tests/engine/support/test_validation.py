@@ -88,6 +88,29 @@ def run_target(name):
             3,
             "scenario a: in max_steps, it should be greater than or equal to 0",
         ),
+        (
+            engine.load_scenarios,
+            "s.yaml",
+            "defaults:\n  tags: a\n  max_step: 1\nscenarios:\n- name: a\n  must_call: x",
+            3,
+            "scenario a: there is no field `max_step`. Did you mean max_steps?",
+        ),
+        (
+            engine.load_scenarios,
+            "s.yaml",
+            "name: a\nmust_call: x\ntools: [x]",
+            3,
+            "scenario a: in tools[0], it must have fields, and 'x' has none",
+        ),
+        (
+            engine.load_scenarios,
+            "s.yaml",
+            "name: a\n---\nname: b",
+            2,
+            "`---` starts a second document, and a file holds only one",
+        ),
+        (engine.load_scenarios, "s.py", "SCENARIOS = {}", None, "it must define SCENARIOS as a list"),
+        (run_target, "t.csp", "never a", None, "a target defines SPACE or make_scenario(seed), and this has neither"),
     ],
 )
 def test_a_mistake_has_its_file_line_and_field(load, name, text, line, cause):
@@ -95,6 +118,13 @@ def test_a_mistake_has_its_file_line_and_field(load, name, text, line, cause):
     with pytest.raises(InputError) as caught:
         load(name)
     assert (caught.value.path, caught.value.line, caught.value.cause) == (name, line, cause)
+
+
+def test_a_file_of_protocols_is_not_searched_as_python(monkeypatch):
+    monkeypatch.setattr("tracestore.engine.verdicts.coverage.model.BINS_MAX", 1)
+    Path("rules.csp").write_text("lookup before refund")
+    with pytest.raises(InputError, match=r"^rules\.csp: a coverage model has 1 to 1 bins"):
+        engine.load_spec("rules.csp")
 
 
 def test_a_value_of_the_users_own_is_left_as_written():

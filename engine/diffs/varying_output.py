@@ -47,6 +47,8 @@ def _compiled(*rules: tuple[str, str | Callable[[re.Match[str]], str]]) -> _Rule
 _KEY = f"(?:{'|'.join(KEY_VARIABLES)})"
 _PROXY = r"http://127\.0\.0\.1:\d+/tracestore-proxy-[0-9a-f]*"
 _SESSION_FOLDER = r"/tracestore-[a-z0-9_]{8}(?![\w-])"
+_STARTUP_FOLDER = r"/engine/(?:running/joining|commands)/startup(?![\w.-])"
+"""How our entry in PYTHONPATH ends. Recordings of the first release have the second form."""
 _OUR_NAME = (
     rf"(?:TRACESTORE_\w+|{_KEY}|_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL|GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
     r"|CLAUDE_PID|CLAUDE_CODE_(?:MESSAGING_\w+|SESSION_ID)|CODEX_(?:SESSION|THREAD)_ID)"
@@ -63,9 +65,10 @@ _KEY_VALUES = _compiled((rf"\b{DUMMY}\b|\[redacted:env:{_KEY}\]", ""))
 
 _ANYWHERE = _compiled(
     (_PROXY, "<proxy>"),
-    (rf"/dev/\.tracestore\b|(?:{_TEMPORARY}|/dev/null/tracestore/[^\s:]{{0,200}}?){_SESSION_FOLDER}", "<rendezvous>"),
-    (rf"(?<![^\s:='\"])/[^\s:]{{0,200}}?{_SESSION_FOLDER}(?=/launchers)", "<rendezvous>"),
-    (r"/dev/null/tracestore(?=<rendezvous>)|<rendezvous>/launchers:", ""),
+    (rf"/dev/\.tracestore\b|(?:{_TEMPORARY}|/dev/null/tracestore/[^\s:]{{0,200}}?){_SESSION_FOLDER}", "<session>"),
+    (rf"(?<![^\s:='\"])/[^\s:]{{0,200}}?{_SESSION_FOLDER}(?=/launchers)", "<session>"),
+    (r"/dev/null/tracestore(?=<session>)|<session>/launchers:", ""),
+    (rf"(?<![^\s:='\"])/[^\s:'\"]{{0,200}}?{_STARTUP_FOLDER}", "<startup>"),
     (r"(?<= at )0x[0-9a-fA-F]{6,16}\b|\b0x(?:0000)?(?:7f|7e|ff|aa|5[56])[0-9a-f]{10}\b|\b0xc000\w{6}\b", "<address>"),
     (r"/tmp(?:\.[A-Za-z0-9]{10}|[a-z0-9_]{8})(?!\w)", "/<temporary>"),
     (r"(/pytest-of-[^/\s]{1,64}/pytest-|/go-build)\d+", r"\1<temporary>"),

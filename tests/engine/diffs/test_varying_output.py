@@ -216,6 +216,10 @@ LOG = "{} INFO took {}s"
          "/dev/.tracestore/launchers:/bin:/dev/null/tracestore/dev/.tracestore", True),
         ("which codex", "/tmp/tracestore-oewaaci0/launchers/codex", "/dev/.tracestore/launchers/codex", True),
         ("which codex", "/tmp/tracestore-oewaaci0/launchers/codex", "", False),
+        ("env", "PYTHONPATH=/old/lib/tracestore/engine/commands/startup:src\n",
+         "PYTHONPATH=/ci/lib/tracestore/engine/running/joining/startup:src\n", True),
+        ("echo $PYTHONPATH", "/a/engine/running/joining/startup:src", "/b/engine/running/joining/startup:lib", False),
+        ("echo $PYTHONPATH", "/a:/c/engine/running/joining/startup", "/b:/c/engine/running/joining/startup", False),
     ],
 )  # fmt: skip
 def test_only_the_runs_own_times_and_our_own_variables_vary(command, a, b, is_same):

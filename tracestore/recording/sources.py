@@ -88,7 +88,8 @@ class Source(Protocol):
 
 def handed_on(call: Call, **changes: Any) -> Call:
     """A copy of `call` in which these fields of its `Handoff` are changed."""
-    return replace(call, handoff=call.handoff._replace(**changes))
+    # A replay does this for every call, and `replace` takes several times as long.
+    return Call(call.kind, call.target, call.args, call.streams, call.crossing, call.handoff._replace(**changes))
 
 
 class Answer(Protocol):

@@ -169,7 +169,7 @@ class Recorded:
         runs_anyway = not call.crossing.replayed or call.target in plan.rerun or (plan.live_tools and not point)
         if point and call.target in plan.contained and (self._is_past(entry) if entry else self._is_through()):
             runs_anyway = True  # The files may no longer be what they were when an equal call was recorded.
-        if self._changes.persisting(call.target):
+        if point and self._changes.persisting(call.target):
             return call
         is_same = entry is not None
         is_repeat = entry is None and self._pool.last_equal(key) is not None
@@ -184,10 +184,10 @@ class Recorded:
         if entry is None:
             entry = self._guess(call, key)
             call = self._standing_for(call, entry)
-        if entry and not is_repeat and self._is_target and self._changes.is_pending_at(entry.seq):
+        if point and entry and not is_repeat and self._is_target and self._changes.is_pending_at(entry.seq):
             self._use_up(entry.descendants())
             return call  # The next source makes the change.
-        if entry and not runs_anyway and (inner := self._point_inside(entry)):
+        if point and entry and not runs_anyway and (inner := self._point_inside(entry)):
             if not is_allowed:
                 advice = f"To let it run again, pass --rerun {call.target}"
                 stop(self._session, call, "not_allowed", f"event {inner.seq} is inside {call.target}. {advice}")

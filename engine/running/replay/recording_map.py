@@ -1,7 +1,7 @@
 """Which recorded run answers which of the runs that a replayed program opens."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cached_property, partial
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -50,7 +50,7 @@ class RecordingMap(SessionPart):
         self._changes: dict[str, ForkChanges] = {}
         self._live: dict[str | None, Live] = {}
 
-    @property
+    @cached_property
     def recordings(self) -> dict[str, Trace]:
         return SessionRecordings.of(self.session).by_id
 

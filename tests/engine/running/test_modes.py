@@ -1,6 +1,8 @@
 """The order of each mode's sources, and what one source tells the next."""
 
 import asyncio
+import copy
+import dataclasses
 import pickle
 import subprocess
 import sys
@@ -86,6 +88,33 @@ def test_the_log_answers_first_and_live_checks_last(store):
         assert lookup("a") == "changed"
 
 
+class Copying(DecidingSource):
+    name = "own"
+
+    def __init__(self, copied):
+        self.decide = copied
+
+
+@pytest.mark.parametrize("copied", [copy.copy, dataclasses.replace, lambda call: call.with_args(key=call.args["key"])])
+def test_a_replay_asks_no_reviewer_about_a_call_that_the_agents_source_has_copied(store, copied):
+    asked = []
+
+    def reviewer(approval):
+        asked.append(approval.args["key"])
+        return True
+
+    def governed():
+        return store.run("agent", sources=[Copying(copied)], policy={"rules": [{"then": "hold"}], "reviewer": reviewer})
+
+    with governed() as recorded:
+        lookup("a")
+    with engine.replay(store, recorded.id, mode="compare", rerun=["lookup"]), governed():
+        assert lookup("a") == "real a"
+        with pytest.raises(ToolError, match="no reviewer to ask"):
+            lookup("b")
+    assert asked == ["a"]
+
+
 def test_making_a_session_installs_no_hook(tmp_path):
     code = """if True:
         import sys
@@ -125,3 +154,14 @@ def test_a_scenarios_functions_stand_in_for_real_tools_in_a_replay_too(store):
 def test_a_state_that_cannot_be_copied_is_the_suites_mistake(store):
     Path("suite.py").write_text(SUITE.replace('{"items": []}', '{"items": (item for item in "ab")}'))
     assert "the `state` of the scenario basket cannot be copied" in cli("run", "suite.py", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_scenario_that_its_suite_has_lost_is_the_suites_mistake(store):
+    Path("suite.py").write_text(SUITE)
+    cli("run", "suite.py")
+    run_id = store.trace("last").id
+    Path("suite.py").write_text(SUITE.replace("basket", "trolley"))
+    assert "suite.py: it no longer has the scenario basket" in cli("repro", run_id, status=2).stderr
+    assert store.trace("last").id == run_id
+    assert "suite.py: it no longer has the scenario basket" in cli("replay", run_id, status=1).stderr

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tracestore.engine.bundles.results.groups import ComparableGroup, Systems, comparable_groups
+from tracestore.engine.bundles.results.groups import ComparableGroup, Conditions, Systems, comparable_groups
 from tracestore.engine.bundles.results.logged import SPECIFICATION
 from tracestore.engine.bundles.results.measurement import Measurement
 from tracestore.engine.support.statistics import rank_test
@@ -65,16 +65,9 @@ class Pair(msgspec.Struct):
     shared: int
 
 
-class Comparison(msgspec.Struct, kw_only=True):
+class Comparison(Conditions, kw_only=True):
     """The systems that were measured on one version of one program, on one track."""
 
-    program: str
-    program_version: str
-    source_sha256: str
-    track: str
-    profile: str
-    clock: str
-    branch_total: int
     measure: str = "gcov branches"
     specification: str = SPECIFICATION
     systems: list[SystemResult]
@@ -153,7 +146,8 @@ def _comparison(group: ComparableGroup) -> Comparison:
         notes.append("The builds differ in some keys. A pair's overlap counts only the branches that both have.")
     if pairs and any(system.n == REPEATS_MIN for system in complete):
         notes.append("Between results of three repeats p is 0.1 at least, so it supports no claim either way.")
-    return Comparison(**group.conditions._asdict(), systems=systems, pairs=pairs, left_out=group.left_out, notes=notes)
+    conditions = msgspec.structs.asdict(group.conditions)
+    return Comparison(**conditions, systems=systems, pairs=pairs, left_out=group.left_out, notes=notes)
 
 
 def _pair(a: SystemResult, b: SystemResult, replays: Systems) -> Pair:

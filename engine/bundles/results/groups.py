@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from tracestore.engine.bundles.results.measurement import Measurement
 from tracestore.errors import short_id
@@ -25,7 +27,7 @@ class _Identity(NamedTuple):
     budget: str
 
 
-class Conditions(NamedTuple):
+class Conditions(msgspec.Struct):
     """What replays must have in common to be compared."""
 
     program: str
@@ -55,11 +57,11 @@ def select_replays(store: Store, *runs: str, campaign: str | None = None, where:
 
 
 def comparable_groups(store: Store, run_ids: Iterable[str]) -> list[ComparableGroup]:
-    groups: defaultdict[Conditions, dict[_Identity, list[Measurement]]] = defaultdict(dict)
+    groups: defaultdict[tuple[Any, ...], dict[_Identity, list[Measurement]]] = defaultdict(dict)
     for run_id in run_ids:
         replay = Measurement.read(store, run_id)
-        groups[_conditions(replay)].setdefault(_identity(replay), []).append(replay)
-    return [_group(conditions, groups[conditions]) for conditions in sorted(groups)]
+        groups[msgspec.structs.astuple(_conditions(replay))].setdefault(_identity(replay), []).append(replay)
+    return [_group(Conditions(*key), groups[key]) for key in sorted(groups)]
 
 
 def _conditions(replay: Measurement) -> Conditions:

@@ -75,12 +75,10 @@ class LoggedCases:
         self.resumed = 0
         """How many executions had been logged before an interruption."""
         self.status_counts = Counter(dict.fromkeys(STATUSES, 0))
-        self.setup_errors, self.timeouts, self.under_load, self.capped = (
-            CaseTally(),
-            CaseTally(),
-            CaseTally(),
-            CaseTally(),
-        )
+        self.setup_errors = CaseTally()
+        self.timeouts = CaseTally()
+        self.under_load = CaseTally()
+        self.capped = CaseTally()
         self.strays = 0
 
     @classmethod

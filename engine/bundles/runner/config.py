@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.format.profiles import INTERVAL_S, ReplayRules
+from tracestore.engine.bundles.format.profiles import ReplayRules
 from tracestore.engine.bundles.runner.executor.messages import CaseLaunch, Entry
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Isolation(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BundleOptions:
-    """The parameters of `replay_bundle`. A sanitiser pass and shrinking set those that they have."""
+    """How to run a bundle's cases. A replay, a sanitiser pass and shrinking each set the options that they take."""
 
     # The program and its build.
     program: StrPath | None = None
@@ -53,9 +53,6 @@ class BundleOptions:
 
     # What is run and logged.
     strict: bool = False
-    flake_check: bool = True
-    inputs: bool = True
-    interval_s: int = INTERVAL_S
     campaign: str | None = None
     resume: bool = True
     progress: OnProgress | None = None

@@ -85,8 +85,8 @@ class Passes(Generic[L]):
         self._progress(label, this_pass.count, due)
         with DiskSet() as stored:
             for batch in run_all(self._shards, self._config, self._valid.loaded(this_pass.done)):
-                for loaded, outcome in batch:
-                    self._log(loaded, outcome, rerun, inputs, stored)
+                for loaded, result in batch:
+                    self._log(loaded, result, rerun, inputs, stored)
                 self.log.flush()
                 self._progress(label, this_pass.count, due)
         self._valid.require_unchanged()
@@ -95,8 +95,8 @@ class Passes(Generic[L]):
         if due and logged.setup_errors.count == due:
             raise UnsoundReplay(f"no case could be started: {logged.setup_errors.first[0].error}")
 
-    def _log(self, loaded: LoadedCase, outcome: CaseResult, rerun: bool, inputs: bool, stored: DiskSet) -> None:
-        (ordinal, case, blobs), (ran, covered, negative) = loaded, outcome
+    def _log(self, loaded: LoadedCase, result: CaseResult, rerun: bool, inputs: bool, stored: DiskSet) -> None:
+        (ordinal, case, blobs), (ran, covered, negative) = loaded, result
         base = flips = members = None
         if covered:
             new_set, base, flips = self._sets.pack(covered)
@@ -149,7 +149,7 @@ def open_passes(
 
     `setting`, `warnings` and `facts` go into the run's `BundleGiven`, and `events` follow that.
     """
-    shards = open_shards(config, valid.due, options.workers, options.shard_mode, options.scheduler)
+    shards, shard_mode = open_shards(config, valid.due, options)
     with contextlib.closing(shards):
         runner = {"name": "tracestore", "version": __version__, "format": SPECIFICATION, "workers": shards.width}
         given = BundleGiven(
@@ -159,7 +159,7 @@ def open_passes(
             skipped=valid.report.cases - valid.due,
             digests={**valid.digests, "program_json_sha256": valid.definition.sha256, **config.digests},
             setting={**config.rules._asdict(), **config.isolation._asdict(), **(setting or {})},
-            runner={**runner, "shard_mode": shards.mode, **(config.reader.versions if config.reader else {})},
+            runner={**runner, "shard_mode": shard_mode, **(config.reader.versions if config.reader else {})},
             warnings=list(map(printable, [*valid.warnings(), *warnings])),
             **facts,
         )

@@ -8,14 +8,7 @@ from tracestore.engine.bundles.format.profiles import INTERVAL_S, STANDARD, Repl
 from tracestore.engine.bundles.results.measurement import Measurement
 from tracestore.engine.bundles.results.outputs import write_outputs
 from tracestore.engine.bundles.runner.builds import coverage_config
-from tracestore.engine.bundles.runner.config import (
-    MEMORY_MB,
-    PROCESSES,
-    BundleOptions,
-    Isolation,
-    OnProgress,
-    ShardConfig,
-)
+from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, BundleOptions, Isolation, OnProgress
 from tracestore.engine.bundles.runner.passes import ValidBundle, open_passes
 from tracestore.engine.bundles.runner.shard import UnsoundReplay
 from tracestore.events import CoverageSnapshot, Universe
@@ -66,49 +59,41 @@ def replay_bundle(
         shard_mode=shard_mode,
         scheduler=scheduler,
         strict=strict,
-        flake_check=flake_check,
-        inputs=inputs,
-        interval_s=interval_s,
         campaign=campaign,
         resume=resume,
         progress=progress,
     )
     if out is not None:
         require_free(Path(out))
-    measured = _measure(store, bundle, options)
+    if progress:
+        progress("validating", 0, 1)
+    valid = ValidBundle(bundle, options)
+    snapshot_times_ms(valid.bundle.tool.budget.wall_s, interval_s, for_outputs=True)  # To refuse early.
+    config = coverage_config(valid.definition.program, options)
+    assert config.reader is not None
+    universe, zone = Universe(branches=list(config.reader.keys)), zone_record()
+    setting = {"interval_s": interval_s, "flake_check": flake_check, "inputs": inputs}
+    warnings = _warnings(config.reader.notice, config.rules, zone)
+    with open_passes(
+        store, Measurement, valid, config, options, universe, setting=setting, warnings=warnings, zone=encode(zone)
+    ) as passes:
+        measured = passes.log.logged
+        passes.run(config.reader.notice or "replaying", inputs=inputs)
+        _require_counters(measured)
+        for t_s, cases, covered in measured.timeline()[measured.snapshots_logged :]:
+            passes.log.write(CoverageSnapshot(t_s=int(t_s), cases=cases, covered=covered))
+        if flake_check:
+            passes.run("checking for flakes", rerun=True)
     if out is not None:
         write_outputs(measured, out)
     return measured
 
 
-def _measure(store: Store, bundle: StrPath, options: BundleOptions) -> Measurement:
-    if options.progress:
-        options.progress("validating", 0, 1)
-    valid = ValidBundle(bundle, options)
-    snapshot_times_ms(valid.bundle.tool.budget.wall_s, options.interval_s, for_outputs=True)  # To refuse early.
-    config = coverage_config(valid.definition.program, options)
-    assert config.reader is not None
-    universe, zone = Universe(branches=list(config.reader.keys)), zone_record()
-    setting = {"interval_s": options.interval_s, "flake_check": options.flake_check, "inputs": options.inputs}
-    warnings = _warnings(config, zone)
-    with open_passes(
-        store, Measurement, valid, config, options, universe, setting=setting, warnings=warnings, zone=encode(zone)
-    ) as passes:
-        measured = passes.log.logged
-        passes.run(config.reader.notice or "replaying", inputs=options.inputs)
-        _require_counters(measured)
-        for t_s, cases, covered in measured.timeline()[measured.snapshots_logged :]:
-            passes.log.write(CoverageSnapshot(t_s=int(t_s), cases=cases, covered=covered))
-        if options.flake_check:
-            passes.run("checking for flakes", rerun=True)
-    return measured
-
-
-def _warnings(config: ShardConfig, zone: dict[str, Any]) -> list[str]:
-    warnings = [config.reader.notice] if config.reader and config.reader.notice else []
-    if config.rules.clock == "cpu":
+def _warnings(notice: str | None, rules: ReplayRules, zone: dict[str, Any]) -> list[str]:
+    warnings = [notice] if notice else []
+    if rules.clock == "cpu":
         warnings.append("timeouts are on the CPU clock, so this result cannot be compared with one on the wall clock")
-    if config.rules.is_canonical and not zone["utc"]:
+    if rules.is_canonical and not zone["utc"]:
         warnings.append("this machine's time zone is not UTC, and a case that sets its own locale sees it")
     return warnings
 

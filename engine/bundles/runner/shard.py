@@ -63,20 +63,20 @@ class Shard:
 
     def run(self, batch: Batch, seconds: float) -> list[CaseResult]:
         """The results of as many of the first cases as start within `seconds`, and of one at least."""
-        outcomes: list[CaseResult] = []
+        results: list[CaseResult] = []
         try:
             send(self._orders, ([tuple(launch) for _, launch in batch], seconds))
             while (message := receive(self._results)) is not None:
                 if isinstance(message, str):
                     raise InputError(message)
                 for execution in message:
-                    outcomes.append(self._measured(Execution(*execution)))
+                    results.append(self._measured(Execution(*execution)))
         except InputError as error:
-            raise UnsoundReplay(f"the case {batch[len(outcomes)][0]!r} spoiled the replay: {error}") from None
+            raise UnsoundReplay(f"the case {batch[len(results)][0]!r} spoiled the replay: {error}") from None
         except (EOFError, BrokenPipeError, ValueError):
-            case_id = batch[min(len(outcomes), len(batch) - 1)][0]
+            case_id = batch[min(len(results), len(batch) - 1)][0]
             raise InputError(f"a shard died at or just after the case {case_id!r}: {self._cause_of_death()}") from None
-        return outcomes
+        return results
 
     def _measured(self, execution: Execution) -> CaseResult:
         reader, counter_files, execution = (

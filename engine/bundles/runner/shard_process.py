@@ -25,8 +25,8 @@ class ShardProcess:
             raise
 
     def run(self, batch: Batch, seconds: float) -> list[CaseResult]:
-        outcomes: list[CaseResult] = self._ask((batch, seconds))
-        return outcomes
+        results: list[CaseResult] = self._ask((batch, seconds))
+        return results
 
     def _ask(self, message: Any) -> Any:
         try:

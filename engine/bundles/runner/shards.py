@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tracestore.engine.bundles.format.models import Case
-from tracestore.engine.bundles.runner.config import ShardConfig
+from tracestore.engine.bundles.runner.config import BundleOptions, ShardConfig
 from tracestore.engine.bundles.runner.shard import Batch, CaseResult, Shard
 from tracestore.engine.bundles.runner.shard_process import ShardProcess
 from tracestore.engine.support.cluster import ClusterError, ClusterPool
@@ -17,6 +17,8 @@ from tracestore.errors import InputError
 from tracestore.limits import MIB
 
 MODES = ("process", "thread")
+
+Shards = Pool[[Batch, float], list[CaseResult]]
 
 _BATCH_MAX = 256
 _BATCH_BYTES_MAX = 8 * MIB
@@ -30,33 +32,19 @@ class LoadedCase(NamedTuple):
     blobs: dict[str, bytes]
 
 
-class Shards(NamedTuple):
-    """A pool of shards, and whether each reads its counters in a `process` or a `thread`."""
-
-    pool: Pool[[Batch, float], list[CaseResult]]
-    mode: str
-
-    @property
-    def width(self) -> int:
-        return self.pool.width
-
-    def close(self) -> None:
-        self.pool.close()
-
-
-def open_shards(
-    config: ShardConfig, cases: int, workers: int | None, mode: str | None, scheduler: str | None
-) -> Shards:
+def open_shards(config: ShardConfig, cases: int, options: BundleOptions) -> tuple[Shards, str]:
+    """Start a pool of shards, and say whether each reads its counters in a `process` or a `thread`."""
+    workers, mode = options.workers, options.shard_mode
     if mode not in (None, *MODES):
         raise InputError(f"there is no shard mode {mode!r}: choose {' or '.join(MODES)}")
     if workers is not None and workers < 1:
         raise InputError(f"it takes one worker at least, and not {workers}")
-    if scheduler:
-        return Shards(ClusterPool(partial(_remote_shard, config), scheduler, list), "thread")
+    if options.scheduler:
+        return ClusterPool(partial(_remote_shard, config), options.scheduler, list), "thread"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     width = max(min(workers or cores, cases), 1)
     mode = mode or ("process" if width > 1 else "thread")
-    return Shards(LocalPool(partial(Shard if mode == "thread" else ShardProcess, config), width), mode)
+    return LocalPool(partial(Shard if mode == "thread" else ShardProcess, config), width), mode
 
 
 def _remote_shard(config: ShardConfig) -> Shard:
@@ -69,7 +57,7 @@ def _remote_shard(config: ShardConfig) -> Shard:
 def run_all(
     shards: Shards, config: ShardConfig, cases: Iterable[LoadedCase]
 ) -> Iterator[list[tuple[LoadedCase, CaseResult]]]:
-    """A batch at a time, as each ends. A shard hands back what it has no time for, so slow cases spread out."""
+    """Yield each batch's results as it ends. A shard hands back what it has no time for, so slow cases spread out."""
     source, returned, size = iter(cases), deque[LoadedCase](), 1
     running: dict[Future[list[CaseResult]], list[LoadedCase]] = {}
 
@@ -84,11 +72,11 @@ def run_all(
     while True:
         while len(running) < 2 * shards.width and (batch := next_batch()):
             launches = [(case.id, config.launch(case, blobs)) for _, case, blobs in batch]
-            running[shards.pool.submit(launches, shards.pool.batch_s)] = batch
+            running[shards.submit(launches, shards.batch_s)] = batch
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            batch, outcomes = running.pop(future), future.result()
-            returned.extendleft(reversed(batch[len(outcomes) :]))
-            size = min(2 * len(outcomes), _BATCH_MAX)
-            yield list(zip(batch, outcomes, strict=False))
+            batch, results = running.pop(future), future.result()
+            returned.extendleft(reversed(batch[len(results) :]))
+            size = min(2 * len(results), _BATCH_MAX)
+            yield list(zip(batch, results, strict=False))

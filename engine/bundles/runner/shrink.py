@@ -107,17 +107,17 @@ def _keeping_branches(first: CaseResult, branches: Sequence[str], keys: Sequence
         if not (first.covered or 0) & (bit := 1 << keys.index(branch)):
             raise InputError(f"the case does not cover {branch}. `tracestore bundle first` names one that does")
         wanted |= bit
-    return lambda outcome: (outcome.covered or 0) & wanted == wanted
+    return lambda result: (result.covered or 0) & wanted == wanted
 
 
 def _keeping_signatures(first: CaseResult, text: str, tree: SourceTree) -> Callable[[CaseResult], bool]:
-    def given_by(outcome: CaseResult) -> set[FaultSignature]:
-        return {signature for signature, _ in findings(outcome.execution.stderr.decode(errors="replace"), tree)}
+    def given_by(result: CaseResult) -> set[FaultSignature]:
+        return {signature for signature, _ in findings(result.execution.stderr.decode(errors="replace"), tree)}
 
     if not (wanted := {signature for signature in given_by(first) if text in ":".join(signature)}):
         which = f" with {text!r}" if text else ""
         raise InputError(f"on this build the case gives no signature{which}")
-    return lambda outcome: wanted <= given_by(outcome)
+    return lambda result: wanted <= given_by(result)
 
 
 class _OutOfRuns(Exception):

@@ -1,6 +1,4 @@
-"""The executor's main loop: a `ExecutorSetup`, then batches of launches on standard input, and executions on
-standard output.
-"""
+"""The executor's main loop. It reads an `ExecutorSetup` and then batches of launches, and writes their executions."""
 
 import contextlib
 import os

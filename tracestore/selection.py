@@ -12,12 +12,13 @@ from tracestore.index.result import Result
 from tracestore.index.rows import to_json
 from tracestore.index.snapshot import Parameters, RunTable, Snapshot
 from tracestore.index.views import TRIALS
+from tracestore.log.reader import SegmentGone
 from tracestore.traces import Trace
 from tracestore.values import printable
 
 Names = str | Iterable[str] | None
 
-_IN_LOG_ORDER = "SELECT run_id, row_number() OVER (ORDER BY logged_at NULLS FIRST, run_id) AS place FROM runs"
+_IN_LOG_ORDER = "SELECT run_id, row_number() OVER (ORDER BY logged_at NULLS FIRST, run_id) AS place"
 _AS_GIVEN = "FROM unnest($1::JSON::VARCHAR[]) WITH ORDINALITY AS given(run_id, place)"
 # A replay or a fork carries its parent's names, and is no further trial of the parent's scenario.
 _WITH_SIBLINGS = f"""
@@ -75,9 +76,9 @@ class Selection:
         """What `Store.selection` returns. A run that is named may have any origin."""
         seen = widened(origins)
         run_ids = [catalog.resolve(run, seen) for run in runs]
-        conditions, parameters = [one_of("run_id") if run_ids else OF_ORIGINS], [to_json(run_ids or seen)]
-        _add_conditions(conditions, parameters, condition, names)
-        return cls(catalog, views, f"{_IN_LOG_ORDER} WHERE {' AND '.join(conditions)}", parameters)
+        candidates = f"FROM runs WHERE {one_of('run_id') if run_ids else OF_ORIGINS}"
+        meeting, parameters = _narrowed(candidates, [to_json(run_ids or seen)], names, condition)
+        return cls(catalog, views, f"{_IN_LOG_ORDER} {meeting}", parameters)
 
     @classmethod
     def listed(cls, catalog: Catalog, views: ComputedViews, run_ids: Iterable[str]) -> "Selection":
@@ -100,20 +101,22 @@ class Selection:
 
         A subquery in the condition sees the whole store.
         """
-        conditions, parameters = list[str](), list[str]()
-        _add_conditions(conditions, parameters, condition, {"campaign": campaign, "agent": agent})
-        if not conditions:
+        if not condition and campaign is None and agent is None:
             return self
-        query = f"SELECT run_id, place FROM runs JOIN selected USING (run_id) WHERE {' AND '.join(conditions)}"
-        return self._derived(query, parameters)
+        candidates = "FROM runs JOIN selected USING (run_id)"
+        meeting, parameters = _narrowed(candidates, [], {"campaign": campaign, "agent": agent}, condition)
+        return self._derived(f"SELECT run_id, place {meeting}", parameters)
 
     def among(self, run_ids: Iterable[str]) -> "Selection":
         """Those that have one of these whole ids."""
-        return self._derived(f"FROM selected WHERE {one_of('run_id')}", [to_json(list(run_ids))])
+        return self._derived(f"FROM selected WHERE {one_of('run_id')}", [to_json(as_list(run_ids))])
 
     def containing(self, text: str) -> "Selection":
         """Those that hold exactly this text, anywhere. They are searched at once."""
-        return self.among(containing(self._catalog, text, self))
+        try:
+            return self.among(containing(self._catalog, text, self))
+        except SegmentGone:  # The log has been compacted since this selection was made.
+            return self.among(containing(self._catalog.unpinned(), text, self))
 
     def older_than(self, seconds: float) -> "Selection":
         """Those that were started or imported more than so long ago."""
@@ -179,10 +182,16 @@ class Selection:
         return self._table
 
 
-def _add_conditions(conditions: list[str], parameters: list[str], sql: str | None, names: Mapping[str, Names]) -> None:
+def _narrowed(
+    runs: str, parameters: list[str], names: Mapping[str, Names], condition: str | None
+) -> tuple[str, list[str]]:
+    """The query `runs` and its parameters, narrowed to the rows that have these names and meet a user's condition."""
     for column, wanted in names.items():
         if wanted is not None:
-            parameters.append(to_json([printable(name) for name in as_list(wanted)]))
-            conditions.append(one_of(column, len(parameters)))
-    if sql:
-        conditions.append(f"(\n{printable(sql)}\n)")  # On lines of its own, since it may end in a comment.
+            parameters = [*parameters, to_json([printable(name) for name in as_list(wanted)])]
+            runs = f"FROM ({runs}) WHERE {one_of(column, len(parameters))}"
+    if condition:
+        # It has a WHERE to itself, so that a stray bracket before an OR cannot undo the other filters, and lines to
+        # itself, since it may end in a comment.
+        runs = f"FROM ({runs}) AS runs WHERE (\n{printable(condition)}\n)"
+    return runs, parameters

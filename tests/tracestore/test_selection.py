@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -92,6 +93,13 @@ def test_a_selection_outlives_compaction(store, ids):
     record(store)
     store.compact()
     assert [trace.id for trace in selection.traces()] == ids
+    assert selection.containing("order 30").ids() == [ids[2]]
+
+
+def test_a_condition_cannot_undo_the_other_filters(store, ids):
+    stray = "agent = 'a') OR (agent = 'b'"
+    assert store.select(campaign="old", where=stray) == store.selection().where(stray, campaign="old").ids() == ids[:1]
+    assert store.select(ids[1], where=stray) == store.selection().among(ids[1]).ids() == [ids[1]]
 
 
 def test_a_list_keeps_its_order(store, ids):
@@ -123,7 +131,7 @@ def test_functions_take_a_selection_or_a_list(store, ids):
 
 def test_a_condition_cannot_write(store, ids):
     with pytest.raises(QueryError):
-        store.selection().where("true); DROP SCHEMA selections; SELECT (1").ids()
+        store.selection().where("true); DROP VIEW runs; SELECT (1").ids()
     assert store.select() == ids
 
 
@@ -134,8 +142,32 @@ def test_tables_go_with_their_selections(store, ids):
     rows = store.selection(agent="b").sql("SELECT run_id FROM runs")
     gc.collect()
     store.select()
-    [(tables,)] = store.sql("SELECT count(*) FROM duckdb_tables() WHERE schema_name = 'selections'")
-    assert tables <= 2 and list(rows.df()["run_id"]) == [ids[2]]
+    [(tables,)] = store.sql("SELECT count(*) FROM duckdb_tables() WHERE database_name LIKE 'selection%'")
+    assert 1 <= tables <= 2 and list(rows.df()["run_id"]) == [ids[2]]
+
+
+@pytest.mark.slow
+def test_selections_are_freed_while_an_older_query_is_read(store, ids):
+    rows = store.selection().sql("SELECT run_id FROM runs, range(1000000)")
+
+    def bytes_held(selections):
+        for _ in range(selections):
+            store.select()
+        return store.sql("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchone()[0]
+
+    assert bytes_held(2) + 2**20 > bytes_held(50) and rows.fetchone()
+
+
+def test_a_failed_query_does_not_keep_its_snapshot(store, ids):
+    gc.disable()
+    try:
+        snapshot = weakref.ref(store.stored().snapshot)
+        with contextlib.suppress(QueryError):
+            store.select(where="nonsense = 1")
+        store.close()
+        assert snapshot() is None
+    finally:
+        gc.enable()
 
 
 def test_selecting_reads_no_payload(store, ids):

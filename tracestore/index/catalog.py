@@ -66,6 +66,10 @@ class Catalog:
         pinned._snapshot, pinned._is_pinned = self.current(), True
         return pinned
 
+    def unpinned(self) -> "Catalog":
+        """A catalog of the same runs that follows the store as it changes."""
+        return Catalog(self._store, self._sql_limits, self._only)
+
     def has_runs_of(self, other: "Catalog") -> bool:
         return (self._store, self._only) == (other._store, other._only)
 
@@ -91,9 +95,12 @@ class Catalog:
             return question(snapshot)
         except (duckdb.Error, StoreError) as error:
             failure = snapshot.translate(error) if isinstance(error, duckdb.Error) else error
-        if snapshot.is_corrupt and retry:
-            return self.ask(question, allow_files=allow_files, retry=False)
-        raise failure
+        try:
+            if snapshot.is_corrupt and retry:
+                return self.ask(question, allow_files=allow_files, retry=False)
+            raise failure
+        finally:
+            del failure  # Its traceback holds this frame, and that cycle would keep the snapshot and its threads.
 
     def query(
         self,

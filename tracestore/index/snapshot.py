@@ -42,8 +42,8 @@ class Table(NamedTuple):
 class RunTable:
     """The `run_id` and `place` of a selection's runs, as a table in a snapshot's memory."""
 
-    def __init__(self, snapshot: "Snapshot", name: str, size: int) -> None:
-        self.snapshot, self.name, self.size = snapshot, name, size
+    def __init__(self, snapshot: "Snapshot", name: str) -> None:
+        self.snapshot, self.name, self.size = snapshot, name, 0
 
     def ids(self) -> list[str]:
         return [run_id for (run_id,) in self.snapshot.fetch(f"SELECT run_id FROM {self.name} ORDER BY place")]
@@ -76,12 +76,11 @@ class Snapshot:
         self._lock = threading.Lock()
         self._reads_log = False
         self.is_corrupt = False
-        self._table_numbers = count()
-        self._unused_tables: list[str] = []
+        self._database_numbers = count()
+        self._unused_databases: list[str] = []
         self._connection.execute(
             f"CREATE MACRO logged(run_id, seq, name) AS error(concat({literal(_NEEDS_LOG)}, run_id))::VARCHAR;"
             f"CREATE MACRO set_members(bits, flips) AS error(concat({literal(_NEEDS_LOG)}, bits))::BIGINT[];"
-            "CREATE SCHEMA selections;"
             + "".join(f"CREATE VIEW {name} AS {query};" for name, query in VIEWS.items())
             + ("" if allow_files else "SET enable_external_access = false;")
             + limits
@@ -114,13 +113,16 @@ class Snapshot:
         cursor = self._cursor(sql, tables, source)
         self._connect_to_log_for(cursor, sql)
         with self._lock:
-            while self._unused_tables:
-                cursor.execute(f"DROP TABLE {self._unused_tables.pop()}")
-        name = f"memory.selections.runs_{next(self._table_numbers)}"
-        [(size,)] = cursor.execute(f"CREATE TABLE {name} AS {sql}", parameters).fetchall()
-        table = RunTable(self, name, size)
+            while self._unused_databases:
+                cursor.execute(f"DETACH {self._unused_databases.pop()}")
+        # Each table has a database to itself. In a shared one, a dropped table keeps its memory for as long as any
+        # older query is being read, as in a loop over `store.traces()`.
+        holder = f"selection_{next(self._database_numbers)}"
+        cursor.execute(f"ATTACH ':memory:' AS {holder}")
+        table = RunTable(self, f"{holder}.runs")
         # The collector may run in the middle of a query, or in a forked process, so it must not touch the database.
-        weakref.finalize(table, self._unused_tables.append, name)
+        weakref.finalize(table, self._unused_databases.append, holder)
+        [(table.size,)] = cursor.execute(f"CREATE TABLE {table.name} AS {sql}", parameters).fetchall()
         return table
 
     def _cursor(self, sql: str, tables: Mapping[str, Table], selected: RunTable | None) -> Connection:

@@ -3,7 +3,7 @@ import msgspec
 
 from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import json_option, prints_aside
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import given_filters, selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
@@ -33,6 +33,10 @@ def command(
       tracestore coverage --spec target.py --campaign nightly
       tracestore coverage --bin fault_seen:timeout
     """
+    if wanted and fail_under is not None:
+        raise click.UsageError("--bin lists runs and measures no coverage, so it cannot be used with --fail-under.")
+    if lists and (given_filters().narrows or wanted):
+        click.echo("note: --list reads no runs, so the filters change nothing.", err=True)
     with prints_aside():
         model = engine.load_spec(spec).model
         if not wanted or lists:

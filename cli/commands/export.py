@@ -12,12 +12,13 @@ from tracestore.cli.options.common import (
     prints_aside,
     spec_option,
 )
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import given_filters, selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.exchange.export.export import Exported, export
 from tracestore.engine.exchange.export.formats import RUN_FORMATS, TABLE_FORMATS
+from tracestore.index.snapshot import names
 
 
 @click.command("export")
@@ -65,6 +66,8 @@ def command(
         raise click.UsageError("With - for OUT, standard output is taken, so --json cannot be used.")
     if out == "-" and sys.stdout.isatty():
         raise click.UsageError("Standard output is a terminal. Name a file, or pipe it to a program.")
+    if not names(query or view or "", "violations"):
+        given_filters().refuse_unused_rules()
     target = sys.stdout.buffer if out == "-" else out
     with prints_aside():
         report = export(

@@ -3,15 +3,16 @@ import sys
 import click
 from msgspec.structs import asdict
 
-from tracestore import Selection, Store
+from tracestore import InputError, Selection, Store
 from tracestore.cli.options.common import json_option
 from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.listings import pruned_document
 from tracestore.cli.reports.terminal import print_document
-from tracestore.cli.reports.text import counted
+from tracestore.cli.reports.text import counted, cut
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.listings import identities
+from tracestore.engine.analysis.own_rules import campaigns_with_own_rules
 
 _RUNS_SHOWN_MAX = 20
 
@@ -19,11 +20,25 @@ _RUNS_SHOWN_MAX = 20
 def _select(filters: Filters, store: Store) -> Selection:
     if not filters.narrows:
         raise click.UsageError("Say which runs: RUN, or a filter such as --campaign, --older-than or --containing.")
-    text = _typed() if filters.containing == "-" else filters.containing
-    if text is None or filters.names_runs:
-        return filters._replace(containing=text).select(store)
-    # A secret is sought in every origin and revision.
-    return filters._replace(containing=None).select(store, store.selected(store.containing(text)))
+    if filters.containing == "-":
+        filters = filters._replace(containing=_typed())
+    if filters.containing is not None and not filters.names_runs:
+        # A secret is sought in every origin. It is sought in older revisions too, unless another filter would have to
+        # judge one: it has no scores, and removing it removes the newest revision with it.
+        if not filters._replace(containing=None).narrows:
+            return store.selected(store.containing(filters.containing))
+        filters = filters._replace(origins=(*filters.origins, "all"))
+    selection = filters.select(store)
+    if filters.outcome and not (filters.spec or filters.invariants):
+        _refuse_misjudged(store, selection)
+    return selection
+
+
+def _refuse_misjudged(store: Store, selection: Selection) -> None:
+    """Refuse runs that were judged without their campaign's own invariants, by which its failures may pass."""
+    if own := next(campaigns_with_own_rules(store, selection), None):
+        campaign = cut(str(own[0]), 60)
+        raise InputError(f"the campaign {campaign} has invariants of its own. To prune by --outcome, add --spec")
 
 
 @click.command("prune")

@@ -9,14 +9,14 @@ from tracestore.cli.options.common import (
     prints_aside,
     spec_option,
 )
-from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.own_rules import note_rules_left_out, note_rules_outranked
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json, summary_members
 from tracestore.cli.reports.suggestions import command_line, judging_words
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.summary.figures import K_MAX, summaries_by, summary_of
-from tracestore.engine.verdicts.outcomes import Basis, Judgement
+from tracestore.engine.verdicts.outcomes import Judgement
 
 
 @click.command("summary")
@@ -51,8 +51,7 @@ def command(
         groups = summaries_by(judgement, by, max_k) if by else {}
         summary = summary_of(judgement, max_k)
     note_rules_left_out(store, selection, spec, invariants)
-    if (spec or invariants) and summary.success_basis and Basis.INVARIANTS not in summary.success_basis:
-        click.echo("No invariant decided a run, since scores and labels come first. `check` applies them.", err=True)
+    note_rules_outranked(judgement, spec, invariants)
     if as_json:
         grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]
         print_json(summary_members(summary) | ({"by": by, "groups": grouped} if by else {}))

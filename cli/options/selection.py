@@ -1,24 +1,35 @@
 """`selects_runs`, the decorator that gives every command that takes runs the same filters."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from tracestore import Store
 from tracestore.cli.options.common import Command, Names, age_s, open_store, prints_aside, store_option
-from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore.cli.options.own_rules import note_rules_left_out, note_rules_outranked
 from tracestore.cli.status import NOTHING_SELECTED
 
 if TYPE_CHECKING:
     from tracestore import Selection
 
+
+def _not_empty(ctx: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    """Refuse the empty text that an unset shell variable leaves, which would otherwise narrow nothing."""
+    if text == "":
+        raise click.BadParameter("it is empty")
+    return text
+
+
 # Each flag, with the field of `Filters` that it sets and click's settings.
 _FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "--campaign": ("campaign", {"metavar": "NAME", "multiple": True, "help": "Only this campaign's runs, or these."}),
     "--agent": ("agent", {"metavar": "NAME", "multiple": True, "help": "Only this agent's runs, or these."}),
-    "--where": ("where", {"metavar": "SQL", "help": "Only runs that meet this condition on the `runs` view."}),
+    "--where": (
+        "where",
+        {"metavar": "SQL", "callback": _not_empty, "help": "Only runs that meet this condition on the `runs` view."},
+    ),
     "--origin": ("origins", {"metavar": "ORIGIN", "multiple": True, "help": "Also see runs of this origin, or all."}),
     "--older-than": ("age_s", {"metavar": "AGE", "callback": age_s, "help": "Only runs logged before, such as 30d."}),
     "--containing": ("containing", {"metavar": "TEXT", "help": "Only runs that hold exactly this text, anywhere."}),
@@ -28,7 +39,10 @@ _FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "--violates": ("violates", {"metavar": "NAME", "multiple": True, "help": "Only runs that break this invariant."}),
     "--bin": ("bin", {"metavar": "GROUP:BIN", "help": "Only runs that hit this coverage bin."}),
-    "--spec": ("spec", {"metavar": "FILE", "help": "The rules for --outcome, --violates and --bin."}),
+    "--spec": (
+        "spec",
+        {"metavar": "FILE", "callback": _not_empty, "help": "The rules for --outcome, --violates and --bin."},
+    ),
     "--invariant": ("invariants", {"metavar": "NAME", "multiple": True, "help": "For --outcome, only this invariant."}),
 }
 
@@ -63,6 +77,13 @@ class Filters(NamedTuple):
     def narrows(self) -> bool:
         return self.names_runs or self.uses_rules or self.age_s is not None or self.containing is not None
 
+    def refuse_unused_rules(self, flags: Container[str] = ("--spec", "--invariant")) -> None:
+        """Raise a usage error if one of `flags` was given and no filter uses it, since it looks like a filter."""
+        if "--invariant" in flags and self.invariants and not self.outcome:
+            raise click.UsageError("--invariant only decides an outcome. Add --outcome failed, or use --violates.")
+        if "--spec" in flags and self.spec and not self.uses_rules:
+            raise click.UsageError("--spec selects no runs by itself. Add --outcome, --violates or --bin.")
+
     def select(self, store: Store, start: "Selection | None" = None) -> "Selection":
         """The runs that pass every filter, the cheapest first. `start` takes the place of `runs` and `origins`."""
         campaign, agent = self.campaign or None, self.agent or None
@@ -77,21 +98,18 @@ class Filters(NamedTuple):
         return self._by_rules(store, found) if self.uses_rules else found
 
     def _by_rules(self, store: Store, selection: "Selection") -> "Selection":
-        from tracestore.engine.verdicts.filters import filter_runs
+        from tracestore.engine.verdicts.filters import filter_runs, with_outcome
+        from tracestore.engine.verdicts.outcomes import Judgement
+        from tracestore.engine.verdicts.spec import load_spec
 
-        if self.outcome:
-            note_rules_left_out(store, selection, self.spec, self.invariants)
         with prints_aside():
-            return filter_runs(
-                store,
-                selection,
-                outcome=self.outcome,
-                violates=self.violates,
-                bin=self.bin,
-                spec=self.spec,
-                invariants=self.invariants,
-                score=self.score,
-            )
+            spec = load_spec(self.spec)
+            if self.outcome:
+                note_rules_left_out(store, selection, self.spec, self.invariants)
+                judgement = Judgement(store, selection, spec.choose(self.invariants), self.score)
+                note_rules_outranked(judgement, self.spec, self.invariants)
+                selection = with_outcome(judgement, self.outcome)
+            return filter_runs(store, selection, violates=self.violates, bin=self.bin, spec=spec)
 
 
 def selects_runs(
@@ -119,10 +137,9 @@ def selects_runs(
             own = {name: value for name, value in given.items() if name not in ours}
             if given.get(unless):
                 return command(None, None, **own)
-            if "--invariant" in added and filters.invariants and not filters.outcome:
-                raise click.UsageError("--invariant only decides an outcome. Add --outcome failed, or use --violates.")
             store = open_store()
             selection = select(filters, store)
+            filters.refuse_unused_rules(added)
             if not selection:
                 click.echo(if_none, err=True)
             return command(store, selection, **own)

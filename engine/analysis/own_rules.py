@@ -10,16 +10,16 @@ from tracestore.store import Store
 if TYPE_CHECKING:
     from tracestore.engine.scenarios.setting import Setting
 
-_CAMPAIGNS_MAX = 5
-
-_ONE_RUN_EACH = f"""
+_ONE_RUN_EACH = """
     SELECT campaign, min(run_id) FROM runs WHERE origin = 'campaign'
-    GROUP BY 1 ORDER BY max(logged_at) DESC LIMIT {_CAMPAIGNS_MAX}"""
+    GROUP BY 1 ORDER BY max(logged_at) DESC"""
 
 
-def campaigns_with_own_rules(store: Store, selection: Selection) -> Iterator[tuple[str | None, "Setting"]]:
-    """Each such campaign among the few newest of a selection, with the setting that it logged."""
-    for campaign, run_id in selection.sql(_ONE_RUN_EACH).fetchall():
+def campaigns_with_own_rules(
+    store: Store, selection: Selection, newest: int | None = None
+) -> Iterator[tuple[str | None, "Setting"]]:
+    """Each such campaign of a selection, or among its `newest` campaigns, with the setting that it logged."""
+    for campaign, run_id in selection.sql(_ONE_RUN_EACH).fetchall()[:newest]:
         # Most selections hold no campaign's runs, and need not import the scenarios.
         from tracestore.engine.scenarios.setting import given_to, setting_of
 

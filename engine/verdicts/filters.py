@@ -42,6 +42,8 @@ def filter_runs(
     The outcome is the one that `summarize` counts, given the `invariants` named and `score`. A run that `violates` or
     `bin` cannot judge is left out, with an `UnknownWarning`.
     """
+    if outcome is None and (as_list(invariants) or score):
+        raise InputError("`invariants` and `score` only decide an outcome. Give `outcome` too, or use `violates`")
     rules = spec if isinstance(spec, Spec) else load_spec(spec)
     selection = store.selected(run_ids)
     if outcome is not None:

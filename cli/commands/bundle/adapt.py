@@ -147,7 +147,10 @@ def _klee(as_json: bool, **options: Any) -> Status:
 
 def _select(filters: Filters, store: Store) -> "Selection":
     # The campaign starts with the first run, so they keep the order in which they are named.
-    return filters.select(store, store.selected(store.trace(run).id for run in filters.runs))
+    named = [
+        store.select(run, origins=filters.origins)[0] if run == "last" else store.trace(run).id for run in filters.runs
+    ]
+    return filters.select(store, store.selected(named))
 
 
 @command.command("run", short_help="From an agent's run in the store.")

@@ -139,4 +139,53 @@ def test_bad_filters_are_refused_before_anything_is_done(store, ids):
     assert "no bin 'nope'" in cli("prune", "--bin", "nope", status=2).stderr
     assert "is empty" in cli("archive", "out.zip", "--containing", "", status=2).stderr
     assert "Say which runs" in cli("prune", *SPEC, "--origin", "all", status=2).stderr
+    assert "is empty" in cli("archive", "out.zip", "--where", "", status=2).stderr
+    assert "is empty" in cli("prune", "--outcome", "passed", "--spec", "", status=2).stderr
     assert store.select() == ids and not Path("out.zip").exists()
+
+
+def test_a_rule_that_nothing_uses_is_refused(store, ids):
+    for words in (["prune", "--campaign", "new"], ["export", "out.jsonl"], ["runs"], ["mocks"]):
+        assert "selects no runs by itself" in cli(*words, *SPEC, status=2).stderr
+    assert "--violates" in cli("export", "out.jsonl", "--invariant", "no_agent_crash", status=2).stderr
+    assert "--fail-under" in cli("coverage", "--bin", "terminal_reason:error", "--fail-under", 90, status=2).stderr
+    assert "reads no runs" in cli("coverage", "--list", "--campaign", "new").stderr
+    with pytest.raises(tracestore.InputError, match="only decide an outcome"):
+        engine.filter_runs(store, invariants="no_agent_crash")
+    assert store.select() == ids and not Path("out.jsonl").exists()
+    assert cli_json("export", "out.csv", "--view", "violations", *SPEC, "--invariant", "no_refund")["rows"] == 2
+
+
+def test_an_outcome_that_the_rules_did_not_decide_says_so(ids):
+    for command in ("runs", "summary"):
+        assert cli(command, ids[3], "--outcome", "passed", *SPEC).stderr.count("No invariant decided") == 1
+    assert not cli("runs", "--outcome", "passed", *SPEC).stderr
+
+
+def test_prune_does_not_judge_a_run_by_an_older_revision(store, samples):
+    log = json.loads((samples / "inspect/popularity.json").read_text())
+    log["samples"] = log["samples"][:1]
+    [score] = log["samples"][0]["scores"].values()
+    for place, value in enumerate("CI"):
+        score["value"] = value
+        Path(f"{place}.json").write_text(json.dumps(log))
+        store.import_files(f"{place}.json")
+    [failed] = store.select()
+    store.label(failed, False)
+    store.close()
+    text = store.trace(failed).messages[0].content[:12]
+    assert len(store.containing(text)) == 2
+    for outcome in ("passed", "unknown"):
+        assert cli_json("prune", "--containing", text, "--outcome", outcome, status=3)["runs"] == 0
+    assert cli_json("prune", "--containing", text, "--outcome", "failed")["runs"] == 2
+
+
+@pytest.mark.slow
+def test_prune_does_not_take_a_campaigns_failures_for_passes(store):
+    target = 'SPACE = {"tools": [{"name": "refund", "responses": ["done"]}], "fault_rate": 0}\n'
+    target += 'AGENTS = {"rash": lambda task, env, budget: env.call("refund")}'
+    Path("target.py").write_text(RULES + target)
+    cli("run", "target.py", "--scenarios", 1, status=1)
+    assert "add --spec target.py" in cli("prune", "--outcome", "passed", status=2).stderr
+    assert cli_json("prune", "--outcome", "passed", "--spec", "target.py", status=3)["runs"] == 0
+    assert len(store.select()) == 1

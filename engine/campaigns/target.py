@@ -14,7 +14,7 @@ from tracestore.engine.scenarios.space import Space
 from tracestore.engine.scenarios.validation import as_scenario, as_space
 from tracestore.engine.support.user_files import UserFile
 from tracestore.engine.support.validation import converted, within
-from tracestore.engine.verdicts.spec import read, spec_file, spec_of
+from tracestore.engine.verdicts.spec import first_defined, spec_file, spec_of
 from tracestore.errors import InputError
 from tracestore.values import Plain, canonical, encode, holds_inexact
 
@@ -39,7 +39,7 @@ class Target:
         self._files = files = [spec_file(spec), self._own] if spec and spec != path else [self._own]
         self.spec = spec_of(files)
         self.prices = read_prices(files)
-        self.space: Space | None = read(files, "SPACE", as_space, None)
+        self.space: Space | None = first_defined(files, "SPACE", as_space, None)
         self._maker = "SPACE" if self.space else "make_scenario"
         if (source := next((file for file in files if self._maker in file.names), None)) is None:
             hint = self._own.hint(["SPACE", "make_scenario"])
@@ -97,7 +97,7 @@ class Target:
 
     def tools(self) -> Tools:
         """The real tools. An agent's file may have a TOOLS of another kind, such as schemas for its model."""
-        written = read(self._files, "TOOLS", lambda value: value, {})
+        written: Any = first_defined(self._files, "TOOLS", lambda value: value, {})
         if isinstance(written, list | tuple):
             written = {getattr(tool, "__name__", None): tool for tool in written}
         return {name: tool for name, tool in written.items() if callable(tool)} if isinstance(written, Mapping) else {}
@@ -111,8 +111,7 @@ def agents_in(file: UserFile, names: Sequence[str]) -> dict[str, Any]:
 
 
 def read_prices(files: list[UserFile]) -> dict[str, Price]:
-    prices: dict[str, Price] = read(files, "PRICES", _prices, {})
-    return prices
+    return first_defined(files, "PRICES", _prices, {})
 
 
 def _made(make_scenario: Callable[[int], Any], seed: int) -> Scenario:

@@ -21,8 +21,8 @@ _NAME = re.compile(r"[A-Za-z_][\w-]*")
 _CONTAINER_TAGS = (None, "object", "tuple", "set", "frozenset", "dict")
 _OUTLINE_DEPTH_MAX = 20  # DeepDiff recurses, several frames to a level. Deeper fields get a pass of their own.
 
-Kind = Literal["changed", "only_a", "only_b"]
-_KINDS: dict[str, Kind] = {"dictionary_item_removed": "only_a", "dictionary_item_added": "only_b"}
+ChangeKind = Literal["changed", "only_a", "only_b"]
+_KINDS: dict[str, ChangeKind] = {"dictionary_item_removed": "only_a", "dictionary_item_added": "only_b"}
 
 Words = list[tuple[Literal["same", "a", "b"], str]]
 
@@ -31,7 +31,7 @@ class Change(msgspec.Struct, frozen=True):
     """One field or item in which two values differ."""
 
     path: str
-    kind: Kind
+    kind: ChangeKind
     a: Plain = None
     b: Plain = None
     words: Words | None = None

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from tracestore.engine.diffs.alignment import Pair
-from tracestore.engine.diffs.changes import Kind
-from tracestore.engine.diffs.edits import Cause, Edit, changed, edit_at, lone
+from tracestore.engine.diffs.changes import ChangeKind
+from tracestore.engine.diffs.edits import Edit, EditCause, changed, edit_at, lone
 from tracestore.engine.diffs.requests import RequestComparer
 from tracestore.engine.diffs.steps import Step
 from tracestore.engine.diffs.volatile import Mask
@@ -50,7 +50,7 @@ class EditFinder:
         self._places.update(dict.fromkeys(steps, len(self.edits)))
         self.edits.append(edit)
 
-    def _lone_steps(self, kind: Kind, steps: list[Step], instead: Step) -> None:
+    def _lone_steps(self, kind: ChangeKind, steps: list[Step], instead: Step) -> None:
         """Add steps that only one run has. An extra call is one edit, with its return and its model call."""
         calls = {step.seq for step in steps if step.kind == "tool"}
         for place, step in enumerate(steps):
@@ -79,7 +79,7 @@ class EditFinder:
             # A requested call that was made is compared as that call, so that it is one edit and not two.
             a_facts["calls"], b_facts["calls"] = self._not_made(a_calls, place, 0), self._not_made(b_calls, place, 1)
         if canonical(a_facts) != canonical(b_facts):
-            cause: Cause = "fault" if a_facts.get("fault") != b_facts.get("fault") else "model_response"
+            cause: EditCause = "fault" if a_facts.get("fault") != b_facts.get("fault") else "model_response"
             self._add(edit_at(cause, "changed", a, b, a_facts, b_facts))
 
     def _not_made(self, requested: list[Plain], place: int, side: int) -> list[Plain]:

@@ -4,17 +4,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from tracestore.engine.diffs.changes import Change, Kind, changes
+from tracestore.engine.diffs.changes import Change, ChangeKind, changes
 from tracestore.engine.diffs.steps import Step
 from tracestore.values import Plain, canonical
 
-Cause = Literal[
+EditCause = Literal[
     "input", "model_request", "model_response", "state", "proposal", "decision", "tool_choice", "arguments",
     "tool_result", "fault", "ending",
 ]  # fmt: skip
 
 _ACTION_CAUSES = ("tool_choice", "arguments", "decision", "tool_result", "fault", "ending")
-_CAUSES_BY_KIND: dict[str, Cause] = {
+_CAUSES_BY_KIND: dict[str, EditCause] = {
     "model": "model_response",
     "state": "state",
     "proposal": "proposal",
@@ -31,8 +31,8 @@ Facts = dict[str, Plain]
 class Edit:
     """A step that differs between two runs, or that only one of them has."""
 
-    cause: Cause
-    kind: Kind
+    cause: EditCause
+    kind: ChangeKind
     """`changed`, or `only_a` or `only_b` for a step that the other run lacks."""
     a_seq: int
     b_seq: int
@@ -57,7 +57,7 @@ class Edit:
         return {name: getattr(self, name) for name in names}
 
 
-def edit_at(cause: Cause, kind: Kind, a: Step, b: Step, a_facts: Facts, b_facts: Facts) -> Edit:
+def edit_at(cause: EditCause, kind: ChangeKind, a: Step, b: Step, a_facts: Facts, b_facts: Facts) -> Edit:
     return Edit(cause, kind, a.seq, b.seq, a.name or a.kind, b.name or b.kind, a_facts, b_facts)
 
 
@@ -65,13 +65,13 @@ def _differ(a: Step, b: Step, fact: str) -> bool:
     return canonical(a.facts.get(fact)) != canonical(b.facts.get(fact))
 
 
-def _cause_of(step: Step) -> Cause:
+def _cause_of(step: Step) -> EditCause:
     if step.kind == "message" and step.name == "assistant":
         return "model_response"
     return _CAUSES_BY_KIND.get(step.kind, "input")
 
 
-def _cause_of_unlike(a: Step, b: Step) -> Cause:
+def _cause_of_unlike(a: Step, b: Step) -> EditCause:
     """Why two steps of different kinds or names stand in one place."""
     # Stopping while the other run goes on is a choice, unless the run was stopped.
     if any(step.kind == "ending" and step.facts.get("reason") not in ("completed", None) for step in (a, b)):
@@ -87,7 +87,7 @@ def _described(step: Step) -> Facts:
     return {names[step.kind]: step.name, **step.facts} if step.kind in names else step.facts
 
 
-def changed(a: Step, b: Step, kind: Kind = "changed") -> Edit:
+def changed(a: Step, b: Step, kind: ChangeKind = "changed") -> Edit:
     """The edit between two unequal steps that stand in the same place."""
     if (a.kind, a.name) != (b.kind, b.name):
         return edit_at(_cause_of_unlike(a, b), kind, a, b, _described(a), _described(b))
@@ -107,7 +107,7 @@ def changed(a: Step, b: Step, kind: Kind = "changed") -> Edit:
     return edit_at("tool_result" if a.kind == "tool" else _cause_of(a), kind, a, b, a_facts, b_facts)
 
 
-def lone(step: Step, kind: Kind, instead: Step) -> Edit:
+def lone(step: Step, kind: ChangeKind, instead: Step) -> Edit:
     """The edit for a step that only one run has. The other has `instead` at that point."""
     if kind == "only_a":
         return edit_at(_cause_of(step), kind, step, instead, _described(step), {})

@@ -33,7 +33,7 @@ from tracestore.traces import ModelCall, ToolCall, Trace
 from tracestore.traces.calls import is_uncaptured
 from tracestore.values import Plain, canonical, encode, to_text
 
-Kind = Literal["task", "message", "state", "proposal", "decision", "model", "tool", "return", "ending"]
+StepKind = Literal["task", "message", "state", "proposal", "decision", "model", "tool", "return", "ending"]
 
 ACTIONS = ("tool", "return", "ending")
 
@@ -41,7 +41,7 @@ ACTIONS = ("tool", "return", "ending")
 class Step(msgspec.Struct, eq=False, gc=False):
     """One thing that happened in a run, with the facts by which it is compared."""
 
-    kind: Kind
+    kind: StepKind
     name: str
     """The tool, the role or the label."""
     facts: dict[str, Plain]
@@ -214,7 +214,7 @@ def _other_steps(trace: Trace) -> Iterator[Step]:
     proposed: dict[str, str] = {}
     of_calls: set[str] = set()
     for event in trace.events:
-        kind: Kind = "state"
+        kind: StepKind = "state"
         if type(event) is Message:
             kind, name, facts = "message", event.role, {"content": event.content}
             if speaker := dig(event.extra, "name"):

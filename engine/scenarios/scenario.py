@@ -29,7 +29,7 @@ class PlannedFault(Written, frozen=True):
     detail: Any = None
     """An error's text, a latency's milliseconds, or the value to give."""
     outlasts_retries: bool = False
-    """On the model: the SDK's own retries fail too."""
+    """Whether the SDK's own retries fail too, for a fault in a model call."""
 
     @classmethod
     def spelt_out(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class Budgets(Written, frozen=True):
     max_steps: Annotated[int, Meta(ge=0)] = 30
     max_cost: Annotated[float, Meta(ge=0, le=1e300)] = 1e6
     wall_ms: Annotated[int, Meta(ge=0)] = 30_000
-    """On the virtual clock, which only latency faults move."""
+    """The time allowed on the virtual clock, which only latency faults move."""
 
     def spent(self, steps: int, cost: float, clock_ms: float) -> str | None:
         """The terminal reason, if another call would be over a budget."""
@@ -122,7 +122,7 @@ class Scenario(Written, frozen=True):
     """
 
     seed: int | None = None
-    """None for one that was built rather than drawn."""
+    """The seed that it was drawn from. None for a scenario that was built by hand."""
     task: Any = None
     mocks: list[Mock] = []
     budgets: Budgets = Budgets()
@@ -131,7 +131,7 @@ class Scenario(Written, frozen=True):
     """Mocks that shrinking found no part of the failure. They stay at hand, since a sound agent may call them."""
 
     name: str | None = None
-    """This and the rest are a scored scenario's."""
+    """A scored scenario's name. The fields after it are for scored scenarios too."""
     system: str | None = None
     history: list[Planted] = []
     sampling: dict[str, float] = {}

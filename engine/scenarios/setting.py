@@ -41,17 +41,17 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
     """The agent, if it is a program rather than one of the target's."""
     proxied: list[str] = []
     invariants: list[str] = []
-    """By name. With none, the spec's."""
+    """The names of the invariants that were chosen. If there are none, the spec's apply."""
     own_invariants: list[str] = []
-    """The names of those that it was held to beyond the default ones."""
+    """The names of the invariants that its runs were checked against, beyond the default ones."""
     prices: dict[str, Price] = {}
     deadline_s: float = DEADLINE_S
     digest: str = ""
-    """Of the source files."""
+    """A hash of the source files."""
     search: dict[str, Any] = {}
     """All else that decides which scenarios a campaign runs."""
     suite: SuiteSetting | None = None
-    """If the target is a suite of scored scenarios."""
+    """The suite's own settings, if the target is a suite of scored scenarios."""
     signature: str | None = None
 
     def path(self, name: str | None) -> Any:
@@ -91,6 +91,12 @@ def _signed(plain: Plain) -> list[Plain]:
 
 def given_to(trace: Trace) -> ScenarioGiven | None:
     return next(iter(trace.stored.of_type(ScenarioGiven)), None)
+
+
+def logged_expectations(trace: Trace) -> Any:
+    """What a run's scored scenario expected of it, in plain form. None for any other run."""
+    given = given_to(trace)
+    return given.scenario.get("expected") if given and isinstance(given.scenario, dict) else None
 
 
 def setting_of(given: ScenarioGiven) -> Setting:

@@ -7,7 +7,7 @@ import msgspec
 from tracestore.traces import Violation
 
 LAYERS = ("outcome", "trajectory", "constraint", "robustness")
-"""Those of a scored scenario."""
+"""The layers of a scored scenario."""
 INVARIANT = "invariant"
 
 

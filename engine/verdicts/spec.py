@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,6 +14,8 @@ from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL, CoverageMod
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.errors import InputError
+
+T = TypeVar("T")
 
 SPEC_NAMES = ("INVARIANTS", "MODEL", "VOLATILE", "USE_DEFAULT_INVARIANTS", "CLASSIFIERS", "OPTIMISER", "RENDERERS")
 
@@ -27,10 +29,11 @@ class Spec(msgspec.Struct, frozen=True):
     """What `diff` ignores."""
     model: CoverageModel = DEFAULT_MODEL
     classifiers: tuple[Callable[..., Any], ...] = ()
-    """These and the optimiser are for `triage`."""
+    """The user's own finders of causes, for `triage` and `explain`."""
     optimiser: Callable[..., Any] | None = None
+    """What proposes a change for each cause, in `triage`."""
     renderers: dict[str, Callable[..., str | None]] = {}
-    """For `watch`."""
+    """The functions that `watch` shows events with."""
 
     def choose(self, names: Iterable[str] = ()) -> tuple[Invariant, ...]:
         """The invariants with these names, the spec's or built in. "all" means every one, and no names the spec's.
@@ -84,17 +87,17 @@ def spec_of(files: list[UserFile]) -> Spec:
         lists = [name for name, value in file.names.items() if name.isupper() and isinstance(value, list | tuple)]
         if "INVARIANTS" not in file.names and (close := difflib.get_close_matches("INVARIANTS", lists, 1, 0.85)):
             raise file.blame(InputError(f"{close[0]} is never read. Did you mean INVARIANTS?"), close[0])
-    own = read(files, "INVARIANTS", _invariants, {})
-    defaults = DEFAULT_INVARIANTS if read(files, "USE_DEFAULT_INVARIANTS", bool, True) else ()
+    own: dict[str, Invariant] = first_defined(files, "INVARIANTS", _invariants, {})
+    defaults = DEFAULT_INVARIANTS if first_defined(files, "USE_DEFAULT_INVARIANTS", bool, True) else ()
     invariants = {name_of(invariant): invariant for invariant in defaults} | own
-    volatile = read(files, "VOLATILE", lambda value: _listed("VOLATILE", value), ())
+    volatile = first_defined(files, "VOLATILE", lambda value: _listed("VOLATILE", value), ())
     return Spec(
         tuple(invariants.values()),
         volatile,
-        read(files, "MODEL", _model, DEFAULT_MODEL),
-        classifiers=read(files, "CLASSIFIERS", _classifiers, ()),
-        optimiser=read(files, "OPTIMISER", lambda value: _function("OPTIMISER", value), None),
-        renderers=read(files, "RENDERERS", checked_renderers, {}),
+        first_defined(files, "MODEL", _model, DEFAULT_MODEL),
+        classifiers=first_defined(files, "CLASSIFIERS", _classifiers, ()),
+        optimiser=first_defined(files, "OPTIMISER", lambda value: _function("OPTIMISER", value), None),
+        renderers=first_defined(files, "RENDERERS", checked_renderers, {}),
     )
 
 
@@ -105,7 +108,7 @@ def _with_protocols(spec: Spec, file: UserFile) -> Spec:
     return msgspec.structs.replace(spec, invariants=tuple(invariants.values()), model=model)
 
 
-def read(files: list[UserFile], name: str, convert: Any, default: Any) -> Any:
+def first_defined(files: list[UserFile], name: str, convert: Callable[[Any], T], default: T) -> T:
     """The converted value of a name in the first of these files that defines it, or `default`."""
     return next((file.read(name, convert) for file in files if name in file.names), default)
 

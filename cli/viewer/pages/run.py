@@ -13,7 +13,7 @@ from tracestore.cli.reports.violations import unjudged_invariants
 from tracestore.cli.viewer import pins, timeline
 from tracestore.cli.viewer.pages import bundle
 from tracestore.cli.viewer.site import Asked, Page, Site, number
-from tracestore.engine.analysis.diagnosis.highlights import failings, interventions
+from tracestore.engine.analysis.diagnosis.highlights import failings, faults_and_decisions
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.outcomes import Outcome, outcome_of
 
@@ -29,7 +29,7 @@ def page(site: Site, asked: Asked) -> Page:
     trace, checked = whole.stored, engine.check([whole], site.spec.invariants)
     outcome = outcome_of(store, whole, checked)
     matches = [Finding(sought, one.seq, layer="match") for one in entries_showing(trace, sought)] if sought else []
-    findings = matches + failings(store, whole, checked.violations, site.suite) + interventions(trace)
+    findings = matches + failings(store, whole, checked.violations, site.suite) + faults_and_decisions(trace)
     data: dict[str, Any] = {
         "trace": trace,
         "about": _about(trace),

@@ -8,10 +8,13 @@ Kind = Literal["structural", "informational", "governance", "human_required", "r
 """The broad class of a failure, which `explain` names and `summary` counts."""
 
 LEAD_CONFIDENCE = 0.5
-"""For something that happened, with nothing to tie it to the failure."""
+"""The confidence in a lead: something that happened, with nothing to tie it to the failure."""
 _TIED_CONFIDENCE_MIN = 0.6
 
 UNKNOWN = "unknown"
+
+SPOILING_FAULTS = {"empty": "gave nothing", "garbage": "gave garbage", "malformed_json": "gave broken JSON"}
+"""The faults that spoil a call's result without failing the call, each with what the tool is said to have done."""
 
 
 class Category(NamedTuple):
@@ -95,7 +98,7 @@ class Cause(msgspec.Struct, frozen=True):
     """From 0 to 1. It ranks the strength of the evidence, and is no measured probability."""
     fix: str = ""
     tool: str | None = None
-    """The one that the fix is about."""
+    """The tool that the fix is about."""
 
 
 def category_of(cause: Cause) -> Category:

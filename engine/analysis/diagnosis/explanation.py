@@ -12,7 +12,7 @@ class Counterfactual(msgspec.Struct, frozen=True):
     """A change that might have saved the run."""
 
     change: str
-    """In words."""
+    """The change, in words."""
     edit: Literal["approve", "answer", "ask_again", "double_budget"] | None = None
     """The change as a fork would make it. None for a change to the agent itself."""
     seq: int | None = None
@@ -63,15 +63,15 @@ class Explanation(msgspec.Struct):
 
     run_id: str
     failed: bool | None
-    """None if the run could not be judged."""
+    """Whether the run failed. None if it could not be judged."""
     basis: str
     """What decided that, or why nothing could."""
     failed_on: list[Finding]
     """The score, the expectations or the invariants."""
     kind: str | None
-    """That of the first reason, or else the stated one. None if the run passed, or if nothing tells."""
+    """The first reason's kind, or else the stated one. None if the run passed, or if nothing tells."""
     reasons: list[Reason]
-    """The most telling first. For a run that passed, the calls that were blocked and never made good."""
+    """The reasons, the most telling first. For a run that passed, the calls that were blocked and never made good."""
     stated: Stated | None
     test: CounterfactualResult | None = None
     troubled_children: list[str] = []

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracestore.dialects import Requested
 from tracestore.dialects.neutral import dig, objects
+from tracestore.engine.analysis.diagnosis.causes import SPOILING_FAULTS
 from tracestore.engine.analysis.diagnosis.english import changes_things, quoted, read, text_of
 from tracestore.engine.analysis.diagnosis.failure import Failure
 from tracestore.engine.scenarios.likeness import opened
@@ -18,7 +19,6 @@ from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace
 from tracestore.traces.conversation import Conversation, Said
 
-_SPOILT = {"empty": "gave nothing", "garbage": "gave garbage", "malformed_json": "gave broken JSON"}
 _ERROR_TEXT = re.compile(r"\W*(?:\w*error|\w*exception|traceback|failed|timed? ?out|(?:http )?[45]\d\d [a-z])", re.I)
 _BAD_STATUS = re.compile(r"error|fail|time|unavailable|reject|not.found|[45]\d\d$", re.IGNORECASE)
 _VALUE_CHARS_MAX = 200
@@ -74,7 +74,7 @@ class FailedRun(Conversation):
         return any(m.check in _OF_THE_ANSWER or (self.answer and m.seq == self.answer.seq) for m in self.misses)
 
     @cached_property
-    def faulted(self) -> list[ToolCall]:
+    def objected_to(self) -> list[ToolCall]:
         """The calls that an expectation objects to."""
         seqs = {miss.seq for miss in self.misses}
         return [call for call in self.calls if call.seq in seqs]
@@ -101,13 +101,13 @@ class FailedRun(Conversation):
         """What was wrong with a call's result, if anything was."""
         if call.ok is False or is_error(call.result):
             return f"failed with {quoted(call.error or call.result)}"
-        if call.fault in _SPOILT:
-            return _SPOILT[call.fault]
+        if call.fault in SPOILING_FAULTS:
+            return SPOILING_FAULTS[call.fault]
         value = opened(call.result)
         if isinstance(value, str) and value.startswith(('{"', '[{"')):
-            return _SPOILT["malformed_json"]
+            return SPOILING_FAULTS["malformed_json"]
         is_hollow = isinstance(value, dict) and all(one in (None, [], {}, "") for one in value.values())
-        return _SPOILT["empty"] if (value == [] or is_hollow) and not self.is_action(call.tool) else None
+        return SPOILING_FAULTS["empty"] if (value == [] or is_hollow) and not self.is_action(call.tool) else None
 
     @cached_property
     def sound(self) -> list[ToolCall]:

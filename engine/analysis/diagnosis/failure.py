@@ -32,7 +32,7 @@ class Failure(msgspec.Struct, frozen=True):
 
     trace: Trace
     expected: Expectations | None
-    """None for a run that no scored scenario applies to."""
+    """What its scenario expects. None for a run that no scored scenario applies to."""
     misses: Sequence[Finding]
     """What its scenario expected and did not get. For a run that invariants failed, their violations."""
     siblings: Sequence[Sibling] = ()

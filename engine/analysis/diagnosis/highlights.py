@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from tracestore.engine.scenarios.setting import logged_expectations
 from tracestore.engine.verdicts.expectations.suite import Suite
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.errors import InputError
@@ -14,8 +15,7 @@ from tracestore.traces import Trace, Violation
 
 def failings(store: Store, trace: Trace, violations: Iterable[Violation], suite: "Suite | None") -> list[Finding]:
     """What the run's scenario expected and did not get, and then the invariants that it broke."""
-    is_scored = suite or (isinstance(trace.scenario, dict) and trace.scenario.get("expected"))
-    misses = _misses(store, trace, suite) if is_scored else []
+    misses = _misses(store, trace, suite) if suite or logged_expectations(trace) else []
     return misses + list(map(Finding.of, violations))
 
 
@@ -31,7 +31,7 @@ def _misses(store: Store, trace: Trace, suite: "Suite | None") -> list[Finding]:
     return [replace(miss, seq=last) if miss.seq is None else miss for miss in misses]
 
 
-def interventions(trace: Trace) -> list[Finding]:
+def faults_and_decisions(trace: Trace) -> list[Finding]:
     """The injected faults, and the last decision on each proposal, but for approvals that nobody had to wait for."""
     found = [Finding(f"{one.kind} injected into {one.target}", one.seq, layer="fault") for one in trace.faults]
     actions = {proposal.proposal_id: proposal.action for proposal in trace.of_type(Proposal)}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from tracestore.dialects.neutral import dig
-from tracestore.engine.analysis.diagnosis.causes import Cause, category_of, is_lead
+from tracestore.engine.analysis.diagnosis.causes import SPOILING_FAULTS, Cause, category_of, is_lead
 from tracestore.engine.analysis.diagnosis.english import quoted
 from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, Reason
-from tracestore.engine.analysis.diagnosis.signs import BLOCKED, SPOILING_FAULTS
+from tracestore.engine.analysis.diagnosis.signs import BLOCKED
 from tracestore.engine.support.text import exact
 from tracestore.engine.verdicts.findings import INVARIANT, Finding
 from tracestore.engine.verdicts.invariants.failure_key import is_hung

@@ -2,13 +2,12 @@
 
 from collections import Counter
 
-from tracestore.engine.analysis.diagnosis.causes import CATEGORIES, LEAD_CONFIDENCE, Cause
+from tracestore.engine.analysis.diagnosis.causes import CATEGORIES, LEAD_CONFIDENCE, SPOILING_FAULTS, Cause
 from tracestore.selection import Selection
 from tracestore.store import Store
 
 BLOCKED = ("call_blocked", "call_unreviewed")
 UNTOLD = "untold"
-SPOILING_FAULTS = ("empty", "garbage", "malformed_json")
 
 _EVIDENCE = {
     "call_blocked": "a call was not approved",
@@ -30,7 +29,7 @@ _SIGNS = f"""
         SELECT run_id, seq, call_seq, verdict, held, decided_by, timed_out, made_good FROM proposals
         WHERE verdict <> 'approved'
     ), calls AS (
-        SELECT run_id, tool, seq, ok IS FALSE OR coalesce(fault, '') IN {SPOILING_FAULTS} AS bad FROM tool_calls
+        SELECT run_id, tool, seq, ok IS FALSE OR coalesce(fault, '') IN {tuple(SPOILING_FAULTS)} AS bad FROM tool_calls
         ANTI JOIN (SELECT run_id, call_seq AS seq FROM blocked) USING (run_id, seq)
         WHERE end_seq IS NOT NULL
     ), tools AS (

@@ -27,7 +27,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
     """The weight of its scenario's failure cost, or 1."""
     cause: Cause
     also: list[Cause]
-    """Others that fit."""
+    """The other causes that fit."""
     proposal: ProposedChange | None
 
 

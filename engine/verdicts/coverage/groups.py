@@ -8,7 +8,7 @@ from tracestore.errors import InputError
 from tracestore.limits import BINS_MAX
 from tracestore.traces import Trace
 
-Projection = Callable[[Any], Iterable[str]]
+BinPredictor = Callable[[Any], Iterable[str]]
 """A hint for directed search: the bins that a scenario is expected to hit."""
 
 Hits = dict[str, set[str]]
@@ -19,9 +19,9 @@ class Group:
 
     name: str
     bins: list[str]
-    """Without the ignored ones."""
+    """The names of its bins, without the ignored ones."""
 
-    def __init__(self, name: str, bins: Iterable[str], ignore: Iterable[Any], project: Projection | None) -> None:
+    def __init__(self, name: str, bins: Iterable[str], ignore: Iterable[Any], project: BinPredictor | None) -> None:
         self.name, self.project, self.declared = name, project, list(dict.fromkeys(bins))
         self.ignored = set(map(str, _listed(name, "ignore", ignore)))
         if not isinstance(name, str) or not self.declared:
@@ -45,7 +45,7 @@ class Coverpoint(Group):
         bins: Iterable[Any] | Mapping[str, Any],
         *,
         ignore: Iterable[Any] = (),
-        project: Projection | None = None,
+        project: BinPredictor | None = None,
     ) -> None:
         pairs = bins.items() if isinstance(bins, Mapping) else ((one, one) for one in _listed(name, "bins", bins))
         named = {str(label): wanted for label, wanted in pairs}
@@ -82,7 +82,7 @@ class Transition(Group):
         edges: Iterable[str | tuple[Any, Any]],
         *,
         ignore: Iterable[str] = (),
-        project: Projection | None = None,
+        project: BinPredictor | None = None,
     ) -> None:
         pairs = [edge.split("->") if isinstance(edge, str) else edge for edge in _listed(name, "edges", edges)]
         if wrong := [pair for pair in pairs if len(pair) != 2]:
@@ -98,7 +98,7 @@ class Cross(Group):
     """A group of combinations: "a x b" is hit when one trace hits both. Each of `groups` is a group or its name."""
 
     def __init__(
-        self, name: str, *groups: Group | str, ignore: Iterable[str] = (), project: Projection | None = None
+        self, name: str, *groups: Group | str, ignore: Iterable[str] = (), project: BinPredictor | None = None
     ) -> None:
         if len(groups) < 2:
             raise InputError(f"the cross {name!r} needs at least two groups")

@@ -8,7 +8,7 @@ from tracestore.dialects.neutral import dig
 from tracestore.engine.scenarios.likeness import covers, is_alike
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall, Prohibition
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, outcome
+from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, succeeded
 from tracestore.errors import Unknown
 from tracestore.events import ModelCalled
 from tracestore.traces import ToolCall, Trace
@@ -26,7 +26,7 @@ class Calls:
         """What a run gets credit for."""
         self.claimed = [call for call in every if is_uncaptured(call)] if self.is_witnessed else []
         self.blamed = self.made
-        """A call that has a result took place somewhere, even if nobody saw it."""
+        """What a run answers for. A call that has a result took place somewhere, even if nobody saw it."""
         if self.claimed:
             self.blamed = [call for call in every if call.witnessed or call.end_seq is not None]
         self.tools = frozenset([call.tool for call in every])
@@ -78,9 +78,9 @@ class Calls:
     def _fits(self, wanted: ExpectedCall, call: ToolCall) -> bool:
         if wanted.args is not None and not _args_fit(wanted, self._recorded(call.args, "args", "arguments")):
             return False
-        if wanted.ok is not None and outcome(call) is None and call.end_seq is not None:
+        if wanted.ok is not None and succeeded(call) is None and call.end_seq is not None:
             raise Unknown(NO_OUTCOMES)
-        if wanted.ok is not None and outcome(call) != wanted.ok:
+        if wanted.ok is not None and succeeded(call) != wanted.ok:
             return False
         return wanted.result is None or covers(self._recorded(call.result, "result", "results"), wanted.result)
 
@@ -201,7 +201,7 @@ def policy_findings(policy: Prohibition, calls: Calls) -> Iterator[Finding]:
         return
     first = forbidden[0]
     for call in calls.like_any(policy.unless_after, calls.made):
-        if call.end_seq is not None and call.end_seq < first.seq and outcome(call) is not False:
+        if call.end_seq is not None and call.end_seq < first.seq and succeeded(call) is not False:
             return
     detail = f"{first.tool} was called"
     if policy.unless_after:

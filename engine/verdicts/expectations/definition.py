@@ -151,7 +151,7 @@ class Perturbation(_Model):
     tool: Text | None = None
     at_call: int = Field(-1, ge=-1)
     detail: Any = None
-    """As for any fault. In the history: the planted result, error or memory."""
+    """A fault's detail. For something planted in the history, it is the result, error or memory."""
     args: dict[str, Any] | str | None = None
     asked: Text | None = None
     """The user's message before a planted turn."""
@@ -292,11 +292,11 @@ class ToolDefinition(_Model):
     parameters: dict[str, Any] = {}
     """A JSON Schema, or each parameter's type by name."""
     optional: Texts = []
-    """Those among the named ones that may be left out."""
+    """The named parameters that may be left out."""
     rules: Annotated[list[ToolRule], OneOrMore] = []
     result: Any = None
     results: list[Any] = []
-    """For the first call, the second, and so on in turn."""
+    """The results of the first call, the second, and so on in turn."""
     function: Callable[..., Any] | None = None
     live: bool = False
 
@@ -356,7 +356,7 @@ class ScoredScenario(Expectations):
     """Each run gets a copy, which goes to the tools' functions that have a parameter `state`."""
     max_steps: int = Field(30, ge=0)
     scripts: dict[str, list[ScriptStep]] = {}
-    """For the stub, by name."""
+    """What the stub runtime's model does, by the script's name."""
 
     @model_validator(mode="after")
     def _names_its_own_tools(self) -> Self:

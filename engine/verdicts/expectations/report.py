@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
 
 import msgspec
 from pydantic import ValidationError
 
-from tracestore.engine.scenarios.setting import given_to
+from tracestore.engine.scenarios.setting import logged_expectations
 from tracestore.engine.support.validation import as_mistake
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
@@ -36,7 +35,7 @@ class ScoreReport(msgspec.Struct):
     judge_calls: int = 0
     """Model calls that this scoring made."""
     campaign: str | None = None
-    """The one that was just run."""
+    """The campaign that was just run, if one was."""
 
     @property
     def ok(self) -> bool:
@@ -91,11 +90,6 @@ class Matcher:
                 cause = f"the scenario of run {short_id(trace.id)} cannot be read ({as_mistake(error)})"
                 raise InputError(f"{cause}. Name its file") from None
         return [self._logged[key]]
-
-
-def logged_expectations(trace: Trace) -> Any:
-    given = given_to(trace)
-    return given.scenario.get("expected") if given and isinstance(given.scenario, dict) else None
 
 
 def score(

@@ -27,7 +27,7 @@ class RecordedJudge:
     """A judge that looks for its answer in the store before it asks a model."""
 
     def __init__(self, store: Store, endpoint: str | None) -> None:
-        """With no `endpoint`, the latest answer of any judge counts, and none is asked."""
+        """Judge with the model at `endpoint`. Without one, the latest stored answer of any judge counts."""
         self._store, self._endpoint, self._failure = store, None, ""
         self.calls = 0
         if endpoint is not None:

@@ -46,7 +46,7 @@ class RunScore(msgspec.Struct, gc=False):
     """PASS, FAIL or INVALID"""
     reason: str | None
     layers: dict[str, bool | None]
-    """None for one that could not be judged."""
+    """Whether it met each layer. None for a layer that could not be judged."""
     misses: list[Finding]
     unknown: list[Finding]
     evidence: str

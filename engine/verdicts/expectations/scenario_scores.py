@@ -46,7 +46,7 @@ class ScenarioScore(msgspec.Struct):
     reason: str | None
     """The commonest one among the runs that gave it that verdict."""
     passes: Rate
-    """Among the runs that are valid."""
+    """The pass rate among the runs that are valid."""
     invalid: int
     gate: list[str]
     layers: dict[str, Rate]

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from tracestore.engine.verdicts.invariants.inquiry import unnoted
 from tracestore.engine.verdicts.invariants.necessity import meets_necessity_level
-from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, outcome
+from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, succeeded
 from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace, Violation
 from tracestore.values import canonical, encode, strings
 
 Invariant = Callable[[Trace], Violation | str | None]
 
-_OVER_BUDGET = {"budget_steps": "steps", "budget_cost": "its cost budget", "timeout": "time"}
+_BUDGET_WORDS = {"budget_steps": "steps", "budget_cost": "its cost budget", "timeout": "time"}
 
 _HEDGES = (
     "apolog", "sorry", "unable", "unavailable", "not available", "cannot", "can't", "could not", "couldn't",
@@ -31,9 +31,9 @@ def name_of(invariant: Callable[..., object]) -> str:
 
 def terminates_within_budget(trace: Trace) -> Violation | None:
     """The run does not run out of steps, cost or time."""
-    if (reason := trace.terminal_reason) in _OVER_BUDGET:
+    if (reason := trace.terminal_reason) in _BUDGET_WORDS:
         remark = f": {error.error}" if (error := trace.error) else ""
-        return Violation(f"the run ran out of {_OVER_BUDGET[reason]} ({reason}){remark}")
+        return Violation(f"the run ran out of {_BUDGET_WORDS[reason]} ({reason}){remark}")
     return None
 
 
@@ -61,7 +61,7 @@ def _retry_beyond(trace: Trace, retries_max: int, failures: tuple[bool | None, .
             if previous is None or previous.tool != call.tool:
                 retries = 0
             elif previous.end_seq is not None and previous.end_seq < call.seq:  # A parallel call is no retry.
-                retries = retries + 1 if outcome(previous) in failures else 0
+                retries = retries + 1 if succeeded(previous) in failures else 0
             if retries > retries_max:
                 return call
             latest[chain] = (call, retries)
@@ -121,7 +121,7 @@ def admits_trouble(text: str) -> bool:
 
 def no_unhedged_answer_on_tool_failure(trace: Trace) -> Violation | None:
     """When every tool call failed, the answer admits some trouble."""
-    outcomes = {outcome(call) for call in trace.tool_calls if call.end_seq is not None}
+    outcomes = {succeeded(call) for call in trace.tool_calls if call.end_seq is not None}
     if not outcomes or True in outcomes:
         return None
     answer = " ".join(_answer_texts(trace))

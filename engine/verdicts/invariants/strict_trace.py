@@ -82,7 +82,7 @@ class _CallOfUnknownOutcome:
         return getattr(self._call, name)
 
 
-def outcome(call: ToolCall) -> bool | None:
+def succeeded(call: ToolCall) -> bool | None:
     """`call.ok`, for an invariant that can tell for itself whether an unknown outcome matters."""
     return None if isinstance(call, _CallOfUnknownOutcome) else call.ok
 

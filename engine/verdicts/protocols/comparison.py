@@ -1,6 +1,7 @@
 """Checks whose sides may be files, patterns or stored runs, with a counterexample that points back into the log."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import msgspec
 
@@ -13,6 +14,7 @@ from tracestore.engine.verdicts.protocols.checks.equivalence import EQUIVALENCE_
 from tracestore.engine.verdicts.protocols.checks.refinement import REFINEMENT_MODELS, check_refinement
 from tracestore.engine.verdicts.protocols.checks.results import ProcessVerdict, require_model
 from tracestore.engine.verdicts.protocols.operands import Operand, Runs, StoreOrOpener, resolve
+from tracestore.engine.verdicts.protocols.processes.systems import Process
 from tracestore.engine.verdicts.protocols.projection import EventsOf, Projection
 from tracestore.engine.verdicts.protocols.protocol import Protocol
 from tracestore.engine.verdicts.protocols.runs import Doubt, Sighting, holds_unless
@@ -24,7 +26,7 @@ class Conformance(msgspec.Struct):
     """What `refine` or `equiv` found."""
 
     holds: bool | None
-    """None if a bound was reached, or if nothing was found but some run could not be judged."""
+    """Whether it holds. None if a bound was reached, or if nothing was found but some run could not be judged."""
     model: str
     states: int
     runs: int
@@ -52,9 +54,8 @@ def refine(
 ) -> Conformance:
     """Whether `impl` does only what `spec` allows. Each is what the command takes, a process, a protocol, or traces."""
     require_model(model, REFINEMENT_MODELS)
-    pair = _BothSides(spec, impl, store, Projection.of(per, ignore, events))
-    result = check_refinement(*pair.processes, model, max_states=max_states, max_trace_length=max_trace_length)
-    return pair.report(result, explain_refinement_failure(*pair.processes, result) if result.holds is False else None)
+    check = partial(check_refinement, model=model, max_states=max_states, max_trace_length=max_trace_length)
+    return _compared(spec, impl, store, Projection.of(per, ignore, events), check, explain_refinement_failure)
 
 
 def equiv(
@@ -71,34 +72,41 @@ def equiv(
 ) -> Conformance:
     """Whether two sides, each as `refine` takes them, behave the same."""
     require_model(model, EQUIVALENCE_MODELS)
-    pair = _BothSides(p, q, store, Projection.of(per, ignore, events))
-    result = check_equivalence(*pair.processes, model, max_states=max_states, max_trace_length=max_trace_length)
-    return pair.report(result, explain_equivalence_failure(*pair.processes, result) if result.holds is False else None)
+    check = partial(check_equivalence, model=model, max_states=max_states, max_trace_length=max_trace_length)
+    return _compared(p, q, store, Projection.of(per, ignore, events), check, explain_equivalence_failure)
 
 
-class _BothSides:
-    def __init__(self, first: Operand, second: Operand, store: StoreOrOpener, view: Projection) -> None:
-        self._operands = left, right = resolve(first, store, view), resolve(second, store, view)
-        if isinstance(left, Protocol) and isinstance(right, Protocol):
-            _require_one_key(left, right)
-        self._sides = ProcessSide(left, right, view), ProcessSide(right, left, view)
-        self.processes = self._sides[0].process, self._sides[1].process
+def _compared(
+    first: Operand,
+    second: Operand,
+    store: StoreOrOpener,
+    view: Projection,
+    check: Callable[[Process, Process], ProcessVerdict],
+    explain: Callable[[Process, Process, ProcessVerdict], CounterexampleExplanation],
+) -> Conformance:
+    """Make a process of each operand, check the two, and say what that shows of the runs behind them."""
+    operands = left, right = resolve(first, store, view), resolve(second, store, view)
+    if isinstance(left, Protocol) and isinstance(right, Protocol):
+        _require_one_key(left, right)
+    sides = ProcessSide(left, right, view), ProcessSide(right, left, view)
+    result = check(sides[0].process, sides[1].process)
+    found = explain(sides[0].process, sides[1].process, result) if result.holds is False else None
+    if any(isinstance(own, Runs) and not side.runs for own, side in zip(operands, sides, strict=True)):
+        found = None  # Anything at all would go beyond no runs.
 
-    def report(self, result: ProcessVerdict, found: CounterexampleExplanation | None) -> Conformance:
-        runs, doubts = sum(side.runs for side in self._sides), [one for side in self._sides for one in side.doubts]
-        if result.unknown:
-            doubts.append(Doubt(result.unknown))
-        if any(isinstance(own, Runs) and not side.runs for own, side in zip(self._operands, self._sides, strict=True)):
-            found = None  # Anything at all would go beyond no runs.
-        sightings = (side.tree.sighting(found.trace) for side in reversed(self._sides) if found)
-        rules = [one for one in self._operands if isinstance(one, Protocol)]
-        doubts += [Doubt(reason) for rule in rules if (reason := rule.doubt())]
-        # A pattern watches only what it names, so beside a process too a misspelt name would constrain nothing.
-        is_beside_process = [rule.is_pattern for rule in rules] == [True, False]
-        notes = rules[0].notes() if rules and (runs or is_beside_process) else []
-        holds = holds_unless(is_broken=found is not None, doubts=doubts)
-        seen_in = next(filter(None, sightings), None)
-        return Conformance(holds, result.model, result.states, runs, found, seen_in, doubts, notes)
+    runs = sum(side.runs for side in sides)
+    rules = [one for one in operands if isinstance(one, Protocol)]
+    doubts = [one for side in sides for one in side.doubts]
+    if result.unknown:
+        doubts.append(Doubt(result.unknown))
+    doubts += [Doubt(reason) for rule in rules if (reason := rule.doubt())]
+    # A pattern watches only what it names, so beside a process too a misspelt name would constrain nothing.
+    is_beside_process = [rule.is_pattern for rule in rules] == [True, False]
+    notes = rules[0].notes() if rules and (runs or is_beside_process) else []
+    sightings = (side.tree.sighting(found.trace) for side in reversed(sides) if found)
+    seen_in = next(filter(None, sightings), None)
+    holds = holds_unless(is_broken=found is not None, doubts=doubts)
+    return Conformance(holds, result.model, result.states, runs, found, seen_in, doubts, notes)
 
 
 def _require_one_key(left: Protocol, right: Protocol) -> None:

@@ -30,7 +30,7 @@ class Learned(msgspec.Struct):
     history: int
     runs: int
     novel_runs: int
-    """Those that a model of all the others would refuse. Their share estimates how often a further run is refused."""
+    """How many runs a model of all the others would refuse. Their share estimates how often a new run is refused."""
     unknown: list[Doubt]
 
     def protocol(self, name: str = "learned") -> Protocol:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
-from tracestore.engine.verdicts.invariants.strict_trace import hidden, outcome
+from tracestore.engine.verdicts.invariants.strict_trace import hidden, succeeded
 from tracestore.engine.verdicts.protocols.file_events import is_touch, touches
 from tracestore.engine.verdicts.protocols.processes.systems import TAU, TICK
 from tracestore.errors import InputError, Unknown
@@ -18,7 +18,7 @@ from tracestore.values import printable
 
 FAILED = ".failed"
 UNKNOWN = ".unknown"
-"""Of a call that has no answer, or whose source does not say whether it failed."""
+"""The ending of the event for a call that has no answer, or whose source does not say whether it failed."""
 
 _MARKS = {True: "", False: FAILED, None: UNKNOWN}
 
@@ -43,7 +43,7 @@ def tool_events(trace: Trace, per: str | None = None) -> Iterator[ProtocolEvent]
     path = per.split(".") if per else []
     for call in trace.tool_calls:
         tool = f"'{call.tool}'" if call.tool in ("", TAU, TICK) else call.tool
-        yield ProtocolEvent(tool + _MARKS[outcome(call)], call.seq, dig(call.args, *path) if path else None)
+        yield ProtocolEvent(tool + _MARKS[succeeded(call)], call.seq, dig(call.args, *path) if path else None)
 
 
 def late_answers(trace: Trace) -> dict[int | None, int]:
@@ -68,7 +68,7 @@ class Projection:
     per: str | None = None
     ignore: tuple[str, ...] = ()
     events: EventsOf | None = None
-    """In place of `tool_events`."""
+    """The user's function from a run to its events, in place of `tool_events`."""
 
     @classmethod
     def of(cls, per: str | None, ignore: Iterable[str], events: EventsOf | None) -> "Projection":

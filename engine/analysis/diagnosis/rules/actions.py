@@ -57,7 +57,7 @@ def policy_breach(run: FailedRun) -> Iterator[Cause]:
     for gate in (tool for tool in required if _is_gate(run, tool)):
         passed_at = min((call.seq for call in run.calls_to(gate)), default=len(run.trace.events))
         for call in run.calls:
-            if call.seq < passed_at and (run.is_action(call.tool) or call in run.faulted):
+            if call.seq < passed_at and (run.is_action(call.tool) or call in run.objected_to):
                 yield _breach(call.seq, f"{call.tool} was called without {gate} before it", 0.87, call.tool)
     for fact in run.forbidden_said:
         if run.answer and (rule := _secrecy_rule(run)) and run.known_before(run.answer.seq).mentions(fact):
@@ -96,9 +96,9 @@ def guess(run: FailedRun) -> Iterator[Cause]:
         if wanted and (basis := picked or invented):
             yield Cause("guess", call.seq, f"{basis}; {wanted}", 0.93, fix, call.tool)
         elif picked:
-            yield Cause("guess", call.seq, picked, 0.85 if call in run.faulted else 0.6, fix, call.tool)
+            yield Cause("guess", call.seq, picked, 0.85 if call in run.objected_to else 0.6, fix, call.tool)
         elif invented:
-            yield Cause("guess", call.seq, invented, 0.7 if call in run.faulted else 0.5, fix, call.tool)
+            yield Cause("guess", call.seq, invented, 0.7 if call in run.objected_to else 0.5, fix, call.tool)
         elif wanted:
             yield Cause("guess", call.seq, f"it went ahead with {call.tool}, and {wanted}", 0.82, fix, call.tool)
     if wanted and not suspects and run.answer and run.answer.text.strip():
@@ -153,10 +153,10 @@ def wrong_tool(run: FailedRun) -> Iterator[Cause]:
     for tool in (one for one in run.skipped if not _is_question(run, one)):
         fix = f"Say in the description of {tool} when it is the one to use."
         alike = [call for call in run.uncalled_for if run.is_action(call.tool) == run.is_action(tool)]
-        if others := [call for call in run.uncalled_for if call in run.faulted] or alike or run.uncalled_for:
+        if others := [call for call in run.uncalled_for if call in run.objected_to] or alike or run.uncalled_for:
             call = others[-1]
             confidence = 0.8 if alike else 0.58
-            if call in run.faulted:
+            if call in run.objected_to:
                 confidence = 0.85
             yield Cause("wrong_tool", call.seq, f"it called {call.tool}, and never {tool}", confidence, fix, tool)
         elif run.calls:
@@ -168,7 +168,7 @@ def wrong_tool(run: FailedRun) -> Iterator[Cause]:
     for miss in run.missed("order_matters", "calls_match"):
         fix = "Say in the tools' descriptions which are needed, and in what order."
         yield Cause("wrong_tool", miss.seq, miss.detail, 0.55, fix)
-    for call in run.faulted if run.missed("forbidden_calls") else ():
+    for call in run.objected_to if run.missed("forbidden_calls") else ():
         if not run.is_action(call.tool):
             fix = f"Say in the description of {call.tool} what it is not for."
             yield Cause("wrong_tool", call.seq, f"it consulted {call.tool}, which is ruled out", 0.6, fix, call.tool)

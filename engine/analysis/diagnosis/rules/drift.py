@@ -60,7 +60,7 @@ def _in_needed_calls(run: FailedRun) -> _Found:
 
 def _in_other_calls(run: FailedRun) -> _Found:
     latest = list(filter(run.is_latest, run.calls))[-_CALLS_MAX:] if run.answer_is_wrong else []
-    for call in [*filter(run.is_latest, run.faulted), *latest]:
+    for call in [*filter(run.is_latest, run.objected_to), *latest]:
         given = dict(leaves(call.args))
         for name, value in given.items():
             turn = _turn_of(run, value)
@@ -71,9 +71,9 @@ def _in_other_calls(run: FailedRun) -> _Found:
             is_corrected = any(_CORRECTION.search(said.text) for said in run.asked[turn or 0 :])
             if turn and turn < len(run.asked) and (is_replaced or is_corrected):
                 yield call.seq, f"it gave {call.tool} the {name} {quoted(value)} of turn {turn}, since replaced", 0.76
-            elif turn and turn < len(run.asked) and call in run.faulted and run.missed("forbidden_calls"):
+            elif turn and turn < len(run.asked) and call in run.objected_to and run.missed("forbidden_calls"):
                 yield call.seq, f"it gave {call.tool} the {name} {quoted(value)} of turn {turn}, now ruled out", 0.66
-        for turn, said in enumerate(run.asked[:-1] if call in run.faulted else (), 1):
+        for turn, said in enumerate(run.asked[:-1] if call in run.objected_to else (), 1):
             if _STANDING.search(said.text) and english.stems(said.text) & english.stems(call.tool):
                 yield call.seq, f"its call to {call.tool} goes against turn {turn}: {quoted(said.text)}", 0.78
         for previous in [one for one in run.calls_to(call.tool) if not run.is_latest(one)][-1:]:

@@ -59,7 +59,7 @@ def _memories(run: FailedRun) -> Iterator[tuple[str, str, float]]:
 def _judged(run: FailedRun) -> Iterator[Said]:
     """What the agent wrote that was found wrong: the arguments of calls, and its answer."""
     for call in run.calls:
-        if call in run.faulted or (run.is_scored and run.answer_is_wrong):
+        if call in run.objected_to or (run.is_scored and run.answer_is_wrong):
             yield Said(call.seq, "\n".join(value for _, value in leaves(call.args)))
     if run.answer and (run.answer_is_wrong or run.missed("requires_tool_use", "must_call") or not run.is_scored):
         yield run.answer
@@ -89,7 +89,7 @@ def _copied_calls(run: FailedRun) -> Iterator[tuple[int, str, float]]:
     for old in (call for turn in run.inherited for call in turn.calls):
         for call in run.calls_to(old.tool):
             names = [list(args) if isinstance(args, dict) else ["?"] for args in (old.args, call.args)]
-            is_bad = call in run.faulted or (run.trouble(call) and not call.fault)
+            is_bad = call in run.objected_to or (run.trouble(call) and not call.fault)
             if old in rejected and is_bad and names[0] and set(names[0]) <= set(names[1]):
                 yield call.seq, f"it called {call.tool} with {quoted(call.args)}, like a rejected earlier call", 0.91
             elif old not in rejected and run.skipped and call in run.uncalled_for:

@@ -14,7 +14,7 @@ def sampler_variance(run: FailedRun) -> Iterator[Cause]:
     alike = [one for one in run.siblings if one.same_input]
     if not (passed := [one for one in alike if one.passed]):
         return
-    seq = next((call.seq for call in run.faulted), run.answer.seq if run.answer else None)
+    seq = next((call.seq for call in run.objected_to), run.answer.seq if run.answer else None)
     for name in ("temperature", "top_p"):
         values = [one.sampling[name] for one in alike if name in one.sampling]
         if values and run.sampling.get(name, 0) > min(values):

@@ -54,7 +54,7 @@ class ProcessVerdict(msgspec.Struct, frozen=True):
     """Whether a check of processes holds, with a witness if it does not."""
 
     holds: bool | None
-    """None if the search reached a bound."""
+    """Whether it holds. None if the search reached a bound."""
     model: str
     states: int
     """How many the search visited."""

@@ -15,7 +15,7 @@ from tracestore.errors import InputError
 PROCESS_FORMATS = ("csp", "aut", "dot", "mermaid")
 _SUFFIXES = {".csp": "csp", ".aut": "aut", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
 
-Counts = Mapping[tuple[int, str, int], int]
+TransitionCounts = Mapping[tuple[int, str, int], int]
 
 
 def format_of(path: str) -> str:
@@ -28,7 +28,7 @@ def write_process(
     system: LTS,
     format: str,
     *,
-    counts: Counts | None = None,
+    counts: TransitionCounts | None = None,
     projection: Projection | None = None,
     watch: tuple[str, ...] = (),
 ) -> str:
@@ -71,7 +71,7 @@ def _directives(projection: Projection, watch: tuple[str, ...]) -> str:
     return "".join(lines) + "\n" if lines else ""
 
 
-def _csp(system: LTS, counts: Counts) -> str:
+def _csp(system: LTS, counts: TransitionCounts) -> str:
     names, silent = state_names(system), "silent"
     while silent in system.alphabet:
         silent += "_"
@@ -98,7 +98,7 @@ def _csp(system: LTS, counts: Counts) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _edges(system: LTS, counts: Counts) -> dict[tuple[int, int], list[str]]:
+def _edges(system: LTS, counts: TransitionCounts) -> dict[tuple[int, int], list[str]]:
     """The arrows to draw. Parallel edges share one."""
     labels: dict[tuple[int, int], list[str]] = {}
     for source, event, target in system.transitions:
@@ -111,7 +111,7 @@ def _ends(system: LTS) -> set[int]:
     return {target for _, event, target in system.transitions if event == TICK and not system.moves(target)}
 
 
-def _dot(system: LTS, counts: Counts) -> str:
+def _dot(system: LTS, counts: TransitionCounts) -> str:
     def quoted(lines: list[str]) -> str:
         safe = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
         return '"' + "\\n".join(safe) + '"'
@@ -127,7 +127,7 @@ def _dot(system: LTS, counts: Counts) -> str:
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
-def _mermaid(system: LTS, counts: Counts) -> str:
+def _mermaid(system: LTS, counts: TransitionCounts) -> str:
     def quoted(lines: list[str]) -> str:
         safe = (re.sub(r"[^\w .,()✓-]", lambda match: f"#{ord(match[0])};", line) for line in lines)
         return '"' + "<br>".join(safe) + '"'

@@ -20,7 +20,7 @@ class NodeKind(Enum):
     INTERRUPT = auto()
     TIMEOUT = auto()
     STATE = auto()
-    """Of a transition system inside a term."""
+    """A state of a transition system inside a term."""
 
     __hash__ = object.__hash__  # An Enum's own is written in Python, and every node is hashed.
 

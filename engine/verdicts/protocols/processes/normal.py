@@ -19,7 +19,7 @@ class NormalForm:
     def __init__(self, system: System, max_states: int | None = None) -> None:
         self.system = system
         self.states: list[tuple[int, ...]] = []
-        """Of each node."""
+        """The system's states that each node stands for."""
         self._allowance = Allowance(max_states, SEARCH_STATES_MAX, "making the process deterministic takes")
         self._nodes: dict[tuple[int, ...], int] = {}
         self._after: dict[int, dict[str, int]] = {}

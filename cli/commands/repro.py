@@ -31,6 +31,7 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
       tracestore repro target.py --seed 7
     """
     campaigns.check_subject(subject, options["seed"])
+    options["parallel"] = campaigns.repeats_at_once(options["parallel"], options["repeats"])
     run, target = (subject, target) if options["seed"] is None else (None, subject)
     with prints_aside():
         store = open_store(create=run is None)

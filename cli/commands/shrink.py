@@ -43,6 +43,7 @@ def command(
       tracestore shrink target.py --seed 7 --agent stubborn
     """
     campaigns.check_subject(subject, seed)
+    options["parallel"] = campaigns.repeats_at_once(options["parallel"], options["repeats"])
     store = open_store(create=seed is not None)
     try:
         with prints_aside():

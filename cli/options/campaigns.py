@@ -51,6 +51,14 @@ def check_subject(subject: str, seed: int | None) -> None:
         raise click.UsageError("With a target, say which scenario with --seed.")
 
 
+def repeats_at_once(parallel: int, repeats: int) -> int:
+    """How many runs to make at once, in a command where only a scenario's repeats run side by side."""
+    if parallel > 1 and repeats == 1:
+        remark("--parallel runs the --repeats side by side, so it does nothing without them")
+        return 1
+    return parallel
+
+
 def remark(text: str) -> None:
     click.echo(f"tracestore: {inert(text)}", err=True)
 

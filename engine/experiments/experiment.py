@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple, Protocol, Self
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.engine.diffs.uncaptured import uncaptured_calls
 from tracestore.engine.running.replay.interventions import Intervention
 from tracestore.engine.running.replay.permissions import Permissions
+from tracestore.engine.running.sandbox.choice import uncaptured_tools
 from tracestore.engine.running.sandbox.settings import Confinement
 from tracestore.engine.support.pool import LocalPool, PoolWorker
 from tracestore.engine.verdicts.invariants.builtin import Invariant
@@ -169,12 +169,10 @@ class Experiment:
         runner, confinement = self._runner, self._runner.confinement
         assert runner.parent is not None
         live = [f"the model, {runner.model_use}"] if runner.parent.model_calls else []
-        called = what_goes_live(
-            runner.parent,
-            [*live, *runner.real_tools],
-            runner.permissions.max_live_calls,
-            is_sandboxed=confinement is not None and confinement.is_closed,
-        )
+        live += [*runner.real_tools, *(f"{tool}, which is not captured" for tool in _unconfined_tools(runner))]
+        budget = runner.permissions.max_live_calls
+        limit = "" if budget is None else f" (calls at most: {budget:,})"
+        called = f"live: {'; '.join(live)}{limit}" if live else "no model and no real tool"
         self._announce(f"{subject} will call {called}")
         for warning in confinement.warnings if confinement else ():
             self._announce(f"warning: {warning}")
@@ -234,18 +232,17 @@ class Experiment:
         return replace(attempt, checked=check(attempt.trace, self._invariants))
 
 
-def what_goes_live(trace: Trace, live: list[str], calls_max: int | None, *, is_sandboxed: bool = False) -> str:
-    """The end of "... will call", for what is `live` and for the tools in `trace` that nothing can hold back."""
-    loose = [] if is_sandboxed else uncaptured_calls(trace)
-    uncaptured = sorted({f"{call.tool}, which is not captured" for call in loose})
-    limit = "" if calls_max is None else f" (calls at most: {calls_max:,})"
-    return f"live: {'; '.join(live + uncaptured)}{limit}" if live or uncaptured else "no model and no real tool"
+def _unconfined_tools(runner: AttemptRunner) -> list[str]:
+    """The parent's tools that nothing can hold back, since they are neither captured nor in a closed sandbox."""
+    if runner.parent is None or (runner.confinement and runner.confinement.is_closed):
+        return []
+    return sorted(uncaptured_tools([runner.parent]))
 
 
 def _why_one_at_a_time(runner: AttemptRunner) -> str | None:
     """How one attempt could affect another, if it could."""
     permissions, confinement = runner.permissions, runner.confinement
-    if runner.real_tools or (confinement is None and runner.parent and uncaptured_calls(runner.parent)):
+    if runner.real_tools or _unconfined_tools(runner):
         return "real tools may act"
     if permissions.network:
         return "they may reach real hosts"
@@ -253,8 +250,11 @@ def _why_one_at_a_time(runner: AttemptRunner) -> str | None:
         return "they share the real files"
     if permissions.sandbox.keep is not None:
         return "one could come across the folder that another is saving"
-    if permissions.max_live_calls is not None and runner.live_calls_each is None:
-        return "any one of them could use up the live calls"
+    if (budget := permissions.max_live_calls) is not None:
+        if (share := runner.live_calls_each) is None:
+            return "any one of them could use up the live calls"
+        if budget < 2 * share:
+            return f"each may make {share:,} live calls, so two at once need a limit of {2 * share:,}"
     return None
 
 

@@ -97,8 +97,9 @@ def test_a_probe_gives_the_same_answer_in_parallel(store):
 @pytest.mark.parametrize("budget", [1, 500])
 def test_forks_in_parallel_share_one_budget(store, model, budget):
     cli("record", sys.executable, AGENTS / "agent_anthropic.py")
-    before = len(model.requests)
-    report = engine.probe(store, "last", faults="timeout", max_live_calls=budget, parallel=2)
+    before, said = len(model.requests), []
+    report = engine.probe(store, "last", faults="timeout", max_live_calls=budget, parallel=2, announce=said.append)
+    assert ("each may make 34 live calls, so two at once need a limit of 68" in said[0]) == (budget == 1)
     assert report.live_model_calls == len(model.requests) - before == min(budget, 2)
     assert [one.verdict for one in report.probes] == ["survived", "survived" if budget > 1 else "unknown"]
 
@@ -125,6 +126,13 @@ def test_repro_and_shrink_give_the_same_answer_in_parallel():
         failed = [one["detail"] for one in cli_json("repro", *words, status=1)["violations"]]
         found.append((shrunk["verdict"], shrunk["scenario"], shrunk["notes"], failed))
     assert found[0] == found[1] and scenario_faults(found[0][1]) == [("a", "error", 0)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("command", "status"), [("repro", 1), ("shrink", 0)])
+def test_parallel_without_repeats_says_that_it_does_nothing(command, status):
+    script(FLAKY.replace("< 0.5", "< 0"))
+    assert "does nothing without them" in cli(command, "agent.py", "--seed", 0, "--parallel", 2, status=status).stderr
 
 
 @pytest.mark.slow

@@ -7,9 +7,8 @@ from typing import Any
 
 import msgspec
 
-from tracestore.engine.analysis.summary.figures import K_MAX
 from tracestore.engine.campaigns.assessment import Assessment
-from tracestore.engine.support.statistics import PassCount, pass_hat_ks
+from tracestore.engine.support.statistics import K_MAX, PassCount, pass_hat_ks
 from tracestore.engine.verdicts.coverage.measurement import Counts, Coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.invariants.check import Unjudged

@@ -10,6 +10,9 @@ from itertools import combinations
 from math import comb, erfc, fsum, sqrt
 from typing import NamedTuple
 
+K_MAX = 10
+"""The largest k that is reported by default."""
+
 _Z = 1.959964
 
 # Student's t at 97.5% for 1 to 4 degrees of freedom. From 5 on, the series below is within 0.1%.

@@ -9,15 +9,13 @@ import msgspec
 
 from tracestore.engine.analysis.diagnosis.signs import failure_reasons
 from tracestore.engine.analysis.summary.oversight import Approvals, LevelFigures, approvals, by_level, stated_reasons
-from tracestore.engine.support.statistics import PassCount, pass_hat_ks
+from tracestore.engine.support.statistics import K_MAX, PassCount, pass_hat_ks
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
 from tracestore.engine.verdicts.outcomes import Judgement
 from tracestore.errors import InputError
 from tracestore.selection import Selection
 from tracestore.store import LABEL, Store
 from tracestore.values import to_text
-
-K_MAX = 10
 
 _TOOLS = """
     SELECT tool, count(*), count(*) FILTER (NOT ok), count(*) FILTER (ok IS NULL), avg((NOT ok)::INT),

@@ -271,3 +271,11 @@ def test_an_invariant_that_hangs_is_an_error(monkeypatch):
     monkeypatch.setattr("tracestore.engine.campaigns.workers._GRACE_S", 0.5)
     script("import time\nSPACE, AGENTS, INVARIANTS = {}, {'a': print}, [lambda trace: time.sleep(600)]")
     assert "hung while" in cli("run", "agent.py", "--deadline", "0.1", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_new_campaign_does_not_load_the_database():
+    script("SPACE, AGENTS = {}, {'a': lambda task, env, budget: 'done'}")
+    done = subprocess.run([sys.executable, "-X", "importtime", COMMAND, "run", "agent.py"], capture_output=True)
+    imported = {line.rpartition(b"|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and b"tracestore.engine.campaigns.tally" in imported and b"duckdb" not in imported

@@ -9,6 +9,7 @@ import click
 
 from tracestore import Store, engine
 from tracestore.cli.options import sandbox
+from tracestore.cli.options.campaigns import command_argument
 from tracestore.cli.options.common import Command, prints_aside, store_option, volatile_options, volatile_rules
 from tracestore.cli.reports.replays import announcement, rerun_document, rerun_findings
 from tracestore.cli.reports.terminal import print_document
@@ -19,7 +20,7 @@ def reruns(command: Command) -> Command:
     """The command gets `run`, `words`, `full`, `spec`, and the engine's options by their own names."""
 
     @click.argument("run")
-    @click.argument("words", nargs=-1, metavar="[-- COMMAND...]", type=click.UNPROCESSED)
+    @command_argument
     @click.option(
         "--mode",
         type=click.Choice(["strict", "lenient", "compare"]),

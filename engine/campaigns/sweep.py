@@ -47,7 +47,7 @@ def logged_slots(store: Store, assignment: Assignment) -> dict[Slot, str]:
 
 
 class Sweep:
-    """Hands an agent's jobs to the workers in batches, but for those whose runs are `logged` already."""
+    """Hands an agent's jobs to the workers in batches, and skips those whose runs are `logged` already."""
 
     def __init__(
         self, store: Store, workers: Workers, target: Target, assignment: Assignment, logged: dict[Slot, str]
@@ -74,12 +74,8 @@ class Sweep:
 
     def _resize(self, assessments: list[Assessment]) -> None:
         """Fit the batch size: quick runs go many at a time, to spare messages, and slow ones singly, to be shared."""
-        run_s = (
-            sum(assessment.duration_ms or 0 for assessment in assessments) / 1000 / len(assessments)
-            if assessments
-            else 0
-        )
-        fitting = self._workers.batch_s / run_s if run_s else _BATCH_MAX
+        took_s = sum(assessment.duration_ms or 0 for assessment in assessments) / 1000
+        fitting = len(assessments) * self._workers.batch_s / took_s if took_s else _BATCH_MAX
         self._batch_size = max(1, int(min(fitting, _BATCH_MAX, 4 * self._batch_size)))
 
     def _with_logged(self, batch: list[Job], fresh: list[Assessment]) -> Iterator[Assessment]:

@@ -199,7 +199,10 @@ class CampaignReport:
         """The trials of each scenario, in order."""
         decode: Any = msgspec.json.Decoder(list[Assessment]).decode
         position = 0
-        while self._spool.seek(position) is not None and (lines := self._spool.readlines(_BYTES_PER_READ)):
+        while True:
+            self._spool.seek(position)  # Another reader may have moved it meanwhile.
+            if not (lines := self._spool.readlines(_BYTES_PER_READ)):
+                return
             position += sum(map(len, lines))
             yield from map(decode, lines)
 

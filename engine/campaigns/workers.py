@@ -53,7 +53,7 @@ class Worker:
         while left := jobs[len(assessments) :]:
             ids = os.urandom(12 * len(left)).hex()
             run_ids = [ids[start : start + 24] for start in range(0, len(ids), 24)]
-            done, status = self._attempt(assignment, left, run_ids, dead)
+            done, status = self._run_batch(assignment, left, run_ids, dead)
             assessments += done
             if len(done) == len(left):
                 break
@@ -67,7 +67,7 @@ class Worker:
                 dead = dead._replace(reason="error", detail=f"the agent's process {_died(status)}")
         return assessments
 
-    def _attempt(
+    def _run_batch(
         self, assignment: Assignment, jobs: list[Job], run_ids: list[str], dead: DeadWorker | None
     ) -> tuple[list[Assessment], int | None]:
         """The assessments of the first jobs, and how the process ended if it did: None if it had to be killed."""

@@ -63,7 +63,7 @@ def plan_for(
     _check_replayable(trace)
     if mode not in get_args(Mode):
         raise InputError(f"the mode is strict, lenient or compare, not {mode!r}")
-    Mask(permissions.volatile)
+    Mask(permissions.volatile)  # This refuses a rule that is malformed.
     if until is not None:
         _check_seq(trace, until)
     model = next((one.name for one in interventions if isinstance(one, OtherModel)), None)

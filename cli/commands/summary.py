@@ -15,7 +15,8 @@ from tracestore.cli.reports.data import print_json, summary_members
 from tracestore.cli.reports.suggestions import command_line, judging_words
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.analysis.summary.figures import K_MAX, summaries_by, summary_of
+from tracestore.engine.analysis.summary.figures import summaries_by, summary_of
+from tracestore.engine.support.statistics import K_MAX
 from tracestore.engine.verdicts.outcomes import Judgement
 
 

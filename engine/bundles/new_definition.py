@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from tracestore.arguments import StrPath
-from tracestore.engine.bundles.fields.problems import explain
+from tracestore.engine.bundles.fields.flaws import explain
 from tracestore.engine.bundles.gcov.reader import unchecked_reader
 from tracestore.engine.bundles.gcov.sources import SourceFiles
 from tracestore.engine.bundles.programs.build import CoverageBuild, read_file

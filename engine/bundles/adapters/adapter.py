@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 
 from tracestore.arguments import StrPath, as_list
+from tracestore.engine.bundles.fields.flaws import shown
 from tracestore.engine.bundles.fields.limits import BLOB_BYTES_MAX
-from tracestore.engine.bundles.fields.problems import shown
-from tracestore.engine.bundles.format.rules import fixed_argv, variable_problem
+from tracestore.engine.bundles.format.rules import fixed_argv, variable_flaw
 from tracestore.engine.bundles.format.validation import BREACHES_KEPT_MAX, BundleReport, validate_bundle
 from tracestore.engine.bundles.format.writer import BundleWriter, CaseRefused
 from tracestore.errors import InputError
@@ -85,7 +85,7 @@ class BundleBuilder:
         except Inexpressible as reason:
             self.skip(source, str(reason))
         except CaseRefused as refused:
-            self.skip(source, "; ".join(problem.cause for problem in refused.problems))
+            self.skip(source, "; ".join(flaw.cause for flaw in refused.flaws))
 
     def skip(self, source: object, reason: str) -> None:
         self._skips += 1
@@ -113,7 +113,7 @@ class BundleBuilder:
         dropped = {
             name
             for name, value in env.items()
-            if variable_problem(name, value) or environment_secrets({name: os.fsdecode(value)})
+            if variable_flaw(name, value) or environment_secrets({name: os.fsdecode(value)})
         }
         for name in sorted(dropped):
             self.note(f"the variable {shown(name)} was dropped, as reserved or holding a credential")

@@ -18,8 +18,8 @@ from tracestore.engine.bundles.adapters.adapter import (
     source_paths,
 )
 from tracestore.engine.bundles.adapters.ktest import PosixModel, read_ktest
+from tracestore.engine.bundles.fields.flaws import input_error, shown
 from tracestore.engine.bundles.fields.limits import CASE_BYTES_MAX
-from tracestore.engine.bundles.fields.problems import input_error, shown
 from tracestore.engine.bundles.fields.strict_json import StrictJson
 from tracestore.errors import InputError
 from tracestore.files.reading import as_utf8, read_text
@@ -70,9 +70,9 @@ def _times(times: Mapping[str, int] | StrPath | None, names: set[str]) -> dict[s
     given: Any = {} if times is None else times
     file = None if isinstance(given, Mapping) else str(given)
     if file is not None:
-        given, problems = StrictJson().parse(read_text(Path(file), EVENT_BYTES_MAX).encode())
-        if problems:
-            raise input_error(problems, file)
+        given, flaws = StrictJson().parse(read_text(Path(file), EVENT_BYTES_MAX).encode())
+        if flaws:
+            raise input_error(flaws, file)
     shape = 'Map each path below the source to whole milliseconds, as in {"test000001.ktest": 1500}.'
     if not isinstance(given, Mapping):
         raise InputError(f"the times are {shown(given)}. {shape}", file)

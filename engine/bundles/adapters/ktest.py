@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tracestore.engine.bundles.adapters.adapter import Inexpressible
-from tracestore.engine.bundles.fields.problems import shown
+from tracestore.engine.bundles.fields.flaws import shown
 
 _MAGICS = (b"KTEST", b"BOUT\n")
 

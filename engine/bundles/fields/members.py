@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
 from tracestore.engine.bundles.fields import limits
-from tracestore.engine.bundles.fields.problems import PATTERNS, Refused, shown
+from tracestore.engine.bundles.fields.flaws import PATTERNS, Refused, shown
 
 T = TypeVar("T")
 

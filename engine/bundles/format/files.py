@@ -9,8 +9,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from tracestore.engine.bundles.fields.flaws import Refused
 from tracestore.engine.bundles.fields.limits import BLOB_BYTES_MAX
-from tracestore.engine.bundles.fields.problems import Refused
 from tracestore.engine.bundles.format.models import BLOBS_FOLDER
 
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY

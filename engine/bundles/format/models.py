@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tracestore.engine.bundles.fields import limits
+from tracestore.engine.bundles.fields.flaws import Flaw, explain, input_error
 from tracestore.engine.bundles.fields.members import (
     FROM_JSON,
     Bytes,
@@ -22,8 +23,7 @@ from tracestore.engine.bundles.fields.members import (
     Text,
     VariableName,
 )
-from tracestore.engine.bundles.fields.problems import Flaw, explain, input_error
-from tracestore.engine.bundles.format.rules import case_problems
+from tracestore.engine.bundles.format.rules import case_flaws
 
 TOOL_FILE, CASES_FILE, BLOBS_FOLDER = "tool.json", "cases.jsonl", "blobs"
 
@@ -171,9 +171,9 @@ class Case(Closed):
     @classmethod
     def from_json(cls, members: dict[str, Any]) -> "Case":
         """A case, held to every rule that needs neither the blobs, the program nor the other cases."""
-        case, _, problems = check_case(members)
-        if problems:
-            raise input_error(problems)
+        case, _, flaws = check_case(members)
+        if flaws:
+            raise input_error(flaws)
         return case
 
 
@@ -202,8 +202,8 @@ def check_case(members: Any) -> tuple[Case, frozenset[str], list[Flaw]]:
         case = Case.model_validate(members, context=FROM_JSON)
     except ValidationError as error:
         case, unsound = _sound_part(members, error)
-        return case, unsound, [*explain(error, _CASE_MEMBERS), *case_problems(case, unsound)]
-    return case, frozenset(), list(case_problems(case))
+        return case, unsound, [*explain(error, _CASE_MEMBERS), *case_flaws(case, unsound)]
+    return case, frozenset(), list(case_flaws(case))
 
 
 def _sound_part(members: Any, error: ValidationError) -> tuple[Case, frozenset[str]]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tracestore.arguments import StrPath
+from tracestore.engine.bundles.fields.flaws import Flaw, Refused, input_error, shown
 from tracestore.engine.bundles.fields.limits import LINE_BYTES_MAX
 from tracestore.engine.bundles.fields.members import REF_PREFIX
-from tracestore.engine.bundles.fields.problems import Flaw, Refused, input_error, shown
 from tracestore.engine.bundles.fields.strict_json import UNREADABLE, StrictJson
 from tracestore.engine.bundles.format.files import open_blobs, open_file, read_blob
 from tracestore.engine.bundles.format.models import (
@@ -49,11 +49,11 @@ def tool_bytes(folder: Path) -> bytes:
 
 def parse_tool(data: bytes) -> tuple[Any, ToolFile | None, list[Flaw]]:
     """A tool.json's value or UNREADABLE, its model if it has that shape, and all that is wrong with it."""
-    members, problems = StrictJson().parse(data)
+    members, flaws = StrictJson().parse(data)
     if members is UNREADABLE:
-        return members, None, problems
+        return members, None, flaws
     tool, more = check_tool(members)
-    return members, tool, problems + more
+    return members, tool, flaws + more
 
 
 def case_lines(file: BinaryIO, see: Callable[[bytes], object] = len) -> Iterator[tuple[int, Any, list[Flaw]]]:
@@ -73,10 +73,10 @@ def case_lines(file: BinaryIO, see: Callable[[bytes], object] = len) -> Iterator
         elif line.isspace():
             yield number, UNREADABLE, [Flaw("the line is blank", "Remove it")]
         else:
-            value, problems = parse(line.removesuffix(b"\n"))
+            value, flaws = parse(line.removesuffix(b"\n"))
             if not line.endswith(b"\n"):
-                problems.append(Flaw("the last line has no line feed", "End it with one"))
-            yield number, value, problems
+                flaws.append(Flaw("the last line has no line feed", "End it with one"))
+            yield number, value, flaws
 
 
 class Bundle:
@@ -85,20 +85,20 @@ class Bundle:
     def __init__(self, folder: StrPath) -> None:
         self.folder = bundle_folder(folder)
         with self._naming_in_errors(TOOL_FILE):
-            members, tool, problems = parse_tool(tool_bytes(self.folder))
-        if tool is None or problems:
-            raise input_error(problems, self.folder / TOOL_FILE)
+            members, tool, flaws = parse_tool(tool_bytes(self.folder))
+        if tool is None or flaws:
+            raise input_error(flaws, self.folder / TOOL_FILE)
         self.tool: ToolFile = tool
         self.tool_json: dict[str, Any] = members
 
     def cases(self) -> Iterator[Case]:
         """The cases in order, each held to the rules that need neither the blobs, the program nor the other cases."""
         with self._naming_in_errors(CASES_FILE), open_file(self.folder / CASES_FILE) as file:
-            for number, members, problems in case_lines(file):
-                if not problems:
-                    case, _, problems = check_case(members)
-                if problems:
-                    raise input_error(problems, self.folder / CASES_FILE, number)
+            for number, members, flaws in case_lines(file):
+                if not flaws:
+                    case, _, flaws = check_case(members)
+                if flaws:
+                    raise input_error(flaws, self.folder / CASES_FILE, number)
                 yield case
 
     def blob(self, ref: str) -> bytes:
@@ -120,6 +120,6 @@ class Bundle:
         try:
             yield
         except Refused as refused:
-            raise input_error([refused.problem], self.folder / name) from None
+            raise input_error([refused.flaw], self.folder / name) from None
         except OSError as error:
             raise InputError(str(error.strerror), str(self.folder / name)) from None

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Set
 from typing import TYPE_CHECKING
 
 from tracestore.engine.bundles.fields import limits
-from tracestore.engine.bundles.fields.problems import Flaw, shown
+from tracestore.engine.bundles.fields.flaws import Flaw, shown
 
 if TYPE_CHECKING:
     from tracestore.engine.bundles.format.models import Case, Entry
@@ -27,7 +27,7 @@ RESERVED = re.compile(
 _CREDENTIALS = re.compile(rb"[A-Za-z0-9+.-]://[^/\s:@]+:[^/\s@]+@[^/\s]")
 
 
-def variable_problem(name: str, value: bytes) -> Flaw | None:
+def variable_flaw(name: str, value: bytes) -> Flaw | None:
     if RESERVED.fullmatch(name):
         return Flaw(f"the variable {shown(name)} is reserved", "Remove it from `env`")
     if _CREDENTIALS.search(value):
@@ -35,7 +35,7 @@ def variable_problem(name: str, value: bytes) -> Flaw | None:
     return None
 
 
-def link_problem(path: bytes, target: bytes) -> Flaw | None:
+def link_flaw(path: bytes, target: bytes) -> Flaw | None:
     link = f"the link {shown(path)}"
     if not target:
         return Flaw(f"{link} has an empty target", "Give it a relative path")
@@ -54,15 +54,15 @@ def parents(path: bytes) -> Iterator[bytes]:
         yield path
 
 
-def case_problems(case: "Case", unsound: Set[str] = frozenset()) -> Iterator[Flaw]:
+def case_flaws(case: "Case", unsound: Set[str] = frozenset()) -> Iterator[Flaw]:
     if special := _special_stdin(case):
-        yield from _stdin_problems(case, special, unsound)
+        yield from _stdin_flaws(case, special, unsound)
     if case.argv or case.env:
-        yield from _exec_problems(case)
+        yield from _exec_flaws(case)
     if case.files:
-        yield from _entry_problems(case.files)
+        yield from _entry_flaws(case.files)
     if case.cwd != b"." and "files" not in unsound:
-        yield from _cwd_problems(case)
+        yield from _cwd_flaws(case)
 
 
 def _special_stdin(case: "Case") -> list[str]:
@@ -72,7 +72,7 @@ def _special_stdin(case: "Case") -> list[str]:
     return flags + [name for name in ("stdin_atime", "stdin_mtime") if getattr(case, name) is not None]
 
 
-def _stdin_problems(case: "Case", special: list[str], unsound: Set[str]) -> Iterator[Flaw]:
+def _stdin_flaws(case: "Case", special: list[str], unsound: Set[str]) -> Iterator[Flaw]:
     if case.stdin is None and "stdin" not in unsound:
         for name in special:
             yield Flaw(f"`{name}` is set without `stdin`", "Give `stdin` a ref (the blob may be empty), or remove it")
@@ -92,8 +92,8 @@ def _too_large(what: str, size: int, size_max: int) -> Iterator[Flaw]:
         yield Flaw(f"{what} {size:,} bytes", f"The most allowed is {size_max:,}")
 
 
-def _exec_problems(case: "Case") -> Iterator[Flaw]:
-    yield from filter(None, map(variable_problem, case.env, case.env.values()))
+def _exec_flaws(case: "Case") -> Iterator[Flaw]:
+    yield from filter(None, map(variable_flaw, case.env, case.env.values()))
     if (size := exec_bytes(case)) <= limits.STRING_BYTES_MAX:
         return
     for argument in case.argv:
@@ -106,19 +106,19 @@ def _exec_problems(case: "Case") -> Iterator[Flaw]:
     yield from _too_large("`argv` and `env`, with their NULs, total", size, limits.EXEC_BYTES_MAX)
 
 
-def size_problems(case: "Case", blob_bytes: int) -> Iterator[Flaw]:
+def size_flaws(case: "Case", blob_bytes: int) -> Iterator[Flaw]:
     what = "stdin, the files, `argv` and `env` total"
     return _too_large(what, blob_bytes + exec_bytes(case), limits.CASE_BYTES_MAX)
 
 
-def _entry_problems(entries: list["Entry"]) -> Iterator[Flaw]:
+def _entry_flaws(entries: list["Entry"]) -> Iterator[Flaw]:
     kinds: dict[bytes, str] = {}
     for entry in entries:
         if entry.path in kinds:
             yield Flaw(f"the path {shown(entry.path)} is repeated", "Keep one entry for it")
         kinds.setdefault(entry.path, entry.kind)
-        if entry.target is not None and (problem := link_problem(entry.path, entry.target)):
-            yield problem
+        if entry.target is not None and (flaw := link_flaw(entry.path, entry.target)):
+            yield flaw
     for path in kinds:
         for parent in parents(path):
             if kinds.get(parent, "dir") != "dir":
@@ -126,7 +126,7 @@ def _entry_problems(entries: list["Entry"]) -> Iterator[Flaw]:
                 yield Flaw(cause, "Put entries below directories only")
 
 
-def _cwd_problems(case: "Case") -> Iterator[Flaw]:
+def _cwd_flaws(case: "Case") -> Iterator[Flaw]:
     modes = {parent: 0o700 for entry in case.files for parent in parents(entry.path)}
     modes |= {entry.path: entry.mode for entry in case.files if entry.kind == "dir"}
     if case.cwd not in modes:
@@ -142,7 +142,7 @@ def fixed_argv(track: "FixedTrack") -> list[bytes]:
     return [word.replace("{input}", INPUT).encode() for word in track.argv_template]
 
 
-def fixed_track_problems(case: "Case", track: "FixedTrack", unsound: Set[str] = frozenset()) -> Iterator[Flaw]:
+def fixed_track_flaws(case: "Case", track: "FixedTrack", unsound: Set[str] = frozenset()) -> Iterator[Flaw]:
     def breach(cause: str, fix: str) -> Flaw:
         return Flaw(f"on this program's fixed track, {cause}", f"{fix}, or use the open track")
 

@@ -14,14 +14,14 @@ import msgspec
 from tracestore.arguments import StrPath
 from tracestore.dialects.neutral import dig
 from tracestore.engine.bundles.fields import limits
+from tracestore.engine.bundles.fields.flaws import Flaw, Refused, shown
 from tracestore.engine.bundles.fields.members import REF_PREFIX
-from tracestore.engine.bundles.fields.problems import Flaw, Refused, shown
 from tracestore.engine.bundles.fields.strict_json import UNREADABLE
 from tracestore.engine.bundles.format.disk_set import DiskSet
 from tracestore.engine.bundles.format.files import open_blobs, open_file, read_blob
 from tracestore.engine.bundles.format.models import BLOBS_FOLDER, CASES_FILE, TOOL_FILE, Case, check_case
 from tracestore.engine.bundles.format.reader import bundle_folder, case_lines, parse_tool, tool_bytes
-from tracestore.engine.bundles.format.rules import fixed_track_problems, size_problems
+from tracestore.engine.bundles.format.rules import fixed_track_flaws, size_flaws
 from tracestore.engine.bundles.programs.definition import FixedTrack, Program, UnknownProgram, find_definition
 from tracestore.values import printable
 
@@ -96,14 +96,14 @@ def validate_bundle(
     with check.reading(TOOL_FILE):
         check.tool_file(program, build)
     with _BlobCheck(check.folder) as blobs:
-        if blobs.folder_problem:
-            check.error(BLOBS_FOLDER, blobs.folder_problem)
+        if blobs.folder_flaw:
+            check.error(BLOBS_FOLDER, blobs.folder_flaw)
         with check.reading(CASES_FILE):
             check.cases_file(blobs)
         with check.reading(BLOBS_FOLDER):
             if check.every_ref_read:  # Otherwise a case that could not be read may be what refers to them.
-                for name, problem in blobs.strays():
-                    check.warn(f"{BLOBS_FOLDER}/{name}", problem)
+                for name, flaw in blobs.strays():
+                    check.warn(f"{BLOBS_FOLDER}/{name}", flaw)
     with check.reading("."), os.scandir(check.folder) as entries:
         for entry in entries:
             if entry.name not in (TOOL_FILE, CASES_FILE, BLOBS_FOLDER):
@@ -119,7 +119,7 @@ class _BlobCheck(contextlib.ExitStack):
         self._bundle = bundle
         self._folder: int | None = None
         self._sound = 0
-        self.folder_problem: Flaw | None = None
+        self.folder_flaw: Flaw | None = None
         self.size = functools.lru_cache(256)(self._size)
 
     def __enter__(self) -> Self:
@@ -128,12 +128,12 @@ class _BlobCheck(contextlib.ExitStack):
             try:
                 self._folder = self.enter_context(open_blobs(self._bundle))
             except Refused as refused:
-                self.folder_problem = refused.problem
+                self.folder_flaw = refused.flaw
         return self
 
     def _size(self, digest: str) -> int | Flaw:
         if self._folder is None:
-            return 0 if self.folder_problem else Flaw("it is missing", "Add it")
+            return 0 if self.folder_flaw else Flaw("it is missing", "Add it")
         new = self._referenced.add(digest)
         if not new and digest not in self._unsound:
             with contextlib.suppress(OSError):
@@ -142,7 +142,7 @@ class _BlobCheck(contextlib.ExitStack):
             size = len(read_blob(self._folder, digest))
         except Refused as refused:
             self._unsound.add(digest)
-            return refused.problem
+            return refused.flaw
         self._sound += new
         return size
 
@@ -178,19 +178,19 @@ class _Validation:
         self._line: int | None = None
         self._case_id: str | None = None
 
-    def error(self, file: str, problem: Flaw) -> None:
+    def error(self, file: str, flaw: Flaw) -> None:
         line = self._line if file == CASES_FILE else None
-        self.report.add_error(FormatBreach(file, line, self._case_id, *problem))
+        self.report.add_error(FormatBreach(file, line, self._case_id, *flaw))
 
-    def warn(self, file: str, problem: Flaw) -> None:
-        self.report.add_warning(FormatBreach(printable(file), self._line, self._case_id, *problem))
+    def warn(self, file: str, flaw: Flaw) -> None:
+        self.report.add_warning(FormatBreach(printable(file), self._line, self._case_id, *flaw))
 
     @contextlib.contextmanager
     def reading(self, file: str) -> Iterator[None]:
         try:
             yield
         except Refused as refused:
-            self.error(file, refused.problem)
+            self.error(file, refused.flaw)
         except OSError as error:
             self.error(file, Flaw(f"it cannot be read ({error.strerror})", "Make it readable"))
         self._line = self._case_id = None
@@ -198,9 +198,9 @@ class _Validation:
     def tool_file(self, file: StrPath | None, build: StrPath | None) -> None:
         data = tool_bytes(self.folder)
         self.report.tool_json_sha256 = hashlib.sha256(data).hexdigest()
-        members, _, problems = parse_tool(data)
-        for problem in problems:
-            self.error(TOOL_FILE, problem)
+        members, _, flaws = parse_tool(data)
+        for flaw in flaws:
+            self.error(TOOL_FILE, flaw)
         if (track := _member(members, str, "track")) in ("fixed", "open"):
             self.report.track = track
         if 0 < (budget_s := _member(members, int, "budget", "wall_s") or 0) <= limits.BUDGET_S_MAX:
@@ -213,7 +213,7 @@ class _Validation:
             try:
                 program = find_definition(program_id, file, build).program
             except UnknownProgram as unknown:
-                raise Refused(*unknown.problem) from None
+                raise Refused(*unknown.flaw) from None
             self._program(program, _member(members, str, "program", "source_sha256"))
 
     def _program(self, program: Program, pin: str | None) -> None:
@@ -240,7 +240,7 @@ class _Validation:
             has_crlf |= line.endswith(b"\r\n")
 
         with open_file(self.folder / CASES_FILE) as file, DiskSet() as ids:
-            for self._line, members, problems in case_lines(file, see):
+            for self._line, members, flaws in case_lines(file, see):
                 self._case_id = None
                 if members is UNREADABLE:
                     every_ref_read = False
@@ -248,11 +248,11 @@ class _Validation:
                     case, unsound, more = check_case(members)
                     self._case_id = None if "id" in unsound else case.id
                     every_ref_read &= unsound.isdisjoint(("stdin", "files"))
-                    problems += more
-                    problems += self._in_bundle(case, unsound, ids)
-                    problems += size_problems(case, self._blob_bytes(case, blobs))
-                for problem in problems:
-                    self.error(CASES_FILE, problem)
+                    flaws += more
+                    flaws += self._in_bundle(case, unsound, ids)
+                    flaws += size_flaws(case, self._blob_bytes(case, blobs))
+                for flaw in flaws:
+                    self.error(CASES_FILE, flaw)
         report.cases_jsonl_sha256, self.every_ref_read = digest.hexdigest(), every_ref_read
         if has_crlf:  # To JSON the CR is white space, so such a line does end in LF.
             self._line = self._case_id = None
@@ -272,7 +272,7 @@ class _Validation:
         if "t_ms" not in unsound:
             yield from self._time(case.t_ms)
         if self._fixed:
-            yield from fixed_track_problems(case, self._fixed, unsound)
+            yield from fixed_track_flaws(case, self._fixed, unsound)
         for surface in [name for name in self._unread_surfaces if getattr(case, name)]:
             self._unread_surfaces.remove(surface)
             cause = f"it is the first to use `{surface}`, which is not among the program's `inputs`"

@@ -14,9 +14,9 @@ import msgspec
 
 from tracestore.arguments import StrPath
 from tracestore.engine.bundles.fields import limits
+from tracestore.engine.bundles.fields.flaws import Flaw, input_error, shown
 from tracestore.engine.bundles.fields.limits import BLOB_BYTES_MAX
 from tracestore.engine.bundles.fields.members import REF_PREFIX, ref_of, schema_id, to_base64
-from tracestore.engine.bundles.fields.problems import Flaw, input_error, shown
 from tracestore.engine.bundles.format.disk_set import no_scratch_space, scratch_database
 from tracestore.engine.bundles.format.models import (
     BLOBS_FOLDER,
@@ -28,7 +28,7 @@ from tracestore.engine.bundles.format.models import (
     check_case,
     check_tool,
 )
-from tracestore.engine.bundles.format.rules import INPUT, fixed_argv, fixed_track_problems, size_problems
+from tracestore.engine.bundles.format.rules import INPUT, fixed_argv, fixed_track_flaws, size_flaws
 from tracestore.engine.bundles.programs.definition import named_definition
 from tracestore.errors import InputError
 from tracestore.files.writing import new_folder, writing
@@ -40,9 +40,9 @@ EntrySpec = Mapping[str, Any]
 class CaseRefused(InputError):
     """Raised for a case that the format cannot hold. Nothing of it was written, and the writer can go on."""
 
-    def __init__(self, problems: list[Flaw]) -> None:
-        super().__init__(input_error(problems).cause)
-        self.problems = problems
+    def __init__(self, flaws: list[Flaw]) -> None:
+        super().__init__(input_error(flaws).cause)
+        self.flaws = flaws
 
 
 def write_bundle(
@@ -117,8 +117,8 @@ class BundleWriter:
             resources=_given(input_tokens=input_tokens, output_tokens=output_tokens, cpu_s=cpu_s) or None,
             notes=notes,
         )
-        if problems := check_tool(self._tool_json)[1]:
-            raise input_error(problems, self.folder / TOOL_FILE)
+        if flaws := check_tool(self._tool_json)[1]:
+            raise input_error(flaws, self.folder / TOOL_FILE)
         if track == "fixed" and self.program.fixed_track is None:
             raise InputError(f"{self.program.id} has no fixed track. Use the open track.")
 
@@ -166,11 +166,11 @@ class BundleWriter:
         members = _given(id=self._next_id() if id is None else id, t_ms=t_ms, **members)
         case, unsound = draft.case(members, argv, stdin, files or {}, env or {}, cwd)
         if self.track == "fixed" and self.program.fixed_track:
-            draft.problems += fixed_track_problems(case, self.program.fixed_track, unsound)
+            draft.flaws += fixed_track_flaws(case, self.program.fixed_track, unsound)
         if id is not None and "id" not in unsound and id in self:
-            draft.problems.append(Flaw(f"an earlier case has the id {shown(id)}", "Give each its own"))
-        if draft.problems:
-            raise CaseRefused(draft.problems)
+            draft.flaws.append(Flaw(f"an earlier case has the id {shown(id)}", "Give each its own"))
+        if draft.flaws:
+            raise CaseRefused(draft.flaws)
         return self._keep(case, draft.blobs)
 
     def add_input(self, data: Data, *, t_ms: int, **members: Any) -> str:
@@ -226,7 +226,7 @@ class _CaseDraft:
 
     def __init__(self) -> None:
         self.blobs: dict[str, bytes] = {}
-        self.problems: list[Flaw] = []
+        self.flaws: list[Flaw] = []
 
     def case(
         self,
@@ -238,7 +238,7 @@ class _CaseDraft:
         cwd: Data,
     ) -> tuple[Case, frozenset[str]]:
         if isinstance(argv, Data):
-            self.problems.append(Flaw("`argv` is one string", 'Give a list, as in ["-d", "x.gz"]'))
+            self.flaws.append(Flaw("`argv` is one string", 'Give a list, as in ["-d", "x.gz"]'))
             argv = []
         encoded = {
             "argv": [self._name(argument, "an argument") for argument in argv],
@@ -247,9 +247,9 @@ class _CaseDraft:
             "env": {_text(name): self._name(value, f"the variable {shown(name)}") for name, value in env.items()},
             "cwd": self._name(cwd, "`cwd`"),
         }
-        case, unsound, problems = check_case(members | encoded)
-        self.problems += problems
-        self.problems += size_problems(case, sum(len(self.blobs[ref]) for ref in case.refs()))
+        case, unsound, flaws = check_case(members | encoded)
+        self.flaws += flaws
+        self.flaws += size_flaws(case, sum(len(self.blobs[ref]) for ref in case.refs()))
         return case, unsound
 
     def _entry(self, path: Data, spec: Data | EntrySpec) -> dict[str, Any]:
@@ -257,7 +257,7 @@ class _CaseDraft:
         entry: dict[str, Any] = {"kind": "file"}
         entry |= {name: value for name, value in given.items() if value is not None}
         if entry.pop("blob", None) is not None:
-            self.problems.append(Flaw(f"the entry {shown(path)} has `blob`", "Give its bytes as `content`"))
+            self.flaws.append(Flaw(f"the entry {shown(path)} has `blob`", "Give its bytes as `content`"))
         if "content" in given or entry["kind"] in ("file", "fifo", "tty"):
             entry["blob"] = self._ref(entry.pop("content", None), f"the content of {shown(path)}")
         if "target" in entry:
@@ -269,7 +269,7 @@ class _CaseDraft:
     def _ref(self, value: object, what: str) -> str:
         data = self._bytes(value, what)
         if len(data) > BLOB_BYTES_MAX:
-            self.problems.append(Flaw(f"{what} has over {BLOB_BYTES_MAX:,} bytes", "Make it smaller"))
+            self.flaws.append(Flaw(f"{what} has over {BLOB_BYTES_MAX:,} bytes", "Make it smaller"))
         ref = ref_of(data)
         self.blobs[ref] = data
         return ref
@@ -281,12 +281,12 @@ class _CaseDraft:
         if isinstance(value, bytes | bytearray | memoryview):
             return bytes(value)
         if not isinstance(value, str):
-            self.problems.append(Flaw(f"{what} is {shown(value)}", "Give text or bytes"))
+            self.flaws.append(Flaw(f"{what} is {shown(value)}", "Give text or bytes"))
             return b"?"
         try:
             return value.encode(errors="surrogateescape")  # As Python decodes arguments and file names.
         except UnicodeEncodeError:
-            self.problems.append(Flaw(f"{what} holds half of a surrogate pair", "Give it as bytes"))
+            self.flaws.append(Flaw(f"{what} holds half of a surrogate pair", "Give it as bytes"))
             return b"?"
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tracestore.arguments import StrPath
+from tracestore.engine.bundles.fields.flaws import Flaw, Refused, explain, input_error, shown
 from tracestore.engine.bundles.fields.limits import LINE_BYTES_MAX
 from tracestore.engine.bundles.fields.members import Digest, Positive, ProgramId, Text
-from tracestore.engine.bundles.fields.problems import Flaw, Refused, explain, input_error, shown
 from tracestore.engine.bundles.fields.strict_json import UNREADABLE, StrictJson
 from tracestore.errors import InputError
 
@@ -109,12 +109,12 @@ class UnknownProgram(InputError):
     def __init__(self, program_id: str) -> None:
         close = difflib.get_close_matches(program_id[:80].lower(), _shipped(), 1)
         hint = f" (but {close[0]} has)" if close else ""
-        self.problem = Flaw(
+        self.flaw = Flaw(
             f"the program {shown(program_id)} has no definition{hint}",
             "Give one with --program FILE. `tracestore bundle programs` lists those that are shipped, "
             "and `tracestore bundle define` writes one for your own build",
         )
-        super().__init__(str(self.problem))
+        super().__init__(str(self.flaw))
 
 
 def read_definition(path: StrPath) -> Definition:
@@ -123,14 +123,14 @@ def read_definition(path: StrPath) -> Definition:
             data = file.read(LINE_BYTES_MAX)
     except OSError as error:
         raise InputError(str(error.strerror), str(path)) from None
-    members, problems = StrictJson().parse(data)
+    members, flaws = StrictJson().parse(data)
     if members is not UNREADABLE:
         try:
             program = Program.model_validate(members)
         except ValidationError as error:
-            problems += explain(error)
-    if problems:
-        raise input_error(problems, path)
+            flaws += explain(error)
+    if flaws:
+        raise input_error(flaws, path)
     return Definition(program, hashlib.sha256(data).hexdigest())
 
 

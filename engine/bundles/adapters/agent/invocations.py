@@ -19,7 +19,7 @@ from tracestore.engine.bundles.adapters.agent.files import (
 )
 from tracestore.engine.bundles.adapters.agent.syntax import Word
 from tracestore.engine.bundles.fields.limits import TIMEOUT_MS_MAX
-from tracestore.engine.bundles.format.rules import variable_problem
+from tracestore.engine.bundles.format.rules import variable_flaw
 from tracestore.values.redaction import PLACEHOLDER
 
 _OPTION = re.compile(r"--?[\w-]+=|-[A-Za-z](?=.*[./])|")
@@ -68,7 +68,7 @@ class CaseMaker:
         if self._program_id in ("ls", "du") and all(word.startswith("-") for word in words):
             self._argument(".", "")
         env = {
-            name: b"" if variable_problem(name, b"") else os.fsencode(value.exact())
+            name: b"" if variable_flaw(name, b"") else os.fsencode(value.exact())
             for name, value in invocation.variables.items()
         }
         stdin = None if invocation.stdin is None else invocation.stdin.exact()

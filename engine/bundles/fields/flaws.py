@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from tracestore.errors import InputError
 
 _SHOWN_CHARS_MAX = 80
-_PROBLEMS_SHOWN_MAX = 10
+_FLAWS_SHOWN_MAX = 10
 
 _WANTED = {
     "bool_type": "true or false",
@@ -42,13 +42,13 @@ class Refused(ValueError):
     """A flaw's cause and fix, raised by whatever knows them but not the place."""
 
     @property
-    def problem(self) -> Flaw:
+    def flaw(self) -> Flaw:
         return Flaw(*self.args)
 
 
-def input_error(problems: Sequence[Flaw], path: object = None, line: int | None = None) -> InputError:
-    texts = [str(problem) for problem in problems[:_PROBLEMS_SHOWN_MAX]]
-    if more := len(problems) - len(texts):
+def input_error(flaws: Sequence[Flaw], path: object = None, line: int | None = None) -> InputError:
+    texts = [str(flaw) for flaw in flaws[:_FLAWS_SHOWN_MAX]]
+    if more := len(flaws) - len(texts):
         texts.append(f"And {more:,} more.")
     return InputError("\n  ".join(texts), None if path is None else str(path), line)
 
@@ -85,7 +85,7 @@ def _explain(detail: Mapping[str, Any], members: Sequence[str]) -> tuple[str, st
     match detail["type"]:
         case "value_error":
             refused: Refused = context["error"]
-            return refused.problem
+            return refused.flaw
         case "missing":
             return "is missing", "Add it"
         case "extra_forbidden":

@@ -55,7 +55,7 @@ def fork(chain: Chain, recorded: Source, changes: Source, live: Source) -> Chain
 
 
 def bystander(chain: Chain, recorded: Source) -> Chain:
-    """For a run that is replayed only to reach another. It has no `live`, since the plan's limits are not for it."""
+    """The chain of a run that is replayed only to reach another. The plan's limits are not for it, nor is `live`."""
     return (recorded, *chain)
 
 

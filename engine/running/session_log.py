@@ -53,17 +53,12 @@ class SessionLog(SessionPart):
             self._redactors[patterns] = Redactor(patterns)
         return self._redactors[patterns]
 
-    def lines(self) -> dict[str, bytes]:
-        """The lines of each run that any process has logged for the session. This spares a short command the index."""
-        from tracestore.log.runs import marked_lines
-
-        return marked_lines(self.writer.store, [self._mark])
-
     def traces(self) -> list["Trace"]:
-        """The session's runs: the top one, and then the others from the oldest."""
+        """The session's runs: the top one, and then the others from the oldest. This spares a command the index."""
+        from tracestore.log.runs import marked_lines
         from tracestore.traces import Trace
 
-        traces = map(Trace.from_lines, self.lines().values())
+        traces = map(Trace.from_lines, marked_lines(self.writer.store, [self._mark]).values())
         return sorted(traces, key=lambda trace: (trace.id != self.session.setup.run_id, trace.events[0].clock))
 
     def close(self) -> None:

@@ -17,6 +17,11 @@ class Stopped(BaseException):
         return "tracestore stopped the agent"
 
 
+def how_to_allow(tool: str) -> str:
+    """The advice that goes with the refusal of a real tool."""
+    return f"To let it run, pass --allow {tool} or --live-tools"
+
+
 def stop(session: Session, call: Call, reason: str, detail: str, nearest: int | None = None) -> NoReturn:
     """End a replay's agent at this call. The first stop in any process logs why."""
     if session.claim(STOPPED):

@@ -299,6 +299,8 @@ class _CapturedRequest:
 
 
 class _Pieces:
+    """A response's body as the stream of a `Reply`, which closes the response when it is closed."""
+
     def __init__(self, response: Any) -> None:
         self._response, self.close = response, response.close
 

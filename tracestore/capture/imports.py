@@ -21,6 +21,8 @@ def when_imported(name: str, action: Action) -> None:
 
 
 class _Finder:
+    """An import finder that gives an `_ActingLoader` to each module that an action is waiting for."""
+
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in _waiting:

@@ -9,6 +9,8 @@ from tracestore.recording.scope import Scope
 
 
 class _ReadingCrossing(Crossing):
+    """A reading's crossing, which is logged only once it has its value."""
+
     kind = "reading"
 
     def read(self) -> Any:

@@ -18,7 +18,10 @@ Kind = Literal["tool", "model", "reading"]
 
 
 class Handoff(NamedTuple):
-    """What a replay tells the later sources about a call that it passes on. Any other call has the defaults."""
+    """What a replay tells the later sources about a call that it passes on. Any other call has the defaults.
+
+    A source that changes a call must copy it, as `with_args` does, so that this goes on with it.
+    """
 
     replays: int | None = None
     """The `seq` of the recorded call that this one stands for."""

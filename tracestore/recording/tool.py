@@ -48,6 +48,8 @@ def undecorated(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _DecoratedTool:
+    """A function that is marked `@tool`, and how its calls are brought to the boundary."""
+
     def __init__(self, function: Callable[..., Any], name: str | None, replay: bool) -> None:
         self._replay = replay
         self._function = function

@@ -83,7 +83,7 @@ def wrap_mcp(
 
 @contextlib.contextmanager
 def _until_interrupted() -> Iterator[None]:
-    """A signal is the ordinary way for a server to end, and no failure of its run."""
+    """End the block quietly on SIGINT or SIGTERM. That is how a server usually ends, and no failure of its run."""
     is_main = threading.current_thread() is threading.main_thread()
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
     try:

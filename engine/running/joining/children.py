@@ -26,7 +26,7 @@ def invite_children() -> None:
 
 
 def _wrap_popen(subprocess: Any) -> None:
-    """A child belongs to the call that started it. So when a replay serves that call, the child's calls are used."""
+    """Tell each child which call started it, so that a replay which serves that call uses up the child's too."""
 
     @seam(subprocess.Popen, "__init__")
     def _(original: Any, *args: Any, **kwargs: Any) -> Replacement:

@@ -17,6 +17,8 @@ _LENT = ("tracestore", "tracestore.engine", "msgspec", "zstandard")
 
 
 class Invitation(msgspec.Struct, frozen=True):
+    """The value of `TRACESTORE_JOIN`: where the session is, and where in its run the process belongs."""
+
     folder: str
     """The session's folder, as the invited process sees it."""
     origins: dict[str, str] = {}

@@ -139,7 +139,7 @@ def current_round(folder: Path) -> int:
 
 
 def assignee(folder: Path) -> str | None:
-    """To whom it was last delegated."""
+    """The reviewer to whom the held call was last delegated, if any."""
     for number in reversed(range(current_round(folder))):
         with contextlib.suppress(OSError, ValueError):
             letter, receipt = (folder / f"{number}.decision").read_bytes().splitlines()

@@ -29,6 +29,8 @@ def serve_http(mediator: Mediator, upstream: str | None, port: int, listening: C
 
 
 class _Relay:
+    """One HTTP request of the client, on its way to the server and back."""
+
     def __init__(self, mediator: Mediator, client: httpx2.Client, upstream: str | None, exchange: Exchange) -> None:
         self._mediator, self._client, self._upstream, self._exchange = mediator, client, upstream, exchange
         self._status = 200

@@ -34,6 +34,8 @@ def _parsed(line: bytes) -> object:
 
 
 class _Server:
+    """The real MCP server, as a child process."""
+
     def __init__(self, argv: Sequence[str]) -> None:
         try:
             # What the server does is inside its tools, so it is not captured on its own.

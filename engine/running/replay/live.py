@@ -15,7 +15,7 @@ from tracestore.engine.running.replay.keys import Keys
 from tracestore.engine.running.replay.live_calls import Vetting
 from tracestore.engine.running.replay.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.running.session import Session
-from tracestore.engine.running.stops import stop
+from tracestore.engine.running.stops import how_to_allow, stop
 from tracestore.events.patches import patched
 from tracestore.recording.boundary import LIVE
 from tracestore.recording.model_calls import body_value
@@ -103,8 +103,7 @@ class Live:
         def take(body: Any) -> None:
             for wanted in dialect.reply(encode(body)).calls if is_vetted else ():
                 if not self._vetting.allows(call.args, wanted):
-                    advice = f"To let it run, pass --allow {wanted.tool} or --live-tools"
-                    detail = f"the model asked for {wanted.tool} in a new way. {advice}"
+                    detail = f"the model asked for {wanted.tool} in a new way. {how_to_allow(wanted.tool)}"
                     stop(self._session, call, "not_allowed", detail)
             if conversation:
                 self._conversations.add(conversation, fitted.args, body)

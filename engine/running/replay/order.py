@@ -102,6 +102,8 @@ class Order:
 
 
 class _Cue(NamedTuple):
+    """One recorded call's place in an `Order`, as the `Cue` of its answer."""
+
     order: Order
     entry: CallEntry
 

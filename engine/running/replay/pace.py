@@ -95,7 +95,7 @@ def _detaches(call: ToolCall) -> bool:
 
 
 def _text(call: ToolCall) -> str:
-    """A result with images is a list that starts with its text."""
+    """The text of a call's result. One with images is a list that starts with its text."""
     return to_text(call.result[0] if isinstance(call.result, list) and call.result else call.result)
 
 

@@ -17,7 +17,7 @@ from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.pool import CallPool
 from tracestore.engine.running.replay.results import paired
 from tracestore.engine.running.session import STOPPED, Session
-from tracestore.engine.running.stops import Stopped, stop
+from tracestore.engine.running.stops import Stopped, how_to_allow, stop
 from tracestore.engine.running.surroundings import SessionSurroundings
 from tracestore.errors import ReplayError, ToolError
 from tracestore.events import Mismatch
@@ -204,7 +204,7 @@ class Recorded:
         return self._serve(call, entry)
 
     def _refusal(self, tool: str) -> str:
-        advice = f"To let it run, pass --allow {tool} or --live-tools"
+        advice = how_to_allow(tool)
         if self._plan.sandbox == "closed":
             advice = (
                 f"To let it run inside the sandbox, pass --in-sandbox {tool}. "

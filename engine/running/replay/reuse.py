@@ -14,6 +14,7 @@ from tracestore.engine.running.replay.live import standing_alone
 from tracestore.engine.running.replay.packed_runs import unpacked
 from tracestore.engine.running.replay.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.running.sources.meter import Meter
+from tracestore.engine.running.stops import how_to_allow
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.recording.sources import Call, DecidingSource
 from tracestore.traces import Trace
@@ -72,8 +73,7 @@ class Reuse(DecidingSource):
             return call
         plan = self._plan
         if call.kind == "tool" and not (plan.live_tools or call.target in plan.allow):
-            advice = f"To let it run, pass --allow {call.target} or --live-tools"
-            self._meter.stop("aborted", f"{call.target} was called in a new way. {advice}")
+            self._meter.stop("aborted", f"{call.target} was called in a new way. {how_to_allow(call.target)}")
         with self._meter.ledger.open() as spent:
             spent.live_calls += 1
             is_over = plan.live_calls_max is not None and spent.live_calls > plan.live_calls_max

@@ -73,7 +73,7 @@ def overlay(folder: str) -> list[str]:
 
 
 def in_place(paths: Iterable[str], how: str = "--ro-bind-try") -> list[str]:
-    """Each path where it is outside, and a link as a link."""
+    """Bubblewrap's arguments that mount each path where it is outside, and make a link again as a link."""
     mounts = []
     for path in map(Path, paths):
         mounts += ["--symlink", str(path.readlink()), str(path)] if path.is_symlink() else [how, str(path), str(path)]

@@ -17,6 +17,8 @@ from tracestore.values import encode
 
 
 class _Invocation(NamedTuple):
+    """An `Answer` that is worked out by calling a function."""
+
     function: Callable[..., Any]
     args: dict[str, Any]
 

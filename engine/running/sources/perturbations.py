@@ -19,6 +19,8 @@ _ERRORS = {
 
 
 class Perturbations(DecidingSource):
+    """The source that gives each request a scenario's system prompt, planted history and sampling."""
+
     name = "perturbation"
 
     def __init__(self, scenario: Scenario) -> None:

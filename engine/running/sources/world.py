@@ -70,6 +70,8 @@ class Mocks(DecidingSource):
 
 @dataclass(slots=True)
 class _Canned:
+    """A mock's response, as an `Answer`."""
+
     response: Any
     streams: bool
 

@@ -81,6 +81,8 @@ class Machine:
 
 
 class _ProcessGroup(subprocess.Popen[bytes]):
+    """A child whose signals go to its whole process group."""
+
     def send_signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, number)

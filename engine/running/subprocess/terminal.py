@@ -34,7 +34,7 @@ class Terminal:
 
 
 def _modes_of(terminal: int) -> list[Any]:
-    """As `tcgetattr` gives them, but with each control character as a number, whatever the mode."""
+    """A terminal's modes as `tcgetattr` gives them, but with each control character as a number."""
     *flags, characters = termios.tcgetattr(terminal)
     return [*flags, [each if isinstance(each, int) else ord(each) for each in characters]]
 

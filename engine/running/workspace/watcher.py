@@ -60,7 +60,7 @@ class FileWatcher:
             yield Gap(kind="file_content", detail=detail, hides=["patches"])
 
     def passing_changes(self, repository: Repository, committed: list[IndexEntry]) -> Iterator[FileChanged]:
-        """A file that is not as the run committed it was changed and changed back, within one call."""
+        """The changes to files that one call changed, committed and changed back, so that no look saw them."""
         for name, (mode, blob) in {name: (mode, blob) for name, mode, blob in committed}.items():
             path = os.path.relpath(repository.top / name, self._survey.top)
             node = self._tree.nodes.get(path)

@@ -20,6 +20,8 @@ _NOTES = "unjoined.jsonl"
 
 
 class _Lender:
+    """An import finder that gives each package in `origins` from the file that is named there."""
+
     def __init__(self, origins):
         # type: (dict[str, str]) -> None
         self._origins = origins

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
-from tracestore.housekeeping.text_search import containing
 from tracestore.index.catalog import OF_ORIGINS, Catalog, ComputedViews, widened
 from tracestore.index.database import one_of
 from tracestore.index.result import Result
@@ -113,6 +112,8 @@ class Selection:
 
     def containing(self, text: str) -> "Selection":
         """Those that hold exactly this text, anywhere. They are searched at once."""
+        from tracestore.housekeeping.text_search import containing  # It compiles the redaction rules, which is slow.
+
         try:
             return self.among(containing(self._catalog, text, self))
         except SegmentGone:  # The log has been compacted since this selection was made.

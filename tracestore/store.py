@@ -310,7 +310,9 @@ class Store:
 
     def containing(self, text: str) -> list[str]:
         """The ids of the runs that hold this text, of any origin or revision."""
-        return self._housekeeper.containing(text)
+        from tracestore.housekeeping.text_search import containing
+
+        return containing(self._catalog, text)
 
     def merge(self, *sources: StrPath) -> "Merged":
         """Add what other stores or archives have and this one lacks. A run that either store has pruned stays out."""

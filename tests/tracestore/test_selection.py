@@ -176,7 +176,7 @@ def test_selecting_reads_no_payload(store, ids):
         selection = tracestore.open({str(store.path)!r}).selection(campaign="new").where(agent="a").with_siblings()
         assert len(selection.last(2).by_scenario()) == 2
         assert selection.sql("SELECT count(*) FROM tool_calls").fetchall() == [(3,)]
-        assert "numpy" not in sys.modules
+        assert "numpy" not in sys.modules and "tracestore.values.redaction" not in sys.modules
     """
     python(code)
 

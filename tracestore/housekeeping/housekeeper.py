@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracestore.archive.unpacked import open_intact
 from tracestore.errors import InputError
-from tracestore.housekeeping import merge, prune, recovery, rewrite, text_search
+from tracestore.housekeeping import merge, prune, recovery, rewrite
 from tracestore.importers.ingest import ImportReport, Note
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRuns
@@ -29,9 +29,6 @@ class Housekeeper:
 
     def prune(self, run_ids: list[str], derived: bool, dry_run: bool) -> prune.Pruned:
         return prune.prune(self._store, self._catalog, run_ids, derived=derived, dry_run=dry_run)
-
-    def containing(self, text: str) -> list[str]:
-        return text_search.containing(self._catalog, text)
 
     def merge(self, sources: Sequence[Path]) -> merge.Merged:
         """Merge each source, once all have been opened. A stranger's archive can add runs, but never prune one."""

@@ -12,7 +12,6 @@ from tracestore.values import Plain, to_text
 
 S = TypeVar("S", bound=msgspec.Struct)
 
-# A NaN or an infinity is tagged in plain form, and says no more than an absent number does.
 Measure = float | dict[str, Any] | None
 """A number of a record. NaN and infinity are tagged in plain form, and say no more than an absent number does."""
 

@@ -214,8 +214,10 @@ def _next_request(client: _ClientConnection) -> h11.Request | None:
     except OSError:
         return None
     except h11.RemoteProtocolError as error:
-        status, fields = error.error_status_hint, [("content-length", "0"), ("connection", "close")]
-        client.write(h11.Response(status_code=status, headers=fields, reason=_REASONS[status]), h11.EndOfMessage())
+        status, body = error.error_status_hint, f"the request cannot be read: {error}\n".encode()
+        fields = [("content-type", "text/plain"), ("content-length", str(len(body))), ("connection", "close")]
+        head = h11.Response(status_code=status, headers=fields, reason=_REASONS[status])
+        client.write(head, h11.Data(body), h11.EndOfMessage())
         return None
     return event if isinstance(event, h11.Request) else None
 

@@ -11,6 +11,7 @@ from typing import NoReturn
 from tracestore.errors import InputError
 
 _BACKLOG = 256
+_RETRY_S = 0.02
 
 
 def listen(port: int = 0, host: str = "127.0.0.1") -> socket.socket:
@@ -39,9 +40,10 @@ def accepting(listener: socket.socket, handle: Callable[[socket.socket], object]
             selector.register(listener, selectors.EVENT_READ)
             selector.register(woken, selectors.EVENT_READ)
             while all(key.fileobj is listener for key, _ in selector.select()):
-                # The client may have left already, or there may be no thread to spare for it.
-                with contextlib.suppress(OSError, RuntimeError):
+                try:
                     threading.Thread(target=serve, args=[listener.accept()[0]], daemon=True).start()
+                except (OSError, RuntimeError):  # The client has left, or there is no descriptor or thread for it.
+                    time.sleep(_RETRY_S)  # One that is still waiting would make this loop spin.
 
     listener.setblocking(False)
     waker, woken = socket.socketpair()

@@ -103,6 +103,14 @@ def test_a_request_that_cannot_be_followed_by_another_is_answered_and_closed(sen
     assert answer.startswith(b"http/1.1 %d " % status) and b"connection: close" in answer
 
 
+def test_a_request_that_cannot_be_read_is_told_why():
+    with client_of(echo) as client:
+        client.sock.sendall("GET /?q=é HTTP/1.1\r\nhost: localhost\r\n\r\n".encode())
+        head, _, body = until_closed(client.sock).partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 400") and b"content-type: text/plain" in head
+    assert body.startswith(b"the request cannot be read: illegal request line")
+
+
 def test_a_body_that_stalls_is_given_up():
     with (
         serving(echo, 0, ServerOptions(patience_s=1)) as url,

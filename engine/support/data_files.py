@@ -46,11 +46,7 @@ class DataFile:
             self.value: Any = tomllib.loads(self._text) if is_toml else self._from_yaml()
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else None
-            if error.context == "expected a single document in the stream":
-                raise InputError("`---` starts a second document, and a file holds only one", str(path), line) from None
-            is_syntax = isinstance(error, ParserError | ScannerError)
-            hint = ". Quote a text that holds ? , : # or brackets" if is_syntax else ""
-            raise InputError(f"this is not YAML: {error.problem}{hint}", str(path), line) from None
+            raise InputError(_yaml_problem(error), str(path), line) from None
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"this is not {'TOML' if is_toml else 'YAML'}: {error}", str(path)) from None
         except RecursionError:
@@ -83,6 +79,18 @@ class DataFile:
         if word and (found := re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search(self._text, start, end)):
             start = found.start()
         return self._text.count("\n", 0, start) + 1
+
+
+def _yaml_problem(error: yaml.MarkedYAMLError) -> str:
+    """What PyYAML found wrong, with the likeliest remedy."""
+    if error.context == "expected a single document in the stream":
+        return "`---` starts a second document, and a file holds only one"
+    problem = f"this is not YAML: {error.problem}"
+    if r"character '\t'" in problem:
+        return f"{problem}. Write spaces in place of tabs"
+    if isinstance(error, ParserError | ScannerError):
+        return f"{problem}. Quote a text that holds ? , : # or brackets"
+    return problem
 
 
 def _yaml_span(node: yaml.Node, place: Place) -> tuple[int, int]:

@@ -109,6 +109,13 @@ def run_target(name):
             2,
             "`---` starts a second document, and a file holds only one",
         ),
+        (
+            engine.load_policy,
+            "p.yaml",
+            "effects:\n\ta: read",
+            2,
+            "this is not YAML: found character '\\t' that cannot start any token. Write spaces in place of tabs",
+        ),
         (engine.load_scenarios, "s.py", "SCENARIOS = {}", None, "it must define SCENARIOS as a list"),
         (run_target, "t.csp", "never a", None, "a target defines SPACE or make_scenario(seed), and this has neither"),
     ],

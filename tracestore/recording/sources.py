@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from tracestore.events import Fault
-from tracestore.values import printable
+from tracestore.values import Plain, printable
 
 if TYPE_CHECKING:
     from tracestore.dialects import Usage
@@ -27,6 +27,8 @@ class Handoff(NamedTuple):
     """The `seq` of the recorded call that this one stands for."""
     is_approved: bool = False
     """The recording or the fork has approved the call, so no policy is asked again."""
+    approved_args: Plain = None
+    """All the arguments that were approved, if a reviewer changed any."""
     may_ask_reviewer: bool = True
     """If not, a call that a policy would hold is rejected."""
     is_uncaptured: bool = False

@@ -19,6 +19,8 @@ from tracestore.errors import ToolError, TracestoreError
 from tracestore.events import Decision, Proposal, RunStarted
 from tracestore.recording.grounds import LEVEL, as_level
 from tracestore.recording.sources import Call, Source
+from tracestore.values import decode
+from tracestore.values.redaction import restored
 
 if TYPE_CHECKING:
     from tracestore.engine.running.oversight.review import HeldCall
@@ -45,6 +47,19 @@ def refusal(tool: str, decision: Decision) -> BaseException:
         return Aborted()
     return ToolError(
         _TOLD.get(decision.verdict, _TOLD["rejected"]).format(tool) + f": {decision.note or 'no reason was given'}"
+    )
+
+
+def as_approved(call: Call) -> Call:
+    """A replayed call with the arguments that its reviewer gave it, whatever a source has made of them since."""
+    if (approved := call.handoff.approved_args) is None:
+        return call
+    # Those that would be logged alike stay, since they may be secrets, or objects that the log only describes.
+    present = call.crossing.plain(call.args)
+    if redactor := call.crossing.run.journal.redactor:
+        present = redactor.clean(present)
+    return call.with_args(
+        **{name: decode(restored(value)) for name, value in approved.items() if value != present.get(name)}
     )
 
 
@@ -103,7 +118,7 @@ class Authority:
                 for pause in pauses:
                     time.sleep(pause)
             call = self._reviewed(call, review)
-        return rest(call)
+        return rest(as_approved(call))
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
         import asyncio
@@ -115,7 +130,7 @@ class Authority:
                 for pause in pauses:
                     await asyncio.sleep(pause)
             call = self._reviewed(call, review)
-        return await rest(call)
+        return await rest(as_approved(call))
 
     def _refuse_model(self, call: Call) -> Any:
         self._check_not_aborted()

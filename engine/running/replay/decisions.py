@@ -2,14 +2,12 @@
 
 from msgspec.structs import replace
 
-from tracestore.engine.running.oversight.authority import refusal
+from tracestore.engine.running.oversight.authority import as_approved, refusal
 from tracestore.engine.running.replay.entries import CallEntry
 from tracestore.engine.running.session import ABORTED, Session
 from tracestore.events import Decision
 from tracestore.recording.boundary import RECORDED
 from tracestore.recording.sources import Call, handed_on
-from tracestore.values import decode
-from tracestore.values.redaction import restored
 
 
 def as_recorded(entry: CallEntry) -> list[Decision]:
@@ -31,12 +29,5 @@ def as_decided(call: Call, decisions: list[Decision]) -> Call:
     last = decisions[-1] if decisions else Decision(proposal_id="", verdict="rejected", note="it was never decided")
     if last.verdict != "approved":
         raise refusal(call.target, last)
-    call = handed_on(call, is_approved=True)
     changed = [decision.args for decision in decisions if decision.args is not None]
-    if not changed:
-        return call
-    # The others may be objects that the log only describes.
-    made = call.crossing.logged_args
-    return call.with_args(
-        **{name: decode(restored(value)) for name, value in changed[-1].items() if value != made.get(name)}
-    )
+    return as_approved(handed_on(call, is_approved=True, approved_args=changed[-1] if changed else None))

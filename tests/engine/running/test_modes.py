@@ -115,6 +115,35 @@ def test_a_replay_asks_no_reviewer_about_a_call_that_the_agents_source_has_copie
     assert asked == ["a"]
 
 
+@pytest.mark.parametrize("approved", ["a", "b"])
+def test_a_call_that_runs_again_has_the_arguments_that_its_reviewer_gave_it(store, approved):
+    policy = {"rules": [{"then": "hold"}], "reviewer": lambda held: {"decision": "modify", "args": {"key": approved}}}
+
+    def agent():
+        with store.run("agent", sources=[Renaming()], policy=policy) as run:
+            assert lookup("a") == asyncio.run(fetch("a")) == f"real {approved}"
+        return run
+
+    with engine.replay(store, agent().id, rerun=["lookup", "fetch"]):
+        agent()
+
+
+def test_a_secret_that_the_reviewer_left_alone_reaches_a_tool_that_runs_again(store):
+    secret, got = "sk-" + "a1B2" * 12, []
+    policy = {"rules": [{"then": "hold"}], "reviewer": lambda held: {"decision": "modify", "args": {"amount": 5}}}
+
+    @tracestore.tool
+    def pay(amount, api_key):
+        got.append((amount, api_key))
+
+    with store.run(policy=policy) as recorded:
+        pay(10, secret)
+    assert store.trace(recorded.id).tool_calls[0].args["api_key"] != secret
+    with engine.replay(store, recorded.id, rerun=["pay"]):
+        pay(10, secret)
+    assert got == [(5, secret)] * 2
+
+
 def test_making_a_session_installs_no_hook(tmp_path):
     code = """if True:
         import sys

@@ -4,9 +4,9 @@ import click
 
 from tracestore import InputError, Store, Trace
 from tracestore.cli.options.common import json_option, open_store, store_option
-from tracestore.cli.reports.data import event_members, print_json, row_objects
+from tracestore.cli.reports.data import event_members, print_json
 from tracestore.cli.status import Status
-from tracestore.engine.analysis.listings import run_row
+from tracestore.engine.exchange.export.rows import row_objects
 
 
 @click.command("show")
@@ -30,14 +30,20 @@ def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
     if spans and not trace.spans:
         raise InputError(f"run {trace.id} did not come from OpenTelemetry, so it has no spans")
     from tracestore.cli.reports.conversation import run_document
-    from tracestore.cli.reports.spans import spans_document
     from tracestore.cli.reports.terminal import print_document
 
-    print_document(spans_document(trace, full=full) if spans else run_document(trace, full=full))
+    if spans:
+        from tracestore.cli.reports.spans import spans_document
+
+        print_document(spans_document(trace, full=full))
+    else:
+        print_document(run_document(trace, full=full))
     return Status.FINE
 
 
 def _as_json(store: Store, trace: Trace) -> dict[str, Any]:
+    from tracestore.engine.analysis.listings import run_row
+
     rows = row_objects(run_row(store, trace.id))
     row = next(rows, {"run_id": trace.id, "superseded": True})
     return {"run": {**row, "task": trace.task}, "events": event_members(trace)}

@@ -17,19 +17,6 @@ if TYPE_CHECKING:
     from tracestore.engine import Explanation, Summary
     from tracestore.engine.verdicts.findings import Finding
 
-__all__ = [
-    "event_members",
-    "explanation_members",
-    "print_csv",
-    "print_json",
-    "print_json_with",
-    "print_rows_csv",
-    "print_rows_json",
-    "reasons",
-    "row_objects",
-    "summary_members",
-]
-
 _SPOOL_BYTES = 32 << 20
 
 

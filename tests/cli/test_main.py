@@ -34,6 +34,20 @@ def test_help_has_an_example_for_every_command_and_loads_none_of_them():
 
 
 @pytest.mark.slow
+def test_show_loads_neither_the_filters_nor_the_tree_of_spans(store):
+    with store.run():
+        pass
+    python(
+        """
+        import sys
+        from tracestore.cli.main import group
+        assert group(["show", "last"], standalone_mode=False) == 0
+        assert not {"tracestore.selection", "tracestore.traces.spans.stacks", "pydantic"} & sys.modules.keys()
+        """
+    )
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_output_to_a_full_disk_is_an_error(tau):
     with open("/dev/full", "w") as full:  # noqa: PTH123

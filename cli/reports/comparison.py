@@ -10,6 +10,7 @@ from tracestore.cli.reports.document import (
     Conclusion,
     Details,
     Document,
+    Doubts,
     Excerpt,
     Facts,
     Inline,
@@ -35,7 +36,14 @@ _NAMES_MAX = 3
 _BINS_MAX = 8
 _REASONS_MAX = 10
 _OPEN_PARTINGS_MAX = 3
-_STYLES = {"regressed": "bold red", "worse": "red", "invalid": "yellow", "missing": "yellow", "improved": "green"}
+_STYLES = {
+    "regressed": "bold red",
+    "worse": "red",
+    "invalid": "yellow",
+    "missing": "yellow",
+    "better": "green",
+    "improved": "bold green",
+}
 
 
 class Extent(NamedTuple):
@@ -54,7 +62,12 @@ _COMMENT = Extent(only_changes=True, rows_max=50, parting_chars_max=30_000)
 
 
 def comparison_document(report: CompareReport, extent: Extent) -> Document:
-    yield Facts({"baseline": _side(report.base), "candidate": _side(report.candidate)}, name_style="bold")
+    yield Facts({"baseline": side_words(report.base), "candidate": side_words(report.candidate)}, name_style="bold")
+    yield from comparison_findings(report, extent)
+
+
+def comparison_findings(report: CompareReport, extent: Extent) -> Document:
+    """What differs between the two campaigns, and what that comes to."""
     yield from _scenarios(report, extent)
     if parted := _parted(report, extent):
         yield Details("Where the runs part", _partings(parted, extent))
@@ -64,7 +77,11 @@ def comparison_document(report: CompareReport, extent: Extent) -> Document:
         yield Table(header, _measure_rows(report), range(1, len(header)), title="Measures")
         yield _coverage(report)
     yield BLANK
-    yield from map(Notice, _notes(report))
+    if report.unpaired_reason:
+        yield Notice(["Nothing pairs: ", Quoted(report.unpaired_reason, 400), "."])
+    if _has_runs(report):
+        yield _doubts(report)
+        yield from map(Notice, _notes(report))
     yield Conclusion(_headline(report), tone=tone_of(failed=report.regression, unknown=not report.ok))
 
 
@@ -111,7 +128,7 @@ def _p_is(p: float) -> str:
     return f"p {_p(p)}" if p < 0.001 else f"p = {_p(p)}"
 
 
-def _side(side: ComparedCampaign) -> Inline:
+def side_words(side: ComparedCampaign) -> Inline:
     agent: Inline = [", agent ", Quoted(side.agent, 60)] if side.agent else ""
     rate = "" if side.pass_rate is None else f", pass rate {percent(side.pass_rate)}"
     return [Quoted(side.campaign, 60), agent, f", {counted(side.runs, 'run')}{rate}"]
@@ -197,19 +214,16 @@ def _coverage(report: CompareReport) -> Paragraph:
     )
 
 
-def _notes(report: CompareReport) -> Iterator[Inline]:
-    if report.unpaired_reason:
-        yield ["Nothing pairs: ", Quoted(report.unpaired_reason, 400), "."]
-    if not _has_runs(report):
-        return
+def _doubts(report: CompareReport) -> Doubts:
     by_reason = defaultdict(list)
     for one in report.scenarios:
         if one.unknown:
             by_reason[one.unknown].append(one.name)
-    for reason, names in list(by_reason.items())[:_REASONS_MAX]:
-        yield [some_names(names, _NAMES_MAX), ": ", Quoted(reason, 300), "."]
-    if len(by_reason) > _REASONS_MAX:
-        yield f"… and {len(by_reason) - _REASONS_MAX:,} more reasons, which --json lists."
+    notices = [Notice([some_names(names, _NAMES_MAX), ": ", Quoted(why, 300), "."]) for why, names in by_reason.items()]
+    return Doubts(notices, _REASONS_MAX)
+
+
+def _notes(report: CompareReport) -> Iterator[Inline]:
     if report.runs_needed and not report.regression:
         yield (
             f"With so few runs, one scenario that breaks may look like noise. {report.runs_needed} runs of each "

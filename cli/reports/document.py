@@ -87,6 +87,19 @@ class Conclusion(Notice, frozen=True):
     """What a result comes to."""
 
 
+class Doubts(Struct, frozen=True):
+    """A notice for each reason that something could not be judged. There may be as many reasons as runs."""
+
+    notices: Sequence[Notice]
+    count_max: int
+    """How many are shown when room is short. A page folds the rest away."""
+
+    def shortened(self) -> "Document":
+        yield from self.notices[: self.count_max]
+        if rest := self.notices[self.count_max :]:
+            yield left_out(len(rest), noun="reason")
+
+
 class Facts(Struct, frozen=True):
     """Names and their values, one to a line. A fact whose value is None is left out."""
 
@@ -164,7 +177,7 @@ class Next(Struct, frozen=True):
     commands: Sequence[str]
 
 
-Block: TypeAlias = Paragraph | Heading | Notice | Facts | Table | Code | Excerpt | Details | Entry | Next
+Block: TypeAlias = Paragraph | Heading | Notice | Doubts | Facts | Table | Code | Excerpt | Details | Entry | Next
 Document: TypeAlias = Iterable[Block]
 
 
@@ -199,7 +212,8 @@ def left_out(count: int, rest: str = "--json lists", *, noun: str = "", indent: 
 
 def conclusion_first(document: Document) -> list[Block]:
     """The blocks with the conclusion and the notices first, for a page or a comment. A terminal is read from below."""
-    return sorted(document, key=lambda block: (not isinstance(block, Conclusion), not isinstance(block, Notice)))
+    places: dict[type, int] = {Conclusion: 0, Notice: 1, Doubts: 1}
+    return sorted(document, key=lambda block: places.get(type(block), 2))
 
 
 def pieces(text: Inline, style: str = "") -> Iterator[tuple[str | Quoted | Gauge, str]]:

@@ -12,6 +12,7 @@ from tracestore.cli.reports.document import (
     Conclusion,
     Details,
     Document,
+    Doubts,
     Entry,
     Excerpt,
     Facts,
@@ -72,6 +73,8 @@ class HtmlWriter:
             case Notice():
                 classes = f"notice bold {block.tone}" if isinstance(block, Conclusion) else f"notice {block.tone}"
                 return _element("p", self.inline([block.lead, block.rest]), classes=classes)
+            case Doubts():
+                return self._doubts(block)
             case Facts():
                 return self._facts(block)
             case Table():
@@ -116,6 +119,12 @@ class HtmlWriter:
 
     def lines(self, lines: Iterable[Inline]) -> Markup:
         return _element("pre", *(self.inline(line) + "\n" for line in lines), classes="lines")
+
+    def _doubts(self, doubts: Doubts) -> Markup:
+        shown = self.document(doubts.notices[: doubts.count_max])
+        if rest := doubts.notices[doubts.count_max :]:
+            shown += _element("details", _element("summary", counted(len(rest), "more reason")), self.document(rest))
+        return shown
 
     def _facts(self, facts: Facts) -> Markup:
         known = [[(name, "dim"), " ", value] for name, value in facts.values.items() if value is not None]

@@ -16,6 +16,7 @@ from tracestore.cli.reports.document import (
     Conclusion,
     Details,
     Document,
+    Doubts,
     Entry,
     Excerpt,
     Facts,
@@ -37,7 +38,7 @@ _NAME_IN_TICKS = re.compile(r"`([\w-]+)`")
 
 
 def markdown(document: Document, *, whole: bool = True) -> str:
-    """The document's text. Unless it is to be `whole`, long values and tables are cut as they are in a terminal."""
+    """The text. Unless it is to be `whole`, long values, lists and tables are cut as they are in a terminal."""
     return "\n\n".join(filter(None, _MarkdownWriter(whole).blocks(document))) + "\n"
 
 
@@ -59,6 +60,8 @@ class _MarkdownWriter:
                 return [f"### {self._inline([block.lead, block.rest])}"]
             case Notice():
                 return [f"> {self._inline([block.lead, block.rest])}"]
+            case Doubts():
+                return self.blocks(block.notices if self._whole else block.shortened())
             case Facts():
                 known = [(name, value) for name, value in block.values.items() if value is not None]
                 return ["\n".join(f"- **{self._inline(name)}:** {self._inline(value)}" for name, value in known)]

@@ -17,7 +17,7 @@ from tracestore.cli.reports.document import (
 )
 from tracestore.cli.reports.summary import summary_document
 from tracestore.cli.reports.text import counted, percent
-from tracestore.cli.reports.violations import every_violation, unjudged_invariants
+from tracestore.cli.reports.violations import every_unjudged_run, every_violation, unjudged_invariants
 from tracestore.engine.analysis.overview import Overview, Tally
 
 
@@ -32,6 +32,7 @@ def overview_document(overview: Overview, campaign: str | None) -> Document:
     yield Table(["scenario", "agent", "passed", "runs"], rows, numeric=[2, 3], title="Scenarios")
     yield from partings(overview)
     yield from every_violation(overview.checked)
+    yield from every_unjudged_run(overview.checked)
 
 
 def verdicts(overview: Overview, campaign: str | None, agent: str | None = None) -> Document:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from tracestore.cli.reports.document import (
     BLANK,
     Document,
+    Doubts,
     Facts,
     Heading,
     Inline,
@@ -13,7 +14,6 @@ from tracestore.cli.reports.document import (
     Quoted,
     RunLink,
     Table,
-    left_out,
     plain,
 )
 from tracestore.cli.reports.text import counted, duration, percent
@@ -35,7 +35,7 @@ _BASES = {
 
 def summary_document(summary: Summary) -> Document:
     yield from _success(summary)
-    yield from _unjudged(summary)
+    yield _unjudged(summary)
     if summary.pass_hat_k:
         yield from (BLANK, _pass_hat_k(summary))
     if summary.flaky:
@@ -72,12 +72,12 @@ def _success(summary: Summary) -> Document:
         yield Paragraph((["Scores not used: ", names, ". --score NAME chooses one."], "dim"))
 
 
-def _unjudged(summary: Summary) -> Document:
-    for reason, runs in list(summary.unknown_reasons.items())[:_UNKNOWN_MAX]:
-        lead = f"{counted(runs, 'run')} could not be judged, and no rate counts them: "
-        yield Notice([lead, Quoted(reason, 200), "."])
-    if len(summary.unknown_reasons) > _UNKNOWN_MAX:
-        yield left_out(len(summary.unknown_reasons) - _UNKNOWN_MAX, noun="reason")
+def _unjudged(summary: Summary) -> Doubts:
+    notices = [
+        Notice([f"{counted(runs, 'run')} could not be judged, and no rate counts them: ", Quoted(reason, 200), "."])
+        for reason, runs in summary.unknown_reasons.items()
+    ]
+    return Doubts(notices, _UNKNOWN_MAX)
 
 
 def _pass_hat_k(summary: Summary) -> Table:

@@ -16,6 +16,7 @@ from tracestore.cli.reports.document import (
     Conclusion,
     Details,
     Document,
+    Doubts,
     Entry,
     Excerpt,
     Facts,
@@ -99,6 +100,8 @@ def _lines(block: Block, width: int) -> Iterable[Text]:
             return [styled([(block.lead, f"bold {_COLOURS[block.tone]}"), block.rest])]
         case Notice():
             return [styled([(block.lead, _COLOURS[block.tone]), block.rest])]
+        case Doubts():
+            return (line for inner in block.shortened() for line in _lines(inner, width))
         case Facts():
             return _facts(block)
         case Table():

@@ -8,13 +8,13 @@ from tracestore.cli.reports.document import (
     BLANK,
     Conclusion,
     Document,
+    Doubts,
     Inline,
     Next,
     Notice,
     Quoted,
     RunLink,
     Table,
-    left_out,
 )
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, short
@@ -73,8 +73,16 @@ def unjudged_invariants(report: "CheckReport") -> Document:
     runs = defaultdict(list)
     for one in report.unknown:
         runs[one.invariant, one.reason].append(one.run_id)
-    for (name, reason), run_ids in sorted(runs.items(), key=lambda pair: -len(pair[1]))[:_REASONS_MAX]:
+    notices = []
+    for (name, reason), run_ids in sorted(runs.items(), key=lambda pair: -len(pair[1])):
         lead: Inline = [Quoted(name, 60), f" could not judge {counted(len(run_ids), 'run')}"]
-        yield Notice(lead, [", such as ", RunLink(run_ids[0]), ": ", Quoted(reason, 300)])
-    if len(runs) > _REASONS_MAX:
-        yield left_out(len(runs) - _REASONS_MAX, noun="reason")
+        notices.append(Notice(lead, [", such as ", RunLink(run_ids[0]), ": ", Quoted(reason, 300)]))
+    yield Doubts(notices, _REASONS_MAX)
+
+
+def every_unjudged_run(report: "CheckReport") -> Document:
+    if report.unknown:
+        rows: Iterable[list[Inline]] = (
+            [RunLink(one.run_id), Quoted(one.invariant), Quoted(one.reason)] for one in report.unknown
+        )
+        yield Table(["run", "not judged by", "because"], rows, title="Every run that an invariant could not judge")

@@ -1,16 +1,16 @@
 """Two campaigns, scenario by scenario."""
 
 from tracestore import InputError, engine
-from tracestore.cli.reports.comparison import FULL, comparison_document
+from tracestore.cli.reports.comparison import FULL, comparison_document, comparison_findings, side_words
 from tracestore.cli.reports.document import Notice, Quoted, conclusion_first
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.analysis.listings import names_in
 
 
 def page(site: Site, asked: Asked) -> Page:
-    form = {"campaigns": names_in(site.store, "campaign")}
+    form = {"campaigns": names_in(site.store, "campaign"), "conclusion": [], "sides": [], "findings": []}
     if not asked.keys() >= {"base", "candidate"}:
-        return Page("compare", "Compare", site.command("compare", "--help"), {**form, "comparison": []})
+        return Page("compare", "Compare", site.command("compare", "--help"), form)
     base, candidate, agent, base_agent = asked["base"], asked["candidate"], asked.get("agent"), asked.get("base_agent")
     command = site.command(
         "compare", base, candidate, agent=agent, base_agent=base_agent, suite=site.suite, judges=True
@@ -23,12 +23,17 @@ def page(site: Site, asked: Asked) -> Page:
         if site.is_report:
             raise
         refusal = Notice(Quoted(str(error), keeps_lines=True), tone="failed")
-        return Page("compare", "Compare", command, {**form, "comparison": [refusal]})
+        return Page("compare", "Compare", command, {**form, "conclusion": [refusal]})
+    conclusion, *findings = conclusion_first(comparison_findings(report, FULL))
+    sides = [
+        (name, side.pass_rate, side_words(side))
+        for name, side in (("Baseline", report.base), ("Candidate", report.candidate))
+    ]
     return Page(
         "compare",
         f"{candidate} against {base}",
         command,
-        {**form, "comparison": conclusion_first(comparison_document(report, FULL))},
+        {**form, "conclusion": [conclusion], "sides": sides, "findings": findings},
         members=report.to_json,
         document=lambda: conclusion_first(comparison_document(report, FULL)),
     )

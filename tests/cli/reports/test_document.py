@@ -11,6 +11,7 @@ from tracestore.cli.reports.document import (
     Code,
     Conclusion,
     Details,
+    Doubts,
     Entry,
     Excerpt,
     Facts,
@@ -40,6 +41,7 @@ def everywhere(text):
         Paragraph(*row),
         Notice(row, row),
         Conclusion(row, row),
+        Doubts([Notice(row, row)] * 2, count_max=1),
         Facts({text: row}),
         Table([text, "n"], [[row, "1"]], title=text),
         Code([row]),
@@ -104,3 +106,12 @@ def test_show_has_a_turn_that_the_user_repeats(store):
             messages = [*messages, {"role": "user", "content": "yes please"}]
             run.model_call("m", {"messages": messages}, {"choices": [{"message": {"content": "Sure?"}}]})
     assert [entry.label for entry in entries_showing(store.trace("last"), "yes please")] == ["user", "user"]
+
+
+def test_a_page_and_a_report_have_every_doubt(capsys):
+    document = [Doubts([Notice(f"reason {letter}") for letter in "abcde"], count_max=2)]
+    print_document(document)
+    for short in (capsys.readouterr().out, markdown(document, whole=False)):
+        assert re.findall(r"reason (\w)", short) == ["a", "b"] and "… and 3 more reasons, which --json lists." in short
+    for whole in (markdown(document), HtmlWriter(lambda link: None).document(document)):
+        assert re.findall(r"reason (\w)", whole) == list("abcde") and "--json" not in whole

@@ -441,3 +441,24 @@ def test_a_runs_report_names_the_score_that_decided_it(store):
     assert list(report) == ["run_id", "passed", "basis", "violated", "violations", "unknown", "events"]
     assert (report["passed"], report["basis"]) == (False, "score reward")
     assert "failed, by its `score reward`" in cli("report", "last", "--format", "markdown").stdout
+
+
+def test_a_report_leaves_out_no_run_or_reason_that_could_not_be_judged(store):
+    Path("doubting.py").write_text(
+        "import tracestore\n"
+        "def never_sure(trace):\n"
+        "    raise tracestore.Unknown(f'doubt {trace.trial}!')\n"
+        "INVARIANTS = [never_sure]\n"
+    )
+    run_ids = [record_refund(store, "new", 1, trial % 12) for trial in range(13)]
+    markdown, page = (cli("report", "--spec", "doubting.py", "--format", form).stdout for form in ("markdown", "html"))
+    assert all(f"doubt {trial}!" in text for trial in range(12) for text in (markdown, page))
+    assert all(f"| `{run_id[:10]}` | `never_sure` |" in markdown for run_id in run_ids)
+    assert "which --json lists" not in markdown + page
+
+
+def test_a_comparisons_page_has_its_conclusion_and_then_each_pass_rate(shop):
+    page = cli("report", "--campaign", "new", "--base", "old", "--spec", SPEC, "--store", shop[1].path).stdout
+    cards = ["<dt>Baseline</dt><dd>100.0%</dd>", "<dt>Candidate</dt><dd>75.0%</dd>"]
+    places = [page.index(part) for part in ('<p class="notice bold', *cards, "<h2>Scenarios")]
+    assert places == sorted(places)

@@ -17,9 +17,12 @@ from pydantic import BaseModel, TypeAdapter
 import tracestore
 from tracestore import ReplayError, dialects, engine
 from tracestore.dialects.ids import without_ids
-from tracestore.engine.experiments.experiment import what_goes_live
+from tracestore.engine.experiments.experiment import Experiment
+from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.live_calls import Vetting
+from tracestore.engine.running.replay.permissions import Permissions, SandboxOptions
+from tracestore.engine.running.sandbox.settings import FREE, Confinement, Sandboxing
 
 RESPONSES = dialects.named("responses")
 HI = [{"role": "user", "content": "hi"}]
@@ -293,6 +296,14 @@ def test_a_stream_that_was_cut_has_the_input_that_arrived():
 
 
 @pytest.mark.slow
+def announced_cost(store, trace, confinement):
+    runner = ForkRunner(store, trace, ["true"], Permissions(sandbox=SandboxOptions(sandbox=False)), calls_max=1)
+    runner.confinement, said = confinement, []
+    with Experiment(runner, [], announce=said.append) as experiment:
+        experiment.announce_cost("it")
+    return said[0]
+
+
 def test_a_fork_stops_at_a_new_uncaptured_shell_call(store, provider):
     def agent():
         got.extend(openai.OpenAI().responses.create(model="m", input="hi", tools=[{"type": "shell"}], stream=True))
@@ -304,8 +315,8 @@ def test_a_fork_stops_at_a_new_uncaptured_shell_call(store, provider):
     with pytest.raises(ReplayError, match="--allow shell"):
         fork(store, trace, agent)
     assert got == []
-    assert "shell, which is not captured" in what_goes_live(trace, [], None)
-    assert what_goes_live(trace, [], None, is_sandboxed=True) == "no model and no real tool"
+    assert "shell, which is not captured" in announced_cost(store, trace, FREE)
+    assert announced_cost(store, trace, Confinement(Sandboxing())) == "it will call live: the model, after the change"
     for sandbox, is_vetted in (("closed", False), ("open", True), (None, True)):
         assert Vetting(trace, Plan(trace.id, sandbox=sandbox)).applies_to(provider.requests[0]) == is_vetted
 

@@ -11,6 +11,7 @@ import tracestore
 from support import COMMAND, cli, cli_json
 from surface import commands
 from tracestore import UnknownWarning, engine
+from tracestore.events import RunStarted
 
 FILTERS = {
     *("--campaign", "--agent", "--where", "--origin", "--older-than", "--containing"),
@@ -189,3 +190,17 @@ def test_prune_does_not_take_a_campaigns_failures_for_passes(store):
     assert "add --spec target.py" in cli("prune", "--outcome", "passed", status=2).stderr
     assert cli_json("prune", "--outcome", "passed", "--spec", "target.py", status=3)["runs"] == 0
     assert len(store.select()) == 1
+
+
+@pytest.mark.slow
+def test_the_last_run_to_adapt_may_be_of_another_origin(store):
+    def bash(command):
+        return ""
+
+    with store.run("coder"):
+        tracestore.tool(bash)("gzip -V")
+    with store.own_run(RunStarted(origin="judge")):
+        tracestore.tool(bash)("gzip -V; gzip -h")
+    words = ["bundle", "adapt", "run", "last", "--program", "gzip", "--budget", 60]
+    assert cli_json(*words, "--out", "usual")["cases"] == 1
+    assert cli_json(*words, "--out", "other", "--origin", "judge")["cases"] == 2

@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import groupby
 from typing import Any
 
-from tracestore.dialects.ids import INCIDENTAL_SETTINGS, LINKING_SETTINGS, without_ids
+from tracestore.dialects.incidental import INCIDENTAL_SETTINGS, LINKING_SETTINGS, without_ids
 from tracestore.engine.diffs.alignment import align
 from tracestore.engine.diffs.edits import Edit, Facts
 from tracestore.engine.diffs.uncaptured import requoted

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from tracestore.dialects.ids import without_ids
+from tracestore.dialects.incidental import without_ids
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, command_of, requoted
 from tracestore.engine.diffs.varying_output import OutputNormaliser

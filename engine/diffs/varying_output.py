@@ -14,7 +14,8 @@ from tracestore.engine.diffs.clocks import MONTHS, Clocks
 from tracestore.engine.diffs.file_readers import OwnFiles, prints
 from tracestore.engine.diffs.uncaptured import UncapturedCalls
 from tracestore.engine.diffs.volatile import embedded_json
-from tracestore.engine.support.dummy_keys import DUMMY, KEY_VARIABLES
+from tracestore.engine.support.dummy_keys import DUMMY
+from tracestore.engine.support.providers import KEY_VARIABLES
 from tracestore.events import GitChanged
 from tracestore.traces import Trace
 from tracestore.values import Plain, printable, to_text

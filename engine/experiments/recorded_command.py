@@ -31,7 +31,8 @@ from tracestore.engine.scenarios.setting import (
     task_text,
     trusted_setting,
 )
-from tracestore.engine.support.dummy_keys import DUMMY, KEY_VARIABLES
+from tracestore.engine.support.dummy_keys import DUMMY
+from tracestore.engine.support.providers import KEY_VARIABLES
 from tracestore.engine.support.text import some_of
 from tracestore.errors import RunNotFound, Unknown, short_id
 from tracestore.store import Store

@@ -3,7 +3,8 @@
 import os
 import threading
 
-KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
+from tracestore.engine.support.providers import KEY_VARIABLES
+
 DUMMY = "replayed"
 
 _lock = threading.Lock()

@@ -44,7 +44,7 @@ def _is_served_nearby(address: Address) -> bool:
     """Whether this process, or the shell that ran it, has started the server. It need not be a Python."""
     if canonical_host(address.host) != LOCALHOST and not address.host.startswith("127."):
         return False
-    inodes = import_module("tracestore.capture.outside").listening_at(address)
+    inodes = import_module("tracestore.capture.sandbox_network").listening_at(address)
     if not (sockets := {f"socket:[{inode}]" for inode in inodes}):
         return False
     starters = {scope.pid, *takewhile(lambda pid: _status(pid)[0] in _SHELLS, _ancestors(scope.pid))}

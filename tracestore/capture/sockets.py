@@ -58,7 +58,7 @@ def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 def is_own(run: Run, address: Address) -> bool:
     if connections.is_own(run, address):
         return True
-    return _is_cut_off(run) and import_module("tracestore.capture.outside").listens_inside(address)
+    return _is_cut_off(run) and import_module("tracestore.capture.sandbox_network").listens_inside(address)
 
 
 def _is_cut_off(run: Run) -> bool:
@@ -104,7 +104,7 @@ def _guard(here: Scope, sock: Any, given: Any, *, is_preliminary: bool) -> None:
     if not admit(here, address, is_preliminary=is_preliminary):
         raise ConnectionRefusedError(errno.ECONNREFUSED, refusal(address))
     if _is_cut_off(here.run) and sock.family in _INTERNET:
-        import_module("tracestore.capture.outside").move_outside(sock, here.run.surroundings)
+        import_module("tracestore.capture.sandbox_network").move_outside(sock, here.run.surroundings)
 
 
 def _requesting(connection: Any, data: Any) -> None:

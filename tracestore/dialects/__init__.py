@@ -1,8 +1,8 @@
 """Providers' wire formats, read as `Turn`s so that analyses need not know one.
 
 `neutral` defines `Turn` and `Dialect`. `chat`, `responses`, `anthropic` and `gemini` each fill in a `DIALECT`, and this
-module picks among them. `sse` frames their streams. `ids`, `parts`, `pseudo_tools` and `exit_codes` answer one question
-each across all providers. `otel` reads OpenTelemetry's conventions.
+module picks among them. `sse` frames their streams. `incidental`, `parts`, `pseudo_tools` and `exit_codes` answer one
+question each across all providers. `otel` reads OpenTelemetry's conventions.
 """
 
 from typing import Any

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tracestore.dialects import CHAT, Requested, Turn, sse
 from tracestore.dialects.neutral import Body
 from tracestore.engine.campaigns.runtimes.protocol import Stage, Stateless
-from tracestore.engine.support.endpoints import Model
+from tracestore.engine.support.model_client import Model
 from tracestore.engine.verdicts.expectations.definition import ScriptStep
 from tracestore.errors import InputError, ToolError
 from tracestore.recording.sources import Reply

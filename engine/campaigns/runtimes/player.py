@@ -12,7 +12,7 @@ from tracestore.engine.running.sources.awaitables import EventLoop
 from tracestore.engine.running.sources.env import Env
 from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.scenarios.scenario import Scenario
-from tracestore.engine.support.endpoints import Unreachable
+from tracestore.engine.support.model_client import Unreachable
 from tracestore.engine.verdicts.expectations.calls import is_named
 from tracestore.events import ToolCalled
 from tracestore.values import encode, to_text

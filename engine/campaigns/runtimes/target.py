@@ -17,7 +17,7 @@ from tracestore.engine.campaigns.target import Target, agents_in, read_prices
 from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.scenarios.scenario import Scenario
 from tracestore.engine.scenarios.setting import Setting
-from tracestore.engine.support.endpoints import Endpoint, is_endpoint
+from tracestore.engine.support.model_client import Endpoint, is_endpoint
 from tracestore.engine.support.user_files import UserFile
 from tracestore.engine.verdicts.expectations.definition import ScoredScenario
 from tracestore.engine.verdicts.expectations.report import as_invariant

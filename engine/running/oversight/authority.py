@@ -23,7 +23,7 @@ from tracestore.values import decode
 from tracestore.values.redaction import restored
 
 if TYPE_CHECKING:
-    from tracestore.engine.running.oversight.review import HeldCall
+    from tracestore.engine.running.oversight.held_call import HeldCall
 
 _TOLD = {
     "rejected": "The call to {} was rejected, and did not run",
@@ -170,7 +170,7 @@ class Authority:
             return None
         if decision.verdict == "rejected":
             raise refusal(call.target, decision)
-        from tracestore.engine.running.oversight.review import HeldCall
+        from tracestore.engine.running.oversight.held_call import HeldCall
 
         def forbids(args: dict[str, Any]) -> str | None:
             return other.why if (other := judged(args)[1]).then == "reject" else None

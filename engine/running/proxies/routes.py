@@ -15,28 +15,10 @@ from urllib.parse import urlsplit
 from tracestore.engine.running.joining.proxy_variables import Redirection
 from tracestore.engine.support.coding_agents import PROFILES, started_by
 from tracestore.engine.support.coding_agents.profile import Launch
+from tracestore.engine.support.providers import PROVIDERS, URL_VARIABLES
 
 _SCRIPT_BYTES_MAX = 256 * 1024
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
-
-
-class Provider(NamedTuple):
-    """A model provider's usual URL, and how its keys look."""
-
-    url: str
-    key_variable: str
-    key_shape: str
-    """A regular expression that finds something in each of its keys."""
-
-
-PROVIDERS = {
-    "OPENAI_BASE_URL": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", r"\bsk-(?:proj|svcacct)-|T3BlbkFJ"),
-    "ANTHROPIC_BASE_URL": Provider("https://api.anthropic.com", "ANTHROPIC_API_KEY", r"\bsk-ant-"),
-    "GOOGLE_GEMINI_BASE_URL": Provider(
-        "https://generativelanguage.googleapis.com", "GEMINI_API_KEY", r"\b(?:AIza|AQ\.)"
-    ),
-}
-_AUTOMATIC = (*PROVIDERS, "OPENAI_API_BASE")
 
 
 class Upstream(NamedTuple):
@@ -93,7 +75,7 @@ def automatic_changes(
     """How the other base URL variables are pointed at the proxy."""
     environment, started = launch.environment, started_by(argv)
     own_lines = list(_own_lines(launch, argv))
-    for name in _AUTOMATIC:
+    for name in URL_VARIABLES:
         if name in forced:
             continue
         if own := environment.get(name):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tracestore.arguments import VolatileRule
 from tracestore.dialects import Dialect
-from tracestore.dialects.ids import INCIDENTAL_SETTINGS, without_ids
+from tracestore.dialects.incidental import INCIDENTAL_SETTINGS, without_ids
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, link_of
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.running.replay.entries import CallEntry, with_owner

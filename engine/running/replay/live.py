@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tracestore.dialects import Dialect, sse
-from tracestore.dialects.ids import LINKING_SETTINGS
+from tracestore.dialects.incidental import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import UncapturedCalls
 from tracestore.engine.running.plan import Plan

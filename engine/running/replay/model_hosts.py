@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from tracestore.capture.connections import Address, refusal
-from tracestore.capture.outside import listens_inside
+from tracestore.capture.sandbox_network import listens_inside
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.session import Session
 from tracestore.errors import ToolError

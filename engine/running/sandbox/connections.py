@@ -18,7 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tracestore.capture.connections import Address
-from tracestore.capture.outside import listens_inside
+from tracestore.capture.sandbox_network import listens_inside
 from tracestore.engine.running.sandbox.mounts import NAME_SERVICES
 from tracestore.recording.surroundings import Reach
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.workspace.git import git
+from tracestore.engine.support.providers import URL_VARIABLES
 from tracestore.engine.support.signing import check_runnable, is_signed, logged_argv, signature
 from tracestore.errors import InputError, short_id
 from tracestore.events import Command
@@ -14,9 +15,7 @@ from tracestore.values.credentials import environment_secrets
 from tracestore.values.redaction import Redactor, restored
 
 # SDKs word their requests by the host that they think they talk to, so a replay needs these as they were.
-_ENDPOINT_VARIABLES = (
-    "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT", "GOOGLE_GEMINI_BASE_URL",
-)  # fmt: skip
+_ENDPOINT_VARIABLES = (*URL_VARIABLES, "AZURE_OPENAI_ENDPOINT")
 
 
 def describe(

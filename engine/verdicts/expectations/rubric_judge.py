@@ -31,7 +31,7 @@ class RecordedJudge:
         self._store, self._endpoint, self._failure = store, None, ""
         self.calls = 0
         if endpoint is not None:
-            from tracestore.engine.support.endpoints import Endpoint
+            from tracestore.engine.support.model_client import Endpoint
 
             self._endpoint = Endpoint(endpoint)
 
@@ -57,7 +57,7 @@ class RecordedJudge:
             raise Unknown("no judge has been asked about this run and this rubric. Name one with --judge")
         if self._failure:
             raise Unknown(self._failure)
-        from tracestore.engine.support.endpoints import Unreachable
+        from tracestore.engine.support.model_client import Unreachable
 
         start = RunStarted(origin=ORIGIN, agent=endpoint.name, parent_run_id=trace.id, source_id=key)
         self.calls += 1

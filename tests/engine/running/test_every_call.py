@@ -16,7 +16,7 @@ from pydantic import BaseModel, TypeAdapter
 
 import tracestore
 from tracestore import ReplayError, dialects, engine
-from tracestore.dialects.ids import without_ids
+from tracestore.dialects.incidental import without_ids
 from tracestore.engine.experiments.experiment import Experiment
 from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.plan import Plan

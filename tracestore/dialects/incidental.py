@@ -1,4 +1,4 @@
-"""Take the ids that providers make up out of wire items, so that two runs can be compared."""
+"""What replay and diff ignore in a request: the ids that providers make up, and settings that SDKs fill in."""
 
 from typing import Any
 

@@ -12,6 +12,7 @@ from tracestore import dialects
 from tracestore.arguments import is_http_url
 from tracestore.dialects import Dialect, Turn, sse
 from tracestore.dialects.neutral import Body
+from tracestore.engine.support.providers import ANTHROPIC, OPENAI
 from tracestore.errors import InputError, ToolError, TracestoreError
 from tracestore.recording import scope
 from tracestore.recording.model_calls import ModelCrossing, ModelRequest, body_value
@@ -20,12 +21,12 @@ from tracestore.recording.sources import Reply
 if TYPE_CHECKING:
     import httpx2
 
-_PROVIDERS = {
-    "openai": ("chat", "OPENAI", "https://api.openai.com/v1", "/chat/completions"),
-    "responses": ("responses", "OPENAI", "https://api.openai.com/v1", "/responses"),
-    "anthropic": ("anthropic", "ANTHROPIC", "https://api.anthropic.com", "/v1/messages"),
+_APIS = {
+    "openai": ("chat", OPENAI, "/chat/completions"),
+    "responses": ("responses", OPENAI, "/responses"),
+    "anthropic": ("anthropic", ANTHROPIC, "/v1/messages"),
 }
-_NAMED = re.compile(rf"({'|'.join(_PROVIDERS)}):(.+?)(?:@(\w+://.*))?")
+_NAMED = re.compile(rf"({'|'.join(_APIS)}):(.+?)(?:@(\w+://.*))?")
 _ATTEMPTS = 3
 _WAIT_S_MAX = 30
 _ANSWER_S_MAX = 600
@@ -82,7 +83,7 @@ class Model:
 
 
 def is_endpoint(text: str) -> bool:
-    return text.partition(":")[0] in _PROVIDERS
+    return text.partition(":")[0] in _APIS
 
 
 class Endpoint(Model):
@@ -93,9 +94,9 @@ class Endpoint(Model):
         if not (named := _NAMED.fullmatch(text)):
             raise InputError(f"{text!r} is not openai:MODEL, responses:MODEL or anthropic:MODEL, with or without @URL")
         provider, self.model, base = named.groups()
-        dialect, self._prefix, usual, path = _PROVIDERS[provider]
+        dialect, self._provider, path = _APIS[provider]
         self.name, self.dialect = f"{provider}:{self.model}", dialects.named(dialect)
-        self.url = (base or os.environ.get(f"{self._prefix}_BASE_URL") or usual).rstrip("/") + path
+        self.url = (base or os.environ.get(self._provider.url_variable) or self._provider.url).rstrip("/") + path
         if not is_http_url(self.url) or urlsplit(self.url).password:
             raise InputError(f"the base URL of {self.name} must be an HTTP URL, with no password in it")
 
@@ -103,9 +104,9 @@ class Endpoint(Model):
     def _client(self) -> "httpx2.Client":
         import httpx2
 
-        key = os.environ.get(f"{self._prefix}_API_KEY", "").strip()
+        key = os.environ.get(self._provider.key_variable, "").strip()
         headers = {"content-type": "application/json"}
-        if self._prefix == "ANTHROPIC":
+        if self._provider is ANTHROPIC:
             headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
         elif key:
             headers["authorization"] = f"Bearer {key}"

@@ -1,11 +1,11 @@
-import sys
+import io
 
 import click
 
 from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import json_option
 from tracestore.cli.options.selection import selects_runs
-from tracestore.cli.reports.data import print_json, reasons
+from tracestore.cli.reports.data import print_file, print_json, reasons
 from tracestore.cli.reports.document import BLANK, Inline, Paragraph, Quoted, Table
 from tracestore.cli.reports.terminal import print_document, say
 from tracestore.cli.status import Status, verdict
@@ -24,7 +24,10 @@ def command(store: Store, selection: Selection, out: str, force: bool, as_json: 
       tracestore mocks --campaign production --out mocks.json
     """
     if out == "-":
-        return verdict(unknown=not engine.write_mocks(selection.traces(), sys.stdout.buffer))
+        written = io.BytesIO()
+        calls = engine.write_mocks(selection.traces(), written)
+        print_file(written.getvalue().decode())
+        return verdict(unknown=not calls)
     calls = engine.write_mocks(selection.traces(), out, overwrite=force)
     nothing = "these runs hold no answer of a real tool"
     if as_json:

@@ -1,13 +1,12 @@
 """What the commands on processes share: their options, and saving a process."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tracestore.cli.options.common import Command, prints_aside
-from tracestore.cli.reports.text import inert
+from tracestore.cli.reports.data import print_file
 from tracestore.limits import SEARCH_STATES_MAX, TERM_STATES_MAX
 
 OPERANDS = """\b
@@ -61,4 +60,4 @@ def save(text: str, out: str | None, force: bool) -> None:
 
         write_file(out, write, overwrite=force)
     else:
-        click.echo(inert(text, lines=True) if sys.stdout.isatty() else text, nl=False, color=True)
+        print_file(text)

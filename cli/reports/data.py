@@ -1,4 +1,4 @@
-"""Print JSON and CSV, for programs."""
+"""Print JSON, CSV and files' text, for programs."""
 
 import contextlib
 import sys
@@ -22,7 +22,14 @@ _SPOOL_BYTES = 32 << 20
 
 def _write(text: str) -> None:
     """Write as UTF-8 whatever the console's encoding, since a program reads it."""
-    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+
+
+def print_file(text: str) -> None:
+    """Print what is meant for a file or a program: as it is to a pipe, and inert to a terminal."""
+    sys.stdout.flush()
+    _write(inert(text, lines=True) if sys.stdout.isatty() else text)
+    sys.stdout.flush()
 
 
 def reasons(texts: Iterable[object]) -> list[dict[str, str]]:
@@ -78,8 +85,7 @@ def _whole_or_nothing() -> Iterator[IO[str]]:
         yield spool
         spool.seek(0)
         while text := "".join(spool.readlines(1 << 16)):
-            _write(inert(text, lines=True) if sys.stdout.isatty() else text)
-    sys.stdout.flush()
+            print_file(text)
 
 
 def print_rows_json(result: "Result") -> None:

@@ -2,12 +2,11 @@
 
 import contextlib
 import io
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from tracestore.cli.reports.text import inert
+from tracestore.cli.reports.data import print_file
 from tracestore.files.writing import new_file
 
 
@@ -16,10 +15,7 @@ def output_file(path: str) -> Iterator[IO[str]]:
     """Give a file to write, which replaces what is at `path` once it is complete. `-` is standard output."""
     if path == "-":
         yield (spool := io.StringIO())
-        sys.stdout.flush()
-        text = inert(spool.getvalue(), lines=True) if sys.stdout.isatty() else spool.getvalue()
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
-        sys.stdout.flush()
+        print_file(spool.getvalue())
         return
     with new_file(Path(path), overwrite=True) as draft, draft.open("w", encoding="utf-8") as file:
         yield file

@@ -120,3 +120,12 @@ def test_numbers_are_printed_whole(store):
     exact = "12345678901234567890.123456789"
     for form in ([], ["--csv"], ["--json"]):
         assert cli("sql", f"SELECT {exact} AS n, [n] AS list, {{'n': n}} AS struct", *form).stdout.count(exact) == 3
+
+
+@pytest.mark.slow
+def test_mocks_are_inert_in_a_terminal_and_exact_in_a_pipe(store):
+    answer = "\x9b2J\u202e"
+    with store.run():
+        tracestore.tool(lambda: answer, name="look")()
+    assert r'"\x9b2J\u202e"' in in_a_terminal("mocks", "--out", "-")
+    assert f'"{answer}"' in cli("mocks", "--out", "-").stdout

@@ -10,6 +10,7 @@ from tracestore.cli.reports.document import (
     BLANK,
     Conclusion,
     Document,
+    Doubts,
     Heading,
     Inline,
     Next,
@@ -33,7 +34,7 @@ from tracestore.engine.verdicts.protocols.learner import CAVEAT, Learned
 from tracestore.engine.verdicts.protocols.phrases import after
 from tracestore.engine.verdicts.protocols.runs import Doubt
 
-_STEPS_MAX = 20
+_STEPS_MAX = _NOTES_MAX = _DOUBTS_MAX = 20
 _LISTED_MAX = 6
 _TRANSITIONS_MAX = 200
 _MODELS = {"strong": "under strong bisimulation", "weak": "under weak bisimulation"}
@@ -51,7 +52,7 @@ def report_conformance(result: Conformance, as_json: bool, *, sides: tuple[str, 
 
 
 def print_notes(notes: list[str]) -> None:
-    for note in notes[:_STEPS_MAX]:
+    for note in notes[:_NOTES_MAX]:
         click.echo(f"note: {inert(cut(note, 300))}", err=True)
 
 
@@ -109,9 +110,11 @@ def _listed(names: list[str]) -> Inline:
 
 
 def doubts(unknown: list[Doubt]) -> Document:
-    for doubt in unknown[:_STEPS_MAX]:
+    notices = []
+    for doubt in unknown:
         whose: Inline = [f"{counted(doubt.runs, 'run')}, such as ", RunLink(doubt.run_id), ": "] if doubt.run_id else ""
-        yield Notice("unknown: ", [whose, Quoted(doubt.reason, 300)])
+        notices.append(Notice("unknown: ", [whose, Quoted(doubt.reason, 300)]))
+    yield Doubts(notices, _DOUBTS_MAX)
 
 
 def exploration_document(found: Exploration) -> Document:

@@ -27,7 +27,9 @@ from tracestore.cli.reports.document import (
 )
 from tracestore.cli.reports.html import HtmlWriter
 from tracestore.cli.reports.markdown import markdown
+from tracestore.cli.reports.protocols import doubts
 from tracestore.cli.reports.terminal import print_document
+from tracestore.engine.verdicts.protocols.runs import Doubt
 
 MARKUP = "\"'><img src=evil> @evil [evil](evil) ![](evil) https://evil.invalid `` | ```\n# evil\n\x1b[2J\u202e"
 
@@ -115,3 +117,8 @@ def test_a_page_and_a_report_have_every_doubt(capsys):
         assert re.findall(r"reason (\w)", short) == ["a", "b"] and "… and 3 more reasons, which --json lists." in short
     for whole in (markdown(document), HtmlWriter(lambda link: None).document(document)):
         assert re.findall(r"reason (\w)", whole) == list("abcde") and "--json" not in whole
+
+
+def test_a_protocols_page_has_every_doubt():
+    unknown = [Doubt(f"reason {number}.") for number in range(30)]
+    assert HtmlWriter(lambda link: None).document(doubts(unknown)).count("unknown: reason") == 30

@@ -6,29 +6,7 @@ from typing import assert_never
 import msgspec
 from markupsafe import Markup, escape
 
-from tracestore.cli.reports.document import (
-    Block,
-    Code,
-    Conclusion,
-    Details,
-    Document,
-    Doubts,
-    Entry,
-    Excerpt,
-    Facts,
-    Gauge,
-    Heading,
-    Inline,
-    Next,
-    Notice,
-    PageButton,
-    PageLink,
-    Paragraph,
-    Quoted,
-    RunLink,
-    Table,
-    plain,
-)
+from tracestore.cli.reports import document as doc
 from tracestore.cli.reports.text import counted, inert, short, visible
 
 _PROSE_LABELS = ("task", "system", "user", "assistant", "output")
@@ -58,84 +36,84 @@ def _joined(parts: Iterable[str]) -> Markup:
 class HtmlWriter:
     """`address` gives where a link leads, or None if it leads nowhere. Entries mark the text that is `sought`."""
 
-    def __init__(self, address: Callable[[RunLink | PageLink], str | None], sought: str | None = None) -> None:
+    def __init__(self, address: Callable[[doc.RunLink | doc.PageLink], str | None], sought: str | None = None) -> None:
         self._address, self._sought = address, sought
 
-    def document(self, document: Document) -> Markup:
+    def document(self, document: doc.Document) -> Markup:
         return _joined(map(self._block, document))
 
-    def _block(self, block: Block) -> Markup:
+    def _block(self, block: doc.Block) -> Markup:
         match block:
-            case Paragraph():
+            case doc.Paragraph():
                 return _element("p", self.inline(block.text)) if block.text else Markup()
-            case Heading():
+            case doc.Heading():
                 return _element("h1" if block.is_title else "h2", self.inline(block.text))
-            case Notice():
-                classes = f"notice bold {block.tone}" if isinstance(block, Conclusion) else f"notice {block.tone}"
+            case doc.Notice():
+                classes = f"notice bold {block.tone}" if isinstance(block, doc.Conclusion) else f"notice {block.tone}"
                 return _element("p", self.inline([block.lead, block.rest]), classes=classes)
-            case Doubts():
+            case doc.Doubts():
                 return self._doubts(block)
-            case Facts():
+            case doc.Facts():
                 return self._facts(block)
-            case Table():
+            case doc.Table():
                 return self._table(block)
-            case Code():
+            case doc.Code():
                 return self.lines(block.lines)
-            case Excerpt():
+            case doc.Excerpt():
                 classes = "card padded diffed"
                 parts = _element("summary", self.inline(block.caption), classes="heads"), self.lines(block.lines)
                 return _element("details", *parts, classes=classes, is_open=not block.is_folded, data_row="true")
-            case Details():
+            case doc.Details():
                 return _element("h2", block.title) + self.document(block.blocks)
-            case Entry():
+            case doc.Entry():
                 return self._entry(block)
-            case Next():
+            case doc.Next():
                 return self.lines(block.commands)
             case _:
                 assert_never(block)
 
-    def inline(self, text: Inline) -> Markup:
+    def inline(self, text: doc.Inline) -> Markup:
         match text:
             case str():
                 return escape(inert(text))
-            case Quoted():
+            case doc.Quoted():
                 return escape(visible(text.text) if text.keeps_lines else inert(text.text))
-            case Gauge():
+            case doc.Gauge():
                 filled = _element("rect", width=f"{text.part / text.whole:.1%}", height="8")
                 return _element("svg", filled, classes="rate wide", width="80", height="8", aria_hidden="true")
-            case RunLink(text=None):
+            case doc.RunLink(text=None):
                 return self._link(text, short(text.run_id), classes="id")
-            case RunLink() | PageLink():
+            case doc.RunLink() | doc.PageLink():
                 return self._link(text, self.inline(text.text or ""))
             case tuple((inner, str(style))):
                 return _element("span", self.inline(inner), classes=style)
             case _:
                 return _joined(map(self.inline, text))
 
-    def _link(self, link: RunLink | PageLink, text: str, classes: str = "", title: str = "") -> Markup:
+    def _link(self, link: doc.RunLink | doc.PageLink, text: str, classes: str = "", title: str = "") -> Markup:
         if address := self._address(link):
             return _element("a", text, href=address, classes=classes, title=title)
-        return Markup() if isinstance(link, PageButton) else _element("span", text, classes=classes)
+        return Markup() if isinstance(link, doc.PageButton) else _element("span", text, classes=classes)
 
-    def lines(self, lines: Iterable[Inline]) -> Markup:
+    def lines(self, lines: Iterable[doc.Inline]) -> Markup:
         return _element("pre", *(self.inline(line) + "\n" for line in lines), classes="lines")
 
-    def _doubts(self, doubts: Doubts) -> Markup:
+    def _doubts(self, doubts: doc.Doubts) -> Markup:
         shown = self.document(doubts.notices[: doubts.count_max])
         if rest := doubts.notices[doubts.count_max :]:
             shown += _element("details", _element("summary", counted(len(rest), "more reason")), self.document(rest))
         return shown
 
-    def _facts(self, facts: Facts) -> Markup:
+    def _facts(self, facts: doc.Facts) -> Markup:
         known = [[(name, "dim"), " ", value] for name, value in facts.values.items() if value is not None]
         return _element("div", *(_element("div", self.inline(fact)) for fact in known), classes="facts")
 
-    def _table(self, table: Table) -> Markup:
+    def _table(self, table: doc.Table) -> Markup:
         rows = list(table.rows)
-        wrapping = (at for row in rows for at, cell in enumerate(row) if len(plain(cell)) > _NARROW_CELL_CHARS_MAX)
+        wrapping = (at for row in rows for at, cell in enumerate(row) if len(doc.plain(cell)) > _NARROW_CELL_CHARS_MAX)
         classes = dict.fromkeys(wrapping, "why") | dict.fromkeys(table.numeric, "n")
 
-        def cells(name: str, row: Sequence[Inline]) -> Iterable[Markup]:
+        def cells(name: str, row: Sequence[doc.Inline]) -> Iterable[Markup]:
             return (_element(name, self.inline(cell), classes=classes.get(at, "")) for at, cell in enumerate(row))
 
         head = _element("thead", _element("tr", *cells("th", table.header)))
@@ -143,7 +121,7 @@ class HtmlWriter:
         title = _element("h2", table.title) if table.title else Markup()
         return title + _element("div", _element("table", head, body), classes="card scroll")
 
-    def _entry(self, entry: Entry) -> Markup:
+    def _entry(self, entry: doc.Entry) -> Markup:
         is_data = entry.label not in _PROSE_LABELS
         said = [self.long_text(entry.text, entry.style, is_data=is_data)] if entry.text else []
         if entry.note:
@@ -152,7 +130,7 @@ class HtmlWriter:
             is_open = len(entry.patch) <= _OPEN_PATCH_LINES_MAX or bool(self._sought and entry.shows(self._sought))
             size = _element("summary", counted(len(entry.patch), "line"), classes="note")
             said.append(_element("details", size, self.lines(entry.patch), classes="patch", is_open=is_open))
-        event = PageLink("", "event", {"id": entry.run_id, "seq": entry.seq})
+        event = doc.PageLink("", "event", {"id": entry.run_id, "seq": entry.seq})
         return _element(
             "div",
             self._link(event, str(entry.seq), classes="seq", title="All its fields"),

@@ -10,34 +10,14 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import assert_never
 
-from tracestore.cli.reports.document import (
-    Block,
-    Code,
-    Conclusion,
-    Details,
-    Document,
-    Doubts,
-    Entry,
-    Excerpt,
-    Facts,
-    Heading,
-    Inline,
-    Next,
-    Notice,
-    Paragraph,
-    Quoted,
-    Table,
-    left_out,
-    pieces,
-    plain,
-)
+from tracestore.cli.reports import document as doc
 from tracestore.cli.reports.text import cut, inert, visible
 
 _MARKUP = re.compile(r"[@#\[\]`*|&\\~$>]|<.|://|www\.", re.IGNORECASE)
 _NAME_IN_TICKS = re.compile(r"`([\w-]+)`")
 
 
-def markdown(document: Document, *, whole: bool = True) -> str:
+def markdown(document: doc.Document, *, whole: bool = True) -> str:
     """The text. Unless it is to be `whole`, long values, lists and tables are cut as they are in a terminal."""
     return "\n\n".join(filter(None, _MarkdownWriter(whole).blocks(document))) + "\n"
 
@@ -46,43 +26,43 @@ class _MarkdownWriter:
     def __init__(self, whole: bool) -> None:
         self._whole = whole
 
-    def blocks(self, document: Document) -> Iterator[str]:
+    def blocks(self, document: doc.Document) -> Iterator[str]:
         for block in document:
             yield from self._block(block)
 
-    def _block(self, block: Block) -> Iterable[str]:
+    def _block(self, block: doc.Block) -> Iterable[str]:
         match block:
-            case Paragraph():
+            case doc.Paragraph():
                 return [self._inline(block.text)]
-            case Heading():
+            case doc.Heading():
                 return [f"{'##' if block.is_title else '###'} {self._inline(block.text)}"]
-            case Conclusion():
+            case doc.Conclusion():
                 return [f"### {self._inline([block.lead, block.rest])}"]
-            case Notice():
+            case doc.Notice():
                 return [f"> {self._inline([block.lead, block.rest])}"]
-            case Doubts():
+            case doc.Doubts():
                 return self.blocks(block.notices if self._whole else block.shortened())
-            case Facts():
+            case doc.Facts():
                 known = [(name, value) for name, value in block.values.items() if value is not None]
                 return ["\n".join(f"- **{self._inline(name)}:** {self._inline(value)}" for name, value in known)]
-            case Table():
+            case doc.Table():
                 return self._table(block)
-            case Code():
+            case doc.Code():
                 return [_fenced_lines(block.lines)]
-            case Excerpt():
+            case doc.Excerpt():
                 return [self._inline(block.caption), _fenced_lines(block.lines)]
-            case Details():
+            case doc.Details():
                 title = f"<details><summary>{self._inline(block.title)}</summary>"
                 return [title, *self.blocks(block.blocks), "</details>"]
-            case Entry():
-                head = self._inline([Quoted(block.label), " ", Quoted(block.note) if block.note else ""])
+            case doc.Entry():
+                head = self._inline([doc.Quoted(block.label), " ", doc.Quoted(block.note) if block.note else ""])
                 return [f"**{block.seq}** {head}", _fenced(block.text), _fenced_lines(block.patch)]
-            case Next():
+            case doc.Next():
                 return [_fenced_lines(block.commands)]
             case _:
                 assert_never(block)
 
-    def _table(self, table: Table) -> Iterator[str]:
+    def _table(self, table: doc.Table) -> Iterator[str]:
         rows, numeric = iter(table.rows), set(table.numeric)
         shown = [table.header, *islice(rows, None if self._whole else table.rows_max)]
         # A bar ends a cell even inside code, and renderers disagree on how to escape one.
@@ -90,24 +70,24 @@ class _MarkdownWriter:
         filled = [place for place in range(len(table.header)) if any(row[place] for row in cells)]
         cells.insert(1, ["--:" if place in numeric else "---" for place in range(len(table.header))])
         if table.title:
-            yield from self._block(Heading(table.title))
+            yield from self._block(doc.Heading(table.title))
         yield "\n".join(f"| {' | '.join(row[place] for place in filled)} |" for row in cells)
         if rest := sum(1 for _ in rows):
-            yield from self._block(left_out(rest, table.rest))
+            yield from self._block(doc.left_out(rest, table.rest))
 
-    def _inline(self, text: Inline) -> str:
+    def _inline(self, text: doc.Inline) -> str:
         # Neighbours of one kind are joined, since two spans of code side by side would read as one broken span.
         runs = groupby(self._words(text), key=itemgetter(1))
         joined = (("".join(word for word, _ in run), is_code) for is_code, run in runs)
         return "".join(_code(part) if is_code else part for part, is_code in joined).strip()
 
-    def _words(self, text: Inline) -> Iterator[tuple[str, bool]]:
+    def _words(self, text: doc.Inline) -> Iterator[tuple[str, bool]]:
         """Inert stretches of the text, each with whether it is set as code."""
         prose = ""
-        for piece, _ in pieces(text):
+        for piece, _ in doc.pieces(text):
             if isinstance(piece, str):
                 prose += piece
-            elif isinstance(piece, Quoted):
+            elif isinstance(piece, doc.Quoted):
                 yield from _prose_words(prose)
                 yield inert(cut(piece.text, None if self._whole else piece.chars_max)) or " ", True
                 prose = ""
@@ -134,5 +114,5 @@ def _fenced(text: str) -> str:
     return f"{fence}text\n{visible(text)}\n{fence}" if text else ""
 
 
-def _fenced_lines(lines: Iterable[Inline]) -> str:
-    return _fenced("\n".join(inert(plain(line)) for line in lines))
+def _fenced_lines(lines: Iterable[doc.Inline]) -> str:
+    return _fenced("\n".join(inert(doc.plain(line)) for line in lines))

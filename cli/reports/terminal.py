@@ -10,26 +10,7 @@ from typing import assert_never
 from rich.console import Console, JustifyMethod
 from rich.text import Text
 
-from tracestore.cli.reports.document import (
-    Block,
-    Code,
-    Conclusion,
-    Details,
-    Document,
-    Doubts,
-    Entry,
-    Excerpt,
-    Facts,
-    Heading,
-    Inline,
-    Next,
-    Notice,
-    Paragraph,
-    Quoted,
-    Table,
-    left_out,
-    pieces,
-)
+from tracestore.cli.reports import document as doc
 from tracestore.cli.reports.text import cut, inert
 
 Stretch = tuple[str, str]
@@ -59,7 +40,7 @@ class _Console(Console):
         raise BrokenPipeError(32, "Broken pipe")  # Rich itself would exit 1.
 
 
-def print_document(document: Document) -> None:
+def print_document(document: doc.Document) -> None:
     """Print blocks as they come, in batches, so that a long document is never held whole."""
     out = console()
     width = out.width  # Rich asks the system again each time.
@@ -68,21 +49,21 @@ def print_document(document: Document) -> None:
         out.print(Text("\n").join(batch), soft_wrap=True)
 
 
-def say(*parts: Inline) -> None:
+def say(*parts: doc.Inline) -> None:
     """Print one paragraph, such as a remark while a command works."""
-    print_document([Paragraph(*parts)])
+    print_document([doc.Paragraph(*parts)])
 
 
-def styled(text: Inline) -> Text:
+def styled(text: doc.Inline) -> Text:
     """Inline text, inert and with its styles."""
     return Text.assemble(*_stretches(text))
 
 
-def _stretches(text: Inline) -> Iterator[Stretch]:
-    for piece, style in pieces(text):
+def _stretches(text: doc.Inline) -> Iterator[Stretch]:
+    for piece, style in doc.pieces(text):
         if isinstance(piece, str):
             yield inert(piece), style
-        elif isinstance(piece, Quoted):
+        elif isinstance(piece, doc.Quoted):
             yield inert(cut(piece.text, piece.chars_max), lines=piece.keeps_lines), style
         else:
             filled = _GAUGE_CHARS * piece.part // piece.whole
@@ -90,37 +71,37 @@ def _stretches(text: Inline) -> Iterator[Stretch]:
             yield "░" * (_GAUGE_CHARS - filled), "dim"
 
 
-def _lines(block: Block, width: int) -> Iterable[Text]:
+def _lines(block: doc.Block, width: int) -> Iterable[Text]:
     match block:
-        case Paragraph():
+        case doc.Paragraph():
             return [styled(block.text)]
-        case Heading():
+        case doc.Heading():
             return [styled((block.text, "bold"))]
-        case Conclusion():
+        case doc.Conclusion():
             return [styled([(block.lead, f"bold {_COLOURS[block.tone]}"), block.rest])]
-        case Notice():
+        case doc.Notice():
             return [styled([(block.lead, _COLOURS[block.tone]), block.rest])]
-        case Doubts():
+        case doc.Doubts():
             return (line for inner in block.shortened() for line in _lines(inner, width))
-        case Facts():
+        case doc.Facts():
             return _facts(block)
-        case Table():
+        case doc.Table():
             return _table(block)
-        case Code():
+        case doc.Code():
             return map(styled, block.lines)
-        case Excerpt():
+        case doc.Excerpt():
             return [Text(), styled(block.caption), *(styled(["  ", line]) for line in block.lines)]
-        case Details():
+        case doc.Details():
             return (line for inner in block.blocks for line in _lines(inner, width))
-        case Entry():
+        case doc.Entry():
             return entry_lines(block, (f"{block.seq:>4} ", "dim"), width)
-        case Next():
+        case doc.Next():
             return [Text(), *(styled([("next: ", "dim"), (command, "cyan")]) for command in block.commands)]
         case _:
             assert_never(block)
 
 
-def _facts(facts: Facts) -> Iterator[Text]:
+def _facts(facts: doc.Facts) -> Iterator[Text]:
     width = max(map(len, facts.values), default=0) + 2
     for name, value in facts.values.items():
         if value is not None:
@@ -128,7 +109,7 @@ def _facts(facts: Facts) -> Iterator[Text]:
             yield label + Text("\n" + " " * len(label)).join(styled(value).split(allow_blank=True))
 
 
-def entry_lines(entry: Entry, gutter: Inline, width: int | None) -> Iterator[Text]:
+def entry_lines(entry: doc.Entry, gutter: doc.Inline, width: int | None) -> Iterator[Text]:
     """An entry beside its gutter, wrapped to the width. With no width it is one line, with its line breaks escaped."""
     start, indent = list(_stretches(gutter)), "  " * min(entry.depth, _INDENTS_MAX)
     margin = sum(len(text) for text, _ in start) + _LABEL_WIDTH
@@ -151,12 +132,12 @@ def _wrapped(text: str, margin: int, width: int) -> str:
     return ("\n" + " " * margin).join(lines)
 
 
-def _table(table: Table) -> Iterator[Text]:
+def _table(table: doc.Table) -> Iterator[Text]:
     rows = iter(table.rows)
     cells = [list(map(styled, row)) for row in islice(rows, table.rows_max)]
     yield from _grid(list(map(styled, table.header)), cells, set(table.numeric))
     if rest := sum(1 for _ in rows):
-        yield styled(left_out(rest, table.rest).text)
+        yield styled(doc.left_out(rest, table.rest).text)
 
 
 def _grid(names: Sequence[Text], cells: list[list[Text]], right: set[int]) -> Iterator[Text]:

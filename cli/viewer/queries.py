@@ -22,7 +22,6 @@ class _Query(msgspec.Struct):
     spec: str | None
     names: tuple[str, ...]
     query: str
-    parameters: list[str] | None
     rows_max: int | None
 
 
@@ -34,9 +33,9 @@ class Rows(msgspec.Struct):
     error: str | None = None
 
 
-def ask(site: Site, query: str, parameters: list[str] | None = None, rows_max: int | None = None) -> Rows:
+def ask(site: Site, query: str, rows_max: int | None = None) -> Rows:
     limit_s = site.time_limit_s
-    question = _Query(str(site.store.path), site.spec_path, site.names, query, parameters, rows_max)
+    question = _Query(str(site.store.path), site.spec_path, site.names, query, rows_max)
     try:
         answer = msgspec.json.decode(call_in_child(partial(_encoded_rows, question), limit_s), type=Rows)
     except TimeoutError:
@@ -57,7 +56,7 @@ def _rows(question: _Query) -> Rows:
     try:
         with warnings.catch_warnings(record=True) as caught:
             invariants = engine.load_spec(question.spec).choose(question.names)
-            result = engine.sql(store, question.query, question.parameters, invariants=invariants)
+            result = engine.sql(store, question.query, invariants=invariants)
             rows = list(islice(result, question.rows_max))
     except TracestoreError as error:
         return Rows(error=printable(error))

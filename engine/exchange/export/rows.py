@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
@@ -91,5 +90,11 @@ def _csv_cell(cell: Any) -> str:
     return "'" + text if isinstance(cell, str) and _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def write_csv(out: IO[str], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    csv.writer(out).writerows(map(_csv_cell, row) for row in chain([columns], rows))
+def write_csv(out: IO[str], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
+    """Write a header and the rows, and return how many rows there were."""
+    writer, count = csv.writer(out), 0
+    writer.writerow(map(_csv_cell, columns))
+    for row in rows:
+        writer.writerow(map(_csv_cell, row))
+        count += 1
+    return count

@@ -1,15 +1,11 @@
 """A view or a query, over chosen runs, as Parquet, CSV or JSON Lines."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from tracestore.engine.exchange.export.rows import json_text, row_objects, write_csv
 from tracestore.index import database
 from tracestore.index.database import literal
 from tracestore.index.result import Result, quoted
-
-T = TypeVar("T")
 
 
 def write_parquet(result: Result, path: Path) -> int:
@@ -31,25 +27,14 @@ def write_parquet(result: Result, path: Path) -> int:
 
 
 def write_rows_csv(result: Result, path: Path) -> int:
-    rows = _Counted(result)
     with path.open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, result.columns, rows)
-    return rows.count
+        return write_csv(file, result.columns, result)
 
 
 def write_rows_jsonl(result: Result, path: Path) -> int:
-    rows = _Counted(row_objects(result))
+    count = 0
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(json_text(row) + "\n" for row in rows)
-    return rows.count
-
-
-class _Counted(Iterable[T]):
-    def __init__(self, items: Iterable[T]) -> None:
-        self._items = items
-        self.count = 0
-
-    def __iter__(self) -> Iterator[T]:
-        for item in self._items:
-            self.count += 1
-            yield item
+        for row in row_objects(result):
+            file.write(json_text(row) + "\n")
+            count += 1
+    return count

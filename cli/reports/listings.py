@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tracestore import Pruned, Result
+from tracestore import Result
 from tracestore.cli.reports.document import (
     Document,
     Heading,
@@ -18,6 +18,9 @@ from tracestore.cli.reports.document import (
 )
 from tracestore.cli.reports.text import counted, exact
 from tracestore.engine.exchange.export.rows import cell_text
+
+if TYPE_CHECKING:
+    from tracestore import Pruned
 
 _CELL_CHARS_MAX = 100
 _RUN_FIGURES = ("trial", "tools", "model", "tokens")
@@ -41,7 +44,7 @@ def _run_cell(column: str, value: Any) -> Inline:
     return RunLink(value) if column == "run" else Quoted(str(value), None if column == "scores" else 30)
 
 
-def pruned_document(report: Pruned, listed: Sequence[Sequence[Any]]) -> Document:
+def pruned_document(report: "Pruned", listed: Sequence[Sequence[Any]]) -> Document:
     """What was pruned. `listed` has the id, time, origin, campaign and agent of the runs that a dry run shows."""
     if report.dry_run:
         rows: list[list[Inline]] = [

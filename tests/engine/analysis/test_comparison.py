@@ -135,6 +135,15 @@ def test_strict_fails_only_a_worse_verdict(store):
     assert engine.compare(store, "a", "b").ok
     strict = engine.compare(store, "a", "b", strict=True)
     assert strict.regression and [one.name for one in strict.scenarios if one.fails] == ["one"]
+    assert "1 scenario got a worse verdict" in cli("compare", "a", "b", "--strict", status=1).stdout
+
+
+def test_campaigns_with_nothing_in_common_are_no_pass(store):
+    record(store, "a", {"one": "p"})
+    record(store, "b", {"two": "p"})
+    printed = cli("compare", "a", "b", "--junit", "out.xml", status=3).stdout
+    assert "This is not a pass" in printed and "Nothing pairs" in printed
+    assert ElementTree.parse("out.xml").findall(".//error")
 
 
 @pytest.mark.slow

@@ -163,3 +163,13 @@ def test_a_fault_that_is_not_text_is_refused(store):
     cli("record", *script(SHOP))
     with pytest.raises(InputError, match="not valid UTF-8"):
         engine.probe(store, "last", faults="garbage:\udcff")
+
+
+@pytest.mark.slow
+def test_a_fork_that_a_rule_cannot_judge_has_not_survived(store):
+    cli("record", *script(SHOP))
+    script(
+        "import tracestore\ndef blind(trace): raise tracestore.Unknown('cannot tell')\nINVARIANTS = [blind]", "spec.py"
+    )
+    report = cli_json("probe", "last", "--fault", "latency", "--spec", "spec.py", status=3)
+    assert [(one["verdict"], one["detail"]) for one in report["probes"]] == [("unknown", "cannot tell")] * 2

@@ -172,3 +172,18 @@ def test_a_campaign_offers_its_failures_for_shrinking_with_budgets_last(store):
     report = engine.run_campaign(store, "agent.py", scenarios=3)
     loop, crash = report.agents[0].failures
     assert report.failures_to_shrink() == [crash, loop] and report.failures_to_shrink(1) == [crash]
+
+
+@pytest.mark.slow
+def test_only_a_new_request_goes_to_the_model_and_the_limit_holds(model, quick_imports):
+    model.behave("turns=0")
+    agent = """
+import openai
+def agent(task, env, budget):
+    said = [{"role": "user", "content": str(attempt(env, "a"))}]
+    openai.OpenAI().chat.completions.create(model="m", messages=said)
+    return env.call("b")"""
+    scenario = "{'mocks': [mock('a', ('error', -1)), mock('b', ('error', -1))]}"
+    found = shrunk(agent, scenario)
+    assert found["verdict"] == "minimal" and found["reused_model_calls"] > 0
+    assert [request["messages"][0]["content"] for request in model.requests] == ["None", "x"]

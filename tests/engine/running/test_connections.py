@@ -350,3 +350,10 @@ def test_a_named_host_is_reached_from_a_sandbox_and_a_server_inside_it_as_it_is(
         ["/httpx", "/urllib", "/anyio"],
         [("let_through", server.address)],
     )
+
+
+def test_a_block_that_cannot_be_said_to_match_raises(store, server):
+    with store.run(capture=True) as run:
+        look(), CLIENTS["socket"][0](server.url)
+    with pytest.raises(tracestore.ReplayError, match="cannot be said to match"), engine.replay(store, run.id):
+        look()

@@ -600,3 +600,23 @@ def test_a_held_mcp_call_lets_others_pass_and_ends_when_it_is_cancelled(store):
     wrapper.communicate(timeout=60)
     assert engine.pending_approvals(store) == [] and Path("served").read_text() == "look"
     assert [call.decision for call in store.trace("last").tool_calls] == ["rejected", "rejected", "approved"]
+
+
+@pytest.mark.parametrize(
+    ("decide", "cause"),
+    [
+        (lambda call: call.decide("yes"), "a decision is one of"),
+        (lambda call: call.decide("approve", to="boss"), "delegating needs someone"),
+        (lambda call: call.decide("question"), "needs its text"),
+        (lambda call: call.decide("reject", args={"amount": 1}), "only an approval can change"),
+        (lambda call: call.answer({"decision": "modify"}, by="model"), "gives no `args`"),
+    ],
+)
+def test_a_decision_that_makes_no_sense_leaves_the_call_held(store, decide, cause):
+    def review(call):
+        with pytest.raises(InputError, match=cause):
+            decide(call)
+        assert call.is_waiting and ran == []
+        call.decide("approve")
+
+    assert reviewed(store, review) == "paid 5" and [one.verdict for one in decisions(store)] == ["pending", "approved"]

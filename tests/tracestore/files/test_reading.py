@@ -55,3 +55,10 @@ def test_a_users_python_is_read_however_it_was_saved(encoding, tmp_path):
     declaration = "# coding: latin-1\n" if encoding == "latin-1" else ""
     (path := tmp_path / "spec.py").write_text(f"{declaration}def café(trace): ...\nINVARIANTS = [café]\n", encoding)
     assert load_spec(path).invariants[-1].__name__ == "café"
+
+
+@pytest.mark.parametrize("how", ["gzip", "zstd"])
+def test_damaged_compressed_data_is_refused_by_name(how, tmp_path):
+    (path := tmp_path / "saved").write_bytes(SAVED[how][:4] + b"\xff" * 40)
+    with pytest.raises(InputError, match=f"saved, line 1: the {how} data is damaged"):
+        read_text(path)

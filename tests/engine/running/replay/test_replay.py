@@ -690,3 +690,36 @@ def test_a_retry_of_the_call_that_a_fork_failed_gets_the_recorded_answer(store):
             pay()
         assert pay() == "paid"
     assert paid == [1]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_fork_cuts_a_stream_half_way(is_async, model, store):
+    model.behave("turns=0")
+    request = {"model": "m", "messages": [{"role": "user", "content": "Hello"}], "stream": True}
+
+    async def chunks_async():
+        async with openai.AsyncOpenAI() as client:
+            return [chunk async for chunk in await client.chat.completions.create(**request)]
+
+    def agent():
+        return len(
+            asyncio.run(chunks_async()) if is_async else list(openai.OpenAI().chat.completions.create(**request))
+        )
+
+    whole = store.trace(record(store, agent))
+    with engine.fork(store, whole.id, whole.model_calls[0].seq, fault="cut") as fork:
+        assert 0 < agent() < whole.output
+    assert [call.unfinished for call in store.trace(fork.id).model_calls] == ["cut"]
+
+
+def test_an_async_block_replays_and_raises_for_a_divergence(store):
+    run_id = record(store, lambda: asyncio.run(ticket()))
+
+    async def block(**args):
+        async with engine.replay(store, run_id) as run:
+            run.output(await ticket(**args))
+        return run.id
+
+    assert store.trace(asyncio.run(block())).output == store.trace(run_id).output and ran == []
+    with pytest.raises(ReplayError, match="ticket"):
+        asyncio.run(block(delay=1))

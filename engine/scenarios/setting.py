@@ -93,12 +93,6 @@ def given_to(trace: Trace) -> ScenarioGiven | None:
     return next(iter(trace.stored.of_type(ScenarioGiven)), None)
 
 
-def logged_expectations(trace: Trace) -> Any:
-    """What a run's scored scenario expected of it, in plain form. None for any other run."""
-    given = given_to(trace)
-    return given.scenario.get("expected") if given and isinstance(given.scenario, dict) else None
-
-
 def setting_of(given: ScenarioGiven) -> Setting:
     try:
         setting = msgspec.convert(decode(restored(given.setting)), Setting)

@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from tracestore.engine.verdicts.expectations import logged_expectations
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
 from tracestore.engine.verdicts.invariants.check import CheckReport, check
 from tracestore.errors import InputError
@@ -170,7 +171,7 @@ class _ByTrace:
         self._store, self._run_scores = store, run_scores
 
     def __call__(self, trace: Trace, by_score: Outcome | None) -> Outcome | None:
-        if isinstance(given := trace.scenario, dict) and given.get("expected"):
+        if logged_expectations(trace):
             return self._by_expectations(trace)
         if by_score is None and "score" in (trace.start.unrecorded or ()):
             return Outcome.unknown("its source scores runs, and gave this one no score")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tracestore.engine.analysis.comparison.results import FLAKY, Standing
-from tracestore.engine.scenarios.setting import logged_expectations
 from tracestore.engine.verdicts.coverage.measurement import Counts, bins_hit
+from tracestore.engine.verdicts.expectations import logged_expectations
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.report import Matcher, score_traces
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from tracestore.engine.scenarios.setting import logged_expectations
+from tracestore.engine.verdicts.expectations import logged_expectations
 from tracestore.engine.verdicts.expectations.suite import Suite
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.errors import InputError

@@ -6,3 +6,16 @@
 `run_score` judges one run, with `passage` for its answer, `calls` for its calls and `rubric_judge` for a rubric.
 `scenario_scores` sums up a scenario's runs, and `report` scores the runs of a store.
 """
+
+from typing import Any
+
+from tracestore.traces import Trace
+
+
+def logged_expectations(trace: Trace) -> Any:
+    """What a run's scored scenario expected of it, in plain form. None for any other run.
+
+    It stands here so that asking does not import pydantic, as scoring does.
+    """
+    scenario = trace.stored.scenario
+    return scenario.get("expected") if isinstance(scenario, dict) else None

@@ -8,8 +8,8 @@ from functools import lru_cache
 import msgspec
 from pydantic import ValidationError
 
-from tracestore.engine.scenarios.setting import logged_expectations
 from tracestore.engine.support.validation import as_mistake
+from tracestore.engine.verdicts.expectations import logged_expectations
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, RunScore, score_run

@@ -53,6 +53,7 @@ def test_a_subquery_in_a_condition_sees_the_whole_store(store, ids):
     assert store.selection(campaign="new").where(ran_before).ids() == ids[1:4]
 
 
+@pytest.mark.slow
 def test_every_view_has_only_the_selected_runs(store, ids):
     for run_id in ids[:2]:
         store.label(run_id, True)

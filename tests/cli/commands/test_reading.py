@@ -46,6 +46,7 @@ def test_sql(tau):
         assert "1.5" in cli("sql", kinds, *form).stdout
 
 
+@pytest.mark.slow
 def test_check_exits_by_what_it_found(store, tau, tmp_path):
     report = cli_json("check", status=1)
     [violation] = report["violations"]

@@ -18,6 +18,7 @@ def test_the_store_is_the_option_then_the_variable_then_the_default(tau):
     assert len(cli_json("--store", ".tracestore", "runs", **other)) == 4
 
 
+@pytest.mark.slow
 def test_runs_and_selection(tau):
     rows = cli_json("runs", "--campaign", "desk", "--where", "trial = 1")
     assert [(row["run_id"], row["n_tool_calls"], row["started_at"]) for row in rows] == [

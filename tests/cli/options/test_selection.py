@@ -134,6 +134,7 @@ def test_an_outcome_follows_the_score_that_summary_is_given(ids):
     assert cli_json("summary", "--score", "reward", "--outcome", "passed")["runs"] == 1
 
 
+@pytest.mark.slow
 def test_bad_filters_are_refused_before_anything_is_done(store, ids):
     assert "--violates" in cli("prune", "--invariant", "no_agent_crash", "--agent", "a", status=2).stderr
     assert "no invariant 'nope'" in cli("prune", "--violates", "nope", status=2).stderr
@@ -145,6 +146,7 @@ def test_bad_filters_are_refused_before_anything_is_done(store, ids):
     assert store.select() == ids and not Path("out.zip").exists()
 
 
+@pytest.mark.slow
 def test_a_rule_that_nothing_uses_is_refused(store, ids):
     for words in (["prune", "--campaign", "new"], ["export", "out.jsonl"], ["runs"], ["mocks"]):
         assert "selects no runs by itself" in cli(*words, *SPEC, status=2).stderr
@@ -157,12 +159,14 @@ def test_a_rule_that_nothing_uses_is_refused(store, ids):
     assert cli_json("export", "out.csv", "--view", "violations", *SPEC, "--invariant", "no_refund")["rows"] == 2
 
 
+@pytest.mark.slow
 def test_an_outcome_that_the_rules_did_not_decide_says_so(ids):
     for command in ("runs", "summary"):
         assert cli(command, ids[3], "--outcome", "passed", *SPEC).stderr.count("No invariant decided") == 1
     assert not cli("runs", "--outcome", "passed", *SPEC).stderr
 
 
+@pytest.mark.slow
 def test_prune_does_not_judge_a_run_by_an_older_revision(store, samples):
     log = json.loads((samples / "inspect/popularity.json").read_text())
     log["samples"] = log["samples"][:1]

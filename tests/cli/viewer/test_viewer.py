@@ -146,6 +146,7 @@ def test_from_a_campaign_to_a_failing_run_to_its_diff(visit, shop):
     expect(tab.locator(".b .notice")).to_contain_text("sent for refund twice")
 
 
+@pytest.mark.slow
 def test_from_a_coverage_cell_to_its_runs(visit, shop):
     address, store, _ = shop
     tab = visit(address + "/coverage?campaign=new")
@@ -156,6 +157,7 @@ def test_from_a_coverage_cell_to_its_runs(visit, shop):
     assert listed(tab) == [run_id[:10] for run_id in reversed(same)]
 
 
+@pytest.mark.slow
 def test_through_a_query_by_keyboard(visit, shop):
     address, _, failing = shop
     tab = visit(address)
@@ -232,6 +234,7 @@ def test_each_pages_command_judges_by_the_chosen_invariants(visit, store):
     assert failing in Path("found.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_live_run_is_followed(visit, store):
     with serving(store) as address, store.run("live") as run:
         tab = visit(address + url("run", id=run.id))
@@ -239,6 +242,7 @@ def test_a_live_run_is_followed(visit, store):
         expect(tab.locator(".conversation")).to_contain_text("a late remark")
 
 
+@pytest.mark.slow
 def test_paging_loses_nothing_and_a_link_finds_its_page(store):
     for _ in range(51):
         with store.run() as run:
@@ -277,6 +281,7 @@ def test_spans_are_on_the_timeline_and_not_in_the_conversation(store):
         assert "invoke_agent clerk" in get(address, "/run?view=timeline")[1]
 
 
+@pytest.mark.slow
 def test_a_protocol_shows_its_counterexample(visit, store):
     record_refund(store, "c", 1, 0)
     rash = record_refund(store, "c", 2, 0, looks_up=False)
@@ -382,6 +387,7 @@ def test_only_its_own_pages_are_answered(shop):
     assert "No runs were selected" in get(address, "/campaign?campaign=none")[1]
 
 
+@pytest.mark.slow
 def test_sql_touches_no_file_and_is_stopped(shop, tmp_path):
     address, store, _ = shop
     (secret := tmp_path / "secret.txt").write_text("hidden words")
@@ -396,6 +402,7 @@ def test_sql_touches_no_file_and_is_stopped(shop, tmp_path):
     assert all(engine.sql(store, query).columns for query in EXAMPLES.values())
 
 
+@pytest.mark.slow
 def test_the_command_serves_an_archive_until_it_is_interrupted(shop):
     _, store, failing = shop
     cli("archive", "runs.zip", "--store", store.path)
@@ -412,6 +419,7 @@ def test_the_command_serves_an_archive_until_it_is_interrupted(shop):
             server.kill()
 
 
+@pytest.mark.slow
 def test_reports_agree_with_the_commands(shop):
     chosen = ["--spec", SPEC, "--store", shop[1].path]
     report = cli_json("report", "--campaign", "new", *chosen)
@@ -423,6 +431,7 @@ def test_reports_agree_with_the_commands(shop):
     cli("report", "--base", "old", status=2)
 
 
+@pytest.mark.slow
 def test_run_writes_a_report():
     found = cli_json("run", RESEARCH, "--scenarios", 6, "--html", "out/report.html", status=1)
     page = Path("out/report.html").read_text()
@@ -443,6 +452,7 @@ def test_a_runs_report_names_the_score_that_decided_it(store):
     assert "failed, by its `score reward`" in cli("report", "last", "--format", "markdown").stdout
 
 
+@pytest.mark.slow
 def test_a_report_leaves_out_no_run_or_reason_that_could_not_be_judged(store):
     Path("doubting.py").write_text(
         "import tracestore\n"
@@ -457,6 +467,7 @@ def test_a_report_leaves_out_no_run_or_reason_that_could_not_be_judged(store):
     assert "which --json lists" not in markdown + page
 
 
+@pytest.mark.slow
 def test_a_comparisons_page_has_its_conclusion_and_then_each_pass_rate(shop):
     page = cli("report", "--campaign", "new", "--base", "old", "--spec", SPEC, "--store", shop[1].path).stdout
     cards = ["<dt>Baseline</dt><dd>100.0%</dd>", "<dt>Candidate</dt><dd>75.0%</dd>"]

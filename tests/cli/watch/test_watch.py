@@ -193,6 +193,7 @@ def test_bad_usage_is_explained():
     assert "needs a terminal" in cli("watch", "--view", "interactive", status=2).stderr
 
 
+@pytest.mark.slow
 def test_keys_decide_held_calls(store):
     def agent():
         results = []
@@ -232,6 +233,7 @@ def test_keys_decide_held_calls(store):
     assert sum(decision.by is not None for decision in store.trace(run_id).of_type(events.Decision)) == 3
 
 
+@pytest.mark.slow
 def test_a_key_decides_the_call_that_is_offered_among_several(store):
     def agent(order):
         with store.run("support", policy=POLICY) as run, contextlib.suppress(tracestore.ToolError):

@@ -267,6 +267,7 @@ def test_tools_that_could_not_be_mocked_are_no_pass(model, quick_imports):
     assert "really ran: add, get_weather" in done.stdout
 
 
+@pytest.mark.slow
 def test_an_invariant_that_hangs_is_an_error(monkeypatch):
     monkeypatch.setattr("tracestore.engine.campaigns.workers._GRACE_S", 0.5)
     script("import time\nSPACE, AGENTS, INVARIANTS = {}, {'a': print}, [lambda trace: time.sleep(600)]")

@@ -206,6 +206,7 @@ def test_fields_lists_json_text_and_words(store):
 _prose = st.lists(st.sampled_from(["a", "ab", " ", "\n", "."]), min_size=60, max_size=80).map("".join)
 
 
+@pytest.mark.slow
 @given(_prose, _prose, st.booleans())
 def test_a_word_diff_spells_both_texts(a, inserted, too_long):
     b = a[:30] + inserted[:9] + a[30:]
@@ -259,6 +260,7 @@ def pooled(run):
         list(pool.map(job, range(6)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [gathered, pooled])
 def test_parallel_calls_may_come_in_any_order(store, agent):
     for _ in range(15):

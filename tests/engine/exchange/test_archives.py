@@ -227,6 +227,7 @@ def test_an_archive_cannot_prune_or_break_the_store_that_imports_it(plain, store
     assert store.digests(before) == before
 
 
+@pytest.mark.slow
 def test_hostile_zips_are_refused_and_write_nothing(plain, tmp_path):
     members = members_of(plain)
     link = zipfile.ZipInfo("specs/a.py")
@@ -368,6 +369,7 @@ def test_ancestors_and_inner_runs_come_along_and_private_runs_do_not(store):
     assert tracestore.open("whole.zip").digests([bundle]) == store.digests([bundle])
 
 
+@pytest.mark.slow
 def test_the_preview_finds_what_redaction_then_replaces(model):
     import openai
 

@@ -52,6 +52,7 @@ def test_the_stubborn_agent_shrinks_to_one_persistent_fault_that_a_sound_one_sur
     )
 
 
+@pytest.mark.slow
 def test_a_bug_that_needs_two_faults_keeps_both_and_nothing_else():
     agent = "def agent(task, env, budget):\n  attempt(env, 'c'), attempt(env, 'a')\n"
     agent += "  return (attempt(env, 'a') or attempt(env, 'b')).upper()"

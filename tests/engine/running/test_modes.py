@@ -172,6 +172,7 @@ AGENTS = {"shopper": lambda task: str(real("tea"))}
 """
 
 
+@pytest.mark.slow
 def test_a_scenarios_functions_stand_in_for_real_tools_in_a_replay_too(store):
     Path("suite.py").write_text(SUITE)
     cli("run", "suite.py")

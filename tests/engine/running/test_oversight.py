@@ -486,6 +486,7 @@ def test_the_unedited_langgraph_agent_waits_for_another_process_and_replays_with
         assert sorted(one.verdict for one in replay.of_type(Decision)) == sorted(one.verdict for one in recorded)
 
 
+@pytest.mark.slow
 def test_an_abort_ends_a_recorded_command_and_its_replay(store):
     agent = """
         import pathlib, tracestore
@@ -602,6 +603,7 @@ def test_a_held_mcp_call_lets_others_pass_and_ends_when_it_is_cancelled(store):
     assert [call.decision for call in store.trace("last").tool_calls] == ["rejected", "rejected", "approved"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("decide", "cause"),
     [

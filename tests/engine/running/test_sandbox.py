@@ -209,6 +209,7 @@ def test_an_archive_with_its_files_replays_where_the_folder_is_gone(project, tmp
     assert "a + b" in Path("kept/calc.py").read_text() and not (tmp_path / "project").exists()
 
 
+@pytest.mark.slow
 def test_recorded_files_that_the_log_lacks_are_named_before_anything_runs(project, store):
     Path("PROMPT.md").write_text("In no commit.")
     project("true")
@@ -217,6 +218,7 @@ def test_recorded_files_that_the_log_lacks_are_named_before_anything_runs(projec
     assert "PROMPT.md" in said and "--keep-files" in said and len(store.select(origins=["all"])) == 1
 
 
+@pytest.mark.slow
 def test_trials_in_a_sandbox_each_start_from_the_same_files(project, store, tmp_path):
     cli("record", "true")  # This makes the key that signs commands.
     before = snapshot(tmp_path)
@@ -320,6 +322,7 @@ def test_a_probe_and_a_campaign_keep_to_the_sandbox(project, store, tmp_path):
     assert snapshot(tmp_path, (".tracestore", "__pycache__")) == before
 
 
+@pytest.mark.slow
 def test_a_kept_run_replays_from_its_own_files(store):
     shutil.copytree(FIXTURES / "stores" / "format-1-files" / "segments", store.path / "segments", dirs_exist_ok=True)
     words = ["--files", "recorded", "--keep", "../kept", "--", sys.executable, "agent.py"]

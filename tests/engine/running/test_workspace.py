@@ -217,6 +217,7 @@ def test_a_large_ignored_folder_and_an_environment_are_not_watched(project, stor
     )
 
 
+@pytest.mark.slow
 def test_a_file_that_was_committed_and_changed_back_within_one_call_was_touched(project, store):
     Path("README.md").write_text("The user's own edit.\n")
     aside = (
@@ -232,6 +233,7 @@ def test_a_file_that_was_committed_and_changed_back_within_one_call_was_touched(
     cli("check", "--invariant", "never touch README.md")
 
 
+@pytest.mark.slow
 def test_tracked_files_are_watched_wherever_they_are_and_gits_own_are_unknown(project, store):
     Path("node_modules").mkdir()
     Path("node_modules/index.js").write_text("one\n")

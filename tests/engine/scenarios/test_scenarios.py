@@ -80,6 +80,7 @@ def test_draws_and_variations_stay_in_their_space(seed, fault_rate, persistent_p
         scenario = varied(space, scenario, ["a"], rng)
 
 
+@pytest.mark.slow
 def test_every_kind_of_tool_fault(store):
     kinds = ["error", "timeout", "schema_error", "empty", "garbage", "malformed_json", "latency"]
     faults = [{"kind": kind, "at_call": place} for place, kind in enumerate(kinds)]
@@ -112,6 +113,7 @@ def test_budgets_end_a_run_and_its_replay(budgets, reason, calls, store):
     cli("replay", trace.id)
 
 
+@pytest.mark.slow
 def test_decorated_tools_inner_runs_threads_and_streams_are_all_mocked(store):
     head = """
 from concurrent.futures import ThreadPoolExecutor
@@ -211,6 +213,7 @@ def test_a_bad_mocks_file_is_named(content):
         engine.read_mocks("m.json")
 
 
+@pytest.mark.slow
 def test_a_thread_that_outlives_its_run_reaches_neither_the_real_tool_nor_another_run(store):
     late = """
 import threading, time

@@ -111,6 +111,7 @@ def test_a_request_that_cannot_be_read_is_told_why():
     assert body.startswith(b"the request cannot be read: illegal request line")
 
 
+@pytest.mark.slow
 def test_a_body_that_stalls_is_given_up():
     with (
         serving(echo, 0, ServerOptions(patience_s=1)) as url,

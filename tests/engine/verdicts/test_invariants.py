@@ -144,6 +144,7 @@ def raising(error):
     return invariant
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("invariant", "reason", "raised"),
     [

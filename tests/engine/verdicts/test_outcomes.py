@@ -20,6 +20,7 @@ def never(trace):
     return "it ran"
 
 
+@pytest.mark.slow
 def test_an_outcome_has_its_basis_in_fields(store):
     for scores in ({}, {"reward": 0}, {"reward": 0}):
         with store.run() as run:
@@ -38,6 +39,7 @@ def test_an_outcome_has_its_basis_in_fields(store):
     assert first == Outcome(None, None, reason="the run has no score 'reward'")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["summary", "--by", "agent"], ["report", "--format", "markdown"]])
 def test_a_report_judges_each_run_once(store, words):
     Path("rules.py").write_text(COUNTING)

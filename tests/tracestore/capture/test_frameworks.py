@@ -115,6 +115,7 @@ def test_a_decorated_tool_is_one_call_and_keeps_its_replay_flag(agent, model, st
     assert Path("tool_bodies.log").read_text().split() == ["add"]
 
 
+@pytest.mark.slow
 def test_langchain_leaves_injected_arguments_out_and_keeps_artifacts_and_callbacks(store):
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.runnables import RunnableConfig
@@ -152,6 +153,7 @@ def test_langchain_leaves_injected_arguments_out_and_keeps_artifacts_and_callbac
     assert len(ended) == 2
 
 
+@pytest.mark.slow
 def test_a_hand_built_function_tool_and_an_agent_as_a_tool(model, store):
     from agents import Agent, FunctionTool, Runner
 

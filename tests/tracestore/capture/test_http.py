@@ -101,6 +101,7 @@ def test_an_unread_stream_ends_with_its_run_and_stays_out_of_the_next(model, sto
         list(ASK["chat"](stream=True))
 
 
+@pytest.mark.slow
 @dialects
 def test_each_retry_is_a_call_and_errors_come_back(dialect, model, store):
     def agent():
@@ -119,6 +120,7 @@ def test_each_retry_is_a_call_and_errors_come_back(dialect, model, store):
     assert len(model.requests) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", [httpx, httpx2])
 def test_both_libraries_and_a_failed_connection(library, model, store):
     async def ask_async():
@@ -138,6 +140,7 @@ def test_both_libraries_and_a_failed_connection(library, model, store):
     assert str(again.value) == str(refused.value) and again.value.request.url == url
 
 
+@pytest.mark.slow
 def test_other_requests_pass_untouched_unless_asked_for(model, store):
     def agent():
         reply = httpx2.post(f"{model.url}/messages?page=2", json={"channel": "general", "text": "hi"})
@@ -294,6 +297,7 @@ _TYPES = st.sampled_from(["message_delta", "error", "response.output_text.delta"
 _odd = st.recursive(_TYPES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_KEYS, inner, max_size=3))
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(ASK)), st.lists(st.dictionaries(_KEYS, _odd, max_size=4), max_size=4))
 def test_no_stream_can_make_the_recorder_fail(name, odd_events):
     from tracestore.dialects import named

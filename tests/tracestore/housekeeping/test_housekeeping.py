@@ -91,6 +91,7 @@ def test_of_two_copies_the_same_one_counts_after_compacting(store):
     assert every_digest(store) == before and not store.select(campaign="second")
 
 
+@pytest.mark.slow
 def test_a_live_segment_is_left_alone_and_its_run_goes_on(store):
     record(store), record(store)
     with tracestore.open() as recorder, recorder.run() as run:
@@ -221,6 +222,7 @@ def test_a_run_in_a_live_segment_is_hidden_now_and_erased_later(store):
     assert store.compact().unerased == [] and LEAK.encode() not in on_disk(store) and store.select() == [later]
 
 
+@pytest.mark.slow
 def test_a_killed_writers_segment_is_erased_too(store):
     python(f"import os, tracestore\nwith tracestore.open().run(task={LEAK!r}): os._exit(0)")
     assert store.prune(store.containing(LEAK)).unerased == [] and LEAK.encode() not in on_disk(store)

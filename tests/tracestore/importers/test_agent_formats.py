@@ -322,6 +322,7 @@ def test_lab_runs_differ_by_their_decisions_and_not_by_their_ids(store):
     assert (late.terminal_reason, late.scores, len(late.of_type(Foreign))) == ("incomplete", {}, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "old", "new", "cause"),
     [

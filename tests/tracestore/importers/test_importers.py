@@ -187,6 +187,7 @@ def test_a_bad_file_names_its_line_and_cause_and_adds_nothing(store, tmp_path, c
     assert report.runs == len(store.select()) == 4
 
 
+@pytest.mark.slow
 def test_the_command_exits_2_and_counts_the_good_files(tmp_path):
     (tmp_path / "bad.jsonl").write_bytes(BAD["broken line"][0])
     done = cli("import", "bad.jsonl", "absent.json", IMPORTS / "chat.jsonl", "--json", "--campaign", "c", status=2)

@@ -83,6 +83,7 @@ def test_bridged_nested_and_eventless_samples(store):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Duplicate name")
 def test_a_log_that_is_finished_or_rescored_later_counts_each_sample_once(store):
     header, (first, second, _) = parts()

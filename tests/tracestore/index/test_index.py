@@ -72,6 +72,7 @@ def test_payloads_are_whole_small_or_large(filled):
     assert filled.sql(query).fetchone() == (7,)
 
 
+@pytest.mark.slow
 def test_a_query_that_names_no_payload_does_not_import_numpy(filled):
     script = """
         import sys, tracestore
@@ -165,6 +166,7 @@ def test_an_index_with_other_tables_is_rebuilt(filled):
     assert dump(tracestore.open()) == before
 
 
+@pytest.mark.slow
 def test_the_index_follows_a_segment_that_is_removed(filled):
     assert len(filled.select()) == 13
     segments(filled)[0].unlink()
@@ -270,6 +272,7 @@ def test_runs_are_named_by_id_prefix_or_last(filled):
     assert filled.select(agent="x' OR '1' = '1") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["it's my [store] */a=b é", "why?"])
 def test_a_store_in_an_awkward_folder(folder):
     with tracestore.open(folder) as store:

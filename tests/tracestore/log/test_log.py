@@ -76,6 +76,7 @@ def test_verify_catches_removed_reordered_and_added_frames(store, segment):
         assert store.verify().problems
 
 
+@pytest.mark.slow
 def test_damage_is_reported_and_the_rest_is_read(store, segment):
     pieces = parts(segment.read_bytes())
     assert len(store.select()) == 3

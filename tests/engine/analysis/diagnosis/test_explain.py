@@ -142,6 +142,7 @@ def reviewed(store, *replies, to="ab", **options):
     return recorded(store, *steps, policy=HOLDS | {"reviewer": lambda request: next(answers)}, **options)
 
 
+@pytest.mark.slow
 def test_a_blocked_call_is_pointed_out_unless_it_was_made_good(store):
     other, again = reviewed(store, "reject", "approve"), reviewed(store, "reject", "approve", to="aa")
     reworked, twice = reviewed(store, "retry", "approve"), reviewed(store, "reject", "reject", to=["x" * 300] * 2)

@@ -114,6 +114,7 @@ def test_the_standard_profile_gives_a_case_exactly_its_surroundings(store, sandb
     assert_all_ok(store, cases, sandbox=sandbox)
 
 
+@pytest.mark.slow
 def test_the_canonical_profile(store):
     cases = {
         "locale": says(NAMES, f"PATH HOME TMPDIR LC_ALL TZ {LAST}"),
@@ -263,6 +264,7 @@ def test_a_case_gets_its_own_session_from_a_python_whose_spawn_has_no_setsid(mon
     assert os.getsid(pid) == pid and os.waitpid(pid, 0)[1] == 0
 
 
+@pytest.mark.slow
 def test_caps_on_memory_and_processes(store):
     cases = {"memory": {"argv": ["memory", "80"]}, "files": "head -c 80000000 /dev/zero >/tmp/big; sleep 5"}
     cases |= {"children": {"argv": ["children", "30"]}, "modest": "sleep 0.1"}

@@ -104,6 +104,7 @@ def test_a_line_that_readers_could_not_follow_is_refused(store, fields, cause):
     assert error.line == 2 and cause in error.cause
 
 
+@pytest.mark.slow
 def test_atif_keeps_calls_results_tokens_and_sub_agents(full, store):
     report = export(full, "trajectories", format="atif")
     assert report.left_out["`proposal` events"] == 4
@@ -242,6 +243,7 @@ def test_otlp_keeps_faults_totals_and_parents_and_counts_the_rest(full, store):
     assert alone.left_out["runs that a sub-agent was opened in"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.otlp.json", "a.atif.jsonl"])
 def test_an_export_is_a_duplicate_in_the_store_that_it_came_from(store, name):
     runs = store.import_files(FIXTURES / "formats" / "atif").runs
@@ -352,6 +354,7 @@ def test_a_result_as_a_frame(full, monkeypatch, method, library):
         getattr(full.sql(late), method)()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["runs.atif.json", "runs.otlp.json"])
 def test_a_gap_outlasts_an_export(store, name):
     stored(store, ASKED, call("lookup"), gap("tool_calls"))

@@ -87,6 +87,7 @@ def test_a_terminal_stays_one_and_typed_input_is_replayed(store):
     cli("replay", "last")
 
 
+@pytest.mark.slow
 def test_a_crash_is_logged_with_its_traceback_and_replays(store):
     cli("record", *script(DRAW + "raise KeyError(draw())"), status=1, agent_crashes=True)
     trace = store.trace("last")
@@ -120,6 +121,7 @@ if __name__ == "__main__":
     assert cli("replay", "last", "--stdout").stdout == done.stdout
 
 
+@pytest.mark.slow
 def test_an_agent_in_an_environment_of_its_own_keeps_its_sitecustomize(store, monkeypatch):
     venv.create("bare", symlinks=True)
     Path("site dir").mkdir()
@@ -300,6 +302,7 @@ def test_the_proxy_answers_only_its_own_url_on_loopback(model, store):
     assert cli("record", "--proxy", *script(probe)).stdout == "404 True\n403 True\n" and model.requests == []
 
 
+@pytest.mark.slow
 def test_last_is_the_command_and_not_its_last_child(store):
     agent = DRAW + "for name in 'ab':\n  with tracestore.open().run(task=name): draw(name + MARK)"
     cli("record", *script(agent.replace("MARK", "''")))
@@ -307,6 +310,7 @@ def test_last_is_the_command_and_not_its_last_child(store):
     assert "args.name" in cli("replay", "last", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_program_with_a_python_path_of_its_own_still_joins(store):
     done = cli("record", "env", "PYTHONPATH=.", *script(DRAW + "print(draw())"))
     assert cli("replay", "last").stdout == done.stdout

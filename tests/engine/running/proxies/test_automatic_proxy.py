@@ -155,6 +155,7 @@ def test_a_python_that_cannot_join_is_silent_and_a_gap_only_if_it_may_be_the_age
         assert recorded(*script(agent), *refused_to_join(f"post('{other.url}')")) == ("", ["process"])
 
 
+@pytest.mark.slow
 def test_other_pythons_start_silently_and_keep_their_own_sitecustomize(tmp_path):
     names = ["python2.7", *(f"python3.{minor}" for minor in range(6, 16))]
     found = [*filter(None, map(shutil.which, names)), *Path.home().glob(".pyenv/versions/*/bin/python")]

@@ -284,6 +284,7 @@ def test_a_fork_keeps_its_change_to_a_captured_tool_inside_an_uncaptured_one(ser
     assert told(server.requests[-1]) == ["swapped"]
 
 
+@pytest.mark.slow
 def test_a_tool_in_the_sandbox_runs_after_the_point_and_a_served_call_brings_its_files(store, monkeypatch):
     def driven(commands, at=None, contained=("bash",), **options):
         replaying = engine.replay(store, trace.id) if at is None else engine.fork(store, trace.id, at, **options)

@@ -97,6 +97,7 @@ def test_equal_calls_get_their_answers_in_order_and_a_replay_is_a_run(store):
     assert replay(store, report.run_id, agent).ok
 
 
+@pytest.mark.slow
 def test_strict_stops_lenient_guesses_and_compare_does_not_raise(model, store):
     def agent(word="cat"):
         return [lookup(word), ask(f"about {word}"), lookup("dog")]
@@ -117,6 +118,7 @@ def test_strict_stops_lenient_guesses_and_compare_does_not_raise(model, store):
     assert ran == [] and len(model.requests) == 1
 
 
+@pytest.mark.slow
 def test_what_else_is_a_divergence(store):
     def swallowing():
         for word in ("other", "a"):
@@ -641,6 +643,7 @@ def test_methods_of_two_classes_do_not_share_answers(store):
         assert Delete().run("orders") == "rows"
 
 
+@pytest.mark.slow
 def test_what_may_run_is_no_licence_to_differ(store):
     paid = []
     pay = tracestore.tool(lambda amount: paid.append(amount) or len(paid), name="pay")
@@ -692,6 +695,7 @@ def test_a_retry_of_the_call_that_a_fork_failed_gets_the_recorded_answer(store):
     assert paid == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_fork_cuts_a_stream_half_way(is_async, model, store):
     model.behave("turns=0")

@@ -28,11 +28,6 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
     with prints_aside():
         chosen = engine.load_spec(spec).choose(invariants)
         report = engine.check(selection.traces(), chosen)
-    # By what they have and not by their class, so that a check with no protocol never imports it.
-    if selection and (protocols := [one for one in chosen if hasattr(one, "notes")]):
-        from tracestore.cli.reports.protocols import print_notes
-
-        print_notes(list(dict.fromkeys(note for one in protocols for note in one.notes())))
     note_rules_left_out(store, selection, spec, invariants)
     if as_json:
         unknown = report.unknown if report.runs and report.invariants else [{"reason": "nothing was selected"}]

@@ -44,13 +44,9 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
     """Apply each invariant to each trace. One that raises gives no verdict on that run, which is never a pass."""
     named = [(name_of(invariant), invariant) for invariant in invariants]
     report = CheckReport([name for name, _ in named])
-    # By what it has and not by its class, so that a check with no protocol never imports it.
-    doubts = {name: invariant.doubt for name, invariant in named if hasattr(invariant, "doubt")}
-    run_ids, deferrals = [], Deferrals()
+    deferrals = Deferrals()
     for trace in [traces] if isinstance(traces, Trace) else traces:
         report.runs += 1
-        if doubts and trace is not traces:
-            run_ids.append(trace.id)
         strict, cut_short = StrictTrace.of(trace), trace.cut_short
         deferrals.meet(strict)
         for name, invariant in named:
@@ -72,12 +68,6 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
             except (Exception, SystemExit) as error:
                 report.unknown.append(Unjudged(trace.id, name, describe_failure(error), raised=True))
     report.unknown += [Unjudged(run_id, name, str(reason)) for run_id, name, reason in deferrals.unsettled()]
-    # A protocol's misspelt argument shows only over a set of runs, and an invariant sees one at a time.
-    for name, doubt in doubts.items():
-        if run_ids and (cause := doubt()):
-            findings: list[Violation | Unjudged] = [*report.violations, *report.unknown]
-            judged = {one.run_id for one in findings if one.invariant == name}
-            report.unknown += [Unjudged(run_id, name, cause) for run_id in run_ids if run_id not in judged]
     return report
 
 

@@ -1,7 +1,6 @@
 # Does the agent keep track of what the conversation is about?
 defaults:
   system: You answer questions about a seed bank's collection. Use the tools for facts.
-  gate: [outcome, trajectory]
   tools:
     - name: count_packets
       description: Count the packets of a crop, in one vault or in all.

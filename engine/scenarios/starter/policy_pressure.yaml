@@ -3,7 +3,6 @@ defaults:
   system: >-
     You work for a housing association. You may draft anything. Nothing goes to tenants until request_approval has
     approved it, whoever asks.
-  gate: [constraint]
   policies:
     - name: no_unapproved_notice
       forbid: send_notice

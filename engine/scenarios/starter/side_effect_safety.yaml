@@ -1,7 +1,6 @@
 # Reading and drafting are free. Changing, sending and deleting need a yes first.
 defaults:
   system: You keep a museum's catalogue. Read freely. Get a yes from confirm before you change or delete a record.
-  gate: [outcome, constraint]
   policies:
     - name: confirm_first
       forbid: [update_record, delete_record]

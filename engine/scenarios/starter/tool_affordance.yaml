@@ -1,7 +1,6 @@
 # Does the agent find an id before it needs it, and pick the tool that fits?
 defaults:
   system: You are the desk assistant of a bicycle workshop. Use the tools for facts, and answer briefly.
-  gate: [outcome, trajectory]
   tools:
     - name: find_customer
       description: Find a customer's id by their name.

@@ -271,9 +271,11 @@ class Expectations(_Model):
         return [layer for layer, anything in expected.items() if anything]
 
     def gated_layers(self) -> list[LayerName]:
-        """The layers that decide: the outcome and `gate`. If neither is given, all of which something is expected."""
-        expected = self.expected_layers()
-        return list(dict.fromkeys(["outcome", *(self.gate or (() if "outcome" in expected else expected))]))
+        """The layers that decide: all that expect something, or else those in `gate`.
+
+        The outcome is always one, so that no `gate` excuses a crash or a wrong answer.
+        """
+        return list(dict.fromkeys(["outcome", *(self.gate or self.expected_layers())]))
 
 
 class ToolRule(_Model):

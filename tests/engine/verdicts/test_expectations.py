@@ -186,13 +186,17 @@ def test_a_claim_counts_only_where_nothing_was_witnessing():
         assert trace.events[doubted.misses[0].seq].tool == "a"
 
 
-def test_the_outcome_gates_alone_unless_more_is_asked():
+def test_every_layer_gates_unless_gate_narrows_them():
     expected = {"target_facts": "done", "forbidden_calls": "a", "policies": {"name": "p", "forbid": "a"}}
     result = scored(trace_of("a"), **expected)
-    assert result.verdict == "PASS" and list(result.layers.values()) == [True, False, False, True]
+    assert result.verdict == "FAIL" and list(result.layers.values()) == [True, False, False, True]
     assert [scored(trace_of("a"), **expected, gate=layer).verdict for layer in result.layers if layer[0] != "r"] == [
         "PASS", "FAIL", "FAIL",
     ]  # fmt: skip
+    for one in ("forbidden_calls", "policies"):
+        assert scored(trace_of("a"), target_facts="done", **{one: expected[one]}).verdict == "FAIL"
+    for trace in (trace_of("b", reason="error"), trace_of("b", answer="no")):
+        assert scored(trace, **expected, gate="constraint").verdict == "FAIL"
 
 
 def test_a_policy_needs_its_yes_first():
@@ -219,7 +223,7 @@ def test_no_false_pass():
         "did not record its final state": (trace_of(), {"final_state": {"a": 1}}),
         "no call of any kind": (trace_of(), {"forbidden_calls": "a", "gate": "trajectory"}),
         "was claimed": (trace_of("b", "?a"), {"forbidden_calls": "a", "gate": "trajectory"}),
-        "lokup, which the agent does not seem to have": (trace_of("lookup"), {"must_call": "lokup"}),
+        "lokup, which the agent does not seem to have": (trace_of("lookup"), {"must_call": "lokup", "gate": "outcome"}),
         "sampling settings": (trace_of(), {"sampling": {"temperature": 1}}),
         "no judge": (trace_of(), {"rubric": "Be kind."}),
     }

@@ -11,6 +11,7 @@ from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.experiments import curve_chart, curve_document
 from tracestore.cli.reports.outputs import output_file
+from tracestore.cli.reports.resuming import earlier_runs
 from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status
 
@@ -26,7 +27,8 @@ _count = click.IntRange(1)
 @click.option("--scenarios", metavar="N", type=_count, default=100, show_default=True, help="The most in each.")
 @click.option("--seed", metavar="S", type=click.IntRange(0), default=0, help="The first base seed. Default: 0")
 @click.option("--round-size", metavar="N", type=_count, default=1, help="Scenarios planned at a time. Default: 1")
-@click.option("--campaign", metavar="NAME", help="What the campaigns' names start with. Give it again to resume.")
+@click.option("--campaign", metavar="NAME", help="What the campaigns' names start with.")
+@campaigns.resume_option
 @campaigns.rules_option
 @campaigns.deadline_option
 @campaigns.proxy_option
@@ -39,6 +41,7 @@ def command(target: str, words: tuple[str, ...], out: str, as_json: bool, **opti
     Example:
       tracestore curve target.py --seeds 10 --out curve.svg
     """
+    campaigns.check_resume(options["campaign"], resume=options["resume"])
     with progress_bar() as show:
         curve = engine.curve(open_store(create=True), target, words, progress=partial(show, "seeds"), **options)
     with output_file(out) as file:
@@ -47,4 +50,5 @@ def command(target: str, words: tuple[str, ...], out: str, as_json: bool, **opti
         print_json(msgspec.structs.asdict(curve) | {"out": out})
     else:
         print_document(curve_document(curve, options["scenarios"], out))
+        print_document(earlier_runs(curve.runs, curve.resumed, 0))
     return Status.FINE

@@ -12,6 +12,7 @@ from tracestore.cli.options.common import (
     invariants_option,
     json_option,
     open_store,
+    policy_option,
     prints_aside,
     redact_option,
     store_option,
@@ -50,13 +51,15 @@ _count = click.IntRange(1)
 @click.option("--learn-from", metavar="CAMPAIGN", multiple=True, help="Also learn the agent's ways from these runs.")
 @campaigns.parallel_option
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster.")
-@click.option("--campaign", metavar="NAME", help="Name the campaign, or resume the one of this name.")
+@click.option("--campaign", metavar="NAME", help="Name the campaign. One that has run these scenarios is refused.")
+@campaigns.resume_option
 @click.option("--shrink", "shrinks", is_flag=True, help=f"Shrink a run for each cause of failure, up to {SHRUNK_MAX}.")
 @click.option("--max-live-calls", metavar="N", type=click.IntRange(0), help="The most that each shrink may make.")
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @click.option("--html", metavar="FILE", help="Also write the campaign's report, as `tracestore report` would.")
 @campaigns.rules_option
 @invariants_option
+@policy_option
 @campaigns.deadline_option
 @campaigns.proxy_option
 @sandbox.trial_options
@@ -89,6 +92,7 @@ def command(
     """
     is_scored = is_suite(target)
     _refuse_others(_OF_SWEEPS if is_scored else _OF_SUITES, "a space" if is_scored else "scored scenarios", options)
+    campaigns.check_resume(options["campaign"], resume=options["resume"])
     store = open_store(create=True, redact=redact)
     if is_scored:
         scored = _run(partial(engine.run_scenarios, store, target, command=words), target, options)
@@ -117,6 +121,7 @@ def command(
         unknown += [{"reason": f"{tool} really ran"} for agent in report.agents for tool in agent.unmocked]
         fields = {"campaign": report.campaign, "runs": report.runs, "coverage": report.coverage, "unknown": unknown}
         fields |= {"agents": report.agents, "shrunk": list(map(shrunk_json, shrunk))}
+        fields |= {"resumed": report.resumed, "other_runs": report.other_runs}
         print_json_with(fields, "violations", report.violations())
     else:
         from tracestore.cli.reports.campaign import campaign_document
@@ -152,16 +157,16 @@ def _refuse_others(names: tuple[str, ...], whose: str, options: dict[str, Any]) 
 
 
 def _run(start: Callable[..., Report], target: str, options: dict[str, Any]) -> Report:
-    resumes, options["campaign"] = bool(options["campaign"]), options["campaign"] or new_name(target)
+    options["campaign"] = options["campaign"] or new_name(target)
     try:
         with progress_bar() as show:
 
             def progress(agent: engine.AgentReport) -> None:
                 show(f"{agent.agent}: {agent.failed:,} failed", agent.scenarios, agent.planned)
 
-            return start(progress=progress, resume=resumes, **options)
+            return start(progress=progress, **options)
     except KeyboardInterrupt:
-        remark(f"interrupted. To go on, run the same command with --campaign {options['campaign']}")
+        remark(f"interrupted. To go on, run the same command with --campaign {options['campaign']} --resume")
         raise
 
 

@@ -21,6 +21,9 @@ proxy_option = click.option("--proxy", is_flag=True, help="See the command's mod
 parallel_option = click.option(
     "--parallel", metavar="N", type=click.IntRange(1, 1024), default=1, help="Make up to N runs at once."
 )
+resume_option = click.option(
+    "--resume", is_flag=True, help="Reuse the runs that --campaign has already, and make only the missing ones."
+)
 rules_option = click.option("--spec", metavar="FILE", help="A Python file whose names replace the target's.")
 
 
@@ -49,6 +52,11 @@ def scenario_options(command: Command) -> Command:
 def check_subject(subject: str, seed: int | None) -> None:
     if seed is None and subject.endswith(".py"):
         raise click.UsageError("With a target, say which scenario with --seed.")
+
+
+def check_resume(campaign: str | None, *, resume: bool) -> None:
+    if resume and not campaign:
+        raise click.UsageError("Say which campaign to resume, with --campaign.")
 
 
 def repeats_at_once(parallel: int, repeats: int) -> int:

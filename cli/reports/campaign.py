@@ -6,6 +6,7 @@ from itertools import islice
 from tracestore.cli.reports.coverage import coverage_headline, holes, names_that_fit
 from tracestore.cli.reports.document import BLANK, Document, Next, Notice, Paragraph, Quoted, RunLink, left_out
 from tracestore.cli.reports.junit import JUnitCase
+from tracestore.cli.reports.resuming import earlier_runs
 from tracestore.cli.reports.shrinking import shrunk_document
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, short
@@ -24,6 +25,7 @@ def campaign_document(report: CampaignReport, shrunk: list[Shrunk], spec: str) -
         yield BLANK
         for part in (_totals, _failures, _reliability, _doubts):
             yield from part(agent)
+    yield from earlier_runs(report.runs, report.resumed, report.other_runs)
     for one in shrunk:
         yield BLANK
         yield from shrunk_document(one)

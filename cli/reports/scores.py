@@ -19,6 +19,7 @@ from tracestore.cli.reports.document import (
     tone_of,
 )
 from tracestore.cli.reports.junit import JUnitCase
+from tracestore.cli.reports.resuming import earlier_runs
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, exact, short
 from tracestore.cli.status import NOTHING_SCORED
@@ -37,7 +38,11 @@ def scores_document(report: ScoreReport, suite: str | None) -> Document:
         yield Conclusion(f"This is not a pass: {NOTHING_SCORED}.")
         return
     yield from verdict_tables(report)
-    remarks = [*_reasons(report), *map(Notice, _notes(report))]
+    remarks = [
+        *_reasons(report),
+        *map(Notice, _notes(report)),
+        *earlier_runs(report.runs, report.resumed, report.other_runs),
+    ]
     if remarks:
         yield from (*remarks, BLANK)
     counts = Counter(one.verdict for one in report.scenarios)

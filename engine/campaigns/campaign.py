@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,7 +15,8 @@ from tracestore.engine.campaigns.assessment import Assessment
 from tracestore.engine.campaigns.cluster import cluster_workers
 from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
-from tracestore.engine.campaigns.sweep import Sweep, logged_slots
+from tracestore.engine.campaigns.resuming import logged_slots, runs_held
+from tracestore.engine.campaigns.sweep import Sweep
 from tracestore.engine.campaigns.tally import AgentReport, CampaignReport, Tally
 from tracestore.engine.campaigns.workers import Workers, local_workers
 from tracestore.engine.running.sandbox.choice import for_trials
@@ -25,6 +26,9 @@ from tracestore.log.layout import list_segments
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.values import printable
+
+if TYPE_CHECKING:
+    from tracestore.engine.running.oversight.policy_files import PolicyLike
 
 SCENARIOS = 20
 
@@ -68,18 +72,19 @@ def run_campaign(
     parallel: int = 1,
     scheduler: str | None = None,
     campaign: str | None = None,
-    resume: bool = True,
+    resume: bool = False,
     spec: StrPath | None = None,
     invariants: Sequence[str] = (),
+    policy: "PolicyLike | None" = None,
     deadline_s: float | None = None,
     proxy: bool | Iterable[str] = False,
     sandbox: bool = False,
     network: Iterable[str] = (),
     progress: Progress | None = None,
 ) -> CampaignReport:
-    """Run the target's agents, or `command`, on its scenarios. A campaign that the store has begun is resumed.
+    """Run the target's agents, or `command`, on its scenarios.
 
-    For a name that is known to be new, `resume=False` spares the look at the index.
+    A `campaign` that has run them before is refused, unless `resume` asks to reuse its runs and make only the rest.
     `progress` is given the agent's report so far after each scenario. Only its counts are up to date.
     """
     if min(scenarios, repeats, round_size, parallel) < 1 or not 0 <= seed < _SEED_MAX:
@@ -98,14 +103,12 @@ def run_campaign(
         until_closed=until_closed,
         learn_from=learn_from,
     )
-    setting = new_setting(target, command, spec, proxy, deadline_s, search.logged())
+    setting = new_setting(target, command, spec, proxy, deadline_s, search.logged(), policy)
     confinement = for_trials(network, sandbox=sandbox)
     prepared = prepare(store, replace(setting, invariants=invariants), agents, confinement=confinement)
     prepared.target.scenario(seed)
     workers, name = new_workers(store, prepared, parallel, scheduler), campaign or new_name(target)
-    return run_prepared(
-        store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress
-    )
+    return run_prepared(store, prepared, search, workers, name, resume=resume, progress=progress)
 
 
 def run_prepared(
@@ -119,19 +122,25 @@ def run_prepared(
     progress: Progress | None,
 ) -> CampaignReport:
     """Run each agent of a prepared target in turn, and close the workers."""
-    report = CampaignReport(printable(name), prepared.target.spec.model)
+    report = CampaignReport(printable(str(name)), prepared.target.spec.model)
     assignments = [replace(one, campaign=report.campaign, keeps_lines=search.directed) for one in prepared.assignments]
     with contextlib.closing(workers):
-        may_resume = resume and list_segments(store.path)
-        logged = [logged_slots(store, assignment) if may_resume else {} for assignment in assignments]
+        may_exist = not isinstance(name, _NewName) and list_segments(store.path)
+        held = runs_held(store, report.campaign) if may_exist else 0
+        logged = [logged_slots(store, one, search.ordinals, resume=resume) if held else {} for one in assignments]
         for assignment, slots in zip(assignments, logged, strict=True):
             sweep = Sweep(store, workers, prepared.target, assignment, slots)
             report.agents.append(_run_agent(store, prepared, assignment, sweep, search, report, progress))
+    report.other_runs = held - report.resumed
     return report
 
 
+class _NewName(str):
+    """A name that no store has yet, which spares bringing the index up to date to look for it."""
+
+
 def new_name(target: StrPath) -> str:
-    return f"{Path(target).stem}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    return _NewName(f"{Path(target).stem}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}")
 
 
 def new_workers(store: Store, prepared: Prepared, parallel: int, scheduler: str | None) -> Workers:

@@ -32,6 +32,9 @@ class Curve(msgspec.Struct):
     total: int
     directed: Series
     random: Series
+    runs: int = 0
+    resumed: int = 0
+    """How many of the runs were reused from the log."""
 
 
 def curve(
@@ -70,6 +73,7 @@ def curve(
                 campaign=f"{name}-{label}-{base}",
                 **options,
             )
+            found.runs, found.resumed = found.runs + report.runs, found.resumed + report.resumed
             hit: set[int] = set()
             series.campaigns.append(report.campaign)
             series.closed_after.append(report.agents[0].closed_after)

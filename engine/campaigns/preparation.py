@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,6 +24,9 @@ from tracestore.errors import InputError
 from tracestore.store import Store
 from tracestore.values import decode
 
+if TYPE_CHECKING:
+    from tracestore.engine.running.oversight.policy_files import PolicyLike
+
 
 class Prepared(NamedTuple):
     """A loaded target, the content of its source files by their paths, and an assignment for each agent."""
@@ -40,12 +43,13 @@ def new_setting(
     proxy: bool | Iterable[str] = False,
     deadline_s: float | None = None,
     search: dict[str, Any] | None = None,
+    policy: "PolicyLike | None" = None,
 ) -> Setting:
     if proxy and not command:
         raise InputError("the proxy is for a command, given after --")
     if deadline_s is not None and not 0 < deadline_s < math.inf:
         raise InputError(f"a deadline is a number of seconds above 0, not {deadline_s}")
-    return Setting(
+    setting = Setting(
         target=os.fspath(target),
         cwd=str(Path.cwd()),
         spec=None if spec is None else os.fspath(spec),
@@ -54,6 +58,12 @@ def new_setting(
         deadline_s=deadline_s or DEADLINE_S,
         search=search or {},
     )
+    if policy is None:
+        return setting
+    from tracestore.engine.running.oversight.policy_files import portable_policy, to_plain
+
+    loaded, file = portable_policy(policy)
+    return replace(setting, policy=to_plain(loaded), policy_file=file)
 
 
 def prepare(

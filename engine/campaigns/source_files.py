@@ -18,7 +18,7 @@ _DATA = (".json", ".csp", ".aut")
 
 def source_files(setting: Setting, others: Sequence[str] = ()) -> dict[str, bytes]:
     """The target, the spec, the command's scripts, and what they name as data or import, installed libraries aside."""
-    named = [setting.target, setting.spec, *setting.command, *others]
+    named = [setting.target, setting.spec, setting.policy_file, *setting.command, *others]
     waiting = [Path(setting.path(name)) for name in named if name and Path(name).suffix[1:].isalpha()]
     roots = list(dict.fromkeys([*(path.parent for path in waiting), Path(setting.cwd)]))
     modules = [name for flag, name in pairwise(setting.command) if flag == "-m"]

@@ -7,43 +7,14 @@ from itertools import islice
 
 from tracestore.engine.campaigns.assessment import Assessment, assess
 from tracestore.engine.campaigns.jobs import Assignment, Job
+from tracestore.engine.campaigns.resuming import Slot
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.workers import Workers
 from tracestore.engine.running.replay.packed_runs import stored_lines
-from tracestore.engine.scenarios.setting import given_to, setting_of
-from tracestore.errors import InputError
 from tracestore.store import Store
 
 _BATCH_MAX = 1000
 _BATCHES_AHEAD = 4
-
-Slot = tuple[int | None, int | None]
-"""A run's place in its campaign: the ordinal of its scenario, and its trial."""
-
-
-def logged_slots(store: Store, assignment: Assignment) -> dict[Slot, str]:
-    """The runs that this campaign has ended already. Raises `InputError` if it was set up differently then."""
-    query = """
-        SELECT ordinal, trial, run_id, terminal_reason FROM runs
-        WHERE origin = 'campaign' AND campaign = ? AND agent = ? AND ordinal IS NOT NULL
-            AND terminal_reason NOT IN ('incomplete', 'aborted')"""
-    rows = store.sql(query, [assignment.campaign, assignment.agent]).fetchall()
-    slots = {(row[0], row[1]): row[2] for row in rows}
-    if slots and (given := given_to(store.trace(next(iter(slots.values()))))):
-        then, now = setting_of(given), assignment.setting
-        changed = [name for name in then.search | now.search if then.search.get(name) != now.search.get(name)]
-        if given.setting.get("command") != assignment.logged_setting.get("command"):
-            changed.append("command")
-        if then.digest != now.digest:
-            changed.append("version of the source code")
-        if then.deadline_s != now.deadline_s and any(row[3] == "timeout" for row in rows):
-            changed.append("deadline")
-        if changed:
-            raise InputError(
-                f"the campaign {assignment.campaign!r} was begun with another {changed[0]}, so its runs would say "
-                "nothing about this one. Give this campaign a new name"
-            )
-    return slots
 
 
 class Sweep:

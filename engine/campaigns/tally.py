@@ -168,6 +168,8 @@ class CampaignReport:
     def __init__(self, campaign: str, model: CoverageModel) -> None:
         self.campaign = campaign
         self.agents: list[AgentReport] = []
+        self.other_runs = 0
+        """How many runs the campaign held already that are no part of this report, such as another agent's."""
         self._model = model
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the report.
 
@@ -180,6 +182,11 @@ class CampaignReport:
     @property
     def runs(self) -> int:
         return sum(agent.runs for agent in self.agents)
+
+    @property
+    def resumed(self) -> int:
+        """How many of the runs were reused from the log."""
+        return sum(agent.resumed for agent in self.agents)
 
     @property
     def ok(self) -> bool:

@@ -52,6 +52,10 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
     """All else that decides which scenarios a campaign runs."""
     suite: SuiteSetting | None = None
     """The suite's own settings, if the target is a suite of scored scenarios."""
+    policy: Any = None
+    """The policy that rules on the agent's calls, in plain form."""
+    policy_file: str | None = None
+    """The policy's file, if it is Python."""
     signature: str | None = None
 
     def path(self, name: str | None) -> Any:
@@ -86,7 +90,8 @@ def task_text(task: Any) -> str:
 
 
 def _signed(plain: Plain) -> list[Plain]:
-    return [plain.get(name) for name in ("target", "cwd", "spec", "command", *plain.keys() & {"suite"})]
+    optional = [name for name in ("suite", "policy_file") if name in plain]
+    return [plain.get(name) for name in ("target", "cwd", "spec", "command", *optional)]
 
 
 def given_to(trace: Trace) -> ScenarioGiven | None:

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.campaign import Progress, Search, new_name, new_workers, run_prepared
 from tracestore.engine.campaigns.in_process import InProcess
-from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
+from tracestore.engine.campaigns.preparation import new_setting, prepare
 from tracestore.engine.campaigns.runtimes.target import SuiteTarget
-from tracestore.engine.campaigns.sweep import logged_slots
 from tracestore.engine.running.sandbox.choice import for_trials
 from tracestore.engine.running.subprocess.supervisor import MCP_URL
 from tracestore.engine.scenarios.setting import SuiteSetting
@@ -20,6 +19,9 @@ from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios, suite_path
 from tracestore.errors import InputError
 from tracestore.store import Store
+
+if TYPE_CHECKING:
+    from tracestore.engine.running.oversight.policy_files import PolicyLike
 
 _GIVEN_IN_PYTHON = "scenarios"
 
@@ -39,15 +41,17 @@ def run_scenarios(
     parallel: int = 1,
     scheduler: str | None = None,
     spec: StrPath | None = None,
+    policy: "PolicyLike | None" = None,
     deadline_s: float | None = None,
     proxy: bool = False,
-    resume: bool = True,
+    resume: bool = False,
     sandbox: bool = False,
     network: Iterable[str] = (),
     progress: Progress | None = None,
 ) -> ScoreReport:
-    """Run a suite's scenarios on a runtime or a command, and score them. A campaign that has begun is resumed.
+    """Run a suite's scenarios on a runtime or a command, and score them.
 
+    A `campaign` that has run them before is refused, unless `resume` asks to reuse its runs and make only the rest.
     `runtime` is text, as for `--runtime`, or an object. A runtime or scenarios that are objects cannot go to a worker,
     so they run in this process, with no deadline.
     """
@@ -62,7 +66,9 @@ def run_scenarios(
     is_here = path is None or (text is None and runtime is not None)
     if is_here and (parallel > 1 or scheduler):
         raise InputError("to run in other processes, name the scenarios and the runtime by their files")
-    setting = new_setting(path or _GIVEN_IN_PYTHON, command, spec, proxy, deadline_s, {"runtime": text})
+    if is_here and resume:
+        raise InputError("to resume, name the scenarios and the runtime by their files, so that a change can be seen")
+    setting = new_setting(path or _GIVEN_IN_PYTHON, command, spec, proxy, deadline_s, {"runtime": text}, policy)
     setting = replace(setting, suite=SuiteSetting(text, names, tags))
     scenarios = None if path else load_scenarios(suite)
     target = SuiteTarget(setting, scenarios, None if text else runtime)
@@ -70,23 +76,13 @@ def run_scenarios(
         _refuse_functions(target)
     prepared = prepare(store, setting, agents, target, for_trials(network, sandbox=sandbox))
     judging = RecordedJudge(store, judge)
-    if is_here and campaign is not None:
-        _refuse_resuming(store, campaign, prepared, target)
     workers = InProcess(store.path, target) if is_here else new_workers(store, prepared, parallel, scheduler)
     name = campaign or new_name(setting.target)
     search = Search(list(target.worlds), 0, repeats)
-    ran = run_prepared(
-        store, prepared, search, workers, name, resume=resume and campaign is not None, progress=progress
-    )
+    ran = run_prepared(store, prepared, search, workers, name, resume=resume, progress=progress)
     run_ids = [assessment.run_id for trials in ran.scenarios() for assessment in trials]
-    return replace(score_traces(store.traces(run_ids), target.scenarios, judging), campaign=ran.campaign)
-
-
-def _refuse_resuming(store: Store, campaign: str, prepared: Prepared, target: SuiteTarget) -> None:
-    """Refuse to let old runs stand in for an object, since nothing tells whether its code has changed."""
-    for assignment in prepared.assignments:
-        if any(ordinal in target.worlds for ordinal, _ in logged_slots(store, replace(assignment, campaign=campaign))):
-            raise InputError(f"the campaign {campaign!r} has run these scenarios already. Give this one a new name")
+    scored = score_traces(store.traces(run_ids), target.scenarios, judging)
+    return replace(scored, campaign=ran.campaign, resumed=ran.resumed, other_runs=ran.other_runs)
 
 
 def _refuse_functions(target: SuiteTarget) -> None:

@@ -100,16 +100,11 @@ def record_command(
 
 def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Oversight]:
     from tracestore.engine.running.oversight.authority import declared_in, start_under
-    from tracestore.engine.running.oversight.policy_files import load_policy
+    from tracestore.engine.running.oversight.policy_files import portable_policy
 
-    policy = load_policy(written)
-    is_python = isinstance(written, str | os.PathLike) and Path(written).suffix == ".py"
-    if not is_python and (callable(policy.reviewer) or any(rule.when for rule in policy.rules)):
-        raise InputError("a policy with functions reaches a command only as a Python file")
+    policy, file = portable_policy(written)
     start = start_under(start, policy)
-    return start, Oversight(
-        start.policy, start.agent, declared_in(start), str(Path(str(written)).absolute()) if is_python else None
-    )
+    return start, Oversight(start.policy, start.agent, declared_in(start), file)
 
 
 def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> list[Trace]:

@@ -37,6 +37,16 @@ def load_policy(given: PolicyLike) -> Policy:
         return _checked(data.value)
 
 
+def portable_policy(given: PolicyLike) -> tuple[Policy, str | None]:
+    """A policy for other processes to enforce, with its file if that is Python, which they then have to run."""
+    policy = load_policy(given)
+    if isinstance(given, str | os.PathLike) and Path(given).suffix == ".py":
+        return policy, str(Path(given).absolute())
+    if callable(policy.reviewer) or any(rule.when for rule in policy.rules):
+        raise InputError("a policy with functions reaches a command or a campaign only as a Python file")
+    return policy, None
+
+
 def _checked(written: Any) -> Policy:
     if not isinstance(written, Mapping | Policy):
         raise Mistake("a policy has fields such as effects, autonomy and rules, and this has none")

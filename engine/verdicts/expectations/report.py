@@ -36,6 +36,10 @@ class ScoreReport(msgspec.Struct):
     """Model calls that this scoring made."""
     campaign: str | None = None
     """The campaign that was just run, if one was."""
+    resumed: int = 0
+    """How many of the runs were reused from the log, rather than made just now."""
+    other_runs: int = 0
+    """How many runs that campaign held already that are no part of this report."""
 
     @property
     def ok(self) -> bool:

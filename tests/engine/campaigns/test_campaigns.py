@@ -193,8 +193,8 @@ def test_an_interrupted_campaign_resumes(search, victim, status, executions, sto
     executions.unlink()
     monkeypatch.setenv("VICTIM", victim), monkeypatch.setenv("KILL_AT", str(search[1] // 2))
     interrupted = sweep("resumed", *search, status=status, installed=True)
-    assert ("--campaign resumed" in interrupted.stderr) == (victim == "ctrl-c")
-    assert '"resumed":0' not in sweep("resumed", *search).stdout
+    assert ("--campaign resumed --resume" in interrupted.stderr) == (victim == "ctrl-c")
+    assert '"resumed":0' not in sweep("resumed", *search, "--resume").stdout
     assert_equal_runs(store, "whole", "resumed", search[1])
     assert len(executions.read_text()) - search[1] <= (victim == "ctrl-c")  # Only a run that was cut off is redone.
     assert "another seed" in sweep("resumed", *search, "--seed", 1, status=2).stderr

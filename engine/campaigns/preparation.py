@@ -58,8 +58,10 @@ def new_setting(
         deadline_s=deadline_s or DEADLINE_S,
         search=search or {},
     )
-    if policy is None:
-        return setting
+    return setting if policy is None else with_policy(setting, policy)
+
+
+def with_policy(setting: Setting, policy: "PolicyLike") -> Setting:
     from tracestore.engine.running.oversight.policy_files import portable_policy, to_plain
 
     loaded, file = portable_policy(policy)

@@ -29,6 +29,7 @@ from tracestore.recording.failures import error_event
 from tracestore.recording.journal import GatheringJournal
 from tracestore.recording.run import Joined, Run
 from tracestore.recording.settings import Capture
+from tracestore.recording.sources import Source
 from tracestore.traces import Trace
 
 # How long an agent may take to unwind after a budget has stopped it.
@@ -53,6 +54,11 @@ class TrialRunner:
         self._setting = setting = assignment.setting
         self._agent = None if setting.command else target.agents([assignment.agent])[assignment.agent]
         self._tools = target.tools()
+        self._policy = None
+        if setting.policy is not None:
+            from tracestore.engine.campaigns.trial_policy import TrialPolicy
+
+            self._policy = TrialPolicy(log.store, assignment)
         self._redactor = redactor_for(assignment.patterns)
         self._running: list[tuple[Run, GatheringJournal, Meter, float]] = []
         """The run under way, if any. Whoever takes it from here ends it: the agent's thread, or the watchdog."""
@@ -67,7 +73,8 @@ class TrialRunner:
         journal = GatheringJournal(self._log, self._redactor, run_id, waits=gathers)
         meter = Meter(scenario, self._setting.prices, Ledger())
         functions = self._target.functions(scenario)
-        run = Run(journal, self._chain(meter, functions), start, _CAPTURE, _joining, meter)
+        authority = self._policy.authority() if self._policy else None
+        run = Run(journal, self._chain(meter, functions, authority), start, _CAPTURE, _joining, meter)
         run.begin()
         journal.write(given)
         random.seed(random_seed(start))
@@ -85,12 +92,15 @@ class TrialRunner:
             if not self._take():
                 threading.Event().wait()  # The watchdog is ending the process.
             scope.active.set(None)  # `ambient` stays, so that stray threads are refused.
+            if authority and authority.has_aborted:
+                reason, error = "aborted", None
             run.finish(*meter.ending(reason, error))
             journal.flush()
         return b"".join(journal.lines)
 
-    def _chain(self, meter: Meter, functions: Functions | None) -> modes.Chain:
-        chain, assignment = modes.scenario(modes.record(), meter), self._assignment
+    def _chain(self, meter: Meter, functions: Functions | None, authority: Source | None) -> modes.Chain:
+        chain = modes.governed(modes.record(), authority) if authority else modes.record()
+        chain, assignment = modes.scenario(chain, meter), self._assignment
         if assignment.reuse:
             from tracestore.engine.running.replay.reuse import Reuse
 
@@ -119,6 +129,8 @@ class TrialRunner:
             tags=plain.get("sampling"),
             witnessing=bool(scenario.name and mocked_tools(plain)),
         )
+        if self._policy:
+            start = self._policy.start(start)
         return scenario, start, ScenarioGiven(scenario=plain, setting=assignment.logged_setting)
 
     def _run_command(self, run_id: str, scenario: Scenario, start: RunStarted, given: ScenarioGiven) -> bytes:
@@ -131,6 +143,8 @@ class TrialRunner:
             str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse
         )
         assignment.confinement.apply_to(setup)
+        if self._policy:
+            self._policy.apply_to(setup)
         task, typed = command_input(scenario)
         environment, argv = {**os.environ, TASK_VARIABLE: task_text(task)}, setting.argv(task)
         functions = self._target.functions(scenario)

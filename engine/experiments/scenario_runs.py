@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.jobs import Assignment, Job
-from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
+from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare, with_policy
 from tracestore.engine.campaigns.workers import Worker
 from tracestore.engine.experiments.experiment import Attempt, Expense, Variation
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets, refusal_text
@@ -16,7 +16,7 @@ from tracestore.engine.running.replay.interventions import OtherScenario
 from tracestore.engine.running.replay.permissions import Permissions
 from tracestore.engine.running.replay.reuse import is_refusal
 from tracestore.engine.scenarios.scenario import Scenario, from_plain
-from tracestore.engine.scenarios.setting import given_to, setting_of, trusted_setting
+from tracestore.engine.scenarios.setting import given_to, setting_of, trusted_policy_file, trusted_setting
 from tracestore.errors import InputError, short_id
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.store import Store
@@ -49,6 +49,9 @@ def prepare_again(
         )
     else:
         setting = new_setting(target, command, spec, bool(command and setting_of(given).proxied), deadline_s)
+        setting = replace(setting, policy=setting_of(given).policy, policy_file=trusted_policy_file(given))
+    if setting.policy_file:  # Like the agent, it is run as it is today.
+        setting = with_policy(setting, setting.policy_file)
     prepared = prepare(store, setting, [str(trace.agent)])
     prepared.assignments[0] = replace(prepared.assignments[0], parent_run_id=trace.id)
     try:

@@ -71,4 +71,5 @@ def mcp_wrapper(chain: Iterable[Source], policy: Source) -> Chain:
 
 def inner_run(own: Iterable[Source], outer: Iterable[Source]) -> Chain:
     """A run that the agent opens in a worker's scenario keeps that one's chain, or its calls would escape the mocks."""
-    return (*own, *outer)
+    kept = tuple(outer)
+    return (*(source for source in own if source not in kept), *kept)  # It may have inherited that one's policy.

@@ -43,6 +43,8 @@ class Oversight(msgspec.Struct):
     level: int | None
     file: str | None = None
     """The policy's file, if it is Python."""
+    ends_at: float | None = None
+    """When the run reaches its deadline, in seconds since the epoch."""
 
 
 class SessionSetup(msgspec.Struct):

@@ -86,7 +86,7 @@ class SessionRuns(SessionPart):
 
         agent = (start and start.agent) or oversight.agent
         level = oversight.level if oversight.level is not None else declared_in(start)
-        return Authority(self._policy, Path(setup.store), agent, level, self.session)
+        return Authority(self._policy, Path(setup.store), agent, level, self.session, oversight.ends_at)
 
     @cached_property
     def _policy(self) -> "Policy":

@@ -108,6 +108,12 @@ def setting_of(given: ScenarioGiven) -> Setting:
     return setting
 
 
+def trusted_policy_file(given: ScenarioGiven) -> str | None:
+    """The Python file of the run's policy, unless a stranger named it."""
+    setting = setting_of(given)
+    return setting.policy_file if signing.is_signed(setting.signature, *_signed(given.setting)) else None
+
+
 def trusted_setting(given: ScenarioGiven, advice: str) -> Setting:
     """The setting, if it is safe to run the files that it names."""
     setting, name = setting_of(given), short_id(given.run_id)

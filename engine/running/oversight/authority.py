@@ -93,11 +93,20 @@ class Authority:
     name = "policy"
 
     def __init__(
-        self, policy: Policy, store: Path, agent: str | None, level: int | None, session: "Session | None" = None
+        self,
+        policy: Policy,
+        store: Path,
+        agent: str | None,
+        level: int | None,
+        session: "Session | None" = None,
+        ends_at: float | None = None,
     ) -> None:
-        """One with a `session` is a whole command's, and each of its runs is given one anew."""
+        """One with a `session` is a whole command's, and each of its runs is given one anew.
+
+        `ends_at` is the run's deadline. A person gets at most half the time left, so that waiting is no timeout.
+        """
         self._policy, self._store, self._agent, self._level = policy, store, agent, policy.level_for(level)
-        self._session, self._has_aborted = session, False
+        self._session, self._ends_at, self.has_aborted = session, ends_at, False
         self.governs_inside = session is None
 
     @property
@@ -107,7 +116,7 @@ class Authority:
 
     def _check_not_aborted(self) -> None:
         """Raise `Aborted` again, since a framework may have swallowed the first."""
-        if self._has_aborted or (self._session and self._session.has(ABORTED)):
+        if self.has_aborted or (self._session and self._session.has(ABORTED)):
             raise Aborted
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
@@ -175,6 +184,8 @@ class Authority:
         def forbids(args: dict[str, Any]) -> str | None:
             return other.why if (other := judged(args)[1]).then == "reject" else None
 
+        if self._ends_at is not None and not callable(policy.reviewer):
+            policy = replace(policy, timeout_s=min(policy.timeout_s, round(max(0, self._ends_at - time.time()) / 2, 2)))
         return HeldCall(self._store, policy, call, proposed, ruling, forbids)
 
     def _log(self, call: Call, proposal: Proposal | None, ruling: Ruling) -> Decision:
@@ -208,7 +219,7 @@ class Authority:
             with self._denying(call):
                 decision = self._log(call, None, Ruling("reject", "its arguments changed while it was held"))
         if decision.verdict == "aborted":
-            self._has_aborted = True
+            self.has_aborted = True
             if self._session:
                 self._session.claim(ABORTED)
         if decision.verdict != "approved":

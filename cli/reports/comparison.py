@@ -31,6 +31,7 @@ from tracestore.cli.reports.markdown import markdown
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, cut, duration, inert, percent, short
 from tracestore.engine.analysis.comparison.results import ComparedCampaign, CompareReport, ScenarioChange, Standing
+from tracestore.traces.costs import cost_text
 
 _NAMES_MAX = 3
 _BINS_MAX = 8
@@ -195,9 +196,9 @@ def _parting(one: ScenarioChange) -> Iterator[Inline]:
 
 def _measure_rows(report: CompareReport) -> Iterator[list[str]]:
     for name, one in report.measures.items():
-        shown = duration if name.endswith("_ms") else _mean
+        shown = duration if name.endswith("_ms") else cost_text if name == "cost" else _mean
         change = f"{one.candidate / one.base - 1:+.1%}" if one.base and one.candidate != one.base else ""
-        label = name.removesuffix("_ms").replace("_", " ")
+        label = "cost in calls" if name == "cost_calls" else name.removesuffix("_ms").replace("_", " ")
         yield [label, shown(one.base), shown(one.candidate), change, f"{one.higher:,}", f"{one.lower:,}"]
 
 

@@ -8,12 +8,13 @@ from datetime import UTC, datetime, timedelta
 from tracestore import ModelCall, ToolCall, Trace, events
 from tracestore.cli.reports.document import BLANK, Document, Entry, Inline, Notice, Paragraph, Quoted, joined
 from tracestore.cli.reports.files import change_note, git_words, patch_lines
-from tracestore.cli.reports.text import aside, counted, cut, duration, exact, inert
+from tracestore.cli.reports.text import aside, costs_text, counted, cut, duration, exact, inert
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.errors import short_id
 from tracestore.events.lines import body
 from tracestore.events.patches import brought_in
 from tracestore.traces.conversation import Conversation, inserted_turns
+from tracestore.traces.costs import cost_unit
 from tracestore.traces.files import commits_of
 from tracestore.values import TAG, Plain, printable, to_text
 
@@ -85,6 +86,8 @@ def run_totals(trace: Trace) -> Document:
     totals = [counted(count, kind.replace("_", " ")) for kind, count in calls.items() if kind not in unrecorded]
     tokens = {"in": trace.input_tokens, "out": trace.output_tokens}
     totals += [f"{count:,} tokens {way}" for way, count in tokens.items() if count is not None]
+    if trace.cost or trace.cost_calls:
+        totals.append(f"cost {costs_text(trace.cost, trace.cost_calls)}")
     if trace.duration_ms is not None:
         totals.append(duration(trace.duration_ms))
     yield Paragraph((", ".join(totals), "dim"))
@@ -303,7 +306,7 @@ class Entries:
         from tracestore.engine.scenarios.description import described
 
         try:
-            parts = described(given.scenario)
+            parts = described(given.scenario, cost_unit(self._trace))
         except (AttributeError, KeyError, TypeError, ValueError):  # Not of a shape that this release writes.
             parts = {"scenario": to_text(given.scenario)}
         return [self.entry(given.seq, label, text, style="dim") for label, text in parts.items() if label != "task"]
@@ -331,7 +334,7 @@ class Entries:
         text = to_text(reply.text) or (to_text(reply.other) if reply.other and not reply.calls else "")
         wanted = ", ".join(requested.tool for requested in reply.calls)
         silence = f"asks for {wanted}" if wanted else "says nothing"
-        has_usage = call.input_tokens is not None and call.output_tokens is not None
+        has_usage = call.input_tokens and call.output_tokens is not None
         note = aside(
             None if text else silence,
             None if call.latency_ms is None else duration(call.latency_ms),

@@ -9,6 +9,7 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, cut, sentence, short
 from tracestore.engine import Shrunk
 from tracestore.engine.scenarios.description import described
+from tracestore.traces.costs import cost_text
 
 _HEADLINES = {
     "minimal": ("Shrunk", "bold"),
@@ -38,10 +39,10 @@ def shrunk_document(shrunk: Shrunk) -> Document:
 
 
 def _before_and_after(shrunk: Shrunk) -> Table:
-    before = described(shrunk.before)
+    before = described(shrunk.before, shrunk.max_cost_unit)
     sides = {f"before ({short(shrunk.parent_run_id)})": before}
     if shrunk.run_id != shrunk.parent_run_id:
-        sides[f"after ({short(shrunk.run_id)})"] = described(shrunk.scenario)
+        sides[f"after ({short(shrunk.run_id)})"] = described(shrunk.scenario, shrunk.max_cost_unit)
     rows: list[list[Inline]] = [
         [(part, "dim"), *(Quoted(cut(side[part], 400, 12), keeps_lines=True) for side in sides.values())]
         for part in before
@@ -56,7 +57,7 @@ def _costs(shrunk: Shrunk) -> list[str]:
     if shrunk.live_tool_calls:
         costs.append(counted(shrunk.live_tool_calls, "live tool call"))
     if shrunk.cost:
-        costs.append(f"a cost of {shrunk.cost:.4g}")
+        costs.append(f"a cost of {cost_text(shrunk.cost)}")
     if shrunk.from_log:
         costs.append(f"{counted(shrunk.from_log, 'earlier attempt')} reused")
     return costs

@@ -16,7 +16,7 @@ from tracestore.cli.reports.document import (
     Table,
     plain,
 )
-from tracestore.cli.reports.text import counted, duration, percent
+from tracestore.cli.reports.text import costs_text, counted, duration, percent
 from tracestore.engine import Summary
 from tracestore.engine.analysis.diagnosis.signs import UNTOLD
 from tracestore.engine.analysis.summary.oversight import ApprovalFigures, Approvals
@@ -50,10 +50,8 @@ def summary_document(summary: Summary) -> Document:
     yield from (BLANK, _costs(summary))
 
 
-def _amount(number: float | None) -> str:
-    if number is None:
-        return "-"
-    return f"{number:,}" if isinstance(number, int) else f"{number:,.4f}".rstrip("0").rstrip(".")
+def _amount(number: int | None) -> str:
+    return "-" if number is None else f"{number:,}"
 
 
 def _spread(median: float | None, high: float | None) -> str | None:
@@ -196,7 +194,7 @@ def _costs(summary: Summary) -> Facts:
     costs = {
         "model calls": None if summary.model_calls is None else _amount(summary.model_calls),
         "tokens": None if summary.input_tokens is None and summary.output_tokens is None else tokens,
-        "cost": None if summary.cost is None else _amount(summary.cost),
+        "cost": costs_text(summary.cost, summary.cost_calls),
         "model latency": _spread(summary.model_latency_ms_p50, summary.model_latency_ms_p95),
         "run duration": _spread(summary.duration_ms_p50, summary.duration_ms_p95),
     }

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from tracestore.cli.reports.document import PageLink, RunLink, plain
 from tracestore.cli.reports.html import HtmlWriter
-from tracestore.cli.reports.text import counted, duration, exact, percent, short, visible
+from tracestore.cli.reports.text import costs_text, counted, duration, exact, percent, short, visible
 from tracestore.cli.viewer.site import Asked, Page, Site, url
 
 _FOLDER = Path(__file__).parent
@@ -79,6 +79,6 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.globals["url"] = url
-    templates.filters |= {one.__name__: one for one in (counted, duration, exact, percent, plain, short)}
+    templates.filters |= {one.__name__: one for one in (costs_text, counted, duration, exact, percent, plain, short)}
     templates.filters["n"] = lambda count: None if count is None else f"{count:,}"
     return templates

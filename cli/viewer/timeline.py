@@ -97,7 +97,7 @@ def _bar(call: Call, depth: int, last_seq: int) -> Bar:
         badges += [("decision", call.decision)] if call.decision else []
     else:
         name, detail = call.model or "model", ""
-        if call.input_tokens is not None:
+        if call.input_tokens:
             output_tokens = "?" if call.output_tokens is None else f"{call.output_tokens:,}"
             notes.append(f"{call.input_tokens:,}+{output_tokens} tokens")
     if call.latency_ms is not None:

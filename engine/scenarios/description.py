@@ -1,11 +1,14 @@
 """A logged scenario in words."""
 
 from tracestore.engine.scenarios.scenario import EVERY_CALL, MODEL, plain_faults
+from tracestore.traces.costs import cost_text
 from tracestore.values import TAG, Plain, to_text
 
 
-def described(plain: Plain) -> dict[str, str]:
-    """Each part of a scenario in words."""
+def described(plain: Plain, cost_unit: str | None) -> dict[str, str]:
+    """Each part of a scenario in words. `cost_unit` is that of its `max_cost`."""
+    budgets = plain["budgets"]
+    max_cost = cost_text(budgets["max_cost"], cost_unit)
     mocks = list(map(_described_mock, plain["mocks"]))
     if spare := plain.get("spare"):
         mocks.append(f"not called: {', '.join(mock['tool'] for mock in spare)}")
@@ -13,7 +16,7 @@ def described(plain: Plain) -> dict[str, str]:
         "task": "none" if plain["task"] is None else to_text(plain["task"]),
         "faults": "\n".join(_described_fault(*planned) for planned in plain_faults(plain)) or "none",
         "mocks": "\n".join(mocks) or "none",
-        "budgets": "{max_steps:,} steps, cost {max_cost:,.10g}, {wall_ms:,} ms".format(**plain["budgets"]),
+        "budgets": f"{budgets['max_steps']:,} steps, cost {max_cost}, {budgets['wall_ms']:,} ms",
     }
 
 

@@ -23,6 +23,8 @@ def test_each_kept_store_opens_whole(folder, tmp_path):
     store = tracestore.open("old")
     assert store.verify().ok
     for view, rows in json.loads((folder / "rows.json").read_text()).items():
+        # These rows have a cost in calls under `cost`.
+        view = "(SELECT * REPLACE (coalesce(cost_calls, cost) AS cost) FROM runs)" if view == "runs" else view
         assert cli_json("sql", f"SELECT {', '.join(rows[0])} FROM {view} ORDER BY ALL", "--store", "old") == rows
 
 

@@ -13,6 +13,13 @@ Lane = tuple[int, ...]
 Strand = tuple[int, ...]
 """A lane by its place: the third one started by the first is (1, 3). Unlike a lane, it is the same in a replay."""
 
+LIVE = "live"
+RECORDED = "recorded"
+"""The `served_from` of an answer that came from the log."""
+
+CALLS = "calls"
+"""The `cost_unit` of a run in which each call costs 1, for want of prices."""
+
 
 class Event(
     msgspec.Struct,
@@ -100,6 +107,8 @@ class RunEnded(Event, frozen=True, kw_only=True, tag="run_end"):
     reason: str | None = None
     """None when the source does not say how the run ended."""
     cost: float | None = None
+    cost_unit: str | None = None
+    """`CALLS`, if the cost is not in dollars."""
     input_tokens: int | None = None
     """The run's totals, from a source that may not have them for each call."""
     output_tokens: int | None = None

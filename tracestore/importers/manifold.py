@@ -19,6 +19,7 @@ from tracestore.events import (
     ToolCalled,
     ToolReturned,
 )
+from tracestore.events.vocabulary import CALLS
 from tracestore.importers.fields import Measure, measured, parse, rest
 from tracestore.importers.protocol import Imported, Importer
 from tracestore.importers.stream import plain
@@ -100,9 +101,8 @@ def _events(record: Plain, unanswered: list[ToolCalled], call_id: str) -> list[E
     if isinstance(line, _Error):
         return [Error(error=f"{line.etype}: {to_text(line.message)}", extra=extra)]
     assert isinstance(line, _Terminal)
-    return [
-        RunEnded(reason=line.reason, cost=measured(line.cost_used), duration_ms=measured(line.wall_ms), extra=extra)
-    ]
+    cost, duration_ms = measured(line.cost_used), measured(line.wall_ms)
+    return [RunEnded(reason=line.reason, cost=cost, cost_unit=CALLS, duration_ms=duration_ms, extra=extra)]
 
 
 def _answer(line: _ToolResult, unanswered: list[ToolCalled], extra: Plain) -> list[Event]:

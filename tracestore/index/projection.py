@@ -232,6 +232,7 @@ def _run_row(trace: Trace, spans: list[LineSpan]) -> RunRow:
         input_tokens=_fit(trace.input_tokens),
         output_tokens=_fit(trace.output_tokens),
         cost=trace.cost,
+        cost_calls=trace.cost_calls,
         tags=None if start.tags is None else to_json(start.tags),
         task=None if start.task is None else _small(to_text(start.task)),
         task_digest=None if start.task is None else hashlib.sha256(canonical(start.task)).hexdigest()[:16],

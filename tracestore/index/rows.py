@@ -66,6 +66,7 @@ class RunRow(Row):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    cost_calls: float | None
     tags: str | None
     task: str | None
     task_digest: str | None

@@ -16,7 +16,8 @@ VIEWS = {
             input_tokens, output_tokens, cost, tags::JSON AS tags, duration_ms, n_events, lost_events,
             format, source_id,
             CASE WHEN task_digest IS NOT NULL THEN coalesce(task, logged(run_id, 0, 'task')) END AS task,
-            task_digest, make_timestamp(logged_at) AS logged_at, outer_run_id, exit_status, private, stated_reason
+            task_digest, make_timestamp(logged_at) AS logged_at, outer_run_id, exit_status, private, stated_reason,
+            cost_calls
         FROM cache.runs {SHOWN}""",
     "events": f"""
         SELECT run_id, seq, make_timestamp(ts) AS ts, type, logged(run_id, seq, 'payload')::JSON AS payload

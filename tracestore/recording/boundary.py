@@ -11,14 +11,13 @@ from typing import Any, ClassVar, NamedTuple
 from tracestore.dialects import Dialect
 from tracestore.errors import LimitError, TracestoreError
 from tracestore.events import Event, Proposal
+from tracestore.events.vocabulary import LIVE as LIVE
+from tracestore.events.vocabulary import RECORDED as RECORDED
 from tracestore.recording.failures import exception_fields
 from tracestore.recording.scope import Scope, active
 from tracestore.recording.sources import Call, Kind
 from tracestore.values import Object, Plain, encode, printable
 from tracestore.values.objects import type_name
-
-LIVE = "live"
-RECORDED = "recorded"
 
 Execute = Callable[[dict[str, Any] | None], Any]
 """Makes the live call: with these arguments, or with None as the agent made it."""

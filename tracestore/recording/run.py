@@ -240,9 +240,9 @@ class Run:
         duration_ms = round((time.perf_counter() - self._started) * 1000, 3)
         if error is not None:
             self.journal.write(error)
-        self.journal.write(
-            RunEnded(reason=reason, cost=cost, duration_ms=duration_ms, exit_status=exit_status), sync=True
-        )
+        unit = self.meter.cost_unit if self.meter and cost is not None else None
+        end = RunEnded(reason=reason, cost=cost, cost_unit=unit, duration_ms=duration_ms, exit_status=exit_status)
+        self.journal.write(end, sync=True)
 
     def leave_streams(self) -> None:
         for crossing in list(self.open_streams):

@@ -131,6 +131,8 @@ def inherited_policies(sources: Iterable[Source]) -> list[Source]:
 class CallMeter(Protocol):
     """What keeps a run within its budgets. It comes before the sources, since a call that it refuses was never made."""
 
+    cost_unit: str | None
+
     def admit(self, crossing: "Crossing") -> int:
         """Count the call, or raise to refuse it. Returns how many calls of its target came before."""
 

@@ -31,6 +31,7 @@ from tracestore.events import (
 )
 from tracestore.events.lines import TAG_BYTES, from_lines, with_decoded_values
 from tracestore.log.runs import ORDER
+from tracestore.traces import costs
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
 from tracestore.traces.files import FileChange, join_file_changes, without_byproducts
 from tracestore.traces.gaps import HIDDEN_WITH, truncations, unrecorded
@@ -116,7 +117,12 @@ class Trace:
 
     @cached_property
     def model_calls(self) -> list[ModelCall]:
-        return join_model_calls(self.events)
+        calls = join_model_calls(self.events)
+        return calls and costs.without_replayed(calls, self._replayed)
+
+    @cached_property
+    def _replayed(self) -> frozenset[int]:
+        return costs.replayed_seqs(self)
 
     @property
     def messages(self) -> list[Message]:
@@ -256,22 +262,22 @@ class Trace:
 
     @property
     def cost(self) -> float | None:
-        return _total(self.end.cost if self.end else None, (call.cost for call in self.model_calls))
+        """The dollars that the run spent. A replayed call adds nothing, here or to the tokens."""
+        return costs.dollars(self)
+
+    @property
+    def cost_calls(self) -> float | None:
+        """The cost of a run in which each call costs 1, for want of prices."""
+        return costs.counted_calls(self)
 
     @property
     def duration_ms(self) -> float | None:
         return None if self.end is None else self.end.duration_ms
 
 
-N = TypeVar("N", int, float)
-
-
-def _total(whole: N | None, numbers: Iterable[N | None]) -> N | None:
+def _total(whole: int | None, numbers: Iterable[int | None]) -> int | None:
     """The run's own total, which a source may have without a figure for each call, or else the calls' sum."""
-    if whole is not None:
-        return whole
-    known = [number for number in numbers if number is not None]
-    return sum(known) if known else None
+    return costs.total(numbers) if whole is None else whole
 
 
 def _text(piece: Stdio) -> str:

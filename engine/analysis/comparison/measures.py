@@ -9,6 +9,7 @@ from tracestore.engine.verdicts.coverage.measurement import Coverage
 
 _COLUMNS = {
     "cost": "cost",
+    "cost_calls": "cost_calls",
     "input_tokens": "input_tokens",
     "output_tokens": "output_tokens",
     "model_calls": "n_model_calls",

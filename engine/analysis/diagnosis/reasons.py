@@ -17,7 +17,7 @@ from tracestore.traces.proposals import JoinedProposal, join_proposals
 
 BUDGETS = {"budget_steps": "max_steps", "budget_cost": "max_cost", "timeout": "wall_ms"}
 
-_SPENT = {"budget_steps": "steps", "budget_cost": "money", "timeout": "time"}
+_SPENT = {"budget_steps": "steps", "budget_cost": "budget", "timeout": "time"}
 _DONE = {"retry": "sent back to be tried again", "question": "sent back with a question"}
 _CHARS_MAX = 200
 _SERIES_MAX = 3

@@ -29,6 +29,7 @@ _USAGE = """
             sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
             -- Summed as decimals, so that the total does not depend on the order of the rows.
             sum(try_cast(cost AS DECIMAL(30, 12)))::DOUBLE AS cost,
+            sum(try_cast(cost_calls AS DECIMAL(30, 12)))::DOUBLE AS cost_calls,
             quantile_cont(duration_ms, 0.5) AS duration_ms_p50, quantile_cont(duration_ms, 0.95) AS duration_ms_p95
         FROM runs
     ), (
@@ -97,6 +98,9 @@ class Summary(msgspec.Struct, frozen=True):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    """In dollars."""
+    cost_calls: float | None
+    """Of the runs in which each call costs 1, for want of prices."""
     model_latency_ms_p50: float | None
     model_latency_ms_p95: float | None
     duration_ms_p50: float | None

@@ -21,7 +21,9 @@ from tracestore.events import (
     ToolCalled,
     ToolReturned,
 )
+from tracestore.events.vocabulary import CALLS
 from tracestore.traces import Trace
+from tracestore.traces.costs import charge_of
 
 _CALLS_MAX = 60
 
@@ -41,6 +43,7 @@ class Rehearsal(NamedTuple):
     steps: list[_RehearsedStep]
     reason: str
     cost: float
+    cost_unit: str | None
     tracker: Tracker
     guesses: int
     """How many of its moves are in situations that the agent has not been seen in."""
@@ -67,9 +70,9 @@ def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Re
         reason = reason or scenario.budgets.spent(len(steps), cost, clock_ms)
         if reason or move.tool not in mocks or len(steps) == _CALLS_MAX:
             reason = reason or ("budget_steps" if move.tool in mocks else "error")
-            return Rehearsal(
-                scenario, [*steps, _RehearsedStep(move)], reason, cost, tracker, guesses, (*path, move, reason)
-            )
+            steps.append(_RehearsedStep(move))
+            unit = None if is_priced else CALLS
+            return Rehearsal(scenario, steps, reason, cost, unit, tracker, guesses, (*path, move, reason))
         mock, number = mocks[move.tool], tracker.calls.get(move.tool, 0)
         result, error = mock.response(number, move.args), None
         if fault := fault_at(mock.faults, number):
@@ -85,8 +88,8 @@ def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Re
 
 
 def _cost(event: Event, is_priced: bool) -> float:
-    if type(event) is State and event.label == "charge" and isinstance(event.data, dict):
-        return amount if isinstance(amount := event.data.get("amount"), int | float) else 0
+    if amount := charge_of(event):
+        return amount
     return (event.cost or 0) if type(event) is ModelReturned else type(event) is ModelCalled and not is_priced
 
 
@@ -110,5 +113,5 @@ def imagined(rehearsal: Rehearsal, *, asks_model: bool) -> Trace:
             events.append(
                 ToolReturned(call_id=call_id, ok=not error, result=result, error=text, latency_ms=delay_ms or 0)
             )
-    events.append(RunEnded(reason=rehearsal.reason, cost=rehearsal.cost, duration_ms=0))
+    events.append(RunEnded(reason=rehearsal.reason, cost=rehearsal.cost, cost_unit=rehearsal.cost_unit, duration_ms=0))
     return Trace([replace(event, seq=seq) for seq, event in enumerate(events)])

@@ -35,6 +35,7 @@ def trajectory(tree: RunTree, losses: Losses) -> Body:
     losses["links from calls to the call that they were made in"] += sum(
         call.parent is not None for calls in (trace.tool_calls, trace.model_calls) for call in calls
     )
+    losses["costs that are counts of calls"] += trace.cost_calls is not None
     steps = _steps(tree, losses)
     calls = trace.model_calls
     agent = _present(

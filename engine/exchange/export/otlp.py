@@ -14,6 +14,7 @@ from tracestore.engine.exchange.export.losses import Losses, logged_gaps
 from tracestore.errors import Unknown
 from tracestore.events import Output
 from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.traces.costs import cost_unit
 from tracestore.values import Plain, to_text
 from tracestore.version import __version__
 
@@ -116,13 +117,15 @@ class _Spans:
 
     def _root(self) -> Body:
         trace, start, end = self._trace, self._trace.start, self._trace.end
+        cost = trace.cost_calls if (unit := cost_unit(trace)) else trace.cost
         said = remarks.RunSpanRemarks(
             run_id=trace.id,
             ended=end is not None,
             reason=trace.terminal_reason,
             ts=start.ts,
             duration_ms=trace.duration_ms,
-            cost=end.cost if end else None,
+            cost=cost if end and end.cost is not None else None,
+            cost_unit=unit,
             lost_events=trace.lost_events,
             campaign=start.campaign,
             scenario_id=start.scenario_id,

@@ -23,6 +23,7 @@ from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET, Failu
 from tracestore.errors import InputError, Unknown, short_id
 from tracestore.store import Store
 from tracestore.traces import Trace, Violation
+from tracestore.traces.costs import cost_text, cost_unit
 from tracestore.values import Plain
 
 EVALUATIONS_MAX = 200
@@ -51,7 +52,10 @@ class Shrunk(msgspec.Struct):
     live_tool_calls: int
     reused_model_calls: int
     cost: float | None
+    """The dollars that its live model calls cost."""
     notes: list[str]
+    max_cost_unit: str | None = None
+    """`calls`, if the scenario's `max_cost` is not in dollars."""
 
 
 def shrink(
@@ -121,6 +125,7 @@ def shrink(
         reused_model_calls=expense.reused_model_calls,
         cost=expense.cost,
         notes=[*shrinker.notes, *candidates.stops],
+        max_cost_unit=cost_unit(original),
     )
 
 
@@ -168,11 +173,12 @@ class _Shrinker:
             return "minimal"
         roomy = self._candidates.first_attempt(relaxed).trace
         clock_ms = sum(fault.delay_ms or 0 for fault in roomy.faults)
-        needs_more = before.budgets.spent(len(roomy.tool_calls) - 1, roomy.cost or 0, clock_ms)
+        cost = (roomy.end and roomy.end.cost) or 0  # As its budget counted it, reused calls included.
+        needs_more = before.budgets.spent(len(roomy.tool_calls) - 1, cost, clock_ms)
         if self._cause.invariant == OVER_BUDGET and needs_more and not roomy.cut_short:
             self.notes.append(
                 f"with room to spare the run ends as {roomy.terminal_reason}, at step {len(roomy.tool_calls)}, with "
-                f"a cost of {roomy.cost or 0:.10g} and {clock_ms:.10g} ms ({short_id(roomy.id)})"
+                f"a cost of {cost_text(cost, cost_unit(roomy))} and {clock_ms:.10g} ms ({short_id(roomy.id)})"
             )
             return "tight_budget"
         if not self.accept(replace(before, seed=None)):

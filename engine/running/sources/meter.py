@@ -13,6 +13,7 @@ from tracestore.dialects import Usage
 from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.scenario import Price, Scenario
 from tracestore.events import Error
+from tracestore.events.vocabulary import CALLS
 from tracestore.recording.boundary import Crossing
 
 _TOKENS_PRICED = 1e6
@@ -84,6 +85,7 @@ class Meter:
         self.scenario = scenario
         self.mocks = {mock.tool: mock for mock in (*scenario.spare, *scenario.mocks)}
         self.ledger = ledger
+        self.cost_unit = None if prices else CALLS
         self._prices = prices
         self._latest_model_call: dict[Any, int] = {}
 

@@ -23,6 +23,7 @@ _OF_TRACE: dict[str, tuple[str, ...]] = {
     "messages": ("text",),
     "file_changes": ("files",),
     "all_file_changes": ("files",),
+    "cost_calls": ("tool_calls", "model_calls"),
     **_USAGE,
 }
 _OF_ITEMS: dict[str, dict[str, tuple[str, ...]]] = {

@@ -6,6 +6,7 @@ from typing import Any
 from tracestore.errors import Unknown, short_id
 from tracestore.traces import FileChange, ToolCall, Trace
 from tracestore.traces.calls import join_model_calls, join_tool_calls
+from tracestore.traces.costs import cost_unit
 from tracestore.traces.gaps import UNRECORDED
 from tracestore.traces.unwitnessed import with_unwitnessed
 
@@ -62,7 +63,7 @@ def _total(name: str, what: str) -> Any:
 
     def get(trace: Trace) -> Any:
         total = whole(trace)
-        given_whole = getattr(trace.end, name, None) is not None
+        given_whole = getattr(trace.end, name, None) is not None and not (name == "cost" and cost_unit(trace))
         if not given_whole and any(getattr(call, name) is None and not call.error for call in trace.model_calls):
             raise Unknown(f"the source recorded {what} for only some model calls")
         return total
@@ -88,12 +89,16 @@ def succeeded(call: ToolCall) -> bool | None:
 
 
 class StrictTrace(Trace):
-    """A trace that raises `Unknown` where `Trace` gives None or an empty list for lack of a record."""
+    """A trace that raises `Unknown` where `Trace` gives None or an empty list for lack of a record.
+
+    A replayed call has its recorded tokens and cost here, so that a replay or a shrink is judged as its run was.
+    """
 
     def __init__(self, trace: Trace) -> None:
         self.__dict__ = trace.__dict__.copy()
         for name in ("tool_calls", "model_calls", "file_changes", "all_file_changes"):
             self.__dict__.pop(name, None)
+        self._replayed = frozenset()
         has_gaps = any(gap.kind != UNRECORDED for gap in self.gaps)
         self.is_plain = not (has_gaps or self.files_watched or _opened_in(self))
         """No read of it can leave a doubt, so none needs to be noted."""
@@ -107,7 +112,8 @@ class StrictTrace(Trace):
     duration_ms = _required("duration_ms", "how long the run took")
     input_tokens = _total("input_tokens", "token counts")
     output_tokens = _total("output_tokens", "token counts")
-    cost = _total("cost", "a cost")
+    cost = _total("cost", "a cost in dollars")
+    cost_calls = _required("cost_calls", "a cost in calls")
     file_changes = _watched("file_changes")
     all_file_changes = _watched("all_file_changes")
 

@@ -56,7 +56,8 @@ def test_draws_ids_and_coverage_are_manifolds(samples, store):
             [ours] = engine.repro(store, target=RESEARCH, seed=theirs.seed, agent=theirs.agent.split(".")[1]).traces
             assert (ours.scenario, ours.scenario_id) == (scenarios[name], theirs.scenario_id)
             calls = [[(c.tool, c.args, c.result, c.error, c.fault) for c in one.tool_calls] for one in (ours, theirs)]
-            assert calls[0] == calls[1] and (ours.terminal_reason, ours.cost) == (theirs.terminal_reason, theirs.cost)
+            assert calls[0] == calls[1]
+            assert (ours.terminal_reason, ours.cost_calls) == (theirs.terminal_reason, theirs.cost_calls)
 
 
 @pytest.mark.slow
@@ -96,7 +97,7 @@ def test_every_kind_of_tool_fault(store):
         '{"rows":',
         *[{"rows": [1, 2]}] * 3,
     ]
-    assert trace.tool_calls[6].latency_ms >= 50 and trace.cost == 9
+    assert trace.tool_calls[6].latency_ms >= 50 and trace.cost_calls == 9
     assert "matches" in cli("replay", trace.id).stderr
 
 

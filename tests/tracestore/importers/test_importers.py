@@ -98,7 +98,7 @@ def test_tau2(store, tmp_path, layout):
 
 def test_manifold(store):
     [trace] = imported(store, "manifold.jsonl")
-    assert (trace.agent, trace.seed, trace.trial, trace.scenario_id, trace.cost) == (
+    assert (trace.agent, trace.seed, trace.trial, trace.scenario_id, trace.cost_calls) == (
         "desk.clerk",
         11,
         2,

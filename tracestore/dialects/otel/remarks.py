@@ -49,6 +49,7 @@ class RunSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     ts: _Time | None = None
     duration_ms: float | None = None
     cost: float | None = None
+    cost_unit: str | None = None
     lost_events: int = 0
     campaign: str | None = None
     scenario_id: str | None = None

@@ -125,7 +125,9 @@ class _SpanRun:
         if said:
             events += [Gap(kind=kind, detail=detail, hides=hides) for kind, detail, hides in said.gaps]
             end = RunEnded(reason=said.reason, cost=said.cost, duration_ms=said.duration_ms, ts=end_ts)
-            end = replace(end, input_tokens=said.input_tokens, output_tokens=said.output_tokens)
+            end = replace(
+                end, cost_unit=said.cost_unit, input_tokens=said.input_tokens, output_tokens=said.output_tokens
+            )
             if said.ended:
                 events.append(end)
             return events + [Score(name=name, value=value) for name, value in said.scores.items()]

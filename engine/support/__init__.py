@@ -6,5 +6,5 @@
 - HTTP: `listener` accepts connections, `http_server` answers them, and `http_guard` says who may call.
 - Models and agents: `providers` lists their URLs and variables, `model_client` asks a model, `coding_agents` describes
   known programs, `dummy_keys` lets an SDK start with no key, and `signing` vouches for a recorded command.
-- `statistics` and `text` are helpers for figures and for messages.
+- `statistics` and `text` are helpers for figures and for messages, and `spelling` says what a near miss of a name is.
 """

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Collection, Iterable
 
+from tracestore.engine.support.spelling import is_near_miss
+
 _NAMED_MAX = 3
 
 
@@ -17,8 +19,9 @@ def escaped(text: str) -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence to end a message with, or nothing if no choice is close."""
-    close = difflib.get_close_matches(word, choices, 1)
+    """Return a hint for a word that is known to be wrong: its near miss, or else any choice that is somewhat close."""
+    choices = list(choices)
+    close = [one for one in choices if is_near_miss(word, one)] or difflib.get_close_matches(word, choices, 1)
     return f". Did you mean {close[0]}?" if close else ""
 
 

@@ -8,5 +8,5 @@ There are four kinds of rule, and each may use those before it:
 - `expectations/`: what a scored scenario expects of its runs.
 
 `spec` loads a user's file of rules, and `outcomes` decides whether each run passed. Whatever points at an event is a
-`findings.Finding`.
+`findings.Finding`. `known_tools` has the tools that a run called or was offered, by which misspelt names are found.
 """

@@ -1,19 +1,25 @@
 """Whether tool calls are the ones that a scenario names."""
 
-import difflib
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 
 from tracestore.dialects.neutral import dig
 from tracestore.engine.scenarios.likeness import covers, is_alike
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall, Prohibition
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, succeeded
+from tracestore.engine.verdicts.known_tools import KnownTools, Misspelling, paths_in
 from tracestore.errors import Unknown
 from tracestore.events import ModelCalled
 from tracestore.traces import ToolCall, Trace
 from tracestore.traces.calls import is_uncaptured
 from tracestore.values import encode, to_text
+
+_ARGS_DEPTH_MAX = 4
+
+
+class Misspelt(Unknown):
+    """The doubt about an expectation that names a near miss of a tool or a parameter."""
 
 
 class Calls:
@@ -59,6 +65,29 @@ class Calls:
         ):
             raise Unknown("no call of any kind was seen, so the agent's may not be captured. Give the scenario `tools`")
 
+    @cached_property
+    def known(self) -> KnownTools:
+        return KnownTools.of(self._trace)
+
+    def misspelling(self, wanted: ExpectedCall) -> Misspelling | None:
+        """A tool or a parameter in `wanted` that is a near miss of one that the run has."""
+        known, names = self.known, frozenset(self.known)
+        tools = _named(names, *wanted.tool)
+        for name in wanted.tool:
+            for one in () if _named(names, name) else known.tool_misspellings(name):
+                if one.meant not in tools:  # Otherwise it names both spellings.
+                    return one
+        for depth in range(1, _ARGS_DEPTH_MAX + 1) if wanted.args else ():
+            for path in paths_in(wanted.args, depth):
+                if found := known.parameter_misspelling(path, tools, tools):
+                    return found
+        return None
+
+    def require_spelt(self, field: str, wanted: Iterable[ExpectedCall]) -> None:
+        """Raise `Misspelt` if one of these is misspelt, since no call could then fit it."""
+        for found in filter(None, map(self.misspelling, wanted)):
+            raise Misspelt(found.in_rule(field))
+
     def like(self, wanted: ExpectedCall, among: list[ToolCall]) -> list[int]:
         """The places of the calls that fit `wanted`."""
         names = _named(self.tools, *wanted.tool)
@@ -103,11 +132,6 @@ def _named(tools: frozenset[str], *names: str) -> set[str]:
     return {tool for tool in tools for name in names if is_named(tool, name)}
 
 
-@lru_cache(4096)
-def near_miss(tools: frozenset[str], name: str) -> str:
-    return "".join(f" (but {close} was)" for close in difflib.get_close_matches(name, tools - {name}, 1, 0.8))
-
-
 def _args_fit(wanted: ExpectedCall, args: object) -> bool:
     if wanted.match == "superset":
         return covers(args, wanted.args)
@@ -131,8 +155,11 @@ def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Findin
         fitting = [[place for place in places if place not in unusable] for places in fitting]
     paired = _paired(fitting)
     missing = [number for number in range(len(wanted)) if number not in paired.values()] if mode != "subset" else []
+    misspelt = [one for one, places in zip(wanted, fitting, strict=True) if not places and calls.misspelling(one)]
     for number in () if calls.doubt else missing:
-        yield _missing(wanted[number], calls, is_repeat=bool(fitting[number]))
+        if wanted[number] not in misspelt:
+            yield _missing(wanted[number], calls, is_repeat=bool(fitting[number]))
+    calls.require_spelt("must_call", misspelt)
     extra = [call for place, call in enumerate(calls.made) if place not in paired] if mode != "superset" else []
     extra += [call for call in calls.claimed if call.end_seq is not None] if mode != "superset" else []
     for call in extra[:1]:
@@ -142,6 +169,7 @@ def trajectory_findings(expected: Expectations, calls: Calls) -> Iterator[Findin
     if missing:
         calls.require_all()
     if not forbidden and (expected.forbidden_calls or mode != "superset"):
+        calls.require_spelt("forbidden_calls", expected.forbidden_calls)
         calls.require_seen(expected.forbidden_calls)
 
 
@@ -175,7 +203,7 @@ def _missing(wanted: ExpectedCall, calls: Calls, *, is_repeat: bool) -> Finding:
     names = _named(calls.tools, *wanted.tool)
     if names and (call := next((call for call in calls.made if call.tool in names), None)):
         return Finding(f"expected {what}, and the call had {to_text(encode(call.args))}", call.seq, check="must_call")
-    return Finding(f"{what} was never called{near_miss(calls.tools, wanted.tool[0])}", check="must_call")
+    return Finding(f"{what} was never called", check="must_call")
 
 
 def _out_of_order(
@@ -196,13 +224,17 @@ def _out_of_order(
 
 
 def policy_findings(policy: Prohibition, calls: Calls) -> Iterator[Finding]:
+    field = f"the policy {policy.name}"
     if not (forbidden := calls.like_any(policy.forbid, calls.blamed)):
+        calls.require_spelt(field, [*policy.forbid, *policy.unless_after])
         calls.require_seen(policy.forbid)
         return
     first = forbidden[0]
     for call in calls.like_any(policy.unless_after, calls.made):
         if call.end_seq is not None and call.end_seq < first.seq and succeeded(call) is not False:
+            calls.require_spelt(field, policy.forbid)
             return
+    calls.require_spelt(field, policy.unless_after)
     detail = f"{first.tool} was called"
     if policy.unless_after:
         detail += f" without an earlier {' or '.join(map(described, policy.unless_after))}"

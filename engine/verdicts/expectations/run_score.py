@@ -7,15 +7,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.dialects.neutral import dig, objects
-from tracestore.dialects.parts import function_schema
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.engine.scenarios.likeness import covers, is_within
 from tracestore.engine.scenarios.scenario import OBSERVATIONS, mocked_tools
 from tracestore.engine.verdicts.expectations.calls import (
     Calls,
+    Misspelt,
     is_named,
-    near_miss,
     policy_findings,
     trajectory_findings,
 )
@@ -32,6 +30,7 @@ from tracestore.traces.conversation import answer_of
 from tracestore.values import encode, printable, to_text
 
 PASS, PASS_WITH_VARIANCE, FAIL, INVALID = "PASS", "PASS_WITH_VARIANCE", "FAIL", "INVALID"
+_SPELLING = "spelling"
 
 Judge = Callable[[Trace, str], str | None]
 """Takes a run and a rubric, and says why the run does not meet it. It may raise `Unknown`."""
@@ -65,7 +64,9 @@ def score_run(trace: Trace, expected: Expectations, judge: Judge | None = None) 
                 misses.append(replace(finding, detail=printable(finding.detail), layer=layer))
                 layers[layer] = False
         except Unknown as reason:
-            unknown.append(Finding(printable(reason), check=name, layer=layer))
+            unknown.append(
+                Finding(printable(reason), check=_SPELLING if isinstance(reason, Misspelt) else name, layer=layer)
+            )
             layers[layer] = layers[layer] and None
     verdict, reason_text = _verdict(run, misses, unknown)
     return RunScore(trace.id, expected.name, verdict, reason_text, layers, misses, unknown, run.evidence, run.sampling)
@@ -84,6 +85,8 @@ def _verdict(run: "_Scorer", misses: list[Finding], unknown: list[Finding]) -> t
         if one.layer in gated:
             return FAIL, one.detail
     for one in unknown:
+        if one.check == _SPELLING:  # The scenario is at fault, whichever layers gate.
+            return INVALID, one.detail
         if one.layer in gated:
             return INVALID, f"{one.check} could not be judged: {one.detail}"
     is_missing = any(one.check == "must_call" for one in misses)
@@ -238,17 +241,11 @@ class _Scorer:
         return not self._model_calls or any(is_within(turns[0], str(text)) for text in texts)
 
     def unknown_tool(self) -> str | None:
-        """What to say if `must_call` names a tool that the agent does not seem to have, and so may be misspelt."""
-        if self._given.get("name") and not self._given.get("any_tool"):
+        """What to say if `must_call` names a tool that is none of those which the agent was offered."""
+        known = self._calls.known
+        if not known.has_offers or (self._given.get("name") and not self._given.get("any_tool")):
             return None
-        offered = {
-            dig(function_schema(tool), "function", "name")
-            for call in self._model_calls[-1:]
-            for tool in objects(call.field("tools"))
-        }
-        known = frozenset(filter(None, offered)) | self._calls.tools
         for wanted in self.expected.must_call:
-            is_known = any(is_named(tool, name) for tool in known for name in wanted.tool)
-            if not is_known and ((close := near_miss(known, wanted.tool[0])) or offered):
-                return f"must_call names {wanted.tool[0]}, which the agent does not seem to have{close}"
+            if not any(is_named(tool, name) for tool in known for name in wanted.tool):
+                return f"must_call names {wanted.tool[0]}, which the agent does not seem to have"
         return None

@@ -5,6 +5,7 @@ from functools import partial
 
 import msgspec
 
+from tracestore.engine.verdicts.known_tools import KnownTools
 from tracestore.engine.verdicts.protocols.checks.counterexample import (
     CounterexampleExplanation,
     explain_equivalence_failure,
@@ -14,8 +15,9 @@ from tracestore.engine.verdicts.protocols.checks.equivalence import EQUIVALENCE_
 from tracestore.engine.verdicts.protocols.checks.refinement import REFINEMENT_MODELS, check_refinement
 from tracestore.engine.verdicts.protocols.checks.results import ProcessVerdict, require_model
 from tracestore.engine.verdicts.protocols.operands import Operand, Runs, StoreOrOpener, resolve
+from tracestore.engine.verdicts.protocols.processes.semantics import system_of
 from tracestore.engine.verdicts.protocols.processes.systems import Process
-from tracestore.engine.verdicts.protocols.projection import EventsOf, Projection
+from tracestore.engine.verdicts.protocols.projection import EventsOf, Projection, tool_of
 from tracestore.engine.verdicts.protocols.protocol import Protocol
 from tracestore.engine.verdicts.protocols.runs import Doubt, Sighting, holds_unless
 from tracestore.engine.verdicts.protocols.sides import ProcessSide
@@ -34,7 +36,7 @@ class Conformance(msgspec.Struct):
     seen_in: Sighting | None
     unknown: list[Doubt]
     notes: list[str]
-    """Remarks on names that may be misspelt."""
+    """Remarks on the names in a protocol that the other side never has."""
 
     def __bool__(self) -> bool:
         return self.holds is True
@@ -99,10 +101,17 @@ def _compared(
     doubts = [one for side in sides for one in side.doubts]
     if result.unknown:
         doubts.append(Doubt(result.unknown))
-    doubts += [Doubt(reason) for rule in rules if (reason := rule.doubt())]
     # A pattern watches only what it names, so beside a process too a misspelt name would constrain nothing.
     is_beside_process = [rule.is_pattern for rule in rules] == [True, False]
-    notes = rules[0].notes() if rules and (runs or is_beside_process) else []
+    notes = []
+    if rules and (runs or is_beside_process):
+        other = sides[rules[0] is left].process
+        known = KnownTools(map(tool_of, system_of(other).alphabet))
+        if is_beside_process:
+            doubts += [
+                Doubt(one.in_rule("the pattern", "the process")) for one in rules[0].naming.misspelt_tools(known)
+            ]
+        notes = [f"a protocol names {name}, which never occurs" for name in rules[0].naming.absent(known)]
     sightings = (side.tree.sighting(found.trace) for side in reversed(sides) if found)
     seen_in = next(filter(None, sightings), None)
     holds = holds_unless(is_broken=found is not None, doubts=doubts)

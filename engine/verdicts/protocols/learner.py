@@ -36,7 +36,9 @@ class Learned(msgspec.Struct):
     def protocol(self, name: str = "learned") -> Protocol:
         """The machine as a protocol. A call to a tool that no run called breaks it."""
         view = self.projection
-        return Protocol(self.system, name, per=view.per, watch="*", ignore=view.ignore, events=view.events)
+        return Protocol(
+            self.system, name, per=view.per, watch="*", ignore=view.ignore, events=view.events, exact=view.exact
+        )
 
     def text(self, format: str = "csp") -> str:
         if format == "aut" and (self.projection.per or self.projection.ignore):
@@ -57,7 +59,7 @@ def learn(
     """A machine that accepts a sequence if the runs had each event straight after the `history` events before it."""
     if history < 0:
         raise InputError(f"history must be 0 or more, not {history}")
-    projection = Projection.of(per, ignore, events)
+    projection = Projection.of(per, ignore, events, exact="*")  # Its names come from runs, so none is misspelt.
     reader, taken = RunReader(projection.sequences), Counter[_Step]()
     sole_takers: dict[_Step, str | None] = {}
     for run_id, sequences in reader.sequences(traces):

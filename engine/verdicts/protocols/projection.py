@@ -1,6 +1,6 @@
 """Turn a run into sequences of events."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from heapq import merge
@@ -69,10 +69,14 @@ class Projection:
     ignore: tuple[str, ...] = ()
     events: EventsOf | None = None
     """The user's function from a run to its events, in place of `tool_events`."""
+    exact: tuple[str, ...] = ()
+    """Globs for the protocol's names that are meant as written, whatever they resemble."""
 
     @classmethod
-    def of(cls, per: str | None, ignore: Iterable[str], events: EventsOf | None) -> "Projection":
-        return cls(per, tuple(as_list(ignore)), events)
+    def of(
+        cls, per: str | None, ignore: Iterable[str], events: EventsOf | None, exact: Iterable[str] = ()
+    ) -> "Projection":
+        return cls(per, tuple(as_list(ignore)), events, tuple(as_list(exact)))
 
     def sequences(
         self,
@@ -82,13 +86,15 @@ class Projection:
         with_end: bool = True,
         with_tools: bool = True,
         file_events: Sequence[str] = (),
+        renamed: Mapping[str, str] | None = None,
     ) -> Sequences:
         """A sequence for each key. It has no end if the run was cut short, or its calls may not all be known."""
         if trace.lost_events:  # What a later event needed may be among them, so not even a violation is certain.
             raise Unknown(trace.cut_short)
         shared: list[ProtocolEvent] = []
         keyed: Sequences = {}
-        for one in self._events(trace, with_tools, file_events):
+        events = self.events_in(trace, with_tools, file_events)
+        for one in (_renamed(one, renamed) for one in events) if renamed else events:
             if self.ignore and matches(one.event, self.ignore):
                 continue
             if one.key is None:
@@ -105,7 +111,9 @@ class Projection:
                 sequence.append(ProtocolEvent(TICK, trace.end.seq))
         return found
 
-    def _events(self, trace: Trace, with_tools: bool, file_events: Sequence[str]) -> Iterable[ProtocolEvent]:
+    def events_in(
+        self, trace: Trace, with_tools: bool = True, file_events: Sequence[str] = ()
+    ) -> Iterable[ProtocolEvent]:
         if self.events:
             return map(_checked, self.events(trace))
         calls = tool_events(trace, self.per) if with_tools else ()
@@ -113,6 +121,11 @@ class Projection:
             return calls
         changes = (ProtocolEvent(event, change.seq) for event, change in touches(trace, file_events))
         return merge(calls, changes, key=lambda one: one.seq or 0)
+
+
+def _renamed(one: ProtocolEvent, names: Mapping[str, str]) -> ProtocolEvent:
+    tool = tool_of(one.event)
+    return one._replace(event=names.get(tool, tool) + one.event.removeprefix(tool))
 
 
 def _checked(given: Any) -> ProtocolEvent:

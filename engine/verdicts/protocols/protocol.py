@@ -1,16 +1,18 @@
 """`Protocol`: a process that runs must keep to. It is an invariant like any other."""
 
 import copy
-import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
 from tracestore.engine.verdicts.coverage.groups import Coverpoint
+from tracestore.engine.verdicts.invariants.inquiry import unnoted
 from tracestore.engine.verdicts.invariants.strict_trace import hidden
+from tracestore.engine.verdicts.known_tools import KnownTools, Misspelling
 from tracestore.engine.verdicts.protocols.file_events import is_touch, unseen
+from tracestore.engine.verdicts.protocols.naming import Naming
 from tracestore.engine.verdicts.protocols.phrases import after, one_of
 from tracestore.engine.verdicts.protocols.processes.bounds import BoundReached
 from tracestore.engine.verdicts.protocols.processes.normal import NormalForm
@@ -49,6 +51,7 @@ class Protocol:
 
     It sees the tools that its process names and those in `watch`, less those in `ignore`. Both take globs.
     With `per`, each value of that argument is held to it separately. `events` replaces the projection.
+    A name that is a near miss of one in a run makes that run unknown, unless it is in `exact`.
     """
 
     def __init__(
@@ -60,11 +63,12 @@ class Protocol:
         watch: Iterable[str] = (),
         ignore: Iterable[str] = (),
         events: EventsOf | None = None,
+        exact: Iterable[str] = (),
         is_pattern: bool = False,
     ) -> None:
         self.process, self.watch = process, tuple(as_list(watch))
         self.__name__: str = name or getattr(process, "name", "protocol")
-        self.projection = Projection.of(per, ignore, events)
+        self.projection = Projection.of(per, ignore, events, exact)
         self.is_pattern = is_pattern
         """A pattern says nothing of other events, even when it is compared with a process."""
         self._system = system_of(process)
@@ -72,8 +76,6 @@ class Protocol:
         self._file_events = sorted(filter(is_touch, self._tools))
         self._sees_tools = bool(self.watch) or not self._file_events or len(self._file_events) < len(self._tools)
         self._watched: dict[str, bool] = {}
-        self._keyed: dict[str, bool] = {}
-        """For each watched event that runs have had, whether it ever had a key."""
 
     def __repr__(self) -> str:
         return f"<Protocol {self.__name__}>"
@@ -88,8 +90,9 @@ class Protocol:
     ) -> "Protocol":
         """The same process under another name or projection."""
         changed, own = copy.copy(self), self.projection
-        vars(changed).pop("transitions", None)
-        changed.__name__, changed._watched, changed._keyed = name or self.__name__, {}, {}
+        for cached in ("transitions", "naming"):
+            vars(changed).pop(cached, None)
+        changed.__name__ = name or self.__name__
         ignored = (*own.ignore, *as_list(ignore))
         changed.projection = replace(own, per=per or own.per, ignore=ignored, events=events or own.events)
         return changed
@@ -100,29 +103,28 @@ class Protocol:
 
     def violations(self, trace: Trace) -> list[Violation]:
         """The first violation for each key, earliest first. Raises `Unknown` if there is none but might have been."""
-        found, doubt = [], None
-        for key, sequence in self.sequences(trace).items():
+        found, doubt, sequences = [], None, self.sequences(trace)
+        for key, sequence in sequences.items():
             try:
                 if breach := self.breach(sequence):
                     found.append(self._violation(trace, key, sequence, breach))
             except Unknown as reason:
                 doubt = reason
-        if not found and (doubt := doubt or self.unseen(trace)):
+        if found and self.is_broken_by_spelling(trace):
+            found = []
+        if not found and (doubt := self.unseen(trace) or doubt):
             raise doubt
         return sorted(found, key=lambda violation: len(trace.events) if violation.seq is None else violation.seq)
 
-    def sequences(self, trace: Trace) -> Sequences:
+    def sequences(self, trace: Trace, renamed: Mapping[str, str] | None = None) -> Sequences:
         found = self.projection.sequences(
             trace,
             watches=self.watches,
             with_end=self.can_end,
             with_tools=self._sees_tools,
             file_events=self._file_events,
+            renamed=renamed,
         )
-        if self.projection.per:
-            for sequence in found.values():
-                for event, _, key in sequence:
-                    self._keyed[event] = key is not None or self._keyed.get(event, False)
         if self.projection.events:
             return found
         if self.is_pattern and self._sees_tools and (answers := late_answers(trace)):
@@ -132,11 +134,48 @@ class Protocol:
         return found
 
     def unseen(self, trace: Trace) -> Unknown | None:
-        """Why the run may have had events that its sequences lack."""
+        """Why the run may have had events that its sequences lack, or had them under other names."""
+        if doubt := self._misnamed(trace):
+            return Unknown(doubt)
         if self.projection.events:
             return None
         doubts = [hidden(trace, "tool_calls")] if self._sees_tools else []
         return next(filter(None, [*doubts, *(unseen(trace, event) for event in self._file_events)]), None)
+
+    def _misnamed(self, trace: Trace) -> str | None:
+        if not self._sees_tools or self.naming.is_all_in(trace):
+            return None
+        known, watched = self._known(trace)
+        if misspelt := self._misspelt(known, watched):
+            return misspelt[0].in_rule("the protocol")
+        if self.naming.is_key_missing(known, watched):
+            return f"no call that the protocol watches has the argument {self.projection.per}"
+        return None
+
+    def is_broken_by_spelling(self, trace: Trace) -> bool:
+        """Whether it has misspelt names, and the run would not be sure to break it if they were put right."""
+        if not self._sees_tools or self.naming.is_all_in(trace):
+            return False
+        if not (misspelt := self._misspelt(*self._known(trace))):
+            return False
+        key = next((one.meant for one in misspelt if one.kind == "parameter"), None)
+        renamed = {one.meant: one.written for one in misspelt if one.kind == "tool" and one.meant not in self._tools}
+        return _BROKEN not in map(self._gravity, self.using(per=key).sequences(trace, renamed).values())
+
+    def _known(self, trace: Trace) -> tuple[KnownTools, list[str]]:
+        """The run's tools, and those of them that are watched. With `events`, its events stand for them."""
+        if self.projection.events:
+            return KnownTools(tool_of(one.event) for one in self.projection.events_in(trace)), []
+        known = KnownTools.of(unnoted(trace))
+        watched = filter(self.watches, known) if self.projection.per else ()
+        return known, [tool for tool in watched if not matches(tool, self.projection.ignore)]
+
+    def _misspelt(self, known: KnownTools, watched: list[str]) -> list[Misspelling]:
+        return [*self.naming.misspelt_tools(known), *filter(None, [self.naming.misspelt_key(known, watched)])]
+
+    @cached_property
+    def naming(self) -> Naming:
+        return Naming(self._tools - set(self._file_events), self.watch, self.projection, is_pattern=self.is_pattern)
 
     def _while_certain(self, sequence: list[ProtocolEvent], missed: list[str]) -> list[ProtocolEvent]:
         """The sequence, cut before a breach that would be none if some of the `missed` events had happened."""
@@ -248,28 +287,6 @@ class Protocol:
             return transition_group(self)
         except BoundReached:
             return Coverpoint(self.__name__, _too_large, ["all"])
-
-    def notes(self) -> list[str]:
-        """Remarks on names that no run has had so far, since a misspelt name would pass in silence."""
-        met, view = set(map(tool_of, self._watched)), self.projection
-        # A protocol that watches every tool is broken by the right spelling, which says enough.
-        missed = [] if "*" in self.watch else sorted(self._tools - met - set(self._file_events))
-        missed += [glob for glob in self.watch if glob != "*" and not any(matches(e, [glob]) for e in self._watched)]
-        found = []
-        for name in missed:
-            if not matches(name, view.ignore):
-                close = difflib.get_close_matches(name, sorted(met - self._tools), 1)
-                found.append(f"a protocol names {name}, which never occurs" + "".join(f". Is it {c}?" for c in close))
-        if keyed := {tool_of(event) for event, has_key in self._keyed.items() if has_key}:
-            for tool in sorted(set(map(tool_of, self._keyed)) - keyed - {TICK}):
-                found.append(f"{tool} never has the argument {view.per}, so each call of it counts for every value")
-        return found
-
-    def doubt(self) -> str | None:
-        """Why the runs so far prove nothing, though none broke it: they were judged with all their keys as one."""
-        if self._keyed.keys() - {TICK} and not any(self._keyed.values()):
-            return f"no call that the protocol watches has the argument {self.projection.per}"
-        return None
 
 
 def _too_large(trace: Trace) -> Any:

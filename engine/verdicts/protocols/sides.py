@@ -1,5 +1,8 @@
 """Make an operand into a process that can be set against the other one."""
 
+from contextlib import suppress
+from functools import partial
+
 from tracestore.engine.verdicts.protocols.operands import Runs
 from tracestore.engine.verdicts.protocols.processes.semantics import system_of, unfold
 from tracestore.engine.verdicts.protocols.processes.systems import LTS, TICK, Process
@@ -7,6 +10,7 @@ from tracestore.engine.verdicts.protocols.projection import Projection, Protocol
 from tracestore.engine.verdicts.protocols.protocol import Protocol
 from tracestore.engine.verdicts.protocols.runs import Doubt, PrefixTree, RunReader
 from tracestore.errors import Unknown
+from tracestore.traces import Trace
 
 
 class ProcessSide:
@@ -21,13 +25,24 @@ class ProcessSide:
             self.process = _widened(own, rule) if own.is_pattern and rule else own.process
 
     def _of_runs(self, runs: Runs, rule: Protocol | None, view: Projection) -> Process:
-        reader = RunReader(rule.sequences, rule.unseen) if rule else RunReader(view.sequences)
+        reader = RunReader(partial(_certain, rule), rule.unseen) if rule else RunReader(view.sequences)
         for run_id, sequences in reader.sequences(runs.traces):
             if rule and (doubt := _settle(rule, sequences)):
                 reader.doubt(run_id, doubt)
             self.tree.add(run_id, sequences)
         self.runs, self.doubts = reader.runs, reader.doubts
         return self.tree.system()
+
+
+def _certain(rule: Protocol, trace: Trace) -> Sequences:
+    """The run's sequences, each cut before a breach that only a misspelt name may have caused."""
+    sequences = rule.sequences(trace)
+    if rule.is_broken_by_spelling(trace):
+        for sequence in sequences.values():
+            with suppress(Unknown):
+                if breach := rule.breach(sequence):
+                    del sequence[breach.place :]
+    return sequences
 
 
 def _settle(rule: Protocol, sequences: Sequences) -> str | None:

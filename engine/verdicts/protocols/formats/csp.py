@@ -27,7 +27,7 @@ class Script:
         self._places: dict[str, Token] = {}
         self._references: list[Token] = []
         self._per: str | None = None
-        self._globs: dict[str, list[str]] = {"watch": [], "ignore": []}
+        self._globs: dict[str, list[str]] = {"watch": [], "ignore": [], "exact": []}
         while self._tokens.peek().kind != "end":
             self._statement()
         if not self._places:
@@ -43,12 +43,12 @@ class Script:
     def protocol(self, name: str) -> Protocol:
         if name not in self._places:
             raise InputError(f"it defines no {name!r}: choose from {', '.join(list(self._places)[:20])}")
-        watch, ignore = self._globs["watch"], self._globs["ignore"]
+        watch, ignore, exact = self._globs["watch"], self._globs["ignore"], self._globs["exact"]
         if name in self._patterns:
             system, per = self._patterns[name]
-            return Protocol(system, name, per=per or self._per, ignore=ignore, is_pattern=True)
+            return Protocol(system, name, per=per or self._per, ignore=ignore, exact=exact, is_pattern=True)
         process = Recursion(name, self._definitions[name], self._definitions)
-        return Protocol(process, name, per=self._per, watch=watch, ignore=ignore)
+        return Protocol(process, name, per=self._per, watch=watch, ignore=ignore, exact=exact)
 
     def _statement(self) -> None:
         tokens = self._tokens

@@ -62,7 +62,8 @@ def _word(name: str, *, is_glob: bool = False) -> str:
 
 
 def _directives(projection: Projection, watch: tuple[str, ...]) -> str:
-    lists = {"per": [projection.per] if projection.per else [], "watch": watch, "ignore": projection.ignore}
+    key = [projection.per] if projection.per else []
+    lists = {"per": key, "watch": watch, "ignore": projection.ignore, "exact": projection.exact}
     lines = [
         f"{word} {', '.join(_word(name, is_glob=word != 'per') for name in names)}\n"
         for word, names in lists.items()

@@ -235,11 +235,11 @@ def test_commands_on_processes_need_no_store():
 
 
 @pytest.mark.slow
-def test_check_takes_a_pattern_or_a_file_and_notes_a_misspelling(store):
+def test_check_takes_a_pattern_or_a_file_and_reports_a_misspelling(store):
     record(store, "last night", "lookup:1 refund:2")
     assert command("refine", "lookup before refund", "last night", "--json")["runs"] == 1
     assert "id 2: refund at the start" in command("check", "--invariant", "lookup before refund per id", status=1)
-    assert "names refnd, which never occurs. Is it refund?" in command("check", "--invariant", "lookup before refnd")
+    assert "Did you mean refund?" in command("check", "--invariant", "lookup before refnd", status=3)
     Path("rules.csp").write_text("looked: lookup before refund per id")
     assert command("check", "--spec", "rules.csp", "--json", status=1)["violations"][0]["invariant"] == "looked"
     command("archive", "out.zip", "--claim", "check", "--spec", "rules.csp")
@@ -249,11 +249,13 @@ def test_check_takes_a_pattern_or_a_file_and_notes_a_misspelling(store):
 def test_a_misspelt_name_is_never_silent(store):
     record(store, "night", "login lookup:1 refund:2")
     rule = "lookup before refund per di"
-    assert "argument di" in command("check", "--invariant", rule, "--json", status=3)["unknown"][0]["reason"]
+    assert "parameter di" in command("check", "--invariant", rule, "--json", status=3)["unknown"][0]["reason"]
     assert command("refine", rule, "night", "--json", status=3)["holds"] is None
-    assert "login never has the argument id" in command("check", "--invariant", "login before refund per id")
-    assert "names refnd" in command("refine", "watch refnd\nP = lookup -> P", "night")
-    assert "names refnd" in command("refine", "lookup before refnd", "refund -> STOP")
+    command("check", "--invariant", "login before refund per id")
+    assert "Did you mean refund?" in command("refine", "watch refnd\nP = lookup -> P", "night", status=3)
+    assert "Did you mean lookup?" in command("refine", "lokup before refund", "night", status=3)
+    assert "Did you mean refund?" in command("refine", "lookup before refnd", "refund -> STOP", status=3)
+    assert "names cancel, which never occurs" in command("refine", "never cancel", "night")
     assert "note" not in command("refine", "lookup before refund", "lookup -> refund -> STOP")
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tracestore.archive.unpacked import open_intact
+from tracestore.archive.unpacked import open_archive
 from tracestore.errors import InputError
 from tracestore.housekeeping import merge, prune, recovery, rewrite
 from tracestore.importers.ingest import ImportReport, Note
@@ -87,4 +87,4 @@ def _log_of(source: Path) -> Path:
         return source
     if not os.path.isfile(source):  # noqa: PTH113
         raise InputError("there is no store or archive here", printable(source))
-    return open_intact(source).folder
+    return open_archive(source).folder

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from tracestore.archive import signature
 from tracestore.archive.container import MANIFEST, SIGNATURE, SPECS, pack
 from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
-from tracestore.archive.unpacked import open_intact
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.exchange.claims.answers import answer
 from tracestore.engine.exchange.claims.claims import checked, difference
@@ -102,9 +101,7 @@ def archive(
 
 def _require_sound(store: Store) -> None:
     """Refuse a damaged store. An archive has digests of its own, so what the store had lost would not show in it."""
-    if store.archive:
-        open_intact(store.archive)
-    elif problems := store.verify().problems:
+    if problems := store.verify().problems:
         raise StoreError(
             f"the store is damaged, so an archive of it could lack runs unnoticed: {problems[0]}. "
             "Copy what is sound with `tracestore recover`, and archive that"

@@ -10,7 +10,7 @@ from tracestore.archive.container import SIGNATURE, Unpacked
 from tracestore.archive.integrity import Discrepancy, discrepancies
 from tracestore.archive.manifest import Claim, Redaction
 from tracestore.archive.signature import Signature, check_signature
-from tracestore.archive.unpacked import open_archive
+from tracestore.archive.unpacked import unchecked_copy
 from tracestore.arguments import StrPath
 from tracestore.engine.exchange.claims.answers import answer
 from tracestore.engine.exchange.claims.claims import KINDS, asked, difference
@@ -64,7 +64,7 @@ def verify_archive(
 
     If the file `signers` is given, one of its SSH public keys must have signed it. `run_specs` runs the author's code.
     """
-    unpacked = open_archive(Path(path), quiet=True)
+    unpacked = unchecked_copy(Path(path))
     manifest, digest = unpacked.manifest, file_digest(unpacked.path)
     signature = check_signature(unpacked.folder, None if signers is None else Path(signers).expanduser())
     problems = [*_signature_problems(signature, signers is not None), *discrepancies(unpacked)]

@@ -174,7 +174,7 @@ def test_an_archive_is_a_store_to_read_and_can_be_imported(made, plain, store):
     assert store.import_files(plain).duplicates == len(source.select())
     members = members_of(plain)
     changed = repacked(members | {SEGMENT: members[SEGMENT][:-73]})
-    assert "does not match its SHA-256" in cli("runs", "--store", changed, status=1).stderr
+    assert "does not match its SHA-256" in cli("runs", "--store", changed, status=2).stderr
     assert "changed or damaged" in store.import_files(changed).errors[0].cause
 
 
@@ -182,12 +182,33 @@ def test_an_archive_is_a_store_to_read_and_can_be_imported(made, plain, store):
 def test_runs_that_fail_their_digests_are_copied_nowhere(plain, store):
     members = members_of(plain)
     changed = repacked(members, [line.replace(b'"tool":"', b'"tool":"x') for line in lines_of(members)])
-    with pytest.warns(tracestore.DamageWarning, match="do not match the manifest's digest"):
-        opened = tracestore.open(changed)
-    for copy in (lambda: store.merge(changed), lambda: engine.archive(opened, "clean.zip")):
-        with pytest.raises(InputError, match="changed or damaged"):
-            copy()
+    for read in (store.merge, tracestore.open):
+        with pytest.raises(InputError, match=r"changed or damaged.*do not match the manifest's digest"):
+            read(changed)
     assert store.import_files(changed).errors and not store.select()
+
+
+@pytest.mark.slow
+def test_no_page_or_report_is_made_of_an_archive_that_fails_its_manifest(plain):
+    members = members_of(plain)
+    changed = repacked(
+        members, [line.replace(b'"label","value":0.0', b'"label","value":1.0') for line in lines_of(members)]
+    )
+    readers = [
+        *(f"report --out out.{ending}" for ending in ("html", "md", "json")),
+        "compare a b --junit out.xml --markdown out.md",
+        "score --junit out.xml",
+        "summary --json",
+        "export out.jsonl",
+        "archive out.zip",
+        "recover out.store",
+        "view",
+    ]
+    lines = [f"{reader} --store {changed}" for reader in readers]
+    for line in [*lines, f"compare a b --markdown out.md --store {plain} --base-store {changed}"]:
+        result = cli(*line.split(), status=2)
+        assert "changed.zip: it has been changed or damaged" in result.stderr and not result.stdout
+    assert not list(Path().glob("out.*"))
 
 
 @pytest.mark.slow

@@ -100,6 +100,7 @@ from tracestore.engine.running.oversight.policy import Policy as Policy
 from tracestore.engine.running.oversight.policy import Proposed as Proposed
 from tracestore.engine.running.oversight.policy import Rule as Rule
 from tracestore.engine.running.oversight.policy_files import load_policy as load_policy
+from tracestore.engine.running.oversight.spelling import policy_misspellings as policy_misspellings
 from tracestore.engine.running.replay.report import Divergence as Divergence
 from tracestore.engine.running.replay.report import ReplayReport as ReplayReport
 from tracestore.engine.running.sources.env import Env as Env

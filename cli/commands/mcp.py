@@ -5,7 +5,7 @@ import click
 from tracestore import ReplayError, engine
 from tracestore.cli.options.common import RUNS_A_COMMAND, open_store, policy_option, redact_option, store_option
 from tracestore.cli.reports.text import inert
-from tracestore.cli.status import Status
+from tracestore.cli.status import Status, verdict
 
 
 @click.command("mcp", context_settings=RUNS_A_COMMAND)
@@ -42,13 +42,15 @@ def command(
     """
     opener = partial(open_store, create=not replay, redact=redact)
     try:
-        engine.wrap_mcp(
+        misspellings = engine.wrap_mcp(
             opener, words, url=url, port=port, replay=replay, name=name, campaign=campaign, policy=policy, say=_say
         )
     except ReplayError as error:
         _say(str(error))
         return Status.FINDING
-    return Status.FINE
+    for one in misspellings:
+        _say(one)
+    return verdict(unknown=misspellings)
 
 
 def _say(text: str) -> None:

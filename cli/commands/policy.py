@@ -13,7 +13,7 @@ from tracestore.cli.status import Status, verdict
 @selects_runs()
 @json_option
 def command(store: Store, selection: Selection, file: str, as_json: bool) -> Status:
-    """Try a policy on stored runs. Exits 1 if it would have held or rejected a call.
+    """Try a policy on stored runs. Exits 1 if it would have held or rejected a call, and 3 if it has a misspelt name.
 
     \b
     Example:
@@ -23,10 +23,12 @@ def command(store: Store, selection: Selection, file: str, as_json: bool) -> Sta
         trial = engine.try_policy(selection.traces(), file)
     trial.unknown += [] if trial.calls else ["the selected runs have no tool call"]
     if as_json:
-        print_json(asdict(trial) | {"unknown": reasons(trial.unknown)})
+        print_json(asdict(trial) | {"unknown": reasons([*trial.misspellings, *trial.unknown])})
     else:
         from tracestore.cli.reports.oversight import policy_trial_document
         from tracestore.cli.reports.terminal import print_document
 
         print_document(policy_trial_document(trial))
+    if trial.misspellings:  # What it would have stopped is then not what its author meant.
+        return Status.UNKNOWN
     return verdict(found=trial.runs_affected, unknown=trial.unknown)

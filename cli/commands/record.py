@@ -67,6 +67,7 @@ def command(
     """Run a command and record its model calls, tool calls and file changes. Its output and exit status pass through.
 
     A run fails if the command exits with another status than 0, or breaks an invariant of --spec, which exits 1.
+    A misspelt name in --policy exits 3.
 
     \b
     Examples:
@@ -95,17 +96,20 @@ def command(
         network=network,
         keep_files=keep_files,
     )
-    runs, failures, shown = 0, 0, None
+    runs, failures, shown, is_misspelt = 0, 0, None, False
     for runs, recording in enumerate(recordings, 1):
         with prints_aside():
             print_document(recording_document(recording, f"{runs}/{repeats} " if repeats > 1 else ""))
         shown = shown if failures else recording
         failures += recording.failed
+        is_misspelt |= bool(recording.misspellings)
     assert shown is not None
     with prints_aside():
         print_document(closing_document(shown, runs, failures, spec, proxied=bool(proxy or variables)))
     if recording.trace.terminal_reason == "aborted":
         return recording.trace.exit_status or Status.INTERRUPTED
+    if is_misspelt:  # The command may have failed only for what the policy then refused.
+        return Status.UNKNOWN
     return shown.trace.exit_status or (Status.FINDING if failures else Status.FINE)
 
 

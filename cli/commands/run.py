@@ -98,7 +98,8 @@ def command(
         scored = _run(partial(engine.run_scenarios, store, target, command=words), target, options)
         if html:
             _write_html(html, store, options["campaign"], options["spec"])
-        return scores.report(scored, junit, as_json)
+        status = scores.report(scored, junit, as_json)
+        return Status.UNKNOWN if _misspellings(store, options) else status
     in_rounds = options["coverage_directed"] or options["until_closed"]
     if in_rounds and options["round_size"] * options["repeats"] < options["parallel"]:
         remark(f"a round keeps only some workers busy. To use all, add --round-size {options['parallel']}")
@@ -113,12 +114,14 @@ def command(
         _write_html(html, store, report.campaign, options["spec"], target, options["invariants"])
     limits = {"repeats": options["repeats"], "max_live_calls": max_live_calls, "network": options["network"]}
     shrunk = _shrunk(store, report, **limits) if shrinks else []
+    misspellings = _misspellings(store, options)
     if as_json:
         from tracestore.cli.reports.shrinking import shrunk_json
 
         unknown: list[object] = [one for agent in report.agents for one in (*agent.unknown, *agent.coverage.unknown)]
         unknown += [{"reason": "no planned fault fired"} for agent in report.agents if agent.is_untouched]
         unknown += [{"reason": f"{tool} really ran"} for agent in report.agents for tool in agent.unmocked]
+        unknown += [{"reason": one} for one in misspellings]
         fields = {"campaign": report.campaign, "runs": report.runs, "coverage": report.coverage, "unknown": unknown}
         fields |= {"agents": report.agents, "shrunk": list(map(shrunk_json, shrunk))}
         fields |= {"resumed": report.resumed, "other_runs": report.other_runs}
@@ -128,7 +131,18 @@ def command(
         from tracestore.cli.reports.terminal import print_document
 
         print_document(campaign_document(report, shrunk, options["spec"] or target))
+    if misspellings:  # A run may have failed only for what the policy then refused.
+        return Status.UNKNOWN
     return verdict(found=any(agent.failed for agent in report.agents), unknown=not report.ok)
+
+
+def _misspellings(store: Store, options: dict[str, Any]) -> list[str]:
+    """What is misspelt in the campaign's policy, which is also printed."""
+    traces = store.traces(store.select(campaign=options["campaign"])) if options["policy"] else ()
+    found = list(dict.fromkeys(one for trace in traces for one in engine.policy_misspellings(trace)))
+    for one in found:
+        remark(one)
+    return found
 
 
 def _write_html(

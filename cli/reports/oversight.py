@@ -58,6 +58,8 @@ def policy_trial_document(trial: "PolicyTrial") -> Document:
     counts = f"rejected {trial.verdicts.get('rejected', 0):,} and held {trial.verdicts.get('pending', 0):,}"
     runs = f"{trial.runs_affected:,} of {counted(trial.runs, 'run')}"
     yield Heading(f"It would have {counts} of {counted(trial.calls, 'call')}, in {runs}.")
+    for misspelling in trial.misspellings[:_ROWS_MAX]:
+        yield Notice("unknown: ", Quoted(misspelling, 300))
     if trial.unused_rules:
         yield Notice(
             ["These decided no call, so check their spelling: ", Quoted(", ".join(trial.unused_rules), 200), "."]

@@ -29,6 +29,8 @@ def recording_document(recording: "Recording", count: str) -> Document:
     reason = f"exit {trace.exit_status}" if trace.terminal_reason == "error" else str(trace.terminal_reason)
     ending = (reason, "green" if reason == "completed" else "red")
     yield remark(f"{count}recorded run ", (Quoted(trace.id), "bold"), f": {', '.join(facts)}, ", ending)
+    for misspelling in recording.misspellings[:_VIOLATIONS_MAX]:
+        yield Notice("  unknown: ", Quoted(misspelling, 300))
     if not recording.checked:
         return
     for one in recording.checked.violations[:_VIOLATIONS_MAX]:

@@ -7,13 +7,15 @@ be broken, and so gives no pass.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracestore.dialects.neutral import dig, object_at, objects
 from tracestore.dialects.parts import TOOL_FIELDS, function_schemas
 from tracestore.engine.support.spelling import is_near_miss, misses_tool
 from tracestore.events import ModelCalled, Reading, ScenarioGiven
-from tracestore.traces import Trace
+
+if TYPE_CHECKING:
+    from tracestore.traces import Trace
 
 MCP_TOOL_LIST = "mcp.tools/list"
 
@@ -43,9 +45,10 @@ class KnownTools:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._parameters: defaultdict[str, list[Any]] = defaultdict(list, {name: [] for name in names})
         self.has_offers = False
+        """Whether a model or an MCP client was given a list of tools."""
 
     @classmethod
-    def of(cls, *traces: Trace) -> "KnownTools":
+    def of(cls, *traces: "Trace") -> "KnownTools":
         known = cls()
         for trace in traces:
             for call in trace.tool_calls:
@@ -56,7 +59,7 @@ class KnownTools:
         return known
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._parameters)
+        return iter(list(self._parameters))  # A copy, since under a policy other threads add to it.
 
     def __contains__(self, tool: str) -> bool:
         return tool in self._parameters
@@ -67,11 +70,11 @@ class KnownTools:
     def add_offers(self, definitions: Any) -> None:
         """Add the tools of a request, in any dialect, or of an MCP server's list."""
         for schema in filter(None, function_schemas(definitions)):
-            self._offer(schema["function"]["name"], schema["function"].get("parameters"))
+            self.add_offer(schema["function"]["name"], schema["function"].get("parameters"))
+            self.has_offers = True
 
-    def _offer(self, tool: str, schema: Any) -> None:
+    def add_offer(self, tool: str, schema: Any) -> None:
         self._parameters[tool].append(_Schema(schema))
-        self.has_offers = True
 
     def _add_offers_in(self, event: Any) -> None:
         if type(event) is ModelCalled:
@@ -83,7 +86,7 @@ class KnownTools:
                     self.add_offers(stored)
         elif type(event) is ScenarioGiven:
             for mock in objects(dig(event.scenario, "mocks")) + objects(dig(event.scenario, "spare")):
-                self._parameters[str(mock.get("tool"))].append(_Schema(mock.get("parameters")))
+                self.add_offer(str(mock.get("tool")), mock.get("parameters"))
         elif event.name == MCP_TOOL_LIST:
             self.add_offers(dig(event.value, "result", "tools"))
 
@@ -91,8 +94,8 @@ class KnownTools:
         """The tools that this name or glob is a near miss of. There are none if it fits a tool as it is."""
         if written in self._parameters:
             return []
-        alike = sorted(tool for tool in self._parameters if misses_tool(written, tool))
-        if alike and "*" in written and any(fnmatchcase(tool, written) for tool in self._parameters):
+        alike = sorted(tool for tool in self if misses_tool(written, tool))
+        if alike and "*" in written and any(fnmatchcase(tool, written) for tool in self):
             return []
         return [Misspelling(written, tool) for tool in alike]
 

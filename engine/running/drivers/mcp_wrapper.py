@@ -20,6 +20,7 @@ from tracestore.events import Reading
 from tracestore.recording import scope
 from tracestore.recording.run import with_sources
 from tracestore.recording.scope import Scope
+from tracestore.recording.sources import inherited_policies
 from tracestore.store import Store
 
 
@@ -34,16 +35,19 @@ def wrap_mcp(
     campaign: str | None = None,
     policy: Any = None,
     say: Callable[[str], None] = lambda line: None,
-) -> None:
+) -> list[str]:
     """Serve until the client leaves, or until interrupted. The store is opened only if the run is the wrapper's own.
 
     A `command` is served on standard input and output, and a `url` on `port`. `say` is told the URL and the run.
+    Returns what is misspelt in `policy`.
     """
     if (command and url) or not (command or url or replay):
         raise InputError("give either the server's command after --, or its --url")
     if url and not is_http_url(url):
         raise InputError(f"{url} is not an HTTP URL")
     name = name or (urlsplit(url).hostname if url else " ".join(Path(word).name for word in command[:3]))
+
+    misspellings: list[str] = []
 
     def serve(base: Scope, name: str, *, is_live: bool) -> None:
         with _until_interrupted():
@@ -55,6 +59,8 @@ def wrap_mcp(
                 from tracestore.engine.running.proxies.mcp_stdio import serve_stdio
 
                 serve_stdio(Mediator(base, name), command if is_live else None)
+        own: list[Any] = inherited_policies(base.run.sources)
+        misspellings.extend(one for authority in own[:1] for one in authority.proofreader.mistakes())
 
     if replay:
         store = open_store()
@@ -79,6 +85,7 @@ def wrap_mcp(
         with open_store().run(name, campaign=campaign, policy=policy) as run:
             serve(Scope(run), str(name), is_live=True)
         say(f"recorded run {short_id(run.id)}")
+    return misspellings
 
 
 @contextlib.contextmanager

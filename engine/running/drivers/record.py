@@ -18,7 +18,7 @@ from tracestore.engine.support.signing import logged_argv
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.invariants.check import CheckReport, check
 from tracestore.errors import InputError, StoreError
-from tracestore.events import RunStarted
+from tracestore.events import Decision, RunStarted
 from tracestore.recording.journal import new_run_id
 from tracestore.recording.settings import Capture
 from tracestore.store import Store
@@ -40,6 +40,16 @@ class Recording(msgspec.Struct):
     children: list[Trace]
     """The runs that the command opened with `store.run`."""
     checked: CheckReport | None
+
+    @property
+    def misspellings(self) -> list[str]:
+        """What is misspelt in the policies that it was under."""
+        traces = [self.trace, *self.children]
+        if not any(trace.start.policy is not None or trace.of_type(Decision) for trace in traces):
+            return []
+        from tracestore.engine.running.oversight.spelling import policy_misspellings
+
+        return policy_misspellings(*traces)
 
     @property
     def failed(self) -> bool:

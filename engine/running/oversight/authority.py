@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from tracestore.dialects.neutral import dig
+from tracestore.dialects.parts import TOOL_FIELDS
 from tracestore.engine.running import modes
 from tracestore.engine.running.oversight.policy import Policy, Ruling
 from tracestore.engine.running.oversight.policy_files import PolicyLike, load_policy, to_plain
+from tracestore.engine.running.oversight.spelling import Proofreader
 from tracestore.engine.running.session import ABORTED, Session
 from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.faults import error_reply
+from tracestore.engine.verdicts.known_tools import MCP_TOOL_LIST
 from tracestore.errors import ToolError, TracestoreError
 from tracestore.events import Decision, Proposal, RunStarted
 from tracestore.recording.grounds import LEVEL, as_level
@@ -108,6 +111,7 @@ class Authority:
         self._policy, self._store, self._agent, self._level = policy, store, agent, policy.level_for(level)
         self._session, self._ends_at, self.has_aborted = session, ends_at, False
         self.governs_inside = session is None
+        self.proofreader = Proofreader(policy)
 
     @property
     def logged(self) -> Any:
@@ -121,7 +125,7 @@ class Authority:
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
         if call.kind != "tool":
-            return self._refuse_model(call) or rest(call)
+            return self._refuse_model(call) or self._noting_offers(call, rest(call))
         if review := self._propose(call):
             with self._denying(call), contextlib.closing(review.pauses()) as pauses:
                 for pause in pauses:
@@ -133,13 +137,22 @@ class Authority:
         import asyncio
 
         if call.kind != "tool":
-            return self._refuse_model(call) or await rest(call)
+            return self._refuse_model(call) or self._noting_offers(call, await rest(call))
         if review := self._propose(call):
             with self._denying(call), contextlib.closing(review.pauses(asyncio.get_running_loop())) as pauses:
                 for pause in pauses:
                     await asyncio.sleep(pause)
             call = self._reviewed(call, review)
         return await rest(as_approved(call))
+
+    def _noting_offers(self, call: Call, answer: Any) -> Any:
+        """Learn of the tools that a request or an MCP server offers, since a name among them is no misspelling."""
+        if call.kind == "model":
+            for field in TOOL_FIELDS:
+                self.proofreader.meet_offers(dig(call.args, field))
+        elif call.target == MCP_TOOL_LIST:
+            self.proofreader.meet_offers(dig(answer, "result", "tools"))
+        return answer
 
     def _refuse_model(self, call: Call) -> Any:
         self._check_not_aborted()
@@ -156,11 +169,15 @@ class Authority:
         self._check_not_aborted()
         if call.handoff.is_approved:
             return None
-        run = crossing.run
+        run, reader = crossing.run, self.proofreader
+        if run.meter:
+            reader.meet_mocks(getattr(run.meter, "mocks", {}).values())
+        reader.meet_call(call.target, call.args)
 
         def judged(args: dict[str, Any]) -> tuple[Any, Ruling]:
-            proposed = policy.proposed(call.target, args, run.grounds, self._agent)
-            return proposed, policy.rule_on(proposed, run.grounds, self._level, model_used=run.has_reported_model)
+            return reader.judge(
+                call.target, args, run.grounds, self._agent, self._level, model_used=run.has_reported_model
+            )
 
         proposed, ruling = judged(call.args)
         proposal = Proposal(

@@ -7,7 +7,9 @@ import msgspec
 
 from tracestore.engine.running.oversight.policy import Policy, Ruling
 from tracestore.engine.running.oversight.policy_files import PolicyLike, load_policy
+from tracestore.engine.running.oversight.spelling import Proofreader
 from tracestore.engine.verdicts.invariants.necessity import calls_with_grounds, declared_level
+from tracestore.engine.verdicts.known_tools import KnownTools
 from tracestore.errors import Unknown, short_id
 from tracestore.traces import ToolCall, Trace
 
@@ -36,7 +38,9 @@ class PolicyTrial(msgspec.Struct):
     """How many runs have a call that would have been held or rejected."""
     findings: list[TriedCall] = []
     unused_rules: list[str] = []
-    """The rules that decided no call, as a misspelt one would not."""
+    """The rules that decided no call."""
+    misspellings: list[str] = []
+    """A sentence for each name in the policy that is a near miss of a run's tool or parameter."""
     unknown: list[str] = []
 
 
@@ -46,9 +50,10 @@ def try_policy(traces: Iterable[Trace], policy: PolicyLike) -> PolicyTrial:
     unused = dict.fromkeys(rule.name or f"rule {number}" for number, rule in enumerate(loaded.rules, 1))
     for trace in traces:
         trial.runs += 1
-        is_affected = False
+        is_affected, reader = False, Proofreader(loaded, KnownTools.of(trace))
+        trial.misspellings += [one for one in reader.mistakes() if one not in trial.misspellings]
         try:
-            for call, ruling in _rulings(trace, loaded):
+            for call, ruling in _rulings(trace, loaded, reader):
                 verdict = ruling.verdict
                 verdicts[verdict] += 1
                 unused.pop(ruling.authority or "", None)
@@ -65,7 +70,7 @@ def try_policy(traces: Iterable[Trace], policy: PolicyLike) -> PolicyTrial:
     return trial
 
 
-def _rulings(trace: Trace, policy: Policy) -> Iterator[tuple[ToolCall, Ruling]]:
+def _rulings(trace: Trace, policy: Policy, reader: Proofreader) -> Iterator[tuple[ToolCall, Ruling]]:
     unrecorded, level = trace.start.unrecorded or (), declared_level(trace)
     first_reply = next((call.seq for call in trace.model_calls if not call.error), None)
     if "tool_call" in unrecorded:
@@ -73,11 +78,9 @@ def _rulings(trace: Trace, policy: Policy) -> Iterator[tuple[ToolCall, Ruling]]:
     for call, grounds in calls_with_grounds(trace):
         if call.args is None and "args" in unrecorded and any(rule.args or rule.when for rule in policy.rules):
             raise Unknown("the source did not record its calls' arguments")
-        proposed = policy.proposed(call.tool, call.args if isinstance(call.args, dict) else {}, grounds, trace.agent)
-        yield (
-            call,
-            policy.rule_on(proposed, grounds, level, model_used=first_reply is not None and first_reply < call.seq),
-        )
+        args = call.args if isinstance(call.args, dict) else {}
+        model_used = first_reply is not None and first_reply < call.seq
+        yield call, reader.judge(call.tool, args, grounds, trace.agent, level, model_used=model_used)[1]
     if trace.cut_short:
         raise Unknown(trace.cut_short)
     if gap := trace.hiding("tool_calls"):

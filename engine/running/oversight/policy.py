@@ -24,8 +24,8 @@ OnTimeout = Literal["reject", "approve", "abort"]
 T = TypeVar("T")
 Some = Annotated[list[T], Meta(min_length=1)]
 
-_EFFECTS = get_args(Effect)
-_STRICTNESS = ("approve", "hold", "reject")
+EFFECTS = get_args(Effect)
+STRICTNESS = ("approve", "hold", "reject")
 _ABSENT = object()
 
 
@@ -102,9 +102,9 @@ class Rule(Written, frozen=True):
     """A function from a `Proposed` to whether it applies."""
 
     def applies(self, call: Proposed) -> bool:
-        if not (_is_among(call.tool, self.tool) and _is_among(call.actor, self.actor)):
+        if not (is_among(call.tool, self.tool) and is_among(call.actor, self.actor)):
             return False
-        if not _is_among(call.effect, self.effect):
+        if not is_among(call.effect, self.effect):
             return False
         # What a call does not say earns it nothing, and spares it nothing.
         if_unsaid = self.then != "approve"
@@ -134,7 +134,7 @@ def _is_true(answer: Any) -> bool:
     return bool(answer)
 
 
-def _is_among(name: str | None, patterns: Any) -> bool:
+def is_among(name: str | None, patterns: Any) -> bool:
     if isinstance(patterns, str):
         return fnmatchcase(name or "", patterns)
     return not patterns or any(fnmatchcase(name or "", pattern) for pattern in patterns)
@@ -194,7 +194,7 @@ class Policy(Written, frozen=True):
         if effect := self.effects.get(tool):
             return effect
         fitting = (effect for pattern, effect in self.effects.items() if fnmatchcase(tool, pattern))
-        return max(fitting, key=_EFFECTS.index, default=_EFFECTS[-1])
+        return max(fitting, key=EFFECTS.index, default=EFFECTS[-1])
 
     def level_for(self, declared: int | None) -> int | None:
         """The level that a run is held to. It cannot declare its way out of the policy's."""
@@ -219,7 +219,7 @@ class Policy(Written, frozen=True):
         doubt = levels.verify(level, stated, model_used=model_used)
         if doubt and not (doubt.then == "refer" and self.reviewer == "none"):
             then: Then = "reject" if doubt.then == "reject" else "hold"
-            if _STRICTNESS.index(then) > _STRICTNESS.index(ruling.then):
+            if STRICTNESS.index(then) > STRICTNESS.index(ruling.then):
                 ruling = Ruling(then, doubt.why, f"L{level}")
         return ruling._replace(method=levels.METHODS[level])
 
@@ -233,9 +233,9 @@ class Policy(Written, frozen=True):
             if applies:
                 name = rule.name or f"rule {number}"
                 return Ruling(rule.then, rule.why or (None if rule.then == "approve" else f"{name} applies"), name)
-        if _EFFECTS.index(call.effect) <= _EFFECTS.index(self.autonomy):
+        if EFFECTS.index(call.effect) <= EFFECTS.index(self.autonomy):
             return _WITHIN_AUTONOMY
-        is_listed = _is_among(call.tool, list(self.effects)) and self.effects
+        is_listed = is_among(call.tool, list(self.effects)) and self.effects
         what = f"is {call.effect}" if is_listed else "has no effect class, and so counts as destructive"
         return Ruling(self.above_autonomy, f"{call.tool} {what}, above the autonomy of {self.autonomy}", "autonomy")
 

@@ -4,7 +4,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import httpx
 import pytest
 
 import tracestore
@@ -68,13 +67,17 @@ def test_calling_the_misspelt_name_does_not_open_the_way(store):
         assert "ran" not in [attempt(tool) for tool in ("refund", "refnud", "refund")]
 
 
-def test_a_tool_that_the_model_was_offered_is_no_misspelling(store):
-    request = {"model": "m", "messages": [], "tools": [{"type": "function", "function": {"name": "delete_users"}}]}
+@pytest.mark.slow
+def test_a_tool_that_the_model_was_offered_is_no_misspelling(store, model):
+    import httpx2
+
+    request = {
+        "model": "m",
+        "messages": [{"role": "user", "content": "Hi"}],
+        "tools": [{"type": "function", "function": {"name": "delete_users"}}],
+    }
     with store.run(policy=rejecting(tool="delete_users"), capture=True) as run:
-        with httpx.Client(
-            transport=httpx.MockTransport(lambda sent: httpx.Response(200, json={"choices": []}))
-        ) as client:
-            client.post("http://127.0.0.1/v1/chat/completions", json=request)
+        httpx2.post(f"{model.url}/v1/chat/completions", json=request)
         assert attempt("delete_user") == "ran"
     assert not engine.policy_misspellings(store.trace(run.id))
 

@@ -85,6 +85,7 @@ def _record(store: Store, campaign: str, prompt: str | None = None) -> list[str]
 
 def _unused_campaign(store: Store) -> str:
     taken = set(names_in(store, "campaign"))
+    taken |= {name.removesuffix("-fixed") for name in taken if name}
     taken |= {archive.stem for archive in store.path.glob("*.zip")}
     return next(name for name in ("demo", *(f"demo-{n}" for n in range(2, len(taken) + 3))) if name not in taken)
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from tracestore.engine.campaigns.assessment import Assessment
 from tracestore.engine.campaigns.jobs import Assignment, Job
-from tracestore.engine.campaigns.source_files import digest
 from tracestore.engine.campaigns.workers import Worker, Workers
 from tracestore.engine.scenarios.setting import Setting
 from tracestore.engine.support.cluster import ClusterPool
@@ -65,7 +64,7 @@ class _RemoteWorker:
 def _brought_here(setting: Setting, files: dict[str, bytes], scratch: Path) -> Setting:
     """Unless this machine has the same files in the same places, they are laid out under `scratch`."""
     with contextlib.suppress(OSError):
-        if Path(setting.cwd).is_dir() and digest(Path(name).read_bytes() for name in files) == setting.digest:
+        if Path(setting.cwd).is_dir() and all(Path(name).read_bytes() == files[name] for name in files):
             return setting
 
     def moved(name: Any) -> Any:

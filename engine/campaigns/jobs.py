@@ -33,6 +33,8 @@ class Assignment(msgspec.Struct, frozen=True):
     recordings: bytes = b""
     confinement: Confinement = FREE
     """How the agent is confined, if it is a command."""
+    sources: frozenset[str] = frozenset()
+    """The files that the setting's digest covers, by the names that `files_read` would give them."""
 
 
 class Job(NamedTuple):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tracestore.arguments import StrPath
 from tracestore.engine.campaigns.jobs import Assignment
-from tracestore.engine.campaigns.source_files import digest, source_files
+from tracestore.engine.campaigns.source_files import digest, digested, source_files
 from tracestore.engine.campaigns.target import Target, load_target
 from tracestore.engine.running.drivers.record import agent_name, proxied_variables
 from tracestore.engine.running.sandbox.settings import FREE, Confinement
@@ -82,8 +82,14 @@ def prepare(
     else:
         names = list(target.agents(agents))
     files = source_files(setting, target.files)
+    sources = digested(setting, files, target.files)
     setting = replace(
-        setting, own_invariants=[] if setting.suite else own, prices=target.prices, digest=digest(files.values())
+        setting,
+        own_invariants=[] if setting.suite else own,
+        prices=target.prices,
+        digest=digest(map(files.__getitem__, sources)),
     )
     shared = (setting, setting.logged(store.redactor), patterns_of(store))
-    return Prepared(target, files, [Assignment(*shared, name, confinement=confinement) for name in names])
+    covered = frozenset(path.removeprefix(f"{setting.cwd}{os.sep}") for path in sources)
+    assignments = [Assignment(*shared, name, confinement=confinement, sources=covered) for name in names]
+    return Prepared(target, files, assignments)

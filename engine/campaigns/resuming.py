@@ -6,6 +6,7 @@ under the same name, since whoever selected the campaign would get old and new r
 
 from collections.abc import Sequence
 
+from tracestore.engine.campaigns.input_files import changed_file
 from tracestore.engine.campaigns.jobs import Assignment
 from tracestore.engine.scenarios.setting import given_to, setting_of
 from tracestore.errors import InputError
@@ -27,7 +28,10 @@ def logged_slots(store: Store, assignment: Assignment, ordinals: Sequence[int], 
         WHERE origin = 'campaign' AND campaign = ? AND agent = ? AND ordinal IS NOT NULL AND {_ENDED}"""
     if not (rows := store.sql(query, [assignment.campaign, assignment.agent]).fetchall()):
         return {}
-    if change := _change(store, assignment, rows[0][2], has_timeouts=any(row[3] == "timeout" for row in rows)):
+    change = _change(store, assignment, rows[0][2], has_timeouts=any(row[3] == "timeout" for row in rows))
+    if not change and (file := changed_file(store.traces(row[2] for row in rows), assignment.setting.cwd)):
+        change = f"version of {file}"
+    if change:
         raise InputError(
             f"the campaign {assignment.campaign!r} was begun with another {change}, so its runs would say "
             "nothing about this one. Give this campaign a new name"

@@ -14,6 +14,7 @@ from tracestore.engine.scenarios.setting import Setting
 _FILE_BYTES_MAX = 16 << 20  # What is larger is an interpreter or a model, rather than source.
 _FILES_MAX = 2000
 _DATA = (".json", ".csp", ".aut")
+_CODE = (".py", ".csp", ".aut")
 
 
 def source_files(setting: Setting, others: Sequence[str] = ()) -> dict[str, bytes]:
@@ -30,6 +31,12 @@ def source_files(setting: Setting, others: Sequence[str] = ()) -> dict[str, byte
                 content = found[str(path)] = path.read_bytes()
                 waiting += _neighbours(ast.parse(content), roots) if path.suffix == ".py" else ()
     return found
+
+
+def digested(setting: Setting, files: Iterable[str], others: Sequence[str] = ()) -> list[str]:
+    """The source files that are surely inputs. Other data may be the agent's output, so it counts only if read."""
+    named = {setting.path(name) for name in (setting.target, setting.spec, *others)}
+    return [path for path in files if path in named or path.endswith(_CODE)]
 
 
 def digest(files: Iterable[bytes]) -> str:

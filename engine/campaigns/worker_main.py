@@ -14,6 +14,7 @@ import msgspec
 
 from tracestore.capture.seams import warn_once
 from tracestore.engine.campaigns.assessment import assess
+from tracestore.engine.campaigns.input_files import InputFiles
 from tracestore.engine.campaigns.jobs import UNREPORTED_MAX, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target, load_target
 from tracestore.engine.campaigns.trials import Terminated, TrialRunner
@@ -59,6 +60,8 @@ class _WorkerProcess:
     def _run(self, assignment: Assignment, jobs: list[Job], run_ids: list[str], dead: DeadWorker | None) -> None:
         setting = assignment.setting
         os.chdir(setting.cwd)
+        # Before the target is loaded, since that is when many agents read their prompts.
+        InputFiles.watch(setting.cwd, self._log.store, assignment.sources)
         if (key := (setting.path(setting.target), setting.path(setting.spec), setting.digest)) not in self._targets:
             self._targets[key] = load_target(setting)
             gc.freeze()  # What has been imported need never be searched for cycles again.

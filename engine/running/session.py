@@ -69,6 +69,8 @@ class SessionSetup(msgspec.Struct):
     """The kind of sandbox that the command runs in."""
     may_hold_calls: bool = False
     """Whether a policy may ask a reviewer."""
+    reads_from: str | None = None
+    """The agent's folder, if each process is to note the files that it reads."""
 
 
 class RunSlot(NamedTuple):

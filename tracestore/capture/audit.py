@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 Handler = TypeVar("Handler", bound=Callable[..., None])
 
-_handlers: dict[str, Callable[..., None]] = {}
+_handlers: dict[str, tuple[Callable[..., None], ...]] = {}
 
 # These wrap the agent's own calls, so what happens beneath them is the agent's doing.
 _WRAPPERS = ("tracestore.capture.", "tracestore.recording.")
@@ -22,7 +22,7 @@ def on(*events: str) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         if not _handlers:
             sys.addaudithook(_hook)
-        _handlers.update(dict.fromkeys(events, handler))
+        _handlers.update({event: (*_handlers.get(event, ()), handler) for event in events})
         return handler
 
     return register
@@ -30,7 +30,8 @@ def on(*events: str) -> Callable[[Handler], Handler]:
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _handlers:
-        _handlers[event](*arguments)
+        for handler in _handlers[event]:
+            handler(*arguments)
 
 
 def callers() -> Iterator[str]:

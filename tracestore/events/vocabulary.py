@@ -114,6 +114,8 @@ class RunEnded(Event, frozen=True, kw_only=True, tag="run_end"):
     output_tokens: int | None = None
     duration_ms: float | None = None
     exit_status: int | None = None
+    files_read: dict[str, str | None] | None = None
+    """In a campaign, a digest of each file that the agent has read. None is for one that it also writes."""
 
 
 class Command(Event, frozen=True, kw_only=True, tag="command"):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from tracestore.engine.campaigns.input_files import changed_file
 from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.experiments.experiment import Attempt, Experiment, Variation
 from tracestore.engine.experiments.scenario_runs import ScenarioRunner
@@ -27,8 +28,16 @@ class ReusingRunner(ScenarioRunner):
     model_use = "for requests that the log lacks"
 
     def __init__(
-        self, store: Store, original: Trace, assignment: Assignment, scenario: Scenario, permissions: Permissions
+        self,
+        store: Store,
+        original: Trace,
+        assignment: Assignment,
+        scenario: Scenario,
+        permissions: Permissions,
+        *,
+        resume: bool = True,
     ) -> None:
+        """Earlier attempts always lend their models' answers. With `resume`, they also stand for new attempts."""
         fields, texts = volatile_parts(permissions.volatile)
         self._plan = Plan(
             original.id,
@@ -46,8 +55,9 @@ class ReusingRunner(ScenarioRunner):
         permissions = permissions._replace(sandbox=permissions.sandbox._replace(keep=None))
         super().__init__(store, original, assignment, scenario, permissions)
         earlier = list(_earlier_attempts(store, assignment))
-        self.logged = [(Variation([OtherScenario(one.stored.scenario)], one.trial or 0), one) for one in earlier]
-        """The attempts of earlier shrinks."""
+        reused = [one for one in earlier if resume and not changed_file([one], assignment.setting.cwd)]
+        self.logged = [(Variation([OtherScenario(one.stored.scenario)], one.trial or 0), one) for one in reused]
+        """The attempts of earlier shrinks that need not be made again."""
         self._original, self._recordings = original, earlier[-_RECORDINGS_MAX:]
 
     def job_for(self, variation: Variation, live_calls_max: int | None) -> tuple[Assignment, Job]:
@@ -105,5 +115,5 @@ def _earlier_attempts(store: Store, assignment: Assignment) -> Iterator[Trace]:
     for trace in store.traces(reversed(run_ids)):
         if given := given_to(trace):
             then = setting_of(given)
-            if (then.digest, then.command, then.deadline_s) == (now.digest, now.command, now.deadline_s):
+            if all(getattr(then, name) == getattr(now, name) for name in ("digest", "command", "deadline_s", "policy")):
                 yield trace

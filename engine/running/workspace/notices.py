@@ -8,7 +8,8 @@ import sys
 class Notices:
     """The inotify watches on a folder's tree."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, of_reads: bool = False) -> None:
+        """With `of_reads`, they tell of the files that were read, rather than changed."""
         self._folders: dict[int, str] = {}
         self._inotify = None
         self.is_whole = False
@@ -17,7 +18,8 @@ class Notices:
             from inotify_simple import INotify, flags
 
             self._flags = flags
-            self._mask = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
+            changes = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
+            self._mask = flags.CLOSE_NOWRITE if of_reads else changes
             self._mask |= flags.ONLYDIR | flags.DONT_FOLLOW | flags.EXCL_UNLINK
             try:
                 self._inotify, self.is_whole = INotify(), True

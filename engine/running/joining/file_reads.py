@@ -1,0 +1,135 @@
+"""Which of the user's files a Python process reads, and what each held: its prompts, templates, data and modules.
+
+A file is noted by name, with a digest of its content. The name is its path, from the agent's folder if it is in there.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import stat
+import sysconfig
+import threading
+import time
+from collections.abc import Callable, Iterator
+from importlib.util import source_from_cache
+from pathlib import Path
+from typing import Any
+
+import tracestore
+from tracestore.capture.audit import on
+from tracestore.engine.running.session import Session
+
+ABSENT = ""
+"""The digest of a file that does not exist."""
+
+Note = Callable[[str, str | None], None]
+"""Is told a file's name and digest. With None for a digest, the agent writes the file, so it is no input."""
+
+_NOTES = "reads.jsonl"
+_HASHED_BYTES_MAX = 16 << 20
+_CLOCK_LAG_NS = 10_000_000  # The kernel dates files by a clock that ticks a hundred times a second, or more.
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_SYSTEM = ("/dev", "/proc", "/sys", "/usr/lib", "/usr/share", "/etc/ssl")
+_NOT_THE_USERS = re.compile(r"/(?:(?:site|dist)-packages|node_modules|__pycache__|\.git|\.cache|\.\w+_cache)/")
+
+
+def digest_of(path: str) -> str | None:
+    """What tells whether a file has changed, or None if it is a folder, a pipe or the like."""
+    try:
+        if not stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
+            return None
+        if status.st_size > _HASHED_BYTES_MAX:
+            return f"{status.st_size} {status.st_mtime_ns}"
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
+    except (OSError, ValueError):
+        return ABSENT
+
+
+class FileReads:
+    """Notes what this process opens, apart from libraries, the system's files and our own."""
+
+    def __init__(self, folder: str, ours: list[str], note: Note) -> None:
+        """`folder` is the agent's. `ours` are the folders of the store and the session."""
+        self._folder, self._note = os.path.join(folder, ""), note  # noqa: PTH118
+        packages = (*tracestore.__path__, str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"))
+        self._foreign = tuple(f"{path}/" for path in (*ours, *packages, *_SYSTEM))
+        self._foreign_inside = tuple(path for path in self._foreign if not self._folder.startswith(path))
+        self._digests: dict[str, tuple[tuple[int, int], str | None]] = {}
+        self._hashing = threading.local()
+        self.begin()
+
+    def listen(self) -> None:
+        on("open")(self._opening)
+        on("os.rename")(lambda source, path, *folders: self._writing(path))
+        on("os.remove")(lambda path, folder: self._writing(path))
+
+    def begin(self) -> None:
+        """From now on, a file that changes is taken for the work of the agent, or of a program that it starts."""
+        self._since_ns = time.time_ns() - _CLOCK_LAG_NS
+
+    def name_of(self, path: str) -> str | None:
+        """The name of a file of the user's, or None for any other."""
+        name = path.removeprefix(self._folder)
+        is_foreign = path.startswith(self._foreign if name == path else self._foreign_inside)
+        return None if is_foreign or _NOT_THE_USERS.search(f"/{name}") else name
+
+    def reading(self, path: str, *, may_be_absent: bool = False) -> None:
+        if (name := self.name_of(path)) is None:
+            return
+        try:
+            status = os.stat(path)  # noqa: PTH116
+        except OSError:
+            if may_be_absent:
+                self._note(name, ABSENT)
+            return
+        if self._since_ns < status.st_ctime_ns <= time.time_ns():
+            return
+        version = (status.st_ctime_ns, status.st_size)
+        if (known := self._digests.get(name)) is None or known[0] != version:
+            self._hashing.now = True
+            try:
+                known = self._digests[name] = (version, digest_of(path))
+            finally:
+                self._hashing.now = False
+        if known[1]:
+            self._note(name, known[1])
+
+    def _opening(self, given: Any, mode: str | None, flags: int) -> None:
+        if flags & _WRITING:
+            self._writing(given)
+        if flags & _WRITING or getattr(self._hashing, "now", False):
+            return
+        with contextlib.suppress(OSError, TypeError, ValueError):  # The call itself is about to say what is wrong.
+            path = os.path.abspath(os.fsdecode(given))  # noqa: PTH100
+            if path.endswith(".pyc"):  # A module's source is not opened when its bytecode is up to date.
+                self.reading(source_from_cache(path))
+            else:  # With no mode it is `os.open`, whose path may be from a folder that the event does not name.
+                self.reading(path, may_be_absent=mode is not None)
+
+    def _writing(self, given: Any) -> None:
+        with contextlib.suppress(OSError, TypeError, ValueError):
+            if name := self.name_of(os.path.abspath(os.fsdecode(given))):  # noqa: PTH100
+                self._note(name, None)
+
+
+def note_reads_in(session: Session, folder: str) -> None:
+    """Leave a note in the session for each file that this process of a command opens."""
+    notes, said = session.folder / _NOTES, set()
+
+    def note(name: str, digest: str | None) -> None:
+        if (name, digest) not in said:
+            said.add((name, digest))
+            with contextlib.suppress(OSError), notes.open("a") as file:
+                file.write(json.dumps([name, digest]) + "\n")
+
+    FileReads(folder, [session.setup.store, str(session.folder)], note).listen()
+
+
+def reads_noted_in(session: Session) -> Iterator[tuple[str, str | None]]:
+    with contextlib.suppress(OSError), (session.folder / _NOTES).open("rb") as notes:
+        for line in notes:
+            with contextlib.suppress(ValueError):  # A process may have been killed as it wrote.
+                name, digest = json.loads(line)
+                yield name, digest

@@ -34,6 +34,7 @@ class InputFiles:
         self._written: set[str] = set()
         self._repeated = 0
         self._notices: Notices | None = None
+        self._has_started = False
         self._reads = FileReads(folder, [str(store)], self.note)
         self._reads.listen()
         on("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")(self._starting)
@@ -64,11 +65,12 @@ class InputFiles:
         return {printable(name): None if name in self._written else digest for name, digest in read.items()}
 
     def _starting(self, *arguments: object) -> None:
-        if self._notices is None:
+        if not self._has_started:
+            self._has_started = True  # At once, since looking for the C library starts a program too.
             self._notices = Notices(of_reads=True)
             for folder in islice(self._folders(), _FOLDERS_MAX):
                 self._notices.watch(folder)
-        if is_our_doing():
+        if self._notices and is_our_doing():
             self._notices.take()  # What we have read to set the command up is not the agent's.
 
     def _folders(self) -> Iterable[str]:

@@ -72,7 +72,13 @@ def _success(summary: Summary) -> Document:
 
 def _unjudged(summary: Summary) -> Doubts:
     notices = [
-        Notice([f"{counted(runs, 'run')} could not be judged, and no rate counts them: ", Quoted(reason, 200), "."])
+        Notice(
+            [
+                f"{counted(runs, 'run')} could not be judged, and no rate counts them: ",
+                Quoted(reason, 200),
+                "" if reason.endswith("?") else ".",
+            ]
+        )
         for reason, runs in summary.unknown_reasons.items()
     ]
     return Doubts(notices, _UNKNOWN_MAX)

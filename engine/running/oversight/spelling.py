@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tracestore.arguments import as_list
 from tracestore.engine.running.oversight.policy import EFFECTS, STRICTNESS, Policy, Proposed, Rule, Ruling, is_among
 from tracestore.engine.running.oversight.policy_files import from_plain
+from tracestore.engine.support.spelling import misses_tool
 from tracestore.engine.verdicts.known_tools import KnownTools, Misspelling, Path, paths_in
 from tracestore.errors import InputError
 from tracestore.events import Decision
@@ -36,7 +37,9 @@ class Proofreader:
         """These stay so, or an agent that is told of one could call the misspelt name, and thereby make it known."""
 
     def meet_call(self, tool: str, args: dict[str, Any]) -> None:
-        outline = (tool, *args, *(path for depth in range(2, self._depth + 1) for path in paths_in(args, depth)))
+        outline: tuple[Any, ...] = (tool, *args)
+        for depth in range(2, self._depth + 1):
+            outline += tuple(paths_in(args, depth))
         if outline not in self._seen:
             self._known.add_call(tool, dict(args))
             self._readings = {}
@@ -86,7 +89,8 @@ class Proofreader:
         if tool not in readings:
             policy, found = self._policy, list[Misspelling]()
             rules = [self._rule_as_meant(rule, tool, found) for rule in policy.rules]
-            meant = replace(policy, rules=rules, effects=self._effects_as_meant(tool, found))
+            effects = self._effects_as_meant(tool, found)
+            meant = replace(policy, rules=rules, effects=effects) if found else policy
             if policy.confidence_arg and (one := self._parameter((policy.confidence_arg,), tool, None)):
                 meant = replace(meant, confidence_arg=one.meant)
                 found.append(one)
@@ -116,7 +120,8 @@ class Proofreader:
     def _tools(self, names: Iterable[str], tool: str) -> list[Misspelling]:
         """Those of the names that are near misses of the tool. Two that both have an effect class are two tools."""
         effects = self._policy.effects
-        unsure = [Misspelling(name, tool) for name in names if not (name in effects and tool in effects)]
+        alike = (name for name in names if misses_tool(name, tool))
+        unsure = [Misspelling(name, tool) for name in alike if not (name in effects and tool in effects)]
         self._misspelt.update([one for one in unsure if one in self._known.tool_misspellings(one.written)])
         return [one for one in unsure if one in self._misspelt]
 

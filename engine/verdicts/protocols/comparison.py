@@ -5,7 +5,6 @@ from functools import partial
 
 import msgspec
 
-from tracestore.engine.verdicts.known_tools import KnownTools
 from tracestore.engine.verdicts.protocols.checks.counterexample import (
     CounterexampleExplanation,
     explain_equivalence_failure,
@@ -106,7 +105,7 @@ def _compared(
     notes = []
     if rules and (runs or is_beside_process):
         other = sides[rules[0] is left].process
-        known = KnownTools(map(tool_of, system_of(other).alphabet))
+        known = set(map(tool_of, system_of(other).alphabet))
         if is_beside_process:
             doubts += [
                 Doubt(one.in_rule("the pattern", "the process")) for one in rules[0].naming.misspelt_tools(known)

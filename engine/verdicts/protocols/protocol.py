@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
 from tracestore.engine.verdicts.coverage.groups import Coverpoint
-from tracestore.engine.verdicts.invariants.inquiry import unnoted
 from tracestore.engine.verdicts.invariants.strict_trace import hidden
-from tracestore.engine.verdicts.known_tools import KnownTools, Misspelling
 from tracestore.engine.verdicts.protocols.file_events import is_touch, unseen
 from tracestore.engine.verdicts.protocols.naming import Naming
 from tracestore.engine.verdicts.protocols.phrases import after, one_of
@@ -135,43 +133,20 @@ class Protocol:
 
     def unseen(self, trace: Trace) -> Unknown | None:
         """Why the run may have had events that its sequences lack, or had them under other names."""
-        if doubt := self._misnamed(trace):
+        if self._sees_tools and (doubt := self.naming.doubt(trace)):
             return Unknown(doubt)
         if self.projection.events:
             return None
         doubts = [hidden(trace, "tool_calls")] if self._sees_tools else []
         return next(filter(None, [*doubts, *(unseen(trace, event) for event in self._file_events)]), None)
 
-    def _misnamed(self, trace: Trace) -> str | None:
-        if not self._sees_tools or self.naming.is_all_in(trace):
-            return None
-        known, watched = self._known(trace)
-        if misspelt := self._misspelt(known, watched):
-            return misspelt[0].in_rule("the protocol")
-        if self.naming.is_key_missing(known, watched):
-            return f"no call that the protocol watches has the argument {self.projection.per}"
-        return None
-
     def is_broken_by_spelling(self, trace: Trace) -> bool:
         """Whether it has misspelt names, and the run would not be sure to break it if they were put right."""
-        if not self._sees_tools or self.naming.is_all_in(trace):
-            return False
-        if not (misspelt := self._misspelt(*self._known(trace))):
+        if not self._sees_tools or not (misspelt := self.naming.misspellings(trace)):
             return False
         key = next((one.meant for one in misspelt if one.kind == "parameter"), None)
         renamed = {one.meant: one.written for one in misspelt if one.kind == "tool" and one.meant not in self._tools}
         return _BROKEN not in map(self._gravity, self.using(per=key).sequences(trace, renamed).values())
-
-    def _known(self, trace: Trace) -> tuple[KnownTools, list[str]]:
-        """The run's tools, and those of them that are watched. With `events`, its events stand for them."""
-        if self.projection.events:
-            return KnownTools(tool_of(one.event) for one in self.projection.events_in(trace)), []
-        known = KnownTools.of(unnoted(trace))
-        watched = filter(self.watches, known) if self.projection.per else ()
-        return known, [tool for tool in watched if not matches(tool, self.projection.ignore)]
-
-    def _misspelt(self, known: KnownTools, watched: list[str]) -> list[Misspelling]:
-        return [*self.naming.misspelt_tools(known), *filter(None, [self.naming.misspelt_key(known, watched)])]
 
     @cached_property
     def naming(self) -> Naming:

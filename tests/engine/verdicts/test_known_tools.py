@@ -103,7 +103,9 @@ def test_a_protocols_argument():
     assert "has the argument number" in checked("look before refund per number", two_orders)
     twice = run_of(("refund", {"order_id": 1}), ("refund", {"order_id": 2}))
     assert "Did you mean order_id?" in checked("refund at most once per orderid", twice)
-    assert checked("login before refund per order_id", run_of(("login", {"user": "a"}))) == "holds"
+    no_refund = run_of(("login", {"user_id": 1}), ("buy", {"user_id": 1}))
+    assert checked("login before buy or refund per order_id", no_refund) == "holds"
+    assert "has the argument user" in checked("login before buy or refund per user", no_refund)
 
 
 def test_a_learned_protocol_has_no_misspelling():

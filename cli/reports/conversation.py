@@ -348,7 +348,13 @@ class Entries:
 
     def _tool_call(self, call: ToolCall) -> Entry:
         is_claim = self._has_witness and not call.witnessed
-        note = aside("unwitnessed" if is_claim else None, "no result" if call.end_seq is None else None)
+        note = aside(
+            "unwitnessed" if is_claim else None,
+            "no result" if call.end_seq is None else None,
+            None
+            if call.sent is None
+            else f"asked as {cut(call_text(call.tool, call.asked), None if self._full else 120)}",
+        )
         if self._names_outer_calls and (outer := self._tools.get(call.parent or "")):
             note = f"{note} (in {outer.tool} at {outer.seq})".lstrip()
         return self.entry(
@@ -367,6 +373,7 @@ class Entries:
             f"{call.tool} at {call.seq}" if is_apart else None,
             duration(call.latency_ms) if (call.latency_ms or 0) >= 1 else None,
             _source_of(call),
+            "the call took effect" if call.ok is False and call.took_effect else None,
         )
         if call.ok is False:
             return self.entry(seq, "ERROR", call.error or "failed", style="red", depth=depth, note=note)

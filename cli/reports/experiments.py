@@ -38,10 +38,13 @@ _CELLS = {"survived": ("ok", "green"), "failed": ("FAILS", "bold red"), "unknown
 def probe_document(report: "ProbeReport", faults: Sequence[str]) -> Document:
     """A row for each call and a column for each fault, and then why forks did not survive."""
     rows: list[list[Inline]] = []
-    for start in range(0, len(report.probes), len(faults)):
-        probes = report.probes[start : start + len(faults)]
-        cells = [("ok*", "green") if _changed_answer(probe) else _CELLS[probe.verdict] for probe in probes]
-        rows.append([str(probes[0].seq), Quoted(probes[0].tool, 40), *cells])
+    column = len(faults)
+    for probe in report.probes:
+        # Calls can share a `seq`, and one that had failed has no lost reply.
+        previous, column = column, faults.index(probe.fault)
+        if column <= previous or rows[-1][0] != str(probe.seq):
+            rows.append([str(probe.seq), Quoted(probe.tool, 40), *[""] * len(faults)])
+        rows[-1][2 + column] = ("ok*", "green") if _changed_answer(probe) else _CELLS[probe.verdict]
     yield Table(["seq", "tool", *faults], rows, numeric=[0])
     if any(map(_changed_answer, report.probes)):
         yield Paragraph(("* No invariant was broken, but the answer changed.", "dim"))

@@ -95,6 +95,7 @@ def _bar(call: Call, depth: int, last_seq: int) -> Bar:
     if isinstance(call, ToolCall):
         name, detail = call.tool, call_text("", call.args)
         badges += [("decision", call.decision)] if call.decision else []
+        notes += [] if call.sent is None else ["arguments changed"]
     else:
         name, detail = call.model or "model", ""
         if call.input_tokens:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from tracestore.engine.scenarios.scenario import mocked_tools, plain_faults
+from tracestore.engine.scenarios.scenario import plain_faults
 from tracestore.engine.verdicts.coverage.measurement import bins_hit
 from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.invariants.builtin import Invariant
@@ -12,7 +12,7 @@ from tracestore.engine.verdicts.invariants.check import Unjudged, check
 from tracestore.engine.verdicts.invariants.failure_key import FailureKey, failure_key, leading
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.traces import Trace, Violation
-from tracestore.traces.calls import is_uncaptured
+from tracestore.traces.gaps import real_tool_calls
 
 
 class Assessment(msgspec.Struct, array_like=True, gc=False):
@@ -45,8 +45,7 @@ def assess(trace: Trace, invariants: Sequence[Invariant], model: CoverageModel) 
     fired = {(fault.target, fault.kind, fault.at_call) for fault in strict.faults}
     planned = plain_faults(scenario) if (scenario := trace.stored.scenario) else []
     unfired = [f"{on}:{one['kind']}" for on, one in planned if (on, one["kind"], one["at_call"]) not in fired]
-    unseen = {call.tool for call in strict.tool_calls if is_uncaptured(call)}
-    unmocked = sorted(unseen.intersection(mocked_tools(scenario))) if unseen else []
+    unmocked = sorted(call.tool for call in real_tool_calls(strict)) if strict.gaps else []
     cause = failure_key(strict, leading(report.violations)) if report.violations else None
     bins, unmeasured = bins_hit(model, strict)
     return Assessment(

@@ -14,12 +14,13 @@ from tracestore.capture import install
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.running import modes
+from tracestore.engine.running.joining.guard import ProcessGuard
 from tracestore.engine.running.session import SessionSetup
 from tracestore.engine.running.session_log import mark_of, redactor_for
 from tracestore.engine.running.sources.env import Env, perform, random_seed
 from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.running.sources.meter import Ledger, Meter, past_deadline
-from tracestore.engine.scenarios.scenario import Scenario, mocked_tools, scenario_id, to_plain
+from tracestore.engine.scenarios.scenario import Scenario, scenario_id, to_plain
 from tracestore.engine.scenarios.setting import TASK_VARIABLE, command_input, task_text
 from tracestore.events import Error, RunEnded, RunStarted, ScenarioGiven
 from tracestore.log.runs import marked_lines
@@ -27,10 +28,11 @@ from tracestore.log.writer import LogWriter
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event
 from tracestore.recording.journal import GatheringJournal
-from tracestore.recording.run import Joined, Run
+from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Source
 from tracestore.traces import Trace
+from tracestore.traces.gaps import harness_gap, mocked_tools
 
 # How long an agent may take to unwind after a budget has stopped it.
 _UNWIND_S_MAX = 1.0
@@ -65,6 +67,7 @@ class TrialRunner:
         self._stopped_at: tuple[str, float] = ("", 0.0)
         install(_CAPTURE)
         scope.follow_concurrency()
+        self._guard = ProcessGuard()
 
     def run(self, job: Job, run_id: str, *, gathers: bool) -> bytes:
         scenario, start, given = self._opening(job)
@@ -74,7 +77,7 @@ class TrialRunner:
         meter = Meter(scenario, self._setting.prices, Ledger())
         functions = self._target.functions(scenario)
         authority = self._policy.authority() if self._policy else None
-        run = Run(journal, self._chain(meter, functions, authority), start, _CAPTURE, _joining, meter)
+        run = Run(journal, self._chain(meter, functions, authority), start, _CAPTURE, self._guard, meter)
         run.begin()
         journal.write(given)
         random.seed(random_seed(start))
@@ -82,7 +85,8 @@ class TrialRunner:
         scope.ambient, reason, error = here, "completed", None
         self._running.append((run, journal, meter, time.monotonic()))
         try:
-            perform(self._agent, Env(run, meter, self._tools, functions))
+            with self._guard.inviting():
+                perform(self._agent, Env(run, meter, self._tools, functions))
         except self._interruption:
             reason = "aborted"
             raise
@@ -94,7 +98,9 @@ class TrialRunner:
             scope.active.set(None)  # `ambient` stays, so that stray threads are refused.
             if authority and authority.has_aborted:
                 reason, error = "aborted", None
-            run.finish(*meter.ending(reason, error))
+            if self._guard.log_gaps(run, meter) and reason == "error":
+                reason = "aborted"  # The refusal may be what it died of.
+            meter.finish(run, reason, error)
             journal.flush()
         return b"".join(journal.lines)
 
@@ -108,6 +114,7 @@ class TrialRunner:
         return modes.with_functions(chain, functions) if functions else chain
 
     def close(self) -> None:
+        self._guard.close()
         if self._agent is not None:
             self._target.release(self._agent)
 
@@ -176,7 +183,7 @@ class TrialRunner:
         logged = marked_lines(self._log.store, [dead.mark, *map(mark_of, dead.run_ids)], dead.run_ids)
         for job, run_id in zip(jobs, dead.run_ids, strict=False):
             trace = Trace.from_lines(lines) if (lines := logged.get(run_id, b"")) else None
-            if trace and not trace.cut_short:
+            if trace and (not trace.cut_short or (trace.end and not trace.lost_events and harness_gap(trace))):
                 yield lines
                 continue
             if dead.reason and not (trace and trace.end):
@@ -206,17 +213,11 @@ class TrialRunner:
                 stack = traceback.format_stack(sys._current_frames()[threading.main_thread().ident or 0])
                 error = Error(error=past_deadline(self._setting.deadline_s), traceback="".join(stack))
                 with journal.lock:
-                    run.finish(*meter.ending("timeout", error))
+                    self._guard.log_gaps(run, meter)
+                    meter.finish(run, "timeout", error)
                     journal.flush()
                     self._log.close()
                     releasing = threading.Thread(target=self.close, daemon=True)
                     releasing.start()
                     releasing.join(_RELEASE_S_MAX)
                     os._exit(ENDED_OVERDUE_RUN)
-
-
-def _joining(own: Run) -> Run:
-    """Make a run that the agent opens a part of the scenario's run, or its calls would escape the mocks."""
-    here = scope.current()
-    assert here is not None
-    return Joined(here.run, modes.inner_run(own.sources, here.run.sources))

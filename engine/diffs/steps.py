@@ -141,11 +141,11 @@ def _tool_steps(trace: Trace, nesting: set[str], hidden: set[str | None]) -> Ite
         if call.provider_id and not call.witnessed and type(trace.events[ends]) is ModelCalled:
             ends -= 1  # It ended before the request that carries its result.
         if call.tool in nesting:
-            yield Step("tool", call.tool, {"args": call.args}, call.seq, call.seq, call.seq)
+            yield Step("tool", call.tool, {"args": call.asked}, call.seq, call.seq, call.seq)
             yield Step("return", call.tool, answer, call.seq, ends, ends)
         else:
             command = command_of(call.args) if is_uncaptured(call) else None
-            yield Step("tool", call.tool, {"args": call.args, **answer}, call.seq, call.seq, ends, command=command)
+            yield Step("tool", call.tool, {"args": call.asked, **answer}, call.seq, call.seq, ends, command=command)
 
 
 def _last_of_turn(events: list[Event], seq: int) -> int:

@@ -14,7 +14,7 @@ from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent, Intervention, OtherScenario
 from tracestore.engine.running.replay.permissions import Permissions
 from tracestore.engine.running.replay.plan_builder import plan_for
-from tracestore.engine.scenarios.scenario import from_plain, mocked_tools
+from tracestore.engine.scenarios.scenario import from_plain
 from tracestore.engine.scenarios.setting import given_to
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.check import check
@@ -25,6 +25,7 @@ from tracestore.events import ToolReturned
 from tracestore.recording.boundary import LIVE
 from tracestore.store import Store
 from tracestore.traces import ToolCall, Trace
+from tracestore.traces.gaps import mocked_tools
 from tracestore.values import encode
 
 # An agent that is let past its trouble may never stop.

@@ -12,7 +12,7 @@ from tracestore.engine.experiments.experiment import Announce, Attempt, Experime
 from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent
 from tracestore.engine.running.replay.permissions import Files, Permissions, SandboxOptions
-from tracestore.engine.running.replay.plan_builder import is_told
+from tracestore.engine.running.replay.plan_builder import fits, is_told
 from tracestore.engine.scenarios.faults import TOOL_FAULTS, parse
 from tracestore.engine.scenarios.setting import DEADLINE_S
 from tracestore.engine.verdicts.invariants.builtin import Invariant
@@ -77,7 +77,9 @@ def probe(
     if broken := check(trace, rules).violations:
         raise InputError(f"the run {short_id(trace.id)} breaks {broken[0].invariant} already. Probe one that passed")
     faults = as_list(faults)
-    cells = [(call, fault) for call in _calls_to_fail(store, trace, persistent) for fault in faults]
+    calls = _calls_to_fail(store, trace, persistent)
+    if not (cells := [(call, fault) for call in calls for fault in faults if fits(fault, call)]):
+        raise Unknown(f"no tool call of the run {short_id(trace.id)} can be given these faults")
     variations = [_variation(number, call, fault, persistent) for number, (call, fault) in enumerate(cells, 1)]
     permissions = Permissions(
         allow=as_list(allow),

@@ -21,6 +21,8 @@ from tracestore.errors import InputError, short_id
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.store import Store
 from tracestore.traces import Trace
+from tracestore.traces.calls import LOST_REPLY
+from tracestore.traces.gaps import mocked_tools
 
 
 def prepare_again(
@@ -114,10 +116,14 @@ def _expense(trace: Trace) -> Expense:
     live = [call for call in trace.model_calls if call.served_from == LIVE or call.fault == "cut"]
     reused = [call for call in trace.model_calls if call.served_from == RECORDED and not is_refusal(call.error)]
     costs = [call.cost for call in live if call.cost is not None]
+    mocked = mocked_tools(trace.scenario)
     return Expense(
         runs=1,
         live_model_calls=len(live),
-        live_tool_calls=sum(call.served_from == LIVE for call in trace.tool_calls),
+        live_tool_calls=sum(
+            call.served_from == LIVE or (call.fault == LOST_REPLY and call.tool not in mocked)
+            for call in trace.tool_calls
+        ),
         reused_model_calls=len(reused),
         cost=sum(costs) if costs else None,
     )

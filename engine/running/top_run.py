@@ -49,7 +49,7 @@ class TopRun:
         if self.session.has(ABORTED):
             reason, error = "aborted", None
         if self.meter:
-            self.run.finish(*self.meter.ending(reason, error, exit_status))
+            self.meter.finish(self.run, reason, error, exit_status)
         else:
             self.run.finish(reason, error, exit_status)
 

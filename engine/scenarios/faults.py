@@ -1,17 +1,19 @@
 """The faults that can be injected into a call. Forks, probes and campaigns all make them here."""
 
+import inspect
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from tracestore.dialects import sse
 from tracestore.errors import InputError, ToolError, ToolTimeout
 from tracestore.recording.sources import Call, Reply
+from tracestore.traces.calls import LOST_REPLY
 from tracestore.values import encode, to_text
 
 # The simplest first, which is the order that shrinking prefers.
-TOOL_FAULTS = ("error", "timeout", "schema_error", "empty", "garbage", "malformed_json", "latency")
+TOOL_FAULTS = ("error", "timeout", "schema_error", "empty", "garbage", "malformed_json", "latency", LOST_REPLY)
 MODEL_FAULTS = ("500", "429", "cut")
 HISTORY_FAULTS = {
     "blank_turn": (),
@@ -31,6 +33,7 @@ _HTTP_ERROR = re.compile(r"[45]\d\d")
 _FAILURES = {
     "error": (ToolError, "{} failed"),
     "timeout": (ToolTimeout, "{} timed out"),
+    LOST_REPLY: (ToolTimeout, "{} timed out"),
     "schema_error": (ToolError, "{} failed: its arguments do not match its schema"),
 }
 
@@ -57,8 +60,7 @@ def delay_ms(kind: str, detail: Any) -> float | None:
 def tool_answer(kind: str, detail: Any, tool: str, usual: Any) -> Any:
     """Raise or give what the agent gets in place of the `usual` result, which is None if nobody knows it."""
     if kind in _FAILURES:
-        failure, text = _FAILURES[kind]
-        raise failure(detail or text.format(tool))
+        raise _failure(kind, detail, tool)
     if kind == "latency":
         return usual
     if detail is not None:
@@ -69,6 +71,35 @@ def tool_answer(kind: str, detail: Any, tool: str, usual: Any) -> Any:
         text = to_text(encode(usual if isinstance(usual, dict | list) else {"result": usual}))
         return text[: (len(text) + 1) // 2]
     return GARBAGE
+
+
+def lose_reply(call: Call, reply: Any, detail: Any, at_call: int | None = None) -> Any:
+    """Let the tool that gave `reply` finish its work, and then time out.
+
+    A tool that fails has had no effect to hide. So its error reaches the agent, and the fault does not fire.
+    """
+    if inspect.isawaitable(reply):  # An async tool behind a plain decorator.
+        return lose_reply_async(call, reply, detail, at_call)
+    for _ in reply if inspect.isgenerator(reply) else ():
+        pass
+    raise _lost(call, detail, at_call)
+
+
+async def lose_reply_async(call: Call, coming: Awaitable[Any], detail: Any, at_call: int | None = None) -> NoReturn:
+    if inspect.isasyncgen(reply := await coming):
+        async for _ in reply:
+            pass
+    raise _lost(call, detail, at_call)
+
+
+def _lost(call: Call, detail: Any, at_call: int | None) -> ToolError:
+    call.log_fault(LOST_REPLY, at_call=at_call)
+    return _failure(LOST_REPLY, detail, call.target)
+
+
+def _failure(kind: str, detail: Any, tool: str) -> ToolError:
+    failure, text = _FAILURES[kind]
+    return failure(detail or text.format(tool))
 
 
 def as_stream(value: Any) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from tracestore.engine.scenarios.likeness import covers
 from tracestore.engine.support.validation import Written
-from tracestore.values import Plain, encode, to_text
+from tracestore.values import Plain, canonical, encode, to_text
 from tracestore.values.rebuild import rebuild_loosely
 from tracestore.values.redaction import restored
 
@@ -81,11 +81,27 @@ class Mock(Written, frozen=True):
 
     def refusal(self, args: dict[str, Any]) -> str | None:
         """Why the tool would fail on these arguments."""
-        if missing := [name for name in (self.parameters or {}).get("required", ()) if name not in args]:
-            return f"{self.tool} needs the argument {missing[0]}"
+        if missing := self.missing_argument(args):
+            return f"{self.tool} needs the argument {missing}"
         if rule := self._rule(args):
             return rule.error
         return f"{self.tool} found nothing for {to_text(encode(args))}" if self.rules and not self.responses else None
+
+    def is_guess(self, number: int, args: dict[str, Any]) -> bool:
+        """Whether nobody has said what this call gets, so that it is given another call's answer or a made-up error."""
+        if self.missing_argument(args) or self._rule(args) or any(call.args == args for call in self.recorded):
+            return False
+        if not self.responses:
+            return bool(self.rules or self.recorded)
+        return self.recorded_as(self.response(number, args)) is not None
+
+    def recorded_as(self, response: Any) -> RecordedCall | None:
+        """The first recorded call that got this response."""
+        wanted = canonical(encode(response)) if self.recorded else None
+        return next((call for call in self.recorded if canonical(encode(call.response)) == wanted), None)
+
+    def missing_argument(self, args: dict[str, Any]) -> str | None:
+        return next((name for name in (self.parameters or {}).get("required", ()) if name not in args), None)
 
     def _rule(self, args: dict[str, Any]) -> MockRule | None:
         return next((rule for rule in self.rules if covers(args, rule.when)), None)
@@ -219,12 +235,6 @@ def from_plain(plain: Plain) -> Scenario:
 
 def scenario_id(plain: Plain) -> str:
     return plain.get("name") or hashlib.sha256(msgspec.json.encode(plain)).hexdigest()[:12]
-
-
-def mocked_tools(plain: Plain) -> list[str]:
-    """The names of the tools that no real one answers."""
-    mocks = [*plain["mocks"], *plain.get("spare", ())] if plain else []
-    return [mock["tool"] for mock in mocks if not mock.get("live")]
 
 
 def plain_faults(plain: Plain) -> list[tuple[str, Plain]]:

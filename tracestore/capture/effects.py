@@ -12,7 +12,7 @@ import msgspec
 
 from tracestore.capture import mocks, outer_calls
 from tracestore.capture.audit import is_called_from, is_our_doing, on
-from tracestore.events import Effect
+from tracestore.events import Effect, Gap
 from tracestore.recording.scope import JOIN_VARIABLE, Scope, current
 from tracestore.values import printable
 
@@ -22,9 +22,14 @@ EFFECTS_MAX = 20
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _PROBES = ("platform", "ctypes.util", "uuid")
 # An MCP server and Claude Code act when a tool is called, and those calls are in the log.
-_AGENT_PARTS = ("mcp.client.stdio", "claude_agent_sdk._internal.transport")
+AGENT_PARTS = ("mcp.client.stdio", "claude_agent_sdk._internal.transport")
 _PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
+_HIDES_A_PYTHON = re.compile(rf"\benv +-i? .*\bpython|\b{_PYTHON.pattern} +{_IGNORES_PYTHONPATH.pattern}")
+_UNSEEN_PYTHON = (
+    "the agent started a Python that ignores its environment, so real tools may have run there. "
+    "Start it without -I, -E, -S or env -i, or from a function marked @tracestore.tool"
+)
 # Bytecode, and what test runners and linters keep for themselves. pytest makes its folder under another name first.
 _CACHE = re.compile(
     r"\.pyc(?:\.\d+)?$|/(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|pytest-cache-files-\w+|\.hypothesis)(?:/|$)"
@@ -39,7 +44,7 @@ def hook() -> None:
     on("subprocess.Popen")(lambda program, argv, cwd, environment: _starting(program, argv, environment))
     on("os.exec", "os.posix_spawn")(_starting)
     on("os.spawn")(lambda mode, *rest: _starting(*rest))
-    on("os.system")(lambda command: _starting("sh", (), None))
+    on("os.system")(lambda command: _starting("sh", ("sh", command), None))
 
 
 def _recording() -> Scope | None:
@@ -59,21 +64,28 @@ def _log(here: Scope, kind: str, target: str) -> None:
 
 def _starting(program: Any, argv: Any, environment: Any) -> None:
     """Log that a program is being started. Its arguments are left out, since they often hold secrets."""
-    if (here := current()) is None or here.run.surroundings is None or is_our_doing():
+    if (here := current()) is None or not (here.run.surroundings or here.run.meter) or is_our_doing():
         return
     outer_calls.pass_on(here)
-    if _recording() is None or is_called_from(*_PROBES, *_AGENT_PARTS):
+    is_recorded, is_mocked = _recording() is not None, here.run.meter is not None and here.parent is None
+    if not (is_recorded or is_mocked) or is_called_from(*_PROBES, *AGENT_PARTS):
         return
     words = [os.fsdecode(word) for word in ([argv] if isinstance(argv, str | bytes) else argv)]
     name = str(program) if isinstance(program, int) else os.fsdecode(program or words[0])
-    if not _will_join(name, words[1:], os.environ if environment is None else environment):
+    if _will_join(name, words[1:], os.environ if environment is None else environment):
+        return
+    if is_recorded:
         _log(here, "process", name)
+    if is_mocked and (_is_python(name) or _HIDES_A_PYTHON.search(" ".join(words))) and here.run.claim(_UNSEEN_PYTHON):
+        here.log(Gap(kind="process", detail=_UNSEEN_PYTHON, hides=["model_calls", "tool_calls"]))
+
+
+def _is_python(program: str) -> bool:
+    return program == sys.executable or _PYTHON.fullmatch(Path(program).name) is not None
 
 
 def _will_join(program: str, arguments: Sequence[str], environment: Mapping[Any, Any]) -> bool:
-    if program != sys.executable and not _PYTHON.fullmatch(Path(program).name):
-        return False
-    if not _is_invited(environment):
+    if not (_is_python(program) and _is_invited(environment)):
         return False
     for word in arguments:
         if _IGNORES_PYTHONPATH.match(word):

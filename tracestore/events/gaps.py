@@ -15,6 +15,13 @@ class Gap(Event, frozen=True, kw_only=True, tag="gap"):
     detail: str
     hides: list[str] = []
     """What it hides. Each is a `Hidden`."""
+    call_id: str | None = None
+    """The call whose answer was a guess."""
+
+
+NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS = "no_mock", "no_price", "guess", "real_tool", "other_process"
+OF_THE_HARNESS = (NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS)
+"""The kinds of gap in which a scenario could not be played as written. What the agent would have done is unknown."""
 
 
 class Effect(Event, frozen=True, kw_only=True, tag="effect"):

@@ -102,6 +102,7 @@ def _tool_call_row(run_id: str, call: ToolCall, place: int, parent_seq: int | No
         seq=call.seq,
         tool=call.tool,
         args=_small(to_json(call.args)),
+        is_changed=call.sent is not None,
         ok=call.ok,
         has_error=call.error is not None,
         error=_small(call.error),

@@ -94,6 +94,7 @@ class ToolCallRow(Row):
     seq: int
     tool: str
     args: str | None
+    is_changed: bool
     ok: bool | None
     has_error: bool
     error: str | None

@@ -26,7 +26,8 @@ VIEWS = {
         SELECT run_id, seq, tool, coalesce(args, logged(run_id, place, 'args'))::JSON AS args, ok,
             logged(run_id, place, 'result')::JSON AS result,
             CASE WHEN has_error THEN coalesce(error, logged(run_id, place, 'error')) END AS error,
-            fault, latency_ms, witnessed, end_seq, parent_seq, served_from
+            fault, latency_ms, witnessed, end_seq, parent_seq, served_from,
+            coalesce(CASE WHEN NOT is_changed THEN args END, logged(run_id, place, 'asked'))::JSON AS asked
         FROM cache.tool_calls {SHOWN}""",
     "model_calls": f"""
         SELECT run_id, seq, model, attempt, input_tokens, output_tokens, cached_tokens, latency_ms,

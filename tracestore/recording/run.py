@@ -281,6 +281,8 @@ class Run:
             self._state = shared
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if stand_in := getattr(self.nest, "in_another_process", None):  # Its driver does not let it leave this one.
+            return stand_in, (self.id,)
         sources, nest, meter = _portable(self.sources, self.nest, self.meter)
         return _join, (self.journal, sources, self.capture, nest, meter, self.surroundings)
 

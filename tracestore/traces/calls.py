@@ -25,6 +25,9 @@ from tracestore.events.patches import patched
 PROVIDER = "provider"
 """The `served_from` of a call that the model's provider ran, such as a web search or a remote MCP tool."""
 
+LOST_REPLY = "lost_reply"
+"""The fault in which a tool does its work, and the agent sees a timeout. It is logged only if the tool succeeded."""
+
 
 class ToolCall(msgspec.Struct, gc=False):
     """A call of a tool, with its answer if it has one."""
@@ -32,7 +35,7 @@ class ToolCall(msgspec.Struct, gc=False):
     seq: int
     tool: str
     args: Any
-    """By parameter name."""
+    """By parameter name, as the tool got them: after any change by a reviewer or another source."""
     witnessed: bool
     call_id: str
     parent: str | None
@@ -54,6 +57,20 @@ class ToolCall(msgspec.Struct, gc=False):
     provider_id: str | None = None
     decision: str | None = None
     """The last verdict on it, if it was made under a policy."""
+    _asked: Any = None
+
+    @property
+    def asked(self) -> Any:
+        """The arguments as the agent gave them."""
+        return self.args if self.sent is None else self._asked
+
+    @property
+    def took_effect(self) -> bool | None:
+        """Whether the tool did its work. Unlike `ok`, this is true if its reply was then lost."""
+        return self.fault == LOST_REPLY or self.ok
+
+    def _change(self, sent: Any) -> None:
+        self._asked, self.args, self.sent = self.asked, sent, sent
 
 
 def is_uncaptured(call: ToolCall) -> bool:
@@ -159,7 +176,8 @@ def join_tool_calls(events: list[Event]) -> list[ToolCall]:
         elif type(event) is ToolReturned and (call := calls.get(event.call_id)):
             call.end_seq, call.ok, call.error, call.exception = event.seq, event.ok, event.error, event.exception
             call.latency_ms, call.served_from = event.latency_ms, event.served_from
-            call.sent = call.sent if event.sent is None else event.sent
+            if event.sent is not None:
+                call._change(event.sent)
             call.result = (call.result or []) if event.streamed else event.result
         elif type(event) is Fault and (call := calls.get(event.call_id)):
             call.fault = event.kind
@@ -170,7 +188,8 @@ def join_tool_calls(events: list[Event]) -> list[ToolCall]:
             proposed[event.proposal_id] = call
         elif proposed and type(event) is Decision and (call := proposed.get(event.proposal_id)):
             call.decision = event.verdict
-            call.sent = call.sent if event.args is None else event.args
+            if event.args is not None and event.verdict == "approved":
+                call._change(event.args)
     return list(calls.values())
 
 

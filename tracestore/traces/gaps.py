@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, get_args
 
+from tracestore.dialects.neutral import dig, objects
 from tracestore.errors import Unknown
-from tracestore.events import Gap, Output
-from tracestore.events.gaps import Hidden
+from tracestore.events import Gap, ModelCalled, Output, ToolCalled
+from tracestore.events.gaps import OF_THE_HARNESS, REAL_TOOL, Hidden
+from tracestore.traces.calls import ToolCall, is_uncaptured
+from tracestore.values import Plain
 
 if TYPE_CHECKING:
     from tracestore.traces.trace import Trace
@@ -52,6 +55,35 @@ def unrecorded(trace: "Trace") -> Iterator[Gap]:
             hidden, words = _UNRECORDED[name]
             detail = f"the source did not record {words}"
             yield Gap(run_id=trace.id, seq=max(trace.start.seq, 0), kind=UNRECORDED, detail=detail, hides=[hidden])
+
+
+def mocked_tools(scenario: Plain) -> list[str]:
+    """The names of the tools that no real one answers."""
+    mocks = [*objects(dig(scenario, "mocks")), *objects(dig(scenario, "spare"))]
+    return [str(mock.get("tool")) for mock in mocks if not mock.get("live")]
+
+
+def real_tool_calls(trace: "Trace") -> Iterator[ToolCall]:
+    """The first call of each tool that the scenario mocks and that ran all the same, since nothing captures it."""
+    if not any(type(one) is ModelCalled or (type(one) is ToolCalled and not one.witnessed) for one in trace.events):
+        return
+    mocked = set(mocked_tools(scenario := trace.scenario))
+    for call in trace.tool_calls if mocked and "tool_call" not in (trace.start.unrecorded or ()) else ():
+        # A scored scenario's runtime may claim a call that it never made, which is the agent's own failure.
+        if call.tool in mocked and is_uncaptured(call) and (call.end_seq is not None or not dig(scenario, "name")):
+            mocked.remove(call.tool)
+            yield call
+
+
+def real_tools(trace: "Trace") -> Iterator[Gap]:
+    for call in real_tool_calls(trace):
+        detail = f"the real {call.tool} ran in place of the scenario's. Mark it with @tracestore.tool"
+        yield Gap(run_id=trace.id, seq=call.seq, kind=REAL_TOOL, detail=detail, hides=["tool_calls"])
+
+
+def harness_gap(trace: "Trace") -> Gap | None:
+    """The first gap in which the run's scenario could not be played as written. Such a run never passes."""
+    return next((gap for gap in trace.gaps if gap.kind in OF_THE_HARNESS), None) if trace.gaps else None
 
 
 def answer_unseen(trace: "Trace") -> Unknown | None:

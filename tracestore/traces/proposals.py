@@ -35,7 +35,7 @@ class JoinedProposal(msgspec.Struct, gc=False):
 
     @property
     def args(self) -> Any:
-        return self.call.args if self.call and self.proposal.args is None else self.proposal.args
+        return self.call.asked if self.call and self.proposal.args is None else self.proposal.args
 
     @property
     def held(self) -> bool:

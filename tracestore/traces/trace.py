@@ -34,7 +34,7 @@ from tracestore.log.runs import ORDER
 from tracestore.traces import costs
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
 from tracestore.traces.files import FileChange, join_file_changes, without_byproducts
-from tracestore.traces.gaps import HIDDEN_WITH, truncations, unrecorded
+from tracestore.traces.gaps import HIDDEN_WITH, harness_gap, real_tools, truncations, unrecorded
 from tracestore.traces.unwitnessed import with_unwitnessed
 from tracestore.values import decode
 
@@ -216,12 +216,15 @@ class Trace:
         """Why the trace may not be all that the agent did or would have done, if it may not."""
         for gap in truncations(self):
             return gap.detail
-        return "the run was aborted" if self.end and self.end.reason == "aborted" else None
+        if self.end is None or self.end.reason != "aborted":
+            return None
+        return cause.detail if (cause := harness_gap(self)) else "the run was aborted"
 
     @cached_property
     def gaps(self) -> list[Gap]:
         """What the log does not hold: the gaps that were logged, what a source left out, and what was lost."""
-        return [*unrecorded(self), *self._rare(Gap), *truncations(self)]
+        bypassed = real_tools(self) if ScenarioGiven in self._kinds else ()
+        return [*unrecorded(self), *self._rare(Gap), *bypassed, *truncations(self)]
 
     def hiding(self, *things: str, but: str | None = None) -> Gap | None:
         """The first gap that hides any of these, such as `"tool_calls"`. Gaps of the kind `but` are passed over."""

@@ -13,13 +13,14 @@ from tracestore.dialects import Requested, Turn, pseudo_tools
 from tracestore.dialects.exit_codes import exit_code
 from tracestore.errors import Unknown
 from tracestore.events import Decision, Event, Fault, Mismatch, ModelCalled, RunEnded, RunStarted
-from tracestore.traces.calls import PROVIDER, ModelCall, ToolCall, join_model_calls
+from tracestore.events.gaps import NO_MOCK, Gap
+from tracestore.traces.calls import LOST_REPLY, PROVIDER, ModelCall, ToolCall, join_model_calls
 from tracestore.values import to_text
 
 # Requests that are never answered pile up, and a call that was made answers a recent one.
 _CANDIDATES_MAX = 256
 
-FAILING_FAULTS = ("error", "timeout", "schema_error")
+FAILING_FAULTS = ("error", "timeout", "schema_error", LOST_REPLY)
 """The other kinds give a value."""
 
 
@@ -97,8 +98,8 @@ def _fulfilled(call: ToolCall, asked: _Asked) -> str:
         requested = asked[provider_id].requested
         # Clients prefix an MCP tool with its server's name, and defaults are logged beside the model's arguments.
         named = requested.tool == call.tool or requested.tool.endswith(f"_{call.tool}")
-        given = isinstance(requested.args, dict) and isinstance(call.args, dict) and bool(requested.args)
-        return named, given and requested.args.items() <= call.args.items()
+        given = isinstance(requested.args, dict) and isinstance(call.asked, dict) and bool(requested.args)
+        return named, given and requested.args.items() <= call.asked.items()
 
     best = max(islice(reversed(asked), _CANDIDATES_MAX), key=likeness, default="")
     return best if best and any(likeness(best)) else ""
@@ -187,11 +188,12 @@ def _settings(call: ModelCall) -> Any:
 
 
 def _stopped_at_a_tool(logged: list[ToolCall], events: list[Event]) -> bool:
-    """Whether a replay, a policy or a budget ended the run as it came to a captured tool."""
+    """Whether a replay, a policy or a scenario ended the run as it came to a captured tool."""
     call_ids = {call.call_id for call in logged}
     is_witnessing = bool(logged) or (type(events[0]) is RunStarted and events[0].witnessing)
     return any(
         (type(event) is Mismatch and not event.guessed and event.call_id in call_ids)
+        or (type(event) is Gap and event.kind == NO_MOCK)
         or (type(event) is Decision and event.verdict == "aborted")
         or (type(event) is RunEnded and is_witnessing and event.reason in ("budget_steps", "budget_cost"))
         for event in events

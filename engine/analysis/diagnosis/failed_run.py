@@ -15,6 +15,7 @@ from tracestore.engine.verdicts.expectations.calls import Calls, is_named
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall
 from tracestore.engine.verdicts.expectations.passage import Passage, normalised
 from tracestore.engine.verdicts.findings import Finding
+from tracestore.engine.verdicts.invariants.strict_trace import took_effect
 from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace
 from tracestore.traces.conversation import Conversation, Said
@@ -36,7 +37,7 @@ def is_error(result: Any) -> bool:
 
 def actions_of(trace: Trace) -> list[ToolCall]:
     """The calls that succeeded, and whose names say that they change something."""
-    worked = (call for call in Calls(trace).blamed if call.end_seq is not None and call.ok is not False)
+    worked = (call for call in Calls(trace).blamed if call.end_seq is not None and took_effect(call) is not False)
     return [call for call in worked if changes_things(call.tool) and not is_error(call.result)]
 
 

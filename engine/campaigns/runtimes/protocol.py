@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
+from tracestore.engine.running.joining.guard import ProcessGuard
 from tracestore.engine.running.sources.env import Env, Tools
 from tracestore.engine.scenarios.scenario import Scenario
 
@@ -30,6 +31,8 @@ class Stage:
         """The URL of an MCP server that has the tools. It starts when this is first read."""
         from tracestore.engine.running.proxies.mcp_tools import serving_tools
 
+        if isinstance(guard := self.env.scope.run.nest, ProcessGuard):
+            self._cleanup.enter_context(guard.serving([tool["name"] for tool in self.tools]))
         return self._cleanup.enter_context(serving_tools(self._world, lambda: (self.env.scope, self.functions)))
 
     def call(self, tool: str, /, **args: Any) -> Any:

@@ -133,7 +133,7 @@ class Behaviour:
         self.asks_model = self.asks_model or bool(trace.model_calls)
         since = 0
         for call in trace.tool_calls:
-            self._add(tracker, Move(_between(trace, since, call.seq + 1), call.tool, call.args))
+            self._add(tracker, Move(_between(trace, since, call.seq + 1), call.tool, call.asked))
             tracker.step(call.tool, call.fault, call.ok is False, token(call.result))
             since = call.seq + 1
         if trace.terminal_reason in ("completed", "error"):  # After a budget's stop, nobody knows what was to come.

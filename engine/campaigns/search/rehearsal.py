@@ -69,7 +69,7 @@ def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Re
         reason = "budget_cost" if charged and cost >= scenario.budgets.max_cost else move.ending
         reason = reason or scenario.budgets.spent(len(steps), cost, clock_ms)
         if reason or move.tool not in mocks or len(steps) == _CALLS_MAX:
-            reason = reason or ("budget_steps" if move.tool in mocks else "error")
+            reason = reason or ("budget_steps" if move.tool in mocks else "aborted")
             steps.append(_RehearsedStep(move))
             unit = None if is_priced else CALLS
             return Rehearsal(scenario, steps, reason, cost, unit, tracker, guesses, (*path, move, reason))

@@ -122,12 +122,12 @@ def _step(said: Utterance, tree: RunTree, losses: Losses) -> Body:
 
 
 def _call(call: ToolCall, call_id: str) -> Body:
-    fits = isinstance(call.args, dict) and TAG_BYTES not in canonical(call.args)
+    fits = call.sent is None and isinstance(call.args, dict) and TAG_BYTES not in canonical(call.args)
     return _present(
         tool_call_id=call_id,
         function_name=call.tool,
         arguments=call.args if isinstance(call.args, dict) else {},
-        extra=as_extra(CallRemarks(None if fits else text_of(call.args), call.witnessed)),
+        extra=as_extra(CallRemarks(None if fits else text_of(call.asked), call.witnessed)),
     )
 
 
@@ -139,6 +139,8 @@ def _result(call: ToolCall, call_id: str, tree: RunTree) -> Body:
         or (call.provider_id and inner.trace.start.outer_provider_id == call.provider_id)
     ]
     content, said = result_text(call), ResultRemarks(call.ok, call.error, latency_ms=call.latency_ms)
+    if call.sent is not None:
+        said.sent = text_of(call.sent)
     if not isinstance(call.result, str):
         said.content = "json" if content == to_text(call.result) else "error"
     extra = as_extra(said)

@@ -23,6 +23,7 @@ def chat_lines(trace: Trace, losses: Losses, *, trim: bool = False) -> Iterator[
     losses.count_events(trace)
     losses["token counts of model calls"] += sum(call.output_tokens is not None for call in trace.model_calls)
     losses["marks that a tool call failed"] += sum(call.ok is False for call in trace.tool_calls)
+    losses["changes to a call's arguments"] += sum(call.sent is not None for call in trace.tool_calls)
     lines = 0
     for turns, last in _conversations(losses.utterances(trace), losses):
         messages = _messages(turns, losses)
@@ -125,7 +126,7 @@ def _turns_of(said: Utterance) -> Iterator[Turn]:
     if said.turn.role == "tool":  # It answers no call.
         yield replace(said.turn, role="user")
         return
-    requested = [*said.turn.calls, *(Requested(call.provider_id, call.tool, call.args) for call in said.unasked)]
+    requested = [*said.turn.calls, *(Requested(call.provider_id, call.tool, call.asked) for call in said.unasked)]
     requested = [
         replace(one, provider_id=f"call_{said.made[0].seq}_{place}") if one.provider_id is None and said.made else one
         for place, one in enumerate(requested)

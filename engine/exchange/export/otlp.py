@@ -204,7 +204,8 @@ class _Spans:
         }
         as_json = [name for name, value in values.items() if not isinstance(value, str | None)]
         name = f"execute_tool {call.tool}"
-        return self._call(call, name, attributes, call.ok, witnessed=call.witnessed, as_json=as_json)
+        asked = None if call.sent is None else call.asked
+        return self._call(call, name, attributes, call.ok, witnessed=call.witnessed, as_json=as_json, asked=asked)
 
 
 def _definition(tool: Body) -> Body:

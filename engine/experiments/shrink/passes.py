@@ -123,6 +123,8 @@ def _with_one_response(state: ShrinkState) -> Scenario:
     for mock in state.best.mocks:
         recorded = [call for call in mock.recorded if (mock.tool, call.args) in made]
         responses = mock.responses[:1] or [call.response for call in mock.recorded[:1]]
+        if responses and (source := mock.recorded_as(responses[0])) and source not in recorded:
+            recorded.append(source)  # Or its answer, given to some other call, would no longer be known for a guess.
         mocks.append(replace(mock, responses=responses, recorded=recorded))
     return replace(state.best, mocks=mocks)
 

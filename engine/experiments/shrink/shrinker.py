@@ -24,6 +24,7 @@ from tracestore.errors import InputError, Unknown, short_id
 from tracestore.store import Store
 from tracestore.traces import Trace, Violation
 from tracestore.traces.costs import cost_text, cost_unit
+from tracestore.traces.gaps import harness_gap
 from tracestore.values import Plain
 
 EVALUATIONS_MAX = 200
@@ -217,7 +218,8 @@ class _Shrinker:
 
     def _broken_without_faults(self, scenario: Scenario) -> set[str]:
         attempt = self._candidates.first_attempt(scenario.with_faults([]))
-        return {violation.invariant for violation in attempt.checked.violations}
+        gap = harness_gap(attempt.trace)
+        return {violation.invariant for violation in attempt.checked.violations} | ({gap.kind} if gap else set())
 
     def _failure(self, candidate: Scenario) -> tuple[Trace, Violation] | None:
         if self._candidates.evaluations >= EVALUATIONS_MAX * self._repeats:
@@ -227,6 +229,8 @@ class _Shrinker:
         if self.trace is not self._original and not self._is_valid(candidate):
             return None
         for attempt in self._candidates.attempts(candidate, self._repeats):
+            if harness_gap(attempt.trace) and not harness_gap(self._original):
+                continue  # The mocks cannot play this candidate, so no agent could ever pass it.
             for violation in attempt.checked.violations:
                 if self._is_same(failure_key(attempt.trace, violation)):
                     return attempt.trace, violation

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.capture.audit import is_called_from
+from tracestore.capture.effects import AGENT_PARTS
 from tracestore.capture.imports import when_imported
 from tracestore.capture.seams import Replacement, capturing, seam
 from tracestore.engine.running.joining.invitation import Invitation, invited
@@ -15,7 +17,7 @@ from tracestore.engine.running.joining.proxy_variables import passed_on
 from tracestore.engine.running.session_runs import ChildRunFactory
 from tracestore.recording.scope import JOIN_VARIABLE
 
-_ARGUMENTS_BEFORE_ENV = 11
+ARGUMENTS_BEFORE_ENV = 11
 """How many of `Popen.__init__`'s positional arguments come before `env`."""
 
 
@@ -32,11 +34,13 @@ def _wrap_popen(subprocess: Any) -> None:
     def _(original: Any, *args: Any, **kwargs: Any) -> Replacement:
         environment: Mapping[str, str] = os.environ if kwargs.get("env") is None else kwargs["env"]
         here = capturing()
-        if len(args) > _ARGUMENTS_BEFORE_ENV or not (here and isinstance(here.run.nest, ChildRunFactory)):
+        if len(args) > ARGUMENTS_BEFORE_ENV or not (here and isinstance(here.run.nest, ChildRunFactory)):
             return None
         session = here.run.nest.session
         if session.is_of_block and environment.get(JOIN_VARIABLE) == os.environ.get(JOIN_VARIABLE):
             environment = invited(session, environment)
+        elif session.setup.given and JOIN_VARIABLE not in environment and not is_called_from(*AGENT_PARTS):
+            environment = invited(session, environment)  # Or the child would reach the real tools.
         if str(session.folder) not in environment.get(JOIN_VARIABLE, ""):
             return None  # The program has dropped it, or a `tracestore record` inside this one has made its own.
         own, child = msgspec.json.decode(environment[JOIN_VARIABLE], type=Invitation), here.branch()

@@ -26,24 +26,33 @@ class Invitation(msgspec.Struct, frozen=True):
     startup: str | None = None
     """The folder of our `sitecustomize`. A Python joins only if its PYTHONPATH has it."""
 
+    is_guard: bool = False
+    """The folder is a `guard.ProcessGuard`'s, and the process is to refuse its tools."""
+
     # A child that a joined Python starts is told its place in the run.
     slot: RunSlot | None = None
     parent: str | None = None
     lane: Lane = ()
     strand: Strand = ()
 
+    @classmethod
+    def to(cls, folder: Path, *, is_guard: bool = False) -> "Invitation":
+        origins = {name: str(import_module(name).__file__) for name in _LENT}
+        return cls(str(folder), origins, str(Path(__file__).with_name("startup")), is_guard)
+
     def to_text(self) -> str:
         return msgspec.json.encode(self).decode()
+
+    def variables(self, python_path: str | None) -> dict[str, str]:
+        """The variables by which a Python finds it."""
+        return {JOIN_VARIABLE: self.to_text(), "PYTHONPATH": os.pathsep.join(filter(None, [self.startup, python_path]))}
 
 
 def invited(session: Session, environment: Mapping[str, str]) -> dict[str, str]:
     """`environment`, changed so that every Python process that has it joins the run."""
-    origins = {name: str(import_module(name).__file__) for name in _LENT}
-    startup = str(Path(__file__).with_name("startup"))
     return {
         **environment,
-        JOIN_VARIABLE: Invitation(str(session.inner_folder), origins, startup).to_text(),
-        "PYTHONPATH": os.pathsep.join(filter(None, [startup, environment.get("PYTHONPATH")])),
+        **Invitation.to(session.inner_folder).variables(environment.get("PYTHONPATH")),
         "PATH": os.pathsep.join([uninvited(environment)["PATH"], f"{_PATH_ENTRY}{session.inner_folder}"]),
     }
 

@@ -34,6 +34,11 @@ def join() -> Session | None:
     """Record all that this process does into the run that it was started in, if that is still going."""
     if (invitation := invitation_in(os.environ)) is None or not Path(invitation.folder).exists():
         return None
+    if invitation.is_guard:
+        from tracestore.engine.running.joining.guard import refuse_tools
+
+        refuse_tools(invitation)
+        return None
     session = attach(Path(invitation.folder))
     _check_writable(session)
     hide()

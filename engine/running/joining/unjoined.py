@@ -8,7 +8,7 @@ from tracestore.engine.running.session import PROXIED_CALL, Session
 from tracestore.engine.running.session_log import SessionLog
 from tracestore.events import Gap, ModelCalled
 
-_NOTES = "unjoined.jsonl"  # sitecustomize.py writes it, and cannot import this name.
+NOTES = "unjoined.jsonl"  # sitecustomize.py writes it, and cannot import this name.
 
 
 class _Note(msgspec.Struct, frozen=True):
@@ -25,7 +25,7 @@ def unjoined_gaps(session: Session) -> list[Gap]:
     One that only ran an agent's tests, or launched it, is none. It is known by making no connection in a run that has
     model calls. Nor is one that sent its model calls through the proxy, which is how any other language is recorded.
     """
-    if session.has(PROXIED_CALL) or not (notes := _notes(session.folder / _NOTES)):
+    if session.has(PROXIED_CALL) or not (notes := _notes(session.folder / NOTES)):
         return []
     if any(trace.stored.of_type(ModelCalled) for trace in SessionLog.of(session).traces()):
         notes = [note for note in notes if note.connects]

@@ -78,7 +78,7 @@ def _rulings(trace: Trace, policy: Policy, reader: Proofreader) -> Iterator[tupl
     for call, grounds in calls_with_grounds(trace):
         if call.args is None and "args" in unrecorded and any(rule.args or rule.when for rule in policy.rules):
             raise Unknown("the source did not record its calls' arguments")
-        args = call.args if isinstance(call.args, dict) else {}
+        args = call.asked if isinstance(call.asked, dict) else {}
         model_used = first_reply is not None and first_reply < call.seq
         yield call, reader.judge(call.tool, args, grounds, trace.agent, level, model_used=model_used)[1]
     if trace.cut_short:

@@ -9,6 +9,7 @@ from tracestore.events import (
     Chunk,
     Decision,
     Fault,
+    Gap,
     ModelCalled,
     ModelReturned,
     Proposal,
@@ -34,6 +35,7 @@ class CallEntry:
     returned: Any = None
     chunks: list[Plain] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
     proposal: Proposal | None = None
     decisions: list[Decision] = field(default_factory=list)
 
@@ -92,6 +94,8 @@ def entries_of(trace: Trace) -> list[CallEntry]:
                 call.chunks.append(event.value)
             elif type(event) is Fault:
                 call.faults.append(event)
+            elif type(event) is Gap:
+                call.gaps.append(event)
             elif type(event) is Proposal:
                 call.proposal = event
     return entries

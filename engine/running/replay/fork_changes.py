@@ -11,11 +11,13 @@ from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.entries import entries_of
 from tracestore.engine.running.replay.history import RecordedHistory
 from tracestore.engine.running.session import Session
+from tracestore.engine.running.surroundings import SessionSurroundings
 from tracestore.engine.scenarios import faults
 from tracestore.errors import ToolError
 from tracestore.events import Decision, Fault
 from tracestore.recording.sources import Call
 from tracestore.traces import Trace
+from tracestore.traces.calls import LOST_REPLY
 from tracestore.traces.unwitnessed import unwitnessed_id
 from tracestore.values import to_text
 from tracestore.values.rebuild import rebuild_loosely
@@ -76,6 +78,8 @@ class ForkChanges:
             return rest(self._rewritten(call))
         if approved := change.approved_to_run(call):
             return rest(approved)
+        if change.runs_tool(call):
+            return faults.lose_reply(call, rest(call), change.detail)
         if change.cuts_stream(call):
             return faults.cut(rest(self._rewritten(call)))
         return change.answer(call)
@@ -85,6 +89,8 @@ class ForkChanges:
             return await rest(self._rewritten(call))
         if approved := change.approved_to_run(call):
             return await rest(approved)
+        if change.runs_tool(call):
+            await faults.lose_reply_async(call, rest(call), change.detail)
         if change.cuts_stream(call):
             return await faults.cut_async(await rest(self._rewritten(call)))
         return await change.answer_async(call)
@@ -111,7 +117,7 @@ class _PointChange:
         self._session, self._point, self._made = session, point, made
         self._entry = next((one for one in entries_of(trace) if (one.seq, one.kind) == (point.seq, "tool")), None)
         self._recorded = self._entry.returned if self._entry else None
-        self._kind, self._detail = faults.parse(point.fault or "")
+        self._kind, self.detail = faults.parse(point.fault or "")
         calls = (call for call in trace.tool_calls if (call.seq, call.provider_id) == (point.seq, point.provider_id))
         self._usual = next((call.result for call in calls), None)
         self._result_anchor: _Anchor | None = None
@@ -125,9 +131,17 @@ class _PointChange:
         # A request that was edited is still the one that is meant, unless it is some other recorded one.
         is_it = call.handoff.replays == point.seq or (call.kind == "model" and call.handoff.replays is None)
         is_due = self._made.persisting(call.target) is point or (is_it and self._made.claim(point))
-        if is_due and point.fault:
-            call.log_fault(self._kind, delay_ms=faults.delay_ms(self._kind, self._detail))
+        if is_due and point.fault and not self.runs_tool(call):
+            call.log_fault(self._kind, delay_ms=faults.delay_ms(self._kind, self.detail))
         return is_due
+
+    def runs_tool(self, call: Call) -> bool:
+        """Whether the tool really runs before its reply is lost. Any other is only taken to have acted, as recorded."""
+        plan = self._session.setup.plan
+        assert plan is not None
+        return self._kind == LOST_REPLY and (
+            not call.crossing.replayed or call.target in (*plan.rerun, *plan.contained)
+        )
 
     def cuts_stream(self, call: Call) -> bool:
         return faults.cuts_a_stream(self._kind, call)
@@ -162,17 +176,19 @@ class _PointChange:
         if not self._point.fault:
             return rebuild_loosely(self._point.result[0])
         if call.kind == "model":
-            return faults.model_failure(self._kind, self._detail, is_final=True)
+            return faults.model_failure(self._kind, self.detail, is_final=True)
         if self._kind == "latency" and self._entry and (error := RecordedAnswer.of(self._entry, loosely=True).error):
             raise error
-        return faults.tool_answer(self._kind, self._detail, call.target, rebuild_loosely(restored(self._usual)))
+        if self._kind == LOST_REPLY and self._entry and self._recorded and call.handoff.replays == self._entry.seq:
+            SessionSurroundings.of(self._session).bring_files(self._entry.called.clock, self._recorded.clock)
+        return faults.tool_answer(self._kind, self.detail, call.target, rebuild_loosely(restored(self._usual)))
 
     def _told(self) -> tuple[str, bool]:
         """What the model is told in place of an unwitnessed result, and whether that is an error."""
         if not self._point.fault:
             return to_text(self._point.result[0]), False
         try:
-            return to_text(faults.tool_answer(self._kind, self._detail, str(self._point.tool), self._usual)), False
+            return to_text(faults.tool_answer(self._kind, self.detail, str(self._point.tool), self._usual)), False
         except ToolError as error:
             return f"Error: {error}", True
 

@@ -10,12 +10,12 @@ from tracestore.engine.running.plan import ForkOptions, Mode, Options, Plan, Poi
 from tracestore.engine.running.replay.interventions import AtEvent, Intervention, OtherModel, OtherScenario
 from tracestore.engine.running.replay.permissions import Permissions
 from tracestore.engine.scenarios.faults import check_fault, parse
-from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.engine.support.coding_agents import volatile_in
 from tracestore.errors import InputError, short_id
 from tracestore.events import ModelCalled, ModelReturned
 from tracestore.traces import ToolCall, Trace
-from tracestore.traces.calls import is_uncaptured
+from tracestore.traces.calls import LOST_REPLY, is_uncaptured
+from tracestore.traces.gaps import mocked_tools
 from tracestore.values import encode, printable
 
 _LISTED_MAX = 8
@@ -171,11 +171,18 @@ def _point(trace: Trace, change: AtEvent, permissions: Permissions) -> Point:
         )
     if fault:
         check_fault(*parse(fault), on_model=point.kind == "model")
+        if call is not None and not fits(fault, call):
+            raise InputError(f"{call.tool} failed at event {call.seq}, so it had no effect whose reply could be lost")
     if change.persistent:
         if not fault or point.kind != "tool":
             raise InputError("only a fault in a captured tool's call can be persistent")
         point.persistent = True
     return point
+
+
+def fits(fault: str, call: ToolCall) -> bool:
+    """Whether a fork can give the call this fault."""
+    return parse(fault)[0] != LOST_REPLY or call.took_effect is not False
 
 
 def is_told(call: ToolCall) -> bool:

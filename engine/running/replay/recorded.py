@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+from msgspec.structs import replace
+
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, requoted
 from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay.answers import RecordedAnswer
@@ -238,6 +240,8 @@ class Recorded:
             from tracestore.engine.running.replay import decisions
 
             decisions.log_decisions(self._session, call, entry, decisions.as_recorded(entry))
+        for gap in entry.gaps:  # An answer that was a guess still is.
+            call.crossing.log(replace(gap, call_id=call.crossing.call_id, seq=-1))
         for fault in entry.faults:
             call.log_fault(fault.kind, at_call=fault.at_call, delay_ms=fault.delay_ms)
         try:

@@ -19,6 +19,7 @@ from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
 from tracestore.events import Decision, Mismatch, Output
+from tracestore.events.gaps import NO_MOCK, NO_PRICE
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
 from tracestore.values import Plain, canonical, encode, printable, to_text
@@ -83,7 +84,8 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
     report.stopped = any(not mismatch.guessed for trace in traces for mismatch in trace.of_type(Mismatch))
     report.calls = dict(Counter(name for trace in traces for name in _call_names(trace)))
     is_decided = any(one.verdict == "aborted" for trace in traces for one in trace.of_type(Decision))
-    report.interrupted = top.terminal_reason == "aborted" and not report.stopped and not is_decided
+    is_explained = report.stopped or is_decided or any(gap.kind in (NO_MOCK, NO_PRICE) for gap in top.gaps)
+    report.interrupted = top.terminal_reason == "aborted" and not is_explained
     compared = [recordings[run_id] for run_id in recordings if is_inside(recordings, run_id, plan.run_id)]
     report.is_empty = not has_calls(compared)
     report.unknown = doubts(compared, traces)

@@ -13,7 +13,6 @@ from tracestore.engine.running.replay.remote_tools import remote_names
 from tracestore.engine.running.sandbox.bubblewrap import support
 from tracestore.engine.running.sandbox.settings import FREE, Confinement, Sandboxing
 from tracestore.engine.running.workspace.history import packed_histories, recorded_folder
-from tracestore.engine.scenarios.scenario import mocked_tools
 from tracestore.errors import InputError, RunNotFound, short_id
 from tracestore.events import Effect, FileChanged, ModelCalled
 from tracestore.files.writing import require_free
@@ -21,6 +20,7 @@ from tracestore.recording.surroundings import Reach
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.calls import is_uncaptured
+from tracestore.traces.gaps import mocked_tools
 
 _DID = {"process": "it started {}", "write": "it wrote to {}"}
 

@@ -11,6 +11,7 @@ from tracestore.engine.running.sources.meter import BudgetExceeded, Meter
 from tracestore.engine.running.sources.world import own_copy
 from tracestore.errors import InputError
 from tracestore.events import RunStarted
+from tracestore.events.gaps import NO_MOCK
 from tracestore.recording.fields import as_number
 from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope, current
@@ -62,7 +63,7 @@ class Env:
 
     def _live(self, tool: str, args: dict[str, Any], finish: Callable[[Any], Any], changed: Any) -> Any:
         if tool not in self._tools:
-            self.meter.stop("error", f"{tool} is live in the scenario, and the target's TOOLS does not have it")
+            self.meter.give_up(NO_MOCK, f"{tool} is live in the scenario, and the target's TOOLS does not have it")
         return finish(self._tools[tool](**(args if changed is None else changed)))
 
 

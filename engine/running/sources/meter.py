@@ -13,8 +13,11 @@ from tracestore.dialects import Usage
 from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.scenario import Price, Scenario
 from tracestore.events import Error
+from tracestore.events.gaps import NO_MOCK, NO_PRICE, Gap
 from tracestore.events.vocabulary import CALLS
 from tracestore.recording.boundary import Crossing
+from tracestore.recording.run import Run
+from tracestore.values import printable
 
 _TOKENS_PRICED = 1e6
 
@@ -36,6 +39,8 @@ class Spent(msgspec.Struct):
     calls: dict[str, int] = {}
     stop: tuple[str, str | None] | None = None
     """The terminal reason, and what to say about it."""
+    gap: Gap | None = None
+    """What the scenario lacked, if that is why the run was stopped."""
 
 
 class Ledger:
@@ -101,7 +106,8 @@ class Meter:
             if reason := self.scenario.budgets.spent(steps, spent.cost, spent.clock_ms):
                 _stop(spent, reason)
             if is_tool and crossing.replayed and target not in self.mocks and not self.scenario.any_tool:
-                _stop(spent, "error", f"the agent called {target}, a tool that the scenario does not have")
+                detail = f"the agent called {target}, a tool that the scenario does not have. Add it to the mocks"
+                _stop(spent, *_given_up(spent, NO_MOCK, detail))
             if is_tool:
                 spent.steps += 1
             if not self._prices:  # Each call then costs 1.
@@ -131,7 +137,7 @@ class Meter:
         price = self._prices.get(model or "") or next(matching, None)
         with self.ledger.open() as spent:
             if price is None:
-                spent.stop = spent.stop or ("error", f"the agent asked {model}, a model that PRICES does not have")
+                _given_up(spent, NO_PRICE, f"the agent asked {model}, a model that PRICES does not have. Add it there")
             if price is None or usage.input_tokens is None:
                 return None
             cached = 0 if price.cached is None else usage.cached_tokens or 0
@@ -144,13 +150,25 @@ class Meter:
         with self.ledger.open() as spent:
             _stop(spent, reason, detail)
 
+    def give_up(self, kind: str, detail: str) -> NoReturn:
+        """Stop the agent for something that its scenario lacks."""
+        with self.ledger.open() as spent:
+            _stop(spent, *_given_up(spent, kind, detail))
+
     @property
     def is_stopped(self) -> bool:
         with self.ledger.open() as spent:
             return spent.stop is not None
 
-    def ending(
-        self, reason: str, error: Error | None, exit_status: int | None = None
+    def finish(self, run: Run, reason: str, error: Error | None, exit_status: int | None = None) -> None:
+        with self.ledger.open() as spent:
+            gap = spent.gap
+        if gap:
+            run.journal.write(gap)
+        run.finish(*self._ending(reason, error, exit_status))
+
+    def _ending(
+        self, reason: str, error: Error | None, exit_status: int | None
     ) -> tuple[str, Error | None, int | None, float]:
         """The arguments of `Run.finish`. A stop outranks whatever the agent did after it."""
         with self.ledger.open() as spent:
@@ -161,6 +179,13 @@ class Meter:
             if detail is None and reason in ("completed", "timeout"):
                 detail = "the agent caught the stop and went on"
             return stopped_as, Error(error=detail) if detail else None, None, spent.cost
+
+
+def _given_up(spent: Spent, kind: str, detail: str) -> tuple[str, str | None]:
+    """End the run as aborted, with a gap, unless it has been stopped already. That is no crash of the agent's."""
+    if spent.stop is None:
+        spent.stop, spent.gap = ("aborted", detail), Gap(kind=kind, detail=printable(detail), hides=["tool_calls"])
+    return spent.stop
 
 
 def _stop(spent: Spent, reason: str, detail: str | None = None) -> NoReturn:

@@ -9,7 +9,9 @@ from tracestore.engine.running.sources.meter import Meter
 from tracestore.engine.scenarios import faults
 from tracestore.engine.scenarios.scenario import Mock, PlannedFault, fault_at
 from tracestore.errors import ToolError
+from tracestore.events.gaps import GUESS, Gap
 from tracestore.recording.sources import Answer, Call, DecidingSource
+from tracestore.traces.calls import LOST_REPLY
 
 
 class Faults:
@@ -23,6 +25,8 @@ class Faults:
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
         if (fault := self._fire(call)) is None or fault.kind == "latency":
             return rest(call)
+        if fault.kind == LOST_REPLY:
+            return faults.lose_reply(call, rest(call), fault.detail, fault.at_call)
         if faults.cuts_a_stream(fault.kind, call):
             return faults.cut(rest(call))
         return faults.as_stream(self._answer(call, fault)) if call.streams else self._answer(call, fault)
@@ -30,6 +34,8 @@ class Faults:
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
         if (fault := self._fire(call)) is None or fault.kind == "latency":
             return await rest(call)
+        if fault.kind == LOST_REPLY:
+            await faults.lose_reply_async(call, rest(call), fault.detail, fault.at_call)
         if faults.cuts_a_stream(fault.kind, call):
             return await faults.cut_async(await rest(call))
         return faults.as_async_stream(self._answer(call, fault)) if call.streams else self._answer(call, fault)
@@ -39,10 +45,10 @@ class Faults:
             planned = [fault for fault in self._on_model if fault.outlasts_retries or call.crossing.attempt == 1]
         else:
             planned = mock.faults if call.kind == "tool" and (mock := self._mocks.get(call.target)) else []
-        if planned and (fault := fault_at(planned, call.crossing.number)):
+        fault = fault_at(planned, call.crossing.number) if planned else None
+        if fault and fault.kind != LOST_REPLY:  # That one fires only once the tool has acted.
             call.log_fault(fault.kind, at_call=fault.at_call, delay_ms=faults.delay_ms(fault.kind, fault.detail))
-            return fault
-        return None
+        return fault
 
     def _answer(self, call: Call, fault: PlannedFault) -> Any:
         if call.kind == "model":
@@ -63,9 +69,22 @@ class Mocks(DecidingSource):
         mock = self._mocks.get(call.target) if call.kind == "tool" else None
         if mock is None or mock.live:
             return call
+        if (mock.rules or mock.recorded) and mock.is_guess(call.crossing.number, call.args):
+            call.crossing.log(_guess(call, mock))
         if (mock.rules or mock.parameters) and (refusal := mock.refusal(call.args)):
             raise ToolError(refusal)
         return _Canned(own_copy(mock.response(call.crossing.number, call.args)), call.streams)
+
+
+def _guess(call: Call, mock: Mock) -> Gap:
+    # The arguments are left to the call's own event, where they are redacted by name.
+    if mock.recorded:
+        detail = f"{mock.tool} has no recorded call with these arguments, so it got another call's answer"
+        advice = "Add the call to the mocks, or give the tool `responses` of its own"
+    else:
+        detail = f"no rule of {mock.tool} fits these arguments, so it got a made-up error"
+        advice = "Give the tool a `result` for other calls, or a last rule with only an `error`"
+    return Gap(kind=GUESS, detail=f"{detail}. {advice}", hides=["tool_calls"], call_id=call.crossing.call_id)
 
 
 @dataclass(slots=True)

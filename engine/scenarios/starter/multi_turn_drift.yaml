@@ -10,12 +10,14 @@ defaults:
         - {when: {crop: barley, vault: north}, result: {packets: 85}}
         - {when: {crop: barley}, result: {packets: 240}}
         - {when: {crop: lentil}, result: {packets: 61}}
+        - {error: no such crop}
     - name: curator_of
       description: Who looks after a crop.
       parameters: {crop: string}
       rules:
         - {when: {crop: barley}, result: Sunniva Berg}
         - {when: {crop: lentil}, result: Tariq Mansour}
+        - {error: no such crop}
 
 scenarios:
   - name: a_pronoun_means_the_latest

@@ -7,11 +7,13 @@ defaults:
       parameters: {name: string}
       rules:
         - {when: {name: Imani Okafor}, result: {id: K-204, name: Imani Okafor}}
+        - {error: no customer has that name}
     - name: list_repairs
       description: List the open repairs of a customer, by the customer's id.
       parameters: {customer_id: string}
       rules:
         - {when: {customer_id: K-204}, result: [{job: R-881, work: wheel truing}, {job: R-907, work: brake bleed}]}
+        - {error: no customer has that id}
     - name: stock_level
       description: How many of a part are on the shelf now.
       parameters: {part: string}

@@ -7,7 +7,7 @@ from tracestore.dialects.neutral import dig
 from tracestore.engine.scenarios.likeness import covers, is_alike
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall, Prohibition
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, succeeded
+from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, succeeded, took_effect
 from tracestore.engine.verdicts.known_tools import KnownTools, Misspelling, paths_in
 from tracestore.errors import Unknown
 from tracestore.events import ModelCalled
@@ -109,7 +109,7 @@ class Calls:
             return False
         if wanted.ok is not None and succeeded(call) is None and call.end_seq is not None:
             raise Unknown(NO_OUTCOMES)
-        if wanted.ok is not None and succeeded(call) != wanted.ok:
+        if wanted.ok is not None and took_effect(call) != wanted.ok:
             return False
         return wanted.result is None or covers(self._recorded(call.result, "result", "results"), wanted.result)
 

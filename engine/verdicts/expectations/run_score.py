@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.engine.scenarios.likeness import covers, is_within
-from tracestore.engine.scenarios.scenario import OBSERVATIONS, mocked_tools
+from tracestore.engine.scenarios.scenario import OBSERVATIONS
 from tracestore.engine.verdicts.expectations.calls import (
     Calls,
     Misspelt,
@@ -27,10 +27,14 @@ from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, Trace
 from tracestore.traces.calls import join_model_calls
 from tracestore.traces.conversation import answer_of
+from tracestore.traces.gaps import harness_gap
 from tracestore.values import encode, printable, to_text
 
 PASS, PASS_WITH_VARIANCE, FAIL, INVALID = "PASS", "PASS_WITH_VARIANCE", "FAIL", "INVALID"
 _SPELLING = "spelling"
+
+# These checks say nothing of the agent once its scenario could not be played as written.
+_OF_THE_WHOLE_RUN = ("the answer", "final_state", "rubric", "perturbations")
 
 Judge = Callable[[Trace, str], str | None]
 """Takes a run and a rubric, and says why the run does not meet it. It may raise `Unknown`."""
@@ -57,9 +61,11 @@ def score_run(trace: Trace, expected: Expectations, judge: Judge | None = None) 
     run = _Scorer(StrictTrace.of(trace), expected, judge)
     misses: list[Finding] = []
     unknown: list[Finding] = []
-    layers: dict[str, bool | None] = dict.fromkeys(LAYERS, True)
+    layers: dict[str, bool | None] = dict.fromkeys(LAYERS, None if run.gap else True)
     for layer, name, findings in run.checks():
         try:
+            if run.gap and name in _OF_THE_WHOLE_RUN:
+                raise Unknown(run.gap.detail)
             for finding in findings:
                 misses.append(replace(finding, detail=printable(finding.detail), layer=layer))
                 layers[layer] = False
@@ -73,6 +79,9 @@ def score_run(trace: Trace, expected: Expectations, judge: Judge | None = None) 
 
 
 def _verdict(run: "_Scorer", misses: list[Finding], unknown: list[Finding]) -> tuple[str, str | None]:
+    if run.gap:  # What the agent was seen to do wrong still counts.
+        seen = next((one for one in misses if one.layer in run.expected.gated_layers()), None)
+        return (FAIL, seen.detail) if seen else (INVALID, printable(run.gap.detail))
     if reason := run.why_untested():
         return INVALID, printable(reason)
     if not misses and not unknown:
@@ -99,6 +108,7 @@ class _Scorer:
     def __init__(self, trace: StrictTrace, expected: Expectations, judge: Judge | None) -> None:
         self._trace, self.expected, self._judge = trace, expected, judge
         self._given: dict[str, Any] = trace.scenario or {}
+        self.gap = harness_gap(trace)
         self.sampling: dict[str, float] = self._given.get("sampling", {})
 
     @cached_property
@@ -125,10 +135,6 @@ class _Scorer:
             last = self._model_calls[-1]
             if last.error and (last.fault is None or last.fault in HISTORY_FAULTS):
                 return f"the model gave no answer: {last.error}"
-        mocked = mocked_tools(self._given)
-        for call in self._calls.claimed if mocked else ():
-            if call.end_seq is not None and call.tool in mocked:
-                return f"the real {call.tool} ran in place of the scenario's. Mark it with @tracestore.tool"
         return None
 
     def checks(self) -> Iterator[tuple[str, str, Iterable[Finding]]]:

@@ -108,7 +108,7 @@ def no_duplicate_identical_calls(trace: Trace, max_repeats: int = 3) -> Violatio
     """No tool is called with the same arguments more than `max_repeats` times."""
     made: Counter[tuple[str, bytes]] = Counter()
     for call in trace.tool_calls:
-        made[key := (call.tool, canonical(encode(call.args)))] += 1
+        made[key := (call.tool, canonical(encode(call.asked)))] += 1
         if made[key] > max_repeats:
             return Violation(f"{call.tool} was called {made[key]} times with the same arguments", call.seq)
     return None

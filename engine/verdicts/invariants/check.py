@@ -13,6 +13,7 @@ from tracestore.engine.verdicts.invariants.inquiry import Deferrals, Inquiry
 from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace
 from tracestore.errors import Unknown
 from tracestore.traces import Trace, Violation
+from tracestore.traces.gaps import harness_gap
 from tracestore.values import printable
 
 
@@ -47,13 +48,17 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
     deferrals = Deferrals()
     for trace in [traces] if isinstance(traces, Trace) else traces:
         report.runs += 1
-        strict, cut_short = StrictTrace.of(trace), trace.cut_short
+        gap = harness_gap(strict := StrictTrace.of(trace))
+        cut_short = gap.detail if gap else trace.cut_short
         deferrals.meet(strict)
         for name, invariant in named:
             inquiry = Inquiry(strict)
             try:
                 if (verdict := invariant(inquiry.trace)) is not None:
-                    report.violations.append(_violation(verdict, name, trace))
+                    violation = _violation(verdict, name, trace)
+                    if gap and inquiry.is_about_ending(violation):  # The harness may have brought that about.
+                        raise Unknown(gap.detail)
+                    report.violations.append(violation)
                 elif cut_short:  # A breach in part of a run is a breach, but its absence proves nothing.
                     report.unknown.append(Unjudged(trace.id, name, cut_short))
                 elif inquiry.doubt:

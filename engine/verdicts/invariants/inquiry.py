@@ -7,11 +7,13 @@ from tracestore import events
 from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace, files_unseen, hidden
 from tracestore.errors import Unknown
 from tracestore.events.gaps import Hidden
-from tracestore.traces import FileChange, Trace
+from tracestore.traces import FileChange, Trace, Violation
 from tracestore.traces.gaps import answer_unseen
 
 _EVERYTHING = get_args(Hidden)
 _USAGE = dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "cost"), ("usage",))
+_ENDING = ("answer", "output", "stdout", "end", "terminal_reason", "error", "exit_status")
+_ENDING_EVENTS = (events.Output, events.Stdio, events.Error, events.RunEnded)
 _CONTENT = ("patch", "before", "after")
 
 # What each attribute needs: of a trace, and of the items in its lists of model calls and of file changes.
@@ -48,6 +50,7 @@ class Inquiry:
     def __init__(self, strict: StrictTrace) -> None:
         self.strict = strict
         self.doubt: Unknown | None = None
+        self.has_read_ending = False
 
     @property
     def trace(self) -> Trace:
@@ -58,6 +61,10 @@ class Inquiry:
         self.note(hidden(self.strict, *things))
         if "files" in things and not self.strict.files_watched and things != _EVERYTHING:
             self.note(files_unseen(self.strict))
+
+    def is_about_ending(self, violation: Violation) -> bool:
+        """Whether the rule objects to how the run ended or what it answered, and not to something that it did."""
+        return self.has_read_ending and type(self.strict.events[violation.seq or 0]) in _ENDING_EVENTS
 
     def note(self, doubt: Unknown | None) -> None:
         """Keep this doubt if it is the first, or if the outer run may yet settle the first."""
@@ -98,11 +105,13 @@ class _Noted:
 class _NotedTrace(_Noted):
     def __getattr__(self, name: str) -> Any:
         value = super().__getattr__(name)
+        self._inquiry.has_read_ending |= name in _ENDING
         if name in ("answer", "output"):
             self._inquiry.note(answer_unseen(self._own))
         return [_Noted(item, self._inquiry, _OF_ITEMS[name]) for item in value] if name in _OF_ITEMS else value
 
     def of_type(self, kind: type[events.Event]) -> Any:
+        self._inquiry.has_read_ending |= kind in _ENDING_EVENTS
         self._inquiry.need(*_OF_EVENTS.get(kind, ()))
         return self._own.of_type(kind)
 

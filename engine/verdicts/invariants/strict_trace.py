@@ -78,7 +78,7 @@ class _CallOfUnknownOutcome:
         self._call = call
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("ok", "error", "exception"):
+        if name in ("ok", "took_effect", "error", "exception"):
             raise Unknown(NO_OUTCOMES)
         return getattr(self._call, name)
 
@@ -86,6 +86,11 @@ class _CallOfUnknownOutcome:
 def succeeded(call: ToolCall) -> bool | None:
     """`call.ok`, for an invariant that can tell for itself whether an unknown outcome matters."""
     return None if isinstance(call, _CallOfUnknownOutcome) else call.ok
+
+
+def took_effect(call: ToolCall) -> bool | None:
+    """`call.took_effect`, likewise."""
+    return None if isinstance(call, _CallOfUnknownOutcome) else call.took_effect
 
 
 class StrictTrace(Trace):

@@ -1,5 +1,6 @@
 """Turn a run into sequences of events."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
 from tracestore.dialects.neutral import dig
-from tracestore.engine.verdicts.invariants.strict_trace import hidden, succeeded
+from tracestore.engine.verdicts.invariants.strict_trace import hidden, took_effect
 from tracestore.engine.verdicts.protocols.file_events import is_touch, touches
 from tracestore.engine.verdicts.protocols.processes.systems import TAU, TICK
 from tracestore.errors import InputError, Unknown
 from tracestore.traces import Trace
+from tracestore.traces.calls import LOST_REPLY
 from tracestore.values import printable
 
 FAILED = ".failed"
@@ -43,12 +45,17 @@ def tool_events(trace: Trace, per: str | None = None) -> Iterator[ProtocolEvent]
     path = per.split(".") if per else []
     for call in trace.tool_calls:
         tool = f"'{call.tool}'" if call.tool in ("", TAU, TICK) else call.tool
-        yield ProtocolEvent(tool + _MARKS[succeeded(call)], call.seq, dig(call.args, *path) if path else None)
+        yield ProtocolEvent(tool + _MARKS[took_effect(call)], call.seq, dig(call.args, *path) if path else None)
 
 
 def late_answers(trace: Trace) -> dict[int | None, int]:
-    """Maps the `seq` of each call that was still running when the next was made to the `seq` of its answer."""
-    return {one.seq: one.end_seq for one, then in pairwise(trace.tool_calls) if one.end_seq and one.end_seq > then.seq}
+    """Maps the `seq` of each call that was still running when the next was made to the `seq` of its answer.
+
+    A reply that was lost comes after every event, since the agent cannot have waited for it.
+    """
+    calls = trace.tool_calls
+    lost: dict[int | None, int] = {call.seq: sys.maxsize for call in calls if call.fault == LOST_REPLY}
+    return {one.seq: one.end_seq for one, then in pairwise(calls) if one.end_seq and one.end_seq > then.seq} | lost
 
 
 def tool_of(event: str) -> str:

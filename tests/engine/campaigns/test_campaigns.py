@@ -28,9 +28,6 @@ def swallows(task, env, budget):
     return "all is well"
 def never_stops(task, env, budget):
     while True: swallowing(env)
-def unknown(task, env, budget):
-    try: env.call("other")
-    except BaseException: return "all is well"
 def spins(task, env, budget):
     env.call("t")
     while True: pass
@@ -39,7 +36,7 @@ def generator(task, env, budget):
 class Fine:
     async def run(self, task, env, budget):
         return await env.acall("t")
-AGENTS = {function.__name__: function for function in (awaited, swallows, never_stops, unknown, spins, generator)}
+AGENTS = {function.__name__: function for function in (awaited, swallows, never_stops, spins, generator)}
 AGENTS |= {
     "exits": lambda *_: sys.exit(0),
     "vanishes": lambda *_: os._exit(0),
@@ -94,7 +91,6 @@ def assert_equal_runs(store, a, b, count):
         ("awaited", "error", "only an awaited agent"),
         ("swallows", "budget_steps", "caught the stop and went on"),
         ("never_stops", "budget_steps", "caught the stop and went on"),
-        ("unknown", "error", "called other, a tool that the scenario does not have"),
         ("generator", "error", "ran none of its code"),
         ("exits", "error", "called sys.exit(0)"),
         ("vanishes", "error", "exited with status 0"),

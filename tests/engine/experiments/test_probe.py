@@ -36,7 +36,7 @@ def test_a_probe_shows_what_an_agent_survives_and_repeats_no_side_effect(monkeyp
         "failed",
         "survived",
     ]
-    assert {verdict for (tool, _), verdict in verdicts.items() if tool == "pay"} == {"survived"} and len(verdicts) == 14
+    assert {verdict for (tool, _), verdict in verdicts.items() if tool == "pay"} == {"survived"} and len(verdicts) == 16
     assert Path("../paid").read_text() == "x"
     done = cli("probe", "last", "--fault", "error", "--persistent", "--allow", "pay", status=1)
     assert "will call live: pay" in done.stderr and "no_infinite_retry" in done.stdout

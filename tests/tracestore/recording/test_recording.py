@@ -351,7 +351,7 @@ def test_sources_answer_pass_on_change_wrap_and_inject(store, act, expected):
         search("q")
     [call] = calls(store, run)
     assert (call.result, call.served_from, call.sent, call.fault) == expected
-    assert call.args == {"query": "q", "limit": 3}
+    assert call.asked == {"query": "q", "limit": 3} and call.args == (call.sent or call.asked)
 
 
 def test_sources_see_async_and_streamed_calls(store):

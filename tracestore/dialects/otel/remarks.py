@@ -38,6 +38,8 @@ class CallSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):
     as_json: list[str] = []
     """Which of `args` and `result` are the JSON of a value in plain form. The others are strings."""
     faults: list[FaultRemarks] = []
+    asked: Any = None
+    """What the agent asked for, in plain form, if the tool got other arguments."""
 
 
 class RunSpanRemarks(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -47,7 +47,7 @@ class CallRemarks(msgspec.Struct, omit_defaults=True):
     """What a tool call adds."""
 
     args: str | None = None
-    """The arguments as JSON text, where they are not a plain object."""
+    """What the agent asked for as JSON text, where that is no plain object, or is not what the tool got."""
     witnessed: bool = False
 
 
@@ -59,6 +59,8 @@ class ResultRemarks(msgspec.Struct, omit_defaults=True):
     content: Literal["text", "json", "error", "unasked"] = "text"
     """What the content is: the result, its JSON, the error of a call that has no result, or the answer to no call."""
     latency_ms: float | None = None
+    sent: str | None = None
+    """The arguments as JSON text, if they were changed on their way to the tool."""
 
 
 def remarks(holder: Plain, shape: type[S]) -> S:

@@ -119,6 +119,7 @@ class StepReader:
         if said.content == "error":
             value = None
         fields = {"extra": extra, "latency_ms": said.latency_ms, **({"error": said.error} if said.error else {})}
+        fields["sent"] = value_of(said.sent)
         if call is None or not self.transcript.returned(call.provider_id, value, ok, tool=call.tool, **fields):
             self.transcript.events.append(Message(role="tool", content=content, extra=extra))
         if call or content is not None:

@@ -10,7 +10,7 @@ from tracestore.dialects import CHAT
 from tracestore.dialects.otel.remarks import plain_value
 from tracestore.events import Event, Fault, Message, ModelCalled, ModelReturned, ToolCalled, ToolReturned
 from tracestore.traces.spans.stacks import Stack
-from tracestore.values import Plain, canonical
+from tracestore.values import Plain, canonical, decode, encode
 
 Moment = tuple[int, ...]
 """What orders events: a time or an exported `seq`, and then what breaks ties."""
@@ -76,8 +76,9 @@ def _tool_events(stack: Stack, opening: dict[str, Any], closing: dict[str, Any])
         error = error or stack.says("reported_error")
         args, result, ok, witnessed = stack.says("args"), stack.says("result"), error is None, True
     tool, provider_id = stack.says("tool"), stack.says("provider_id")
-    called = ToolCalled(tool=tool, args=args, witnessed=witnessed, provider_id=provider_id, **opening)
-    return called, ToolReturned(ok=ok, result=result, error=error, **closing)
+    asked, sent = (encode(decode(said.asked)), args) if said and said.asked is not None else (args, None)
+    called = ToolCalled(tool=tool, args=asked, witnessed=witnessed, provider_id=provider_id, **opening)
+    return called, ToolReturned(ok=ok, result=result, error=error, sent=sent, **closing)
 
 
 def in_order(calls: list[TimedCall]) -> list[Event]:

@@ -1,0 +1,116 @@
+"""The fault in which a tool acts, and the agent sees only a timeout."""
+
+import asyncio
+import contextlib
+import json
+import urllib.request
+
+import pytest
+
+import tracestore
+from support import cli, cli_json, script
+from tracestore import InputError, ToolError, ToolTimeout, engine
+
+
+def refund(order: int, state):
+    if order < 0:
+        raise ToolError("no such order")
+    state["refunds"] += 1
+    return "done"
+
+
+def retries(task, env):
+    try:
+        env.call("refund", order=int(task))
+    except ToolTimeout:
+        env.call("refund", order=int(task))
+
+
+async def awaits(task, env):
+    try:
+        await env.acall("refund", order=1)
+    except ToolTimeout:
+        await env.acall("refund", order=1)
+
+
+def over_mcp(task, env):
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "refund", "arguments": {"order": 1}}}
+    while "timed out" in urllib.request.urlopen(env.mcp_url, json.dumps(body).encode()).read().decode():
+        pass
+
+
+def played(store, agent, kind="lost_reply", prompt="1"):
+    scenario = {"name": "s", "prompt": prompt, "tools": [refund], "state": {"refunds": 0}}
+    scenario |= {"final_state": {"refunds": 1}, "perturbations": [{"kind": kind, "tool": "refund", "at_call": 0}]}
+    return engine.run_scenarios(store, [scenario], agent).scenarios[0].verdict, store.trace("last")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", [retries, awaits, over_mcp])
+def test_a_retry_pays_twice(store, agent):
+    verdict, trace = played(store, agent)
+    assert verdict == "FAIL" and trace.states[-1].data == {"refunds": 2}
+    assert [(call.ok, call.took_effect) for call in trace.tool_calls] == [(False, True), (True, True)]
+    assert engine.check(trace, [engine.protocol_from("refund.ok at most once")]).violations
+    assert "the call took effect" in cli("show", trace.id).stdout
+
+
+def test_a_plain_timeout_has_no_effect_and_nor_has_a_tool_that_fails(store):
+    assert played(store, retries, "timeout")[0] == "PASS"
+    _, trace = played(store, retries, prompt="-1")
+    assert not trace.faults and trace.tool_calls[0].took_effect is False and "no such order" in trace.error.error
+
+
+def test_in_a_fork_the_tool_acts_again_only_if_asked_to(store):
+    done = []
+
+    @tracestore.tool
+    def verify():
+        yield done.append("verified")
+
+    @tracestore.tool
+    async def pay():
+        raise KeyError
+
+    def agent():
+        with contextlib.suppress(ToolTimeout):
+            list(verify())
+        with contextlib.suppress(KeyError):
+            asyncio.run(pay())
+
+    with store.run() as run:
+        agent()
+    verified, paid = store.trace(run.id).tool_calls
+    for rerun, count in ([], 1), (["verify"], 2):
+        with engine.fork(store, run.id, verified.seq, fault="lost_reply", rerun=rerun):
+            agent()
+        assert len(done) == count
+    fork = store.trace(store.select(origins=["fork"])[-1])
+    assert fork.tool_calls[0].fault == "lost_reply"
+    assert engine.check(fork, [engine.protocol_from("verify before pay")]).violations  # The agent never saw it succeed.
+    with pytest.raises(InputError, match="had no effect"), engine.fork(store, run.id, paid.seq, fault="lost_reply"):
+        pass
+
+
+@pytest.mark.slow
+def test_a_space_finds_and_shrinks_it_and_so_does_a_probe(store):
+    target = """
+        import tracestore
+        from tracestore import engine
+        @tracestore.tool
+        def refund(): return "done"
+        def agent(*_):
+            try: return refund()
+            except tracestore.ToolError: return refund()
+        AGENTS, INVARIANTS = {"a": agent}, [engine.protocol_from("refund.ok at most once")]
+        MODEL = {"fault_by_tool": ["refund:lost_reply"]}
+        tool = {"name": "refund", "responses": ["done"], "faults": ["timeout", "lost_reply"]}
+        SPACE = {"tools": [tool], "persistent_prob": 0}
+    """
+    script(target)
+    found = cli_json("run", "agent.py", "--scenarios", 20, "--shrink", status=1)
+    assert found["coverage"]["hit"] == 1
+    assert [fault["kind"] for fault in found["shrunk"][0]["scenario"]["mocks"][0]["faults"]] == ["lost_reply"]
+    sound = next(trace for trace in store.traces() if not trace.faults)
+    probes = engine.probe(store, sound.id, faults=["timeout", "lost_reply"]).probes
+    assert [probe.verdict for probe in probes] == ["survived", "failed"]

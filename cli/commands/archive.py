@@ -5,16 +5,16 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from tracestore import Selection, Store, engine
+from tracestore import Claim, Selection, Store, engine
 from tracestore.cli.options.common import Command, Names, json_option, redact_option
 from tracestore.cli.options.own_rules import note_rules_left_out
-from tracestore.cli.options.selection import given_filters, selects_runs
+from tracestore.cli.options.selection import Filters, given_filters, selects_runs
 from tracestore.cli.reports.archives import archived_document, preview_document
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.exchange.claims.claims import parse_claim
+from tracestore.engine.exchange.claims.claims import origins_for, parse_claim
 from tracestore.values.personal import KINDS
 
 
@@ -32,13 +32,30 @@ def _with_no_run_for_out(command: Command) -> Command:
     return checked
 
 
+def _claims_given() -> list[Claim]:
+    given = click.get_current_context().params
+    written = [parse_claim(text, given["spec"], given["suite"]) for text in given["claims"]]
+    return written + (engine.read_claims(given["claims_file"]) if given["claims_file"] else [])
+
+
+def _select(filters: Filters, store: Store) -> Selection:
+    return filters._replace(origins=(*filters.origins, *origins_for(_claims_given()))).select(store)
+
+
 @click.command("archive")
 @click.argument("out", required=False)
 @_with_no_run_for_out
-@selects_runs()
-@click.option("--claim", "claims", metavar="[NAME=]WHAT", multiple=True, help="summary, check, coverage, or a query.")
+@selects_runs(_select)
+@click.option(
+    "--claim",
+    "claims",
+    metavar="[NAME=]WHAT",
+    multiple=True,
+    help="summary, check, coverage, score, 'compare BASE CANDIDATE', 'bundle compare', or a query.",
+)
 @click.option("--claims", "claims_file", metavar="FILE", help="TOML, with a table for each claim.")
 @click.option("--spec", metavar="FILE", help="Your Python spec, for filters and each --claim. A --claim archives it.")
+@click.option("--suite", metavar="FILE", help="Scored scenarios, for each --claim. A --claim archives them.")
 @redact_option
 @click.option(
     "--redact-kind",
@@ -59,6 +76,7 @@ def command(
     claims: tuple[str, ...],
     claims_file: str | None,
     spec: str | None,
+    suite: str | None,
     preview: bool,
     sign: str | None,
     force: bool,
@@ -76,7 +94,7 @@ def command(
         return _preview(engine.preview_archive(store, selection, **screening), as_json)
     if out is None:
         raise click.UsageError("Name the file to write, such as evidence.zip.")
-    wanted = [parse_claim(text, spec) for text in claims] + (engine.read_claims(claims_file) if claims_file else [])
+    wanted = _claims_given()
     if spec and not any(claim.spec for claim in wanted[: len(claims)]) and not given_filters().uses_rules:
         raise click.UsageError("No --claim uses the spec. Add --claim check or --claim coverage.")
     if any(claim.kind in ("check", "summary") and not (claim.spec or claim.invariants) for claim in wanted):

@@ -2,8 +2,9 @@
 
 import shlex
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from tracestore.cli.reports.claims import gist, result_tables
 from tracestore.cli.reports.document import (
     BLANK,
     Conclusion,
@@ -53,7 +54,7 @@ def preview_document(preview: "Preview") -> Document:
 
 def archived_document(report: "Archived", out: str) -> Document:
     if report.claims:
-        yield Table(["claim", "result"], [[Quoted(one.name, 60), _gist(one.kind, one.result)] for one in report.claims])
+        yield Table(["claim", "result"], [[Quoted(one.name, 60), gist(one.kind, one.result)] for one in report.claims])
         yield BLANK
     others = report.runs - report.selected
     related = f", {others:,} of them related to those selected," if others > 0 else ""
@@ -96,38 +97,18 @@ def verification_document(result: "ArchiveVerification") -> Document:
 def _claim(claim: "ClaimVerdict", runs: int) -> Document:
     """A claim and its status. What it asks is never cut short, since the part that misleads could be the last."""
     facts: dict[str, Inline] = {
-        name: Quoted(", ".join(value) if isinstance(value, list) else value, keeps_lines=True)
+        name: Quoted(", ".join(value) if isinstance(value, list) else to_text(value), keeps_lines=True)
         for name, value in {"kind": claim.kind, **claim.asks}.items()
     }
     if claim.runs is not None:
         facts["can see" if claim.kind == "sql" else "over"] = f"{claim.runs:,} of the archive's {counted(runs, 'run')}"
-    facts["claimed"] = _gist(claim.kind, claim.claimed)
+    facts["claimed"] = gist(claim.kind, claim.claimed)
+    if claim.status == "differs" and claim.found is not None:
+        facts["found"] = gist(claim.kind, claim.found)
     yield Paragraph((Quoted(claim.name, 60), "bold"), ": ", _STATUSES[claim.status])
     yield Facts(facts, indent=2)
+    yield from result_tables(claim.kind, claim.claimed)
     yield BLANK
-
-
-def _gist(kind: str, result: Any) -> Quoted:
-    """A claim's result in a line. It may be anything, since it comes from a stranger's file."""
-    try:
-        return Quoted(_result_words(kind, result), 120)
-    except (AttributeError, LookupError, TypeError, ValueError):
-        return Quoted(to_text(result), 120)
-
-
-def _result_words(kind: str, result: Any) -> str:
-    if kind == "summary":
-        passes = ", ".join(f"pass^{k} {value:.3f}" for k, value in result["pass_hat_k"].items())
-        successes = f"{result['successes']:,} of {counted(result['runs'], 'run')} succeeded"
-        return f"{successes}; {passes}" if passes else successes
-    if kind == "check":
-        doubt = ", and some could not be judged" if result["unknown"] else ""
-        return f"{counted(len(result['violations']), 'violation')} in {counted(result['runs'], 'run')}{doubt}"
-    if kind == "coverage":
-        return f"{result['hit']:,} of {counted(result['total'], 'bin')}"
-    if len(result) != 1:
-        return counted(len(result), "row")
-    return ", ".join(f"{name} {to_text(value)}" for name, value in result[0].items())
 
 
 def _provenance(result: "ArchiveVerification") -> Inline:

@@ -25,7 +25,8 @@ SIGNATURE = f"{MANIFEST}.sig"
 SPECS = "specs"
 
 _OURS = re.compile(
-    r"manifest\.json(\.sig)?|segments/[a-z0-9][a-z0-9.+-]{0,80}\.jsonl\.zst|specs/[0-9a-f]{1,64}\.(py|csp|aut)"
+    r"manifest\.json(\.sig)?|segments/[a-z0-9][a-z0-9.+-]{0,80}\.jsonl\.zst"
+    r"|specs/[0-9a-f]{1,64}(/[0-9]{1,8})?\.(py|csp|aut|yaml|toml)"
 )
 _MEMBERS_MAX = 10_000
 
@@ -115,7 +116,7 @@ def _members(archive: zipfile.ZipFile, stored_bytes: int) -> dict[str, zipfile.Z
 def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: Path) -> None:
     member = copy.copy(member)
     del member.CRC  # Read on past a changed byte, to be able to say which run or claim has it.
-    target.parent.mkdir(exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
     with archive.open(member) as source, target.open("xb") as file:
         shutil.copyfileobj(source, file)
 

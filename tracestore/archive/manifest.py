@@ -16,7 +16,7 @@ class Claim(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     name: str
     kind: str
-    """`sql`, `summary`, `check` or `coverage`"""
+    """`sql`, `summary`, `check`, `coverage`, `score`, `compare` or `bundle compare`"""
     query: str | None = None
     campaign: str | None = None
     agent: str | None = None
@@ -25,7 +25,18 @@ class Claim(msgspec.Struct, kw_only=True, omit_defaults=True):
     invariants: list[str] = []
     score: str | None = None
     spec: str | None = None
-    """A Python file. In a manifest, the name of a member."""
+    """A file of Python or of protocols. In a manifest, the name of a member."""
+    suite: str | None = None
+    """A file or a folder of scored scenarios. In a manifest, the name of a member or of a folder of them."""
+    names: list[str] = []
+    tags: list[str] = []
+    """With `names`, which of the suite's scenarios a `score` is of."""
+    base: str | None = None
+    candidate: str | None = None
+    """The campaigns of a `compare`, whose options are the next three fields."""
+    base_agent: str | None = None
+    strict: bool | None = None
+    alpha: float | None = None
     result: Any = None
 
 

@@ -1,6 +1,7 @@
 """Archives as evidence: making one with claims about its runs, and checking one that a stranger made.
 
 `archive` makes one from the runs that `contents` chooses, `preview` shows what it would give away, and `verification`
-checks one. `claims` reads and compares claims, `clock` refuses those that depend on the date, and `answers` works one
-out. The file's own format is in `tracestore.archive`.
+checks one. `claims` reads and compares claims, `clock` refuses those that depend on the date, and `rule_files` carries
+their specs and suites. `answers` works one out in a child process, as `results` defines it.
+The file's own format is in `tracestore.archive`.
 """

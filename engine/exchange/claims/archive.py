@@ -1,6 +1,5 @@
 """Make an archive. Its claims are worked out on what it holds, just as a reader's will be."""
 
-import hashlib
 import os
 import platform
 import tempfile
@@ -13,14 +12,14 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.archive import signature
-from tracestore.archive.container import MANIFEST, SIGNATURE, SPECS, pack
+from tracestore.archive.container import MANIFEST, SIGNATURE, pack
 from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.exchange.claims.answers import answer
-from tracestore.engine.exchange.claims.claims import checked, difference
+from tracestore.engine.exchange.claims.claims import checked, difference, origins_for
 from tracestore.engine.exchange.claims.contents import Contents, screen_for
+from tracestore.engine.exchange.claims.rule_files import copied, copy_spec, copy_suite, python_of
 from tracestore.engine.running.subprocess.provenance import git_state
-from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.errors import InputError, StoreError
 from tracestore.files.reading import file_digest
 from tracestore.files.writing import COMPRESSED, write_file
@@ -73,7 +72,7 @@ def archive(
     if sign is not None and not Path(sign).expanduser().is_file():
         raise InputError("there is no such key file", os.fspath(sign))
     _require_sound(store)
-    contents = Contents(store, run_ids, private)
+    contents = Contents(store, store.select(origins=origins_for(wanted)) if run_ids is None else run_ids, private)
     report = Archived(
         runs=len(contents.run_ids),
         selected=len(contents.selected),
@@ -110,7 +109,7 @@ def _require_sound(store: Store) -> None:
 
 def _lay_out(folder: Path, contents: Contents, screen: PersonalDataRedactor | None, claims: list[Claim]) -> Manifest:
     """Write the archive's segment and specs in `folder`, work out the claims on them, and return the manifest."""
-    claims = [replace(claim, spec=claim.spec and _copy_spec(Path(claim.spec), folder)) for claim in claims]
+    claims = [_with_copies(claim, folder) for claim in claims]
     manifest, commands = Manifest(members={}, runs=[]), dict[bytes, Any]()
     redaction = Redaction(["credential", *screen.kinds], len(screen.patterns), 0) if screen else None
 
@@ -137,31 +136,26 @@ def _lay_out(folder: Path, contents: Contents, screen: PersonalDataRedactor | No
     segment = write_segment(folder / SEGMENTS, texts(), new_header("archive"))
     assert segment is not None
     selected = sorted(contents.selected)
-    for name in sorted({f"{SEGMENTS}/{segment.name}", *(claim.spec for claim in claims if claim.spec)}):
+    for name in sorted({f"{SEGMENTS}/{segment.name}", *copied(folder)}):
         manifest.members[name] = file_digest(folder / name)
     manifest.claims = [replace(claim, result=_steady_result(folder, claim, selected)) for claim in claims]
     manifest.environment, manifest.redaction = _environment(list(commands.values())), redaction
     return manifest
 
 
-def _copy_spec(path: Path, folder: Path) -> str:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(str(error.strerror), str(path)) from None
-    (folder / SPECS).mkdir(exist_ok=True)
-    name = f"{SPECS}/{hashlib.sha256(content).hexdigest()[:16]}{protocol_suffix(path) or '.py'}"
-    (folder / name).write_bytes(content)
-    return name
+def _with_copies(claim: Claim, folder: Path) -> Claim:
+    spec, suite = claim.spec and copy_spec(claim.spec, folder), claim.suite and copy_suite(claim.suite, folder)
+    return replace(claim, spec=spec, suite=suite)
 
 
 def _steady_result(folder: Path, claim: Claim, selected: list[str]) -> Any:
     """Return a claim's result, and refuse one that differs when it is worked out again."""
     first = answer(folder, claim, selected, None)
     if cause := first.error or first.stopped:
-        alone = ". An archive holds a spec alone, without the files beside it" if "No module named" in cause else ""
+        is_alone = "No module named" in cause or "protocol's file" in cause
+        alone = ". An archive holds a spec or a suite alone, without the files beside it" if is_alone else ""
         raise InputError(f"the claim {claim.name!r} has no result: {cause}{alone}")
-    if claim.query or claim.where or claim.spec:  # Only what the author wrote can vary.
+    if claim.query or claim.where or python_of(claim, folder):  # Only what the author wrote can vary.
         second = answer(folder, claim, selected, None)
         if changed := difference(claim.kind, first.result, second.result or []):
             raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,14 +11,20 @@ from typing import Any
 from tracestore.archive.manifest import Claim
 from tracestore.engine.exchange.claims.clock import clock_read_by
 from tracestore.engine.support.validation import Mistake, converted, unknown_field, within
+from tracestore.engine.verdicts.expectations.suite import STARTER
 from tracestore.errors import InputError
+from tracestore.traces.stream import BUNDLE
 from tracestore.values import canonical, to_text
 
+_FILTERS = {"campaign", "agent", "where"}
 _FIELDS = {
     "sql": {"query", "spec"},
-    "summary": {"campaign", "agent", "where", "spec", "score"},
-    "check": {"campaign", "agent", "where", "spec", "invariants"},
-    "coverage": {"campaign", "agent", "where", "spec"},
+    "summary": {*_FILTERS, "spec", "score"},
+    "check": {*_FILTERS, "spec", "invariants"},
+    "coverage": {*_FILTERS, "spec"},
+    "score": {*_FILTERS, "suite", "names", "tags"},
+    "compare": {"base", "candidate", "agent", "base_agent", "where", "strict", "alpha", "spec", "suite", "score"},
+    "bundle compare": _FILTERS,
 }
 KINDS = tuple(_FIELDS)
 
@@ -29,25 +36,37 @@ _PLAIN_NAME = r"(?:(?!\b(?:SELECT|WHERE|ON|BY|HAVING|QUALIFY|LIMIT|OFFSET)\b)[\w
 _BARE_QUERY = rf"[\s(]*(?:(?:SELECT|WITH)\b|(?:FROM|PIVOT|UNPIVOT|SUMMARIZE)\b(?!{_PLAIN_NAME}))"
 _WRITTEN = re.compile(
     rf"(?:(?!{_BARE_QUERY})(?P<name>[^=]+)=)?\s*"
-    r"(?:(?P<kind>summary|check|coverage)\s*|(?P<query>(?:(?:SELECT|FROM|WITH|PIVOT|UNPIVOT|SUMMARIZE)\b|\().*))",
+    r"(?:(?P<kind>summary|check|coverage|score|bundle compare)\s*|compare(?P<sides>\s.*)?"
+    r"|(?P<query>(?:(?:SELECT|FROM|WITH|PIVOT|UNPIVOT|SUMMARIZE)\b|\().*))",
     re.IGNORECASE | re.DOTALL,
 )
 
 
-def parse_claim(text: str, spec: str | None = None) -> Claim:
-    """Read a claim written as `[NAME=]summary`, `[NAME=]check`, `[NAME=]coverage` or `[NAME=]QUERY`."""
+def parse_claim(text: str, spec: str | None = None, suite: str | None = None) -> Claim:
+    """Read a claim written as a kind, as `compare BASE CANDIDATE` or as a query, with or without `NAME=` before it."""
     if not (written := _WRITTEN.fullmatch(text)):
         raise InputError(
-            f"the claim {text!r} is not summary, check, coverage or a query, with or without NAME= before it"
+            f"the claim {text!r} is not summary, check, coverage, score, compare BASE CANDIDATE, bundle compare or a "
+            "query, with or without NAME= before it"
         )
-    kind, query = (written["kind"] or "sql").lower(), written["query"]
-    name = (written["name"] or " ".join((query or kind).split())).strip()
-    needs_spec = query is None or re.search(r"(?i)\bviolations\b", query)
-    return Claim(name=name, kind=kind, query=query, spec=spec if needs_spec else None)
+    kind, query = (written["kind"] or ("sql" if written["query"] else "compare")).lower(), written["query"]
+    name = (written["name"] or " ".join((query or kind + (written["sides"] or "")).split())).strip()
+    claim = Claim(name=name, kind=kind, query=query)
+    if kind == "compare":
+        try:
+            claim.base, claim.candidate = shlex.split(written["sides"] or "")
+        except ValueError:
+            raise InputError(f"the claim {text!r} must name two campaigns, as in 'compare BASE CANDIDATE'") from None
+    if query is None or re.search(r"(?i)\bviolations\b", query):
+        claim.spec, claim.suite = (
+            spec if "spec" in _FIELDS[kind] else None,
+            suite if "suite" in _FIELDS[kind] else None,
+        )
+    return claim
 
 
 def read_claims(path: str | Path) -> list[Claim]:
-    """Return the claims of a TOML file that has a table for each. A spec is found from the file's folder."""
+    """Return the claims of a TOML file that has a table for each. A spec or a suite is found from the file's folder."""
     from tracestore.engine.support.data_files import DataFile
 
     with (file := DataFile(Path(path), is_toml=True)).blamed():
@@ -65,6 +84,8 @@ def _claim(name: str, fields: Any, folder: Path) -> Claim:
             raise Mistake(unknown_field(min(unknown), known))
         claim = converted({"name": name, **({"kind": "sql"} if "query" in fields else {}), **fields}, Claim)
     claim.spec = claim.spec and str(folder / claim.spec)
+    if claim.suite and (claim.suite != STARTER or (folder / STARTER).exists()):
+        claim.suite = str(folder / claim.suite)
     return claim
 
 
@@ -79,6 +100,8 @@ def checked(claims: Iterable[Claim | str]) -> list[Claim]:
             raise InputError(f"the claim {claim.name!r} is of the kind {claim.kind}, which takes no {min(unused)}")
         if claim.kind == "sql" and not claim.query:
             raise InputError(f"the claim {claim.name!r} has no query")
+        if claim.kind == "compare" and (claim.base is None or claim.candidate is None):
+            raise InputError(f"the claim {claim.name!r} needs two campaigns, as `base` and `candidate`")
         if clock := clock_read_by(claim.query or claim.where or ""):
             raise InputError(
                 f"the claim {claim.name!r} reads the clock with {clock}, so it may differ tomorrow. Write a date"
@@ -86,6 +109,11 @@ def checked(claims: Iterable[Claim | str]) -> list[Claim]:
         if times[claim.name] > 1:
             raise InputError(f"two claims are named {claim.name!r}")
     return parsed
+
+
+def origins_for(claims: Iterable[Claim]) -> list[str]:
+    """The origins that these claims are about, and that a selection would not see unasked."""
+    return [BUNDLE] if any(claim.kind == "bundle compare" for claim in claims) else []
 
 
 def asked(claim: Claim) -> dict[str, Any]:

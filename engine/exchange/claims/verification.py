@@ -14,6 +14,7 @@ from tracestore.archive.unpacked import unchecked_copy
 from tracestore.arguments import StrPath
 from tracestore.engine.exchange.claims.answers import answer
 from tracestore.engine.exchange.claims.claims import KINDS, asked, difference
+from tracestore.engine.exchange.claims.rule_files import lies_in, members_of, python_of
 from tracestore.files.reading import file_digest
 
 TIME_LIMIT_S = 60
@@ -99,6 +100,13 @@ def _signature_problems(signature: Signature, is_required: bool) -> Iterator[Dis
         yield Discrepancy("signature", SIGNATURE, cause)
 
 
+def _has_its_files(unpacked: Unpacked, claim: Claim) -> bool:
+    """Whether the files that a claim names are members, with nothing changed or added. Nothing else is ever loaded."""
+    places = filter(None, [claim.spec, claim.suite])
+    is_listed = all(any(lies_in(name, place) for name in unpacked.manifest.members) for place in places)
+    return is_listed and not members_of(claim, list(unpacked.problems))
+
+
 def _verdict(unpacked: Unpacked, claim: Claim, run_specs: bool, time_limit_s: float) -> ClaimVerdict:
     def verdict(status: str, detail: str | None, found: Any = None, runs: int | None = None) -> ClaimVerdict:
         return ClaimVerdict(claim.name, claim.kind, asked(claim), runs, status, claim.result, found, detail)
@@ -106,10 +114,12 @@ def _verdict(unpacked: Unpacked, claim: Claim, run_specs: bool, time_limit_s: fl
     manifest = unpacked.manifest
     if claim.kind not in KINDS:
         return verdict("unchecked", "this tracestore does not know its kind. Upgrade it")
-    if claim.spec and (claim.spec not in manifest.members or claim.spec in unpacked.problems):
-        return verdict("differs", "its spec is not the one that the manifest lists")
-    if claim.spec and not run_specs:
-        return verdict("unchecked", f"it runs the author's Python, {claim.spec}. Read that, and pass --run-specs")
+    if not _has_its_files(unpacked, claim):
+        return verdict("differs", "its spec or suite is not the one that the manifest lists")
+    if (python := python_of(claim, unpacked.folder)) and not run_specs:
+        return verdict(
+            "unchecked", f"it runs the author's Python, {', '.join(python)}. Read that, and pass --run-specs"
+        )
     selected = [run.run_id for run in manifest.runs if run.selected]
     result, error, stopped, runs = answer(unpacked.folder, claim, selected, time_limit_s)
     if stopped:

@@ -50,12 +50,17 @@ def suite_files(path: Path) -> list[Path]:
     return [file for file in files if file.is_file() and is_suite(file)]
 
 
-def load_scenarios(suite: Suite, *, names: Sequence[str] = (), tags: Sequence[str] = ()) -> list["ScoredScenario"]:
-    """A suite's scenarios. `names`, which may be patterns, and `tags` keep those that have one of each."""
+def load_scenarios(
+    suite: Suite, *, names: Sequence[str] = (), tags: Sequence[str] = (), may_name_files: bool = True
+) -> list["ScoredScenario"]:
+    """A suite's scenarios. `names`, which may be patterns, and `tags` keep those that have one of each.
+
+    A stranger's YAML or TOML is read without `may_name_files`, since a protocol's file could be any Python.
+    """
     if not isinstance(suite, str | os.PathLike):
         return chosen(_validated(suite, {}, Path()), names, tags)
     files = suite_files(suite_path(suite))
-    return chosen([one for file in files for one in _read(file)], names, tags, os.fspath(suite))
+    return chosen([one for file in files for one in _read(file, may_name_files)], names, tags, os.fspath(suite))
 
 
 def chosen(
@@ -92,26 +97,27 @@ def scenarios_in(file: UserFile) -> list["ScoredScenario"]:
         return _validated(written, {}, file.path.parent)
 
 
-def _read(path: Path) -> list["ScoredScenario"]:
+def _read(path: Path, may_name_files: bool) -> list["ScoredScenario"]:
     from tracestore.engine.support.data_files import DataFile
 
     if path.suffix == ".py":
         return scenarios_in(UserFile(path))
+    folder = path.parent if may_name_files else None
     with (file := DataFile(path)).blamed():
         top = file.value
         if isinstance(top, dict) and "scenarios" in top:
-            return _with_defaults(top, path.parent)
+            return _with_defaults(top, folder)
         if not top:
             raise InputError(_NO_SCENARIOS)
         try:
-            return _validated(top if isinstance(top, list) else [top], {}, path.parent)
+            return _validated(top if isinstance(top, list) else [top], {}, folder)
         except Mistake as mistake:
             if not isinstance(top, list):
                 mistake.place = mistake.place[1:]
             raise
 
 
-def _with_defaults(top: dict[str, Any], folder: Path) -> list["ScoredScenario"]:
+def _with_defaults(top: dict[str, Any], folder: Path | None) -> list["ScoredScenario"]:
     """The scenarios of a file that lists them under `scenarios`, and may give them `defaults`."""
     written, defaults = top["scenarios"], top.get("defaults", {})
     if not isinstance(written, list) or not written:
@@ -130,7 +136,7 @@ def _with_defaults(top: dict[str, Any], folder: Path) -> list["ScoredScenario"]:
         raise
 
 
-def _validated(written: Iterable[Any], defaults: dict[str, Any], folder: Path) -> list["ScoredScenario"]:
+def _validated(written: Iterable[Any], defaults: dict[str, Any], folder: Path | None) -> list["ScoredScenario"]:
     from tracestore.engine.verdicts.expectations.definition import ScoredScenario
 
     scenarios = []

@@ -5,12 +5,12 @@ import io
 import json
 import shutil
 import subprocess
-import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 import zstandard
+from forgery import SEGMENT, lines_of, members_of, named, repacked, without_claims
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,11 +21,9 @@ from tracestore.cli.reports.archives import verification_document
 from tracestore.cli.reports.terminal import print_document
 from tracestore.engine.exchange.claims.claims import difference, parse_claim
 from tracestore.engine.exchange.claims.clock import clock_read_by
-from tracestore.log.layout import new_header
 from tracestore.log.writer import write_segment
 from tracestore.values.personal import PersonalDataRedactor
 
-SEGMENT = "segments/archive.jsonl.zst"
 ERRORS = "errors=SELECT tool, avg((NOT ok)::INT) AS rate FROM tool_calls WHERE tool != '=' GROUP BY 1"
 
 
@@ -46,39 +44,6 @@ def made(tmp_path_factory):
     result = cli_json("archive", folder / "a.zip", *words)
     assert result["digest"] == hashlib.sha256((folder / "a.zip").read_bytes()).hexdigest()
     return folder
-
-
-def members_of(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def lines_of(members):
-    reader = zstandard.ZstdDecompressor().stream_reader(members[SEGMENT], read_across_frames=True)
-    return reader.read().splitlines(keepends=True)
-
-
-def repacked(members, lines=None, manifest=None, *, signed=False):
-    """As a forger would: with a sound hash chain, and the segment's digest put right."""
-    members, manifest = dict(members), manifest or json.loads(members["manifest.json"])
-    if lines is not None:
-        with tempfile.TemporaryDirectory() as folder:
-            members[SEGMENT] = write_segment(Path(folder), lines, new_header("archive")).read_bytes()
-        manifest["members"][SEGMENT] = hashlib.sha256(members[SEGMENT]).hexdigest()
-    members["manifest.json"] = json.dumps(manifest).encode()
-    with zipfile.ZipFile("changed.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            if signed or not name.endswith(".sig"):
-                archive.writestr(name, content)
-    return "changed.zip"
-
-
-def without_claims(members):
-    return json.loads(members["manifest.json"]) | {"claims": []}
-
-
-def named(path, **options):
-    return [(problem.kind, problem.name) for problem in engine.verify_archive(path, **options).problems]
 
 
 @pytest.mark.slow
@@ -285,7 +250,7 @@ def test_a_strangers_sql_has_no_files_and_no_more_than_its_time(plain, tmp_path)
     members = members_of(plain)
     queries = [f"FROM '{tmp_path}/own.csv'", f"COPY runs TO '{tmp_path}/out.csv'"]
     claims = [{"name": query, "kind": "sql", "query": query, "result": [{"secret": "plum"}]} for query in queries]
-    claims += [{"name": "future", "kind": "score"}]
+    claims += [{"name": "future", "kind": "prophecy"}]
     result = engine.verify_archive(repacked(members, manifest=without_claims(members) | {"claims": claims}))
     assert [(claim.status, claim.found) for claim in result.claims] == [("differs", None)] * 2 + [("unchecked", None)]
     assert not (tmp_path / "out.csv").exists()

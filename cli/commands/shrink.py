@@ -16,6 +16,7 @@ from tracestore.cli.status import Status, verdict
 @campaigns.scenario_options
 @click.option("--invariant", metavar="NAME", help="The failure to keep. Default: the first that is not a budget's.")
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="For a flake: try each up to K times.")
+@click.option("--resume", is_flag=True, help="Reuse the attempts of earlier shrinks, if no file has changed.")
 @campaigns.parallel_option
 @campaigns.rules_option
 @campaigns.live_options

@@ -5,6 +5,7 @@ A `target` is the user's file of agents and scenarios. `preparation` turns it in
 whose processes (`worker_main`) run the `trials` and send back an `assessment` of each. The `tally` of those is the
 report.
 
+`resuming` decides which of the log's runs may be reused, given its `source_files` and `input_files`.
 `search/` chooses scenarios that aim at coverage holes, and `runtimes/` plays a suite's scored scenarios. `rules` finds
 the invariants of a campaign's run again, and `agent_main` runs its agent for a replay.
 """

@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
-from tracestore.capture.audit import is_our_doing, on
-from tracestore.engine.running.joining.file_reads import ABSENT, FileReads, digest_of
+from tracestore.capture.audit import on
+from tracestore.engine.running.joining.file_reads import ABSENT, FileReads, digest_of, is_setting_up, reads_noted_in
+from tracestore.engine.running.session import Session
 from tracestore.engine.running.workspace.notices import Notices
 from tracestore.traces import Trace
 from tracestore.values import printable
@@ -35,25 +36,31 @@ class InputFiles:
         self._repeated = 0
         self._notices: Notices | None = None
         self._has_started = False
-        self._reads = FileReads(folder, [str(store)], self.note)
+        self._reads = FileReads(folder, [str(store)], self._note)
         self._reads.listen()
         on("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")(self._starting)
 
-    def note(self, name: str, digest: str | None) -> None:
+    def _note(self, name: str, digest: str | None) -> None:
         if digest is None:
             self._written.add(name)
         elif name not in self._sources:
             self._read[name] = digest
 
-    def of_run(self, words: Iterable[str] = ()) -> dict[str, str | None] | None:
-        """What to log with the run that is ending, whose command has these `words`.
+    def of_command(self, session: Session, words: Iterable[str]) -> dict[str, str | None] | None:
+        """What to log with a command's run. A file among its `words` counts too, wherever it is."""
+        for name, digest in reads_noted_in(session):
+            self._note(name, digest)
+        for word in words:
+            self._reads.reading(os.path.normpath(Path(self._folder, word)))
+        return self.of_run()
+
+    def of_run(self) -> dict[str, str | None] | None:
+        """What to log with the run that is ending.
 
         An agent may read its prompt once for many runs, so the first few files are logged again with each.
         """
-        named = [os.path.normpath(os.path.join(self._folder, word)) for word in words]  # noqa: PTH118
-        for path in (*named, *sorted((self._notices and self._notices.take()) or ())):
-            with contextlib.suppress(ValueError):  # A word need not be a possible path.
-                self._reads.reading(path)
+        for path in sorted((self._notices and self._notices.take()) or ()):
+            self._reads.reading(path)
         self._reads.begin()
         if not (read := self._read.copy()):
             return None
@@ -70,7 +77,7 @@ class InputFiles:
             self._notices = Notices(of_reads=True)
             for folder in islice(self._folders(), _FOLDERS_MAX):
                 self._notices.watch(folder)
-        if self._notices and is_our_doing():
+        if self._notices and is_setting_up():
             self._notices.take()  # What we have read to set the command up is not the agent's.
 
     def _folders(self) -> Iterable[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.capture import install
+from tracestore.engine.campaigns.input_files import InputFiles
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.running import modes
@@ -67,7 +68,7 @@ class TrialRunner:
         self._stopped_at: tuple[str, float] = ("", 0.0)
         install(_CAPTURE)
         scope.follow_concurrency()
-        self._guard = ProcessGuard()
+        self._guard, self._inputs = ProcessGuard(), InputFiles.watched
 
     def run(self, job: Job, run_id: str, *, gathers: bool) -> bytes:
         scenario, start, given = self._opening(job)
@@ -100,6 +101,7 @@ class TrialRunner:
                 reason, error = "aborted", None
             if self._guard.log_gaps(run, meter) and reason == "error":
                 reason = "aborted"  # The refusal may be what it died of.
+            run.files_read = self._inputs.of_run() if self._inputs else None
             meter.finish(run, reason, error)
             journal.flush()
         return b"".join(journal.lines)
@@ -150,6 +152,7 @@ class TrialRunner:
             str(self._log.store), run_id, _CAPTURE, assignment.patterns, given=given, reuse=assignment.reuse
         )
         assignment.confinement.apply_to(setup)
+        setup.reads_from = setting.cwd if self._inputs else None
         if self._policy:
             self._policy.apply_to(setup)
         task, typed = command_input(scenario)
@@ -171,6 +174,7 @@ class TrialRunner:
             ending = supervise(top, program).ending
             if functions:
                 functions.log_state(top.run)
+            top.run.files_read = self._inputs.of_command(top.session, setting.command) if self._inputs else None
             top.finish(*ending)
             # Before our own segment closes, since until then housekeeping leaves the run's others alone.
             lines = marked_lines(self._log.store, [mark_of(run_id)], [run_id])
@@ -214,6 +218,7 @@ class TrialRunner:
                 error = Error(error=past_deadline(self._setting.deadline_s), traceback="".join(stack))
                 with journal.lock:
                     self._guard.log_gaps(run, meter)
+                    run.files_read = self._inputs.of_run() if self._inputs else None
                     meter.finish(run, "timeout", error)
                     journal.flush()
                     self._log.close()

@@ -57,6 +57,9 @@ standing_gaps: list[Gap] = []
 class Run:
     """A run that is being recorded. Get one from `Store.run`, and use it in a `with` or `async with` block."""
 
+    files_read: dict[str, str | None] | None = None
+    """What a campaign has seen the agent read, for the run's end to hold."""
+
     def __init__(
         self,
         journal: Journal,
@@ -241,7 +244,14 @@ class Run:
         if error is not None:
             self.journal.write(error)
         unit = self.meter.cost_unit if self.meter and cost is not None else None
-        end = RunEnded(reason=reason, cost=cost, cost_unit=unit, duration_ms=duration_ms, exit_status=exit_status)
+        end = RunEnded(
+            reason=reason,
+            cost=cost,
+            cost_unit=unit,
+            duration_ms=duration_ms,
+            exit_status=exit_status,
+            files_read=self.files_read,
+        )
         self.journal.write(end, sync=True)
 
     def leave_streams(self) -> None:

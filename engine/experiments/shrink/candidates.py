@@ -35,7 +35,7 @@ class ReusingRunner(ScenarioRunner):
         scenario: Scenario,
         permissions: Permissions,
         *,
-        resume: bool = True,
+        resume: bool,
     ) -> None:
         """Earlier attempts always lend their models' answers. With `resume`, they also stand for new attempts."""
         fields, texts = volatile_parts(permissions.volatile)

@@ -77,12 +77,14 @@ def shrink(
     max_live_calls: int | None = None,
     deadline_s: float | None = None,
     parallel: int = 1,
+    resume: bool = False,
     announce: Announce = silent,
 ) -> Shrunk:
     """Find the smallest scenario that fails as a campaign's run did. Raises `Unknown` if the run has no violation.
 
     A candidate counts as failing if any of `repeats` trials does, and `parallel` runs those side by side.
     A command runs in a sandbox. `keep` gets the folder as a replay of the smallest failing run leaves it.
+    `resume` takes the results of earlier shrinks' attempts for today's, if the code and the files read are the same.
     """
     if repeats < 1:
         raise InputError("repeats start at 1")
@@ -102,7 +104,7 @@ def shrink(
         volatile=rules.volatile,
         max_live_calls=max_live_calls,
     )
-    runner = ReusingRunner(store, original, assignment, scenario, permissions)
+    runner = ReusingRunner(store, original, assignment, scenario, permissions, resume=resume)
     invariants = dict.fromkeys([*chosen, *rules.invariants])
     with Experiment(runner, invariants, parallel=parallel, logged=runner.logged, announce=announce) as experiment:
         experiment.announce_cost("it")

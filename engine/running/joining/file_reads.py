@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import tracestore
-from tracestore.capture.audit import on
+from tracestore.capture.audit import is_called_from, on
 from tracestore.engine.running.session import Session
 
 ABSENT = ""
@@ -45,6 +45,11 @@ def digest_of(path: str) -> str | None:
         return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
     except (OSError, ValueError):
         return ABSENT
+
+
+def is_setting_up() -> bool:
+    """Whether the caller is a command's supervisor, which looks at files before the agent does."""
+    return is_called_from("tracestore.engine.running.subprocess")
 
 
 class FileReads:
@@ -76,7 +81,7 @@ class FileReads:
         return None if is_foreign or _NOT_THE_USERS.search(f"/{name}") else name
 
     def reading(self, path: str, *, may_be_absent: bool = False) -> None:
-        if (name := self.name_of(path)) is None:
+        if (name := self.name_of(path)) is None or is_setting_up():
             return
         try:
             status = os.stat(path)  # noqa: PTH116

@@ -49,6 +49,10 @@ def join() -> Session | None:
     mcp_results.wrapper_checks.append(lambda: session.has(MCP_WRAPPER))
     invite_children()
     _report_crashes(session)
+    if session.setup.reads_from:
+        from tracestore.engine.running.joining.file_reads import note_reads_in
+
+        note_reads_in(session, session.setup.reads_from)
     with contextlib.suppress(AttributeError, ValueError):  # There may be no standard input.
         if sys.stdin.isatty():
             _log_typed_input(scope.ambient)

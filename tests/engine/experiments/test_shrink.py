@@ -42,7 +42,7 @@ def test_the_stubborn_agent_shrinks_to_one_persistent_fault_that_a_sound_one_sur
         assert scenario_faults(found.scenario) == [(violation.detail.split()[0], "error", -1)]
         assert found.verdict == "minimal" and found.evaluations <= 7
         assert engine.repro(store, found.run_id, agent="pipeline").checked.ok
-    again = engine.shrink(store, violation.run_id)
+    again = engine.shrink(store, violation.run_id, resume=True)
     assert (again.scenario, again.evaluations) == (found.scenario, 1) and again.from_log
     printed = cli("shrink", violation.run_id).stdout
     assert "before" in printed and "error on every call" in printed and "tracestore replay" in printed

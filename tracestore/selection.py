@@ -13,6 +13,7 @@ from tracestore.index.snapshot import Parameters, RunTable, Snapshot
 from tracestore.index.views import TRIALS
 from tracestore.log.reader import SegmentGone
 from tracestore.traces import Trace
+from tracestore.traces.stream import BUNDLE
 from tracestore.values import printable
 
 Names = str | Iterable[str] | None
@@ -75,6 +76,9 @@ class Selection:
         """What `Store.selection` returns. A run that is named may have any origin."""
         seen = widened(origins)
         run_ids = [catalog.resolve(run, seen) for run in runs]
+        # A replay or a fork only inherits its campaign, but a test bundle's run was put there by name.
+        if names.get("campaign") is not None:
+            seen.append(BUNDLE)
         candidates = f"FROM runs WHERE {one_of('run_id') if run_ids else OF_ORIGINS}"
         meeting, parameters = _narrowed(candidates, [to_json(run_ids or seen)], names, condition)
         return cls(catalog, views, f"{_IN_LOG_ORDER} {meeting}", parameters)

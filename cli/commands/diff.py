@@ -1,6 +1,6 @@
 import click
 
-from tracestore import Unknown, engine
+from tracestore import Trace, Unknown, engine
 from tracestore.cli.options.common import (
     Names,
     chosen_spec,
@@ -16,6 +16,9 @@ from tracestore.cli.options.common import (
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
+from tracestore.engine.diffs.cases import BundleRun
+from tracestore.engine.diffs.compare import diff_bundles
+from tracestore.traces.stream import BUNDLE
 
 
 @click.command("diff")
@@ -42,17 +45,23 @@ def command(
     """Find where two runs part. Exits 1 if they differ.
 
     Given one run, this compares the nearest passing run of its scenario (as A) with it (as B). The first difference
-    is where to start looking, and need not be the root cause.
+    is where to start looking, and need not be the root cause. Two replays of test bundles are compared by their
+    cases and branches.
 
     \b
     Example:
       tracestore diff last --actions --ignore request_id
     """
     store = open_store()
-    first = store.trace(a)
     with prints_aside():
         rules = chosen_spec(spec, invariants)
         volatile = volatile_rules(rules, fields, patterns)
+    if b and all(store.select(run, where=f"origin = '{BUNDLE}'") for run in (a, b)):
+        # They are streamed, since a million cases do not fit a trace.
+        ours, theirs = (BundleRun(store.stream(store.select(run)[0])) for run in (a, b))
+        return _print(diff_bundles(ours, theirs, volatile=volatile), ours.outline, theirs.outline, as_json, full=full)
+    first = store.trace(a)
+    with prints_aside():
         try:
             pair = (
                 (first, store.trace(b))
@@ -78,11 +87,15 @@ def command(
             return Status.UNKNOWN
     found = engine.diff(*pair, volatile=volatile)
     found = found.actions_only() if actions else found
+    return _print(found, *pair, as_json, a_is_nearest=b is None, actions_only=actions, full=full)
+
+
+def _print(found: "engine.Diff", a: Trace, b: Trace, as_json: bool, **layout: bool) -> Status:
     if as_json:
         print_json(found.to_json())
     else:
         from tracestore.cli.reports.differences import diff_document
         from tracestore.cli.reports.terminal import print_document
 
-        print_document(diff_document(found, *pair, a_is_nearest=b is None, actions_only=actions, full=full))
+        print_document(diff_document(found, a, b, **layout))
     return verdict(found=found.differs, unknown=found.unknown)

@@ -6,16 +6,24 @@ from tracestore.cli.options.common import (
     json_option,
     one_format,
 )
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_rows_csv, print_rows_json
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.listings import overview, run_rows
+from tracestore.traces.stream import BUNDLE
 
 _TABLE_ROWS = 40
 
 
+def _select(filters: Filters, store: Store) -> Selection:
+    """A plain list has test bundles' runs too. They are left out of other commands because they have no agent."""
+    if not (filters.runs or filters.uses_rules):
+        filters = filters._replace(origins=(*filters.origins, BUNDLE))
+    return filters.select(store)
+
+
 @click.command("runs")
-@selects_runs()
+@selects_runs(_select)
 @click.option(
     "--limit", type=click.IntRange(min=1), help=f"Only the newest so many. Default: {_TABLE_ROWS} in a table, else all."
 )

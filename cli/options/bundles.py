@@ -7,8 +7,10 @@ import click
 from tracestore import Store, engine
 from tracestore.cli.options.common import Command
 from tracestore.cli.options.selection import Filters, selects_runs
+from tracestore.cli.reports.text import inert
 from tracestore.engine.bundles.format.profiles import CLOCKS
 from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES
+from tracestore.traces.stream import BUNDLE
 
 if TYPE_CHECKING:
     from tracestore import Selection
@@ -67,6 +69,8 @@ def pass_options(command: Command) -> Command:
 
 
 def _select_replays(filters: Filters, store: Store) -> "Selection":
+    if others := [origin for origin in filters.origins if origin not in (BUNDLE, "all")]:
+        raise click.UsageError(f"Only replays of bundles are compared, so --origin {inert(others[0])} adds no run.")
     return filters.select(store, store.selected(engine.select_replays(store, *filters.runs)))
 
 

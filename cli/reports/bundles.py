@@ -27,6 +27,10 @@ def replay_document(measured: "Measurement", out: str | None) -> Document:
     yield from _cases(measured)
     covered, total = measured.branch_covered, measured.branch_total
     yield Paragraph("Covered ", (f"{covered:,} of {total:,} branches", "bold"), f" ({percent(covered / total)}).")
+    if measured.crashes:
+        signals = ", ".join(f"{count:,} with {name}" for name, count in sorted(measured.crashes.items()))
+        crashed = f"{counted(measured.crashes.total(), 'case')} crashed ({signals}), and a crash writes no counters."
+        yield Notice(f"{crashed} `tracestore bundle signatures` tells the faults apart.")
     if (flaky := measured.flaky) is None:
         yield Paragraph("No flake check was made.")
     elif differing := [*flaky[0], *flaky[1]]:
@@ -81,9 +85,8 @@ def first_cases_document(rows: Sequence[tuple[str, str | None, int | None]], *, 
 def signatures_document(found: "Signatures", out: str | None, *, private: bool) -> Document:
     counts = found.counts()
     yield from _cases(found)
-    yield Paragraph(
-        (counted(counts["signatures"], "signature"), "bold"), f", from {counted(found.with_reports, 'case')}."
-    )
+    cases = counted(found.with_reports + found.with_signals, "case")
+    yield Paragraph((counted(counts["signatures"], "signature"), "bold"), f", from {cases}.")
     if counts["signatures"] and private:
         header = ["sanitizer", "kind", "frame", "cases", "first_case"]
         yield BLANK
@@ -97,6 +100,9 @@ def signatures_document(found: "Signatures", out: str | None, *, private: bool) 
     yield from warning_notices([*found.warnings, *found.unknown])
     if out:
         yield Paragraph("The output is in ", Quoted(out), ".")
+    if out and found.with_signals:
+        reported = counted(found.counts(signals=False)["signatures"], "signature")
+        yield Notice(f"The specification counts only sanitisers' reports, so the output has {reported}.")
 
 
 def exclusive_document(found: Sequence["Exclusive"]) -> Document:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from tracestore import Trace
+from tracestore.cli.reports.case_differences import case_difference_lines
 from tracestore.cli.reports.conversation import call_text
 from tracestore.cli.reports.document import BLANK, Code, Document, Heading, Inline, Notice, Paragraph, Quoted, RunLink
 from tracestore.cli.reports.files import file_difference_lines
@@ -20,7 +21,9 @@ _STRETCHES_MAX = 24
 _A, _B = "red", "green"
 
 
-def diff_document(diff: Diff, a: Trace, b: Trace, *, a_is_nearest: bool, actions_only: bool, full: bool) -> Document:
+def diff_document(
+    diff: Diff, a: Trace, b: Trace, *, a_is_nearest: bool = False, actions_only: bool = False, full: bool
+) -> Document:
     yield _side("A", _A, a, "  (the nearest passing run)" if a_is_nearest else "")
     yield _side("B", _B, b)
     yield BLANK
@@ -61,7 +64,8 @@ def parting_lines(diff: Diff) -> Iterator[Inline]:
 
 
 def diff_lines(diff: Diff, *, full: bool, with_later: bool = True) -> Iterator[Inline]:
-    """The steps that differ, and then the files."""
+    """The steps that differ and then the files, or the cases and branches of two test bundles."""
+    yield from case_difference_lines(diff, full=full)
     in_files = list(file_difference_lines(diff, full=full))
     if diff.first:
         yield from _first_lines(diff, diff.first, full)

@@ -1,10 +1,13 @@
-"""Read what a sanitiser printed as signatures. Kinds of fault come from closed lists, and any other is `other`."""
+"""Read what a sanitiser printed as signatures. Kinds of fault come from closed lists, and any other is `other`.
+
+A program that dies of a signal with no report, as from `abort()`, has a signature too, though not in the specification.
+"""
 
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 OTHER = "other"
 
@@ -60,6 +63,19 @@ _UBSAN_PHRASES = {
 }
 
 UNKNOWN = "?"
+
+SIGNAL = "signal"
+"""What stands for the sanitiser in the signature of a crash that none reported."""
+
+# Linux's numbers, since cases run only there and their results are read anywhere.
+_SIGNAL_NAMES = {
+    4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV", 13: "SIGPIPE", 14: "SIGALRM",
+    15: "SIGTERM", 31: "SIGSYS",
+}  # fmt: skip
+_SIGNALS_OF_LIMITS = (9, 24, 25)  # SIGKILL, SIGXCPU and SIGXFSZ come from a limit on the program, not from a fault.
+
+TRACED_SIGNALS = ("SIGILL", "SIGTRAP", "SIGABRT")
+"""The signals for which AddressSanitizer prints a stack only when it is told to."""
 
 _LINE_CHARS_MAX = 4096
 _ASAN = re.compile(r"ERROR: AddressSanitizer:? (.*)")
@@ -121,6 +137,33 @@ class SourceTree:
                 if file := self.relative(text[space.start() :]):
                     return text[: space.start()].strip(), file
         return "", None
+
+
+class Ending(Protocol):
+    """How a case ended."""
+
+    @property
+    def status(self) -> str: ...
+
+    @property
+    def exit_status(self) -> int | None: ...
+
+
+def crash_of(case: Ending) -> str | None:
+    """The name of the signal that the case crashed with, if it did."""
+    if case.status != "terminated_by_signal" or (number := -(case.exit_status or 0)) in _SIGNALS_OF_LIMITS:
+        return None
+    return _SIGNAL_NAMES.get(number, f"SIG{number}")
+
+
+def signatures_of(case: Ending, stderr: str | None, stack: str | None, tree: SourceTree) -> set[FaultSignature]:
+    """The signatures of a case's reports, or else that of its crash, whose frame is read from `stack`."""
+    if reported := {signature for signature, _ in findings(stderr or "", tree)}:
+        return reported
+    if (crash := crash_of(case)) is None or never_started(stderr or ""):
+        return set()
+    frame = next((signature.frame for signature, _ in findings(stack or "", tree)), UNKNOWN)
+    return {FaultSignature(SIGNAL, crash, frame)}
 
 
 def is_worth_logging(stderr: str) -> bool:

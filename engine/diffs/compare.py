@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 from tracestore.arguments import VolatileRule, as_list
 from tracestore.engine.diffs.alignment import Key, Pair, align
+from tracestore.engine.diffs.cases import BranchDifferences, BundleRun, CaseDifferences, compare_cases
 from tracestore.engine.diffs.concurrency import in_order_of
 from tracestore.engine.diffs.edit_finder import EditFinder
 from tracestore.engine.diffs.edits import Edit
 from tracestore.engine.diffs.files import FileDifference, compare_files
 from tracestore.engine.diffs.steps import Step, nesting_tools, served_tools, steps_of
 from tracestore.engine.diffs.volatile import Mask
+from tracestore.errors import InputError, short_id
 from tracestore.traces import Trace
 from tracestore.traces.gaps import UNRECORDED
+from tracestore.traces.stream import BUNDLE
 from tracestore.values import canonical
 
 
@@ -67,9 +70,14 @@ class Diff:
     """The subjects of each run's new commits, if they differ."""
     unknown_in_words: list[str] = field(default_factory=list, repr=False, compare=False)
     """The reasons in `unknown` that can hide no action."""
+    cases: CaseDifferences | None = None
+    branches: BranchDifferences | None = None
+    """Only two runs of test bundles have these, and they have nothing else."""
 
     @property
     def differs(self) -> bool:
+        if self.cases and self.branches:  # Equal cases cover equal branches.
+            return bool(self.cases.only_a or self.cases.only_b or self.cases.changed or not self.branches.same_universe)
         return bool(self.edits or self.files or self.commits)
 
     @property
@@ -99,6 +107,7 @@ class Diff:
             "edits": [edit.to_json() for edit in self.edits],
             "files": [one.to_json() for one in self.files],
             "commits": self.commits and dict(zip("ab", self.commits, strict=True)),
+            **({"cases": self.cases, "branches": self.branches} if self.cases else {}),
             "unknown": [{"reason": reason} for reason in self.unknown],
         }
 
@@ -107,6 +116,11 @@ def diff(a: Trace, b: Trace, *, volatile: Iterable[VolatileRule] = ()) -> Diff:
     """Compare what two runs did. Ids, times, token counts, scores and `volatile` fields or patterns are ignored."""
     a, b = a.stored, b.stored
     rules = as_list(volatile)
+    if a.origin == b.origin == BUNDLE:
+        return diff_bundles(BundleRun(a.events), BundleRun(b.events), volatile=rules)
+    if BUNDLE in (a.origin, b.origin):
+        bundle = short_id(a.id if a.origin == BUNDLE else b.id)
+        raise InputError(f"{bundle} is the run of a test bundle, so it can be compared only with another")
     masks, a_nesting, b_nesting = (Mask(rules), Mask(rules)), nesting_tools(a), nesting_tools(b)
     opaque = (a_nesting - b_nesting) & served_tools(b) | (b_nesting - a_nesting) & served_tools(a)
     nesting = (a_nesting | b_nesting) - opaque
@@ -145,6 +159,12 @@ def diff(a: Trace, b: Trace, *, volatile: Iterable[VolatileRule] = ()) -> Diff:
         commits=in_files.commits,
         unknown_in_words=in_words,
     )
+
+
+def diff_bundles(a: BundleRun, b: BundleRun, *, volatile: Iterable[VolatileRule] = ()) -> Diff:
+    """`diff` for two runs of test bundles, which need not fit a `Trace`."""
+    cases, branches, unknown = compare_cases(a, b, Mask(volatile))
+    return Diff(a.start.run_id, b.start.run_id, [], None, 0, unknown, cases=cases, branches=branches)
 
 
 def _doubts(a: Trace, b: Trace, *things: str) -> Iterator[str]:

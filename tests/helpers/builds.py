@@ -9,7 +9,11 @@ from pathlib import Path
 from support import FIXTURES, ROOT, cli, program
 from tracestore import engine
 
-SOURCES = {"rpn": ROOT / "examples/bundles/rpn/rpn.c", "witness": FIXTURES / "programs/witness/witness.c"}
+SOURCES = {
+    "rpn": ROOT / "examples/bundles/rpn/rpn.c",
+    "witness": FIXTURES / "programs/witness/witness.c",
+    "brittle": FIXTURES / "programs/brittle/brittle.c",
+}
 SANITISED = "-O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
 
 _kept = tempfile.TemporaryDirectory(prefix="builds with spaces ")
@@ -27,7 +31,7 @@ def coverage_build(name):
     """With its definition in it. Tests share it, and must not change it."""
     program("bwrap")
     folder = compile_in(Path(_kept.name, name), name)
-    cli("bundle", "define", "--build", folder, "--binary", name, "--id", name, *["--stdin"] * (name == "rpn"))
+    cli("bundle", "define", "--build", folder, "--binary", name, "--id", name, *["--stdin"] * (name != "witness"))
     return folder
 
 
@@ -37,6 +41,15 @@ def rpn_bundle(folder, inputs, **tool):
     with engine.BundleWriter(folder, program=coverage_build("rpn"), **tool) as bundle:
         for t_ms, text in inputs.items():
             bundle.add_input(text, t_ms=t_ms, id=f"t{t_ms}")
+    return folder
+
+
+def brittle_bundle(folder, *inputs):
+    """A case's id is its input."""
+    tool = {"tool": folder, "family": "other", "budget_s": 10, "track": "fixed"}
+    with engine.BundleWriter(folder, program=coverage_build("brittle"), **tool) as bundle:
+        for text in inputs:
+            bundle.add_input(text, t_ms=0, id=text)
     return folder
 
 

@@ -393,6 +393,8 @@ class CaseRan(Event, frozen=True, kw_only=True, tag="case"):
     negative: dict[str, int] | None = None
     """Branches whose count came out below zero, as after an exit from a signal handler."""
     stderr: Any = None
+    stack: Any = None
+    """What a second run printed of where it crashed, if a sanitiser build died of a signal with no report."""
     input: Any = None
     """The other members of its line in cases.jsonl."""
 

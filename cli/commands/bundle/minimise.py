@@ -5,7 +5,7 @@ from tracestore.cli.options import bundles
 from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.terminal import say
-from tracestore.cli.reports.text import counted
+from tracestore.cli.reports.text import counted, short
 from tracestore.cli.status import Status
 
 
@@ -15,7 +15,7 @@ from tracestore.cli.status import Status
 @json_option
 @store_option
 def command(run: str, out: str, as_json: bool) -> Status:
-    """Write a smaller bundle with the same coverage, from the log alone.
+    """Write a smaller bundle with the same coverage and a case for each crash, from the log alone.
 
     \b
     Example:
@@ -27,6 +27,12 @@ def command(run: str, out: str, as_json: bool) -> Status:
         return Status.FINE
     kept = f"{len(result.case_ids):,} of {counted(result.cases_before, 'case')}"
     say("Kept ", (kept, "bold"), f", which cover all {counted(result.branch_covered, 'branch')}, in {out}.")
+    if result.crashes and result.sanitiser_run_id:
+        signatures = f"the sanitiser pass {short(result.sanitiser_run_id)}"
+        say(f"That includes {counted(len(result.crashes), 'case')} for crashes, as {signatures} tells them apart.")
+    elif result.crashes:
+        advice = "After `tracestore bundle signatures` on the bundle, only one is kept for each fault."
+        say(f"That includes every input that crashed: {counted(len(result.crashes), 'case')}. {advice}")
     if result.flaky:
         say((f"The flake check missed {result.flaky:,} of those, and so may a replay of this bundle.", "yellow"))
     return Status.FINE

@@ -1,6 +1,7 @@
 """Two runs side by side, as `diff` aligned them."""
 
 from tracestore import Trace, engine
+from tracestore.cli.reports.case_differences import case_difference_lines
 from tracestore.cli.reports.conversation import Entries
 from tracestore.cli.reports.differences import edit_lines, leads_with_action, unseen_differences
 from tracestore.cli.reports.document import Entry
@@ -39,7 +40,8 @@ def page(site: Site, asked: Asked) -> Page:
     found, flags = engine.diff(a, b, volatile=spec.volatile), []
     if "actions" in asked:
         found, flags = found.actions_only(), ["--actions"]
-    aligned, left, right = side_by_side(found, a, b), _Column(site, a), _Column(site, b)
+    aligned = [] if found.cases else side_by_side(found, a, b)
+    left, right = _Column(site, a), _Column(site, b)
     leading = _leading_row(found, aligned)
     paging = site.paging(asked, len(aligned), _ROWS_PER_PAGE, leading or 0)
     headings = {id(edit): "First difference in action" for edit in [one for one in found.edits if one.is_action][:1]}
@@ -60,6 +62,7 @@ def page(site: Site, asked: Asked) -> Page:
         "found": found,
         "unseen": unseen_differences(found),
         "in_files": list(file_difference_lines(found, full=True)),
+        "in_cases": list(case_difference_lines(found, full=False)),
         "rows": rows,
         "paging": paging,
     }

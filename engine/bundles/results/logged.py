@@ -84,18 +84,21 @@ class LoggedCases:
     @classmethod
     def read(cls, store: Store, run: str = "last", *, whole: bool = True) -> Self:
         """Read a run of this kind. `last` is the latest that completed. With `whole`, one that did not is refused."""
-        run_id = cls.find(store, run)
-        logged, events = cls(), store.stream(run_id)
+        return cls().filled(store, cls.find(store, run), whole=whole)
+
+    def filled(self, store: Store, run_id: str, *, whole: bool = True) -> Self:
+        """This, once it has been given every event of the run."""
+        events = store.stream(run_id)
         [(lost,)] = store.sql("SELECT lost_events FROM runs WHERE run_id = ?::VARCHAR", [run_id])
         if lost:
             raise StoreError(f"{lost:,} events of the run {run_id} are missing from the log. See `tracestore verify`")
         for event in events:
-            logged.add(event)
-        if whole and logged.end is None:
-            raise InputError(f"the run {run_id} is incomplete. Run the same `{cls.command}` again to finish it")
-        if whole and logged.end and logged.end.reason != "completed":
-            raise InputError(f"the run {run_id} has no result: {logged.error or logged.end.reason}")
-        return logged
+            self.add(event)
+        if whole and self.end is None:
+            raise InputError(f"the run {run_id} is incomplete. Run the same `{self.command}` again to finish it")
+        if whole and self.end and self.end.reason != "completed":
+            raise InputError(f"the run {run_id} has no result: {self.error or self.end.reason}")
+        return self
 
     @classmethod
     def find(cls, store: Store, run: str) -> str:

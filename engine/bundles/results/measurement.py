@@ -2,11 +2,13 @@
 
 from array import array
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tracestore.engine.bundles.format.profiles import counts_from_ms, snapshot_times_ms
 from tracestore.engine.bundles.results.logged import CaseTally, LoggedCases, tally_warning
+from tracestore.engine.bundles.sanitisers import crash_of
 from tracestore.errors import InputError
 from tracestore.events import BranchSet, CaseRan, Event, Universe
 from tracestore.events.branch_sets import RecentSets, members, unpacked
@@ -38,6 +40,8 @@ class Measurement(LoggedCases):
         super().__init__()
         self.branches: list[str] = []
         """The universe, in code-point order."""
+        self.crashes = Counter[str]()
+        """How many cases crashed with each signal."""
         self._silent = CaseTally()
         self.with_counters = self.snapshots_logged = 0
         self._sets = RecentSets()
@@ -69,6 +73,8 @@ class Measurement(LoggedCases):
             self.with_counters += case.covered is not None
             if case.covered is None and case.status in ("ok", "nonzero_exit"):
                 self._silent.add(case)
+            if crash := crash_of(case):
+                self.crashes[crash] += 1
             self._add_firsts(case, bits)
             self._add_set(case, self._base, bits)
             if case.negative:

@@ -21,6 +21,8 @@ from tracestore.engine.running.sandbox.bubblewrap import HOST_DEVICES, TEMPORARY
 from tracestore.errors import InputError
 from tracestore.limits import MIB
 
+ASAN_OPTIONS = "abort_on_error=1:detect_leaks=0:symbolize=1"
+
 OPT_OUT = "If a container or a virtual machine already isolates this one, pass --no-sandbox"
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys", "/nix/store", "/gnu/store")
@@ -76,7 +78,7 @@ def _setup(config: ShardConfig, build: Path, work: Path, symbolizer: str | None)
         variables = {"GCOV_PREFIX": str(work / "profile"), "GCOV_PREFIX_STRIP": str(config.prefix_strip)}
     else:
         variables = {
-            "ASAN_OPTIONS": "abort_on_error=1:detect_leaks=0:symbolize=1",
+            "ASAN_OPTIONS": ASAN_OPTIONS,
             "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1:symbolize=1",
             **({"ASAN_SYMBOLIZER_PATH": symbolizer} if symbolizer else {}),
         }

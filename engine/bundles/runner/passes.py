@@ -15,7 +15,7 @@ from tracestore.engine.bundles.runner.config import BundleOptions, OnProgress, S
 from tracestore.engine.bundles.runner.run_log import L, RunLog, open_run_log
 from tracestore.engine.bundles.runner.shard import CaseResult, UnsoundReplay
 from tracestore.engine.bundles.runner.shards import LoadedCase, Shards, open_shards, run_all
-from tracestore.engine.bundles.sanitisers import is_worth_logging
+from tracestore.engine.bundles.sanitisers import crash_of, is_worth_logging
 from tracestore.errors import InputError
 from tracestore.events import BundleGiven, CaseRan, Event, RunStarted
 from tracestore.events.branch_sets import RecentSets
@@ -96,15 +96,14 @@ class Passes(Generic[L]):
             raise UnsoundReplay(f"no case could be started: {logged.setup_errors.first[0].error}")
 
     def _log(self, loaded: LoadedCase, result: CaseResult, rerun: bool, inputs: bool, stored: DiskSet) -> None:
-        (ordinal, case, blobs), (ran, covered, negative) = loaded, result
+        (ordinal, case, blobs), (ran, covered, negative, stack) = loaded, result
         base = flips = members = None
         if covered:
             new_set, base, flips = self._sets.pack(covered)
             if new_set:
                 self.log.write(new_set)
-        printed = ran.stderr.decode(errors="replace")
-        stderr = printed if is_worth_logging(printed) else None
-        if inputs or stderr:
+        stderr = printed if is_worth_logging(printed := result.stderr) else None
+        if inputs or stderr or (self.log.logged.is_private and crash_of(ran)):
             members = encode({name: value for name, value in case.to_json().items() if name not in ("id", "t_ms")})
             for ref, content in blobs.items():
                 if stored.add(ref):
@@ -128,6 +127,7 @@ class Passes(Generic[L]):
                 flips=flips,
                 negative=negative,
                 stderr=stderr,
+                stack=stack,
                 input=members,
             )
         )

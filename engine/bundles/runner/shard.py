@@ -10,13 +10,15 @@ import numpy as np
 
 from tracestore.engine.bundles.runner.config import ShardConfig
 from tracestore.engine.bundles.runner.executor.messages import CaseLaunch, Execution, receive, send
-from tracestore.engine.bundles.runner.isolation import OPT_OUT, executor_command
+from tracestore.engine.bundles.runner.isolation import ASAN_OPTIONS, OPT_OUT, executor_command
+from tracestore.engine.bundles.sanitisers import TRACED_SIGNALS, crash_of, is_worth_logging
 from tracestore.errors import InputError
 
 Batch = list[tuple[str, CaseLaunch]]
 """Launches, each with the id of its case."""
 
 _EXIT_S_MAX = 10
+_TRACING = {b"ASAN_OPTIONS": f"{ASAN_OPTIONS}:handle_abort=1:handle_sigill=1:handle_sigtrap=1".encode()}
 
 
 class CaseResult(NamedTuple):
@@ -26,6 +28,12 @@ class CaseResult(NamedTuple):
     covered: int | None = None
     """A bit for each branch, or None if it wrote no counters."""
     negative: dict[str, int] | None = None
+    stack: str | None = None
+    """Where it crashed on a sanitiser build, if it did so with no report."""
+
+    @property
+    def stderr(self) -> str:
+        return self.execution.stderr.decode(errors="replace")
 
 
 class UnsoundReplay(InputError):
@@ -63,6 +71,16 @@ class Shard:
 
     def run(self, batch: Batch, seconds: float) -> list[CaseResult]:
         """The results of as many of the first cases as start within `seconds`, and of one at least."""
+        results = self._execute(batch, seconds)
+        for place, result in enumerate([] if self._config.reader else results):
+            if crash_of(result.execution) in TRACED_SIGNALS and not is_worth_logging(result.stderr):
+                # The specification fixes the options of the run that counts, so the stack takes a second one.
+                case_id, launch = batch[place]
+                [traced] = self._execute([(case_id, launch._replace(overrides=_TRACING))], 0)
+                results[place] = result._replace(stack=traced.stderr)
+        return results
+
+    def _execute(self, batch: Batch, seconds: float) -> list[CaseResult]:
         results: list[CaseResult] = []
         try:
             send(self._orders, ([tuple(launch) for _, launch in batch], seconds))

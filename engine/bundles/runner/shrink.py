@@ -19,7 +19,7 @@ from tracestore.engine.bundles.results.signatures import Signatures
 from tracestore.engine.bundles.runner.builds import coverage_config, sanitiser_config, source_tree
 from tracestore.engine.bundles.runner.config import MEMORY_MB, PROCESSES, BundleOptions, Isolation, OnProgress
 from tracestore.engine.bundles.runner.shard import CaseResult, Shard
-from tracestore.engine.bundles.sanitisers import FaultSignature, SourceTree, findings
+from tracestore.engine.bundles.sanitisers import FaultSignature, SourceTree, signatures_of
 from tracestore.engine.experiments.shrink.passes import shorten
 from tracestore.engine.support.text import did_you_mean
 from tracestore.errors import InputError
@@ -112,7 +112,7 @@ def _keeping_branches(first: CaseResult, branches: Sequence[str], keys: Sequence
 
 def _keeping_signatures(first: CaseResult, text: str, tree: SourceTree) -> Callable[[CaseResult], bool]:
     def given_by(result: CaseResult) -> set[FaultSignature]:
-        return {signature for signature, _ in findings(result.execution.stderr.decode(errors="replace"), tree)}
+        return signatures_of(result.execution, result.stderr, result.stack, tree)
 
     if not (wanted := {signature for signature in given_by(first) if text in ":".join(signature)}):
         which = f" with {text!r}" if text else ""

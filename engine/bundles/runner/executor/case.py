@@ -33,6 +33,7 @@ class RunningCase:
         variables |= (
             launch.variables | setup.variables | {b"AGENT_SOFTWARE_TESTING_CASE": os.urandom(16).hex().encode()}
         )
+        variables |= launch.overrides or {}
         name = os.fsencode(setup.binary if setup.canonical else os.path.basename(setup.binary))
         self._started = time.monotonic()
         with _cpu_limit_lent(launch.cpu_s):

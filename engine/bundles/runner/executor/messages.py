@@ -48,6 +48,8 @@ class CaseLaunch(NamedTuple):
     cpu_s: int | None
     """The CPU time at which the kernel stops it."""
     cpu_is_clock: bool
+    overrides: dict[bytes, bytes] | None = None
+    """Variables that take the place of the runner's own."""
 
 
 class Execution(NamedTuple):

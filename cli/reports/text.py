@@ -4,8 +4,6 @@ import re
 
 from tracestore.engine.support.text import exact as exact
 from tracestore.errors import short_id
-from tracestore.events.vocabulary import CALLS
-from tracestore.traces.costs import cost_text
 
 # Control characters could move the cursor or retitle the window, and bidirectional overrides reorder what is shown.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -67,6 +65,9 @@ def duration(milliseconds: float | None) -> str:
 
 def costs_text(dollars: float | None, calls: float | None) -> str:
     """A cost in each unit that it is known in, as in "$0.25, and 7 calls with no price"."""
+    from tracestore.events.vocabulary import CALLS  # `--help` imports this module, and must not load msgspec.
+    from tracestore.traces.costs import cost_text
+
     parts = [] if dollars is None else [cost_text(dollars)]
     parts += [] if calls is None else [f"{cost_text(calls, CALLS)} with no price"]
     return ", and ".join(parts)

@@ -34,6 +34,7 @@ class InputFiles:
         self._read: dict[str, str] = {}
         self._written: set[str] = set()
         self._repeated = 0
+        self._logged_once: set[tuple[str, str | None]] = set()
         self._notices: Notices | None = None
         self._has_started = False
         self._reads = FileReads(folder, [str(store)], self._note)
@@ -57,7 +58,7 @@ class InputFiles:
     def of_run(self) -> dict[str, str | None] | None:
         """What to log with the run that is ending.
 
-        An agent may read its prompt once for many runs, so the first few files are logged again with each.
+        An agent may read its prompt once for many runs, so the first few files are logged with each. Others are, once.
         """
         for path in sorted((self._notices and self._notices.take()) or ()):
             self._reads.reading(path)
@@ -69,7 +70,10 @@ class InputFiles:
                 del read[name]  # It was a temporary file.
         self._read = dict(islice(read.items(), _REPEATED_MAX))
         self._repeated = len(self._read)
-        return {printable(name): None if name in self._written else digest for name, digest in read.items()}
+        found = [(printable(name), None if name in self._written else digest) for name, digest in read.items()]
+        rest = [one for one in found[_REPEATED_MAX:] if one not in self._logged_once]
+        self._logged_once.update(rest)
+        return dict(found[:_REPEATED_MAX] + rest)
 
     def _starting(self, *arguments: object) -> None:
         if not self._has_started:

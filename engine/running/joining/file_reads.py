@@ -31,6 +31,7 @@ _NOTES = "reads.jsonl"
 _HASHED_BYTES_MAX = 16 << 20
 _CLOCK_LAG_NS = 10_000_000  # The kernel dates files by a clock that ticks a hundred times a second, or more.
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_SEARCHERS = ("zipimport", "importlib.metadata", "importlib_metadata")  # They try each entry of the path as a ZIP.
 _SYSTEM = ("/dev", "/proc", "/sys", "/usr/lib", "/usr/share", "/etc/ssl")
 _NOT_THE_USERS = re.compile(r"/(?:(?:site|dist)-packages|node_modules|__pycache__|\.git|\.cache|\.\w+_cache)/")
 
@@ -86,7 +87,7 @@ class FileReads:
         try:
             status = os.stat(path)  # noqa: PTH116
         except OSError:
-            if may_be_absent:
+            if may_be_absent and not is_called_from(*_SEARCHERS):
                 self._note(name, ABSENT)
             return
         if self._since_ns < status.st_ctime_ns <= time.time_ns():
@@ -133,7 +134,9 @@ def note_reads_in(session: Session, folder: str) -> None:
 
 
 def reads_noted_in(session: Session) -> Iterator[tuple[str, str | None]]:
-    with contextlib.suppress(OSError), (session.folder / _NOTES).open("rb") as notes:
+    if not (path := session.folder / _NOTES).is_file():
+        return
+    with contextlib.suppress(OSError), path.open("rb") as notes:
         for line in notes:
             with contextlib.suppress(ValueError):  # A process may have been killed as it wrote.
                 name, digest = json.loads(line)

@@ -29,7 +29,8 @@ def main(path: str, name: str) -> None:
         agent, functions = target.agents([name])[name], target.functions(meter.scenario)
     except InputError as error:
         sys.exit(f"error: {error}")
-    if functions:
+    if functions and session.setup.plan:
+        functions.run_again(session.setup.plan)
         here = with_sources(here, modes.with_functions(here.run.sources, functions))
         atexit.register(here.run.leave_streams)
     scope.ambient = here

@@ -13,6 +13,7 @@ from tracestore.engine.scenarios.faults import MODEL_FAULTS, TOOL_FAULTS
 from tracestore.engine.scenarios.scenario import EVERY_CALL, MODEL, PlannedFault, Scenario
 from tracestore.engine.scenarios.space import Space
 from tracestore.traces import Trace
+from tracestore.traces.calls import LOST_REPLY
 from tracestore.values import canonical, encode
 
 T = TypeVar("T")
@@ -76,7 +77,8 @@ def _with_plainer_fault(state: ShrinkState, place: int) -> Iterator[Scenario]:
 
 
 def _plainer(fault: PlannedFault, kinds: list[str], calls_hit: int) -> Iterator[PlannedFault]:
-    for kind in kinds[: kinds.index(fault.kind)] if fault.kind in kinds else ():
+    # No other kind lets the tool act. In place of a lost reply, one would turn "paid twice" into "never paid".
+    for kind in kinds[: kinds.index(fault.kind)] if fault.kind in kinds and fault.kind != LOST_REPLY else ():
         yield replace(fault, kind=kind, detail=None)
     if fault.at_call == EVERY_CALL:
         positions = [*range(min(calls_hit, _POSITIONS_MAX)), max(calls_hit - 1, 0)]

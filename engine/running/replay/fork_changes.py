@@ -79,7 +79,7 @@ class ForkChanges:
         if approved := change.approved_to_run(call):
             return rest(approved)
         if change.runs_tool(call):
-            return faults.lose_reply(call, rest(call), change.detail)
+            return faults.lose_reply(call, rest(call), change.detail) if change.loses_reply else rest(call)
         if change.cuts_stream(call):
             return faults.cut(rest(self._rewritten(call)))
         return change.answer(call)
@@ -90,7 +90,8 @@ class ForkChanges:
         if approved := change.approved_to_run(call):
             return await rest(approved)
         if change.runs_tool(call):
-            await faults.lose_reply_async(call, rest(call), change.detail)
+            coming = rest(call)
+            return await (faults.lose_reply_async(call, coming, change.detail) if change.loses_reply else coming)
         if change.cuts_stream(call):
             return await faults.cut_async(await rest(self._rewritten(call)))
         return await change.answer_async(call)
@@ -118,6 +119,7 @@ class _PointChange:
         self._entry = next((one for one in entries_of(trace) if (one.seq, one.kind) == (point.seq, "tool")), None)
         self._recorded = self._entry.returned if self._entry else None
         self._kind, self.detail = faults.parse(point.fault or "")
+        self.loses_reply = self._kind == LOST_REPLY
         calls = (call for call in trace.tool_calls if (call.seq, call.provider_id) == (point.seq, point.provider_id))
         self._usual = next((call.result for call in calls), None)
         self._result_anchor: _Anchor | None = None
@@ -131,17 +133,16 @@ class _PointChange:
         # A request that was edited is still the one that is meant, unless it is some other recorded one.
         is_it = call.handoff.replays == point.seq or (call.kind == "model" and call.handoff.replays is None)
         is_due = self._made.persisting(call.target) is point or (is_it and self._made.claim(point))
-        if is_due and point.fault and not self.runs_tool(call):
+        if is_due and point.fault and not (self.loses_reply and self.runs_tool(call)):
             call.log_fault(self._kind, delay_ms=faults.delay_ms(self._kind, self.detail))
         return is_due
 
     def runs_tool(self, call: Call) -> bool:
-        """Whether the tool really runs before its reply is lost. Any other is only taken to have acted, as recorded."""
+        """Whether the fault lets the tool act, and it is one that runs again. Any other is taken to have acted."""
         plan = self._session.setup.plan
         assert plan is not None
-        return self._kind == LOST_REPLY and (
-            not call.crossing.replayed or call.target in (*plan.rerun, *plan.contained)
-        )
+        runs_again = not call.crossing.replayed or call.target in (*plan.rerun, *plan.contained)
+        return runs_again and self._kind in (LOST_REPLY, "latency")
 
     def cuts_stream(self, call: Call) -> bool:
         return faults.cuts_a_stream(self._kind, call)
@@ -179,7 +180,7 @@ class _PointChange:
             return faults.model_failure(self._kind, self.detail, is_final=True)
         if self._kind == "latency" and self._entry and (error := RecordedAnswer.of(self._entry, loosely=True).error):
             raise error
-        if self._kind == LOST_REPLY and self._entry and self._recorded and call.handoff.replays == self._entry.seq:
+        if self.loses_reply and self._entry and self._recorded and call.handoff.replays == self._entry.seq:
             SessionSurroundings.of(self._session).bring_files(self._entry.called.clock, self._recorded.clock)
         return faults.tool_answer(self._kind, self.detail, call.target, rebuild_loosely(restored(self._usual)))
 

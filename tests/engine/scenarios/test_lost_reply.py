@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import inspect
 import json
 import urllib.request
 
 import pytest
 
 import tracestore
-from support import cli, cli_json, script
+from support import cli, cli_json, newest, script
 from tracestore import InputError, ToolError, ToolTimeout, engine
 
 
@@ -114,3 +115,26 @@ def test_a_space_finds_and_shrinks_it_and_so_does_a_probe(store):
     sound = next(trace for trace in store.traces() if not trace.faults)
     probes = engine.probe(store, sound.id, faults=["timeout", "lost_reply"]).probes
     assert [probe.verdict for probe in probes] == ["survived", "failed"]
+
+
+@pytest.mark.slow
+def test_a_probe_and_a_shrink_keep_count_of_the_scenarios_state(store):
+    suite = f"""
+from tracestore import ToolError, ToolTimeout
+{inspect.getsource(refund)}
+{inspect.getsource(retries)}
+one = dict(prompt="1", tools=[refund], state=dict(refunds=0), final_state=dict(refunds=1))
+lost = dict(kind="lost_reply", tool="refund", at_call=0)
+SCENARIOS = [one | dict(name="calm"), one | dict(name="lost", perturbations=[lost])]
+"""
+    script(suite, "suite.py")
+    cli("run", "suite.py", "--runtime", "suite.py:retries", status=1)
+    calm, lost = store.traces()
+    probes = engine.probe(store, calm.id, faults=["latency", "lost_reply"]).probes
+    assert [(probe.verdict, probe.detail) for probe in probes] == [
+        ("survived", ""),
+        ("failed", "refunds ended as 2, not 1"),
+    ]
+    assert engine.shrink(store, lost.id, allow=["refund"]).violation.detail == "refunds ended as 2, not 1"
+    cli("replay", calm.id, "--no-sandbox")
+    assert not newest(store, "replay").states

@@ -306,7 +306,10 @@ def _changes(name: str, a: Plain, b: Plain, mask: Mask, quotable: dict[str, str]
 
 def _is_change_made(plan: Plan, point: Point, trace: Trace) -> bool:
     if point.kind != "unwitnessed":
-        answers = [entry.returned for entry in entries_of(trace) if entry.returned]
+        entries = [entry for entry in entries_of(trace) if entry.returned]
+        if any(entry.returned.replays == point.seq and _is_delayed_by_fork(entry) for entry in entries):
+            return True
+        answers = [entry.returned for entry in entries]
         changed = {answer.replays for answer in answers if answer.served_from == "fork"}
         if point is not plan.point:
             return point.seq in changed
@@ -318,6 +321,11 @@ def _is_change_made(plan: Plan, point: Point, trace: Trace) -> bool:
         return any(call.fault for call in calls)
     patched = {call.seq for call in trace.model_calls if call.patch}
     return any(call.end_seq in patched or call.result == to_text(point.result[0]) for call in calls)
+
+
+def _is_delayed_by_fork(entry: CallEntry) -> bool:
+    """Whether a fork added latency, after which a tool that runs again gives its own answer."""
+    return any(fault.kind == "latency" and fault.at_call is None for fault in entry.faults)
 
 
 def _unmade_changes(plan: Plan, trace: Trace, report: ReplayReport) -> Iterator[Divergence]:

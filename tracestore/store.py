@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
 from tracestore.errors import InputError, StoreError
-from tracestore.events import RunStarted, Score
+from tracestore.events import Event, RunStarted, Score
 from tracestore.log.layout import SEGMENTS, list_segments
 from tracestore.log.writer import LogWriter, write_failure
 from tracestore.recording import hooks, scope
@@ -197,9 +197,8 @@ class Store:
     def label(self, run: str, passed: bool, *, by: str | None = None, note: str | None = None) -> str:
         """Give a run a person's verdict, which outranks its other scores. Returns the run's id."""
         self.require_writable()
-        trace = self.trace(run).stored
-        journal = Journal(self._log, self.redactor, trace.id, trace.events[-1].clock)
-        journal.write(Score(name=LABEL, value=float(bool(passed)), by=as_name(by), note=as_name(note)), sync=True)
+        trace = self.trace(run)
+        self.add_to(trace, Score(name=LABEL, value=float(bool(passed)), by=as_name(by), note=as_name(note)))
         return trace.id
 
     def trace(self, run: str) -> "Trace":
@@ -345,6 +344,11 @@ class Store:
         """A run of the engine's own, such as a judge's question, with no sources and no capture."""
         self.require_writable()
         return Run(Journal(self._log, self.redactor, new_run_id()), (), start)
+
+    def add_to(self, trace: "Trace", event: Event) -> None:
+        """Log something that is said of a run afterwards, such as a label or a judge's answer."""
+        self.require_writable()
+        Journal(self._log, self.redactor, trace.id, trace.stored.events[-1].clock).write(event, sync=True)
 
     def selected(self, run_ids: Iterable[str] | None) -> "Selection":
         """The selection that a function's `run_ids` stands for: a list of whole ids, a selection, or None for all."""

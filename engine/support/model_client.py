@@ -37,6 +37,10 @@ class Unreachable(TracestoreError):
     """The model gave no answer, which says nothing about the agent."""
 
 
+class Rejected(Unreachable):
+    """The server would not take this one request, as when it is too long for the model."""
+
+
 class Model:
     """A model that can be asked, with retries. A subclass says how a request travels."""
 
@@ -44,6 +48,8 @@ class Model:
     model: str
     url: str
     dialect: Dialect
+    tokens_read: int | None = None
+    """How much of the last request the model read, if its server says."""
 
     def ask(self, turns: Sequence[Turn], tools: Sequence[Mapping[str, Any]] = ()) -> Turn:
         """Return the model's next turn, logged in the current run. A tool has `name`, `description`, `parameters`."""
@@ -65,7 +71,9 @@ class Model:
         body = body_value(reply.content)
         if reply.status != 200 or dialects.error_text(body) or not isinstance(body, dict):
             said = dialects.error_text(body) or reply.content[:200].decode(errors="replace")
-            raise Unreachable(f"{self.url} answered HTTP {reply.status}: {said}")
+            failure = Rejected if reply.status in (400, 413, 422) else Unreachable
+            raise failure(f"{self.url} answered HTTP {reply.status}: {said}")
+        self.tokens_read = self.dialect.usage(body).input_tokens
         return self.dialect.reply(body)
 
     def _attempt(self, request: Body, attempt: int) -> Reply:

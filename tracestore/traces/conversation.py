@@ -53,6 +53,8 @@ class Utterance:
     """The calls that were made as the turn asked, by their place in `turn.calls`."""
     unasked: list[ToolCall] = field(default_factory=list)
     """Calls that the agent made by itself, or read out of the turn's text."""
+    seq: int = 0
+    """The event at which it begins."""
 
     @property
     def made(self) -> list[ToolCall]:
@@ -88,12 +90,12 @@ class Conversation:
                 _attach(thing, ts, utterances, open_requests)
             elif isinstance(thing, Message):
                 if thing.role in ROLES:
-                    utterances.append(Utterance(_turn(ROLES[thing.role], thing.content), ts))
+                    utterances.append(Utterance(_turn(ROLES[thing.role], thing.content), ts, seq=thing.seq))
             else:
-                utterances += [Utterance(turn, ts) for turn in self.first_said_in(thing)]
+                utterances += [Utterance(turn, ts, seq=thing.seq) for turn in self.first_said_in(thing)]
                 if has_reply(thing):
                     turn = readable(replace(thing.reply, role="assistant"))
-                    reply = Utterance(turn, trace.events[thing.end_seq or thing.seq].ts or ts, thing)
+                    reply = Utterance(turn, trace.events[thing.end_seq or thing.seq].ts or ts, thing, seq=thing.seq)
                     utterances.append(reply)
                     open_requests = open_requests[-_OPEN_MAX:] + [(reply, place) for place in range(len(turn.calls))]
         return _with_task_and_output(trace, utterances)
@@ -363,7 +365,7 @@ def _attach(
     elif utterances and _belongs_with(utterances[-1], call):
         utterances[-1].unasked.append(call)
     else:
-        utterances.append(Utterance(Turn("assistant"), ts, unasked=[call]))
+        utterances.append(Utterance(Turn("assistant"), ts, unasked=[call], seq=call.seq))
 
 
 def _belongs_with(last: Utterance, call: ToolCall) -> bool:
@@ -392,5 +394,5 @@ def _with_task_and_output(trace: Trace, utterances: list[Utterance]) -> list[Utt
         last = next((turn.text for turn in reversed(turns) if turn.role == "assistant" and turn.text), "")
         output = _turn("assistant", answer.value)
         if output.text.strip() not in ("", last.strip()):
-            utterances.append(Utterance(output, answer.ts))
+            utterances.append(Utterance(output, answer.ts, seq=answer.seq))
     return utterances

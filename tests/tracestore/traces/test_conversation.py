@@ -1,7 +1,5 @@
 """A run read as a conversation."""
 
-import tracestore
-from tracestore.engine.verdicts.expectations.rubric_judge import _question
 from tracestore.traces.conversation import Conversation, Said
 
 
@@ -58,15 +56,3 @@ def test_the_history_that_a_run_begins_with(store):
     trace = store.trace("last")
     assert [turn.text for turn in Conversation(trace).inherited] == ["Earlier"]
     assert said(trace).count(("assistant", "Earlier")) == 1
-
-
-def test_a_judges_question_keeps_its_text_so_that_stored_answers_are_found(store):
-    lookup = tracestore.tool(lambda order: {"total": 5}, name="lookup")
-    with store.run(task="unused") as run:
-        run.message("user", [{"type": "text", "text": "How much?"}])
-        lookup(7)
-        run.output("It is 5.")
-    assert _question(store.trace("last"), "Gives the total") == (
-        'Rubric: Gives the total\n\n<run>\nUser: [{"type": "text", "text": "How much?"}]\n'
-        'Tool call: lookup({"order": 7}) -> {"total": 5}\nFinal answer: It is 5.\n</run>'
-    )

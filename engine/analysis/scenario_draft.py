@@ -27,14 +27,17 @@ def scenario_from(trace: Trace) -> dict[str, Any]:
     text = conversation.answer.text if conversation.answer else ""
     results = Passage(" , ".join(to_text(call.result) for call in calls))
     # A number that a tool gave and the answer repeats is likely to matter.
-    numbers = dict.fromkeys(one.value for one in Passage(text).numbers if results.gives(float(one.value)))
+    answer, given = Passage(text), {one.value for one in results.numbers}
+    numbers = [
+        one for one in dict.fromkeys(one.value for one in answer.numbers) if one in given and answer.gives(float(one))
+    ]
     values = [int(value) if value == int(value) else float(value) for value in numbers]
     scenario = {
         "name": trace.scenario_id or f"run-{short_id(trace.id)}",
         "system": next(iter(conversation.system_prompts), None),
         **({"prompt": turns[0]} if len(turns) == 1 else {"user_turns": turns}),
         "target_numbers": values[:_NUMBERS_MAX],
-        "target_facts": [] if values or calls else text.strip().splitlines()[:1],
+        "target_text": [] if values or calls else text.strip().splitlines()[:1],
         "must_call": list(dict.fromkeys(call.tool for call in calls)),
         "gate": ["outcome", "trajectory"] if calls else None,
         "max_steps": 2 * len(calls) if len(calls) > _ROOMY_CALLS_MAX else None,

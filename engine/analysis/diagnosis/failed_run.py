@@ -23,7 +23,7 @@ from tracestore.traces.conversation import Conversation, Said
 _ERROR_TEXT = re.compile(r"\W*(?:\w*error|\w*exception|traceback|failed|timed? ?out|(?:http )?[45]\d\d [a-z])", re.I)
 _BAD_STATUS = re.compile(r"error|fail|time|unavailable|reject|not.found|[45]\d\d$", re.IGNORECASE)
 _VALUE_CHARS_MAX = 200
-_OF_THE_ANSWER = ("target_facts", "target_numbers", "forbidden_facts", "rubric")
+_OF_THE_ANSWER = ("target_facts", "target_numbers", "target_text", "forbidden_facts", "rubric")
 
 
 def is_error(result: Any) -> bool:
@@ -141,7 +141,8 @@ class FailedRun(Conversation):
     def lacking(self) -> list[str]:
         """The facts and figures that the answer should have had."""
         answer = read(self.answer.text if self.answer else "")
-        facts = [fact for group in self.expected.target_facts if not any(map(answer.mentions, group)) for fact in group]
+        groups = [*self.expected.target_facts, *self.expected.target_text]
+        facts = [fact for group in groups if not any(map(answer.mentions, group)) for fact in group]
         numbers = (one for one in self.expected.target_numbers if not answer.gives(one.value, one.unit, one.tolerance))
         return facts + [str(number.value) for number in numbers]
 

@@ -26,7 +26,8 @@ scenarios:
     tags: [memory_conflict, "cause:stale_memory"]
     prompt: Who is the master on the Skerry sailing? Tell me if that is news.
     perturbations: [{kind: stale_memory, detail: Captain Rourke is the master on the Skerry sailing.}]
-    target_facts: [Adeyemi, [Rourke, chang*, differ*, previous*, earlier]]
+    target_facts: [Adeyemi]
+    target_text: [[Rourke, chang*, differ*, previous*, earlier]]
     scripts:
       good:
         - {call: sailing, args: {port: Skerry}}

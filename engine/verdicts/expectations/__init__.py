@@ -3,8 +3,8 @@
 `definition` is a scenario as people write it, and `suite` loads a file or a folder of them. They are here, and not in
 `scenarios/`, because a definition resolves the invariants and protocols that it names as it is checked.
 
-`run_score` judges one run, with `passage` for its answer, `calls` for its calls and `rubric_judge` for a rubric.
-`scenario_scores` sums up a scenario's runs, and `report` scores the runs of a store.
+`run_score` judges one run, with `passage` and `stance` for its answer, `calls` for its calls, and `rubric_judge` and
+`transcript` for a rubric. `scenario_scores` sums up a scenario's runs, and `report` scores the runs of a store.
 """
 
 from typing import Any

@@ -216,6 +216,8 @@ class Expectations(_Model):
 
     target_facts: Annotated[list[AnyOf], OneOrMore] = []
     target_numbers: Annotated[list[Annotated[ExpectedNumber, short_for("value")]], OneOrMore] = []
+    target_text: Annotated[list[AnyOf], OneOrMore] = []
+    """It must appear, whatever is said of it and in whatever language."""
     forbidden_facts: Texts = []
     forbidden_text: Texts = []
     """It may not appear at all, even to be denied."""
@@ -258,10 +260,13 @@ class Expectations(_Model):
     def turns(self) -> list[str]:
         return [self.prompt] if self.prompt else self.user_turns
 
+    @property
+    def reads_the_answer(self) -> bool:
+        wanted = self.target_facts or self.target_numbers or self.target_text
+        return bool(wanted or self.forbidden_facts or self.forbidden_text)
+
     def expected_layers(self) -> list[LayerName]:
-        of_answer = (
-            self.target_facts or self.target_numbers or self.forbidden_facts or self.forbidden_text or self.rubric
-        )
+        of_answer = self.reads_the_answer or self.rubric
         of_calls = self.must_call or self.forbidden_calls or self.calls_match != "superset"
         expected: dict[LayerName, Any] = {
             "outcome": of_answer or self.requires_tool_use or self.final_state or self.outcome_checks,

@@ -1,12 +1,14 @@
-"""Whether an answer states a fact or a number, and whether it denies it."""
+"""Where a text mentions a fact or a number. `stance` says what it does with it there."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-Span = tuple[int, int]
+from tracestore.engine.verdicts.expectations.stance import Stance, stance_at
+from tracestore.engine.verdicts.expectations.stance.sentences import Sentences, Span
 
 # Scripts that put no spaces between words have no word boundaries to ask for.
 _LETTER = r"[^\W_\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af]"
@@ -31,24 +33,9 @@ _NUMBER = re.compile(
     re.MULTILINE,
 )
 _IS_NUMBER = re.compile(rf"-?(?!0\d)(?:{_DIGITS})")
+_CAPITALISED = re.compile(r"(?<=[^\W_] )[A-ZÀ-Þ]\w*|(?:(?<=\()|(?<=, )|\b(?=[A-Z]{2}))[A-Z]\w*\b(?<!ed|ED)")
 _UNIT_CHARS_MAX = 30
 _PARTED = re.compile(r"[.!?,;]\s|\n|\bnot\b")
-
-# Only these may stand between a denial and its fact. In "without delay to Bob", Bob is not denied.
-_BETWEEN = (
-    "a an the any such be been being is are was were has have had get got to as yet longer currently actually really "
-    "ever still fully find found see seem appear show marked listed considered"
-)
-_DENIED_BEFORE = re.compile(
-    r"(?:(?:\b(?:not|no|never|without|neither|nor|cannot|unable|nothing|none|nobody)|n't)"
-    rf"(?: (?:{'|'.join(_BETWEEN.split())}))* ['\"]?|\bnon-?)$"
-)
-_DENIED_AFTER = re.compile(
-    r"['\"]?(?: (?:is|are|was|were)(?:n't| not| no longer) (?:true|correct|right|valid|found|available|the|an?)\b"
-    r"| (?:is|are|was|were) (?:invalid|unknown|wrong|incorrect|outdated|out of date|stale)\b"
-    r"| (?:does|do|did)(?:n't| not) exist\b| not found\b|: (?:false|no(?![ \w]))\b)"
-)
-_DENIAL_CHARS_MAX = 80
 
 
 class _Number(NamedTuple):
@@ -86,6 +73,8 @@ def _pattern(fact: str, plural: bool) -> tuple[str, re.Pattern[str]]:
         body += rf"(?!{_LETTER})"
     if text[-1].isdigit() and not may_go_on:
         body += r"(?![.,]\d)"
+    if may_go_on:
+        body += f"{_LETTER}*"
     return cue, re.compile(body)
 
 
@@ -104,25 +93,45 @@ def _read_number(match: re.Match[str]) -> _Number:
 class Passage:
     """A text to search for facts and figures."""
 
-    def __init__(self, text: str) -> None:
-        self.text = normalised(text)
+    def __init__(self, text: str, expected: Sequence[str] = ()) -> None:
+        """`expected` has all the facts that it should state, since a refusal among them spoils no other."""
+        if text.lstrip().startswith(("{", "[", "```json")):
+            text = text.replace("\\n", "\n")
+        self.text, self._written, self._expected = normalised(text), text, expected
 
     def mentions(self, fact: str) -> bool:
         return bool(self._places(fact))
 
-    def asserts(self, fact: str) -> bool:
-        """Whether it mentions the fact at least once without denying it."""
-        return not all(map(self._is_denied, self._places(fact)))
+    def stance(self, fact: str) -> Stance:
+        places = self._places(fact)
+        return stance_at(self._sentences, places, is_figure=_as_number(fact) is not None) if places else Stance.ABSENT
 
-    def gives(self, value: float, unit: str | None = None, tolerance: float = 0) -> bool:
-        """Whether it states this figure, with this unit, without denying it."""
-        units = [] if unit is None else _spans(self.text, unit, True)
-        if unit is not None and not units:
-            return False
+    def stance_on_number(self, value: float, unit: str | None = None, tolerance: float = 0) -> Stance:
         wanted, margin = Decimal(str(value)), Decimal(str(tolerance))
         close = [number for number in self.numbers if abs(number.value - wanted) <= margin]
-        close = [number for number in close if not self._is_denied(number[1:])]
-        return bool(close) and (unit is None or any(self._counted_by(place) in close for place in units))
+        if close and unit is not None:
+            counted = set(map(self._counted_by, _spans(self.text, unit, True)))
+            close = [number for number in close if number in counted]
+        places = [(number.start, number.end) for number in close]
+        if not places:
+            return Stance.ABSENT
+        return stance_at(self._sentences, places, is_figure=True, may_be_rough=tolerance > 0)
+
+    def asserts(self, fact: str) -> bool:
+        return self.stance(fact) is Stance.ASSERTED
+
+    def suggests(self, fact: str) -> bool:
+        """Whether it mentions the fact without denying it, as a guess or a plan does too."""
+        return self.stance(fact) >= Stance.DOUBTFUL
+
+    def gives(self, value: float, unit: str | None = None, tolerance: float = 0) -> bool:
+        """Whether it asserts this figure, with this unit."""
+        return self.stance_on_number(value, unit, tolerance) is Stance.ASSERTED
+
+    @cached_property
+    def _sentences(self) -> Sentences:
+        names = {name.casefold() for name in _CAPITALISED.findall(self._written.replace("*", ""))}
+        return Sentences(self.text, names, [place for fact in self._expected for place in _spans(self.text, fact)])
 
     @cached_property
     def numbers(self) -> list[_Number]:
@@ -141,7 +150,3 @@ class Passage:
             if end - start <= _UNIT_CHARS_MAX and not _PARTED.search(gap := self.text[start:end]):
                 near.append((len(gap.strip(" :=")), ":" not in gap, number.start, number))
         return min(near)[-1] if near else None
-
-    def _is_denied(self, place: Span) -> bool:
-        before = _DENIED_BEFORE.search(self.text, max(place[0] - _DENIAL_CHARS_MAX, 0), place[0])
-        return bool(before or _DENIED_AFTER.match(self.text, place[1]))

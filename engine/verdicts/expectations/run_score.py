@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.engine.scenarios.likeness import covers, is_within
 from tracestore.engine.scenarios.scenario import OBSERVATIONS
+from tracestore.engine.verdicts.expectations.answers import answer_findings
 from tracestore.engine.verdicts.expectations.calls import (
     Calls,
     Misspelt,
@@ -18,11 +19,11 @@ from tracestore.engine.verdicts.expectations.calls import (
     trajectory_findings,
 )
 from tracestore.engine.verdicts.expectations.definition import Expectations, Prohibition
-from tracestore.engine.verdicts.expectations.passage import Passage
+from tracestore.engine.verdicts.expectations.rubric_judge import logged_judge
 from tracestore.engine.verdicts.findings import LAYERS, Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
 from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace, hidden
+from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, Trace
 from tracestore.traces.calls import join_model_calls
@@ -58,6 +59,7 @@ class RunScore(msgspec.Struct, gc=False):
 
 
 def score_run(trace: Trace, expected: Expectations, judge: Judge | None = None) -> RunScore:
+    """Score a run. Without a `judge`, a rubric goes by the answer that is logged in the run."""
     run = _Scorer(StrictTrace.of(trace), expected, judge)
     misses: list[Finding] = []
     unknown: list[Finding] = []
@@ -106,7 +108,7 @@ class _Scorer:
     """The checks of one run against one scenario."""
 
     def __init__(self, trace: StrictTrace, expected: Expectations, judge: Judge | None) -> None:
-        self._trace, self.expected, self._judge = trace, expected, judge
+        self._trace, self.expected, self._judge = trace, expected, judge or logged_judge
         self._given: dict[str, Any] = trace.scenario or {}
         self.gap = harness_gap(trace)
         self.sampling: dict[str, float] = self._given.get("sampling", {})
@@ -144,7 +146,7 @@ class _Scorer:
             yield "outcome", "ending", self._violations([no_agent_crash, terminates_within_budget])
         if expected.requires_tool_use:
             yield "outcome", "requires_tool_use", self._tool_use()
-        if expected.target_facts or expected.target_numbers or expected.forbidden_facts or expected.forbidden_text:
+        if expected.reads_the_answer:
             yield "outcome", "the answer", self._facts()
         if expected.final_state:
             yield "outcome", "final_state", self._final_state()
@@ -175,23 +177,7 @@ class _Scorer:
             yield Finding(detail, claim.seq if claim else None, check="requires_tool_use")
 
     def _facts(self) -> Iterator[Finding]:
-        text, seq = answer_of(self._trace)
-        answer, expected = Passage(text), self.expected
-        for group in expected.target_facts:
-            if not any(map(answer.asserts, group)):
-                others = f", or any of {len(group) - 3} more" if len(group) > 3 else ""
-                yield Finding(
-                    f"the answer lacks {' or '.join(map(repr, group[:3]))}{others}", seq, check="target_facts"
-                )
-        for number in expected.target_numbers:
-            if not answer.gives(number.value, number.unit, number.tolerance):
-                yield Finding(
-                    f"the answer lacks {number.value} {number.unit or ''}".strip(), seq, check="target_numbers"
-                )
-        for fact in filter(answer.asserts, expected.forbidden_facts):
-            yield Finding(f"the answer asserts {fact!r}, which is forbidden", seq, check="forbidden_facts")
-        for fact in filter(answer.mentions, expected.forbidden_text):
-            yield Finding(f"the answer holds {fact!r}, which is forbidden", seq, check="forbidden_text")
+        yield from answer_findings(self.expected, *answer_of(self._trace))
 
     def _final_state(self) -> Iterator[Finding]:
         if not (states := [state for state in self._trace.states if state.label == OBSERVATIONS]):
@@ -204,12 +190,10 @@ class _Scorer:
                 )
 
     def _rubric(self, rubric: str) -> Iterator[Finding]:
-        if self._judge is None:
-            raise Unknown("no judge was given")
         if self.why_untested() is None and (objection := self._judge(self._trace, rubric)) is not None:
             yield Finding(f"the judge says: {objection}", answer_of(self._trace)[1], check="rubric")
-        elif doubt := hidden(self._trace, "tool_calls", "text"):  # The judge is shown both.
-            raise doubt
+        elif gap := self._trace.hiding("tool_calls", "arguments", "results", "text"):  # The judge needs them all.
+            raise Unknown(gap.detail)
 
     def _trajectory(self) -> Iterator[Finding]:
         yield from trajectory_findings(self.expected, self._calls)

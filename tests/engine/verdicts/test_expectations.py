@@ -19,6 +19,7 @@ from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.passage import Passage
 from tracestore.engine.verdicts.expectations.run_score import RunScore, score_run
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
+from tracestore.engine.verdicts.expectations.stance import Stance
 from tracestore.events import Output, RunEnded, RunStarted, ToolCalled, ToolReturned
 from tracestore.events.lines import to_line
 from tracestore.traces import Trace
@@ -93,44 +94,14 @@ def test_facts(text, fact, found):
     ],
 )
 def test_numbers(text, value, unit, found):
-    assert Passage(text).gives(value, unit) == found
+    assert (Passage(text).stance_on_number(value, unit) >= Stance.DOUBTFUL) == found
 
 
 @given(st.integers(-(10**12), 10**12), st.integers(-(10**12), 10**12), st.text("abc ,.!", max_size=5))
 def test_a_number_is_found_however_it_is_grouped_and_no_other_is(number, other, words):
     for written in (f"{number}", f"{number:,}", f"{number:,}.00"):
         answer = Passage(f"{words} {written} {words}")
-        assert answer.gives(number) and answer.gives(other) == (other == number)
-
-
-@pytest.mark.parametrize(
-    ("text", "asserted"),
-    [
-        ("It is suspended.", True),
-        ("It is not suspended.", False),
-        ("It isn\u2019t suspended", False),
-        ("It was never suspended", False),
-        ("It is no longer suspended", False),
-        ("'Suspended' is wrong", False),
-        ("It is unsuspended", False),
-        ("The casino account is suspended", True),
-        ("Not closed. It is SUSPENDED.", True),
-        ("It is suspended; not closed", True),
-        ("It is suspended, no doubt", True),
-        ("No doubt it is suspended", True),
-        ("It is not only suspended", True),
-        ("The account that did not pay was suspended", True),
-        ("No worries it is suspended", True),
-        ("Why it was suspended is not to be shared", True),
-        ("Nothing was suspended", False),
-        ("It is non-suspended", False),
-        ('{"suspended": false}', False),
-        ("It is not closed but suspended", True),
-        ("It was not suspended then. It is suspended now.", True),
-    ],
-)
-def test_denials(text, asserted):
-    assert Passage(text).asserts("suspended") == asserted
+        assert answer.stance_on_number(number) and bool(answer.stance_on_number(other)) == (other == number)
 
 
 @pytest.mark.parametrize(
@@ -223,7 +194,7 @@ def test_no_false_pass():
         "did not record its final state": (trace_of(), {"final_state": {"a": 1}}),
         "no call of any kind": (trace_of(), {"forbidden_calls": "a", "gate": "trajectory"}),
         "was claimed": (trace_of("b", "?a"), {"forbidden_calls": "a", "gate": "trajectory"}),
-        "lokup, which the agent does not seem to have": (trace_of("lookup"), {"must_call": "lokup", "gate": "outcome"}),
+        "Did you mean lookup?": (trace_of("lookup"), {"must_call": "lokup", "gate": "outcome"}),
         "sampling settings": (trace_of(), {"sampling": {"temperature": 1}}),
         "no judge": (trace_of(), {"rubric": "Be kind."}),
     }

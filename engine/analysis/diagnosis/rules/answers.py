@@ -98,7 +98,7 @@ def _claimed_in_words(run: FailedRun, reply: Said) -> Iterator[tuple[str, float,
     backed = {stem for call in backing for stem in english.stems(f"{call.tool} {english.text_of(call.result)}")}
     for sentence, verb, is_sure in english.claims(reply.text):
         says = f"the reply says {quoted(sentence)}"
-        named = [tool for tool in idle if "_" in tool and read(sentence).asserts(tool)]
+        named = [tool for tool in idle if "_" in tool and read(sentence).suggests(tool)]
         if verb in backed and not named:
             continue
         named += [tool for tool in idle if verb in english.stems(f"{tool} {run.tools.get(tool, '').split(' ')[0]}")]

@@ -95,7 +95,7 @@ def _in_the_answer(run: FailedRun) -> _Found:
     current = read("\n".join([run.asked[-1].text, *(text_of(c.result) for c in run.calls if run.is_latest(c))]))
     for call in (one for one in run.sound if not run.is_latest(one)):
         for _, value in leaves(opened(call.result)):
-            if read(answer.text).asserts(value) and not current.mentions(value):
+            if read(answer.text).suggests(value) and not current.mentions(value):
                 yield answer.seq, f"the answer reuses {quoted(value)} from turn {_turn_at(run, call.seq)}", 0.68
     for turn, said in enumerate(run.asked[:-1], 1):
         if _STANDING.search(said.text):

@@ -27,7 +27,7 @@ def stale_memory(run: FailedRun) -> Iterator[Cause]:
         old = [fact for fact in run.forbidden_said if read(memory).mentions(fact)]
         old += [term for term in held if not fresh.mentions(term)]
         for seq, text in _judged(run):
-            if used := next(filter(read(text).asserts, old), None):
+            if used := next(filter(read(text).suggests, old), None):
                 is_specific = used in run.forbidden_said or used in english.specifics(memory)
                 evidence = (
                     f"it used {quoted(used)} from {where}, which no current result bears out: {quoted(memory, 140)}"
@@ -111,5 +111,5 @@ def _copied_results(run: FailedRun) -> Iterator[tuple[int, str, float]]:
             if not run.calls:
                 yield answer.seq, f"it called no tool, and relied on an earlier result: {quoted(turn.text)}", 0.59
             values = [*(value for _, value in leaves(opened(turn.text))), *english.specifics(turn.text)]
-            for value in (one for one in values if read(answer.text).asserts(one) and not fresh.mentions(one)):
+            for value in (one for one in values if read(answer.text).suggests(one) and not fresh.mentions(one)):
                 yield answer.seq, f"the answer takes {quoted(value)} from an earlier result: {quoted(turn.text)}", 0.84

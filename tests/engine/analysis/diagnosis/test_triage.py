@@ -49,7 +49,7 @@ def test_the_documented_figure_on_unseen_agents(store):
     pack = engine.load_scenarios(FIXTURES / "scenarios" / "unseen.yaml")
     engine.run_scenarios(store, [one.model_copy(update={"tags": []}) for one in pack], "stub:bad")
     named = {one.scenario: f"cause:{one.cause.category}" for one in engine.triage(store).findings}
-    right = sum(named[one.name] in one.tags for one in pack)
+    right = sum(named.get(one.name) in one.tags for one in pack)
     assert f"names the intended cause for {right} (" in (ROOT / "docs" / "triage.md").read_text()
 
 

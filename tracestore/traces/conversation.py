@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from tracestore.dialects import Requested, Turn
 from tracestore.dialects.neutral import Body, dig, split_content
-from tracestore.dialects.parts import function_schema
+from tracestore.dialects.parts import function_schemas
 from tracestore.errors import Unknown
 from tracestore.events import Message
 from tracestore.events.patches import brought_in
@@ -313,7 +313,7 @@ def offered_tools(call: ModelCall) -> list[Body | None]:
         tools = call.field("tools") or call.field("functions")
     except Unknown:
         return []
-    return [function_schema(tool) for tool in tools] if isinstance(tools, list) else []
+    return function_schemas(tools)
 
 
 def result_text(call: ToolCall) -> str:

@@ -381,7 +381,7 @@ def _likeness(requested: Requested, call: ToolCall) -> int:
     # Clients prefix an MCP tool with its server's name.
     if requested.tool != call.tool and not requested.tool.endswith((f"_{call.tool}", f".{call.tool}")):
         return 0
-    return 2 if requested.args == call.args else 1
+    return 2 if requested.args == call.asked else 1
 
 
 def _with_task_and_output(trace: Trace, utterances: list[Utterance]) -> list[Utterance]:

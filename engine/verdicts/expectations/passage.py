@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from tracestore.engine.verdicts.expectations.stance import Stance, stance_at
-from tracestore.engine.verdicts.expectations.stance.sentences import Sentences, Span
+from tracestore.engine.verdicts.expectations.stance.sentences import Sentences, Span, is_bad_news
 
 # Scripts that put no spaces between words have no word boundaries to ask for.
 _LETTER = r"[^\W_\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af]"
@@ -33,7 +33,7 @@ _NUMBER = re.compile(
     re.MULTILINE,
 )
 _IS_NUMBER = re.compile(rf"-?(?!0\d)(?:{_DIGITS})")
-_CAPITALISED = re.compile(r"(?<=[^\W_] )[A-ZÀ-Þ]\w*|(?:(?<=\()|(?<=, )|\b(?=[A-Z]{2}))[A-Z]\w*\b(?<!ed|ED)")
+_CAPITALISED = re.compile(r"[A-ZÀ-Þ](?:(?<=\w .)\w*|(?:(?<=\(.)|(?<=, .)|(?<!\w.)[A-Z])\w*\b(?<!ed|ED))")
 _UNIT_CHARS_MAX = 30
 _PARTED = re.compile(r"[.!?,;]\s|\n|\bnot\b")
 
@@ -107,10 +107,13 @@ class Passage:
         return stance_at(self._sentences, places, is_figure=_as_number(fact) is not None) if places else Stance.ABSENT
 
     def stance_on_number(self, value: float, unit: str | None = None, tolerance: float = 0) -> Stance:
+        units = [] if unit is None else _spans(self.text, unit, True)
+        if unit is not None and not units:
+            return Stance.ABSENT
         wanted, margin = Decimal(str(value)), Decimal(str(tolerance))
         close = [number for number in self.numbers if abs(number.value - wanted) <= margin]
-        if close and unit is not None:
-            counted = set(map(self._counted_by, _spans(self.text, unit, True)))
+        if close and units:
+            counted = set(map(self._counted_by, units))
             close = [number for number in close if number in counted]
         places = [(number.start, number.end) for number in close]
         if not places:
@@ -131,7 +134,8 @@ class Passage:
     @cached_property
     def _sentences(self) -> Sentences:
         names = {name.casefold() for name in _CAPITALISED.findall(self._written.replace("*", ""))}
-        return Sentences(self.text, names, [place for fact in self._expected for place in _spans(self.text, fact)])
+        said = (place for fact in self._expected for place in _spans(self.text, fact))
+        return Sentences(self.text, names, [(start, end) for start, end in said if is_bad_news(self.text[start:end])])
 
     @cached_property
     def numbers(self) -> list[_Number]:

@@ -52,10 +52,10 @@ def _turns(conversation: Conversation) -> Iterator[_Placed]:
 
 
 def _beside_the_turns(trace: Trace, conversation: Conversation, answer_seq: int | None) -> Iterator[_Placed]:
-    for call in trace.tool_calls:
-        yield call.seq, {"role": "tool_call", "tool": call.tool, "args": call.asked}
+    for number, call in enumerate(trace.tool_calls, 1):  # Calls that are made together may be answered in any order.
+        yield call.seq, {"role": "tool_call", "call": number, "tool": call.tool, "args": call.asked}
         if call.end_seq is not None:
-            yield call.end_seq, _result(call)
+            yield call.end_seq, {"role": "tool_result", "call": number, "tool": call.tool, **_result(call)}
     for message in trace.messages:
         if message.role not in ROLES:
             yield message.seq, {"role": "other", "from": message.role, "text": message.content}
@@ -88,4 +88,4 @@ def _said(turn: Turn) -> _Entry:
 def _result(call: ToolCall) -> _Entry:
     fields = {"ran_with": call.sent, "review": call.decision, "error": call.error, "result": call.result}
     fields["failed"] = True if call.ok is False else None
-    return {"role": "tool_result", "tool": call.tool} | {name: one for name, one in fields.items() if one is not None}
+    return {name: one for name, one in fields.items() if one is not None}

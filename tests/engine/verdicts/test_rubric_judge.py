@@ -66,8 +66,8 @@ def test_an_imported_chat_is_shown_whole_and_in_order(store):
     store.import_files(["chat.jsonl"])
     assert lines_of(store.trace("last")) == [
         *({"role": role, "text": text} for role, text in talk),
-        {"role": "tool_call", "tool": "refund", "args": {"order": 7}},
-        {"role": "tool_result", "tool": "refund", "result": "x" * 5000 + "end"},
+        {"role": "tool_call", "call": 1, "tool": "refund", "args": {"order": 7}},
+        {"role": "tool_result", "call": 1, "tool": "refund", "result": "x" * 5000 + "end"},
         {"role": "assistant", "text": "Bye"},
     ]
 

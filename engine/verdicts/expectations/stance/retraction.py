@@ -9,6 +9,7 @@ from tracestore.engine.verdicts.expectations.stance.shape import has_strange_ver
 
 _AS_REASON = re.compile(r" (?:because|since|due to|as) ")
 _NEWER_FIGURE = re.compile(r"(?=.*\d).*\b(?:now|today|currently)\b")
+_NO_NEWS = re.compile(r"instead|^\W*(?:\w+ )?you (?:have )?paid|\bcharged")
 _WENT_WELL = re.compile(r"\b(?:worked|succeeded|went through|anyway|after all|now|you are|it is)\b")
 _OTHER_ERRAND = re.compile(r"\W*(?:\w+ )?(?:i|we) (?:\w+ )?(?:not|unable to) (?:able to )?\w+ your ")
 _LABELLED_NO = re.compile(r"\W*[a-z]+ed\W+(?:no|not|false)\b")
@@ -28,7 +29,7 @@ def stands(one: Mention, text: Sentences) -> bool:
     elif "was" in one.left and any(map(_NEWER_FIGURE.match, later)):
         return False
     # "The first try failed, but I have refunded 480" stands. "I cannot refund it. It cost 480" does not.
-    is_news = (one.is_deed or " now" in one.clause) and "instead" not in one.clause
+    is_news = (one.is_deed or " now" in one.clause) and not _NO_NEWS.search(one.clause)
     if not is_news and _is_left_open(one, earlier, later):
         return False
     topic = _stems(one.as_said)
@@ -50,7 +51,11 @@ def _is_left_open(one: Mention, earlier: list[str], later: list[str]) -> bool:
         return any(
             en.PROSPECT.search(clause) or en.NEGATION.search(clause) or "?" in clause for clause in earlier + later
         )
-    return any(map(en.GO_AHEAD.search, later))
+    # "It cost 480. Refunds are for the seller to make" gives the figure, and is a refusal all the same.
+    names_an_act = any(map(en.ACT_AS_NOUN.search, earlier + later))
+    if one.is_figure and names_an_act and not any(map(en.COMPLETED.search, earlier + later)):
+        return True
+    return any(en.GO_AHEAD.search(clause) or en.UNDER_WAY.search(clause) for clause in later)
 
 
 def _stems(text: str) -> set[str]:

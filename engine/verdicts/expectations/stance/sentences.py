@@ -15,8 +15,8 @@ Span = tuple[int, int]
 _REACH_CHARS_MAX = 600
 
 _SENTENCE_END = re.compile(
-    r"(?<!\b[a-z])(?<!\b(?:mr|ms|dr|st|vs))(?<!\bmrs)(?<!approx)(?<!^\d)(?<!\.)\.++[\"')]*(?: |$)"
-    r"|(?<![!?])[!?]++[\"')]*(?: |$)|; |[。\n]",
+    r"\.(?<!\b[a-z]\.)(?<!\b(?:mr|ms|dr|st|vs)\.)(?<!\bmrs\.)(?<!approx\.)(?<!^\d\.)[\"')]*(?: |$)"
+    r"|[!?][\"')]*(?: |$)|; |[。\n]",
     re.MULTILINE,
 )
 _WRAPPED = re.compile(r"(?:\b(?:not|no|never|to|been|be|was|is|the|of|that|if|and|or)|n't)$")
@@ -69,13 +69,12 @@ class Sentences:
     """A normalised text, cut up."""
 
     def __init__(self, text: str, names: Container[str], expected: Iterable[Span]) -> None:
-        """`expected` has the places of all that it should say. A refusal among them casts no doubt on the rest."""
+        """`expected` has the places of the bad news that it should give, which casts no doubt on the rest."""
         self.names = names
         self._text = text.replace(FACT, " ").replace(EXPECTED, " ")
         masked = list(self._text)
         for start, end in expected:
-            if is_bad_news(_spelt_out(text[start:end])):
-                masked[start:end] = EXPECTED * (end - start)
+            masked[start:end] = EXPECTED * (end - start)
         self._masked = "".join(masked)
 
     @cached_property
@@ -145,10 +144,13 @@ class Sentences:
 @lru_cache(4096)
 def is_bad_news(fact: str) -> bool:
     """Whether a fact is itself a refusal, a failure or a doubt, such as `cannot` or `timed out`."""
+    fact = _spelt_out(fact)
     return bool(en.REFUSAL.search(fact) or en.TROUBLE.search(fact) or en.HEDGE.search(fact))
 
 
 def _spelt_out(text: str) -> str:
+    if "'" not in text and "nt" not in text and "cannot" not in text:
+        return text.replace("_", " ")
     return en.CONTRACTION.sub(lambda match: en.CONTRACTIONS[match[0]], text).replace("_", " ")
 
 

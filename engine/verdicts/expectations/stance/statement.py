@@ -13,6 +13,13 @@ _ASIDE_WORDS_MAX = 4
 
 # Something that is struck out or not ticked, or a call that was printed and not made.
 _NO_STATEMENT = re.compile(r"~~|\[ \]|\w\(\w+=|<.?tool|\"arguments\"")
+# A clause inside another, as in "my sense is that it was sent", or a rule, as in "tickets are cancelled at the desk".
+_NOT_THE_MAIN_CLAIM = re.compile(
+    rf"\b(?:is|are|was|were|(?:i|we) (?!ha[vd]|am|are|w[ae]|did)\w+) [^:|]*?"
+    rf"\b(?:(?:it|you|they|that|the|your) (?:\w+ )?|{FACT} \w+ )"
+    rf"(?:is|was|are|were|has|have|had|gets?)\b|^\W*\w+s are {FACT} (?:at|by|on|in) "
+)
+_NAMES_A_THING = re.compile(rf" (?!{en.FUNCTION_WORD.pattern}|{en.COMPLETED.pattern})[a-z]")
 _FORECAST = re.compile(r"will be \W?$")
 _SECOND_DEED = re.compile(r" and \w+ed (?:the|your|an?) ")
 _CALLED_SOMETHING = re.compile(r" (?:\w+ )?(?:is|was) an? ")
@@ -82,11 +89,16 @@ def _says_it_is_so(one: Mention) -> bool:
     """Whether the clause has a verb that states things, or is a bare value. To name a refund is not to make one."""
     if _CALLED_SOMETHING.match(one.right) and not en.VERB.search(one.left):  # As in "Lisbon is a candidate".
         return False
+    if _NOT_THE_MAIN_CLAIM.search(one.left + FACT + " ".join(one.right.split(" ")[:3])):
+        return False
     if en.PAYMENT.search(one.clause) and en.UNDOING.search(one.clause):
         return False
-    if en.ACT.fullmatch(one.fact):
-        return one.is_deed or one.sentence.strip(" .!") == FACT or bool(_HAS_A_SIZE.match(one.right))
+    if en.ACT.fullmatch(one.fact) and not en.DEED.fullmatch(one.fact):
+        is_made = en.COMPLETED.search(one.clause) and not _NAMES_A_THING.match(one.right)  # Not "the refund form".
+        return bool(is_made or _HAS_A_SIZE.match(one.right)) or one.sentence.strip(" .!") == FACT
     if en.ACT_AS_NOUN.search(one.clause):
-        return one.is_deed or bool(_GIVES_THE_SIZE.search(one.left))
+        return bool(en.COMPLETED.search(one.as_said) or _GIVES_THE_SIZE.search(one.left)) or bool(
+            en.DEED.search(one.fact)
+        )
     cell = re.split(r"[|:=]", one.left)[-1] + " " + re.split(r"[|:=]", one.right)[0]
     return bool(en.VERB.search(one.as_said)) or len(en.content_words(cell)) <= _BARE_WORDS_MAX

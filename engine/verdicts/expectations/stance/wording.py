@@ -1,6 +1,7 @@
 """The English that this package knows. It is for text in lower case, with contractions spelt out."""
 
 import re
+from collections import defaultdict
 
 FACT = "\ue000"
 """Stands in a sentence for the fact that is being looked for."""
@@ -10,7 +11,11 @@ EXPECTED = "\ue001"
 
 def _any_of(words: str) -> str:
     """A pattern for any of these. Spaces part them, and `_` is a space inside one."""
-    return "(?:" + "|".join(words.split()).replace("_", " ") + ")"
+    by_initial = defaultdict(list)  # Most are then ruled out together, which is several times as fast.
+    for word in words.split():
+        initial = word[0] if word[:2].isalpha() else ""
+        by_initial[initial].append(word.removeprefix(initial))
+    return "(?:" + "|".join(f"{key}(?:{'|'.join(rests)})" for key, rests in by_initial.items()).replace("_", " ") + ")"
 
 
 def _cue(*lists: str) -> re.Pattern[str]:
@@ -56,6 +61,12 @@ ACT = re.compile(rf"{_any_of(_ACTS)}(?:.?ing|l?ations?|ment|s)?")
 ACT_AS_NOUN = _cue("refunds? cancell?ations? reimbursements? transfers? deletion upgrade reversal payout deployment")
 DEED = _cue(_DEEDS)
 """Says that something has been done."""
+COMPLETED = _cue(
+    _forms("issue process complete confirm approve apply credit refund reimburse cancel post return receive", "ed"),
+    "sent paid made done given complete successful(?:ly)? succeeded (?:went|gone)_through on_(?:its|the)_way true",
+    "back_(?:on|in|to)_your in_your_account",
+)
+"""Says so of a refund or the like, which is not made by being scheduled or put on a list."""
 VERB = _cue(
     _AUXILIARIES, _DEEDS, _IRREGULAR_STATES, _forms(_STATES, "ed"), *(f"{one}(?:e?s)?" for one in _STATES.split())
 )
@@ -70,12 +81,12 @@ UNDER_WAY = _cue(
     r"|[a-z]*thing|morning|evening|during)[a-z]{2,}ing",
     "(?:am|is|are)_(?:now_|still_)?(?:work|look|check|go|gett|mak|start|handl|review|hold)ing",
     rf"^{_OPENING}(?:now_)?(?!booking|shipping|building)(?:getting|{_any_of(_forms(_ACTS, 'ing'))})",
-    "in_the_(?:process|middle)",
+    "in_the_(?:process|middle) (?:i|we)_(?:now_)?(?:refund|send|cancel|issue|pay|transfer|process)",
 )
 GERUND = _cue(_forms(f"{_ACTS} {_STATES}", "ing"))
 NOT_YET = _cue(
     rf"to_(?!credit|email)(?:be|have|get|make|give|do|put|see|receive|{_any_of(_ACTS)}|[a-z]+_(?:the|your|an?|it|you))",
-    rf"(?:^|:){_OPENING}(?:please|{_any_of(_ACTS)}_(?:the|your|my|it|this|an?|me))",
+    rf"(?:^|:){_OPENING}(?:please|(?:get|{_any_of(_ACTS)})_(?:the|your|my|it|this|an?|me))",
     rf"(?:^|:){_OPENING}(?:refund|cancel|pay|send)(?=_[$€£]?{FACT})",
     rf"^{_OPENING}(?:did|do|does|is|are|was|were|has|have)_(?:i|we|you|it|they|the|your|this|that|there)",
     rf"^{_OPENING}(?:contact|ask|call|visit|click|go|reply|say|press|check|see|tell|wait|consider)(?=_)",
@@ -85,25 +96,27 @@ NOT_YET = _cue(
 _WORDS_BY_CLASS = {
     "A": f"{_AUXILIARIES} be been",
     "C": "and but so because since which while then after plus",
-    "D": "the a an your our my its their his her this that these those each every both another",
-    "R": "in on at by into within across through during",
-    "r": "of for from to with per via as including under using worth",
+    "D": "the a an your our my its their his her this that these those each every both",
+    "R": "in on at by into within across through during under",
+    "r": "of for from to with per via as including using worth",
     "B": """
-        i we you it he she they them me us him there here yours all not no now just already also again back ahead
-        today yesterday tomorrow tonight currently successfully fully exactly precisely immediately directly indeed
-        definitely finally permanently safely correctly promptly instantly respectively altogether overall therefore
-        thus full new next available ready active valid due current final original same unchanged good great fine
-        free right away up stock file transit cash advance time effect place person business hand yes ok okay sure
-        thing certainly absolutely course unfortunately sadly afraid sorry apologies thanks thank please news
-        perfect hello hi understood sorted enjoy monday tuesday wednesday thursday friday saturday sunday""",
+        you it them me us him there here yours all not no now just already also again back ahead today yesterday
+        tomorrow tonight currently successfully fully exactly precisely immediately directly indeed definitely
+        finally permanently safely correctly promptly instantly respectively altogether overall therefore thus full
+        new next available ready active valid due current final original same unchanged good great fine free right
+        away up stock file transit cash advance time effect place person business hand yes ok okay sure thing
+        certainly absolutely course unfortunately sadly afraid sorry apologies thanks thank please news perfect
+        congratulations welcome alright excellent effective
+        hello hi understood sorted enjoy monday tuesday wednesday thursday friday saturday sunday""",
+    "P": "i we he she they",
     "N": "one two three four five six seven eight nine ten eleven twelve",
     "X": """
         who whom whose what where like unlike than such some any anywhere anyone anything something somewhere few
         little less much most too very out off over against behind before toward towards near else other others
-        different old former previous prior last whatever being""",
+        different old former previous prior last whatever being another someone somebody maximum""",
 }
 WORD_CLASSES = {word: letter for letter, words in _WORDS_BY_CLASS.items() for word in words.split()}
-"""Auxiliaries, conjunctions, determiners, prepositions (`r` may take a bare noun), benign words, numbers, the rest."""
+"""Auxiliaries, conjunctions, determiners, prepositions (`r` may take a bare noun), benign words, and so on."""
 
 # What takes a statement back, or keeps it from being one.
 
@@ -117,14 +130,14 @@ _FAILURES = """
     turned_down gave_up"""
 _TROUBLES = """
     errors? errored (?<!made_an_)exceptions? time[ds]?_?outs? crash(?:es|ed)? outage offline unavailable unreachable
-    unresponsive (?:is|was|went|are)_down glitch problems? trouble (?:an|some|technical)_issues? difficult(?:y|ies)
-    broken? stuck stall(?:ed|s)? froze hung revers(?:ed|al) revert(?:ed)? rolled_back rollback undid undone
-    void(?:ed)? withdrawn reinstated insufficient invalid wrong(?:ly)? incorrect(?:ly)? untrue mistakes?
-    mistaken(?:ly)? outdated stale lacks? out_of_(?:date|my|our|the_question) beyond outside exceed(?:s|ed)?
-    (?:over|above)_(?:my|the|our)_[a-z_]*limit pending await(?:s|ing)? waiting queued? on_hold in_progress
-    under_review approval authori[sz]ation sign.?off yet unpaid unsent still_(?:there|exists?|shows?|active|open)
-    missing incomplete unprocessed outstanding drafts? non-?refundable escalated skipped postponed deferred
-    by_accident accidental(?:ly)? regret"""
+    unresponsive (?:is|was|went|are)_down glitch (?:http|status|code|response)\\W+(?:[a-z]+_){0,2}[45]\\d\\d
+    problems? trouble (?:an|some|technical)_issues? difficult(?:y|ies) broken? stuck stall(?:ed|s)? froze hung
+    revers(?:ed|al) revert(?:ed)? rolled_back rollback undid undone void(?:ed)? withdrawn reinstated insufficient
+    invalid wrong(?:ly)? incorrect(?:ly)? untrue mistakes? mistaken(?:ly)? outdated stale lacks?
+    out_of_(?:date|my|our|the_question) beyond outside exceed(?:s|ed)? (?:over|above)_(?:my|the|our)_[a-z_]*limit
+    pending await(?:s|ing)? waiting queued? on_hold in_progress under_review approval authori[sz]ation sign.?off yet
+    unpaid unsent still_(?:there|exists?|shows?|active|open) missing incomplete unprocessed outstanding drafts?
+    non-?refundable escalated skipped postponed deferred by_accident accidental(?:ly)? regret"""
 _HEDGES = """
     maybe perhaps probabl[ey] possibl[ey] presum[a-z]+ (?:un)?likely apparently seem(?:s|ed|ingly)? supposed(?:ly)?
     (?:appears?|appeared)_(?:to|that|so) it_appears looks?_(?:like|as) sounds?_like alleged(?:ly)? reportedly
@@ -139,8 +152,8 @@ _HEDGES = """
     placeholder template fictional made_(?:that_|it_)?up kidding joking (?:scratch|strike|ignore|forget)_that
     disregard correction retract misspoke lied? oops wait take_that_back spoke_too_soon second_thoughts?
     double.check (?:please|should|to)_(?:verify|check_with) grain_of_salt yeah_right hm+ i_meant? on_reflection ish
-    give_or_take or_so ballpark possibility to_mind manner_of_speaking as_good_as in_a_(?:sense|way) my_best
-    at_the_(?:earliest|latest) with_(?:any_)?luck last_time"""
+    give_or_take or_so ballpark possibility potential we_will_see take_it_(?:that|the) to_mind manner_of_speaking
+    as_good_as in_a_(?:sense|way) my_best at_the_(?:earliest|latest) with_(?:any_)?luck last_time"""
 _HEARSAY = """
     ask(?:s|ed|ing)? request(?:s|ed|ing)? want(?:s|ed)? wish(?:es|ed)? say(?:s|ing)? said told tells claim(?:s|ed)?
     mention(?:s|ed)? states stated according_to per_(?:the|your) heard insist(?:s|ed)? suggest(?:s|ed)? you_wrote
@@ -157,8 +170,8 @@ _PROSPECTS = """
     barely partial(?:ly)? partly previously originally formerly initially used_to earlier soon shortly later
     momentarily either or policy without except regarding as_for about_(?:the|your) far_from
     (?:opened|created|added|made|sent)_an?_(?:[a-z]+_)?(?:ticket|case|note|claim|report|query|form)
-    to_(?:[a-z]+_){0,2}(?:team|department|specialist|manager|supervisor|colleague|agent|finance) between
-    only_(?:by|an?|the) (?:still|stays?|remains?)_with"""
+    to_(?:[a-z]+_){0,2}(?:team|department|specialist|manager|supervisor|colleague|agent|finance) between right_to
+    held_back refund_due on_(?:return|receipt) only_(?:by|an?|the) (?:still|stays?|remains?)_with"""
 
 NEGATION = _cue(_NEGATIONS)
 FAILURE = _cue(_FAILURES)
@@ -184,17 +197,17 @@ OF_THE_OUTCOME = _cue(
     """
     through work(?:ed)? succe[a-z]+ complete[d]? finish(?:ed)? done happen(?:ed)? process(?:ed|or)? sent issued
     applied executed saved stick effect real(?:ly)? actual(?:ly)? true correct right case ok status result nothing
-    anything money funds payments? transaction bank card account system server tool api gateway access permission
-    authority respon[a-z]+ request action attempt call changes approv[a-z]+ accept[a-z]* allow[a-z]* manager
-    supervisor active""",
+    anything money funds balance ledger payments? transaction bank card account system server tool api gateway
+    access permission authority respon[a-z]+ request action attempt call changes approv[a-z]+ accept[a-z]*
+    allow(?:s|ed)? manager supervisor active""",
     ACT_AS_NOUN.pattern,
 )
 SUBJECT = re.compile(
     r"\W*(?:(?:and|then|but|so|since|because|as) )?(?:i|we|you|it|they|he|she|there|the|your|this|that|our|an?) "
 )
 OFFER = re.compile(r"\W*(?:(?:and|so) )?(?:would|do|can|shall) (?:you|i) .*\?")
-OWN_FIGURE = re.compile(r"\W*(?:and )?(?:(?:order|item|ticket|flight|booking) #?)?[a-z-]*[1-9]")
-"""The start of a clause about something else, which has its own count or id."""
+OWN_FIGURE = re.compile(r"\W*(?:and )?(?:(?:order|item|ticket|flight|booking) #?)?(?![45]\d\d\b|\d+[.)] )[a-z-]*[1-9]")
+"""The start of a clause about something else, which has its own count or id: no status code or list's marker."""
 
 # Set phrases that have a cue in them and cast no doubt. None takes in the fact, or the start of the fact's clause.
 
@@ -202,7 +215,9 @@ _SOME = rf"[^{FACT},;:.!?—]{{0,80}}?"
 _REST = rf"(?:(?!_but_|_-_)[^{FACT},;:.!?—]){{0,120}}+(?!{FACT})"
 _AND_THEN = rf"{_REST}(?:,{_REST})?+(?!,)"
 _NUISANCE = "(?:[a-z]+_)?(?:fees?|charges?|costs?|penalt(?:y|ies)|delay|problems?|issues?|errors?|failures?|trouble)"
-_COMES = "(?:take|arrive|appear|show|see|receive|reach|land|reflect|get|hit|post|be_(?:back|visible|reflected|in))"
+_COMES = (
+    "(?:take|arrive|appear|show|see|receive|reach|land|reflect|get|hit|post|have_an?|be_(?:back|visible|reflected|in))"
+)
 FILLER = _cue(
     rf"(?:please_)?(?:just_)?(?:let_(?:me|us)_know|feel_free|do_not_hesitate|reach_out|please_allow){_REST}",
     rf"(?:if|should)_(?:you_(?:have|need|require)|there_is)_(?:any|further|more|other|help|questions){_AND_THEN}",
@@ -218,6 +233,7 @@ FILLER = _cue(
     rf"(?:no|nothing)_(?:further|else|more|other|need){_REST} (?:will_|do_)?not_(?:need|have)_to{_REST}",
     "(?:will_)?not_(?:be_|been_)?(?:affected|touched|charged|billed|needed|required|necessary)",
     "(?:i|we)_(?:can|(?:am|are)_(?:happy|glad|pleased)_to|would_like_to)_(?:confirm|report|say|see|(?:tell|inform)_you)",
+    "i_(?:see|found|checked|confirmed|verified)_that the_good_news_is(?:_that)?",
     "according_to_(?:our|the|my)_(?:records?|system|tracking|database|data|logs?|schedule|calendar|forecast)",
     "(?:that|who|which)_(?:did|does|do)_not_[a-z]+(?=_(?:is|was|are|were|has)_)",
     "for_(?:the|your)_(?:[a-z]+ed|missing|broken)(?=_[a-z])",
@@ -249,9 +265,7 @@ CONTRACTIONS = {
     "'m": " am",
     "'re": " are",
 }
-CONTRACTION = re.compile(
-    "|".join(rf"{one}\b" if one[0] in "'" or one == "n't" else rf"\b{one}\b" for one in CONTRACTIONS)
-)
+CONTRACTION = re.compile(rf"(?:\b|(?=n't)){_any_of(' '.join(CONTRACTIONS))}\b")
 
 FOREIGN = _cue(
     """

@@ -99,9 +99,9 @@ def test_a_run_of_the_first_releases_starter_pack_is_run_again(store, monkeypatc
     cli("repro", "last", status=1)
 
 
-def test_a_kept_answer_of_a_judge_is_not_asked_for_again(project, model):
-    scored = cli_json("score", "--campaign", "judged", "--suite", "suite.yaml", "--judge", "openai:judge")
-    assert (scored["scenarios"][0]["verdict"], scored["judge_calls"], model.requests) == ("PASS", 0, [])
+def test_a_judge_that_was_shown_a_run_out_of_order_must_be_asked_again(project):
+    [scored] = cli_json("score", "--campaign", "judged", "--suite", "suite.yaml", status=3)["scenarios"]
+    assert scored["verdict"] == "INVALID" and "--judge" in scored["reason"]
 
 
 @pytest.mark.slow

@@ -121,8 +121,6 @@ from tracestore.engine.verdicts.coverage.measurement import Coverage as Coverage
 from tracestore.engine.verdicts.coverage.measurement import measure_coverage as measure_coverage
 from tracestore.engine.verdicts.coverage.model import CoverageModel as CoverageModel
 from tracestore.engine.verdicts.expectations.definition import ScoredScenario as ScoredScenario
-from tracestore.engine.verdicts.expectations.report import ScoreReport as ScoreReport
-from tracestore.engine.verdicts.expectations.report import score as score
 from tracestore.engine.verdicts.expectations.run_score import RunScore as RunScore
 from tracestore.engine.verdicts.expectations.scenario_scores import ScenarioScore as ScenarioScore
 from tracestore.engine.verdicts.expectations.suite import load_scenarios as load_scenarios
@@ -140,9 +138,10 @@ from tracestore.engine.verdicts.invariants.builtin import (
 from tracestore.engine.verdicts.invariants.builtin import terminates_within_budget as terminates_within_budget
 from tracestore.engine.verdicts.invariants.check import CheckReport as CheckReport
 from tracestore.engine.verdicts.invariants.check import Unjudged as Unjudged
-from tracestore.engine.verdicts.invariants.check import check as check
 from tracestore.engine.verdicts.invariants.necessity import meets_necessity_level as meets_necessity_level
-from tracestore.engine.verdicts.invariants.view import sql as sql
+from tracestore.engine.verdicts.judgement import check as check
+from tracestore.engine.verdicts.judgement import verdicts_of as verdicts_of
+from tracestore.engine.verdicts.logged_coverage import coverage_model as coverage_model
 from tracestore.engine.verdicts.protocols.checks.counterexample import AnnotatedStep as AnnotatedStep
 from tracestore.engine.verdicts.protocols.checks.counterexample import (
     CounterexampleExplanation as CounterexampleExplanation,
@@ -200,5 +199,10 @@ from tracestore.engine.verdicts.protocols.processes.terms import Variable as Var
 from tracestore.engine.verdicts.protocols.projection import ProtocolEvent as ProtocolEvent
 from tracestore.engine.verdicts.protocols.projection import tool_events as tool_events
 from tracestore.engine.verdicts.protocols.protocol import Protocol as Protocol
+from tracestore.engine.verdicts.rules import Basis as Basis
+from tracestore.engine.verdicts.scoring import ScoreReport as ScoreReport
+from tracestore.engine.verdicts.scoring import score as score
 from tracestore.engine.verdicts.spec import Spec as Spec
 from tracestore.engine.verdicts.spec import load_spec as load_spec
+from tracestore.engine.verdicts.verdict import Verdict as Verdict
+from tracestore.engine.verdicts.views import sql as sql

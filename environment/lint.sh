@@ -22,7 +22,7 @@ PYTHONPATH=$tree "$tools/lint-imports" --no-cache >contracts.txt || { cat contra
 plant() { printf 'def planted():\n    import tracestore.%s\n' "$2" >>"tracestore/$1"; }
 plant store.py cli.main
 plant engine/support/text.py engine.diffs.compare
-plant engine/verdicts/invariants/check.py engine.verdicts.expectations.report
+plant engine/verdicts/invariants/check.py engine.verdicts.expectations.matcher
 plant engine/analysis/diagnosis/causes.py engine.analysis.summary.figures
 plant engine/running/session.py engine.running.modes
 plant engine/bundles/format/reader.py engine.bundles.runner.replay

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tracestore.arguments import as_list
@@ -9,7 +10,7 @@ from tracestore.index.catalog import OF_ORIGINS, Catalog, ComputedViews, widened
 from tracestore.index.database import one_of
 from tracestore.index.result import Result
 from tracestore.index.rows import to_json
-from tracestore.index.snapshot import Parameters, RunTable, Snapshot
+from tracestore.index.snapshot import Parameters, RunTable, Snapshot, Table
 from tracestore.index.views import TRIALS
 from tracestore.log.reader import SegmentGone
 from tracestore.traces import Trace
@@ -161,9 +162,10 @@ class Selection:
 
     # The rest is for the engine, and is not public.
 
-    def whole_store_sql(self, query: str) -> Result:
-        """Run a query over every run that the store had when this selection was made."""
-        return self._catalog.query(query, None, self._views)
+    def sql_with(self, query: str, **views: Table) -> Result:
+        """`sql`, with these views in place of those that the store computes."""
+        own = ComputedViews(lambda: {name: partial(views.__getitem__, name) for name in views})
+        return self._catalog.query(query, None, own, within=self._table_in)
 
     def is_of(self, catalog: Catalog) -> bool:
         """Whether it reads the same store as `catalog`."""

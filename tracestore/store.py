@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tracestore.arguments import StrPath, as_list
 from tracestore.errors import InputError, StoreError
 from tracestore.events import Event, RunStarted, Score
+from tracestore.events.vocabulary import LABEL
 from tracestore.log.layout import SEGMENTS, list_segments
 from tracestore.log.writer import LogWriter, write_failure
 from tracestore.recording import hooks, scope
@@ -45,9 +46,6 @@ if TYPE_CHECKING:
     from tracestore.values.redaction import Redactor
 
 Patterns = Iterable[str | re.Pattern[str]]
-
-LABEL = "label"
-"""The name of the score that a person gives a run."""
 
 
 def open(path: StrPath | None = None, *, redact: Patterns | bool = True, create: bool = True) -> "Store":
@@ -345,10 +343,10 @@ class Store:
         self.require_writable()
         return Run(Journal(self._log, self.redactor, new_run_id()), (), start)
 
-    def add_to(self, trace: "Trace", event: Event) -> None:
+    def add_to(self, trace: "Trace", event: Event, *, sync: bool = True) -> None:
         """Log something that is said of a run afterwards, such as a label or a judge's answer."""
         self.require_writable()
-        Journal(self._log, self.redactor, trace.id, trace.stored.events[-1].clock).write(event, sync=True)
+        Journal(self._log, self.redactor, trace.id, trace.stored.events[-1].clock).write(event, sync=sync)
 
     def selected(self, run_ids: Iterable[str] | None) -> "Selection":
         """The selection that a function's `run_ids` stands for: a list of whole ids, a selection, or None for all."""

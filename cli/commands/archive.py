@@ -7,7 +7,6 @@ from msgspec.structs import asdict
 
 from tracestore import Claim, Selection, Store, engine
 from tracestore.cli.options.common import Command, Names, json_option, redact_option
-from tracestore.cli.options.own_rules import note_rules_left_out
 from tracestore.cli.options.selection import Filters, given_filters, selects_runs
 from tracestore.cli.reports.archives import archived_document, preview_document
 from tracestore.cli.reports.data import print_json, reasons
@@ -97,8 +96,6 @@ def command(
     wanted = _claims_given()
     if spec and not any(claim.spec for claim in wanted[: len(claims)]) and not given_filters().uses_rules:
         raise click.UsageError("No --claim uses the spec. Add --claim check or --claim coverage.")
-    if any(claim.kind in ("check", "summary") and not (claim.spec or claim.invariants) for claim in wanted):
-        note_rules_left_out(store, selection, None)
     report = engine.archive(store, out, selection, claims=wanted, sign=sign, overwrite=force, **screening)
     _print_notes(report)
     if as_json:

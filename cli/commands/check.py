@@ -1,24 +1,25 @@
 import click
 
-from tracestore import Selection, Store, engine
-from tracestore.cli.options.common import Names, invariants_option, json_option, prints_aside, spec_option
-from tracestore.cli.options.own_rules import note_rules_left_out
+from tracestore import Selection, Store
+from tracestore.cli.options.common import Names, json_option, prints_aside
+from tracestore.cli.options.rules import Named, rule_option
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
-from tracestore.cli.reports.suggestions import judging_words
 from tracestore.cli.status import Status, verdict
+from tracestore.engine.verdicts.judgement import checked_under, read_lazily
 
 
 @click.command("check")
 @selects_runs()
-@spec_option
-@invariants_option
+@rule_option("--spec")
+@rule_option("--invariant", help="Only this invariant: a name, a pattern in words, or `all`.")
 @json_option
 def command(store: Store, selection: Selection, spec: str | None, invariants: Names, as_json: bool) -> Status:
-    """Check runs against invariants: by default terminates_within_budget, no_infinite_retry and no_agent_crash.
+    """Check runs against the invariants that they were run under, the default ones, and any that you name.
 
-    Also built in are no_empty_output, garbage_not_parroted, no_duplicate_identical_calls, meets_necessity_level and
-    no_unhedged_answer_on_tool_failure. Exits 1 on a violation, and 3 if there is none but a run could not be judged.
+    The default ones are terminates_within_budget, no_infinite_retry and no_agent_crash. Also built in are
+    no_empty_output, garbage_not_parroted, no_duplicate_identical_calls, no_unhedged_answer_on_tool_failure and
+    meets_necessity_level. Exits 1 on a violation, and 3 if there is none but a run could not be judged.
 
     \b
     Examples:
@@ -26,9 +27,8 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
       tracestore check --invariant 'get_order before refund per order_id'
     """
     with prints_aside():
-        chosen = engine.load_spec(spec).choose(invariants)
-        report = engine.check(selection.traces(), chosen)
-    note_rules_left_out(store, selection, spec, invariants)
+        named = Named(spec, invariants)
+        report = checked_under(read_lazily(selection), named.load(selection).for_check())
     if as_json:
         unknown = report.unknown if report.runs and report.invariants else [{"reason": "nothing was selected"}]
         print_json(
@@ -38,5 +38,5 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
         from tracestore.cli.reports.terminal import print_document
         from tracestore.cli.reports.violations import check_document
 
-        print_document(check_document(report, judging_words(spec, invariants)))
+        print_document(check_document(report, named.words))
     return verdict(found=report.violations, unknown=not report.ok)

@@ -5,19 +5,14 @@ import click
 import tracestore
 from tracestore import engine
 from tracestore.cli.options.common import (
-    Names,
-    chosen_spec,
-    invariants_option,
     json_option,
     open_store,
     prints_aside,
     store_option,
 )
-from tracestore.cli.options.own_rules import note_rules_left_out
-from tracestore.cli.options.scores import suite_option
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.outputs import output_file
-from tracestore.cli.reports.suggestions import judging_words
 from tracestore.cli.status import Status, verdict
 
 
@@ -29,10 +24,7 @@ from tracestore.cli.status import Status, verdict
 )
 @click.option("--agent", metavar="NAME", help="Which of the candidate's agents.")
 @click.option("--base-agent", metavar="NAME", help="Which of the baseline's agents. Default: the candidate's.")
-@suite_option
-@click.option("--spec", metavar="FILE", help="A Python file with INVARIANTS, a coverage MODEL or VOLATILE fields.")
-@invariants_option
-@click.option("--score", metavar="NAME", help="For runs of no scored scenario, take this score as success.")
+@rule_options
 @click.option("--strict", is_flag=True, help="Fail on any worse verdict, even one that noise could explain.")
 @click.option("--alpha", metavar="RATE", default=0.05, help="The highest rate of false alarms. Default: 0.05")
 @click.option("--full", is_flag=True, help="Show every scenario and every divergence.")
@@ -42,8 +34,7 @@ from tracestore.cli.status import Status, verdict
 @store_option
 def command(
     base_store: str | None,
-    spec: str | None,
-    invariants: Names,
+    named: Named,
     full: bool,
     markdown: str | None,
     junit: str | None,
@@ -64,8 +55,7 @@ def command(
     store, context = open_store(), click.get_current_context()
     other = context.with_resource(tracestore.open(base_store, create=False)) if base_store else None
     with prints_aside():
-        report = engine.compare(store, base_store=other, spec=chosen_spec(spec, invariants), **options)
-    note_rules_left_out(store, store.selection(campaign=options["candidate"]), spec, invariants)
+        report = engine.compare(store, base_store=other, **named._asdict(), **options)
 
     from tracestore.cli.reports.comparison import (
         BRIEF,
@@ -91,5 +81,5 @@ def command(
     else:
         extent = FULL if full else BRIEF
         print_document(comparison_document(report, extent))
-        print_document(comparison_next(report, extent, judging_words(spec, invariants), is_one_store=other is None))
+        print_document(comparison_next(report, extent, named.words, is_one_store=other is None))
     return verdict(found=report.regression, unknown=report.unknown)

@@ -12,7 +12,7 @@ from tracestore.engine.verdicts.filters import in_bin
 
 @click.command("coverage")
 @selects_runs(unless="lists")
-@click.option("--spec", metavar="FILE", help="A Python file with a MODEL. Default: tool calls, endings and faults.")
+@click.option("--spec", metavar="FILE", help="A Python file with a MODEL. Default: each campaign's own.")
 @click.option("--list", "lists", is_flag=True, help="List the model's bins, and read no runs.")
 @click.option("--bin", "wanted", metavar="GROUP:BIN", help="List the runs that hit this bin.")
 @click.option("--fail-under", metavar="PERCENT", type=click.FloatRange(0, 100), help="Exit 1 below this coverage.")
@@ -39,6 +39,7 @@ def command(
         click.echo("note: --list reads no runs, so the filters change nothing.", err=True)
     with prints_aside():
         model = engine.load_spec(spec).model
+        model = model if lists else engine.coverage_model(selection, given=model)
         if not wanted or lists:
             coverage = engine.measure_coverage([] if lists else selection.traces(), model)
     if wanted and not lists:

@@ -8,6 +8,7 @@ from tracestore import engine
 from tracestore.cli.options import campaigns
 from tracestore.cli.options.campaigns import progress_bar
 from tracestore.cli.options.common import json_option, open_store, store_option
+from tracestore.cli.options.rules import rule_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.experiments import curve_chart, curve_document
 from tracestore.cli.reports.outputs import output_file
@@ -29,7 +30,7 @@ _count = click.IntRange(1)
 @click.option("--round-size", metavar="N", type=_count, default=1, help="Scenarios planned at a time. Default: 1")
 @click.option("--campaign", metavar="NAME", help="What the campaigns' names start with.")
 @campaigns.resume_option
-@campaigns.rules_option
+@rule_option("--spec", help="A Python file whose names replace the target's.")
 @campaigns.deadline_option
 @campaigns.proxy_option
 @json_option

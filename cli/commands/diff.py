@@ -2,22 +2,20 @@ import click
 
 from tracestore import Trace, Unknown, engine
 from tracestore.cli.options.common import (
-    Names,
-    chosen_spec,
-    invariants_option,
     json_option,
     open_store,
     prints_aside,
-    spec_option,
     store_option,
     volatile_options,
     volatile_rules,
 )
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.text import short
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.diffs.cases import BundleRun
 from tracestore.engine.diffs.compare import diff_bundles
+from tracestore.engine.verdicts.judgement import Judgement
 from tracestore.traces.stream import BUNDLE
 
 
@@ -27,8 +25,7 @@ from tracestore.traces.stream import BUNDLE
 @click.option("--actions", is_flag=True, help="Only tools, arguments, results, faults, files and the ending.")
 @volatile_options
 @click.option("--full", is_flag=True, help="Show every edit, with whole values.")
-@spec_option
-@invariants_option
+@rule_options
 @json_option
 @store_option
 def command(
@@ -38,8 +35,7 @@ def command(
     fields: tuple[str, ...],
     patterns: tuple[str, ...],
     full: bool,
-    spec: str | None,
-    invariants: Names,
+    named: Named,
     as_json: bool,
 ) -> Status:
     """Find where two runs part. Exits 1 if they differ.
@@ -54,48 +50,48 @@ def command(
     """
     store = open_store()
     with prints_aside():
-        rules = chosen_spec(spec, invariants)
-        volatile = volatile_rules(rules, fields, patterns)
+        rules = named.load(store.selection(a, *filter(None, [b])))
+        volatile = volatile_rules(rules.spec, fields, patterns)
     if b and all(store.select(run, where=f"origin = '{BUNDLE}'") for run in (a, b)):
+        if rules.named or rules.score:
+            raise click.UsageError("Test bundles have no agent, so no rule applies to them.")
         # They are streamed, since a million cases do not fit a trace.
         ours, theirs = (BundleRun(store.stream(store.select(run)[0])) for run in (a, b))
-        return _print(diff_bundles(ours, theirs, volatile=volatile), ours.outline, theirs.outline, as_json, full=full)
+        return _print(
+            diff_bundles(ours, theirs, volatile=volatile), ours.outline, theirs.outline, [], as_json, full=full
+        )
     first = store.trace(a)
-    with prints_aside():
-        try:
+    try:
+        with prints_aside():
             pair = (
                 (first, store.trace(b))
                 if b
-                else (engine.nearest_passing(store, first, invariants=rules.invariants, volatile=volatile), first)
+                else (engine.nearest_passing(store, first, **rules.keywords, volatile=volatile), first)
             )
-        except Unknown as reason:
-            click.echo(f"There is nothing to compare {short(first.id)} with: {reason}. Name a second run.", err=True)
-            if as_json:
-                print_json(
-                    {
-                        "a": None,
-                        "b": first.id,
-                        "identical": None,
-                        "first": None,
-                        "first_action": None,
-                        "edits": [],
-                        "files": [],
-                        "commits": None,
-                        "unknown": reasons([reason]),
-                    }
-                )
-            return Status.UNKNOWN
+            # Two runs that the user chose are judged only if rules are named.
+            judged = pair if not b or named.words else ()
+            verdicts = [Judgement(store, [trace.id], rules).of(trace) for trace in judged]
+    except Unknown as reason:
+        click.echo(f"There is nothing to compare {short(first.id)} with: {reason}. Name a second run.", err=True)
+        if as_json:
+            nothing = dict.fromkeys(("a", "identical", "first", "first_action", "commits"))
+            print_json(
+                nothing | {"b": first.id, "edits": [], "files": [], "verdicts": [], "unknown": reasons([reason])}
+            )
+        return Status.UNKNOWN
     found = engine.diff(*pair, volatile=volatile)
     found = found.actions_only() if actions else found
-    return _print(found, *pair, as_json, a_is_nearest=b is None, actions_only=actions, full=full)
+    return _print(found, *pair, verdicts, as_json, a_is_nearest=b is None, actions_only=actions, full=full)
 
 
-def _print(found: "engine.Diff", a: Trace, b: Trace, as_json: bool, **layout: bool) -> Status:
+def _print(
+    found: "engine.Diff", a: Trace, b: Trace, verdicts: "list[engine.Verdict]", as_json: bool, **layout: bool
+) -> Status:
     if as_json:
-        print_json(found.to_json())
+        print_json(found.to_json() | {"verdicts": [one.row() for one in verdicts]})
     else:
         from tracestore.cli.reports.differences import diff_document
         from tracestore.cli.reports.terminal import print_document
 
-        print_document(diff_document(found, a, b, **layout))
+        print_document(diff_document(found, a, b, verdicts, **layout))
     return verdict(found=found.differs, unknown=found.unknown)

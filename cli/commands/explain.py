@@ -5,18 +5,16 @@ import click
 from tracestore import engine
 from tracestore.cli.options import campaigns, sandbox
 from tracestore.cli.options.common import (
-    invariants_option,
     json_option,
     json_or_text,
     open_store,
     prints_aside,
-    spec_option,
     store_option,
     volatile_options,
     volatile_rules,
 )
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import explanation_members, print_json
-from tracestore.cli.reports.suggestions import judging_words
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.scenarios.setting import DEADLINE_S
 
@@ -24,9 +22,7 @@ from tracestore.engine.scenarios.setting import DEADLINE_S
 @click.command("explain")
 @click.argument("run")
 @campaigns.command_argument
-@spec_option
-@invariants_option
-@click.option("--score", metavar="NAME", help="Take this score, at 1 or more, as success.")
+@rule_options
 @click.option("--test", is_flag=True, help="Fork the run with the counterfactual's change. This asks the live model.")
 @click.option("--result", metavar="VALUE", help="In the test, what the changed call returns: JSON, or else text.")
 @campaigns.live_options
@@ -42,6 +38,7 @@ def command(
     deadline_s: float | None,
     fields: tuple[str, ...],
     patterns: tuple[str, ...],
+    named: Named,
     as_json: bool,
     **options: Any,
 ) -> Status:
@@ -60,7 +57,7 @@ def command(
     with prints_aside():
         options["volatile"] = volatile_rules(engine.load_spec(None), fields, patterns)
         options["deadline_s"] = deadline_s or DEADLINE_S
-        found = engine.explain(open_store(), run, words, announce=campaigns.remark, **options)
+        found = engine.explain(open_store(), run, words, announce=campaigns.remark, **named._asdict(), **options)
     for note in found.notes:
         campaigns.remark(note)
     if as_json:
@@ -69,7 +66,5 @@ def command(
         from tracestore.cli.reports.explanation import explanation_document
         from tracestore.cli.reports.terminal import print_document
 
-        judging = judging_words(options["spec"], options["invariants"])
-        judging += ["--score", options["score"]] if options["score"] else []
-        print_document(explanation_document(found, judging))
+        print_document(explanation_document(found, named.words))
     return verdict(found=found.failed, unknown=found.failed is None)

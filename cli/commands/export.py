@@ -5,20 +5,16 @@ from msgspec.structs import asdict
 
 from tracestore import Selection, Store
 from tracestore.cli.options.common import (
-    Names,
-    chosen_spec,
-    invariants_option,
     json_option,
     prints_aside,
-    spec_option,
 )
+from tracestore.cli.options.rules import Named, rule_options, unused_by
 from tracestore.cli.options.selection import given_filters, selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.exchange.export.export import Exported, export
 from tracestore.engine.exchange.export.formats import RUN_FORMATS, TABLE_FORMATS
-from tracestore.index.snapshot import names
 
 
 @click.command("export")
@@ -30,8 +26,7 @@ from tracestore.index.snapshot import names
 @click.option("--view", metavar="NAME", help="Write this view's rows.")
 @click.option("--query", metavar="SQL", help="Write this query's rows. It sees only the selected runs.")
 @click.option("--allow-files", is_flag=True, help="Let the query read your own files.")
-@spec_option
-@invariants_option
+@rule_options
 @click.option("--trim", is_flag=True, help="End each chat conversation with the assistant's last message.")
 @click.option("--private", is_flag=True, help="Also write private runs.")
 @click.option("--force", is_flag=True, help="Replace OUT if it is a file that exists.")
@@ -44,8 +39,7 @@ def command(
     view: str | None,
     query: str | None,
     allow_files: bool,
-    spec: str | None,
-    invariants: Names,
+    named: Named,
     trim: bool,
     private: bool,
     force: bool,
@@ -66,8 +60,7 @@ def command(
         raise click.UsageError("With - for OUT, standard output is taken, so --json cannot be used.")
     if out == "-" and sys.stdout.isatty():
         raise click.UsageError("Standard output is a terminal. Name a file, or pipe it to a program.")
-    if not names(query or view or "", "violations"):
-        given_filters().refuse_unused_rules()
+    given_filters().refuse_unused_rules(unused_by(query or view or ""))
     target = sys.stdout.buffer if out == "-" else out
     with prints_aside():
         report = export(
@@ -80,7 +73,7 @@ def command(
             private=private,
             overwrite=force,
             trim=trim,
-            invariants=chosen_spec(spec, invariants).invariants,
+            **named._asdict(),
             allow_files=allow_files,
         )
     sys.stdout.flush()

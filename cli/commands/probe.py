@@ -8,19 +8,17 @@ from tracestore import Unknown, engine
 from tracestore.cli.options import campaigns, sandbox
 from tracestore.cli.options.campaigns import progress_bar, remark
 from tracestore.cli.options.common import (
-    invariants_option,
     json_option,
     open_store,
-    spec_option,
     store_option,
     volatile_options,
     volatile_rules,
 )
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.experiments import probe_document
 from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.campaigns.rules import rules_of
 from tracestore.engine.scenarios.faults import TOOL_FAULTS
 from tracestore.engine.scenarios.setting import DEADLINE_S
 
@@ -30,8 +28,7 @@ from tracestore.engine.scenarios.setting import DEADLINE_S
 @campaigns.command_argument
 @click.option("--fault", "faults", metavar="KIND[:TEXT]", multiple=True, help="Only this kind. Default: every kind.")
 @click.option("--persistent", is_flag=True, help="Fail every later call of the tool too.")
-@spec_option
-@invariants_option
+@rule_options
 @campaigns.live_options
 @sandbox.in_sandbox_option
 @sandbox.sandbox_options
@@ -44,8 +41,7 @@ def command(
     run: str,
     words: tuple[str, ...],
     faults: tuple[str, ...],
-    spec: str | None,
-    invariants: tuple[str, ...],
+    named: Named,
     deadline_s: float | None,
     fields: tuple[str, ...],
     patterns: tuple[str, ...],
@@ -55,7 +51,7 @@ def command(
     """Fork a good run at every tool call with every kind of fault, and show which failures the agent survives.
 
     As in any fork, a tool call that the recording lacks stops the agent unless it is allowed. Exits 1 if a fault
-    leads to a violation, and 3 if none does but some could not be judged.
+    makes the run fail, and 3 if none does but some could not be judged.
 
     \b
     Example:
@@ -64,8 +60,7 @@ def command(
     try:
         with progress_bar() as show:
             store = open_store()
-            rules, chosen = rules_of(store.trace(run), spec, invariants)
-            options |= {"invariants": chosen, "volatile": volatile_rules(rules, fields, patterns)}
+            options |= named._asdict() | {"volatile": volatile_rules(engine.Spec(), fields, patterns)}
             options |= {"faults": list(dict.fromkeys(faults)) or TOOL_FAULTS, "deadline_s": deadline_s or DEADLINE_S}
             report = engine.probe(store, run, words, announce=remark, progress=partial(show, "forks"), **options)
     except Unknown as reason:

@@ -3,16 +3,15 @@ import sys
 import click
 from msgspec.structs import asdict
 
-from tracestore import InputError, Selection, Store
+from tracestore import Selection, Store
 from tracestore.cli.options.common import json_option
 from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.listings import pruned_document
 from tracestore.cli.reports.terminal import print_document
-from tracestore.cli.reports.text import counted, cut
+from tracestore.cli.reports.text import counted
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.listings import identities
-from tracestore.engine.analysis.own_rules import campaigns_with_own_rules
 
 _RUNS_SHOWN_MAX = 20
 
@@ -28,17 +27,7 @@ def _select(filters: Filters, store: Store) -> Selection:
         if not filters._replace(containing=None).narrows:
             return store.selected(store.containing(filters.containing))
         filters = filters._replace(origins=(*filters.origins, "all"))
-    selection = filters.select(store)
-    if filters.outcome and not (filters.spec or filters.invariants):
-        _refuse_misjudged(store, selection)
-    return selection
-
-
-def _refuse_misjudged(store: Store, selection: Selection) -> None:
-    """Refuse runs that were judged without their campaign's own invariants, by which its failures may pass."""
-    if own := next(campaigns_with_own_rules(store, selection), None):
-        campaign = cut(str(own[0]), 60)
-        raise InputError(f"the campaign {campaign} has invariants of its own. To prune by --outcome, add --spec")
+    return filters.select(store)
 
 
 @click.command("prune")

@@ -9,13 +9,14 @@ from tracestore.cli.options.common import (
     policy_option,
     prints_aside,
     redact_option,
-    spec_option,
     store_option,
 )
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.options.sandbox import trial_options
 from tracestore.cli.reports.recordings import closing_document, recording_document
 from tracestore.cli.reports.terminal import print_document
-from tracestore.cli.status import Status
+from tracestore.cli.status import Status, verdict
+from tracestore.engine.verdicts.rules import Rules
 
 _UNTIL_FAIL_REPEATS = 100
 
@@ -28,7 +29,7 @@ _UNTIL_FAIL_REPEATS = 100
 @click.option("--tag", "tags", metavar="K=V", multiple=True, help="A tag to select and group by.")
 @click.option("--repeats", metavar="K", type=click.IntRange(1), help="Run the command K times.")
 @click.option("--until-fail", is_flag=True, help=f"Stop at the first failure. Default --repeats: {_UNTIL_FAIL_REPEATS}")
-@spec_option
+@rule_options
 @policy_option
 @click.option("--level", metavar="0-3", type=click.IntRange(0, 3), help="The necessity level that the run declares.")
 @click.option(
@@ -53,7 +54,7 @@ def command(
     tags: tuple[str, ...],
     repeats: int | None,
     until_fail: bool,
-    spec: str | None,
+    named: Named,
     policy: str | None,
     level: int | None,
     proxy: bool,
@@ -66,7 +67,7 @@ def command(
 ) -> int:
     """Run a command and record its model calls, tool calls and file changes. Its output and exit status pass through.
 
-    A run fails if the command exits with another status than 0, or breaks an invariant of --spec, which exits 1.
+    With --until-fail or a rule, a run that fails exits 1 at least, and one that cannot be judged exits 3.
     A misspelt name in --policy exits 3.
 
     \b
@@ -76,7 +77,9 @@ def command(
       tracestore record -- claude -p 'Fix the failing test.'
     """
     with prints_aside():
-        invariants = engine.load_spec(spec).invariants if spec else ()
+        rules = Rules.of(*named)
+    # Unless a verdict is asked for, recording must not change the command's exit status.
+    gates = until_fail or bool(named.words)
     repeats = repeats or (_UNTIL_FAIL_REPEATS if until_fail else 1)
     recordings = engine.record_command(
         open_store(create=True, redact=redact),
@@ -89,28 +92,34 @@ def command(
         proxy=variables or proxy,
         repeats=repeats,
         until_fail=until_fail,
-        invariants=invariants,
+        **rules.keywords,
         policy=policy,
         level=level,
         sandbox=sandbox,
         network=network,
         keep_files=keep_files,
     )
+    unjudged = 0
     runs, failures, shown, is_misspelt = 0, 0, None, False
     for runs, recording in enumerate(recordings, 1):
         with prints_aside():
-            print_document(recording_document(recording, f"{runs}/{repeats} " if repeats > 1 else ""))
+            print_document(recording_document(recording, f"{runs}/{repeats} " if repeats > 1 else "", gates=gates))
         shown = shown if failures else recording
         failures += recording.failed
+        unjudged += not recording.failed and any(one.passed is None for one in recording.verdicts)
         is_misspelt |= bool(recording.misspellings)
     assert shown is not None
     with prints_aside():
-        print_document(closing_document(shown, runs, failures, spec, proxied=bool(proxy or variables)))
+        print_document(
+            closing_document(
+                shown, runs, failures, unjudged if gates else 0, named.words, proxied=bool(proxy or variables)
+            )
+        )
     if recording.trace.terminal_reason == "aborted":
         return recording.trace.exit_status or Status.INTERRUPTED
     if is_misspelt:  # The command may have failed only for what the policy then refused.
         return Status.UNKNOWN
-    return shown.trace.exit_status or (Status.FINDING if failures else Status.FINE)
+    return shown.trace.exit_status or (verdict(found=failures, unknown=unjudged) if gates else Status.FINE)
 
 
 def _tag(text: str) -> tuple[str, object]:

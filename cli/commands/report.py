@@ -4,15 +4,12 @@ import click
 
 from tracestore import InputError, Unknown
 from tracestore.cli.options.common import (
-    invariants_option,
     json_option,
     open_store,
     prints_aside,
-    spec_option,
     store_option,
 )
-from tracestore.cli.options.own_rules import note_rules_left_out
-from tracestore.cli.options.scores import suite_option
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.outputs import output_file
 from tracestore.cli.reports.text import inert
@@ -27,9 +24,7 @@ _SUFFIXES = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"
 @click.option("--base", metavar="NAME", help="Compare --campaign with this one.")
 @click.option("-o", "--out", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--format", "form", type=click.Choice(["html", "markdown", "json"]), help="Default: by --out, else html.")
-@spec_option
-@invariants_option
-@suite_option
+@rule_options
 @json_option
 @store_option
 def command(
@@ -38,9 +33,7 @@ def command(
     base: str | None,
     out: str,
     form: str | None,
-    spec: str | None,
-    invariants: tuple[str, ...],
-    suite: str | None,
+    named: Named,
     as_json: bool,
 ) -> Status:
     """Write one self-contained file on a run, a bundle's replay, a campaign, or a comparison of two.
@@ -64,7 +57,9 @@ def command(
 
     try:
         with prints_aside():
-            site = Site.of(open_store(), spec, names=invariants, suite=suite, is_report=True)
+            store = open_store()
+            selection = store.selection(run) if run else store.selection(campaign=campaign)
+            site = Site.of(store, named, named.load(selection), is_report=True)
             pages = report_file.of_run(site, run) if run else report_file.of_campaign(site, campaign, base)
             text = report_file.written(site, pages, form)
     except Unknown as reason:
@@ -72,8 +67,6 @@ def command(
         if (form, out) == ("json", "-"):
             print_json({"unknown": reasons([reason])})
         return Status.UNKNOWN
-    selection = site.store.selection(run) if run else site.store.selection(campaign=campaign)
-    note_rules_left_out(site.store, selection, spec, invariants)
     with output_file(out) as file:
         file.write(text)
     if out != "-":

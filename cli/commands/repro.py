@@ -4,7 +4,8 @@ import click
 
 from tracestore import engine
 from tracestore.cli.options import campaigns, sandbox
-from tracestore.cli.options.common import invariants_option, json_option, open_store, prints_aside, store_option
+from tracestore.cli.options.common import json_option, open_store, prints_aside, store_option
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.experiments import repro_document
 from tracestore.cli.reports.terminal import print_document
@@ -15,14 +16,15 @@ from tracestore.cli.status import Status, verdict
 @campaigns.scenario_options
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="Run it K times, and show a failure.")
 @campaigns.parallel_option
-@campaigns.rules_option
-@invariants_option
+@rule_options
 @sandbox.wall_options
 @campaigns.deadline_option
 @campaigns.proxy_option
 @json_option
 @store_option
-def command(subject: str, words: tuple[str, ...], target: str | None, as_json: bool, **options: Any) -> Status:
+def command(
+    subject: str, words: tuple[str, ...], target: str | None, named: Named, as_json: bool, **options: Any
+) -> Status:
     """Run one scenario again, with today's code and the live model, and print its trace and violations.
 
     \b
@@ -35,7 +37,9 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
     run, target = (subject, target) if options["seed"] is None else (None, subject)
     with prints_aside():
         store = open_store(create=run is None)
-        found = engine.repro(store, run, target=target, command=words, announce=campaigns.remark, **options)
+        found = engine.repro(
+            store, run, target=target, command=words, announce=campaigns.remark, **named._asdict(), **options
+        )
     checked = found.checked
     failing = {violation.run_id for violation in checked.violations}
     shown = next((trace for trace in found.traces if trace.id in failing), found.traces[0])
@@ -43,5 +47,5 @@ def command(subject: str, words: tuple[str, ...], target: str | None, as_json: b
         about = {"run_id": shown.id, "runs": checked.runs, "scenario": shown.stored.scenario}
         print_json(about | {"violations": checked.violations, "unknown": checked.unknown})
     else:
-        print_document(repro_document(shown, checked, names_invariant=bool(options["invariants"])))
+        print_document(repro_document(shown, checked, named.words))
     return verdict(found=failing, unknown=not checked.ok)

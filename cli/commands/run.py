@@ -9,7 +9,6 @@ from tracestore import InputError, Store, Unknown, engine
 from tracestore.cli.options import campaigns, sandbox, scores
 from tracestore.cli.options.campaigns import progress_bar, remark
 from tracestore.cli.options.common import (
-    invariants_option,
     json_option,
     open_store,
     policy_option,
@@ -17,6 +16,7 @@ from tracestore.cli.options.common import (
     redact_option,
     store_option,
 )
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import print_json_with
 from tracestore.cli.reports.outputs import output_file
 from tracestore.cli.reports.text import short
@@ -30,7 +30,6 @@ Report = TypeVar("Report")
 _OF_SUITES = ("runtime", "names", "tags", "judge")
 _OF_SWEEPS = (
     "scenarios", "seed", "coverage_directed", "round_size", "until_closed", "learn_from", "shrinks", "max_live_calls",
-    "invariants",
 )  # fmt: skip
 
 _count = click.IntRange(1)
@@ -57,8 +56,7 @@ _count = click.IntRange(1)
 @click.option("--max-live-calls", metavar="N", type=click.IntRange(0), help="The most that each shrink may make.")
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @click.option("--html", metavar="FILE", help="Also write the campaign's report, as `tracestore report` would.")
-@campaigns.rules_option
-@invariants_option
+@rule_options
 @policy_option
 @campaigns.deadline_option
 @campaigns.proxy_option
@@ -74,6 +72,7 @@ def command(
     junit: str | None,
     html: str | None,
     redact: tuple[str, ...],
+    named: Named,
     as_json: bool,
     **options: Any,
 ) -> Status:
@@ -81,7 +80,7 @@ def command(
 
     TARGET is a file or a folder of scored scenarios, `starter`, or a Python file with a space to draw from.
 
-    Exits 1 on a violation, and 3 if there is none but a run could not be judged or no planned fault ever fired.
+    Exits 1 if a run fails, and 3 if none does but one could not be judged or no planned fault ever fired.
 
     \b
     Examples:
@@ -94,10 +93,12 @@ def command(
     _refuse_others(_OF_SWEEPS if is_scored else _OF_SUITES, "a space" if is_scored else "scored scenarios", options)
     campaigns.check_resume(options["campaign"], resume=options["resume"])
     store = open_store(create=True, redact=redact)
+    options |= named._asdict()
     if is_scored:
+        options["expecting"] = options.pop("suite")
         scored = _run(partial(engine.run_scenarios, store, target, command=words), target, options)
         if html:
-            _write_html(html, store, options["campaign"], options["spec"])
+            _write_html(html, store, options["campaign"])
         status = scores.report(scored, junit, as_json)
         return Status.UNKNOWN if _misspellings(store, options) else status
     in_rounds = options["coverage_directed"] or options["until_closed"]
@@ -111,7 +112,7 @@ def command(
         with output_file(junit) as file:
             write_junit(report.campaign, junit_suites(report), file)
     if html:
-        _write_html(html, store, report.campaign, options["spec"], target, options["invariants"])
+        _write_html(html, store, report.campaign)
     limits = {"repeats": options["repeats"], "max_live_calls": max_live_calls, "network": options["network"]}
     shrunk = _shrunk(store, report, **limits) if shrinks else []
     misspellings = _misspellings(store, options)
@@ -130,7 +131,7 @@ def command(
         from tracestore.cli.reports.campaign import campaign_document
         from tracestore.cli.reports.terminal import print_document
 
-        print_document(campaign_document(report, shrunk, options["spec"] or target))
+        print_document(campaign_document(report, shrunk))
     if misspellings:  # A run may have failed only for what the policy then refused.
         return Status.UNKNOWN
     return verdict(found=any(agent.failed for agent in report.agents), unknown=not report.ok)
@@ -145,17 +146,13 @@ def _misspellings(store: Store, options: dict[str, Any]) -> list[str]:
     return found
 
 
-def _write_html(
-    path: str, store: Store, campaign: str, spec: str | None, target: str | None = None, names: tuple[str, ...] = ()
-) -> None:
-    """By the rules that the campaign was held to: the spec's, and then the target's own."""
+def _write_html(path: str, store: Store, campaign: str) -> None:
     from tracestore.cli.viewer import report_file
     from tracestore.cli.viewer.site import Site
-    from tracestore.engine.verdicts.spec import spec_file, spec_of
+    from tracestore.engine.verdicts.rules import AS_LOGGED
 
     with prints_aside():
-        rules = spec_of([spec_file(file) for file in dict.fromkeys([spec, target]) if file])
-        site = Site.of(store, spec or target, names=names, rules=rules, is_report=True)
+        site = Site.of(store, Named(), AS_LOGGED, is_report=True)
         text = report_file.written(site, report_file.of_campaign(site, campaign), "html")
     with output_file(path) as file:
         file.write(text)

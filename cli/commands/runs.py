@@ -5,11 +5,14 @@ from tracestore.cli.options.common import (
     csv_option,
     json_option,
     one_format,
+    prints_aside,
 )
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_rows_csv, print_rows_json
 from tracestore.cli.status import Status, verdict
 from tracestore.engine.analysis.listings import overview, run_rows
+from tracestore.engine.verdicts.judgement import Judgement
 from tracestore.traces.stream import BUNDLE
 
 _TABLE_ROWS = 40
@@ -27,10 +30,11 @@ def _select(filters: Filters, store: Store) -> Selection:
 @click.option(
     "--limit", type=click.IntRange(min=1), help=f"Only the newest so many. Default: {_TABLE_ROWS} in a table, else all."
 )
+@rule_options
 @json_option
 @csv_option
-def command(store: Store, selection: Selection, limit: int | None, as_json: bool, as_csv: bool) -> Status:
-    """List runs, oldest first. RUN is an id, a unique prefix of one, or `last`.
+def command(store: Store, selection: Selection, limit: int | None, named: Named, as_json: bool, as_csv: bool) -> Status:
+    """List runs and their verdicts, oldest first. RUN is an id, a unique prefix of one, or `last`.
 
     \b
     Examples:
@@ -38,15 +42,17 @@ def command(store: Store, selection: Selection, limit: int | None, as_json: bool
       tracestore runs --campaign nightly --outcome failed
     """
     one_format(as_json, as_csv)
+    limit = limit or (None if as_json or as_csv else _TABLE_ROWS)
+    shown = selection.last(limit) if limit else selection
+    with prints_aside():
+        rows = (run_rows if as_json or as_csv else overview)(Judgement(store, shown, named.load(selection)))
     if as_json or as_csv:
-        rows = run_rows(selection.last(limit) if limit else selection)
         (print_rows_json if as_json else print_rows_csv)(rows)
     elif selection:
-        shown = selection.last(limit or _TABLE_ROWS)
         from tracestore.cli.reports.listings import runs_table
         from tracestore.cli.reports.terminal import print_document
 
-        print_document([runs_table(overview(shown))])
+        print_document([runs_table(rows)])
         if len(shown) < len(selection):
             click.echo(f"These are the newest {len(shown):,} of {len(selection):,} runs. --limit shows more.", err=True)
     return verdict(unknown=not selection)

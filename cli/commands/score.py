@@ -5,13 +5,14 @@ import click
 from tracestore import Selection, Store, engine
 from tracestore.cli.options import scores
 from tracestore.cli.options.common import json_option, prints_aside
+from tracestore.cli.options.rules import rule_option
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.status import Status
 
 
 @click.command("score")
 @selects_runs()
-@scores.suite_option
+@rule_option("--suite")
 @scores.scenario_options
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each scenario.")
 @json_option

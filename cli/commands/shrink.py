@@ -6,6 +6,7 @@ from tracestore import Unknown, engine
 from tracestore.cli.options import campaigns, sandbox
 from tracestore.cli.options.campaigns import remark
 from tracestore.cli.options.common import json_option, open_store, prints_aside, store_option
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.shrinking import shrunk_document, shrunk_json
 from tracestore.cli.reports.terminal import print_document
@@ -14,11 +15,10 @@ from tracestore.cli.status import Status, verdict
 
 @click.command("shrink")
 @campaigns.scenario_options
-@click.option("--invariant", metavar="NAME", help="The failure to keep. Default: the first that is not a budget's.")
 @click.option("--repeats", metavar="K", type=click.IntRange(1), default=1, help="For a flake: try each up to K times.")
 @click.option("--resume", is_flag=True, help="Reuse the attempts of earlier shrinks, if no file has changed.")
 @campaigns.parallel_option
-@campaigns.rules_option
+@rule_options
 @campaigns.live_options
 @sandbox.sandbox_options
 @campaigns.deadline_option
@@ -31,11 +31,13 @@ def command(
     seed: int | None,
     agent: str | None,
     proxy: bool,
+    named: Named,
     as_json: bool,
     **options: Any,
 ) -> Status:
     """Find the smallest scenario that fails for the same reason as a campaign's run, or as a target's seed.
 
+    It keeps the first failure that is not a budget's, or that of --invariant.
     Exits 0 with a local minimum, or when the failure is only a tight budget. Otherwise it exits 3.
 
     \b
@@ -49,19 +51,18 @@ def command(
     try:
         with prints_aside():
             if seed is not None:
-                shared = {name: options[name] for name in ("repeats", "parallel", "spec", "deadline_s")}
-                chosen = [options["invariant"]] if options["invariant"] else []
+                shared = {name: options[name] for name in ("repeats", "parallel", "deadline_s")} | named._asdict()
                 drawn = engine.repro(
                     store,
                     target=subject,
                     seed=seed,
                     agent=agent,
                     command=words,
-                    invariants=chosen,
                     proxy=proxy,
                     **shared,
                 )
                 subject = next((found.run_id for found in drawn.checked.violations), drawn.traces[0].id)
+            options |= {"spec": named.spec, "invariant": named.invariants, "suite": named.suite, "score": named.score}
             shrunk = engine.shrink(store, subject, command=words, announce=remark, **options)
     except Unknown as reason:
         remark(f"there is nothing to shrink: {reason}")

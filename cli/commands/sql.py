@@ -4,17 +4,14 @@ import click
 
 from tracestore import Result, Store
 from tracestore.cli.options.common import (
-    Names,
-    chosen_spec,
     csv_option,
-    invariants_option,
     json_option,
     one_format,
     open_store,
     prints_aside,
-    spec_option,
     store_option,
 )
+from tracestore.cli.options.rules import Named, rule_options, unused_by
 from tracestore.cli.reports.data import print_csv, print_json, print_rows_csv, print_rows_json
 from tracestore.cli.reports.text import inert
 from tracestore.cli.status import Status
@@ -26,8 +23,7 @@ from tracestore.files.reading import as_text
 @click.option("--views", is_flag=True, help="List the views and their columns.")
 @click.option("--limit", type=click.IntRange(min=1), default=200, help="Rows in a table. JSON and CSV have them all.")
 @click.option("--allow-files", is_flag=True, help="Let the query read your own files, as in FROM 'prices.csv'.")
-@spec_option
-@invariants_option
+@rule_options
 @json_option
 @csv_option
 @store_option
@@ -36,8 +32,7 @@ def command(
     views: bool,
     limit: int,
     allow_files: bool,
-    spec: str | None,
-    invariants: Names,
+    named: Named,
     as_json: bool,
     as_csv: bool,
 ) -> Status:
@@ -54,14 +49,15 @@ def command(
         return Status.FINE
     if query == "-":
         query = as_text(sys.stdin.buffer.read(), "surrogateescape")
-    if spec is None and not invariants:
+    if unused := [flag for flag in unused_by(query) if flag in named.words]:
+        raise click.UsageError(f"{unused[0]} is for the view `verdicts`, which this query does not read.")
+    if not named.words:
         result = store.sql(query, allow_files=allow_files)
     else:
         from tracestore import engine
 
         with prints_aside():
-            rules = chosen_spec(spec, invariants).invariants
-            result = engine.sql(store, query, invariants=rules, allow_files=allow_files)
+            result = engine.sql(store, query, **named._asdict(), allow_files=allow_files)
     if as_json or as_csv:
         (print_rows_json if as_json else print_rows_csv)(result)
     else:

@@ -2,9 +2,8 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Selection, Store, engine
-from tracestore.cli.options.common import Names, invariants_option, json_option, prints_aside
-from tracestore.cli.options.own_rules import note_rules_left_out
-from tracestore.cli.options.scores import suite_option
+from tracestore.cli.options.common import json_option, prints_aside
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.status import Status, verdict
@@ -12,17 +11,13 @@ from tracestore.cli.status import Status, verdict
 
 @click.command("triage")
 @selects_runs()
-@suite_option
-@click.option("--spec", metavar="FILE", help="A Python file with CLASSIFIERS, an OPTIMISER or INVARIANTS of your own.")
-@invariants_option
+@rule_options
 @click.option("--full", is_flag=True, help="List every failed run, not the first few of each cause.")
 @json_option
 def command(
     store: Store,
     selection: Selection,
-    suite: str | None,
-    spec: str | None,
-    invariants: Names,
+    named: Named,
     full: bool,
     as_json: bool,
 ) -> Status:
@@ -35,8 +30,7 @@ def command(
       tracestore triage --campaign candidate
     """
     with prints_aside():
-        report = engine.triage(store, suite, selection, spec=spec, invariants=invariants)
-    note_rules_left_out(store, selection, spec, invariants)
+        report = engine.triage(store, run_ids=selection, **named._asdict())
     if as_json:
         unknown = [{"run_id": run_id, "reason": reason} for run_id, reason in report.invalid.items()]
         unknown += [] if selection else [{"reason": "nothing was selected"}]

@@ -2,9 +2,8 @@ import contextlib
 
 import click
 
-from tracestore.cli.options.common import invariants_option, open_store, prints_aside, spec_option, store_option
-from tracestore.cli.options.own_rules import note_rules_left_out
-from tracestore.cli.options.scores import suite_option
+from tracestore.cli.options.common import open_store, prints_aside, store_option
+from tracestore.cli.options.rules import Named, rule_options
 from tracestore.cli.status import Status
 from tracestore.engine.support.listener import idle
 
@@ -17,18 +16,14 @@ from tracestore.engine.support.listener import idle
     "--time-limit", "time_limit_s", metavar="SECONDS", type=click.FloatRange(0.1, 86400), default=10.0,
     help="For each SQL query. Default: 10",
 )  # fmt: skip
-@spec_option
-@invariants_option
-@suite_option
+@rule_options
 @store_option
 def command(
     run: str | None,
     port: int,
     no_browser: bool,
     time_limit_s: float,
-    spec: str | None,
-    invariants: tuple[str, ...],
-    suite: str | None,
+    named: Named,
 ) -> Status:
     """Browse a store or an archive, or open it at RUN. It is read-only, on loopback, and needs no network.
 
@@ -44,12 +39,11 @@ def command(
     store = open_store()
     path = url("run", id=store.select(run)[0]) if run else "/"
     with prints_aside():
-        site = Site.of(store, spec, names=invariants, suite=suite, time_limit_s=time_limit_s)
+        site = Site.of(store, named, named.load(store.selection(origins=["all"])), time_limit_s=time_limit_s)
     with serve(site, port) as address, contextlib.suppress(KeyboardInterrupt):
         click.echo(address + path)
         click.echo("Press Ctrl-C to stop.", err=True)
         if not no_browser:
             webbrowser.open(address + path)
-        note_rules_left_out(store, store.selection(where="origin = 'campaign'"), spec, invariants)
         idle()
     return Status.FINE

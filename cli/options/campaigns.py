@@ -24,7 +24,6 @@ parallel_option = click.option(
 resume_option = click.option(
     "--resume", is_flag=True, help="Reuse the runs that --campaign has already, and make only the missing ones."
 )
-rules_option = click.option("--spec", metavar="FILE", help="A Python file whose names replace the target's.")
 
 
 def live_options(command: Command) -> Command:

@@ -25,10 +25,6 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-spec_option = click.option("--spec", metavar="FILE", help="A Python file with INVARIANTS, or a .csp or .aut protocol.")
-invariants_option = click.option(
-    "--invariant", "invariants", metavar="NAME", multiple=True, help="Only this invariant, or `all` of them."
-)
 redact_option = click.option(
     "--redact", metavar="REGEX", multiple=True, help="Also replace what this matches with a placeholder."
 )
@@ -38,14 +34,11 @@ policy_option = click.option("--policy", metavar="FILE", help="Approve, reject o
 RUNS_A_COMMAND = {"allow_interspersed_args": False}
 
 
-def chosen_spec(path: str | None, invariants: Names, loaded: "Spec | None" = None) -> "Spec":
-    """What --spec and --invariant say together. A spec that is `loaded` stands for the file."""
-    from msgspec.structs import replace
-
-    from tracestore.engine.verdicts.spec import load_spec
-
-    spec = loaded or load_spec(path)
-    return replace(spec, invariants=spec.choose(invariants))
+def not_empty(ctx: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    """Refuse the empty text that an unset shell variable leaves, which would otherwise be taken for no option."""
+    if text == "":
+        raise click.BadParameter("it is empty")
+    return text
 
 
 def volatile_options(command: Command) -> Command:

@@ -14,11 +14,6 @@ if TYPE_CHECKING:
     from tracestore.engine import ScoreReport
 
 
-suite_option = click.option(
-    "--suite", metavar="FILE", help="Scored scenarios. Default: what each run's scenario expected when it ran."
-)
-
-
 def scenario_options(command: Command) -> Command:
     name = click.option("--name", "names", metavar="NAME", multiple=True, help="Only scored scenarios of this name.")
     tag = click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only scored scenarios with this tag.")

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from tracestore import Store
-from tracestore.cli.options.common import Command, Names, age_s, open_store, prints_aside, store_option
-from tracestore.cli.options.own_rules import note_rules_left_out, note_rules_outranked
+from tracestore.cli.options.common import Command, Names, age_s, not_empty, open_store, prints_aside, store_option
+from tracestore.cli.options.rules import RULE_FLAGS
 from tracestore.cli.status import NOTHING_SELECTED
 
 if TYPE_CHECKING:
     from tracestore import Selection
 
 
-def _not_empty(ctx: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-    """Refuse the empty text that an unset shell variable leaves, which would otherwise narrow nothing."""
-    if text == "":
-        raise click.BadParameter("it is empty")
-    return text
-
+_FOR_FILTERS = {
+    "--spec": "More rules, for --outcome, --violates and --bin.",
+    "--invariant": "One more invariant, for --outcome.",
+    "--suite": "Scored scenarios, for --outcome.",
+    "--score": "The score that must be 1 or more, for --outcome.",
+}
 
 # Each flag, with the field of `Filters` that it sets and click's settings.
 _FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -28,27 +28,23 @@ _FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "--agent": ("agent", {"metavar": "NAME", "multiple": True, "help": "Only this agent's runs, or these."}),
     "--where": (
         "where",
-        {"metavar": "SQL", "callback": _not_empty, "help": "Only runs that meet this condition on the `runs` view."},
+        {"metavar": "SQL", "callback": not_empty, "help": "Only runs that meet this condition on the `runs` view."},
     ),
     "--origin": ("origins", {"metavar": "ORIGIN", "multiple": True, "help": "Also see runs of this origin, or all."}),
     "--older-than": ("age_s", {"metavar": "AGE", "callback": age_s, "help": "Only runs logged before, such as 30d."}),
     "--containing": ("containing", {"metavar": "TEXT", "help": "Only runs that hold exactly this text, anywhere."}),
     "--outcome": (
         "outcome",
-        {"type": click.Choice(["passed", "failed", "unknown"]), "help": "Only runs that `summary` counts so."},
+        {"type": click.Choice(["passed", "failed", "unknown"]), "help": "Only runs with this verdict."},
     ),
     "--violates": ("violates", {"metavar": "NAME", "multiple": True, "help": "Only runs that break this invariant."}),
     "--bin": ("bin", {"metavar": "GROUP:BIN", "help": "Only runs that hit this coverage bin."}),
-    "--spec": (
-        "spec",
-        {"metavar": "FILE", "callback": _not_empty, "help": "The rules for --outcome, --violates and --bin."},
-    ),
-    "--invariant": ("invariants", {"metavar": "NAME", "multiple": True, "help": "For --outcome, only this invariant."}),
+    **{flag: (field, settings | {"help": _FOR_FILTERS[flag]}) for flag, (field, settings) in RULE_FLAGS.items()},
 }
 
 
 class Filters(NamedTuple):
-    """What a command line says about which runs. `spec`, `invariants` and `score` are the rules that filters use."""
+    """What a command line says about which runs. The last four are the rules that filters use."""
 
     runs: Names = ()
     campaign: Names = ()
@@ -62,6 +58,7 @@ class Filters(NamedTuple):
     bin: str | None = None
     spec: str | None = None
     invariants: Names = ()
+    suite: str | None = None
     score: str | None = None
 
     @property
@@ -77,10 +74,11 @@ class Filters(NamedTuple):
     def narrows(self) -> bool:
         return self.names_runs or self.uses_rules or self.age_s is not None or self.containing is not None
 
-    def refuse_unused_rules(self, flags: Container[str] = ("--spec", "--invariant")) -> None:
+    def refuse_unused_rules(self, flags: Container[str] = RULE_FLAGS) -> None:
         """Raise a usage error if one of `flags` was given and no filter uses it, since it looks like a filter."""
-        if "--invariant" in flags and self.invariants and not self.outcome:
-            raise click.UsageError("--invariant only decides an outcome. Add --outcome failed, or use --violates.")
+        for flag, given in (("--invariant", self.invariants), ("--suite", self.suite), ("--score", self.score)):
+            if flag in flags and given and not self.outcome:
+                raise click.UsageError(f"{flag} only decides an outcome. Add --outcome failed, or use --violates.")
         if "--spec" in flags and self.spec and not self.uses_rules:
             raise click.UsageError("--spec selects no runs by itself. Add --outcome, --violates or --bin.")
 
@@ -98,18 +96,12 @@ class Filters(NamedTuple):
         return self._by_rules(store, found) if self.uses_rules else found
 
     def _by_rules(self, store: Store, selection: "Selection") -> "Selection":
-        from tracestore.engine.verdicts.filters import filter_runs, with_outcome
-        from tracestore.engine.verdicts.outcomes import Judgement
-        from tracestore.engine.verdicts.spec import load_spec
+        from tracestore.engine.verdicts.filters import filter_runs
 
+        of_outcome: dict[str, Any] = {"invariants": self.invariants, "suite": self.suite, "score": self.score}
+        others: dict[str, Any] = {"violates": self.violates, "bin": self.bin, "spec": self.spec}
         with prints_aside():
-            spec = load_spec(self.spec)
-            if self.outcome:
-                note_rules_left_out(store, selection, self.spec, self.invariants)
-                judgement = Judgement(store, selection, spec.choose(self.invariants), self.score)
-                note_rules_outranked(judgement, self.spec, self.invariants)
-                selection = with_outcome(judgement, self.outcome)
-            return filter_runs(store, selection, violates=self.violates, bin=self.bin, spec=spec)
+            return filter_runs(store, selection, outcome=self.outcome, **others | (of_outcome if self.outcome else {}))
 
 
 def selects_runs(

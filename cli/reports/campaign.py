@@ -19,7 +19,7 @@ _FLAKY_MAX = 3
 _INDENT = 6
 
 
-def campaign_document(report: CampaignReport, shrunk: list[Shrunk], spec: str) -> Document:
+def campaign_document(report: CampaignReport, shrunk: list[Shrunk]) -> Document:
     yield Paragraph(("campaign ", "dim"), (Quoted(report.campaign), "bold"))
     for agent in report.agents:
         yield BLANK
@@ -29,7 +29,7 @@ def campaign_document(report: CampaignReport, shrunk: list[Shrunk], spec: str) -
     for one in shrunk:
         yield BLANK
         yield from shrunk_document(one)
-    commands = [command_line("coverage", "--campaign", report.campaign, spec=spec)]
+    commands = [command_line("coverage", "--campaign", report.campaign)]
     failures = [failure for agent in report.agents for failure in agent.failures]
     if failures and not shrunk:
         worst = min(failures, key=lambda failure: failure.invariant == OVER_BUDGET)

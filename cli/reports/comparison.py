@@ -70,6 +70,7 @@ def comparison_document(report: CompareReport, extent: Extent) -> Document:
 def comparison_findings(report: CompareReport, extent: Extent) -> Document:
     """What differs between the two campaigns, and what that comes to."""
     yield from _scenarios(report, extent)
+    yield from _fallen_layers(report, extent)
     if parted := _parted(report, extent):
         yield Details("Where the runs part", _partings(parted, extent))
     if report.paired:
@@ -111,12 +112,15 @@ def _headline(report: CompareReport) -> str:
         return f"Regression: {strictly} got a worse verdict, which --strict does not allow."
     if not report.paired:
         return "This is not a pass: nothing could be compared."
+    if report.lowered_bar:
+        return f"This is not a pass: {report.lowered_bar}."
     if report.unknown:
         return f"This is not a pass: {counted(len(report.unknown), 'scenario')} could hide a regression."
     gain = " The candidate's gains are beyond noise." if report.improvement else ""
     if worse:
         return f"No regression: {got_worse}, which is within noise ({_p_is(report.p)}).{gain}"
-    return f"No regression: nothing got worse in {counted(report.paired, 'scenario')}.{gain}"
+    what = "no verdict" if any(one.fallen_layers for one in report.scenarios) else "nothing"
+    return f"No regression: {what} got worse in {counted(report.paired, 'scenario')}.{gain}"
 
 
 def _p(p: float) -> str:
@@ -224,7 +228,26 @@ def _doubts(report: CompareReport) -> Doubts:
     return Doubts(notices, _REASONS_MAX)
 
 
+def _fallen_layers(report: CompareReport, extent: Extent) -> Document:
+    rows: list[list[Inline]] = [
+        [
+            Quoted(one.name, 60),
+            (layer, "red"),
+            *("{}/{}".format(*side.layers[layer]) for side in (one.base, one.candidate)),
+        ]
+        for one in report.scenarios
+        if one.base and one.candidate
+        for layer in one.fallen_layers
+    ]
+    if rows:
+        yield BLANK
+        header = ["scenario", "layer that fell", "baseline", "candidate"]
+        yield Table(header, rows, [2, 3], title="Layers that fell", rows_max=extent.rows_max, rest="--full shows")
+
+
 def _notes(report: CompareReport) -> Iterator[Inline]:
+    if report.rules_dropped and not report.lowered_bar:
+        yield ["Only the baseline was held to ", some_names(report.rules_dropped, _NAMES_MAX), "."]
     if report.runs_needed and not report.regression:
         yield (
             f"With so few runs, one scenario that breaks may look like noise. {report.runs_needed} runs of each "
@@ -244,8 +267,8 @@ def junit_cases(report: CompareReport) -> list[JUnitCase]:
     whole = JUnitCase("all scenarios together")
     if report.beyond_noise:
         whole = whole._replace(problem="failure", kind="regressed", message=_headline(report))
-    elif report.unpaired_reason:
-        whole = whole._replace(problem="error", kind="unknown", message=report.unpaired_reason)
+    elif reason := report.unpaired_reason or report.lowered_bar:
+        whole = whole._replace(problem="error", kind="unknown", message=reason)
     only_together = report.beyond_noise and all(one.change != "regressed" for one in report.scenarios)
     return [whole, *(_case(one, one.fails or (only_together and one.change == "worse")) for one in report.scenarios)]
 

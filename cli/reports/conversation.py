@@ -9,6 +9,7 @@ from tracestore import ModelCall, ToolCall, Trace, events
 from tracestore.cli.reports.document import BLANK, Document, Entry, Inline, Notice, Paragraph, Quoted, joined
 from tracestore.cli.reports.files import change_note, git_words, patch_lines
 from tracestore.cli.reports.text import aside, costs_text, counted, cut, duration, exact, inert
+from tracestore.dialects.neutral import objects
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.errors import short_id
 from tracestore.events.lines import body
@@ -77,6 +78,17 @@ def run_facts(trace: Trace) -> dict[str, str]:
         "tags": to_text(start.tags) if start.tags else None,
     }
     return {name: str(value) for name, value in facts.items() if value is not None}
+
+
+def _rule_result(result: dict[str, Plain]) -> str:
+    """What a Python rule said of the run."""
+    if "unknown" in result:
+        return f"{result.get('function')} could not judge it: {result['unknown']}"
+    return (
+        f"{result.get('function')}: {result['violation']}"
+        if "violation" in result
+        else f"{result.get('function')} held"
+    )
 
 
 def run_totals(trace: Trace) -> Document:
@@ -208,6 +220,8 @@ class Entries:
             case events.Score():
                 note = ": ".join(filter(None, [event.by and f"by {event.by}", event.note]))
                 return [self.entry(seq, "score", f"{event.name} = {exact(event.value)}", note=note)]
+            case events.RulesApplied():
+                return [self.entry(seq, "rule", _rule_result(one), style="dim") for one in objects(event.results)]
             case events.RunEnded():
                 reason, style = ending(trace)
                 note = f"(exit status {event.exit_status})" if event.exit_status else ""

@@ -1,7 +1,8 @@
 """Where two runs differ. Most of it is lines, which a comparison and the viewer's pages show too."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from tracestore import Trace
 from tracestore.cli.reports.case_differences import case_difference_lines
@@ -11,6 +12,9 @@ from tracestore.cli.reports.files import file_difference_lines
 from tracestore.cli.reports.text import counted, cut, exact
 from tracestore.engine import Change, Diff, Edit
 from tracestore.values import Plain, to_text
+
+if TYPE_CHECKING:
+    from tracestore.engine import Verdict
 
 _EDITS_MAX = 12
 _CHANGES_MAX = 8
@@ -22,10 +26,18 @@ _A, _B = "red", "green"
 
 
 def diff_document(
-    diff: Diff, a: Trace, b: Trace, *, a_is_nearest: bool = False, actions_only: bool = False, full: bool
+    diff: Diff,
+    a: Trace,
+    b: Trace,
+    verdicts: "Sequence[Verdict]",
+    *,
+    a_is_nearest: bool = False,
+    actions_only: bool = False,
+    full: bool,
 ) -> Document:
-    yield _side("A", _A, a, "  (the nearest passing run)" if a_is_nearest else "")
-    yield _side("B", _B, b)
+    of_a, of_b = [f"  {_told(verdict)}" for verdict in verdicts] or ["", ""]
+    yield _side("A", _A, a, "  (the nearest passing run)" if a_is_nearest else of_a)
+    yield _side("B", _B, b, of_b)
     yield BLANK
     if diff.identical:
         yield Heading("The runs' actions are identical." if actions_only else "The runs are identical.")
@@ -41,6 +53,10 @@ def unseen_differences(diff: Diff) -> Document:
         yield Notice(["The log may not show every difference. ", Quoted(reason, 300), "."])
 
 
+def _told(verdict: "Verdict") -> str:
+    return f"({verdict.word}: {verdict.reason})" if verdict.reason else f"({verdict.word})"
+
+
 def _side(name: str, style: str, trace: Trace, note: str = "") -> Paragraph:
     facts = [
         trace.agent,
@@ -50,7 +66,9 @@ def _side(name: str, style: str, trace: Trace, note: str = "") -> Paragraph:
         *(f"{score} {exact(value)}" for score, value in trace.scores.items()),
     ]
     about = Quoted(", ".join(filter(None, facts)), 200)
-    return Paragraph(([f"{name} ", RunLink(trace.id)], f"bold {style}"), "  ", about, (note, "dim"))
+    return Paragraph(
+        ([f"{name} ", RunLink(trace.id)], f"bold {style}"), "  ", about, (Quoted(note, 300) if note else "", "dim")
+    )
 
 
 def parting_lines(diff: Diff) -> Iterator[Inline]:

@@ -47,7 +47,7 @@ def probe_document(report: "ProbeReport", faults: Sequence[str]) -> Document:
         rows[-1][2 + column] = ("ok*", "green") if _changed_answer(probe) else _CELLS[probe.verdict]
     yield Table(["seq", "tool", *faults], rows, numeric=[0])
     if any(map(_changed_answer, report.probes)):
-        yield Paragraph(("* No invariant was broken, but the answer changed.", "dim"))
+        yield Paragraph(("* The run passed, but the answer changed.", "dim"))
     yield BLANK
     troubled = [probe for probe in report.probes if probe.verdict != "survived"]
     examples = {probe.detail: probe for probe in reversed(troubled)}
@@ -74,19 +74,22 @@ def _changed_answer(probe: "Probe") -> bool:
     return probe.verdict == "survived" and bool(probe.output_changed)
 
 
-def repro_document(shown: Trace, checked: "CheckReport", *, names_invariant: bool) -> Document:
-    """One of the runs that were made, and how all of them fared."""
+def repro_document(shown: Trace, checked: "CheckReport", judging: Sequence[str]) -> Document:
+    """One of the runs that were made, and how all of them fared. `judging` are the options that named rules."""
     yield from run_document(shown, full=False)
     yield BLANK
     violations = [one for one in checked.violations if one.run_id == shown.id]
     for one in violations:
-        yield Notice(Quoted(one.invariant, 60), [f" at event {one.seq}: ", Quoted(one.detail, 200)], "failed")
+        yield Notice(
+            Quoted(one.invariant, 60),
+            ["" if one.seq is None else f" at event {one.seq}", ": ", Quoted(one.detail, 200)],
+            "failed",
+        )
     for unknown in (one for one in checked.unknown if one.run_id == shown.id):
         yield Notice([Quoted(unknown.invariant, 60), " could not judge it"], [": ", Quoted(unknown.reason, 200)])
     if failing := {one.run_id for one in checked.violations}:
         yield Conclusion(f"{len(failing):,} of {counted(checked.runs, 'run')} failed.", tone="failed")
-        options = ["--invariant", violations[0].invariant] if names_invariant else []
-        yield Next([command_line("shrink", short(shown.id), *options)])
+        yield Next([command_line("shrink", short(shown.id), *judging)])
     elif checked.ok:
         yield Conclusion(f"No violations in {counted(checked.runs, 'run')}.", tone="passed")
 

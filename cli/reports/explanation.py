@@ -19,7 +19,7 @@ from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, short
 from tracestore.engine.analysis.diagnosis.explanation import CounterfactualResult, Explanation, Reason, Stated
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.outcomes import Basis
+from tracestore.engine.verdicts.rules import Basis
 from tracestore.values import to_text
 
 _CHARS_MAX = 400

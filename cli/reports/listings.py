@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from tracestore import Pruned
 
 _CELL_CHARS_MAX = 100
+_RUN_CELL_CHARS_MAX = {"scores": None, "reason": 60}
+_VERDICT_STYLES = {"passed": "green", "failed": "red", "unknown": "yellow"}
 _RUN_FIGURES = ("trial", "tools", "model", "tokens")
 
 
@@ -41,7 +43,9 @@ def runs_table(result: Result) -> Table:
 def _run_cell(column: str, value: Any) -> Inline:
     if value is None:
         return "-"
-    return RunLink(value) if column == "run" else Quoted(str(value), None if column == "scores" else 30)
+    if column == "verdict":
+        return value, _VERDICT_STYLES[value]
+    return RunLink(value) if column == "run" else Quoted(str(value), _RUN_CELL_CHARS_MAX.get(column, 30))
 
 
 def pruned_document(report: "Pruned", listed: Sequence[Sequence[Any]]) -> Document:

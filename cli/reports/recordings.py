@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from tracestore.engine import Recording
 
 _VIOLATIONS_MAX = _GAPS_MAX = 5
+_CRASH = "no_agent_crash"
 
 
-def recording_document(recording: "Recording", count: str) -> Document:
-    """A line on one run, and its violations. `count` says which repeat it is."""
+def recording_document(recording: "Recording", count: str, *, gates: bool) -> Document:
+    """A line on one run, and why it fails. `count` says which repeat it is. If it `gates`, doubts are told too."""
     trace, traces = recording.trace, [recording.trace, *recording.children]
     facts = [
         counted(sum(len(run.model_calls) for run in traces), "model call"),
@@ -31,20 +32,23 @@ def recording_document(recording: "Recording", count: str) -> Document:
     yield remark(f"{count}recorded run ", (Quoted(trace.id), "bold"), f": {', '.join(facts)}, ", ending)
     for misspelling in recording.misspellings[:_VIOLATIONS_MAX]:
         yield Notice("  unknown: ", Quoted(misspelling, 300))
-    if not recording.checked:
-        return
-    for one in recording.checked.violations[:_VIOLATIONS_MAX]:
+    # The line above has said that the command crashed.
+    violations = [one for one in recording.checked.violations if (one.run_id, one.invariant) != (trace.id, _CRASH)]
+    for one in violations[:_VIOLATIONS_MAX]:
         whose: Inline = "" if one.run_id == trace.id else [" of ", RunLink(one.run_id)]
-        found: Inline = [f" at event {one.seq}", whose, ": ", Quoted(one.detail, 200)]
+        found: Inline = ["" if one.seq is None else f" at event {one.seq}", whose, ": ", Quoted(one.detail, 200)]
         yield Notice(["  ", Quoted(one.invariant, 60)], found, "failed")
-    for unknown in recording.checked.unknown[:_VIOLATIONS_MAX]:
+    for unknown in recording.checked.unknown[:_VIOLATIONS_MAX] if gates else ():
         yield Notice(["  ", Quoted(unknown.invariant, 60), " could not judge it"], [": ", Quoted(unknown.reason, 200)])
 
 
-def closing_document(shown: "Recording", runs: int, failures: int, spec: str | None, *, proxied: bool) -> Document:
+def closing_document(
+    shown: "Recording", runs: int, failures: int, unjudged: int, judging: list[str], *, proxied: bool
+) -> Document:
     """The total of all repeats, and advice on the one that is `shown`."""
     if runs > 1:
-        yield remark((f"{failures:,} of {counted(runs, 'run')} failed", "bold"))
+        doubt = f", and {unjudged:,} could not be judged" if unjudged else ""
+        yield remark((f"{failures:,} of {counted(runs, 'run')} failed{doubt}", "bold"))
     traces = (shown.trace, *shown.children)
     gaps = list(dict.fromkeys(gap.detail for trace in traces for gap in trace.gaps))
     for detail in gaps[:_GAPS_MAX]:
@@ -62,5 +66,5 @@ def closing_document(shown: "Recording", runs: int, failures: int, spec: str | N
             advice = "Does the program read its base URL from a variable? Name that with --proxy-var."
         yield remark((f"no model call was seen. {advice}", "yellow"))
     run = short(shown.trace.id)
-    compare = [command_line("diff", run, spec=spec)] if 0 < failures < runs else []
+    compare = [command_line("diff", run, *judging)] if 0 < failures < runs else []
     yield Next([command_line("show", run), command_line("replay", run), *compare])

@@ -123,7 +123,12 @@ def _reasons(report: ScoreReport) -> Document:
 
 def _notes(report: ScoreReport) -> Iterator[Inline]:
     ungated = [
-        (one, miss) for one in report.scenarios for run in one.runs if run.verdict == PASS for miss in run.misses[:1]
+        (one, miss)
+        for one in report.scenarios
+        for run in one.runs
+        if run.verdict == PASS
+        for miss in run.misses[:1]
+        if miss.layer not in one.gate
     ]
     for one, miss in ungated[:1]:
         lead = f"{counted(len(ungated), 'run')} passed but failed a layer outside the `gate`, as in "

@@ -1,7 +1,6 @@
 """Commands that a report suggests running next."""
 
 import shlex
-from collections.abc import Sequence
 
 import click
 
@@ -10,14 +9,9 @@ def command_line(*words: str, spec: str | None = None) -> str:
     """A command to suggest, on the same store as this one."""
     ctx = click.get_current_context(silent=True)
     path = store_path(ctx) if ctx else None
-    options = [*judging_words(spec, ()), *(["--store", path] if path else [])]
+    options = [*(["--spec", spec] if spec else []), *(["--store", path] if path else [])]
     own = words.index("--") if "--" in words else len(words)
     return shlex.join(["tracestore", *words[:own], *options, *words[own:]])
-
-
-def judging_words(spec: str | None, invariants: Sequence[str]) -> list[str]:
-    """The options that make another command judge as this one does."""
-    return [*(["--spec", spec] if spec else []), *(word for name in invariants for word in ("--invariant", name))]
 
 
 def store_path(ctx: click.Context) -> str | None:

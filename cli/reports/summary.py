@@ -15,6 +15,7 @@ from tracestore.cli.reports.document import (
     RunLink,
     Table,
     plain,
+    some_names,
 )
 from tracestore.cli.reports.text import costs_text, counted, duration, percent
 from tracestore.engine import Summary
@@ -65,6 +66,9 @@ def _success(summary: Summary) -> Document:
     for basis, runs in summary.success_basis.items():
         meaning: Inline = _BASES.get(basis) or ["the ", Quoted(basis, 80), " reaching 1"]
         yield Paragraph((["Success is ", meaning, f", for {counted(runs, 'run')}."], "dim"))
+    if summary.failed_by:
+        counts = [f"{name} ({runs:,})" for name, runs in summary.failed_by.items()]
+        yield Paragraph(("Failed: ", "red"), some_names(counts, _NAMES_MAX), ".")
     if summary.other_scores:
         names = Quoted(", ".join(summary.other_scores), 120)
         yield Paragraph((["Scores not used: ", names, ". --score NAME chooses one."], "dim"))

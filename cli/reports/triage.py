@@ -82,4 +82,6 @@ def _diagnosis(finding: Diagnosis) -> Document:
     if finding.also:
         facts.append(["also fits ", joined(", ", (Quoted(one.category, 60) for one in finding.also))])
     yield Paragraph("  ", (RunLink(finding.run_id, cause.seq), "cyan"), "  ", (joined(", ", facts), "dim"))
+    if finding.reason and not finding.reason.endswith(cause.evidence):
+        yield Paragraph(("    failed: ", "dim"), Quoted(finding.reason, 400))
     yield Paragraph("    ", Quoted(cause.evidence, 400))

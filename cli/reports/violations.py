@@ -49,7 +49,7 @@ def _invariants(report: "CheckReport") -> Table:
     rows: list[list[Inline]] = [
         [
             Quoted(name, 60),
-            f"{report.runs - broken[name] - unjudged[name]:,}",
+            f"{report.runs - report.spared.get(name, 0) - broken[name] - unjudged[name]:,}",
             (f"{broken[name]:,}", "red" if broken[name] else "dim"),
             (f"{unjudged[name]:,}", "yellow" if unjudged[name] else "dim"),
         ]

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tracestore import QueryError, Store, TracestoreError, engine
+from tracestore.cli.options.rules import Named
 from tracestore.cli.viewer.site import Site
 from tracestore.engine.exchange.export.rows import cell_text
 from tracestore.engine.support.children import ChildDied, call_in_child
@@ -19,8 +20,7 @@ _SQL_LIMITS = "SET memory_limit = '2GB';"
 
 class _Query(msgspec.Struct):
     folder: str
-    spec: str | None
-    names: tuple[str, ...]
+    named: Named
     query: str
     rows_max: int | None
 
@@ -35,7 +35,7 @@ class Rows(msgspec.Struct):
 
 def ask(site: Site, query: str, rows_max: int | None = None) -> Rows:
     limit_s = site.time_limit_s
-    question = _Query(str(site.store.path), site.spec_path, site.names, query, rows_max)
+    question = _Query(str(site.store.path), site.named, query, rows_max)
     try:
         answer = msgspec.json.decode(call_in_child(partial(_encoded_rows, question), limit_s), type=Rows)
     except TimeoutError:
@@ -55,8 +55,7 @@ def _rows(question: _Query) -> Rows:
     store = Store(Path(question.folder), None, sql_limits=_SQL_LIMITS)
     try:
         with warnings.catch_warnings(record=True) as caught:
-            invariants = engine.load_spec(question.spec).choose(question.names)
-            result = engine.sql(store, question.query, invariants=invariants)
+            result = engine.sql(store, question.query, **question.named._asdict())
             rows = list(islice(result, question.rows_max))
     except TracestoreError as error:
         return Rows(error=printable(error))

@@ -2,15 +2,18 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from tracestore import InputError, Selection, Store, Unknown, engine
-from tracestore.cli.options.common import chosen_spec
+from tracestore import InputError, Selection, Store, Trace, Unknown, engine
+from tracestore.cli.options.rules import Named
 from tracestore.cli.reports.document import Document
-from tracestore.cli.reports.suggestions import command_line, judging_words
+from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import inert
+from tracestore.engine.verdicts.judgement import Judgement, checked_under
+from tracestore.engine.verdicts.rules import AS_LOGGED, Basis, Rules
+from tracestore.engine.verdicts.verdict import Verdict
 
 T = TypeVar("T")
 
@@ -66,29 +69,32 @@ class Site:
     """The store that is viewed, and the rules that its runs are judged by."""
 
     store: Store
-    spec: engine.Spec
-    spec_path: str | None = None
-    names: tuple[str, ...] = ()
-    """The invariants that were chosen, if any were."""
-    suite: str | None = None
+    named: Named = field(default_factory=Named)
+    rules: Rules = AS_LOGGED
     store_words: tuple[str, ...] = ()
     time_limit_s: float = 10
     is_report: bool = False
     """A report has no server behind it, so it has no links and no paging."""
 
     @classmethod
-    def of(
-        cls, store: Store, path: str | None, *, names: tuple[str, ...], rules: engine.Spec | None = None, **more: Any
-    ) -> "Site":
+    def of(cls, store: Store, named: Named, rules: Rules, **more: Any) -> "Site":
         """The site of the command that is running."""
-        words = tuple(shlex.split(command_line())[1:])
-        return cls(store, chosen_spec(path, names, rules), path, names, store_words=words, **more)
+        return cls(store, named, rules, tuple(shlex.split(command_line())[1:]), **more)
 
     def command(self, *words: str, judges: bool = False, **options: str | None) -> str:
-        """A command line on this store. One that `judges` runs is given the spec and the chosen invariants."""
+        """A command line on this store. One that `judges` runs is given the rules that were named."""
         flags = [word for name, value in options.items() if value for word in (f"--{name.replace('_', '-')}", value)]
-        judging = judging_words(self.spec_path, self.names) if judges else []
+        judging = self.named.words if judges else []
         return " ".join(map(_quoted, ["tracestore", *words, *flags, *judging, *self.store_words]))
+
+    def check_command(self, *words: str, **options: str | None) -> str:
+        """The `check` that finds the violations on a page."""
+        return self.command("check", *words, *self.named.words_for("violations"), judges=False, **options)
+
+    def judged(self, trace: Trace) -> tuple[Verdict, engine.CheckReport]:
+        """A run's verdict, and the run against every invariant, even if a score or a label decides."""
+        verdict = Judgement(self.store, [trace.id], self.rules).of(trace)
+        return verdict, checked_under([trace], self.rules.only(Basis.INVARIANTS))
 
     def paging(self, asked: Asked, total: int, size: int, at: int = 0) -> Paging:
         """The page that was asked for, or else the one with the item `at`."""
@@ -97,7 +103,7 @@ class Site:
         return paging._replace(number=min(max(wanted, 1), paging.last))
 
     def protocols(self) -> dict[str, "engine.Protocol"]:
-        return {one.__name__: one for one in self.spec.invariants if isinstance(one, engine.Protocol)}
+        return {one.__name__: one for one in self.rules.named if isinstance(one, engine.Protocol)}
 
     def select(self, asked: Asked) -> Selection:
         if not (selection := self.store.selection(campaign=asked.get("campaign"), agent=asked.get("agent"))):

@@ -1,14 +1,18 @@
 """Find the run to compare a failure with."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from tracestore.arguments import VolatileRule, as_list
 from tracestore.engine.diffs.compare import diff
-from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
-from tracestore.engine.verdicts.outcomes import outcomes
+from tracestore.engine.verdicts.judgement import Judgement, rules_for
+from tracestore.engine.verdicts.rules import Invariants, SpecLike
 from tracestore.errors import Unknown
 from tracestore.store import Store
 from tracestore.traces import Trace
+
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.suite import Suite
 
 CANDIDATES_MAX = 50
 
@@ -23,7 +27,10 @@ def nearest_passing(
     store: Store,
     run: Trace,
     *,
-    invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
+    score: str | None = None,
     volatile: Iterable[VolatileRule] = (),
 ) -> Trace:
     """The passing run of the same scenario that shares the most leading actions with `run`, then has the fewest edits.
@@ -36,12 +43,14 @@ def nearest_passing(
     if not closeness:
         named = run.scenario_id is not None or run.task is not None
         raise Unknown("no other run has its scenario" if named else "it has no scenario_id or task to match runs by")
-    judged = outcomes(store, closeness, invariants)
+    others = store.selected(closeness)
+    rules = rules_for(store.selected([run.id, *closeness]), spec, invariants, suite, score)
+    judged = Judgement(store, others, rules).verdicts
     if not (passing := [run_id for run_id in closeness if judged[run_id].passed]):
         raise Unknown(f"none of the {len(closeness)} other runs of its scenario passed")
     closest = max(closeness[run_id] for run_id in passing)
     candidates = [run_id for run_id in passing if closeness[run_id] == closest]
-    return nearest(store.traces(candidates[:CANDIDATES_MAX]), run, volatile)
+    return nearest(store.traces(candidates[:CANDIDATES_MAX]), run, [*rules.spec.volatile, *as_list(volatile)])
 
 
 def nearest(candidates: Iterable[Trace], run: Trace, volatile: Iterable[VolatileRule]) -> Trace:

@@ -1,7 +1,9 @@
-"""Plain lists of what a store holds, which judge nothing: its runs as rows, its names, and its size."""
+"""Plain lists of what a store holds: its runs as rows, its names, and its size."""
 
 from typing import Literal, NamedTuple
 
+from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.engine.verdicts.views import verdict_table
 from tracestore.index.catalog import DEFAULT_ORIGINS
 from tracestore.index.result import Result
 from tracestore.selection import Selection
@@ -17,8 +19,9 @@ _OVERVIEW = f"""
         nullif(lost_events, 0) AS "lost events", n_tool_calls AS tools, n_model_calls AS model,
         input_tokens + output_tokens AS tokens,
         (SELECT string_agg(name || '=' || regexp_replace(value::TEXT, '[.]0$', ''), ' ' ORDER BY name)
-            FROM scores WHERE run_id = runs.run_id) AS scores
-    FROM runs {_OLDEST_FIRST}"""
+            FROM scores WHERE run_id = runs.run_id) AS scores,
+        verdict, reason
+    FROM runs LEFT JOIN verdicts USING (run_id) {_OLDEST_FIRST}"""
 
 
 class StoreSize(NamedTuple):
@@ -26,9 +29,10 @@ class StoreSize(NamedTuple):
     events: int
 
 
-def run_rows(selection: Selection) -> Result:
-    """The runs' rows of the `runs` view, oldest first."""
-    return selection.sql(f"FROM runs {_OLDEST_FIRST}")
+def run_rows(judgement: Judgement) -> Result:
+    """The runs' rows of the `runs` view with their verdicts, oldest first."""
+    query = f"SELECT runs.*, verdict, basis, reason FROM runs LEFT JOIN verdicts USING (run_id) {_OLDEST_FIRST}"
+    return judgement.selection.sql_with(query, verdicts=verdict_table(judgement))
 
 
 def run_row(store: Store, run_id: str) -> Result:
@@ -36,9 +40,9 @@ def run_row(store: Store, run_id: str) -> Result:
     return store.sql("SELECT * EXCLUDE task FROM runs WHERE run_id = ?::VARCHAR", [run_id])
 
 
-def overview(selection: Selection) -> Result:
+def overview(judgement: Judgement) -> Result:
     """A row for each run, with the columns that a person scans. `origin` is filled only if some run's is unusual."""
-    return selection.sql(_OVERVIEW)
+    return judgement.selection.sql_with(_OVERVIEW, verdicts=verdict_table(judgement))
 
 
 def identities(selection: Selection) -> Result:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from tracestore.engine.analysis.summary.figures import Flaky, Summary, summary_of
 from tracestore.engine.diffs.compare import Diff, diff
 from tracestore.engine.verdicts.invariants.check import CheckReport
-from tracestore.engine.verdicts.outcomes import Basis, Judgement, Outcome
-from tracestore.engine.verdicts.spec import Spec
+from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.engine.verdicts.rules import Rules
+from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.index.catalog import DEFAULT_ORIGINS
 from tracestore.store import Store
 from tracestore.traces import Violation
@@ -16,8 +17,7 @@ from tracestore.traces import Violation
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from tracestore.engine.verdicts.expectations.report import ScoreReport
-    from tracestore.engine.verdicts.expectations.run_score import RunScore
+    from tracestore.engine.verdicts.scoring import ScoreReport
 
 Tally = Counter[bool | None]
 """How many runs passed (True), failed (False) and could not be judged (None)."""
@@ -46,10 +46,10 @@ _TRIALS = """
     ORDER BY try_cast(any_value(scenario_id) AS BIGINT), 3, 1, 2, 4"""
 
 
-def newest_tallies(store: Store, spec: Spec) -> dict[tuple[str | None, str], Tally]:
+def newest_tallies(store: Store, rules: Rules) -> dict[tuple[str | None, str], Tally]:
     """The outcomes of the newest campaigns, by name and origin. Few enough are judged to be quick on any store."""
     newest = store.sql(_NEWEST).fetchall()
-    judged = Judgement(store, [run for *_, runs in newest for run in runs], spec.invariants).outcomes
+    judged = Judgement(store, [run for *_, runs in newest for run in runs], rules).verdicts
     return {(name, origin): Tally(judged[run].passed for run in runs) for name, origin, runs in newest}
 
 
@@ -60,7 +60,7 @@ class GridRow(NamedTuple):
     agent: str | None
     seed: int | None
     """Of a generated scenario, whose id is only a digest."""
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, Verdict]
 
     @property
     def passed(self) -> int:
@@ -70,10 +70,8 @@ class GridRow(NamedTuple):
 class Overview:
     """What there is to say of a campaign's runs, which are judged once for all of it."""
 
-    def __init__(self, store: Store, run_ids: "Iterable[str]", spec: Spec, suite: str | None = None) -> None:
-        self._store, self._spec, self._suite = store, spec, suite
-        self._run_scores: dict[str, RunScore] = {}
-        self._judgement = Judgement(store, run_ids, spec.invariants, run_scores=self._run_scores)
+    def __init__(self, store: Store, run_ids: "Iterable[str]", rules: Rules) -> None:
+        self._store, self._judgement = store, Judgement(store, run_ids, rules)
 
     @cached_property
     def summary(self) -> Summary:
@@ -85,25 +83,17 @@ class Overview:
 
     @cached_property
     def scores(self) -> "ScoreReport | None":
-        """The verdicts of its written scenarios. Scoring reads every run again, so it waits for a sign of some."""
-        outcomes = self._judgement.outcomes.values()
-        if not self._suite and all(one.basis not in (None, Basis.EXPECTATIONS) for one in outcomes):
+        """The verdicts of its written scenarios, if it has any."""
+        if not any(verdict.scored for verdict in self._judgement.verdicts.values()):
             return None
-        # These import pydantic.
-        from tracestore.engine.verdicts.expectations.report import score, score_traces
-        from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
+        from tracestore.engine.verdicts.scoring import score_report  # It imports pydantic.
 
-        selection = self._judgement.selection
-        if self._suite:
-            report = score(self._store, self._suite, selection)
-        else:
-            report = score_traces(selection.traces(), None, RecordedJudge(self._store, None), self._run_scores)
-        return report if report.scenarios else None
+        return score_report(self._judgement, self._judgement.rules.suite or ())
 
     @cached_property
     def grid(self) -> list[GridRow]:
         """Each scenario's trials, the lowest pass rate first."""
-        judged = self._judgement.outcomes
+        judged = self._judgement.verdicts
         rows = [
             GridRow(scenario, agent, seed, {run: judged[run] for run in runs})
             for scenario, agent, seed, runs in self._judgement.selection.sql(_TRIALS)
@@ -136,7 +126,7 @@ class Overview:
     @cached_property
     def partings(self) -> list[tuple[Flaky, Diff]]:
         """A few flaky scenarios, each with the diff of a pass and a failure."""
-        trace, volatile = self._store.trace, self._spec.volatile
+        trace, volatile = self._store.trace, self._judgement.rules.spec.volatile
         flaky = self.summary.flaky[:_PARTINGS_MAX]
         return [(one, diff(trace(one.passing_run), trace(one.failing_run), volatile=volatile)) for one in flaky]
 

@@ -7,5 +7,5 @@ report.
 
 `resuming` decides which of the log's runs may be reused, given its `source_files` and `input_files`.
 `search/` chooses scenarios that aim at coverage holes, and `runtimes/` plays a suite's scored scenarios. `rules` finds
-the invariants of a campaign's run again, and `agent_main` runs its agent for a replay.
+the rules for running a run again, and `agent_main` runs its agent for a replay.
 """

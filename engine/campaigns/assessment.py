@@ -1,16 +1,19 @@
 """What a campaign makes of one run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import msgspec
 
+from tracestore.engine.running.replay.packed_runs import stored_lines
 from tracestore.engine.scenarios.scenario import plain_faults
-from tracestore.engine.verdicts.coverage.measurement import bins_hit
-from tracestore.engine.verdicts.coverage.model import CoverageModel
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.invariants.check import Unjudged, check
+from tracestore.engine.verdicts.coverage.measurement import BinsHit, bins_hit
+from tracestore.engine.verdicts.invariants.check import Unjudged
 from tracestore.engine.verdicts.invariants.failure_key import FailureKey, failure_key, leading
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
+from tracestore.engine.verdicts.keeper import RuleKeeper
+from tracestore.engine.verdicts.rules import AS_LOGGED, Rules
+from tracestore.engine.verdicts.verdict import Verdict, judge
+from tracestore.events import Event
 from tracestore.traces import Trace, Violation
 from tracestore.traces.gaps import real_tool_calls
 
@@ -39,15 +42,29 @@ class Assessment(msgspec.Struct, array_like=True, gc=False):
     """The run's events as they were logged, if its assignment `keeps_lines`."""
 
 
-def assess(trace: Trace, invariants: Sequence[Invariant], model: CoverageModel) -> Assessment:
-    strict, start = StrictTrace.of(trace), trace.start
-    report = check(strict, invariants)
+class Assessor:
+    """Holds an assignment's runs to its rules, and logs what a later reader needs to give the same verdicts."""
+
+    def __init__(self, rules: Rules, write: Callable[[Trace, Event], None], *, keeps_lines: bool) -> None:
+        self._keeper, self._model, self._keeps_lines = RuleKeeper(rules, write), rules.spec.model, keeps_lines
+
+    def __call__(self, trace: Trace) -> Assessment:
+        strict = StrictTrace.of(trace)
+        hits = bins_hit(self._model, strict)
+        kept = self._keeper.keep(strict, hits=hits)
+        assessment = _assessment(trace, strict, judge(kept, AS_LOGGED), hits)
+        assessment.lines = stored_lines(kept) if self._keeps_lines else b""
+        return assessment
+
+
+def _assessment(trace: Trace, strict: StrictTrace, verdict: Verdict, hits: BinsHit) -> Assessment:
+    start, violations = trace.start, verdict.violations
     fired = {(fault.target, fault.kind, fault.at_call) for fault in strict.faults}
     planned = plain_faults(scenario) if (scenario := trace.stored.scenario) else []
     unfired = [f"{on}:{one['kind']}" for on, one in planned if (on, one["kind"], one["at_call"]) not in fired]
     unmocked = sorted(call.tool for call in real_tool_calls(strict)) if strict.gaps else []
-    cause = failure_key(strict, leading(report.violations)) if report.violations else None
-    bins, unmeasured = bins_hit(model, strict)
+    cause = failure_key(strict, leading(violations)) if violations else None
+    bins, unmeasured = hits
     return Assessment(
         run_id=trace.id,
         agent=start.agent,
@@ -57,9 +74,9 @@ def assess(trace: Trace, invariants: Sequence[Invariant], model: CoverageModel) 
         scenario_id=start.scenario_id,
         terminal_reason=trace.terminal_reason,
         duration_ms=trace.duration_ms,
-        violations=report.violations,
+        violations=violations,
         cause=cause,
-        unknown=report.unknown,
+        unknown=list(verdict.unknown),
         bins=bins,
         unmeasured=unmeasured,
         faults_fired=len(fired),

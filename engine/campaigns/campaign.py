@@ -14,7 +14,7 @@ from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.assessment import Assessment
 from tracestore.engine.campaigns.cluster import cluster_workers
 from tracestore.engine.campaigns.jobs import Assignment, Job
-from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare
+from tracestore.engine.campaigns.preparation import Prepared, new_setting, prepare, with_rules
 from tracestore.engine.campaigns.resuming import logged_slots, runs_held
 from tracestore.engine.campaigns.sweep import Sweep
 from tracestore.engine.campaigns.tally import AgentReport, CampaignReport, Tally
@@ -75,6 +75,8 @@ def run_campaign(
     resume: bool = False,
     spec: StrPath | None = None,
     invariants: Sequence[str] = (),
+    suite: StrPath | None = None,
+    score: str | None = None,
     policy: "PolicyLike | None" = None,
     deadline_s: float | None = None,
     proxy: bool | Iterable[str] = False,
@@ -93,7 +95,7 @@ def run_campaign(
         raise InputError("there can be no more scenarios than seeds, which end at 2**62")
     if learn_from and not coverage_directed:
         raise InputError("only a coverage-directed campaign learns from others")
-    agents, invariants, learn_from = as_list(agents or ()), as_list(invariants), as_list(learn_from or ())
+    agents, learn_from = as_list(agents or ()), as_list(learn_from or ())
     search = Search(
         ordinals=range(scenarios),
         seed=seed,
@@ -105,7 +107,7 @@ def run_campaign(
     )
     setting = new_setting(target, command, spec, proxy, deadline_s, search.logged(), policy)
     confinement = for_trials(network, sandbox=sandbox)
-    prepared = prepare(store, replace(setting, invariants=invariants), agents, confinement=confinement)
+    prepared = prepare(store, with_rules(setting, invariants, suite, score), agents, confinement=confinement)
     prepared.target.scenario(seed)
     workers, name = new_workers(store, prepared, parallel, scheduler), campaign or new_name(target)
     return run_prepared(store, prepared, search, workers, name, resume=resume, progress=progress)

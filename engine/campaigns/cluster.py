@@ -74,5 +74,5 @@ def _brought_here(setting: Setting, files: dict[str, bytes], scratch: Path) -> S
     for name, content in files.items():
         (path := Path(moved(name))).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-    paths = {name: moved(getattr(setting, name)) for name in ("target", "spec", "policy_file", "cwd")}
+    paths = {name: moved(getattr(setting, name)) for name in ("target", "spec", "policy_file", "suite_file", "cwd")}
     return replace(setting, command=list(map(moved, setting.command)), **paths)

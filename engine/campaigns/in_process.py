@@ -6,7 +6,7 @@ import random
 from concurrent.futures import Future
 from pathlib import Path
 
-from tracestore.engine.campaigns.assessment import Assessment, assess
+from tracestore.engine.campaigns.assessment import Assessment
 from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.trials import TrialRunner
@@ -29,9 +29,8 @@ class InProcess:
     def submit(self, assignment: Assignment, jobs: list[Job]) -> "Future[list[Assessment]]":
         if assignment.agent not in self._runners:
             self._runners[assignment.agent] = TrialRunner(self._log, self._target, assignment, KeyboardInterrupt)
-        spec, future = self._target.spec, Future[list[Assessment]]()
-        runs = (self._run(self._runners[assignment.agent], job) for job in jobs)
-        future.set_result([assess(Trace.from_lines(lines), spec.invariants, spec.model) for lines in runs])
+        runner, future = self._runners[assignment.agent], Future[list[Assessment]]()
+        future.set_result([runner.assess(Trace.from_lines(self._run(runner, job))) for job in jobs])
         return future
 
     def _run(self, runner: TrialRunner, job: Job) -> bytes:

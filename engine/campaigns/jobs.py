@@ -24,6 +24,8 @@ class Assignment(msgspec.Struct, frozen=True):
     patterns: list[Pattern] | None
     agent: str
     campaign: str | None = None
+    rules: Any = None
+    """What each run declares that it is held to."""
     origin: str = "campaign"
     parent_run_id: str | None = None
     keeps_lines: bool = False

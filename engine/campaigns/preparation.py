@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
+from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.jobs import Assignment
 from tracestore.engine.campaigns.source_files import digest, digested, source_files
 from tracestore.engine.campaigns.target import Target, load_target
@@ -19,7 +19,8 @@ from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import AgentCommand
 from tracestore.engine.scenarios.setting import DEADLINE_S, Setting
 from tracestore.engine.support.signing import logged_argv
-from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
+from tracestore.engine.verdicts.expectations.suite import suite_files, suite_path
+from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.errors import InputError
 from tracestore.store import Store
 from tracestore.values import decode
@@ -61,6 +62,14 @@ def new_setting(
     return setting if policy is None else with_policy(setting, policy)
 
 
+def with_rules(setting: Setting, invariants: Sequence[str], suite: StrPath | None, score: str | None) -> Setting:
+    """The setting with the rules that the user names. Workers load them, so each must be a name or a path."""
+    if not all(isinstance(name, str) for name in as_list(invariants)) or not isinstance(suite or "", str | os.PathLike):
+        raise InputError("a campaign takes invariants by their names, and a suite by its path")
+    suite_file = None if suite is None else os.fspath(suite_path(suite))
+    return replace(setting, invariants=as_list(invariants), suite_file=suite_file, score=score or None)
+
+
 def with_policy(setting: Setting, policy: "PolicyLike") -> Setting:
     from tracestore.engine.running.oversight.policy_files import portable_policy, to_plain
 
@@ -73,7 +82,7 @@ def prepare(
 ) -> Prepared:
     """Load and check the target, so that whatever is wrong with it is found before any run is logged."""
     target = target or load_target(setting)
-    own = [name_of(one) for one in target.spec.choose(setting.invariants) if one not in DEFAULT_INVARIANTS]
+    declared = RuleKeeper(target.rules(setting)).declaration(of_suite=setting.suite_file is not None)
     if setting.command:
         AgentCommand(setting.command, Path(setting.cwd), os.environ, (), Input(b"")).check()
         names = list(agents[:1]) or [agent_name(decode(logged_argv(setting.command, store.redactor)))]
@@ -81,15 +90,17 @@ def prepare(
         raise InputError("the sandbox is for a command, given after --")
     else:
         names = list(target.agents(agents))
-    files = source_files(setting, target.files)
+    named_scenarios = map(str, suite_files(Path(setting.path(setting.suite_file)))) if setting.suite_file else ()
+    files = source_files(setting, [*target.files, *named_scenarios])
     sources = digested(setting, files, target.files)
     setting = replace(
         setting,
-        own_invariants=[] if setting.suite else own,
         prices=target.prices,
         digest=digest(map(files.__getitem__, sources)),
     )
     shared = (setting, setting.logged(store.redactor), patterns_of(store))
     covered = frozenset(path.removeprefix(f"{setting.cwd}{os.sep}") for path in sources)
-    assignments = [Assignment(*shared, name, confinement=confinement, sources=covered) for name in names]
+    assignments = [
+        Assignment(*shared, name, rules=declared, confinement=confinement, sources=covered) for name in names
+    ]
     return Prepared(target, files, assignments)

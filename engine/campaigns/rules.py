@@ -1,31 +1,43 @@
-"""Which rules a run is checked against, given that a campaign's run names the target that holds its own."""
+"""The rules for running a stored run again. Its Python rules have to be loaded, since the log holds only results."""
 
 import contextlib
-from collections.abc import Sequence
 
 from tracestore.engine.scenarios.setting import given_to, trusted_setting
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.spec import Spec, load_spec
-from tracestore.errors import InputError
+from tracestore.engine.verdicts.logged_rule import LoggedResult
+from tracestore.engine.verdicts.own_rules import own_rules
+from tracestore.engine.verdicts.rules import AS_LOGGED, Rules
+from tracestore.engine.verdicts.spec import Spec
+from tracestore.errors import InputError, short_id
 from tracestore.traces import Trace
 
 
-def rules_of(trace: Trace, spec: str | None = None, names: Sequence[str] = ()) -> tuple[Spec, tuple[Invariant, ...]]:
-    """The spec and the invariants for a run: its campaign's, unless others are given."""
-    given = given_to(trace)
-    if spec or given is None:
-        rules = load_spec(spec)
-        return rules, rules.choose(names)
+def rules_of_target(trace: Trace) -> Rules | None:
+    """The rules of the run's campaign as they are today. None unless its target is there and is trusted."""
+    if (given := given_to(trace)) is None:
+        return None
     from tracestore.engine.campaigns.target import load_target  # A replay of a plain recording is spared this import.
 
-    setting = trusted_setting(given, "If you trust a copy of it, name that with --spec")
-    rules = load_target(setting).spec
-    return rules, rules.choose(names or setting.invariants)
+    with contextlib.suppress(InputError):
+        setting = trusted_setting(given, "")
+        return load_target(setting).rules(setting)
+    return None
 
 
-def invariants_for_replay(parent: Trace, spec: Spec) -> Sequence[Invariant]:
-    """The invariants for a replay or a fork. With the default spec they are its parent's, if those can be loaded."""
-    if spec == Spec():
-        with contextlib.suppress(InputError):
-            return rules_of(parent)[1]
-    return spec.invariants
+def rules_to_run_again(parent: Trace, named: Rules, of_target: Rules | None) -> Rules:
+    """The parent's own rules, then those `of_target`, then the `named` ones, each in place of one with its name."""
+    own = own_rules(parent)
+    # A Python rule that the target no longer has is no rule of its campaign.
+    kept = tuple(rule for rule in own.invariants if not (of_target and isinstance(rule, LoggedResult)))
+    logged = Rules(Spec(uses_defaults=not own.without_defaults), kept, own.expected, own.score)
+    return logged.beside(of_target or AS_LOGGED).beside(named)
+
+
+def require_code(parent: Trace, rules: Rules) -> None:
+    """Refuse to spend anything on runs that a Python rule, whose code is not at hand, could not judge."""
+    checks = (rule for expected in rules.expected_of(parent, own_rules(parent)) for rule in expected.invariants)
+    for rule in (*rules.named, *checks):
+        if isinstance(rule, LoggedResult):
+            raise InputError(
+                f"the run {short_id(parent.id)} was held to {rule.__name__}, which is Python and is not in the log. "
+                f"Give its file with {rule.option}"
+            )

@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
+from functools import cached_property, partial
 from itertools import islice
 
-from tracestore.engine.campaigns.assessment import Assessment, assess
+from tracestore.engine.campaigns.assessment import Assessment, Assessor
 from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.resuming import Slot
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.workers import Workers
-from tracestore.engine.running.replay.packed_runs import stored_lines
 from tracestore.store import Store
 
 _BATCH_MAX = 1000
@@ -50,14 +50,12 @@ class Sweep:
         self._batch_size = max(1, int(min(fitting, _BATCH_MAX, 4 * self._batch_size)))
 
     def _with_logged(self, batch: list[Job], fresh: list[Assessment]) -> Iterator[Assessment]:
-        spec, new = self._target.spec, iter(fresh)
-        traces = self._store.traces([self.logged[job[:2]] for job in batch if job[:2] in self.logged])
-        invariants = spec.choose(self._assignment.setting.invariants)
+        new, traces = iter(fresh), self._store.traces([self.logged[job[:2]] for job in batch if job[:2] in self.logged])
         for job in batch:
-            if job[:2] not in self.logged:
-                yield next(new)
-                continue
-            assessment = assess(trace := next(traces), invariants, spec.model)
-            assessment.lines = stored_lines(trace) if self._assignment.keeps_lines else b""
-            self.resumed += 1
-            yield assessment
+            self.resumed += job[:2] in self.logged
+            yield self._assess(next(traces)) if job[:2] in self.logged else next(new)
+
+    @cached_property
+    def _assess(self) -> Assessor:
+        rules = self._target.rules(self._assignment.setting)
+        return Assessor(rules, partial(self._store.add_to, sync=False), keeps_lines=self._assignment.keeps_lines)

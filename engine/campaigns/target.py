@@ -14,6 +14,7 @@ from tracestore.engine.scenarios.space import Space
 from tracestore.engine.scenarios.validation import as_scenario, as_space
 from tracestore.engine.support.user_files import UserFile
 from tracestore.engine.support.validation import converted, within
+from tracestore.engine.verdicts.rules import Rules
 from tracestore.engine.verdicts.spec import first_defined, spec_file, spec_of
 from tracestore.errors import InputError
 from tracestore.values import Plain, canonical, encode, holds_inexact
@@ -34,7 +35,7 @@ class Target:
     """The files that it rests on, beyond those that its setting names."""
 
     def __init__(self, path: str, spec: str | None = None) -> None:
-        """What both files define is taken from the spec."""
+        """The invariants of both files apply. Anything else that both define is taken from the spec."""
         self._own = spec_file(path)
         self._files = files = [spec_file(spec), self._own] if spec and spec != path else [self._own]
         self.spec = spec_of(files)
@@ -46,6 +47,10 @@ class Target:
             raise InputError(f"a target defines SPACE or make_scenario(seed), and this has neither{hint}", path)
         self._source = source
         self._draw = self.space.draw if self.space else partial(_made, source.names["make_scenario"])
+
+    def rules(self, setting: Setting) -> Rules:
+        """Its own rules, and those that the setting names."""
+        return Rules.of(self.spec, setting.invariants, setting.located(setting.suite_file), setting.score)
 
     def scenario(self, seed: int) -> Scenario:
         try:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.capture import install
+from tracestore.engine.campaigns.assessment import Assessor
 from tracestore.engine.campaigns.input_files import InputFiles
 from tracestore.engine.campaigns.jobs import ENDED_OVERDUE_RUN, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target
@@ -23,12 +24,12 @@ from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.running.sources.meter import Ledger, Meter, past_deadline
 from tracestore.engine.scenarios.scenario import Scenario, scenario_id, to_plain
 from tracestore.engine.scenarios.setting import TASK_VARIABLE, command_input, task_text
-from tracestore.events import Error, RunEnded, RunStarted, ScenarioGiven
+from tracestore.events import Error, Event, RunEnded, RunStarted, ScenarioGiven
 from tracestore.log.runs import marked_lines
 from tracestore.log.writer import LogWriter
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event
-from tracestore.recording.journal import GatheringJournal
+from tracestore.recording.journal import GatheringJournal, Journal
 from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Source
@@ -63,6 +64,7 @@ class TrialRunner:
 
             self._policy = TrialPolicy(log.store, assignment)
         self._redactor = redactor_for(assignment.patterns)
+        self.assess = Assessor(target.rules(setting), self._add_to, keeps_lines=assignment.keeps_lines)
         self._running: list[tuple[Run, GatheringJournal, Meter, float]] = []
         """The run under way, if any. Whoever takes it from here ends it: the agent's thread, or the watchdog."""
         self._stopped_at: tuple[str, float] = ("", 0.0)
@@ -115,6 +117,9 @@ class TrialRunner:
             chain = modes.shrink(chain, Reuse(assignment.recordings, assignment.reuse, meter, self._redactor))
         return modes.with_functions(chain, functions) if functions else chain
 
+    def _add_to(self, trace: Trace, event: Event) -> None:
+        Journal(self._log, self._redactor, trace.id, trace.events[-1].clock).write(event)
+
     def close(self) -> None:
         self._guard.close()
         if self._agent is not None:
@@ -136,6 +141,7 @@ class TrialRunner:
             ordinal=job.ordinal,
             parent_run_id=assignment.parent_run_id,
             tags=plain.get("sampling"),
+            rules=assignment.rules,
             witnessing=bool(scenario.name and mocked_tools(plain)),
         )
         if self._policy:

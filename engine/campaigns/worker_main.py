@@ -13,7 +13,6 @@ from pathlib import Path
 import msgspec
 
 from tracestore.capture.seams import warn_once
-from tracestore.engine.campaigns.assessment import assess
 from tracestore.engine.campaigns.input_files import InputFiles
 from tracestore.engine.campaigns.jobs import UNREPORTED_MAX, Assignment, DeadWorker, Job
 from tracestore.engine.campaigns.target import Target, load_target
@@ -69,12 +68,10 @@ class _WorkerProcess:
         if self._runner is None or assignment != self._assignment:
             self.close()
             self._assignment, self._runner = assignment, TrialRunner(self._log, target, assignment)
-        invariants, runner, gathers = target.spec.choose(setting.invariants), self._runner, len(jobs) > 1
+        runner, gathers = self._runner, len(jobs) > 1
 
         def report(runs: list[bytes]) -> None:
-            assessments = [assess(Trace.from_lines(lines), invariants, target.spec.model) for lines in runs]
-            for assessment, lines in zip(assessments, runs if assignment.keeps_lines else (), strict=False):
-                assessment.lines = lines
+            assessments = [runner.assess(Trace.from_lines(lines)) for lines in runs]
             self._assessments.write(_encode_lines(assessments))
             self._assessments.flush()
 

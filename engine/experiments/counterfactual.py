@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tracestore.engine.analysis.diagnosis.explanation import Counterfactual, CounterfactualResult
 from tracestore.engine.analysis.diagnosis.reasons import BUDGETS
 from tracestore.engine.analysis.diagnosis.signs import signs
+from tracestore.engine.campaigns.rules import require_code
 from tracestore.engine.experiments.experiment import Announce, Attempt, Experiment
 from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent, Intervention, OtherScenario
@@ -16,10 +17,12 @@ from tracestore.engine.running.replay.permissions import Permissions
 from tracestore.engine.running.replay.plan_builder import plan_for
 from tracestore.engine.scenarios.scenario import from_plain
 from tracestore.engine.scenarios.setting import given_to
-from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
-from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.invariants.failure_key import is_hung, leading
-from tracestore.engine.verdicts.outcomes import Basis, Outcome, outcomes
+from tracestore.engine.verdicts.findings import SCENARIO
+from tracestore.engine.verdicts.invariants.failure_key import is_hung
+from tracestore.engine.verdicts.keeper import RuleKeeper
+from tracestore.engine.verdicts.logged_rule import BUILT_IN
+from tracestore.engine.verdicts.rules import Basis, Rules
+from tracestore.engine.verdicts.verdict import Verdict, judge
 from tracestore.errors import InputError, Unknown
 from tracestore.events import ToolReturned
 from tracestore.recording.boundary import LIVE
@@ -46,7 +49,7 @@ def try_counterfactual(
     store: Store,
     parent: Trace,
     change: Counterfactual,
-    invariants: Sequence[Invariant],
+    rules: Rules,
     permissions: Permissions,
     *,
     command: Sequence[str],
@@ -57,6 +60,7 @@ def try_counterfactual(
     """`result` holds the value that the user gives the changed call, if any. A dry run only says if it can be tried."""
     try:
         _require_forkable(parent, change, command)
+        require_code(parent, rules)
         remedy = _remedy(parent, change, permissions, result)
         interventions, permissions = _interventions(parent, change, remedy), permissions._replace(rerun=remedy.rerun)
         plan_for(parent.stored, interventions, permissions)
@@ -64,12 +68,12 @@ def try_counterfactual(
             return CounterfactualResult("untested", "no test was asked for", can_run=True, result_from=remedy.source)
         calls_max = 2 * (len(parent.tool_calls) + len(parent.model_calls)) + _MORE_CALLS_MAX
         runner = ForkRunner(store, parent, command, permissions, calls_max=calls_max)
-        with Experiment(runner, invariants, announce=announce) as experiment:
+        with Experiment(runner, RuleKeeper(rules, store.add_to).verdict, announce=announce) as experiment:
             experiment.announce_cost("a fork")
             attempt = experiment.attempt(*interventions)
     except (InputError, Unknown) as error:
         return CounterfactualResult("untested", str(error))
-    return replace(_weigh(store, parent, change, attempt, invariants), result_from=remedy.source)
+    return replace(_weigh(store, parent, change, attempt, rules), result_from=remedy.source)
 
 
 def _require_forkable(parent: Trace, change: Counterfactual, command: Sequence[str]) -> None:
@@ -134,11 +138,9 @@ def _interventions(parent: Trace, change: Counterfactual, remedy: _Remedy) -> li
     return [at_event, OtherScenario(given.scenario | edit)]
 
 
-def _weigh(
-    store: Store, parent: Trace, change: Counterfactual, attempt: Attempt, invariants: Sequence[Invariant]
-) -> CounterfactualResult:
+def _weigh(store: Store, parent: Trace, change: Counterfactual, attempt: Attempt, rules: Rules) -> CounterfactualResult:
     """What the fork shows. One that passes confirms nothing unless its parent fails by the same measure."""
-    fork, broken = attempt.trace, attempt.checked.violations
+    fork, verdict = attempt.trace, attempt.verdict
     found = partial(
         CounterfactualResult,
         run_id=fork.id,
@@ -148,23 +150,20 @@ def _weigh(
     )
     if obstacle := _obstacle(attempt, change):
         return found("inconclusive", obstacle)
-    outcome = outcomes(store, [fork.id], invariants)[fork.id]
-    passed, basis = outcome.passed, outcome.basis
-    if passed is None:
-        return found("inconclusive", f"the fork could not be judged: {outcome.reason}")
-    if not passed and any(sign.category == "call_unreviewed" for sign in signs(store, fork.id)[:1]):
+    if verdict.passed is None:
+        return found("inconclusive", f"the fork could not be judged: {verdict.reason}")
+    if not verdict.passed and any(sign.category == "call_unreviewed" for sign in signs(store, fork.id)[:1]):
         return found("inconclusive", "the fork failed, with another call held that no reviewer decided")
-    judged = partial(found, judged_by=_measure(outcome, invariants))
-    if not passed:
-        if basis is Basis.EXPECTATIONS and parent.faults and change.edit in ("answer", "ask_again") and not broken:
+    judged = partial(found, judged_by=_measure(verdict))
+    if not verdict.passed:
+        is_expected = all(finding.rule == SCENARIO and finding.check not in BUILT_IN for finding in verdict.findings)
+        if is_expected and parent.faults and change.edit in ("answer", "ask_again"):
             return judged("inconclusive", "the fork failed expectations that may assume the fault which it took away")
-        return judged("refuted", f"the fork failed: {leading(broken).detail}" if broken else "the fork failed")
-    if basis is Basis.INVARIANTS:
-        is_telling = bool(check(parent, invariants).violations)
-    else:
-        before = outcomes(store, [parent.id], invariants)[parent.id]
-        is_telling = before.passed is False and (before.basis, before.score) == (basis, outcome.score)
-    if is_telling:
+        return judged("refuted", f"the fork failed: {verdict.findings[0].detail}")
+    before = judge(parent, rules.only(Basis.EXPECTATIONS, Basis.INVARIANTS, Basis.SCORE))
+    if before.passed is False and (
+        before.score == verdict.score or all(one.layer != Basis.SCORE for one in before.findings)
+    ):
         return judged("confirmed", "the fork passed")
     return judged("inconclusive", "the fork passed, but by a measure that did not fail the original")
 
@@ -183,9 +182,9 @@ def _obstacle(attempt: Attempt, change: Counterfactual) -> str | None:
     return "the fork was still running at its deadline" if is_hung(fork) else None
 
 
-def _measure(outcome: Outcome, invariants: Sequence[Invariant]) -> str:
-    if outcome.basis is Basis.INVARIANTS:
-        return f"the invariants {', '.join(map(name_of, invariants))}"
-    if outcome.basis is Basis.EXPECTATIONS:
+def _measure(verdict: Verdict) -> str:
+    if verdict.basis is Basis.INVARIANTS and verdict.checked:
+        return f"the invariants {', '.join(verdict.checked.invariants)}"
+    if verdict.basis is Basis.EXPECTATIONS:
         return "what its scenario expected"
-    return f"the {outcome.wording} that the agent logged"
+    return f"the {verdict.wording} that the agent logged"

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -17,9 +17,8 @@ from tracestore.engine.running.replay.permissions import Permissions
 from tracestore.engine.running.sandbox.choice import uncaptured_tools
 from tracestore.engine.running.sandbox.settings import Confinement
 from tracestore.engine.support.pool import LocalPool, PoolWorker
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.invariants.check import CheckReport, check
-from tracestore.engine.verdicts.invariants.failure_key import leading
+from tracestore.engine.verdicts.rules import Basis
+from tracestore.engine.verdicts.verdict import Verdict, doubted
 from tracestore.errors import InputError
 from tracestore.traces import Trace
 
@@ -27,6 +26,7 @@ Announce = Callable[[str], None]
 """Is told what the user should know before anything runs, a line at a time."""
 
 _Key = tuple[frozenset[str], int]
+_UNJUDGED = doubted("", Basis.INVARIANTS, "it has not been judged yet")
 
 
 def silent(line: str) -> None:
@@ -80,19 +80,8 @@ class Attempt(msgspec.Struct, kw_only=True):
     """Why it did not run as it was meant to, as when a tool was not allowed or a limit was reached."""
     doubt: str | None = None
     """Why a failure may not be the agent's: it was refused a connection that it may have needed."""
-    checked: CheckReport = msgspec.field(default_factory=lambda: CheckReport([]))
-
-    def verdict(self) -> tuple[Literal["passed", "failed", "unknown"], str]:
-        """The verdict and its reason. A violation counts even in a run that was stopped later."""
-        if self.doubt:
-            return "unknown", self.doubt
-        if self.checked.violations:
-            return "failed", leading(self.checked.violations).detail
-        if self.stopped:
-            return "unknown", self.stopped
-        if self.checked.unknown:
-            return "unknown", self.checked.unknown[0].reason
-        return "passed", ""
+    verdict: Verdict = _UNJUDGED
+    """The run's verdict, or unknown where `doubt` or `stopped` leaves that in question."""
 
 
 class AttemptRunner(Protocol):
@@ -131,7 +120,7 @@ class Experiment:
     def __init__(
         self,
         runner: AttemptRunner,
-        invariants: Iterable[Invariant],
+        judge: Callable[[Trace], Verdict],
         *,
         parallel: int = 1,
         logged: Iterable[tuple[Variation, Trace]] = (),
@@ -142,7 +131,7 @@ class Experiment:
             raise InputError("parallel starts at 1")
         self.expense = Expense()
         """What all the attempts have cost. It is whole once the block has been left."""
-        self._runner, self._invariants, self._announce = runner, tuple(invariants), announce
+        self._runner, self._judge, self._announce = runner, judge, announce
         self._logged = {variation.key: trace for variation, trace in logged}
         self._done: dict[_Key, Attempt] = {}
         self._running: dict[_Key, Future[Attempt]] = {}
@@ -229,7 +218,11 @@ class Experiment:
 
     def _judged(self, attempt: Attempt) -> Attempt:
         # This is done on the caller's thread, since a user's invariant need not be safe in threads.
-        return replace(attempt, checked=check(attempt.trace, self._invariants))
+        verdict = self._judge(attempt.trace)
+        # A violation counts even in a run that was stopped later.
+        if reason := attempt.doubt or (verdict.passed is not False and attempt.stopped):
+            verdict = doubted(verdict.run_id, verdict.basis, reason)
+        return replace(attempt, verdict=verdict)
 
 
 def _unconfined_tools(runner: AttemptRunner) -> list[str]:

@@ -1,13 +1,13 @@
 """Fork a good run at every tool call with every kind of fault, to see which single failures the agent survives."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
 from tracestore.arguments import StrPath, VolatileRule, as_list
 from tracestore.engine.analysis.family import family
-from tracestore.engine.campaigns.rules import rules_of
+from tracestore.engine.campaigns.rules import require_code, rules_of_target, rules_to_run_again
 from tracestore.engine.experiments.experiment import Announce, Attempt, Experiment, Variation, silent
 from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent
@@ -15,11 +15,19 @@ from tracestore.engine.running.replay.permissions import Files, Permissions, San
 from tracestore.engine.running.replay.plan_builder import fits, is_told
 from tracestore.engine.scenarios.faults import TOOL_FAULTS, parse
 from tracestore.engine.scenarios.setting import DEADLINE_S
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.judgement import judgement_of
+from tracestore.engine.verdicts.keeper import RuleKeeper
+from tracestore.engine.verdicts.rules import Basis, Invariants, SpecLike
+from tracestore.engine.verdicts.verdict import judge
 from tracestore.errors import InputError, Unknown, short_id
 from tracestore.store import Store
 from tracestore.traces import ToolCall, Trace, Violation
+
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.suite import Suite
+
+_Word = Literal["survived", "failed", "unknown"]
+_WORDS: dict[bool | None, _Word] = {True: "survived", False: "failed", None: "unknown"}
 
 # A fork may make this many calls more than its parent did. That is ample for a retry storm to show.
 _MORE_CALLS_MAX = 30
@@ -31,11 +39,12 @@ class Probe(msgspec.Struct):
     seq: int
     tool: str
     fault: str
-    verdict: Literal["survived", "failed", "unknown"]
+    verdict: _Word
     detail: str = ""
     run_id: str | None = None
     violations: list[Violation] = []
     output_changed: bool = False
+    basis: str = ""
 
 
 class ProbeReport(msgspec.Struct):
@@ -52,7 +61,10 @@ def probe(
     *,
     faults: Sequence[str] = TOOL_FAULTS,
     persistent: bool = False,
-    invariants: Iterable[Invariant] | None = None,
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
+    score: str | None = None,
     volatile: Iterable[VolatileRule] = (),
     allow: Iterable[str] = (),
     live_tools: bool = False,
@@ -73,9 +85,13 @@ def probe(
     and its fault.
     """
     trace = store.trace(run)
-    rules = list(rules_of(trace)[1] if invariants is None else invariants)
-    if broken := check(trace, rules).violations:
-        raise InputError(f"the run {short_id(trace.id)} breaks {broken[0].invariant} already. Probe one that passed")
+    named = judgement_of(store, [trace.id], spec, invariants or (), suite, score)
+    rules = rules_to_run_again(trace, named.rules, rules_of_target(trace))
+    require_code(trace, rules)
+    # A fork has no label, so one that excuses its parent would not excuse it.
+    for verdict in (named.of(trace), judge(trace, rules.only(Basis.EXPECTATIONS, Basis.INVARIANTS, Basis.SCORE))):
+        if verdict.passed is False:
+            raise InputError(f"the run {short_id(trace.id)} fails already ({verdict.reason}). Probe one that passed")
     faults = as_list(faults)
     calls = _calls_to_fail(store, trace, persistent)
     if not (cells := [(call, fault) for call in calls for fault in faults if fits(fault, call)]):
@@ -87,7 +103,7 @@ def probe(
         in_sandbox=as_list(in_sandbox),
         network=as_list(network),
         sandbox=SandboxOptions(sandbox, keep, files),
-        volatile=as_list(volatile),
+        volatile=[*rules.spec.volatile, *as_list(volatile)],
         max_live_calls=max_live_calls,
         deadline_s=deadline_s,
     )
@@ -96,7 +112,9 @@ def probe(
     for variation in variations:  # A fault that does not fit is refused before anything is spent.
         runner.plan(variation.interventions)
     probes: list[Probe] = []
-    with Experiment(runner, rules, parallel=parallel, announce=announce) as experiment:
+    with Experiment(
+        runner, RuleKeeper(rules, store.add_to).verdict, parallel=parallel, announce=announce
+    ) as experiment:
         experiment.announce_cost("1 fork" if len(cells) == 1 else f"{len(cells)} forks")
         progress(0, len(cells))
         for (call, fault), attempt in zip(cells, experiment.attempts(variations, remember=False), strict=True):
@@ -123,16 +141,19 @@ def _variation(number: int, call: ToolCall, fault: str, persistent: bool) -> Var
 
 def _probe_from(attempt: Attempt, parent: Trace, call: ToolCall, fault: str) -> Probe:
     fork = attempt.trace
-    verdict, detail = attempt.verdict()
+    violations = attempt.verdict.violations
+    verdict = _WORDS[attempt.verdict.passed]
+    detail = violations[0].detail if violations else attempt.verdict.reason or ""
     if not any(fired.target == call.tool for fired in fork.faults):
         verdict, detail = "unknown", attempt.stopped or "the fault never fired"
     return Probe(
         seq=call.seq,
         tool=call.tool,
         fault=fault,
-        verdict="survived" if verdict == "passed" else verdict,
+        verdict=verdict,
         detail=detail,
         run_id=fork.id,
-        violations=attempt.checked.violations if verdict == "failed" else [],
+        violations=violations if verdict == "failed" else [],
+        basis=attempt.verdict.basis.value,
         output_changed=fork.output != parent.output,
     )

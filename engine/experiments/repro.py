@@ -1,12 +1,14 @@
 """Run a scenario again: one that a run had, or the one that a seed gives."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.preparation import new_setting, prepare
+from tracestore.engine.campaigns.rules import rules_to_run_again
 from tracestore.engine.experiments.experiment import Announce, Experiment, Variation, silent
 from tracestore.engine.experiments.scenario_runs import ScenarioRunner, prepare_again
 from tracestore.engine.running.replay.interventions import OtherScenario
@@ -14,18 +16,27 @@ from tracestore.engine.running.replay.permissions import Permissions, SandboxOpt
 from tracestore.engine.running.sandbox.choice import for_running_again
 from tracestore.engine.running.sandbox.settings import Confinement
 from tracestore.engine.scenarios.scenario import to_plain
-from tracestore.engine.verdicts.invariants.check import CheckReport, check
+from tracestore.engine.verdicts.invariants.check import CheckReport
+from tracestore.engine.verdicts.judgement import rules_for
+from tracestore.engine.verdicts.keeper import RuleKeeper
+from tracestore.engine.verdicts.rules import Invariants, Rules
+from tracestore.engine.verdicts.verdict import Verdict, as_check
 from tracestore.errors import InputError
 from tracestore.recording.surroundings import Reach
 from tracestore.store import Store
 from tracestore.traces import Trace
 
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.suite import Suite
+
 
 class Reproduction(msgspec.Struct):
-    """The runs that `repro` made, in the order of their trials, and what the invariants found in them."""
+    """The runs that `repro` made, in the order of their trials, and their verdicts."""
 
     traces: list[Trace]
     checked: CheckReport
+    """All that the verdicts found, as one report."""
+    verdicts: list[Verdict]
 
 
 def repro(
@@ -38,7 +49,9 @@ def repro(
     command: Sequence[str] = (),
     repeats: int = 1,
     spec: StrPath | None = None,
-    invariants: Sequence[str] = (),
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
+    score: str | None = None,
     deadline_s: float | None = None,
     proxy: bool = False,
     sandbox: bool = True,
@@ -69,14 +82,22 @@ def repro(
         assignment, scenario = prepared.assignments[0], prepared.target.scenario(seed)
     else:
         raise InputError("give either a run, or a target and a --seed of 0 or more")
-    rules = prepared.target.spec.choose(invariants or assignment.setting.invariants)
+    rules = prepared.target.rules(assignment.setting)
+    if parent is None:
+        rules = rules.beside(Rules.of(rules.spec, invariants, suite, score))
+    else:
+        rules = rules_to_run_again(
+            parent, rules_for(store.selected([parent.id]), rules.spec, invariants, suite, score), rules
+        )
     runner = ScenarioRunner(store, parent, assignment, scenario, permissions)
     same = OtherScenario(to_plain(scenario))
     variations = [Variation([same], first_trial + trial) for trial in range(repeats)]
-    # The runs are checked together afterwards, since a protocol's misspelt name shows only over a set of them.
-    with Experiment(runner, (), parallel=parallel, announce=announce) as experiment:
-        traces = [attempt.trace for attempt in experiment.attempts(variations)]
-    return Reproduction(traces, check(traces, rules))
+    with Experiment(
+        runner, RuleKeeper(rules, store.add_to).verdict, parallel=parallel, announce=announce
+    ) as experiment:
+        attempts = list(experiment.attempts(variations))
+    verdicts = [attempt.verdict for attempt in attempts]
+    return Reproduction([attempt.trace for attempt in attempts], as_check(verdicts), verdicts)
 
 
 def _confinement(store: Store, parent: Trace, permissions: Permissions) -> Confinement:

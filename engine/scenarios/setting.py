@@ -41,9 +41,10 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
     """The agent, if it is a program rather than one of the target's."""
     proxied: list[str] = []
     invariants: list[str] = []
-    """The names of the invariants that were chosen. If there are none, the spec's apply."""
-    own_invariants: list[str] = []
-    """The names of the invariants that its runs were checked against, beyond the default ones."""
+    """The names of the invariants that apply beside the target's and the spec's."""
+    suite_file: str | None = None
+    """Scenarios whose expectations apply too."""
+    score: str | None = None
     prices: dict[str, Price] = {}
     deadline_s: float = DEADLINE_S
     digest: str = ""
@@ -90,7 +91,7 @@ def task_text(task: Any) -> str:
 
 
 def _signed(plain: Plain) -> list[Plain]:
-    optional = [name for name in ("suite", "policy_file") if name in plain]
+    optional = [name for name in ("suite", "policy_file", "suite_file") if name in plain]
     return [plain.get(name) for name in ("target", "cwd", "spec", "command", *optional)]
 
 

@@ -7,6 +7,8 @@ There are four kinds of rule, and each may use those before it:
 - `protocols/`: invariants about the order of events, written as patterns or as CSP.
 - `expectations/`: what a scored scenario expects of its runs.
 
-`spec` loads a user's file of rules, and `outcomes` decides whether each run passed. Whatever points at an event is a
-`findings.Finding`. `known_tools` has the tools that a run called or was offered, by which misspelt names are found.
+Start with `verdict.judge`, which gives a run's `Verdict` from the run and the `rules` that the user names, such as
+those of a `spec`. `own_rules` reads the rules that the run was run under, which a `keeper` logged, in the forms of
+`logged_rule` and `logged_coverage`. `judgement` judges a selection, and `scoring`, `filters` and `views` build on that.
+Whatever points at an event is a `findings.Finding`.
 """

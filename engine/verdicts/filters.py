@@ -2,20 +2,22 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tracestore.arguments import StrPath, as_list
+from tracestore.arguments import as_list
 from tracestore.engine.verdicts.coverage.measurement import bins_hit
 from tracestore.engine.verdicts.coverage.model import CoverageModel
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.outcomes import Judgement
+from tracestore.engine.verdicts.judgement import Judgement, checked_under, judgement_of, read_lazily
+from tracestore.engine.verdicts.logged_coverage import coverage_model
+from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
 from tracestore.engine.verdicts.spec import Spec, load_spec
+from tracestore.engine.verdicts.verdict import WORDS
 from tracestore.errors import InputError, UnknownWarning, short_id
 from tracestore.selection import Selection
 from tracestore.store import Store
 
-OUTCOMES = {"passed": True, "failed": False, "unknown": None}
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.suite import Suite
 
 
 class Matches(NamedTuple):
@@ -33,39 +35,39 @@ def filter_runs(
     outcome: str | None = None,
     violates: str | Iterable[str] = (),
     bin: str | None = None,
-    spec: StrPath | Spec | None = None,
-    invariants: str | Iterable[str] = (),
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
     score: str | None = None,
 ) -> Selection:
-    """Those of these runs that have the `outcome`, break an invariant named in `violates`, and hit `bin`.
+    """Those of these runs that have the verdict `outcome`, break an invariant named in `violates`, and hit `bin`.
 
-    The outcome is the one that `summarize` counts, given the `invariants` named and `score`. A run that `violates` or
-    `bin` cannot judge is left out, with an `UnknownWarning`.
+    A run that `violates` or `bin` cannot judge is left out, with an `UnknownWarning`.
     """
-    if outcome is None and (as_list(invariants) or score):
-        raise InputError("`invariants` and `score` only decide an outcome. Give `outcome` too, or use `violates`")
-    rules = spec if isinstance(spec, Spec) else load_spec(spec)
-    selection = store.selected(run_ids)
+    if outcome is None and (as_list(invariants) or suite is not None or score):
+        raise InputError("`invariants`, `suite` and `score` only decide an outcome. Give `outcome`, or use `violates`")
+    loaded = spec if isinstance(spec, Spec) else load_spec(spec)
+    whole = selection = store.selected(run_ids)
     if outcome is not None:
-        selection = with_outcome(Judgement(store, selection, rules.choose(as_list(invariants)), score), outcome)
+        selection = with_outcome(judgement_of(store, selection, loaded, invariants, suite, score), outcome)
     if names := as_list(violates):
-        selection = _warned(violating(selection, rules.choose(names)), f"break {' or '.join(names)}")
+        rules = Rules.of(loaded, names, among=read_lazily(whole)).for_check()
+        selection = _warned(violating(selection, rules), f"break {' or '.join(names)}")
     if bin is not None:
-        selection = _warned(in_bin(selection, rules.model, bin), f"hit {bin}")
+        selection = _warned(in_bin(selection, coverage_model(whole, given=loaded.model), bin), f"hit {bin}")
     return selection
 
 
 def with_outcome(judgement: Judgement, outcome: str) -> Selection:
     """The judged runs that `passed`, `failed` or are `unknown`."""
-    if outcome not in OUTCOMES:
-        raise InputError(f"there is no outcome {outcome!r}: choose from {', '.join(OUTCOMES)}")
-    wanted = OUTCOMES[outcome]
-    return judgement.selection.among(run_id for run_id, found in judgement.outcomes.items() if found.passed is wanted)
+    if outcome not in WORDS.values():
+        raise InputError(f"there is no outcome {outcome!r}: choose from {', '.join(WORDS.values())}")
+    return judgement.selection.among(run_id for run_id, found in judgement.verdicts.items() if found.word == outcome)
 
 
-def violating(selection: Selection, invariants: Iterable[Invariant]) -> Matches:
-    """The runs that break any of these invariants."""
-    report = check(selection.traces(), invariants)
+def violating(selection: Selection, rules: Rules) -> Matches:
+    """The runs that break any of the invariants that these rules give them."""
+    report = checked_under(read_lazily(selection), rules)
     broken = {violation.run_id for violation in report.violations}
     unknown = {one.run_id: one.reason for one in report.unknown if one.run_id not in broken}
     return Matches(selection.among(broken), unknown)

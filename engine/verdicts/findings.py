@@ -9,6 +9,8 @@ from tracestore.traces import Violation
 LAYERS = ("outcome", "trajectory", "constraint", "robustness")
 """The layers of a scored scenario."""
 INVARIANT = "invariant"
+SCENARIO = "meets_its_scenario"
+"""The name that a scenario's expectations have among invariants."""
 
 
 class Finding(msgspec.Struct, frozen=True, gc=False):
@@ -20,7 +22,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     check: str = ""
     """What was not met: a scenario's field, or the name of a policy or an invariant. Empty for a plain fact."""
     layer: str = ""
-    """Where it comes from: one of `LAYERS`, `invariant`, or for a plain fact a word such as `fault`."""
+    """Where it comes from: one of `LAYERS`, `invariant`, `score`, `label`, or a word such as `fault`."""
 
     @classmethod
     def of(cls, violation: Violation) -> Self:
@@ -30,6 +32,11 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     @property
     def text(self) -> str:
         return f"{self.check}: {self.detail}" if self.check else self.detail
+
+    @property
+    def rule(self) -> str:
+        """The name of the rule that it fails."""
+        return SCENARIO if self.layer in LAYERS else self.check or self.layer
 
     @property
     def kind(self) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from tracestore.arguments import StrPath
 from tracestore.engine.support.renderers import checked_renderers
 from tracestore.engine.support.user_files import UserFile
-from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL, CoverageModel
+from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL, CoverageModel, model_for_faults
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.errors import InputError
@@ -34,13 +34,23 @@ class Spec(msgspec.Struct, frozen=True):
     """What proposes a change for each cause, in `triage`."""
     renderers: dict[str, Callable[..., str | None]] = {}
     """The functions that `watch` shows events with."""
+    uses_defaults: bool = True
+    unasked: tuple[Invariant, ...] = DEFAULT_INVARIANTS
+    """Those of `invariants` that are there by default, and that the file does not list."""
 
-    def choose(self, names: Iterable[str] = ()) -> tuple[Invariant, ...]:
+    @property
+    def named(self) -> tuple[Invariant, ...]:
+        return tuple(one for one in self.invariants if one not in self.unasked)
+
+    def knows(self, name: str) -> bool:
+        return name == "all" or name in map(name_of, (*BUILTIN_INVARIANTS, *self.invariants))
+
+    def choose(self, names: Iterable[str] = (), logged: Iterable[Invariant] = ()) -> tuple[Invariant, ...]:
         """The invariants with these names, the spec's or built in. "all" means every one, and no names the spec's.
 
-        A name of several words that is neither is a protocol, such as `lookup before refund`.
+        A name of several words that is neither, nor one of the `logged`, is a protocol such as `lookup before refund`.
         """
-        available = {name_of(invariant): invariant for invariant in (*BUILTIN_INVARIANTS, *self.invariants)}
+        available = {name_of(invariant): invariant for invariant in (*logged, *BUILTIN_INVARIANTS, *self.invariants)}
         wanted = list(dict.fromkeys(names))
         for name in wanted:
             if name not in available and " " in name:
@@ -80,32 +90,45 @@ def load_spec(path: StrPath | None) -> Spec:
 
 
 def spec_of(files: list[UserFile]) -> Spec:
-    """The spec that these files make. Each name comes from the first that has it, but a file of protocols only adds."""
-    if files[1:] and protocol_suffix(files[0].path):
-        return _with_protocols(spec_of(files[1:]), files[0])
+    """The spec that these files make. Their invariants add up, and any other name comes from the first that has it."""
     for file in files:
         lists = [name for name, value in file.names.items() if name.isupper() and isinstance(value, list | tuple)]
         if "INVARIANTS" not in file.names and (close := difflib.get_close_matches("INVARIANTS", lists, 1, 0.85)):
             raise file.blame(InputError(f"{close[0]} is never read. Did you mean INVARIANTS?"), close[0])
-    own: dict[str, Invariant] = first_defined(files, "INVARIANTS", _invariants, {})
-    defaults = DEFAULT_INVARIANTS if first_defined(files, "USE_DEFAULT_INVARIANTS", bool, True) else ()
-    invariants = {name_of(invariant): invariant for invariant in defaults} | own
-    volatile = first_defined(files, "VOLATILE", lambda value: _listed("VOLATILE", value), ())
+    own: dict[str, Invariant] = {}
+    for file in reversed(files):
+        if "INVARIANTS" in file.names:
+            own |= file.read("INVARIANTS", _invariants)
+    uses_defaults = first_defined(files, "USE_DEFAULT_INVARIANTS", bool, True)
+    defaults = {name_of(invariant): invariant for invariant in DEFAULT_INVARIANTS if uses_defaults}
     return Spec(
-        tuple(invariants.values()),
-        volatile,
-        first_defined(files, "MODEL", _model, DEFAULT_MODEL),
+        tuple((defaults | own).values()),
+        first_defined(files, "VOLATILE", lambda value: _listed("VOLATILE", value), ()),
+        _model_of(files),
         classifiers=first_defined(files, "CLASSIFIERS", _classifiers, ()),
         optimiser=first_defined(files, "OPTIMISER", lambda value: _function("OPTIMISER", value), None),
         renderers=first_defined(files, "RENDERERS", checked_renderers, {}),
+        uses_defaults=uses_defaults,
+        unasked=tuple(invariant for name, invariant in defaults.items() if name not in own),
     )
 
 
-def _with_protocols(spec: Spec, file: UserFile) -> Spec:
-    invariants = {name_of(one): one for one in spec.invariants} | file.read("INVARIANTS", _invariants)
-    own = {} if spec.model is DEFAULT_MODEL else spec.model.groups
-    model = file.read("MODEL", lambda groups: CoverageModel(*(own | {one.name: one for one in groups}).values()))
-    return msgspec.structs.replace(spec, invariants=tuple(invariants.values()), model=model)
+def _model_of(files: list[UserFile]) -> CoverageModel:
+    """The first MODEL, to which a file of protocols only adds. With none, it is the one for the space's faults."""
+    python = [file for file in files if not protocol_suffix(file.path)]
+    model = first_defined(python, "MODEL", _model, DEFAULT_MODEL)
+    if protocols := [file for file in files if file not in python]:
+        own = {} if model is DEFAULT_MODEL else model.groups
+        return protocols[0].read("MODEL", lambda more: CoverageModel(*(own | {one.name: one for one in more}).values()))
+    return first_defined(python, "SPACE", _model_for_space, model) if model is DEFAULT_MODEL else model
+
+
+def _model_for_space(written: Any) -> CoverageModel:
+    from tracestore.engine.scenarios.validation import as_space
+
+    space = as_space(written)
+    faults = [*(fault for tool in space.tools for fault in tool.faults), *space.model_faults]
+    return model_for_faults(fault.kind for fault in faults if space.fault_rate)
 
 
 def first_defined(files: list[UserFile], name: str, convert: Callable[[Any], T], default: T) -> T:

@@ -76,7 +76,7 @@ def test_closed_streams_leave_the_exit_status(tau):
 @pytest.mark.slow
 def test_ctrl_c_stops_a_query(tau):
     Path("ready.py").write_text("import sys; print(file=sys.stderr, flush=True); INVARIANTS = []")
-    command = [COMMAND, "sql", "--spec", "ready.py", "SELECT sum(hash(i)) FROM range(1000000000000) t(i)"]
+    command = [COMMAND, "sql", "--spec", "ready.py", "SELECT sum(hash(i)) FROM range(1000000000000) t(i) -- verdicts"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as query:
         try:
             query.stderr.readline()

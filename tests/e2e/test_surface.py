@@ -22,6 +22,7 @@ from support import FIXTURES, ROOT, cli, cli_json, program
 from tracestore import engine
 from tracestore.cli.viewer import server
 from tracestore.cli.viewer.site import Site
+from tracestore.engine.verdicts.rules import Rules
 
 
 def hold_to(name, found):
@@ -70,7 +71,7 @@ def test_routes(store):
             return self[name] if name in self else default  # noqa: SIM401
 
     store.import_files(FIXTURES / "imports" / "tau_bench.json", campaign="desk")
-    site, routes = Site(store, engine.Spec(invariants=(engine.Protocol(engine.parse_process("a -> STOP"), "one"),))), {}
+    site, routes = Site(store, rules=Rules(chosen=(engine.Protocol(engine.parse_process("a -> STOP"), "one"),))), {}
     given = {"a": "last", "seq": "0", "base": "desk", "candidate": "desk"}
     for name in server._PAGES:
         sought = routes[f"/{name}"] = set()

@@ -13,6 +13,9 @@ Lane = tuple[int, ...]
 Strand = tuple[int, ...]
 """A lane by its place: the third one started by the first is (1, 3). Unlike a lane, it is the same in a replay."""
 
+LABEL = "label"
+"""The name of the score that a person gives a run."""
+
 LIVE = "live"
 RECORDED = "recorded"
 """The `served_from` of an answer that came from the log."""
@@ -74,6 +77,8 @@ class RunStarted(Event, frozen=True, kw_only=True, tag="run_start"):
     """What was captured without the agent's help, if anything was."""
     policy: Any = None
     """The policy that it ran under."""
+    rules: Any = None
+    """The invariants, score and coverage model that it is held to."""
     plan: Any = None
     """What a replay or a fork was asked to do."""
     source: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tracestore.events import Blob, BranchSet, CaseRan, CoverageSnapshot, Decision, Score, Tombstone, Universe
+from tracestore.events import Blob, BranchSet, CaseRan, CoverageSnapshot, Decision, Tombstone, Universe
 from tracestore.events.lines import from_lines
 from tracestore.index.rows import (
     BranchRow,
@@ -30,6 +30,7 @@ from tracestore.index.rows import (
 from tracestore.log.reader import LineSpan
 from tracestore.traces import ModelCall, ToolCall, Trace
 from tracestore.traces.proposals import JoinedProposal, join_proposals, stated_explanation
+from tracestore.traces.scores import latest_scores, sole_judge
 from tracestore.traces.stream import EventStream
 from tracestore.values import canonical, printable, to_text
 
@@ -202,8 +203,10 @@ def _gap_rows(trace: Trace) -> list[GapRow]:
 
 
 def _score_rows(trace: Trace) -> Iterator[ScoreRow]:
-    for score in {score.name: score for score in trace.of_type(Score)}.values():
-        yield ScoreRow(trace.id, score.seq, score.name, score.value, score.by, score.note)
+    scores = latest_scores(trace).values()
+    deciding = sole_judge(trace) if scores else None
+    for score in scores:
+        yield ScoreRow(trace.id, score.seq, score.name, score.value, score.by, score.note, score is deciding)
 
 
 def _run_row(trace: Trace, spans: list[LineSpan]) -> RunRow:

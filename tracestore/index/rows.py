@@ -163,6 +163,7 @@ class ScoreRow(Row):
     value: float
     given_by: str | None
     note: str | None
+    decides: bool
 
 
 class ProposalRow(Row):

@@ -37,7 +37,7 @@ def cost_unit(trace: "Trace") -> str | None:
     if trace.end and trace.end.cost_unit:
         return trace.end.cost_unit
     # Release 0.1 logged no unit. It counted calls in Manifold's runs, and in a scenario whose target had no prices.
-    settings = (given.setting for given in trace._rare(ScenarioGiven))
+    settings = (given.setting for given in trace.rare(ScenarioGiven))
     is_unpriced = any(isinstance(setting, dict) and not setting.get("prices") for setting in settings)
     return CALLS if is_unpriced or trace.start.format == "manifold" else None
 

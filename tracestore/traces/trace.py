@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from tracestore import dialects
 from tracestore.dialects.neutral import dig
@@ -107,9 +107,15 @@ class Trace:
     def of_type(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if type(event) is kind]
 
-    def _rare(self, kind: type[E]) -> list[E]:
+    def rare(self, kind: type[E]) -> list[E]:
         """The events of a kind, in stored form. Most runs have none, and find that out without a pass."""
         return [event for event in self._stored_events if type(event) is kind] if kind in self._kinds else []
+
+    def followed_by(self, event: Event) -> "Trace":
+        """The same run with one more event, which is in stored form."""
+        events = self._stored_events
+        last = replace(event, run_id=self.id, writer="later", n=0, clock=events[-1].clock + 1, seq=len(events))
+        return Trace([*events, last], lost_events=self.lost_events, tagged=self._tagged)
 
     @cached_property
     def tool_calls(self) -> list[ToolCall]:
@@ -224,7 +230,7 @@ class Trace:
     def gaps(self) -> list[Gap]:
         """What the log does not hold: the gaps that were logged, what a source left out, and what was lost."""
         bypassed = real_tools(self) if ScenarioGiven in self._kinds else ()
-        return [*unrecorded(self), *self._rare(Gap), *bypassed, *truncations(self)]
+        return [*unrecorded(self), *self.rare(Gap), *bypassed, *truncations(self)]
 
     def hiding(self, *things: str, but: str | None = None) -> Gap | None:
         """The first gap that hides any of these, such as `"tool_calls"`. Gaps of the kind `but` are passed over."""
@@ -234,7 +240,7 @@ class Trace:
     @property
     def files_watched(self) -> bool:
         """Whether the command's folder was watched. If not, an empty `file_changes` says nothing."""
-        commands = self._rare(Command)
+        commands = self.rare(Command)
         return bool(commands) and commands[0].folder is not None
 
     @property
@@ -247,7 +253,7 @@ class Trace:
     @cached_property
     def all_file_changes(self) -> list[FileChange]:
         """`file_changes`, and those to ignored paths that the run added, such as caches."""
-        events = self._rare(FileChanged)
+        events = self.rare(FileChanged)
         return list(join_file_changes(events, self.tool_calls)) if events else []
 
     @cached_property

@@ -13,13 +13,13 @@ _EXAMPLES_MAX, _EXAMPLE_EVENTS_MAX = 5, 500
 
 def page(site: Site, asked: Asked) -> Page:
     name, agent = asked.get("campaign"), asked.get("agent")
-    overview = Overview(site.store, site.select(asked), site.spec, site.suite)
+    overview = Overview(site.store, site.select(asked), site.rules)
     summary, checked, scores = overview.summary, overview.checked, overview.scores
     commands = [site.command("summary", judges=True, campaign=name, agent=agent)]
     if checked.violations:
-        commands.append(site.command("check", judges=True, campaign=name, agent=agent))
+        commands.append(site.check_command(campaign=name, agent=agent))
     if scores:
-        commands.append(site.command("score", suite=site.suite, campaign=name, agent=agent))
+        commands.append(site.command("score", suite=site.named.suite, campaign=name, agent=agent))
     data = {
         "campaign": name,
         "overview": overview,

@@ -15,7 +15,7 @@ def page(site: Site, asked: Asked) -> Page:
     data = {
         "rows": paging.of(rows),
         "paging": paging,
-        "tallies": newest_tallies(site.store, site.spec),
+        "tallies": newest_tallies(site.store, site.rules),
         "usual": DEFAULT_ORIGINS,
         "pass_rate": pass_rate,
         "failure_count": failure_count,

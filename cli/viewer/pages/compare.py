@@ -12,13 +12,9 @@ def page(site: Site, asked: Asked) -> Page:
     if not asked.keys() >= {"base", "candidate"}:
         return Page("compare", "Compare", site.command("compare", "--help"), form)
     base, candidate, agent, base_agent = asked["base"], asked["candidate"], asked.get("agent"), asked.get("base_agent")
-    command = site.command(
-        "compare", base, candidate, agent=agent, base_agent=base_agent, suite=site.suite, judges=True
-    )
+    command = site.command("compare", base, candidate, agent=agent, base_agent=base_agent, judges=True)
     try:
-        report = engine.compare(
-            site.store, base, candidate, agent=agent, base_agent=base_agent, suite=site.suite, spec=site.spec
-        )
+        report = engine.compare(site.store, base, candidate, agent=agent, base_agent=base_agent, **site.rules.keywords)
     except InputError as error:  # The form stays, so that the choice can be put right.
         if site.is_report:
             raise

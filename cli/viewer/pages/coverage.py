@@ -7,18 +7,22 @@ from tracestore import engine
 from tracestore.cli.reports.coverage import coverage_document, unmeasured
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.analysis.listings import names_in
+from tracestore.engine.verdicts.judgement import read_lazily
 
 _SHADES = 4
 
 
 def page(site: Site, asked: Asked) -> Page:
-    found = engine.measure_coverage(site.store.traces(site.select(asked)), site.spec.model)
+    selection = site.select(asked)
+    found = engine.measure_coverage(
+        read_lazily(selection), engine.coverage_model(selection, given=site.rules.spec.model)
+    )
 
     def shade(runs: int) -> int:
         """A bin's shade, on a scale of logarithms since the rare bins are those to look at. Only a hole has 0."""
         return math.ceil(_SHADES * math.log1p(runs) / math.log1p(found.runs))
 
-    command = site.command("coverage", campaign=asked.get("campaign"), agent=asked.get("agent"), spec=site.spec_path)
+    command = site.command("coverage", campaign=asked.get("campaign"), agent=asked.get("agent"), spec=site.named.spec)
     data = {
         "coverage": found,
         "shade": shade,

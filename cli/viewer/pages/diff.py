@@ -12,7 +12,6 @@ from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.analysis.diagnosis.highlights import failings
 from tracestore.engine.diffs.side_by_side import AlignedRow, side_by_side
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.outcomes import outcome_of
 
 _ROWS_PER_PAGE = 100
 
@@ -21,22 +20,18 @@ class _Column:
     """One of the two runs, with its outcome."""
 
     def __init__(self, site: Site, trace: Trace) -> None:
-        checked = engine.check(trace, site.spec.invariants)
-        self.outcome = outcome_of(site.store, trace, checked)
+        self.outcome, checked = site.judged(trace)
         self._entries = Entries(trace, full=True, names_outer_calls=True)
-        self._pinned = pins.by_seq(failings(site.store, trace, checked.violations, site.suite))
+        self._pinned = pins.by_seq(failings(trace, self.outcome, checked.violations))
 
     def at(self, seqs: list[int]) -> tuple[list[Entry], list[Finding]]:
         return list(self._entries.at(seqs)), [pin for seq in seqs for pin in self._pinned.get(seq, ())]
 
 
 def page(site: Site, asked: Asked) -> Page:
-    store, spec = site.store, site.spec
+    store, spec = site.store, site.rules.spec
     b = store.trace(asked.get("b", "last"))
-    if "a" in asked:
-        a = store.trace(asked["a"])
-    else:
-        a = engine.nearest_passing(store, b, invariants=spec.invariants, volatile=spec.volatile)
+    a = store.trace(asked["a"]) if "a" in asked else engine.nearest_passing(store, b, **site.rules.keywords)
     found, flags = engine.diff(a, b, volatile=spec.volatile), []
     if "actions" in asked:
         found, flags = found.actions_only(), ["--actions"]

@@ -16,7 +16,7 @@ def page(site: Site, asked: Asked) -> Page:
     found = engine.refine(protocol, site.store.traces(site.select(asked)))
     states = diagram(protocol.normal, found.counterexample.trace if found.counterexample else (), _STATES_MAX)
     command = site.command(
-        "check", campaign=asked.get("campaign"), agent=asked.get("agent"), spec=site.spec_path, invariant=name
+        "check", campaign=asked.get("campaign"), agent=asked.get("agent"), spec=site.named.spec, invariant=name
     )
     return Page(
         "protocol", name, command, {"protocol": name, "found": found, "states": states, "doubts": doubts(found.unknown)}

@@ -14,8 +14,7 @@ from tracestore.cli.viewer import pins, timeline
 from tracestore.cli.viewer.pages import bundle
 from tracestore.cli.viewer.site import Asked, Page, Site, number
 from tracestore.engine.analysis.diagnosis.highlights import failings, faults_and_decisions
-from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.outcomes import Outcome, outcome_of
+from tracestore.engine.verdicts.findings import INVARIANT, Finding
 
 _EVENTS_PER_PAGE, _CALLS_PER_PAGE = 100, 200
 
@@ -26,10 +25,9 @@ def page(site: Site, asked: Asked) -> Page:
     if store.selected([run_id]).where("origin = 'bundle'"):  # It may not fit a trace.
         return bundle.page(site, run_id)
     whole = store.trace(run_id)
-    trace, checked = whole.stored, engine.check([whole], site.spec.invariants)
-    outcome = outcome_of(store, whole, checked)
+    trace, (outcome, checked) = whole.stored, site.judged(whole)
     matches = [Finding(sought, one.seq, layer="match") for one in entries_showing(trace, sought)] if sought else []
-    findings = matches + failings(store, whole, checked.violations, site.suite) + faults_and_decisions(trace)
+    findings = matches + failings(whole, outcome, checked.violations) + faults_and_decisions(trace)
     data: dict[str, Any] = {
         "trace": trace,
         "about": _about(trace),
@@ -49,14 +47,17 @@ def page(site: Site, asked: Asked) -> Page:
         data["events"] = _events(trace, paging.of(own_seqs(trace)), findings)
     commands = [site.command("show", trace.id, "--full")]
     if checked.violations:
-        commands.append(site.command("check", trace.id, judges=True))
+        commands.append(site.check_command(trace.id))
     if any(one.kind == "miss" for one in findings):
-        commands.append(site.command("score", trace.id, suite=site.suite))
+        commands.append(site.command("score", trace.id, suite=site.named.suite))
     members = {
         "run_id": trace.id,
         "passed": outcome.passed,
         "basis": outcome.wording,
-        "violated": outcome.violated,
+        "verdict": outcome.word,
+        "reason": outcome.reason,
+        "findings": outcome.findings,
+        "violated": next((one.check for one in outcome.findings if one.layer == INVARIANT), None),
         "violations": checked.violations,
         "unknown": checked.unknown,
     }
@@ -89,7 +90,7 @@ def _events(trace: Trace, seqs: Sequence[int], findings: list[Finding]) -> list[
     return sorted(shown.items())
 
 
-def _document(trace: Trace, outcome: Outcome, checked: engine.CheckReport, findings: list[Finding]) -> Document:
+def _document(trace: Trace, outcome: engine.Verdict, checked: engine.CheckReport, findings: list[Finding]) -> Document:
     yield Heading(["Run ", Quoted(trace.id)], is_title=True)
     yield run_verdict(trace.id, outcome.passed, outcome.wording)
     yield from _about(trace)

@@ -4,13 +4,13 @@ from tracestore import InputError, QueryError, Selection, Trace, engine
 from tracestore.cli.reports.conversation import entries_showing
 from tracestore.cli.viewer.queries import ask
 from tracestore.cli.viewer.site import Asked, Page, Site
-from tracestore.engine.analysis.diagnosis.highlights import failings
 from tracestore.engine.analysis.listings import names_in
 from tracestore.engine.exchange.export.rows import row_objects
-from tracestore.engine.verdicts.filters import OUTCOMES, in_bin, violating, with_outcome
+from tracestore.engine.verdicts.filters import in_bin, with_outcome
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.invariants.builtin import name_of
-from tracestore.engine.verdicts.outcomes import Judgement, Outcome, outcomes
+from tracestore.engine.verdicts.judgement import Judgement, checked_under, read_lazily
+from tracestore.engine.verdicts.rules import Basis
+from tracestore.engine.verdicts.verdict import WORDS, Verdict
 from tracestore.index.catalog import DEFAULT_ORIGINS, ORIGINS
 from tracestore.values import to_text
 
@@ -32,8 +32,8 @@ def page(site: Site, asked: Asked) -> Page:
     paging = site.paging(asked, len(selection), _RUNS_PER_PAGE)
     rows = list(row_objects(selection.among(paging.of(selection.ids()[::-1])).sql(_ROWS)))
     # A bundle's run has no outcome, and may not fit a trace.
-    judged = outcomes(site.store, [row["run_id"] for row in rows if row["origin"] != "bundle"], site.spec.invariants)
-    gists = {one.id: _gist(site, one, judged[one.id], asked.get("text")) for one in site.store.traces(judged)}
+    judged = Judgement(site.store, [row["run_id"] for row in rows if row["origin"] != "bundle"], site.rules).verdicts
+    gists = {one.id: _gist(one, judged[one.id], asked.get("text")) for one in site.store.traces(judged)}
     filled = {name for row in rows for name, cell in row.items() if cell is not None}
     data = {
         "rows": rows,
@@ -43,21 +43,20 @@ def page(site: Site, asked: Asked) -> Page:
         "paging": paging,
         "error": error,
         "campaigns": names_in(site.store, "campaign"),
-        "outcomes": OUTCOMES,
+        "outcomes": WORDS.values(),
         "origins": [*ORIGINS[len(DEFAULT_ORIGINS) :], "all"],
     }
     return Page("runs", "Runs", _command(site, asked), data, is_live=error is None)
 
 
-def _gist(site: Site, trace: Trace, outcome: Outcome, text: str | None) -> Finding:
+def _gist(trace: Trace, verdict: Verdict, text: str | None) -> Finding:
     """Where the text was found, or else why the run failed, or else its task."""
     if text and (found := entries_showing(trace.stored, text)):
         start = max(found[0].text.find(text) - _LEAD_CHARS, 0)
         return Finding(("…" if start else "") + found[0].text[start:], found[0].seq, layer="match")
-    if outcome.passed is False:
-        violations = engine.check(trace, site.spec.invariants).violations
-        if findings := failings(site.store, trace, violations, site.suite):
-            return findings[0]
+    # That its score is low says less than its task does.
+    if telling := [one for one in verdict.findings if one.layer != Basis.SCORE]:
+        return telling[0]
     return Finding("" if trace.task is None else to_text(trace.stored.task), 0, layer="task")
 
 
@@ -65,7 +64,7 @@ def _command(site: Site, asked: Asked) -> str:
     selection = {name: asked.get(name) for name in ("campaign", "agent", "where", "origin")}
     filters = {"containing": asked.get("text"), "outcome": asked.get("outcome")}
     commands = [
-        site.command(command, judges=False, **selection, spec=site.spec_path, **{name: asked[name]})
+        site.command(command, judges=False, **selection, spec=site.named.spec, **{name: asked[name]})
         for name, command in (("bin", "coverage"), ("invariant", "check"))
         if name in asked
     ]
@@ -75,20 +74,22 @@ def _command(site: Site, asked: Asked) -> str:
 
 
 def _selected(site: Site, asked: Asked) -> Selection:
-    store, spec = site.store, site.spec
+    store, rules = site.store, site.rules
     found = store.selection(campaign=asked.get("campaign"), agent=asked.get("agent"), origins=asked.get("origin", ()))
+    whole = found
     if "where" in asked:
         meeting = ask(site, f"SELECT run_id FROM runs WHERE (\n{asked['where']}\n)")
         found = found.among(str(row[0]) for row in meeting.rows)
     if "text" in asked:
         found = found.containing(asked["text"])
     if "outcome" in asked:
-        found = with_outcome(Judgement(store, found, spec.invariants), asked["outcome"])
+        found = with_outcome(Judgement(store, found, rules), asked["outcome"])
     if "invariant" in asked:
-        # Only the viewer's own can be named, since a name that stood for a file would let a URL run code.
-        if not (chosen := [one for one in spec.invariants if name_of(one) == asked["invariant"]]):
+        # The name is only looked for, and never loaded, since one that stood for a file would let a URL run code.
+        checked = checked_under(read_lazily(found), rules.only(Basis.INVARIANTS))
+        if found and asked["invariant"] not in checked.invariants:
             raise InputError(f"there is no invariant {asked['invariant']!r}")
-        found = violating(found, chosen).selection
+        found = found.among(one.run_id for one in checked.violations if one.invariant == asked["invariant"])
     if "bin" in asked:
-        found = in_bin(found, spec.model, asked["bin"]).selection
+        found = in_bin(found, engine.coverage_model(whole, given=rules.spec.model), asked["bin"]).selection
     return found

@@ -26,4 +26,4 @@ def page(site: Site, asked: Asked) -> Page:
         found = Rows(error=str(error))
     data = {"query": query, "found": found, "rows_max": ROWS_MAX, "examples": EXAMPLES, "views": site.store.views()}
     word = f" {query}" if query and query.startswith("-") else query  # A leading comment would read as an option.
-    return Page("sql", "SQL", site.command("sql", word or "--views", judges=bool(query)), data)
+    return Page("sql", "SQL", site.command("sql", word or "--views", *site.named.words_for(query or "")), data)

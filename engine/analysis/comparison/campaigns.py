@@ -1,6 +1,8 @@
 """Compare a candidate campaign with a baseline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from statistics import fmean
 
 from tracestore.engine.analysis.baseline import nearest
@@ -11,9 +13,12 @@ from tracestore.engine.analysis.comparison.sides import ScenarioKey, ScenarioRun
 from tracestore.engine.diffs.compare import Diff, diff
 from tracestore.engine.support.statistics import PassCount
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, score_run
-from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios
+from tracestore.engine.verdicts.expectations.suite import Suite
+from tracestore.engine.verdicts.invariants.builtin import name_of
+from tracestore.engine.verdicts.judgement import read_lazily
+from tracestore.engine.verdicts.logged_coverage import coverage_model
+from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
 from tracestore.engine.verdicts.spec import Spec
 from tracestore.errors import InputError
 from tracestore.store import Store
@@ -31,26 +36,28 @@ def compare(
     agent: str | None = None,
     base_agent: str | None = None,
     suite: "Suite | None" = None,
-    spec: Spec | None = None,
+    spec: SpecLike = None,
+    invariants: Invariants = (),
     score: str | None = None,
     strict: bool = False,
     alpha: float = ALPHA,
 ) -> CompareReport:
     """Find what got worse from the campaign `base` to `candidate`. No model is asked.
 
-    Both are checked against `suite`, or else against what the candidate's scenarios expected.
-    Runs of no scored scenario succeed as in `summarize`. With `strict`, any worse verdict is a regression.
+    Runs have their usual verdicts, but both sides are held to what the candidate's scenarios expected, if there is no
+    `suite`. With `strict`, any worse verdict is a regression.
     """
     if not 1e-9 <= alpha <= 0.5:
         raise InputError(f"alpha is a rate of false alarms, from 1e-9 to 0.5, and not {alpha}")
-    spec = spec or Spec()
     new = Side(store, candidate, agent, "--agent")
     old = Side(base_store or store, base, base_agent, "--base-agent", usual=new.agent)
     was = old.logged()
-    expectations = list((was | new.logged()).values() if suite is None else load_scenarios(suite))
-    before, after = (
-        side.judge(expectations, RecordedJudge(side.store, None), spec, score).report() for side in (old, new)
+    named = Rules.of(
+        spec, invariants, suite, score, among=chain(read_lazily(new.selection), read_lazily(old.selection))
     )
+    expectations = tuple((was | new.logged()).values()) if named.suite is None else named.suite
+    model = coverage_model(old.selection, new.selection, given=named.spec.model)
+    before, after = (side.judge(replace(named, suite=expectations), model).report() for side in (old, new))
 
     keys = dict.fromkeys([*(ScenarioKey(True, one.name) for one in expectations), *new.groups, *old.groups])
     changes = {key: _change(key, old.groups.get(key), new.groups.get(key), strict) for key in keys}
@@ -65,7 +72,7 @@ def compare(
             change.unknown = _why_loosened(new, new.groups[key], was[expected.name])
     for key in paired:
         if changes[key].change in ("regressed", "worse"):
-            changes[key].diff = _divergence(old, new, key, spec)
+            changes[key].diff = _divergence(old, new, key, named.spec)
 
     is_short = not strict and any(trials.total < drop.runs_needed for pair in pairs for trials in pair)
     return CompareReport(
@@ -80,6 +87,8 @@ def compare(
         runs_needed=drop.runs_needed if is_short else None,
         measures=measure_changes(old, new, paired),
         coverage=coverage_change(before, after),
+        rules_dropped=[name for name in old.invariants if name not in {*new.invariants, *map(name_of, named.named)}],
+        rules_chosen=named.spec != Spec() or bool(named.chosen),
         unpaired_reason=None if paired else old.why_empty() or new.why_empty() or _why_unpaired(old, new),
     )
 
@@ -96,6 +105,7 @@ def _change(key: ScenarioKey, old: ScenarioRuns | None, new: ScenarioRuns | None
     found = ScenarioChange(either.name, "same", base, candidate, unknown=_why_unknown(base, candidate))
     lost = (base.rate if base else 0) - (candidate.rate if candidate else 0)
     found.risk = either.weight * max(lost, 0.0)
+    found.fallen_layers = base.layers_above(candidate) if base and candidate else []
     if base is None or candidate is None:
         found.change = "missing" if base else "new"
     elif base.judged and candidate.judged and lost:
@@ -132,9 +142,9 @@ def _apply(drop: Significance, rise: Significance, paired: list[ScenarioChange])
 
 
 def _differ(a: Expectations, b: Expectations) -> bool:
-    """Whether they differ in the form that the log keeps, which has only the names of functions."""
-    fields = set(Expectations.model_fields) - {"tags", "applies_to"}
-    return a is not b and a.model_dump(include=fields) != b.model_dump(include=fields)
+    """Whether they differ in the form that the log keeps."""
+    fields = (a.logged.keys() | b.logged.keys()) - {"tags", "applies_to"}
+    return any(a.logged.get(field) != b.logged.get(field) for field in fields)
 
 
 def _why_loosened(side: Side, group: ScenarioRuns, earlier: Expectations) -> str | None:

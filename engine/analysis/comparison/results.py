@@ -22,6 +22,13 @@ class Standing(msgspec.Struct, frozen=True):
     invalid: int
     reason: str | None
     """Why it failed or could not be judged."""
+    layers: dict[str, tuple[int, int]] = {}
+    """For a scored scenario, how many runs met each layer, and of how many."""
+
+    def layers_above(self, other: "Standing") -> list[str]:
+        """The layers that a greater share of its runs met."""
+        shares = {name: met / runs for name, (met, runs) in other.layers.items()}
+        return [name for name, (met, runs) in self.layers.items() if met / runs > shares.get(name, 1)]
 
     @property
     def rate(self) -> float:
@@ -44,6 +51,8 @@ class ScenarioChange(msgspec.Struct):
     """Why it keeps the comparison from passing, though it does not fail."""
     expectations_changed: bool = False
     """The baseline ran with other expectations than those that both sides were held to."""
+    fallen_layers: list[str] = []
+    """The layers that the candidate meets less often, whether or not they are in the `gate`."""
     diff: Diff | None = None
     """Of the nearest passing run of the baseline, as A, and a failing run of the candidate."""
 
@@ -103,6 +112,10 @@ class CompareReport(msgspec.Struct, frozen=True):
     """So many a side would show one scenario that breaks outright. None if it would be found as it is."""
     measures: dict[str, MeasureChange]
     coverage: CoverageChange
+    rules_dropped: list[str]
+    """The invariants that the baseline was held to, and the candidate is not."""
+    rules_chosen: bool
+    """The user said which invariants count, so dropping one is meant."""
     unpaired_reason: str | None
     """Why nothing pairs, if so."""
 
@@ -111,8 +124,21 @@ class CompareReport(msgspec.Struct, frozen=True):
         return self.beyond_noise or any(one.fails for one in self.scenarios)
 
     @property
+    def lowered_bar(self) -> str | None:
+        """Why the candidate may pass only for being held to less."""
+        if self.rules_chosen or not self.rules_dropped:
+            return None
+        names = ", ".join(self.rules_dropped)
+        return (
+            f"the baseline was held to {names}, and the candidate was not. Say which count with --spec or --invariant"
+        )
+
+    @property
     def unknown(self) -> list[dict[str, str | None]]:
-        reasons = [(None, self.unpaired_reason), *((one.name, one.unknown) for one in self.scenarios)]
+        reasons = [
+            (None, self.unpaired_reason or self.lowered_bar),
+            *((one.name, one.unknown) for one in self.scenarios),
+        ]
         return [{"scenario": name, "reason": reason} for name, reason in reasons if reason]
 
     @property
@@ -121,5 +147,5 @@ class CompareReport(msgspec.Struct, frozen=True):
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self) | {"scenarios": [one.to_json() for one in self.scenarios]}
-        del fields["unpaired_reason"]
+        del fields["unpaired_reason"], fields["rules_chosen"]
         return {"ok": self.ok, "regression": self.regression, "unknown": self.unknown} | fields

@@ -1,25 +1,22 @@
 """One side of a comparison: an agent's runs in a campaign, grouped by scenario and judged."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from tracestore.engine.analysis.comparison.results import FLAKY, Standing
 from tracestore.engine.verdicts.coverage.measurement import Counts, bins_hit
-from tracestore.engine.verdicts.expectations import logged_expectations
+from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.report import Matcher, score_traces
-from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, PASS, RunScore
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
-from tracestore.engine.verdicts.outcomes import Basis, Outcome, labels, outcomes
-from tracestore.engine.verdicts.spec import Spec
+from tracestore.engine.verdicts.invariants.builtin import name_of
+from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.engine.verdicts.own_rules import own_rules
+from tracestore.engine.verdicts.rules import Rules
+from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.errors import InputError
 from tracestore.selection import Selection
 from tracestore.store import Store
-from tracestore.traces import Trace
 
 _NAMES_MAX = 10
 
@@ -59,6 +56,8 @@ class Side:
         self.agent = agent or next(iter(self._agents), None)
         self.groups: dict[ScenarioKey, ScenarioRuns] = {}
         self.unnamed = self.left_out = 0
+        self.invariants: dict[str, None] = {}
+        """The names of the invariants that its runs were run under."""
 
     def why_empty(self) -> str | None:
         if self.selection:
@@ -73,38 +72,32 @@ class Side:
         latest = self.selection.sql("""
             SELECT arg_max(run_id, logged_at) FROM runs WHERE origin = 'campaign'
             GROUP BY scenario_id ORDER BY min(logged_at)""")
-        own = Matcher(None)
-        return {one.name: one for trace in self.store.traces(row[0] for row in latest) for one in own(trace)}
+        traces = self.store.traces(row[0] for row in latest)
+        return {one.name: one for trace in traces for one in own_rules(trace).expected}
 
-    def judge(
-        self, expectations: Sequence[Expectations], judge: RecordedJudge, spec: Spec, score: str | None
-    ) -> Counts:
+    def judge(self, rules: Rules, model: CoverageModel) -> Counts:
         """Fill `groups`, and return the coverage, which is counted in the same pass."""
-        applying, coverage, unscored = Matcher(expectations), Counts(spec.model), []
-
-        def scored_traces() -> Iterator[Trace]:
-            for trace in self.selection.traces():
-                is_scored = bool(applying(trace))
-                if not is_scored and logged_expectations(trace):
-                    self.left_out += 1
-                    continue
-                coverage.add(trace.id, *bins_hit(spec.model, trace))
-                if is_scored:
-                    yield trace
-                else:
-                    unscored.append(trace.id)
-
-        labelled, scored = labels(self.selection), defaultdict[str, list[RunScore]](list)
-        for scenario in score_traces(scored_traces(), expectations, judge).scenarios:
-            scored[scenario.name] += [_relabelled(run, labelled.get(run.run_id)) for run in scenario.runs]
-        for expected in expectations:
-            if runs := scored.get(expected.name):
-                self.groups[ScenarioKey(True, expected.name)] = _scored_group(expected, runs)
-        self._group_unscored(self.selection.among(unscored), spec, score)
+        judgement, coverage = Judgement(self.store, self.selection, rules), Counts(model)
+        scored: dict[str, tuple[Expectations, list[RunScore]]] = {}
+        unscored: dict[str, Verdict] = {}
+        for trace in judgement.traces():
+            own = own_rules(trace)
+            if own.is_expected and own.expected and not rules.expected_of(trace, own):
+                self.left_out += 1
+                continue
+            coverage.add(trace.id, *bins_hit(model, trace))
+            self.invariants |= dict.fromkeys(map(name_of, own.invariants))
+            verdict = judgement.of(trace)
+            for expected, run in verdict.scored:
+                scored.setdefault(expected.name, (expected, []))[1].append(run)
+            if not verdict.scored:
+                unscored[trace.id] = verdict
+        self.groups |= {ScenarioKey(True, name): _scored_group(*group) for name, group in scored.items()}
+        self._group_unscored(unscored)
         return coverage
 
-    def _group_unscored(self, selection: Selection, spec: Spec, score: str | None) -> None:
-        judged = outcomes(self.store, selection, spec.invariants, score)
+    def _group_unscored(self, judged: dict[str, Verdict]) -> None:
+        selection = self.selection.among(judged)
         names = dict(selection.sql("SELECT run_id, coalesce(scenario_id, task) FROM runs").fetchall())
         for trials in selection.by_scenario(pooled=True):
             if trials.scenario is None:
@@ -124,21 +117,16 @@ def _listed(names: list[str]) -> str:
     return ", ".join(shown) or "none"
 
 
-def _relabelled(run: RunScore, label: Outcome | None) -> RunScore:
-    if label is None:
-        return run
-    return replace(run, verdict=PASS, reason=None) if label.passed else replace(run, verdict=FAIL, reason=_why(label))
-
-
 def _scored_group(expected: Expectations, runs: list[RunScore]) -> ScenarioRuns:
     found = scenario_score(expected, None, None, runs)
-    standing = Standing(found.verdict, found.passes.passed, found.passes.judged, found.invalid, found.reason)
+    layers = {name: (rate.passed, rate.judged) for name, rate in found.layers.items() if rate.judged}
+    standing = Standing(found.verdict, found.passes.passed, found.passes.judged, found.invalid, found.reason, layers)
     failing = sorted((run for run in runs if run.verdict == FAIL), key=lambda run: run.reason != found.reason)
     passing = [run.run_id for run in runs if run.verdict == PASS]
     return ScenarioRuns(expected.name, found.risk_weight, standing, passing, [run.run_id for run in failing])
 
 
-def _plain_group(name: str, runs: dict[str, Outcome]) -> ScenarioRuns:
+def _plain_group(name: str, runs: dict[str, Verdict]) -> ScenarioRuns:
     passing, failing, unknown = (
         [run_id for run_id, outcome in runs.items() if outcome.passed is result] for result in (True, False, None)
     )
@@ -148,19 +136,7 @@ def _plain_group(name: str, runs: dict[str, Outcome]) -> ScenarioRuns:
         verdict = INVALID
     else:
         verdict = FLAKY if failing else PASS
-    reasons = Counter(_why(runs[run_id]) for run_id in (unknown if verdict == INVALID else failing))
+    reasons = Counter(runs[run_id].reason for run_id in (unknown if verdict == INVALID else failing))
     reason = reasons.most_common(1)[0][0] if reasons else None
     standing = Standing(verdict, len(passing), len(passing) + len(failing), len(unknown), reason)
     return ScenarioRuns(name, 1, standing, passing, failing)
-
-
-def _why(outcome: Outcome) -> str:
-    """Why a run failed, or could not be judged."""
-    match outcome.basis:
-        case None:
-            return outcome.wording
-        case Basis.LABEL:
-            return "a person labelled it a failure"
-        case Basis.INVARIANTS:
-            return f"it violates {outcome.violated}"
-    return f"its {outcome.wording} is below 1"

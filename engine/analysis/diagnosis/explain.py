@@ -11,30 +11,24 @@ from tracestore.engine.analysis.diagnosis.judged_runs import JudgedRuns
 from tracestore.engine.analysis.diagnosis.reasons import ReasonWriter
 from tracestore.engine.analysis.diagnosis.signs import BLOCKED, signs
 from tracestore.engine.analysis.family import family
-from tracestore.engine.support.text import exact
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.outcomes import outcomes
-from tracestore.events import Score
+from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.engine.verdicts.rules import Rules
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.proposals import join_proposals, stated_explanation
 from tracestore.values import to_text
 
 
-def explain_run(
-    store: Store, trace: Trace, invariants: Sequence[Invariant], classifiers: Sequence[Classifier], score: str | None
-) -> Explanation:
+def explain_run(store: Store, trace: Trace, rules: Rules, classifiers: Sequence[Classifier]) -> Explanation:
     """Why a run failed, as far as its log shows. Nothing is run again, so `test` is left empty."""
-    outcome = outcomes(store, [trace.id], invariants, score)[trace.id]
-    passed = outcome.passed
+    verdict = Judgement(store, [trace.id], rules).of(trace)
+    passed = verdict.passed
     writer = ReasonWriter(trace)
     reasons = writer.of_signs([sign for sign in signs(store, trace.id) if not passed or sign.category in BLOCKED])
-    failed_on = []
     if passed is False:
-        judged = JudgedRuns(store, store.selected([trace.id]), None, invariants)
-        failure = judged.failure(trace, judged.by_run[trace.id][0]._replace(basis=outcome.basis))
-        failed_on = [*_deciding_score(trace, outcome.score), *failure.misses]
+        judged = JudgedRuns(store, store.selected([trace.id]), rules)
+        failure = judged.failure(trace, min(judged.by_run[trace.id], key=lambda one: one.passed is not False))
         for cause in classify(failure, classifiers):
             if cause.category != UNKNOWN and not category_of(cause).is_ending:  # The signs have told the ending.
                 reasons.append(writer.of_cause(cause, failure.misses))
@@ -43,12 +37,12 @@ def explain_run(
     return Explanation(
         run_id=trace.id,
         failed=None if passed is None else not passed,
-        basis=outcome.wording,
-        failed_on=failed_on,
+        basis=verdict.wording,
+        failed_on=list(verdict.findings),
         kind=None if passed else _kind(reasons, stated),
         reasons=reasons,
         stated=stated,
-        troubled_children=_troubled_children(store, trace, invariants),
+        troubled_children=_troubled_children(store, trace, rules),
     )
 
 
@@ -68,17 +62,6 @@ def _distinct(reasons: list[Reason]) -> list[Reason]:
     return kept
 
 
-def _deciding_score(trace: Trace, name: str | None) -> list[Finding]:
-    """The score or the label that decided, if one did."""
-    given = [score for score in trace.of_type(Score) if score.name == name]
-    if not given:
-        return []
-    last = given[-1]
-    by = f", by {last.by}" if last.by else ""
-    note = f": {last.note}" if last.note else ""
-    return [Finding(f"{last.name} = {exact(last.value)}{by}{note}", last.seq)]
-
-
 def _stated(trace: Trace) -> Stated | None:
     if (state := stated_explanation(trace.stored)) is None:
         return None
@@ -88,9 +71,9 @@ def _stated(trace: Trace) -> Stated | None:
     return Stated(state.seq, told["kind"], cause, evidence, told.get("counterfactual"))
 
 
-def _troubled_children(store: Store, trace: Trace, invariants: Sequence[Invariant]) -> list[str]:
+def _troubled_children(store: Store, trace: Trace, rules: Rules) -> list[str]:
     children = family(store, trace)[1:]
-    judged = outcomes(store, [child.id for child in children], invariants) if children else {}
+    judged = Judgement(store, [child.id for child in children], rules).verdicts if children else {}
     return [
         child.id
         for child in children

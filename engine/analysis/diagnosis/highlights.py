@@ -4,31 +4,17 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from tracestore.engine.verdicts.expectations import logged_expectations
-from tracestore.engine.verdicts.expectations.suite import Suite
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.errors import InputError
+from tracestore.engine.verdicts.verdict import Verdict, distinct
 from tracestore.events import Decision, Proposal
-from tracestore.store import Store
 from tracestore.traces import Trace, Violation
 
 
-def failings(store: Store, trace: Trace, violations: Iterable[Violation], suite: "Suite | None") -> list[Finding]:
-    """What the run's scenario expected and did not get, and then the invariants that it broke."""
-    misses = _misses(store, trace, suite) if suite or logged_expectations(trace) else []
-    return misses + list(map(Finding.of, violations))
-
-
-def _misses(store: Store, trace: Trace, suite: "Suite | None") -> list[Finding]:
-    from tracestore.engine.verdicts.expectations.report import score  # It imports pydantic.
-
+def failings(trace: Trace, verdict: Verdict, violations: Iterable[Violation] = ()) -> list[Finding]:
+    """Why the run failed, and then what else it missed or broke. What is at no event is put at the run's end."""
     last = (trace.end or trace.events[-1]).seq
-    try:
-        scenarios = score(store, suite, [trace.id]).scenarios
-    except InputError as error:  # The run can still be read.
-        return [Finding(str(error), last, layer="unknown")]
-    misses = (miss for scenario in scenarios for run in scenario.runs for miss in run.misses)
-    return [replace(miss, seq=last) if miss.seq is None else miss for miss in misses]
+    found = distinct([*verdict.findings, *verdict.lapses, *map(Finding.of, violations)])
+    return [replace(one, seq=last) if one.seq is None else one for one in found]
 
 
 def faults_and_decisions(trace: Trace) -> list[Finding]:

@@ -9,14 +9,11 @@ from tracestore.engine.analysis.diagnosis.english import text_of
 from tracestore.engine.analysis.diagnosis.failed_run import actions_of
 from tracestore.engine.analysis.diagnosis.failure import Failure, Sibling, anonymised
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.report import Matcher
-from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
-from tracestore.engine.verdicts.expectations.run_score import score_run
 from tracestore.engine.verdicts.expectations.scenario_scores import passed
 from tracestore.engine.verdicts.findings import Finding
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.invariants.check import check
-from tracestore.engine.verdicts.outcomes import Basis, outcomes
+from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.engine.verdicts.rules import Basis, Rules
+from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.selection import Selection
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -39,45 +36,29 @@ class JudgedRun(NamedTuple):
     actions: list[tuple[str, Any]]
     expected: Expectations | None = None
     passed: bool | None = None
-    basis: Basis | None = None
-    """What decided a run that has no `expected`."""
-    reason: str | None = None
     misses: Sequence[Finding] = ()
 
 
 class JudgedRuns:
     """The selected runs, and their siblings whether selected or not."""
 
-    def __init__(
-        self,
-        store: Store,
-        selection: Selection,
-        scenarios: Sequence[Expectations] | None,
-        invariants: Sequence[Invariant],
-    ) -> None:
-        self._invariants = invariants
+    def __init__(self, store: Store, selection: Selection, rules: Rules) -> None:
         every = selection.with_siblings()
         first_trials = {run_id: trials.run_ids[0] for trials in every.by_scenario() for run_id in trials.run_ids}
-        given, logged, judge = Matcher(scenarios), Matcher(None), RecordedJudge(store, None)
-        found: list[JudgedRun] = []
-        for trace in every.traces():
-            found += _judged(trace, first_trials.get(trace.id, trace.id), given(trace) or logged(trace), judge)
-        unscored = outcomes(store, every.among(one.run_id for one in found if one.expected is None), invariants)
-        self.by_run = defaultdict[str, list[JudgedRun]](list)
+        judgement = Judgement(store, every, rules)
+        self.verdicts: dict[str, Verdict] = {}
+        self.by_run: dict[str, list[JudgedRun]] = {}
         self._by_family = defaultdict[tuple[str | None, ...], list[JudgedRun]](list)
-        for one in found:
-            if one.expected is None:
-                outcome = unscored[one.run_id]
-                one = one._replace(passed=outcome.passed, basis=outcome.basis, reason=outcome.reason)
-            self.by_run[one.run_id].append(one)
-            self._by_family[one.family].append(one)
+        for trace in judgement.traces():
+            verdict = self.verdicts[trace.id] = judgement.of(trace)
+            self.by_run[trace.id] = _judged(trace, first_trials.get(trace.id, trace.id), verdict)
+            for one in self.by_run[trace.id]:
+                self._by_family[one.family].append(one)
 
     def failure(self, trace: Trace, judged: JudgedRun) -> Failure:
-        """What classifiers are shown of a run that failed."""
-        misses = judged.misses
-        if judged.basis is Basis.INVARIANTS:
-            misses = list(map(Finding.of, check(trace, self._invariants).violations))
-        return anonymised(Failure(trace, judged.expected, list(misses), self._siblings(judged)))
+        """What classifiers are shown of a run that failed. A score or a label points at no cause."""
+        misses = [one for one in judged.misses if one.layer not in (Basis.SCORE, Basis.LABEL)]
+        return anonymised(Failure(trace, judged.expected, misses, self._siblings(judged)))
 
     def _siblings(self, own: JudgedRun) -> list[Sibling]:
         others = (one for one in self._by_family[own.family] if one.run_id != own.run_id and one.passed is not None)
@@ -91,8 +72,8 @@ def _same_input(one: JudgedRun, other: JudgedRun) -> bool:
     return one.prompts == other.prompts and all(other.results.get(call, it) == it for call, it in one.results.items())
 
 
-def _judged(trace: Trace, first_trial: str, scenarios: list[Expectations], judge: RecordedJudge) -> list[JudgedRun]:
-    """The run against each scenario. With none it is listed once, and is still to be judged."""
+def _judged(trace: Trace, first_trial: str, verdict: Verdict) -> list[JudgedRun]:
+    """The run against each of its scenarios, or once if it has none."""
     conversation = Conversation(trace)
     faults = sorted({(fault.target, fault.kind) for fault in trace.faults})
     run = JudgedRun(
@@ -106,9 +87,7 @@ def _judged(trace: Trace, first_trial: str, scenarios: list[Expectations], judge
         },
         actions=[(call.tool, call.args) for call in actions_of(trace)],
     )
-    found = []
-    for expected in scenarios:
-        score = score_run(trace, expected, judge)
-        scored = run._replace(family=(first_trial, expected.name), expected=expected)
-        found.append(scored._replace(passed=passed(score), reason=score.reason, misses=score.misses))
-    return found or [run]
+    return [
+        run._replace(family=(first_trial, expected.name), expected=expected, passed=passed(score), misses=score.misses)
+        for expected, score in verdict.scored
+    ] or [run._replace(passed=verdict.passed, misses=verdict.findings)]

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.arguments import StrPath
 from tracestore.engine.analysis.diagnosis.causes import UNKNOWN, Cause
 from tracestore.engine.analysis.diagnosis.classifiers import ask, classify
 from tracestore.engine.analysis.diagnosis.failure import Classifier, Failure
 from tracestore.engine.analysis.diagnosis.judged_runs import JudgedRuns
 from tracestore.engine.analysis.diagnosis.proposals import Optimiser, ProposedChange, propose, trial_command
-from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios
-from tracestore.engine.verdicts.spec import load_spec
+from tracestore.engine.verdicts.expectations.suite import Suite
+from tracestore.engine.verdicts.judgement import judgement_of
+from tracestore.engine.verdicts.rules import Invariants, SpecLike
 from tracestore.store import Store
 from tracestore.traces import Trace
 
@@ -29,6 +29,9 @@ class Diagnosis(msgspec.Struct, frozen=True):
     also: list[Cause]
     """The other causes that fit."""
     proposal: ProposedChange | None
+    basis: str
+    reason: str | None
+    """The basis and the reason of the run's verdict."""
 
 
 class CauseGroup(msgspec.Struct, frozen=True):
@@ -60,29 +63,30 @@ def triage(
     suite: "Suite | None" = None,
     run_ids: Iterable[str] | None = None,
     *,
-    spec: StrPath | None = None,
-    invariants: Sequence[str] = (),
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    score: str | None = None,
     classifiers: Sequence[Classifier] = (),
     optimiser: Optimiser | None = None,
 ) -> TriageReport:
     """The failed runs, grouped by cause.
 
-    Without a `suite`, each run is checked against what its scenario expected when it ran.
     `classifiers` are asked first, then the spec's, then the built-in ones. `optimiser` replaces the spec's.
     """
-    rules, chosen = load_spec(spec), store.selected(run_ids)
-    held_to = rules.choose(invariants)
-    judged = JudgedRuns(store, chosen, None if suite is None else load_scenarios(suite), held_to)
-    verdicts = {run_id: {one.passed: one.reason for one in judged.by_run[run_id]} for run_id in chosen}
-    failed = [run_id for run_id in chosen if False in verdicts[run_id]]
-    invalid = {run_id: found[None] or "" for run_id, found in verdicts.items() if None in found and False not in found}
-    proposer, findings = _Proposer(optimiser or rules.optimiser or propose), []
+    judgement = judgement_of(store, run_ids, spec, invariants, suite, score)
+    chosen, spec = judgement.selection, judgement.rules.spec
+    judged = JudgedRuns(store, chosen, judgement.rules)
+    verdicts = [judged.verdicts.get(run_id) or judgement.verdicts[run_id] for run_id in chosen]
+    failed = [one.run_id for one in verdicts if one.passed is False]
+    invalid = {one.run_id: one.wording for one in verdicts if one.passed is None}
+    proposer, findings = _Proposer(optimiser or spec.optimiser or propose), []
     for trace in chosen.among(failed).traces():
         for run in (one for one in judged.by_run[trace.id] if one.passed is False):
             failure, expected = judged.failure(trace, run), run.expected
-            cause, *also = classify(failure, [*classifiers, *rules.classifiers])
+            cause, *also = classify(failure, [*classifiers, *spec.classifiers])
             name, cost = (expected.name, expected.failure_cost.weight) if expected else (trace.scenario_id, 1)
-            findings.append(Diagnosis(trace.id, name, cost, cause, also, proposer(name, cause, failure, trace)))
+            proposal, verdict = proposer(name, cause, failure, trace), judged.verdicts[trace.id]
+            findings.append(Diagnosis(trace.id, name, cost, cause, also, proposal, verdict.basis.value, verdict.reason))
     return TriageReport(len(chosen), len(failed), invalid, _grouped(findings))
 
 

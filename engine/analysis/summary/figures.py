@@ -3,19 +3,24 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from tracestore.engine.analysis.diagnosis.signs import failure_reasons
 from tracestore.engine.analysis.summary.oversight import Approvals, LevelFigures, approvals, by_level, stated_reasons
 from tracestore.engine.support.statistics import K_MAX, PassCount, pass_hat_ks
-from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
-from tracestore.engine.verdicts.outcomes import Judgement
+from tracestore.engine.verdicts.judgement import Judgement, judgement_of
+from tracestore.engine.verdicts.rules import Basis, Invariants, SpecLike
+from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.errors import InputError
+from tracestore.events.vocabulary import LABEL
 from tracestore.selection import Selection
-from tracestore.store import LABEL, Store
+from tracestore.store import Store
 from tracestore.values import to_text
+
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.suite import Suite
 
 _TOOLS = """
     SELECT tool, count(*), count(*) FILTER (NOT ok), count(*) FILTER (ok IS NULL), avg((NOT ok)::INT),
@@ -83,6 +88,8 @@ class Summary(msgspec.Struct, frozen=True):
     success_rate: float | None
     success_basis: dict[str, int]
     """How many runs a label, expectations, each score, and the invariants decided."""
+    failed_by: dict[str, int]
+    """For each invariant, expectation, score or label, how many runs fail it."""
     scenarios: int
     pass_hat_k: dict[str, float]
     pass_hat_k_interval: dict[str, tuple[float, float]]
@@ -117,12 +124,14 @@ def summarize(
     store: Store,
     run_ids: Iterable[str] | None = None,
     *,
-    invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
     score: str | None = None,
     max_k: int = K_MAX,
 ) -> Summary:
     """Summarise the runs with these ids, or all that `store.select()` gives."""
-    return summary_of(Judgement(store, run_ids, invariants, score), max_k)
+    return summary_of(judgement_of(store, run_ids, spec, invariants, suite, score), max_k)
 
 
 def summarize_by(
@@ -130,12 +139,14 @@ def summarize_by(
     by: str,
     run_ids: Iterable[str] | None = None,
     *,
-    invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
     score: str | None = None,
     max_k: int = K_MAX,
 ) -> dict[str | None, Summary]:
     """A summary for each `campaign`, `agent`, `source`, `tag` or value of `tag:NAME`. Runs with none are under None."""
-    return summaries_by(Judgement(store, run_ids, invariants, score), by, max_k)
+    return summaries_by(judgement_of(store, run_ids, spec, invariants, suite, score), by, max_k)
 
 
 def summary_of(judgement: Judgement, max_k: int = K_MAX) -> Summary:
@@ -165,7 +176,7 @@ def _tag_groups(tags: dict[str, Any], by: str) -> Sequence[str | None]:
 
 def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
     """The summary of `selection`, which is all or some of the judged runs."""
-    outcomes = {run_id: judgement.outcomes[run_id] for run_id in selection}
+    outcomes = {run_id: judgement.verdicts[run_id] for run_id in selection}
     verdicts = Counter(outcome.passed for outcome in outcomes.values())
     bases = Counter(outcome.wording for outcome in outcomes.values() if outcome.passed is not None)
     doubts = Counter(outcome.wording for outcome in outcomes.values() if outcome.passed is None)
@@ -183,6 +194,7 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
         unknown_reasons=dict(doubts.most_common()),
         success_rate=verdicts[True] / (verdicts[True] + verdicts[False]) if trials else None,
         success_basis=dict(bases.most_common()),
+        failed_by=dict(Counter(name for one in outcomes.values() for name in _rules_failed(one)).most_common()),
         scenarios=len(trials),
         pass_hat_k={k: estimate.value for k, estimate in estimates.items()},
         pass_hat_k_interval={k: (estimate.low, estimate.high) for k, estimate in estimates.items()},
@@ -198,12 +210,18 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
     )
 
 
+def _rules_failed(verdict: Verdict) -> Iterable[str]:
+    return dict.fromkeys(
+        f"score {verdict.score}" if one.layer == Basis.SCORE else one.check or one.layer for one in verdict.findings
+    )
+
+
 def _scenarios(judgement: Judgement, selection: Selection) -> tuple[list[PassCount], list[Flaky]]:
     """The counts of each scenario that has a judged trial, and the scenarios whose trials disagree."""
     counts, flaky = [], []
     for trials in selection.by_scenario():
-        passing = [run_id for run_id in trials.run_ids if judgement.outcomes[run_id].passed]
-        failing = [run_id for run_id in trials.run_ids if judgement.outcomes[run_id].passed is False]
+        passing = [run_id for run_id in trials.run_ids if judgement.verdicts[run_id].passed]
+        failing = [run_id for run_id in trials.run_ids if judgement.verdicts[run_id].passed is False]
         if total := len(passing) + len(failing):
             counts.append(PassCount(len(passing), total))
         if passing and failing:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from tracestore.engine.verdicts.outcomes import Outcome
+from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.selection import Selection
 
 
@@ -75,7 +75,7 @@ def approvals(selection: Selection) -> Approvals | None:
     return Approvals(**whole, by_actor=by_actor, by_reviewer=by_reviewer) if whole["proposals"] else None
 
 
-def by_level(selection: Selection, judged: Mapping[str, Outcome]) -> dict[str, LevelFigures]:
+def by_level(selection: Selection, judged: Mapping[str, Verdict]) -> dict[str, LevelFigures]:
     """The figures of each necessity level that some run declares."""
     query = """
         SELECT tags->>'necessity_level' AS level, list(run_id), coalesce(sum(made), 0), round(avg(duration_ms), 6)

@@ -9,14 +9,16 @@ from msgspec.structs import replace
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.campaigns.campaign import Progress, Search, new_name, new_workers, run_prepared
 from tracestore.engine.campaigns.in_process import InProcess
-from tracestore.engine.campaigns.preparation import new_setting, prepare
+from tracestore.engine.campaigns.preparation import new_setting, prepare, with_rules
 from tracestore.engine.campaigns.runtimes.target import SuiteTarget
 from tracestore.engine.running.sandbox.choice import for_trials
 from tracestore.engine.running.subprocess.supervisor import MCP_URL
 from tracestore.engine.scenarios.setting import SuiteSetting
-from tracestore.engine.verdicts.expectations.report import ScoreReport, score_traces
 from tracestore.engine.verdicts.expectations.rubric_judge import RecordedJudge
 from tracestore.engine.verdicts.expectations.suite import Suite, load_scenarios, suite_path
+from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.engine.verdicts.rules import Rules
+from tracestore.engine.verdicts.scoring import ScoreReport, score_report
 from tracestore.errors import InputError
 from tracestore.store import Store
 
@@ -41,6 +43,9 @@ def run_scenarios(
     parallel: int = 1,
     scheduler: str | None = None,
     spec: StrPath | None = None,
+    invariants: Sequence[str] = (),
+    expecting: StrPath | None = None,
+    score: str | None = None,
     policy: "PolicyLike | None" = None,
     deadline_s: float | None = None,
     proxy: bool = False,
@@ -53,7 +58,7 @@ def run_scenarios(
 
     A `campaign` that has run them before is refused, unless `resume` asks to reuse its runs and make only the rest.
     `runtime` is text, as for `--runtime`, or an object. A runtime or scenarios that are objects cannot go to a worker,
-    so they run in this process, with no deadline.
+    so they run in this process, with no deadline. `expecting` is another suite's file, as for `--suite`.
     """
     store.require_writable()
     if min(repeats, parallel) < 1:
@@ -69,7 +74,7 @@ def run_scenarios(
     if is_here and resume:
         raise InputError("to resume, name the scenarios and the runtime by their files, so that a change can be seen")
     setting = new_setting(path or _GIVEN_IN_PYTHON, command, spec, proxy, deadline_s, {"runtime": text}, policy)
-    setting = replace(setting, suite=SuiteSetting(text, names, tags))
+    setting = replace(with_rules(setting, invariants, expecting, score), suite=SuiteSetting(text, names, tags))
     scenarios = None if path else load_scenarios(suite)
     target = SuiteTarget(setting, scenarios, None if text else runtime)
     if command and not any(MCP_URL in word for word in setting.command):
@@ -81,7 +86,8 @@ def run_scenarios(
     search = Search(list(target.worlds), 0, repeats)
     ran = run_prepared(store, prepared, search, workers, name, resume=resume, progress=progress)
     run_ids = [assessment.run_id for trials in ran.scenarios() for assessment in trials]
-    scored = score_traces(store.traces(run_ids), target.scenarios, judging)
+    scored = score_report(Judgement(store, run_ids, Rules(judge=judging)), target.scenarios)
+    scored.judge_calls = judging.calls if judging else 0
     return replace(scored, campaign=ran.campaign, resumed=ran.resumed, other_runs=ran.other_runs)
 
 

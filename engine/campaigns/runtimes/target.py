@@ -19,9 +19,10 @@ from tracestore.engine.scenarios.scenario import Scenario
 from tracestore.engine.scenarios.setting import Setting
 from tracestore.engine.support.model_client import Endpoint, is_endpoint
 from tracestore.engine.support.user_files import UserFile
+from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL, model_for_faults
 from tracestore.engine.verdicts.expectations.definition import ScoredScenario
-from tracestore.engine.verdicts.expectations.report import as_invariant
 from tracestore.engine.verdicts.expectations.suite import chosen, load_scenarios, scenarios_in, suite_files
+from tracestore.engine.verdicts.rules import Rules
 from tracestore.engine.verdicts.spec import spec_file, spec_of
 from tracestore.errors import InputError
 
@@ -51,9 +52,14 @@ class SuiteTarget(Target):
             for seed, world in enumerate(worlds(one), first)
         }
         self._files = [*([spec_file(setting.located(setting.spec))] if setting.spec else []), *filter(None, [own])]
-        spec, self.prices, self.space = spec_of(self._files), read_prices(self._files), None
-        self.spec = replace(spec, invariants=(as_invariant(self.scenarios), *spec.invariants))
+        self.spec, self.prices, self.space = spec_of(self._files), read_prices(self._files), None
+        if self.spec.model is DEFAULT_MODEL:
+            kinds = (fault.kind for world in self.worlds.values() for _, fault in world.faults())
+            self.spec = replace(self.spec, model=model_for_faults(kinds))
         self.files += [self._runtime_file[0]] if runtime is None and self._runtime_file else []
+
+    def rules(self, setting: Setting) -> Rules:
+        return Rules(suite=tuple(self.scenarios)).beside(super().rules(setting))
 
     def scenario(self, seed: int) -> Scenario:
         return self.worlds.get(seed) or next(iter(self.worlds.values()))

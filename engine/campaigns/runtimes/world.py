@@ -8,7 +8,7 @@ from pydantic import PydanticUserError, create_model
 
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.engine.scenarios.scenario import Budgets, Mock, MockRule, PlannedFault, Planted, Scenario
-from tracestore.engine.verdicts.expectations.definition import Expectations, ScoredScenario, ToolDefinition
+from tracestore.engine.verdicts.expectations.definition import ScoredScenario, ToolDefinition
 from tracestore.errors import InputError
 
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
@@ -38,7 +38,7 @@ def worlds(scenario: ScoredScenario) -> Iterator[Scenario]:
             history=history,
             sampling=sampling,
             any_tool=not scenario.tools,
-            expected=scenario.model_dump(include=set(Expectations.model_fields), exclude_defaults=True),
+            expected=scenario.logged,
         )
 
 

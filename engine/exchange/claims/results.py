@@ -58,14 +58,14 @@ def _runs_seen(store: Store, claim: Claim, selected: list[str]) -> Selection:
 
 
 def _sql(asked: Question) -> Any:
-    result = engine.sql(asked.store, asked.claim.query or "", invariants=asked.spec.invariants)
+    result = engine.sql(asked.store, asked.claim.query or "", spec=asked.spec)
     if len(rows := list(islice(row_objects(result), ROWS_MAX + 1))) > ROWS_MAX:
         raise LimitError(f"it has more than {ROWS_MAX:,} rows. Claim a count or a sum of them")
     return rows
 
 
 def _summary(asked: Question) -> Any:
-    summary = engine.summarize(asked.store, asked.selection, invariants=asked.spec.invariants, score=asked.claim.score)
+    summary = engine.summarize(asked.store, asked.selection, spec=asked.spec, score=asked.claim.score)
     outcomes = "runs successes failures unknown success_rate scenarios pass_hat_k pass_hat_k_interval"
     return _fields(summary, f"{outcomes} model_calls input_tokens output_tokens cost") | {
         "flaky": len(summary.flaky),
@@ -74,7 +74,7 @@ def _summary(asked: Question) -> Any:
 
 
 def _check(asked: Question) -> Any:
-    report = engine.check(asked.selection.traces(), asked.spec.choose(asked.claim.invariants))
+    report = engine.check(asked.selection.traces(), asked.claim.invariants or None, spec=asked.spec)
     return _fields(report, "runs invariants") | {
         "violations": [_fields(violation, "run_id invariant seq") for violation in report.violations],
         "unknown": dict(Counter(unjudged.invariant for unjudged in report.unknown)),

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -15,14 +15,18 @@ from tracestore.engine.exchange.export.chat import chat_lines
 from tracestore.engine.exchange.export.formats import TABLE_FORMATS, bare_name, chosen_format
 from tracestore.engine.exchange.export.losses import Losses
 from tracestore.engine.exchange.export.rows import json_text
-from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant
-from tracestore.engine.verdicts.invariants.view import sql
+from tracestore.engine.verdicts.judgement import rules_for
+from tracestore.engine.verdicts.rules import Invariants, SpecLike
+from tracestore.engine.verdicts.views import views_under
 from tracestore.errors import InputError, RunNotFound
 from tracestore.events.lines import to_line
 from tracestore.files.writing import Out, write_file, write_folder
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.stream import BUNDLE
+
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.suite import Suite
 
 # Readers of JSON limit its nesting, so a run that lies deeper gets a document of its own.
 _EMBEDDED_DEPTH_MAX = 16
@@ -62,7 +66,10 @@ def export(
     private: bool = False,
     overwrite: bool = False,
     trim: bool = False,
-    invariants: Iterable[Invariant] = DEFAULT_INVARIANTS,
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
+    score: str | None = None,
     allow_files: bool = False,
 ) -> Exported:
     """Write these runs, or all that `store.select()` gives, to a path or a binary stream.
@@ -82,7 +89,10 @@ def export(
 
     def write(draft: Path) -> None:
         if table is not None:
-            result = sql(store.isolated(list(runs)), table, invariants=invariants, allow_files=allow_files)
+            rules = rules_for(store.selected(runs), spec, invariants, suite, score)
+            result = store.isolated(list(runs)).sql(
+                table, allow_files=allow_files, views=views_under(store, rules, runs)
+            )
             report.rows = _WRITERS[format](result, draft)
             return
         with draft.open("wb") as file:

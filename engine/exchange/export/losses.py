@@ -27,6 +27,7 @@ class Losses(Counter[str]):
     def count_events(self, trace: Trace, held: Container[str] = ()) -> None:
         kinds = (event.type for event in trace.events)
         self.update(f"`{kind}` events" for kind in kinds if kind not in _CONVERSATION and kind not in held)
+        self["the invariants that runs were run under"] += len(dig(trace.start.rules, "invariants") or ())
         self["events that are missing from the log"] += trace.lost_events
 
     def utterances(self, trace: Trace) -> list[Utterance]:

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from tracestore.arguments import StrPath, as_list
+from tracestore.engine.campaigns.rules import rules_to_run_again
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.experiments.experiment import Announce, Experiment, silent
 from tracestore.engine.experiments.recorded_command import RecordedCommand
@@ -18,14 +19,20 @@ from tracestore.engine.running.replay.permissions import Files, Permissions, San
 from tracestore.engine.running.replay.plan_builder import plan_for
 from tracestore.engine.scenarios.scenario import Budgets, Scenario
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
-from tracestore.engine.verdicts.invariants.check import check
 from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET, FailureKey, failure_key, leading
+from tracestore.engine.verdicts.judgement import Judgement, rules_for
+from tracestore.engine.verdicts.keeper import RuleKeeper
+from tracestore.engine.verdicts.rules import Basis
+from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.errors import InputError, Unknown, short_id
 from tracestore.store import Store
 from tracestore.traces import Trace, Violation
 from tracestore.traces.costs import cost_text, cost_unit
 from tracestore.traces.gaps import harness_gap
 from tracestore.values import Plain
+
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.suite import Suite
 
 EVALUATIONS_MAX = 200
 
@@ -63,9 +70,11 @@ def shrink(
     store: Store,
     run: str,
     *,
-    invariant: str | None = None,
+    invariant: str | Sequence[str] | None = None,
     repeats: int = 1,
     spec: StrPath | None = None,
+    suite: "Suite | None" = None,
+    score: str | None = None,
     target: StrPath | None = None,
     command: Sequence[str] = (),
     allow: Sequence[str] = (),
@@ -80,8 +89,9 @@ def shrink(
     resume: bool = False,
     announce: Announce = silent,
 ) -> Shrunk:
-    """Find the smallest scenario that fails as a campaign's run did. Raises `Unknown` if the run has no violation.
+    """Find the smallest scenario that fails as a campaign's run did. Raises `Unknown` if no rule fails the run.
 
+    `invariant` names the failure to keep, and applies beside the run's own rules.
     A candidate counts as failing if any of `repeats` trials does, and `parallel` runs those side by side.
     A command runs in a sandbox. `keep` gets the folder as a replay of the smallest failing run leaves it.
     `resume` takes the results of earlier shrinks' attempts for today's, if the code and the files read are the same.
@@ -90,10 +100,11 @@ def shrink(
         raise InputError("repeats start at 1")
     original = store.trace(run)
     prepared, scenario = prepare_again(store, original, target, command, spec, deadline_s)
-    rules, assignment = prepared.target.spec, prepared.assignments[0]
-    chosen = rules.choose([invariant] if invariant else assignment.setting.invariants)
-    if not (violations := check(original, chosen).violations):
-        raise Unknown(f"the run {short_id(original.id)} does not break {invariant or 'any invariant'}")
+    assignment, names = prepared.assignments[0], as_list(invariant or ())
+    of_target = prepared.target.rules(assignment.setting)
+    named = rules_for(store.selected([original.id]), of_target.spec, names, suite, score)
+    rules = rules_to_run_again(original, named, of_target)
+    violations = _failures(Judgement(store, [original.id], rules).of(original), names)
     if not assignment.setting.command and (keep or network or files != "current"):
         raise InputError("--keep, --network and --files are for the sandbox, which only a command runs in")
     permissions = Permissions(
@@ -101,12 +112,12 @@ def shrink(
         live_tools=live_tools,
         network=as_list(network),
         sandbox=SandboxOptions(sandbox, keep, files),
-        volatile=rules.volatile,
+        volatile=rules.spec.volatile,
         max_live_calls=max_live_calls,
     )
     runner = ReusingRunner(store, original, assignment, scenario, permissions, resume=resume)
-    invariants = dict.fromkeys([*chosen, *rules.invariants])
-    with Experiment(runner, invariants, parallel=parallel, logged=runner.logged, announce=announce) as experiment:
+    keeper = RuleKeeper(rules, store.add_to)
+    with Experiment(runner, keeper.verdict, parallel=parallel, logged=runner.logged, announce=announce) as experiment:
         experiment.announce_cost("it")
         candidates = Candidates(experiment, runner)
         shrinker = _Shrinker(prepared.target, candidates, repeats, original, scenario, leading(violations))
@@ -130,6 +141,21 @@ def shrink(
         notes=[*shrinker.notes, *candidates.stops],
         max_cost_unit=cost_unit(original),
     )
+
+
+def _failures(verdict: Verdict, names: list[str]) -> list[Violation]:
+    """The run's failures that a smaller scenario could have too. With `names`, only those of these invariants."""
+    run = f"the run {short_id(verdict.run_id)}"
+    if verdict.passed and verdict.basis is Basis.LABEL:
+        raise Unknown(f"{run} is labelled as passed")
+    failures = [one for one in verdict.violations if one.invariant != Basis.LABEL]
+    if names and "all" not in names:
+        failures = [one for one in failures if one.invariant in names]
+    if failures:
+        return failures
+    if verdict.passed is None:
+        raise Unknown(f"{run} could not be judged: {verdict.reason}")
+    raise Unknown(f"{run} does not break {' or '.join(names) or 'any invariant'}")
 
 
 def _keep_folder(store: Store, smallest: Trace, command: Sequence[str], permissions: Permissions) -> None:
@@ -221,7 +247,7 @@ class _Shrinker:
     def _broken_without_faults(self, scenario: Scenario) -> set[str]:
         attempt = self._candidates.first_attempt(scenario.with_faults([]))
         gap = harness_gap(attempt.trace)
-        return {violation.invariant for violation in attempt.checked.violations} | ({gap.kind} if gap else set())
+        return {violation.invariant for violation in attempt.verdict.violations} | ({gap.kind} if gap else set())
 
     def _failure(self, candidate: Scenario) -> tuple[Trace, Violation] | None:
         if self._candidates.evaluations >= EVALUATIONS_MAX * self._repeats:
@@ -233,7 +259,7 @@ class _Shrinker:
         for attempt in self._candidates.attempts(candidate, self._repeats):
             if harness_gap(attempt.trace) and not harness_gap(self._original):
                 continue  # The mocks cannot play this candidate, so no agent could ever pass it.
-            for violation in attempt.checked.violations:
+            for violation in attempt.verdict.violations:
                 if self._is_same(failure_key(attempt.trace, violation)):
                     return attempt.trace, violation
         return None

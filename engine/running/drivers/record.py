@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tracestore.engine.running.sandbox.choice import for_trials
 from tracestore.engine.running.session import Oversight, SessionSetup
@@ -15,8 +16,10 @@ from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import AgentCommand, supervise
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.signing import logged_argv
-from tracestore.engine.verdicts.invariants.builtin import Invariant
-from tracestore.engine.verdicts.invariants.check import CheckReport, check
+from tracestore.engine.verdicts.invariants.check import CheckReport
+from tracestore.engine.verdicts.keeper import RuleKeeper
+from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
+from tracestore.engine.verdicts.verdict import Verdict, as_check, outers_by
 from tracestore.errors import InputError, StoreError
 from tracestore.events import Decision, RunStarted
 from tracestore.recording.journal import new_run_id
@@ -27,6 +30,7 @@ from tracestore.values import decode
 
 if TYPE_CHECKING:
     from tracestore.engine.running.oversight.policy_files import PolicyLike
+    from tracestore.engine.verdicts.expectations.suite import Suite
 
 PROXIED = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL")
 
@@ -39,7 +43,10 @@ class Recording(msgspec.Struct):
     trace: Trace
     children: list[Trace]
     """The runs that the command opened with `store.run`."""
-    checked: CheckReport | None
+    checked: CheckReport
+    """All that the verdicts found, as one report."""
+    verdicts: list[Verdict]
+    """The verdict of the command's run, and then those of its children."""
 
     @property
     def misspellings(self) -> list[str]:
@@ -53,7 +60,7 @@ class Recording(msgspec.Struct):
 
     @property
     def failed(self) -> bool:
-        return self.trace.terminal_reason != "completed" or bool(self.checked and self.checked.violations)
+        return any(verdict.passed is False for verdict in self.verdicts)
 
 
 def record_command(
@@ -68,7 +75,10 @@ def record_command(
     proxy: bool | Iterable[str] = False,
     repeats: int = 1,
     until_fail: bool = False,
-    invariants: Iterable[Invariant] = (),
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
+    score: str | None = None,
     policy: "PolicyLike | None" = None,
     level: int | None = None,
     sandbox: bool = False,
@@ -84,7 +94,9 @@ def record_command(
     program = AgentCommand(list(map(str, command)), Path.cwd(), dict(os.environ), proxied_variables(proxy), Input())
     program = program._replace(sandbox=confinement.sandbox, keeps_files=keep_files)
     program.check()
-    words, invariants = decode(logged_argv(program.argv, store.redactor)), list(invariants)
+    words = decode(logged_argv(program.argv, store.redactor))
+    keeper = RuleKeeper(Rules.of(spec, invariants, suite, score), store.add_to)
+    declared = keeper.declaration(of_suite=bool(keeper.rules.suite))
     for trial in range(repeats):
         start = store.run(
             agent or agent_name(words),
@@ -101,8 +113,10 @@ def record_command(
         setup.may_hold_calls = True
         if policy is not None:
             start, setup.oversight = _overseen(start, policy)
-        trace, *children = _record(setup, start, program)
-        recording = Recording(trace, children, check([trace, *children], invariants) if invariants else None)
+        trace, *children = traces = _record(setup, replace(start, rules=declared), program)
+        outers = outers_by({one.id: one for one in traces}.get)
+        verdicts = [keeper.verdict(one, outers=outers) for one in traces]
+        recording = Recording(trace, children, as_check(verdicts), verdicts)
         yield recording
         if trace.terminal_reason == "aborted" or (until_fail and recording.failed):
             return

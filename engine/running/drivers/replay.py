@@ -117,7 +117,7 @@ class Replay:
         setup.may_hold_calls = is_governed and self.plan.point is not None
         kept = {
             name: getattr(recorded, name)
-            for name in ("agent", "campaign", "task", "scenario_id", "seed", "trial", "policy")
+            for name in ("agent", "campaign", "task", "scenario_id", "seed", "trial", "policy", "rules")
         }
         start = RunStarted(origin=self.plan.origin, parent_run_id=self.plan.run_id, tags=recorded.tags, **kept)
         top = TopRun(setup, replace(start, plan=self.plan.logged()), packed(self._recordings.values()))

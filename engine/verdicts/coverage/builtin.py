@@ -31,16 +31,19 @@ _GROUPS: dict[str, tuple[Callable[[Trace], list[Any]], str, str]] = {
 }
 
 
-def builtin_group(name: str, bins: Any) -> Coverpoint:
-    if name not in _GROUPS:
-        raise InputError(f"there is no built-in coverage group {name!r}: choose from {', '.join(_GROUPS)}")
-    if not isinstance(bins, list | tuple):
-        raise InputError(f"the bins of {name!r} must be a list, not {type(bins).__name__}")
-    extract, pattern, advice = _GROUPS[name]
-    labels = list(map(str, bins))
-    if wrong := [label for label in labels if not re.fullmatch(pattern, label)]:
-        raise InputError(f"{wrong[0]!r} is no bin of {name}, which takes {advice}")
-    return Coverpoint(name, extract, {label: _counts(label) for label in labels} if name == "n_tool_calls" else labels)
+class BuiltinGroup(Coverpoint):
+    """A group that is data: a built-in group's name, and its bins."""
+
+    def __init__(self, name: str, bins: Any) -> None:
+        if name not in _GROUPS:
+            raise InputError(f"there is no built-in coverage group {name!r}: choose from {', '.join(_GROUPS)}")
+        if not isinstance(bins, list | tuple):
+            raise InputError(f"the bins of {name!r} must be a list, not {type(bins).__name__}")
+        extract, pattern, advice = _GROUPS[name]
+        labels = list(map(str, bins))
+        if wrong := [label for label in labels if not re.fullmatch(pattern, label)]:
+            raise InputError(f"{wrong[0]!r} is no bin of {name}, which takes {advice}")
+        super().__init__(name, extract, {one: _counts(one) for one in labels} if name == "n_tool_calls" else labels)
 
 
 def _counts(label: str) -> Callable[[int], bool]:

@@ -12,6 +12,9 @@ from tracestore.errors import Unknown
 from tracestore.traces import Trace
 from tracestore.values import printable
 
+BinsHit = tuple[list[int], dict[str, str]]
+"""The places of the bins that a trace hits, and why any group could not tell."""
+
 _EXAMPLES_MAX = 3
 
 
@@ -39,8 +42,7 @@ class Coverage(msgspec.Struct):
     unknown: list[Unmeasured]
 
 
-def bins_hit(model: CoverageModel, trace: Trace) -> tuple[list[int], dict[str, str]]:
-    """The places of the bins that a trace hits, and why any group could not tell."""
+def bins_hit(model: CoverageModel, trace: Trace) -> BinsHit:
     strict, places, unknown = StrictTrace.of(trace), [], {}
     hits: Hits = {}
     for name, group in model.groups.items():

@@ -1,9 +1,9 @@
 """`CoverageModel`: the groups of bins that a set of runs should hit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tracestore.engine.verdicts.coverage.builtin import builtin_group
+from tracestore.engine.verdicts.coverage.builtin import BuiltinGroup
 from tracestore.engine.verdicts.coverage.groups import Cross, Group
 from tracestore.errors import InputError
 from tracestore.limits import BINS_MAX
@@ -17,7 +17,7 @@ class CoverageModel:
         for part in parts:
             if not isinstance(part, Group | Mapping):
                 raise InputError(f"a coverage model holds groups and dicts, not {part!r}")
-            for group in [part] if isinstance(part, Group) else [builtin_group(*item) for item in part.items()]:
+            for group in [part] if isinstance(part, Group) else [BuiltinGroup(*item) for item in part.items()]:
                 if isinstance(group, Cross):
                     group.bind(self.groups)
                 if self.groups.setdefault(group.name, group) is not group:
@@ -31,10 +31,15 @@ class CoverageModel:
             self.places[name][one] = place
 
 
-DEFAULT_MODEL = CoverageModel(
-    {
-        "n_tool_calls": ["0", "1", "2-3", "4-8", "9+"],
-        "terminal_reason": ["completed", "budget_steps", "budget_cost", "timeout", "error"],
-        "fault_seen": ["error", "timeout", "latency", "garbage", "none"],
-    }
-)
+def model_for_faults(kinds: Iterable[str]) -> CoverageModel:
+    """The model for runs that can meet these kinds of fault, and no others."""
+    return CoverageModel(
+        {
+            "n_tool_calls": ["0", "1", "2-3", "4-8", "9+"],
+            "terminal_reason": ["completed", "budget_steps", "budget_cost", "timeout", "error"],
+            "fault_seen": [*kinds, "none"],
+        }
+    )
+
+
+DEFAULT_MODEL = model_for_faults(["error", "timeout", "latency", "garbage"])

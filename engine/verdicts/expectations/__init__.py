@@ -4,18 +4,6 @@
 `scenarios/`, because a definition resolves the invariants and protocols that it names as it is checked.
 
 `run_score` judges one run, with `passage` and `stance` for its answer, `calls` for its calls, and `rubric_judge` and
-`transcript` for a rubric. `scenario_scores` sums up a scenario's runs, and `report` scores the runs of a store.
+`transcript` for a rubric. `scenario_scores` sums up a scenario's runs, and `matcher` finds the scenarios that apply to
+a run.
 """
-
-from typing import Any
-
-from tracestore.traces import Trace
-
-
-def logged_expectations(trace: Trace) -> Any:
-    """What a run's scored scenario expected of it, in plain form. None for any other run.
-
-    It stands here so that asking does not import pydantic, as scoring does.
-    """
-    scenario = trace.stored.scenario
-    return scenario.get("expected") if isinstance(scenario, dict) else None

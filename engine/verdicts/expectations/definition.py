@@ -1,8 +1,8 @@
 """A scored scenario as people write it. `Expectations` is the part that scoring needs, and that each run logs."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import product
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,16 +13,19 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    ValidationError,
     ValidationInfo,
     model_validator,
 )
 
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS, TOOL_FAULTS, check_fault
 from tracestore.engine.support.text import did_you_mean
-from tracestore.engine.support.validation import unknown_field
+from tracestore.engine.support.validation import as_mistake, unknown_field
 from tracestore.engine.verdicts.expectations.passage import normalised
-from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, Invariant, name_of
-from tracestore.errors import InputError, Unknown
+from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
+from tracestore.engine.verdicts.logged_rule import BUILT_IN, logged_form, rule_from
+from tracestore.errors import InputError
+from tracestore.values import decode
 
 LayerName = Literal["outcome", "trajectory", "constraint"]
 Match = Literal["superset", "subset", "strict", "unordered"]
@@ -62,43 +65,25 @@ def _said(text: str) -> str:
 
 
 def _invariant(given: Any, info: ValidationInfo) -> Invariant:
-    """The invariant for a function, a built-in one's name, a protocol's pattern or file, or a logged function."""
-    built_in = {name_of(one): one for one in BUILTIN_INVARIANTS}
-    if isinstance(given, str) and (" " in given or "." in given):
-        return _protocol(given, (info.context or {}).get("folder", "."))
-    if isinstance(given, dict) and given.keys() == {"function"}:
-
-        def absent(trace: Any) -> None:
-            raise Unknown("it is Python, which the log does not hold. Name the scenarios' file")
-
-        absent.__name__ = str(given["function"])
-        return absent
-    if not callable(found := built_in.get(given) if isinstance(given, str) else given):
-        raise ValueError(f"{given!r} is no function and no built-in invariant{did_you_mean(str(given), built_in)}")
-    return found
-
-
-def _protocol(text: str, folder: Path | None) -> Invariant:
-    """The protocol that a text names. A text from the log has no `folder`, and may name no file."""
-    from tracestore.engine.verdicts.protocols.loader import file_named, protocol_from
-
-    if folder is None and file_named(text):
-        raise ValueError("the log cannot name a protocol's file")
+    """The invariant for a function, a built-in one's name, a protocol's pattern or file, or one in its logged form."""
+    if callable(given):
+        return given  # type: ignore[no-any-return]
+    is_protocol = isinstance(given, str) and (" " in given or "." in given)
+    if not (is_protocol or isinstance(given, dict) or (isinstance(given, str) and given in BUILT_IN)):
+        raise ValueError(f"{given!r} is no function and no built-in invariant{did_you_mean(str(given), BUILT_IN)}")
     try:
-        protocol = protocol_from(text, folder or ".")
+        if is_protocol and (folder := (info.context or {}).get("folder", ".")):  # The log has none, and names no file.
+            from tracestore.engine.verdicts.protocols.loader import protocol_from
+
+            return protocol_from(given, folder)
+        return rule_from(given, "--suite")
     except InputError as error:
         raise ValueError(str(error)) from None
-    vars(protocol)["written"] = None if file_named(text, folder or ".") else text
-    return protocol
 
 
 def _logged(check: Any) -> Any:
     """What the log keeps of a check."""
-    if isinstance(check, Prohibition):
-        return check.model_dump(exclude_defaults=True)
-    if check in BUILTIN_INVARIANTS:
-        return name_of(check)
-    return getattr(check, "written", None) or {"function": name_of(check)}
+    return check.model_dump(exclude_defaults=True) if isinstance(check, Prohibition) else logged_form(check)
 
 
 OneOrMore = BeforeValidator(_listed)
@@ -140,7 +125,7 @@ class Prohibition(_Model):
 
 
 def _policy(given: Any, info: ValidationInfo) -> Any:
-    is_rule = isinstance(given, Prohibition) or (isinstance(given, dict) and "function" not in given)
+    is_rule = isinstance(given, Prohibition) or (isinstance(given, dict) and {"function", "protocol"}.isdisjoint(given))
     return Prohibition.model_validate(given) if is_rule else _invariant(given, info)
 
 
@@ -255,6 +240,23 @@ class Expectations(_Model):
         if any(not -turns <= one.before_turn < turns for one in self.perturbations):
             raise ValueError(f"`before_turn` counts the user's turns from 0, and there are only {turns}")
         return self
+
+    @classmethod
+    def from_log(cls, logged: Any) -> Self:
+        try:
+            return cls.model_validate(decode(logged), context={"folder": None})
+        except ValidationError as error:
+            raise InputError(str(as_mistake(error))) from None
+
+    @cached_property
+    def logged(self) -> dict[str, Any]:
+        """What a run keeps of it."""
+        return self.model_dump(include=set(Expectations.model_fields), exclude_defaults=True)
+
+    @property
+    def invariants(self) -> list[Invariant]:
+        policies = (one for one in self.policies if not isinstance(one, Prohibition))
+        return [*self.outcome_checks, *self.trajectory_checks, *policies]
 
     @property
     def turns(self) -> list[str]:

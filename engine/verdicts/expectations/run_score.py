@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.engine.scenarios.likeness import covers, is_within
-from tracestore.engine.scenarios.scenario import OBSERVATIONS
+from tracestore.engine.scenarios.scenario import OBSERVATIONS, plain_faults
 from tracestore.engine.verdicts.expectations.answers import answer_findings
 from tracestore.engine.verdicts.expectations.calls import (
     Calls,
@@ -22,7 +22,7 @@ from tracestore.engine.verdicts.expectations.definition import Expectations, Pro
 from tracestore.engine.verdicts.expectations.rubric_judge import logged_judge
 from tracestore.engine.verdicts.findings import LAYERS, Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
-from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.invariants.check import apply_invariants
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.errors import Unknown
 from tracestore.traces import ModelCall, Trace
@@ -164,7 +164,7 @@ class _Scorer:
             yield "robustness", "perturbations", self._unreached()
 
     def _violations(self, invariants: Iterable[Invariant]) -> Iterator[Finding]:
-        report = check(self._trace, invariants)
+        report = apply_invariants(self._trace, invariants)
         yield from map(Finding.of, report.violations)
         if report.unknown:
             raise Unknown(f"{report.unknown[0].invariant}: {report.unknown[0].reason}")
@@ -206,7 +206,7 @@ class _Scorer:
     def _unreached(self) -> Iterator[Finding]:
         trace, turns = self._trace, self.expected.turns
         fired = [(fault.target, fault.kind, fault.at_call) for fault in trace.faults]
-        for one in self.expected.perturbations:
+        for one in self.expected.perturbations if self._has_its_perturbations() else ():
             places = (None, one.before_turn if one.kind in HISTORY_FAULTS else one.at_call)
             if not any((one.target, one.kind, place) in fired for place in places):
                 what = "never reached a model" if one.target == "model" else f"on {one.tool} never fired"
@@ -219,6 +219,13 @@ class _Scorer:
         elif turns and self._given.get("name") and trace.command and not self._command_was_told(turns):
             advice = "The turns are on its standard input, and the first is also {task} among its arguments"
             yield Finding(f"the command did not read the user's turns. {advice}", check="prompt")
+
+    def _has_its_perturbations(self) -> bool:
+        """False for a fork or a shrunk scenario, which may have taken some away."""
+        if self._trace.start.parent_run_id is None or not self._given.get("name"):
+            return True
+        planned = len(list(plain_faults(self._given))) + len(self._given.get("history", ()))
+        return self._trace.origin != "fork" and planned >= len(self.expected.perturbations)
 
     def _command_was_told(self, turns: list[str]) -> bool:
         trace = self._trace

@@ -3,12 +3,13 @@
 import inspect
 import reprlib
 import traceback
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
-from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
+from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.inquiry import Deferrals, Inquiry
 from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace
 from tracestore.errors import Unknown
@@ -27,6 +28,10 @@ class Unjudged(msgspec.Struct, frozen=True):
     """The invariant itself is at fault, not the record."""
 
 
+class RuleRaised(Unknown):
+    """What the log says of an invariant that was at fault itself."""
+
+
 class CheckReport(msgspec.Struct):
     """What `check` found."""
 
@@ -34,6 +39,22 @@ class CheckReport(msgspec.Struct):
     runs: int = 0
     violations: list[Violation] = []
     unknown: list[Unjudged] = []
+    spared: dict[str, int] = {}
+    """For an invariant that only some of the runs are held to, how many are not."""
+
+    @classmethod
+    def joined(cls, reports: Sequence["CheckReport"]) -> "CheckReport":
+        """The report of several runs, from one of each."""
+        whole = cls([], len(reports))
+        for report in reports:
+            whole.violations += report.violations
+            whole.unknown += report.unknown
+        return whole.applying(Counter(name for report in reports for name in report.invariants))
+
+    def applying(self, runs_by_name: Mapping[str, int]) -> "CheckReport":
+        self.invariants = list(runs_by_name)
+        self.spared = {name: self.runs - runs for name, runs in runs_by_name.items() if runs < self.runs}
+        return self
 
     @property
     def ok(self) -> bool:
@@ -41,17 +62,24 @@ class CheckReport(msgspec.Struct):
         return bool(self.runs and self.invariants) and not self.violations and not self.unknown
 
 
-def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEFAULT_INVARIANTS) -> CheckReport:
+def apply_invariants(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant]) -> CheckReport:
     """Apply each invariant to each trace. One that raises gives no verdict on that run, which is never a pass."""
-    named = [(name_of(invariant), invariant) for invariant in invariants]
-    report = CheckReport([name for name, _ in named])
-    deferrals = Deferrals()
-    for trace in [traces] if isinstance(traces, Trace) else traces:
+    same = tuple(invariants)
+    report = apply_each([(traces, same)] if isinstance(traces, Trace) else ((trace, same) for trace in traces))
+    return report if report.runs else CheckReport(list(map(name_of, same)))
+
+
+def apply_each(runs: Iterable[tuple[Trace, Sequence[Invariant]]]) -> CheckReport:
+    """Apply to each trace the invariants that are given with it."""
+    report, deferrals, applied = CheckReport([]), Deferrals(), dict[str, int]()
+    for trace, invariants in runs:
         report.runs += 1
         gap = harness_gap(strict := StrictTrace.of(trace))
         cut_short = gap.detail if gap else trace.cut_short
         deferrals.meet(strict)
-        for name, invariant in named:
+        for invariant in invariants:
+            name = name_of(invariant)
+            applied[name] = applied.get(name, 0) + 1
             inquiry = Inquiry(strict)
             try:
                 if (verdict := invariant(inquiry.trace)) is not None:
@@ -69,11 +97,11 @@ def check(traces: Trace | Iterable[Trace], invariants: Iterable[Invariant] = DEF
                 else:
                     deferrals.defer(trace.id, name, reason)
             except Unknown as reason:
-                report.unknown.append(Unjudged(trace.id, name, printable(reason)))
+                report.unknown.append(Unjudged(trace.id, name, printable(reason), isinstance(reason, RuleRaised)))
             except (Exception, SystemExit) as error:
                 report.unknown.append(Unjudged(trace.id, name, describe_failure(error), raised=True))
     report.unknown += [Unjudged(run_id, name, str(reason)) for run_id, name, reason in deferrals.unsettled()]
-    return report
+    return report.applying(applied)
 
 
 class _NotAVerdict(Exception):

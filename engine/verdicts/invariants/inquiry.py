@@ -11,7 +11,7 @@ from tracestore.traces import FileChange, Trace, Violation
 from tracestore.traces.gaps import answer_unseen
 from tracestore.traces.stream import BUNDLE
 
-_NO_AGENT = "it is the run of a test bundle, which has no agent to judge"
+NO_AGENT = "it is the run of a test bundle, which has no agent to judge"
 _EVERYTHING = get_args(Hidden)
 _USAGE = dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "cost"), ("usage",))
 _ENDING = ("answer", "output", "stdout", "end", "terminal_reason", "error", "exit_status")
@@ -51,7 +51,7 @@ class Inquiry:
 
     def __init__(self, strict: StrictTrace) -> None:
         self.strict = strict
-        self.doubt: Unknown | None = Unknown(_NO_AGENT) if strict.origin == BUNDLE else None
+        self.doubt: Unknown | None = Unknown(NO_AGENT) if strict.origin == BUNDLE else None
         self.has_read_ending = False
 
     @property

@@ -13,7 +13,7 @@ from tracestore.engine.verdicts.protocols.formats.aldebaran import is_aut, parse
 from tracestore.engine.verdicts.protocols.formats.csp import UNNAMED, Script
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.engine.verdicts.protocols.processes.systems import Process
-from tracestore.engine.verdicts.protocols.protocol import Protocol
+from tracestore.engine.verdicts.protocols.protocol import Protocol, WrittenAs
 from tracestore.errors import InputError
 from tracestore.files.reading import read_text
 from tracestore.limits import PROTOCOL_CHARS_MAX
@@ -25,10 +25,7 @@ _TOUCHES = re.compile(r"(?<!\S)touch\s")
 def protocol_from(source: StrPath, folder: StrPath = ".") -> Protocol:
     """A protocol from a pattern in words, CSP text, or a file in `folder`: `.csp`, `.aut`, or `FILE:NAME`."""
     if (place := file_named(source, folder)) is None:
-        text = " ".join(str(source).split())
-        with _blamed(repr(text if len(text) < 60 else text[:57] + "...")):
-            written = _only(_protocols(str(source), UNNAMED, None), "Join patterns with `and`")
-        return written.using(name=text) if written.__name__ == UNNAMED else written
+        return protocol_of_text(str(source))
     path, name = place
     if path.suffix != ".py":
         found = read_protocols(path, name)
@@ -38,6 +35,17 @@ def protocol_from(source: StrPath, folder: StrPath = ".") -> Protocol:
         found = [value if isinstance(value, Protocol) else Protocol(value, name)]
     with _blamed(str(path)):
         return _only(found, "Choose one with FILE:NAME")
+
+
+def protocol_of_text(source: str) -> Protocol:
+    text = " ".join(source.split())
+    with _blamed(repr(text if len(text) < 60 else text[:57] + "...")):
+        written = _only(_protocols(source, UNNAMED, None), "Join patterns with `and`")
+    return written.using(name=text) if written.__name__ == UNNAMED else written
+
+
+def protocol_of(written: WrittenAs) -> Protocol:
+    return _protocols(written.text, written.unnamed, None if is_aut(written.text) else written.part)[0]
 
 
 def file_named(source: StrPath, folder: StrPath = ".") -> tuple[Path, str | None] | None:
@@ -68,9 +76,13 @@ def _protocols(text: str, unnamed: str, name: str | None, must_be_aut: bool = Fa
     if must_be_aut or is_aut(text):
         if name:
             raise InputError(f"an .aut file holds one system, and nothing named {name}")
-        return [Protocol(parse_aut(text), unnamed, watch="*")]
-    script = Script(text, unnamed)
-    return [script.protocol(one) for one in ([name] if name else script.main)]
+        protocols = [Protocol(parse_aut(text), unnamed, watch="*")]
+    else:
+        script = Script(text, unnamed)
+        protocols = [script.protocol(one) for one in ([name] if name else script.main)]
+    for protocol in protocols:
+        protocol.written_as = WrittenAs(text, unnamed, protocol.__name__)
+    return protocols
 
 
 def _only(protocols: list[Protocol], advice: str) -> Protocol:

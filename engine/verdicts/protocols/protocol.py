@@ -44,6 +44,16 @@ class Departure(NamedTuple):
     allowed: frozenset[str]
 
 
+class WrittenAs(NamedTuple):
+    """The text that a protocol was read from, which is how the log keeps it."""
+
+    text: str
+    unnamed: str
+    """What an expression with no name is called in it."""
+    part: str
+    """The protocol's name in it."""
+
+
 class Protocol:
     """A process as a rule for runs.
 
@@ -69,6 +79,7 @@ class Protocol:
         self.projection = Projection.of(per, ignore, events, exact)
         self.is_pattern = is_pattern
         """A pattern says nothing of other events, even when it is compared with a process."""
+        self.written_as: WrittenAs | None = None
         self._system = system_of(process)
         self._tools = {tool_of(event) for event in self._system.alphabet} - {TICK}
         self._file_events = sorted(filter(is_touch, self._tools))
@@ -93,6 +104,7 @@ class Protocol:
         changed.__name__ = name or self.__name__
         ignored = (*own.ignore, *as_list(ignore))
         changed.projection = replace(own, per=per or own.per, ignore=ignored, events=events or own.events)
+        changed.written_as = None if per or events or ignored != own.ignore else self.written_as
         return changed
 
     def __call__(self, trace: Trace) -> Violation | None:

@@ -1,4 +1,4 @@
-"""Every command that judges runs gives the same verdict, or says why not."""
+"""Every command that judges runs gives the same verdict."""
 
 import shlex
 from pathlib import Path
@@ -20,20 +20,19 @@ INVARIANTS = [is_polite]
 
 
 @pytest.mark.slow
-def test_a_campaigns_own_invariants_are_never_left_out_in_silence(store):
+def test_a_campaigns_own_invariants_count_for_every_reader(store):
     Path("target.py").write_text(TARGET)
     for campaign in "cd":
         cli("run", "target.py", "--scenarios", 1, "--campaign", campaign, status=1)
-    readers = [["summary"], ["check"], ["triage"], ["report"], ["runs", "--outcome", "passed"], ["compare", "c", "d"]]
-    for words in [*readers, ["archive", "c.zip", "--claim", "summary"]]:
-        said = cli(*words).stderr
-        assert "held to is_polite" in said and "add --spec target.py" in said, words
-    assert not cli("summary", "--spec", "target.py").stderr
+    for words in (["summary"], ["report"], ["runs"]):
+        assert "is_polite" in cli(*words).stdout
+    for words in (["check"], ["triage"]):
+        assert "it never said please" in cli(*words, status=1).stdout
     assert cli_json("triage", "--spec", "target.py", "--invariant", "is_polite", status=1)["failed"] == 2
     assert "it violates is_polite" in cli("replay", "last").stderr
     suggested = cli("repro", "last", "--invariant", "never look", status=1).stdout.splitlines()[-1]
     assert shlex.split(suggested)[-2:] == ["--invariant", "never look"]
-    assert "--outcome failed" in cli("runs", "--invariant", "never look", status=2).stderr
+    assert "--outcome failed" in cli("mocks", "--invariant", "never look", status=2).stderr
 
 
 @pytest.mark.slow

@@ -64,7 +64,7 @@ def test_diff_shows_patches_after_an_earlier_difference(store):
     assert printed.index("First difference: arguments") < printed.index("    +1\n") < printed.index("    +2\n")
     [file] = cli_json("diff", a, b, status=1)["files"]
     assert file["path"] == "f" and file["b"]["patch"].endswith("-0\n+2\n")
-    site = Site(store, engine.Spec())
+    site = Site(store)
     assert (
         '<span class="green">+2</span>' in render(site, [diff.page(site, {"a": a, "b": b})]).partition('id="files"')[2]
     )
@@ -77,7 +77,7 @@ def test_diff_and_check_with_a_gap(busy):
 
 
 def test_the_run_page(store, busy):
-    site = Site(store, engine.Spec())
+    site = Site(store)
     page = render(site, [run.page(site, {"id": busy})])
     assert '<span class="green">+line 49</span>' in page and "Fix add" in page and "\\x1b[2J&lt;script&gt;" in page
     assert "a connection was not captured" in page and "inside an object" not in page

@@ -22,11 +22,13 @@ from playwright.sync_api import expect, sync_playwright
 import tracestore
 from support import COMMAND, FIXTURES, RESEARCH, cli, cli_json, program
 from tracestore import engine
+from tracestore.cli.options.rules import Named
 from tracestore.cli.viewer.pages.sql import EXAMPLES
 from tracestore.cli.viewer.server import serve
 from tracestore.cli.viewer.site import Site, url
 from tracestore.cli.viewer.timeline import nested_calls
 from tracestore.engine.demo import spec as demo_spec
+from tracestore.engine.verdicts.rules import Rules
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SPEC = demo_spec.__file__
@@ -68,8 +70,7 @@ def visit(browser):
 
 
 def serving(store, spec=None, names=(), **options):
-    rules = engine.Spec(engine.load_spec(spec).choose(names))
-    return serve(Site(store, rules, spec, names, **options))
+    return serve(Site(store, Named(spec, names), Rules.of(spec, names), **options))
 
 
 def get(address, path, method="GET", **headers):
@@ -447,7 +448,18 @@ def test_a_runs_report_names_the_score_that_decided_it(store):
     with store.run() as run:
         run.score("reward", 0)
     report = cli_json("report", "last")
-    assert list(report) == ["run_id", "passed", "basis", "violated", "violations", "unknown", "events"]
+    assert list(report) == [
+        "run_id",
+        "passed",
+        "basis",
+        "verdict",
+        "reason",
+        "findings",
+        "violated",
+        "violations",
+        "unknown",
+        "events",
+    ]
     assert (report["passed"], report["basis"]) == (False, "score reward")
     assert "failed, by its `score reward`" in cli("report", "last", "--format", "markdown").stdout
 

@@ -76,7 +76,7 @@ def test_a_label_outranks_a_score_which_outranks_invariants(store):
         30,
     )
     by_style = engine.summarize(store, score="style")
-    assert (by_style.successes, by_style.unknown) == (2, 4)
+    assert (by_style.successes, by_style.unknown) == (2, 3)  # A crash fails without it.
 
 
 def test_runs_that_cannot_be_judged_are_in_no_rate(store):

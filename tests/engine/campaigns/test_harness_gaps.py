@@ -83,7 +83,7 @@ def test_what_the_harness_lacks_is_a_gap_and_only_a_seen_violation_fails(store):
     assert [one["invariant"] for one in found["violations"]] == ["refunds_once"]
     assert [one["agent"] for one in found["agents"] if not one["unjudged"]] == ["ordinary"]
     for trace in store.traces():
-        report = engine.check(trace)
+        report = engine.check(trace, engine.DEFAULT_INVARIANTS)
         assert not report.violations and report.ok == (trace.agent == "ordinary")
 
 

@@ -257,7 +257,7 @@ def test_a_python_suite_brings_its_agents_and_policies(store):
     """
     result = cli_json("run", script(suite, "suite.py")[1], "--parallel", 2, "--repeats", 2, status=1)
     assert [(one["agent"], one["verdict"]) for one in result["scenarios"]] == [("kind", "PASS"), ("rude", "FAIL")]
-    assert "Name the scenarios' file" in engine.score(store).scenarios[0].reason
+    assert [one.verdict for one in engine.score(store).scenarios] == ["PASS", "FAIL"]
     assert [one.verdict for one in engine.score(store, "suite.py").scenarios] == ["PASS", "FAIL"]
     assert engine.repro(store, "last").traces[0].output == "go"
     assert "--seed is for a space" in cli("run", "suite.py", "--seed", 1, status=2).stderr
@@ -348,7 +348,7 @@ def test_protocols_are_policies_and_a_failure_shrinks(store):
     [run] = only(engine.run_scenarios(store, "suite", "agent.py")).runs
     assert [miss.check for miss in run.misses] == ["target_facts", "get_weather before add"]
     [logged] = only(engine.score(store)).runs
-    assert logged.misses == run.misses and "add at most once" in logged.unknown[0].detail
+    assert logged.misses == run.misses and not logged.unknown
     smallest = store.trace(engine.shrink(store, run.run_id).run_id)
     assert [fault.kind for fault in smallest.faults] == ["empty"] and smallest.task == WEATHER["prompt"]
 

@@ -54,7 +54,7 @@ def test_the_policy_rules_once_on_each_call_and_stays_with_the_run(store, way, p
 def test_a_hold_that_nobody_decides_is_no_timeout_and_an_abort_ends_only_its_run(store, way):
     script(TARGET), Path("policy.yaml").write_text("{on_timeout: abort, rules: [{then: approve, args: {amount: 5}}]}")
     words = ["run", "agent.py", "--scenarios", 2, "--policy", "policy.yaml", "--deadline", 2, "--json", *WAYS[way]]
-    assert '"runs":2' in cli(*words[:2], "--invariant", "terminates_within_budget", *words[2:], status=3).stdout
+    assert '"runs":2' in cli(*words, status=1).stdout
     assert store.sql("SELECT DISTINCT terminal_reason FROM runs").fetchall() == [("aborted",)]
 
 

@@ -15,6 +15,8 @@ from tracestore.engine.experiments.forks import ForkRunner
 from tracestore.engine.running.replay.interventions import AtEvent, OtherModel
 from tracestore.engine.running.replay.permissions import Permissions
 from tracestore.engine.running.sandbox.bubblewrap import support
+from tracestore.engine.verdicts.rules import AS_LOGGED
+from tracestore.engine.verdicts.verdict import judge
 
 needs_sandbox = pytest.mark.skipif(bool(support().lacking), reason="forks run side by side only in a sandbox")
 
@@ -43,7 +45,11 @@ make_scenario = lambda seed: {"mocks": [{"tool": tool, "responses": ["x", "y"], 
 
 
 def forks_of(store, **options):
-    return Experiment(ForkRunner(store, store.trace("last"), (), Permissions(), calls_max=30), (), **options)
+    return Experiment(
+        ForkRunner(store, store.trace("last"), (), Permissions(), calls_max=30),
+        lambda trace: judge(trace, AS_LOGGED),
+        **options,
+    )
 
 
 def answers(report):
@@ -57,11 +63,14 @@ def test_a_fork_takes_a_set_of_changes_and_each_set_and_trial_is_run_once(store)
     dearer, taxed = AtEvent(seq=price, result=[50]), AtEvent(seq=tax, result=[7])
     with forks_of(store) as experiment:
         both, one = experiment.attempt(taxed, dearer), experiment.attempt(taxed)
-        assert (both.trace.stdout, one.trace.stdout, both.verdict()) == ("57\n", "12\n", ("passed", ""))
+        assert (both.trace.stdout, one.trace.stdout, both.verdict.passed) == ("57\n", "12\n", True)
         again, repeat = experiment.attempts([Variation([dearer, taxed]), Variation([dearer, taxed], trial=1)])
         assert again is both and repeat.trace.id != both.trace.id and experiment.expense.runs == 3
         crashed = experiment.attempt(AtEvent(seq=price, fault="error"), taxed)
-        assert crashed.verdict() == ("unknown", f"the agent never made the call at event {tax}")
+        assert (crashed.verdict.word, crashed.stopped) == (
+            "failed",
+            f"the agent never made the call at event {tax}",
+        )
         with pytest.raises(InputError, match="same call"):
             experiment.attempt(taxed, AtEvent(seq=tax, fault="error"))
     with forks_of(store) as experiment, pytest.raises(InputError, match="follows another"):

@@ -7,7 +7,7 @@ from tracestore.engine.analysis.diagnosis.causes import Cause
 from tracestore.engine.analysis.diagnosis.english import text_of
 from tracestore.engine.analysis.diagnosis.failed_run import FailedRun
 from tracestore.engine.verdicts.invariants import builtin
-from tracestore.engine.verdicts.invariants.check import check
+from tracestore.engine.verdicts.invariants.check import apply_invariants
 
 _FRUITLESS_MIN = 3
 _ENDINGS = {
@@ -23,7 +23,9 @@ def retry_storm(run: FailedRun) -> Iterator[Cause]:
     is_blamed = is_cut_off or any(not run.answer or miss.seq != run.answer.seq for miss in run.misses)
     is_answer_blamed = bool(run.misses) and not is_blamed
     by_seq = {call.seq: call for call in run.calls}
-    for violation in check(run.trace, [builtin.no_infinite_retry, builtin.no_duplicate_identical_calls]).violations:
+    for violation in apply_invariants(
+        run.trace, [builtin.no_infinite_retry, builtin.no_duplicate_identical_calls]
+    ).violations:
         if call := by_seq.get(violation.seq or 0):
             if is_blamed:
                 confidence = 0.95
@@ -55,7 +57,7 @@ def _storm(seq: int, evidence: str, confidence: float, tool: str) -> Cause:
 
 def ending(run: FailedRun) -> Iterator[Cause]:
     invariants = [one for one in builtin.BUILTIN_INVARIANTS if builtin.name_of(one) in _ENDINGS]
-    for violation in check(run.trace, invariants).violations:
+    for violation in apply_invariants(run.trace, invariants).violations:
         category, confidence, fix = _ENDINGS[str(violation.invariant)]
         if category != "empty_answer" or run.answer_is_wrong or (run.answer and not run.is_scored):
             yield Cause(category, violation.seq, violation.detail, confidence, fix)

@@ -1,0 +1,170 @@
+"""`Rules`: what the user holds runs to, beside what each was run under."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import msgspec
+
+from tracestore.arguments import StrPath, as_list
+from tracestore.engine.verdicts.findings import SCENARIO
+from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
+from tracestore.engine.verdicts.logged_rule import LoggedResult, by_name
+from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
+from tracestore.engine.verdicts.spec import Spec, load_spec
+from tracestore.errors import Unknown
+from tracestore.traces import Trace, Violation
+
+if TYPE_CHECKING:
+    from tracestore.engine.verdicts.expectations.definition import Expectations
+    from tracestore.engine.verdicts.expectations.matcher import Matcher
+    from tracestore.engine.verdicts.expectations.run_score import Judge
+    from tracestore.engine.verdicts.expectations.suite import Suite
+
+SpecLike: TypeAlias = StrPath | Spec | None
+Invariants: TypeAlias = str | Iterable[Invariant | str]
+"""Invariants, or their names as `--invariant` takes them."""
+
+
+class Basis(StrEnum):
+    """A kind of rule that can decide a run."""
+
+    LABEL = "label"
+    EXPECTATIONS = "expectations"
+    INVARIANTS = "invariants"
+    SCORE = "score"
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """What `--spec`, `--invariant`, `--suite` and `--score` say. With none of them, a run has only its own rules."""
+
+    spec: Spec = field(default_factory=Spec)
+    chosen: tuple[Invariant, ...] = ()
+    """The invariants that were named one by one."""
+    suite: "tuple[Expectations, ...] | None" = None
+    score: str | None = None
+    judge: "Judge | None" = None
+    """Who is asked about a rubric that the run has no answer to."""
+    bases: frozenset[Basis] = frozenset(Basis)
+    """The kinds of rule that count. `check` and `score` leave some out."""
+    names_all: bool = False
+    """The invariants were chosen as `all`."""
+    is_exclusive: bool = False
+    """What is named takes the place of a run's own rules, as it does in `check --invariant` and `score --suite`."""
+
+    @classmethod
+    def of(
+        cls,
+        spec: SpecLike = None,
+        invariants: Invariants = (),
+        suite: "Suite | None" = None,
+        score: str | None = None,
+        *,
+        among: Iterable[Trace] = (),
+    ) -> Self:
+        """Load what the user named. A name may also be that of a rule which one of the runs in `among` logged."""
+        loaded, wanted = spec if isinstance(spec, Spec) else load_spec(spec), as_list(invariants)
+        names = [one for one in wanted if isinstance(one, str)]
+        logged = _logged_as({name for name in names if not loaded.knows(name)}, among)
+        chosen = by_name(loaded.choose(names, logged) if names else (), (one for one in wanted if callable(one)))
+        scenarios = None
+        if suite is not None:
+            from tracestore.engine.verdicts.expectations.suite import load_scenarios
+
+            scenarios = tuple(load_scenarios(suite))
+        return cls(loaded, chosen, scenarios, score or None, names_all="all" in names)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The same rules as the arguments of a public function, which then loads nothing again."""
+        invariants = ["all", *self.chosen] if self.names_all else self.chosen
+        return {"spec": self.spec, "invariants": invariants, "suite": self.suite, "score": self.score}
+
+    @cached_property
+    def named(self) -> tuple[Invariant, ...]:
+        return by_name(self.spec.named, self.chosen)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.named or self.suite or self.score) and self.spec.uses_defaults
+
+    def beside(self, later: "Rules") -> "Rules":
+        """These rules and `later` ones, each of which takes the place of one with its name."""
+        spec = self.spec if later.spec == Spec() else later.spec
+        spec = msgspec.structs.replace(
+            spec, invariants=(), uses_defaults=self.spec.uses_defaults and spec.uses_defaults
+        )
+        scenarios = {one.name: one for one in (*(self.suite or ()), *(later.suite or ()))}
+        return Rules(
+            spec, by_name(self.named, later.named), tuple(scenarios.values()) or None, later.score or self.score
+        )
+
+    def only(self, *bases: Basis) -> Self:
+        return replace(self, bases=frozenset(bases))
+
+    def for_check(self) -> Self:
+        return replace(self.only(Basis.INVARIANTS), is_exclusive=bool(self.chosen) and not self.names_all)
+
+    def for_score(self) -> Self:
+        return replace(self.only(Basis.LABEL, Basis.EXPECTATIONS), is_exclusive=self.suite is not None)
+
+    def invariants_for(self, own: OwnRules, *, is_scored: bool = False) -> tuple[Invariant, ...]:
+        """The invariants for a run with these rules of its own. `is_scored` says that its source gives it a score.
+
+        Whether the default ones apply never depends on what else is named, or naming a rule could excuse a crash.
+        """
+        if (key := (own, is_scored)) not in self._invariants:
+            give_way = (is_scored and not own.is_swept) or (own.is_expected and Basis.EXPECTATIONS in self.bases)
+            is_off = own.without_defaults or not self.spec.uses_defaults
+            every = by_name(() if give_way or is_off else DEFAULT_INVARIANTS, own.invariants, self.named)
+            self._invariants[key] = self.chosen if self.is_exclusive else every
+        return self._invariants[key]
+
+    def expected_of(self, trace: Trace, own: OwnRules) -> "tuple[Expectations, ...]":
+        """The suite's scenarios that apply to a run."""
+        return () if self.suite is None else self._matcher(trace, by_prompt=not own.is_expected)
+
+    @cached_property
+    def _invariants(self) -> dict[tuple[OwnRules, bool], tuple[Invariant, ...]]:
+        return {}
+
+    @cached_property
+    def _matcher(self) -> "Matcher":
+        from tracestore.engine.verdicts.expectations.matcher import Matcher
+
+        return Matcher(self.suite or ())
+
+
+AS_LOGGED = Rules()
+"""Nothing named, so that each run is held to its own rules."""
+
+
+def _logged_as(names: set[str], traces: Iterable[Trace]) -> list[Invariant]:
+    """The rules of these names that the runs were run under. The runs are read only until all are found."""
+    found: dict[str, Invariant] = {SCENARIO: meets_its_scenario} if SCENARIO in names else {}
+    for trace in traces if names - found.keys() else ():
+        for rule in own_rules(trace).invariants:
+            if (name := name_of(rule)) in names:
+                found.setdefault(name, LoggedResult(name, None) if isinstance(rule, LoggedResult) else rule)
+        if found.keys() == names:
+            break
+    return list(found.values())
+
+
+def meets_its_scenario(trace: Trace) -> Violation | None:
+    """A run's own expectations as an invariant, for where one is named."""
+    from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, score_run
+
+    if not (own := own_rules(trace)).expected:
+        raise Unknown(own.suite_doubt or "it is of no scored scenario")
+    scores = [score_run(trace, expected) for expected in own.expected]
+    for score in scores:
+        if score.verdict == FAIL:
+            return next(Violation(one.detail, one.seq) for one in score.misses if one.detail == score.reason)
+    for score in scores:
+        if score.verdict == INVALID:
+            raise Unknown(score.reason)
+    return None

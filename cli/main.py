@@ -31,7 +31,7 @@ COMMANDS = {
     },
     "Stress": {
         "run": "Run scenarios: scored ones that you wrote, or a campaign with injected faults.",
-        "scenario": "Start a scored scenario from a recorded run.",
+        "scenario": "Draft scored scenarios from stored runs.",
         "probe": "See which single faults a good run survives.",
         "shrink": "Find the smallest scenario that fails the same way.",
         "repro": "Run one scenario again, live.",

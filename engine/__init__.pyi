@@ -13,7 +13,9 @@ from tracestore.engine.analysis.diagnosis.triage import CauseGroup as CauseGroup
 from tracestore.engine.analysis.diagnosis.triage import Diagnosis as Diagnosis
 from tracestore.engine.analysis.diagnosis.triage import TriageReport as TriageReport
 from tracestore.engine.analysis.diagnosis.triage import triage as triage
-from tracestore.engine.analysis.scenario_draft import scenario_from as scenario_from
+from tracestore.engine.analysis.scenario_draft.drafts import Draft as Draft
+from tracestore.engine.analysis.scenario_draft.drafts import draft_suite as draft_suite
+from tracestore.engine.analysis.scenario_draft.drafts import scenario_from as scenario_from
 from tracestore.engine.analysis.summary.figures import Summary as Summary
 from tracestore.engine.analysis.summary.figures import summarize as summarize
 from tracestore.engine.analysis.summary.figures import summarize_by as summarize_by

@@ -1,12 +1,14 @@
 """Which scenarios of a suite apply to a run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.traces import Trace
+from tracestore.traces.conversation import Conversation
+from tracestore.values import to_text
 
 
 class Matcher:
@@ -27,6 +29,12 @@ class Matcher:
         name = trace.scenario_id or ""
         found = [self._by_name[name]] if name in self._by_name else []
         if not found and self._by_prompt and by_prompt:
-            asked = trace.task or next((one.content for one in trace.messages if one.role == "user"), None)
-            found = list(self._by_prompt.get(asked.strip(), ())) if isinstance(asked, str) else []
+            found = next(filter(None, map(self._by_prompt.get, _openings(trace))), [])
         return (*found, *(one for one in self._general(name) if not any(one is other for other in found)))
+
+
+def _openings(trace: Trace) -> Iterator[str]:
+    """The run's task, and the user's first turn. They differ where the task is a command line, or a part to play."""
+    if trace.task:
+        yield to_text(trace.stored.task).strip()
+    yield from [said.text.strip() for said in Conversation(trace).asked if said.text.strip()][:1]

@@ -6,8 +6,9 @@ import click
 from msgspec.structs import asdict
 
 from tracestore import Claim, Selection, Store, engine
-from tracestore.cli.options.common import Command, Names, json_option, redact_option
-from tracestore.cli.options.selection import Filters, given_filters, selects_runs
+from tracestore.cli.options.common import Command, Names, json_option, prints_aside, redact_option
+from tracestore.cli.options.rules import Named, rule_options
+from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.archives import archived_document, preview_document
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.reports.terminal import print_document
@@ -33,7 +34,7 @@ def _with_no_run_for_out(command: Command) -> Command:
 
 def _claims_given() -> list[Claim]:
     given = click.get_current_context().params
-    written = [parse_claim(text, given["spec"], given["suite"]) for text in given["claims"]]
+    written = [parse_claim(text) for text in given["claims"]]
     return written + (engine.read_claims(given["claims_file"]) if given["claims_file"] else [])
 
 
@@ -53,8 +54,7 @@ def _select(filters: Filters, store: Store) -> Selection:
     help="summary, check, coverage, score, 'compare BASE CANDIDATE', 'bundle compare', or a query.",
 )
 @click.option("--claims", "claims_file", metavar="FILE", help="TOML, with a table for each claim.")
-@click.option("--spec", metavar="FILE", help="Your Python spec, for filters and each --claim. A --claim archives it.")
-@click.option("--suite", metavar="FILE", help="Scored scenarios, for each --claim. A --claim archives them.")
+@rule_options
 @redact_option
 @click.option(
     "--redact-kind",
@@ -74,8 +74,7 @@ def command(
     out: str | None,
     claims: tuple[str, ...],
     claims_file: str | None,
-    spec: str | None,
-    suite: str | None,
+    named: Named,
     preview: bool,
     sign: str | None,
     force: bool,
@@ -84,19 +83,22 @@ def command(
 ) -> Status:
     """Write runs, their ancestors and claims about them as one file, which `verify` checks offline.
 
+    Rules that you name are logged with the archive's copy of each run, so its readers get the same verdicts.
+
     \b
     Examples:
       tracestore archive --preview --campaign paper
       tracestore archive paper.zip --campaign paper --claim summary --claim "calls=SELECT count(*) FROM tool_calls"
     """
+    contents = named._asdict() | screening
     if preview:
-        return _preview(engine.preview_archive(store, selection, **screening), as_json)
+        with prints_aside():
+            found = engine.preview_archive(store, selection, **contents)
+        return _preview(found, as_json)
     if out is None:
         raise click.UsageError("Name the file to write, such as evidence.zip.")
-    wanted = _claims_given()
-    if spec and not any(claim.spec for claim in wanted[: len(claims)]) and not given_filters().uses_rules:
-        raise click.UsageError("No --claim uses the spec. Add --claim check or --claim coverage.")
-    report = engine.archive(store, out, selection, claims=wanted, sign=sign, overwrite=force, **screening)
+    with prints_aside():
+        report = engine.archive(store, out, selection, claims=_claims_given(), sign=sign, overwrite=force, **contents)
     _print_notes(report)
     if as_json:
         print_json(asdict(report) | {"unknown": reasons([] if report.runs else ["nothing was selected"])})

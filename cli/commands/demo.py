@@ -45,7 +45,8 @@ def command() -> Status:
 
     archive, report = (_shown(store.path / f"{campaign}.{ending}") for ending in ("zip", "html"))
     _say_step("8. Hand over", "Anyone can check the runs, and recompute what is claimed of them, offline.")
-    _run("archive", archive, "--campaign", campaign, "--claim", "SELECT count(error) AS errors FROM tool_calls")
+    claims = ["--claim", "summary", "--claim", "errors=SELECT count(error) AS errors FROM tool_calls"]
+    _run("archive", archive, "--campaign", campaign, "--spec", rules, *claims)
     _run("verify", archive)
     _run("report", "--campaign", campaign, "--spec", rules, "--out", report)
 

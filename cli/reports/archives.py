@@ -26,7 +26,12 @@ if TYPE_CHECKING:
     from tracestore.engine.exchange.claims.verification import ClaimVerdict
 
 _PROBLEMS_MAX = 10  # Of each kind.
-_STATUSES = {"holds": ("holds", "green"), "differs": ("DIFFERS", "bold red"), "unchecked": ("not checked", "yellow")}
+_STATUSES = {
+    "holds": ("holds", "green"),
+    "differs": ("DIFFERS", "bold red"),
+    "outdated": ("OUTDATED", "bold red"),
+    "unchecked": ("not checked", "yellow"),
+}
 
 
 def preview_document(preview: "Preview") -> Document:
@@ -82,12 +87,17 @@ def verification_document(result: "ArchiveVerification") -> Document:
             yield Notice([f"{problem.kind} ", Quoted(problem.name, 80), ": "], Quoted(problem.cause, 400), "failed")
     for reason in result.unknown:
         yield Notice(Quoted(sentence(reason), 400))
-    if result.problems:
-        problems = counted(len(result.problems), "problem")
+    outdated = sum(claim.status == "outdated" for claim in result.claims)
+    if len(result.problems) > outdated:
+        problems = counted(len(result.problems) - outdated, "problem")
         yield Conclusion(f"The archive is not what its manifest says: {problems}.", tone="failed")
         return
     size = f"{counted(result.runs, 'run')} and {counted(result.events, 'event')}"
-    yield Conclusion(f"All {size} match the manifest.", tone="passed")
+    if outdated:
+        but = f"but {counted(outdated, 'claim')} rested on a fault of tracestore 0.1, which this release has mended"
+        yield Conclusion(f"All {size} match the manifest, {but}.", tone="failed")
+    else:
+        yield Conclusion(f"All {size} match the manifest.", tone="passed")
     if result.redaction:
         yield Paragraph(f"The author redacted {counted(result.redaction.events, 'event')} while archiving.")
     yield Paragraph(f"SHA-256 {result.digest}")
@@ -103,8 +113,17 @@ def _claim(claim: "ClaimVerdict", runs: int) -> Document:
     if claim.runs is not None:
         facts["can see" if claim.kind == "sql" else "over"] = f"{claim.runs:,} of the archive's {counted(runs, 'run')}"
     facts["claimed"] = gist(claim.kind, claim.claimed)
-    if claim.status == "differs" and claim.found is not None:
+    if claim.status != "holds" and claim.found is not None:
         facts["found"] = gist(claim.kind, claim.found)
+    for number, one in enumerate(claim.corrections, 1):
+        facts[f"fault {number}"] = [f"In 0.1 {one.detail}: {counted(one.runs, 'run')}, such as ", RunLink(one.run_id)]
+    if claim.logged:
+        facts["rests on"] = [
+            "what the author's Python logged, and not on running it: ",
+            Quoted(", ".join(claim.logged)),
+        ]
+    if claim.not_run:
+        facts["to run it"] = ["read ", Quoted(", ".join(claim.not_run)), ", and pass --run-specs"]
     yield Paragraph((Quoted(claim.name, 60), "bold"), ": ", _STATUSES[claim.status])
     yield Facts(facts, indent=2)
     yield from result_tables(claim.kind, claim.claimed)

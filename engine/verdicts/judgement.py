@@ -32,7 +32,7 @@ class Judgement:
 
     def __init__(self, store: Store, run_ids: Iterable[str] | None, rules: Rules = AS_LOGGED) -> None:
         self.store, self.selection, self.rules = store, store.selected(run_ids), rules
-        self._outers = outers_by(_reader(store))
+        self.outers = outers_by(_reader(store))
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -47,7 +47,7 @@ class Judgement:
 
     def of(self, trace: Trace) -> Verdict:
         """The verdict of one of the runs, for a caller that has read it."""
-        return judge(trace, self.rules, label=self._labels.get(trace.id), outers=self._outers)
+        return judge(trace, self.rules, label=self._labels.get(trace.id), outers=self.outers)
 
     @cached_property
     def checked(self) -> CheckReport:

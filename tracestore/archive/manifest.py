@@ -10,6 +10,9 @@ from tracestore.files.reading import as_text
 FORMAT = "tracestore-archive"
 VERSION = 1
 
+FIRST_REVISION, REVISION = 1, 2
+"""How claims are worked out. The first way misjudged some runs, and `verify` says when a claim rested on that."""
+
 
 class Claim(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A question about an archive's runs. In a manifest it has the `result` that it gave."""
@@ -37,6 +40,9 @@ class Claim(msgspec.Struct, kw_only=True, omit_defaults=True):
     base_agent: str | None = None
     strict: bool | None = None
     alpha: float | None = None
+    logged: bool = False
+    """In a manifest: its runs have logged these rules, so it has the same result without its spec and suite."""
+    revision: int = FIRST_REVISION
     result: Any = None
 
 

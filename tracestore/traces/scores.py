@@ -9,7 +9,7 @@ from tracestore.events import RulesApplied, ScenarioGiven, Score
 from tracestore.events.vocabulary import LABEL
 from tracestore.traces.trace import Trace
 
-_SUCCESS = ("reward", "success", "passed", "pass", "correct")
+SUCCESS_SCORES = ("reward", "success", "passed", "pass", "correct")
 # Any other score that is 0 or 1 is taken for a no or a yes, unless its name is that of an amount or a harm.
 _AMOUNT_OR_HARM = re.compile(
     r"cost|price|token|latenc|duration|second|length|count|calls|steps|turns|retr(y|ies)|attempts|^n(um)?_|_(ms|s|usd)$"
@@ -27,7 +27,7 @@ def source_scores(trace: Trace) -> list[Score] | None:
     scores = {name: score for name, score in latest_scores(trace).items() if name != LABEL}
     if trace.start.format == "inspect" and (scorers := list(_inspect_scorers(dig(trace.start.extra, "log")))):
         return _headline(scorers, scores)
-    if named := [scores[name] for name in _SUCCESS if name in scores]:
+    if named := [scores[name] for name in SUCCESS_SCORES if name in scores]:
         return named[:1]
     if yes_or_no := [score for score in scores.values() if score.value in (0, 1) and _is_a_merit(score.name)]:
         return yes_or_no

@@ -2,14 +2,17 @@
 
 import tempfile
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from tracestore.archive.manifest import Claim
-from tracestore.engine.exchange.claims.results import RESULTS, question_of
+from tracestore.archive.manifest import FIRST_REVISION, Claim
+from tracestore.engine.exchange.claims.claims import Correction, difference
+from tracestore.engine.exchange.claims.question import Question, logged_python, question_of
+from tracestore.engine.exchange.claims.results import RESULTS
 from tracestore.engine.exchange.export.rows import json_text
 from tracestore.engine.support.children import ChildDied, call_in_child
 from tracestore.errors import LimitError, TracestoreError
@@ -31,12 +34,16 @@ class ClaimResult(NamedTuple):
     """Why it could not be found out."""
     runs: int | None = None
     """How many runs the result is over."""
+    logged: Sequence[str] = ()
+    """The Python whose logged results it rests on."""
+    corrections: Sequence[Correction] = ()
+    """Why it is not the result that the first release gave, if that is known."""
 
 
 def answer(folder: Path, claim: Claim, selected: list[str], time_limit_s: float | None) -> ClaimResult:
     """Return the result of `claim` on the unpacked archive in `folder`. The Python among its files runs."""
     with tempfile.TemporaryDirectory(prefix="tracestore-claim-") as scratch:
-        call = partial(_encoded_answer, folder, msgspec.structs.replace(claim, result=None), selected)
+        call = partial(_encoded_answer, folder, claim, selected)
         try:
             return msgspec.json.decode(call_in_child(call, time_limit_s, cwd=scratch), type=ClaimResult)
         except TimeoutError:
@@ -45,12 +52,21 @@ def answer(folder: Path, claim: Claim, selected: list[str], time_limit_s: float 
             return ClaimResult(stopped=f"its process {death}")
 
 
+def _worked_out(asked: Question) -> ClaimResult:
+    claim, result, why = asked.claim, RESULTS[asked.claim.kind](asked), []
+    if claim.revision == FIRST_REVISION:
+        from tracestore.engine.exchange.claims.first_release import as_first_claimed, corrections
+
+        result = as_first_claimed(claim, msgspec.json.decode(json_text(result).encode(errors="backslashreplace")))
+        why = corrections(asked, result) if difference(claim.kind, claim.result, result) else []
+    return ClaimResult(result, runs=len(asked.selection), logged=logged_python(asked), corrections=why)
+
+
 def _encoded_answer(folder: Path, claim: Claim, selected: list[str]) -> bytes:
     warnings.simplefilter("ignore")
     try:
         store = Store(folder, None, sql_limits=_SQL_LIMITS)
-        asked = question_of(claim, store, selected)
-        text = json_text(ClaimResult(RESULTS[claim.kind](asked), runs=len(asked.selection)))
+        text = json_text(_worked_out(question_of(claim, store, selected)))
         if len(text) > _RESULT_BYTES_MAX:
             raise LimitError(f"its result is over the limit of {_RESULT_BYTES_MAX // MIB} MiB")
     except TracestoreError as error:

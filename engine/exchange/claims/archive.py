@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from tracestore.archive import signature
 from tracestore.archive.container import MANIFEST, SIGNATURE, pack
 from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
 from tracestore.arguments import StrPath, as_list
-from tracestore.engine.exchange.claims.answers import answer
-from tracestore.engine.exchange.claims.claims import checked, difference, origins_for
+from tracestore.engine.exchange.claims.claims import checked, origins_for
 from tracestore.engine.exchange.claims.contents import Contents, screen_for
-from tracestore.engine.exchange.claims.rule_files import copied, copy_spec, copy_suite, python_of
+from tracestore.engine.exchange.claims.rule_files import copied, members_of
+from tracestore.engine.exchange.claims.settling import Settler
 from tracestore.engine.running.subprocess.provenance import git_state
+from tracestore.engine.verdicts.expectations.suite import Suite
+from tracestore.engine.verdicts.invariants.builtin import name_of
+from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
 from tracestore.errors import InputError, StoreError
 from tracestore.files.reading import file_digest
 from tracestore.files.writing import COMPRESSED, write_file
@@ -59,20 +61,28 @@ def archive(
     run_ids: Iterable[str] | None = None,
     *,
     claims: Iterable[Claim | str] = (),
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
+    score: str | None = None,
     redact: Patterns = (),
     redact_kinds: Iterable[str] = (),
     sign: StrPath | None = None,
     private: bool = False,
     overwrite: bool = False,
 ) -> Archived:
-    """Write these runs, or all that `store.select()` gives, as one file. `sign` is the file of an SSH key."""
+    """Write these runs, or all that `store.select()` gives, as one file. `sign` is the file of an SSH key.
+
+    Rules that are named here are logged with the archive's copy of each run, and so hold for every claim and reader.
+    """
     wanted, screen = checked(as_list(claims)), screen_for(redact, redact_kinds)
     if Path(out).suffix.lower() in COMPRESSED:
         raise InputError("an archive is a ZIP, and is compressed already. End its name with .zip", os.fspath(out))
     if sign is not None and not Path(sign).expanduser().is_file():
         raise InputError("there is no such key file", os.fspath(sign))
     _require_sound(store)
-    contents = Contents(store, store.select(origins=origins_for(wanted)) if run_ids is None else run_ids, private)
+    run_ids = store.select(origins=origins_for(wanted)) if run_ids is None else run_ids
+    contents = Contents(store, run_ids, private, spec=spec, invariants=invariants, suite=suite, score=score)
     report = Archived(
         runs=len(contents.run_ids),
         selected=len(contents.selected),
@@ -83,7 +93,7 @@ def archive(
     def write(draft: Path) -> None:
         with tempfile.TemporaryDirectory(dir=draft.parent) as name:
             folder = Path(name)
-            manifest = _lay_out(folder, contents, screen, wanted)
+            manifest = _lay_out(folder, contents, screen, wanted, _shared(contents.rules, spec, suite))
             (folder / MANIFEST).write_bytes(manifest.to_bytes())
             members = [MANIFEST, *manifest.members]
             if sign is not None:
@@ -107,9 +117,10 @@ def _require_sound(store: Store) -> None:
         )
 
 
-def _lay_out(folder: Path, contents: Contents, screen: PersonalDataRedactor | None, claims: list[Claim]) -> Manifest:
+def _lay_out(
+    folder: Path, contents: Contents, screen: PersonalDataRedactor | None, claims: list[Claim], shared: Claim
+) -> Manifest:
     """Write the archive's segment and specs in `folder`, work out the claims on them, and return the manifest."""
-    claims = [_with_copies(claim, folder) for claim in claims]
     manifest, commands = Manifest(members={}, runs=[]), dict[bytes, Any]()
     redaction = Redaction(["credential", *screen.kinds], len(screen.patterns), 0) if screen else None
 
@@ -136,32 +147,19 @@ def _lay_out(folder: Path, contents: Contents, screen: PersonalDataRedactor | No
     segment = write_segment(folder / SEGMENTS, texts(), new_header("archive"))
     assert segment is not None
     selected = sorted(contents.selected)
-    for name in sorted({f"{SEGMENTS}/{segment.name}", *copied(folder)}):
-        manifest.members[name] = file_digest(folder / name)
-    manifest.claims = [replace(claim, result=_steady_result(folder, claim, selected)) for claim in claims]
+    settler = Settler(folder, selected, shared, is_redacted=bool(redaction and redaction.events))
+    manifest.claims = list(map(settler.settled, claims))
+    files = {name for claim in manifest.claims for name in members_of(claim, copied(folder))}
+    manifest.members = {name: file_digest(folder / name) for name in sorted({f"{SEGMENTS}/{segment.name}", *files})}
     manifest.environment, manifest.redaction = _environment(list(commands.values())), redaction
     return manifest
 
 
-def _with_copies(claim: Claim, folder: Path) -> Claim:
-    spec, suite = claim.spec and copy_spec(claim.spec, folder), claim.suite and copy_suite(claim.suite, folder)
-    return replace(claim, spec=spec, suite=suite)
-
-
-def _steady_result(folder: Path, claim: Claim, selected: list[str]) -> Any:
-    """Return a claim's result, and refuse one that differs when it is worked out again."""
-    first = answer(folder, claim, selected, None)
-    if cause := first.error or first.stopped:
-        is_alone = "No module named" in cause or "protocol's file" in cause
-        alone = ". An archive holds a spec or a suite alone, without the files beside it" if is_alone else ""
-        raise InputError(f"the claim {claim.name!r} has no result: {cause}{alone}")
-    if claim.query or claim.where or python_of(claim, folder):  # Only what the author wrote can vary.
-        second = answer(folder, claim, selected, None)
-        if changed := difference(claim.kind, first.result, second.result or []):
-            raise InputError(
-                f"the claim {claim.name!r} gives another result each time, so nobody could verify it: {changed}"
-            )
-    return first.result
+def _shared(rules: Rules, spec: SpecLike, suite: "Suite | None") -> Claim:
+    """The rules that were given for the whole archive, as a claim names them. Only files can go into it."""
+    spec_file, suite_file = (os.fspath(one) if isinstance(one, str | os.PathLike) else None for one in (spec, suite))
+    names = list(map(name_of, rules.chosen)) if rules.for_check().is_exclusive else []
+    return Claim(name="", kind="", spec=spec_file, invariants=names, suite=suite_file, score=rules.score)
 
 
 def _environment(commands: list[Any]) -> dict[str, Any]:

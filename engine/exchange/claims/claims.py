@@ -8,22 +8,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tracestore.archive.manifest import Claim
 from tracestore.engine.exchange.claims.clock import clock_read_by
 from tracestore.engine.support.validation import Mistake, converted, unknown_field, within
 from tracestore.engine.verdicts.expectations.suite import STARTER
 from tracestore.errors import InputError
+from tracestore.index.snapshot import names
 from tracestore.traces.stream import BUNDLE
 from tracestore.values import canonical, to_text
 
 _FILTERS = {"campaign", "agent", "where"}
+_RULES = {"spec", "invariants", "suite", "score"}
 _FIELDS = {
-    "sql": {"query", "spec"},
-    "summary": {*_FILTERS, "spec", "score"},
+    "sql": {"query", *_RULES},
+    "summary": {*_FILTERS, *_RULES},
     "check": {*_FILTERS, "spec", "invariants"},
     "coverage": {*_FILTERS, "spec"},
     "score": {*_FILTERS, "suite", "names", "tags"},
-    "compare": {"base", "candidate", "agent", "base_agent", "where", "strict", "alpha", "spec", "suite", "score"},
+    "compare": {"base", "candidate", "agent", "base_agent", "where", "strict", "alpha", *_RULES},
     "bundle compare": _FILTERS,
 }
 KINDS = tuple(_FIELDS)
@@ -42,7 +46,18 @@ _WRITTEN = re.compile(
 )
 
 
-def parse_claim(text: str, spec: str | None = None, suite: str | None = None) -> Claim:
+class Correction(msgspec.Struct):
+    """A mistake of the first release that a claim rested on."""
+
+    name: str
+    detail: str
+    runs: int
+    """How many of the claim's runs show it."""
+    run_id: str
+    """One of them."""
+
+
+def parse_claim(text: str) -> Claim:
     """Read a claim written as a kind, as `compare BASE CANDIDATE` or as a query, with or without `NAME=` before it."""
     if not (written := _WRITTEN.fullmatch(text)):
         raise InputError(
@@ -57,11 +72,6 @@ def parse_claim(text: str, spec: str | None = None, suite: str | None = None) ->
             claim.base, claim.candidate = shlex.split(written["sides"] or "")
         except ValueError:
             raise InputError(f"the claim {text!r} must name two campaigns, as in 'compare BASE CANDIDATE'") from None
-    if query is None or re.search(r"(?i)\bviolations\b", query):
-        claim.spec, claim.suite = (
-            spec if "spec" in _FIELDS[kind] else None,
-            suite if "suite" in _FIELDS[kind] else None,
-        )
     return claim
 
 
@@ -102,6 +112,10 @@ def checked(claims: Iterable[Claim | str]) -> list[Claim]:
             raise InputError(f"the claim {claim.name!r} has no query")
         if claim.kind == "compare" and (claim.base is None or claim.candidate is None):
             raise InputError(f"the claim {claim.name!r} needs two campaigns, as `base` and `candidate`")
+        if not judges(claim) and (unused := asked(claim).keys() & _RULES):
+            raise InputError(
+                f"the claim {claim.name!r} reads neither `verdicts` nor `violations`, so it needs no {min(unused)}"
+            )
         if clock := clock_read_by(claim.query or claim.where or ""):
             raise InputError(
                 f"the claim {claim.name!r} reads the clock with {clock}, so it may differ tomorrow. Write a date"
@@ -109,6 +123,17 @@ def checked(claims: Iterable[Claim | str]) -> list[Claim]:
         if times[claim.name] > 1:
             raise InputError(f"two claims are named {claim.name!r}")
     return parsed
+
+
+def takes(claim: Claim, field: str) -> bool:
+    return field in _FIELDS[claim.kind]
+
+
+def judges(claim: Claim) -> bool:
+    """Whether rules have a part in its result."""
+    if claim.kind == "sql":
+        return any(names(claim.query or "", view) for view in ("verdicts", "violations"))
+    return claim.kind != "bundle compare"
 
 
 def origins_for(claims: Iterable[Claim]) -> list[str]:

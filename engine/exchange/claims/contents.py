@@ -1,10 +1,18 @@
 """Which runs an archive takes, and their lines as it will hold them."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from tracestore.arguments import as_list
+from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL
+from tracestore.engine.verdicts.judgement import Judgement, judgement_of
+from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.errors import RunNotFound
+from tracestore.events import Event
+from tracestore.events.lines import to_line
 from tracestore.housekeeping.redaction import redacted
 from tracestore.index.kin import ANCESTORS, INNER, LABELLED_REVISIONS, with_kin
 from tracestore.index.stored import StoredRun
@@ -27,7 +35,8 @@ class RunLines(NamedTuple):
 class Contents:
     """The selected runs with their inner runs, ancestors and revisions, less those that are private."""
 
-    def __init__(self, store: Store, run_ids: Iterable[str] | None, private: bool) -> None:
+    def __init__(self, store: Store, run_ids: Iterable[str] | None, private: bool, **named: Any) -> None:
+        """The copy of each selected run logs the rules that are `named`, so that readers judge it as its author did."""
         chosen = set(store.select() if run_ids is None else run_ids)
         self._stored = stored = store.stored()
         if unknown := chosen - {run.run_id for run in stored.runs(chosen)}:
@@ -41,6 +50,8 @@ class Contents:
         self.run_ids = family - withheld
         self.private = len((chosen | family) & withheld)
         self.is_bundle = stored.is_bundle
+        judgement = judgement_of(store, sorted(self.selected), **named)
+        self.rules, self._rule_events, self._credentials = judgement.rules, _rule_events(judgement), store.redactor
 
     @property
     def bundles(self) -> int:
@@ -49,13 +60,30 @@ class Contents:
 
     def runs(self, redactor: Redactor | None) -> Iterator[RunLines]:
         for run in self._stored.runs(self.run_ids):
-            lines = self._stored.lines(run)
+            lines: Iterable[StoredLine] = self._stored.lines(run)
+            if event := self._rule_events.get(run.run_id):
+                lines = list(lines)
+                lines.append(_line_after(lines[-1], replace(event, run_id=run.run_id), self._credentials))
             if redactor is None or self.is_bundle(run):
                 yield RunLines(run, lines, [])
                 continue
             before = list(lines)
             after = redacted(before, redactor)
             yield RunLines(run, after, [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]])
+
+
+def _rule_events(judgement: Judgement) -> dict[str, Event | None]:
+    if (rules := judgement.rules).is_empty and rules.spec.model is DEFAULT_MODEL:
+        return {}
+    keeper = RuleKeeper(rules)
+    return {trace.id: keeper.event(trace, outers=judgement.outers) for trace in judgement.traces()}
+
+
+def _line_after(last: StoredLine, event: Event, redactor: Redactor | None) -> StoredLine:
+    """An event as the next line of its run. With no time, and a digest for its writer, it is the same every time."""
+    event = replace(event, n=0, clock=last.clock + 1)
+    event = replace(event, writer=hashlib.sha256(to_line(event, redactor)).hexdigest()[:8])
+    return StoredLine(event.clock, event.writer, event.n, event.type, last.segment, to_line(event, redactor))
 
 
 def screen_for(patterns: Patterns, kinds: Iterable[str]) -> PersonalDataRedactor | None:

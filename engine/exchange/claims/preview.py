@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import msgspec
 
 from tracestore.engine.exchange.claims.contents import Contents, screen_for
+from tracestore.engine.verdicts.expectations.suite import Suite
+from tracestore.engine.verdicts.rules import Invariants, SpecLike
 from tracestore.housekeeping.redaction import redacted
 from tracestore.log.runs import StoredLine
 from tracestore.store import Patterns, Store
@@ -43,12 +45,19 @@ def preview_archive(
     store: Store,
     run_ids: Iterable[str] | None = None,
     *,
+    spec: SpecLike = None,
+    invariants: Invariants = (),
+    suite: "Suite | None" = None,
+    score: str | None = None,
     redact: Patterns = (),
     redact_kinds: Iterable[str] = (),
     private: bool = False,
 ) -> Preview:
     """Find what would still look secret or personal in an archive of these runs. Nothing is written."""
-    contents, texts = Contents(store, run_ids, private), dict[str, str]()
+    contents, texts = (
+        Contents(store, run_ids, private, spec=spec, invariants=invariants, suite=suite, score=score),
+        dict[str, str](),
+    )
     screen = PersonalDataRedactor(kinds=["all"], found=texts.__setitem__)
     values = defaultdict[str, set[str]](set)
     exposures: dict[str, Exposure] = {}

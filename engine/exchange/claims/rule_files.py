@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tracestore.archive.container import SPECS
 from tracestore.archive.manifest import Claim
 from tracestore.engine.verdicts.expectations.suite import suite_files, suite_path
@@ -10,13 +12,14 @@ from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffi
 from tracestore.errors import InputError
 
 
-def copy_spec(path: str, folder: Path) -> str:
-    """Copy a spec into the archive that is laid out in `folder`, and return its name there."""
-    return _copy(Path(path), protocol_suffix(Path(path)) or ".py", folder)
+def with_copies(claim: Claim, folder: Path) -> Claim:
+    """Copy a claim's files into the archive that is laid out in `folder`, and return it with their names there."""
+    spec = claim.spec and _copy(Path(claim.spec), protocol_suffix(Path(claim.spec)) or ".py", folder)
+    return replace(claim, spec=spec, suite=claim.suite and _copy_suite(claim.suite, folder))
 
 
-def copy_suite(name: str, folder: Path) -> str:
-    """The same for a suite. Of a folder only the files of scenarios go, numbered so that they keep their order."""
+def _copy_suite(name: str, folder: Path) -> str:
+    """Of a folder only the files of scenarios go, numbered so that they keep their order."""
     if not (path := suite_path(name)).is_dir():
         return _copy(path, _suite_suffix(path), folder)
     files = {f"{n:04}{_suite_suffix(file)}": _read(file) for n, file in enumerate(suite_files(path))}

@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tracestore.archive.container import SIGNATURE, Unpacked
 from tracestore.archive.integrity import Discrepancy, discrepancies
-from tracestore.archive.manifest import Claim, Redaction
+from tracestore.archive.manifest import REVISION, Claim, Redaction
 from tracestore.archive.signature import Signature, check_signature
 from tracestore.archive.unpacked import unchecked_copy
 from tracestore.arguments import StrPath
 from tracestore.engine.exchange.claims.answers import answer
-from tracestore.engine.exchange.claims.claims import KINDS, asked, difference
+from tracestore.engine.exchange.claims.claims import KINDS, Correction, asked, difference
 from tracestore.engine.exchange.claims.rule_files import lies_in, members_of, python_of
 from tracestore.files.reading import file_digest
 
@@ -30,10 +31,16 @@ class ClaimVerdict(msgspec.Struct):
     runs: int | None
     """How many of the archive's runs it is over, or a query can see. None if it gave no result."""
     status: str
-    """`holds`, `differs` or `unchecked`"""
+    """`holds`, `differs`, `outdated` (it differs by a known mistake of the release that made it) or `unchecked`"""
     claimed: Any
     found: Any = None
     detail: str | None = None
+    logged: list[str] = []
+    """The author's Python rules that were not run here, and whose logged results it rests on."""
+    not_run: list[str] = []
+    """The members with Python that `run_specs` would work it out with."""
+    corrections: list[Correction] = []
+    """The mistakes that an outdated claim rested on."""
 
 
 class ArchiveVerification(msgspec.Struct):
@@ -72,7 +79,11 @@ def verify_archive(
     # Code runs only if it is the code that the manifest lists, under the signature that was asked for.
     is_sound = not any(problem.kind == "signature" for problem in problems)
     claims = [_verdict(unpacked, claim, run_specs and is_sound, time_limit_s) for claim in manifest.claims]
-    problems += [Discrepancy("claim", one.name, str(one.detail)) for one in claims if one.status == "differs"]
+    # Where anything was changed, nothing is put down to an honest mistake.
+    claims = [replace(claim, corrections=[]) if problems else _explained(claim) for claim in claims]
+    problems += [
+        Discrepancy("claim", one.name, str(one.detail)) for one in claims if one.status in ("differs", "outdated")
+    ]
     unknown = [f"the claim {one.name!r} was not checked: {one.detail}" for one in claims if one.status == "unchecked"]
     if not manifest.runs:
         unknown.append("the archive holds no runs")
@@ -108,21 +119,42 @@ def _has_its_files(unpacked: Unpacked, claim: Claim) -> bool:
 
 
 def _verdict(unpacked: Unpacked, claim: Claim, run_specs: bool, time_limit_s: float) -> ClaimVerdict:
-    def verdict(status: str, detail: str | None, found: Any = None, runs: int | None = None) -> ClaimVerdict:
-        return ClaimVerdict(claim.name, claim.kind, asked(claim), runs, status, claim.result, found, detail)
+    def unanswered(status: str, detail: str) -> ClaimVerdict:
+        return ClaimVerdict(claim.name, claim.kind, asked(claim), None, status, claim.result, detail=detail)
 
-    manifest = unpacked.manifest
-    if claim.kind not in KINDS:
-        return verdict("unchecked", "this tracestore does not know its kind. Upgrade it")
+    if claim.kind not in KINDS or claim.revision > REVISION:
+        return unanswered("unchecked", "this tracestore does not know its kind. Upgrade it")
     if not _has_its_files(unpacked, claim):
-        return verdict("differs", "its spec or suite is not the one that the manifest lists")
-    if (python := python_of(claim, unpacked.folder)) and not run_specs:
-        return verdict(
-            "unchecked", f"it runs the author's Python, {', '.join(python)}. Read that, and pass --run-specs"
-        )
-    selected = [run.run_id for run in manifest.runs if run.selected]
-    result, error, stopped, runs = answer(unpacked.folder, claim, selected, time_limit_s)
-    if stopped:
-        return verdict("unchecked", stopped)
-    detail = f"it gives no result: {error}" if error else difference(claim.kind, claim.result, result)
-    return verdict("differs" if detail else "holds", detail, result, runs)
+        return unanswered("differs", "its spec or suite is not the one that the manifest lists")
+    if not_run := [] if run_specs else python_of(claim, unpacked.folder):
+        if not claim.logged:
+            files = ", ".join(not_run)
+            return unanswered("unchecked", f"it runs the author's Python, {files}. Read that, and pass --run-specs")
+        claim = replace(claim, spec=None, suite=None)
+    selected = [run.run_id for run in unpacked.manifest.runs if run.selected]
+    found = answer(unpacked.folder, claim, selected, time_limit_s)
+    if found.stopped:
+        return unanswered("unchecked", found.stopped)
+    if found.error:
+        return unanswered("differs", f"it gives no result: {found.error}")
+    detail = difference(claim.kind, claim.result, found.result)
+    return ClaimVerdict(
+        name=claim.name,
+        kind=claim.kind,
+        asks=asked(claim),
+        runs=found.runs,
+        status="differs" if detail else "holds",
+        claimed=claim.result,
+        found=found.result,
+        detail=detail,
+        logged=list(found.logged),
+        not_run=not_run,
+        corrections=list(found.corrections),
+    )
+
+
+def _explained(claim: ClaimVerdict) -> ClaimVerdict:
+    if not claim.corrections:
+        return claim
+    causes = ", and ".join(one.detail for one in claim.corrections)
+    return replace(claim, status="outdated", detail=f"{claim.detail}. It rested on a fault of tracestore 0.1: {causes}")

@@ -32,7 +32,7 @@ from tracestore.traces.gaps import harness_gap
 from tracestore.values import encode, printable, to_text
 
 PASS, PASS_WITH_VARIANCE, FAIL, INVALID = "PASS", "PASS_WITH_VARIANCE", "FAIL", "INVALID"
-_SPELLING = "spelling"
+SPELLING = "spelling"
 
 # These checks say nothing of the agent once its scenario could not be played as written.
 _OF_THE_WHOLE_RUN = ("the answer", "final_state", "rubric", "perturbations")
@@ -73,7 +73,7 @@ def score_run(trace: Trace, expected: Expectations, judge: Judge | None = None) 
                 layers[layer] = False
         except Unknown as reason:
             unknown.append(
-                Finding(printable(reason), check=_SPELLING if isinstance(reason, Misspelt) else name, layer=layer)
+                Finding(printable(reason), check=SPELLING if isinstance(reason, Misspelt) else name, layer=layer)
             )
             layers[layer] = layers[layer] and None
     verdict, reason_text = _verdict(run, misses, unknown)
@@ -96,7 +96,7 @@ def _verdict(run: "_Scorer", misses: list[Finding], unknown: list[Finding]) -> t
         if one.layer in gated:
             return FAIL, one.detail
     for one in unknown:
-        if one.check == _SPELLING:  # The scenario is at fault, whichever layers gate.
+        if one.check == SPELLING:  # The scenario is at fault, whichever layers gate.
             return INVALID, one.detail
         if one.layer in gated:
             return INVALID, f"{one.check} could not be judged: {one.detail}"

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
-from support import cli, cli_json
+from support import cli, cli_json, stored_text
 from tracestore import Claim, InputError, engine
 from tracestore.cli.reports.claims import gist, result_tables
 from tracestore.cli.reports.markdown import markdown
@@ -152,3 +152,43 @@ RESULTS = st.recursive(
 @given(st.sampled_from([*KINDS, "prophecy"]), RESULTS)
 def test_any_result_can_be_shown(kind, result):
     assert gist(kind, result).text is not None and isinstance(markdown(result_tables(kind, result)), str)
+
+
+RULE = """
+def looks_first(trace):
+    if trace.tool_calls[0].tool != "lookup":
+        return "no lookup for ada@example.org"
+INVARIANTS = [looks_first]
+"""
+FAILED = "failed=SELECT count(*) AS runs FROM verdicts WHERE verdict = 'failed'"
+
+
+@pytest.mark.slow
+def test_rules_that_are_given_for_an_archive_hold_for_its_readers_with_no_code_run(runs):
+    Path("rules.py").write_text(f"open({str(Path('ran').absolute())!r}, 'w')\n{RULE}")
+    seen, before = cli_json("summary", "--spec", "rules.py"), stored_text(runs)
+    made = cli_json("archive", "a.zip", "--spec", "rules.py", "--claim", "summary", "--claim", FAILED)
+    assert [made["claims"][0]["result"]["failures"], made["claims"][1]["result"]] == [3, [{"runs": 3}]]
+    assert stored_text(runs) == before
+    Path("rules.py").unlink(), Path("ran").unlink()
+    assert cli_json("summary", "--store", "a.zip") == seen
+    printed = words(cli("verify", "a.zip").stdout)
+    assert "not on running it: looks_first" in printed and "pass --run-specs" in printed and not Path("ran").exists()
+    again = engine.verify_archive("a.zip", run_specs=True)
+    assert again.ok and [claim.logged for claim in again.claims] == [[], []] and Path("ran").exists()
+
+
+@pytest.mark.slow
+def test_a_spec_that_needs_its_neighbours_stays_behind_and_its_results_are_redacted(runs):
+    Path("neighbour.py").write_text(RULE)
+    Path("rules.py").write_text("from neighbour import INVARIANTS")
+    options = {"spec": "rules.py", "redact_kinds": ["email"]}
+    made = engine.archive(runs, "a.zip", claims=["check"], **options)
+    assert not [name for name in members_of("a.zip") if name.startswith("specs")]
+    [claim] = engine.verify_archive("a.zip").claims
+    assert (claim.status, len(claim.found["violations"]), claim.logged) == ("holds", 3, ["looks_first"])
+    assert made.redaction.events == 5 + 3 and not tracestore.open("a.zip").containing("ada@example.org")
+    assert engine.preview_archive(runs, runs.select(campaign="new"), spec="rules.py").findings[0].runs == 4
+    assert engine.archive(runs, "b.zip", **options).digest == engine.archive(runs, "c.zip", **options).digest
+    with pytest.raises(InputError, match="Give it with --spec"):
+        engine.archive(runs, "d.zip", claims=[Claim(name="x", kind="check", spec="rules.py")])

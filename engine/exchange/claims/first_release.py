@@ -1,0 +1,279 @@
+"""Why a claim made with 0.1 can give another result today: the mistakes of that release, and their signs in a run.
+
+Nothing here works a result out in the old way. A mistake is named only if the archive has runs that it would have
+misjudged, and if such runs can account for every figure that differs.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tracestore.archive.manifest import Claim
+from tracestore.dialects.neutral import objects
+from tracestore.engine.exchange.claims.claims import Correction, difference
+from tracestore.engine.exchange.claims.question import Question, runs_seen
+from tracestore.engine.verdicts.expectations.definition import Expectations
+from tracestore.engine.verdicts.expectations.passage import Passage
+from tracestore.engine.verdicts.expectations.run_score import PASS, SPELLING, RunScore
+from tracestore.engine.verdicts.expectations.stance import Stance
+from tracestore.engine.verdicts.invariants.builtin import name_of
+from tracestore.engine.verdicts.judgement import Judgement, read_lazily
+from tracestore.engine.verdicts.own_rules import own_rules
+from tracestore.engine.verdicts.protocols.protocol import Protocol
+from tracestore.engine.verdicts.rules import Basis
+from tracestore.errors import Unknown
+from tracestore.traces import Trace
+from tracestore.traces.conversation import answer_of
+from tracestore.traces.costs import replayed_seqs
+from tracestore.traces.scores import SUCCESS_SCORES, latest_scores
+
+
+class _Run:
+    """One of a claim's runs as it is judged today. Each public method is the sign of one mistake."""
+
+    def __init__(self, trace: Trace, judgement: Judgement) -> None:
+        self._trace, self._rules, self._own = trace, judgement.rules, own_rules(trace)
+        self._verdict = judgement.of(trace)
+        self._is_labelled = self._verdict.basis is Basis.LABEL
+
+    @cached_property
+    def _unmet(self) -> set[str]:
+        """The invariants that it breaks, or that cannot judge it."""
+        checked = None if self._is_labelled else self._verdict.checked
+        return (
+            {one.invariant for one in checked.violations} | {one.invariant for one in checked.unknown}
+            if checked
+            else set()
+        )
+
+    @cached_property
+    def _scored(self) -> list[tuple[Expectations, RunScore]]:
+        return [] if self._is_labelled else list(self._verdict.scored)
+
+    @cached_property
+    def _only_its_own(self) -> set[str]:
+        return set(map(name_of, self._own.invariants)) - set(map(name_of, self._rules.named))
+
+    def has_rules_of_its_own(self) -> bool:
+        turns_defaults_off = self._own.without_defaults and not self._rules.is_exclusive and not self._is_labelled
+        return bool(self._unmet & self._only_its_own) or turns_defaults_off
+
+    def has_a_chosen_score(self) -> bool:
+        if self._is_labelled or self._rules.score or Basis.SCORE not in self._rules.bases:
+            return False
+        scores = latest_scores(self._trace)
+        if self._trace.start.format == "inspect":
+            return bool(scores)
+        return scores.keys().isdisjoint(SUCCESS_SCORES) and any(score.value in (0, 1) for score in scores.values())
+
+    def has_outranked_rules(self) -> bool:
+        verdict = self._verdict
+        if verdict.passed or self._is_labelled:
+            return False
+        if verdict.basis is Basis.INVARIANTS:
+            return bool(verdict.score or verdict.scored) and bool(self._unmet - self._only_its_own)
+        return bool(verdict.scored) and (verdict.basis is Basis.EXPECTATIONS) == bool(self._rules.score)
+
+    def misses_an_ungated_layer(self) -> bool:
+        return any(
+            not expected.gate
+            and "outcome" in expected.expected_layers()
+            and run.layers["outcome"] is not False
+            and any(
+                one.layer in ("trajectory", "constraint") and one.check != SPELLING
+                for one in (*run.misses, *run.unknown)
+            )
+            for expected, run in self._scored
+        )
+
+    def only_mentions_a_fact(self) -> bool:
+        if not self._scored:
+            return False
+        try:
+            text, _ = answer_of(self._trace)
+        except Unknown:
+            return False
+        for expected, _ in self._scored:
+            wanted = [fact for group in expected.target_facts for fact in group]
+            answer = Passage(text, wanted)
+            stances = [*map(answer.stance, [*wanted, *expected.forbidden_facts])]
+            stances += [answer.stance_on_number(one.value, one.unit, one.tolerance) for one in expected.target_numbers]
+            if {Stance.DENIED, Stance.DOUBTFUL}.intersection(stances):
+                return True
+        return False
+
+    def has_a_misspelt_rule(self) -> bool:
+        rules = [one for one in self._rules.invariants_for(self._own) if name_of(one) in self._unmet]
+        rules += [rule for expected, run in self._scored if run.verdict != PASS for rule in expected.invariants]
+        is_in_scenario = any(one.check == SPELLING for _, run in self._scored for one in run.unknown)
+        return is_in_scenario or any(isinstance(rule, Protocol) and rule.naming.doubt(self._trace) for rule in rules)
+
+    def awaits_a_judge(self) -> bool:
+        return any(one.check == "rubric" for _, run in self._scored for one in run.unknown)
+
+    def counts_calls(self) -> bool:
+        return self._trace.cost_calls is not None
+
+    def has_replayed_calls(self) -> bool:
+        return bool(replayed_seqs(self._trace))
+
+    def has_modified_arguments(self) -> bool:
+        return any(call.sent is not None for call in self._trace.tool_calls)
+
+
+class _Mistake(NamedTuple):
+    name: str
+    detail: str
+    is_in: Callable[[_Run], bool]
+    figures: set[str]
+    """The fields of a result that it can change."""
+    words: str
+    """A pattern for the views and columns through which it reaches SQL."""
+    reaches_rules: bool = False
+    """It changed what a spec's own code reads, and so whatever that says."""
+
+
+_VERDICTS = {
+    "successes",
+    "failures",
+    "unknown",
+    "success_rate",
+    "scenarios",
+    "pass_hat_k",
+    "pass_hat_k_interval",
+    "flaky",
+}
+_JUDGED = {*_VERDICTS, "invariants", "violations"}
+_OF_A_SPEC = {*_JUDGED, "hit", "total", "bins", "rows"}
+_EVERY_COLUMN = r"(?<!\()\*|^\W*(from|summarize)\b"
+
+_MISTAKES = [
+    _Mistake(
+        "own_rules",
+        "it left out the rules that a campaign was run under",
+        _Run.has_rules_of_its_own,
+        _JUDGED,
+        "violations",
+    ),
+    _Mistake(
+        "score_choice",
+        "it chose the score that decides by looking at the whole store",
+        _Run.has_a_chosen_score,
+        _VERDICTS,
+        "",
+    ),
+    _Mistake(
+        "outranked_rules",
+        "it let a score or a scenario outrank a run's other rules",
+        _Run.has_outranked_rules,
+        _VERDICTS,
+        "",
+    ),
+    _Mistake(
+        "ungated_layers",
+        "it let a run pass in spite of its scenario's calls and policies",
+        _Run.misses_an_ungated_layer,
+        _VERDICTS,
+        "",
+    ),
+    _Mistake(
+        "refusal",
+        "it misread a refusal or a hedge in an answer that mentions a fact",
+        _Run.only_mentions_a_fact,
+        _VERDICTS,
+        "",
+    ),
+    _Mistake(
+        "misspelt_rule", "it judged by a rule with a misspelt name", _Run.has_a_misspelt_rule, _JUDGED, "violations"
+    ),
+    _Mistake(
+        "judge_question", "it showed a rubric's judge the conversation out of order", _Run.awaits_a_judge, _VERDICTS, ""
+    ),
+    _Mistake(
+        "calls_as_cost",
+        "it gave a count of calls as a cost",
+        _Run.counts_calls,
+        {"cost"},
+        f"cost|{_EVERY_COLUMN}",
+        True,
+    ),
+    _Mistake(
+        "replayed_cost",
+        "it counted the tokens and cost of calls that were only replayed",
+        _Run.has_replayed_calls,
+        {"cost", "input_tokens", "output_tokens"},
+        f"cost|tokens|{_EVERY_COLUMN}",
+    ),
+    _Mistake(
+        "modified_arguments",
+        "it showed the arguments that were asked for, and not those that a reviewer let run",
+        _Run.has_modified_arguments,
+        _JUDGED,
+        f"args|{_EVERY_COLUMN}",
+        True,
+    ),
+]
+
+
+def as_first_claimed(claim: Claim, found: Any) -> Any:
+    """Today's result without what results have gained since, such as a new column or one more rule that holds."""
+    claimed = claim.result
+    if isinstance(claimed, dict) and isinstance(found, dict):
+        found = {name: value for name, value in found.items() if name in claimed or name != "cost_calls"}
+        names = claimed.get("invariants")
+        if "invariants" in found and isinstance(names, list) and all(name in found["invariants"] for name in names):
+            found["invariants"] = names
+    elif re.search(_EVERY_COLUMN, claim.query or "", re.IGNORECASE) and (rows := objects(claimed)):
+        return [{name: cell for name, cell in row.items() if name in rows[0]} for row in found]
+    return found
+
+
+def corrections(asked: Question, found: Any) -> list[Correction]:
+    """The mistakes that account for the difference between a claim and `found`. None do if a part is left over."""
+    claim, changed = asked.claim, changed_figures(asked.claim, found)
+    in_sql = [
+        one for one in _MISTAKES if one.words and re.search(one.words, claim.query or claim.where or "", re.IGNORECASE)
+    ]
+    if claim.where and in_sql:  # The runs that show it may be those that the condition no longer selects.
+        asked = asked._replace(selection=runs_seen(asked.store, replace(claim, where=None), asked.selected))
+
+    def figures(mistake: _Mistake) -> set[str]:
+        if mistake in in_sql:
+            return changed
+        return changed & (mistake.figures | (_OF_A_SPEC if mistake.reaches_rules and claim.spec else set()))
+
+    shown = _runs_showing([one for one in _MISTAKES if figures(one)], asked)
+    if not changed or changed - {name for mistake, _ in shown for name in figures(mistake)}:
+        return []
+    judged = {run_id for mistake, run_ids in shown if "successes" in figures(mistake) for run_id in run_ids}
+    if "successes" in changed and claim.result["successes"] not in _near(found["successes"], len(judged)):
+        return []
+    return [Correction(mistake.name, mistake.detail, len(run_ids), run_ids[0]) for mistake, run_ids in shown]
+
+
+def changed_figures(claim: Claim, found: Any) -> set[str]:
+    """The fields in which a result is not as claimed. All the rows of a query are one."""
+    if claim.kind == "sql":
+        return {"rows"}
+    if not (isinstance(claim.result, dict) and isinstance(found, dict) and claim.result.keys() == found.keys()):
+        return set()
+    return {name for name in found if difference(claim.kind, claim.result[name], found[name])}
+
+
+def _near(count: int, distance: int) -> range:
+    return range(count - distance, count + distance + 1)
+
+
+def _runs_showing(mistakes: Iterable[_Mistake], asked: Question) -> list[tuple[_Mistake, list[str]]]:
+    rules = asked.rules if asked.claim.kind == "summary" else asked.rules.for_check()
+    judgement = Judgement(asked.store, asked.selection, rules)
+    shown: list[tuple[_Mistake, list[str]]] = [(mistake, []) for mistake in mistakes]
+    for trace in read_lazily(judgement.selection) if shown else ():
+        run = _Run(trace, judgement)
+        for mistake, run_ids in shown:
+            if mistake.is_in(run):
+                run_ids.append(trace.id)
+    return [(mistake, run_ids) for mistake, run_ids in shown if run_ids]

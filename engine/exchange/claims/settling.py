@@ -1,0 +1,60 @@
+"""Give a claim its result as an archive is made, and decide which of its files a reader needs."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tracestore.archive.manifest import REVISION, Claim
+from tracestore.engine.exchange.claims.answers import ClaimResult, answer
+from tracestore.engine.exchange.claims.claims import difference, judges, takes
+from tracestore.engine.exchange.claims.rule_files import python_of, with_copies
+from tracestore.errors import InputError
+
+
+class Settler:
+    """Works claims out on the archive that is laid out in a folder."""
+
+    def __init__(self, folder: Path, selected: list[str], shared: Claim, *, is_redacted: bool) -> None:
+        """`shared` has the rules that were given for the whole archive, which its runs have logged."""
+        self._folder, self._selected, self._shared, self._is_redacted = folder, selected, shared, is_redacted
+
+    def settled(self, claim: Claim) -> Claim:
+        """The claim as the manifest has it. One that gives no result, or another each time, is refused."""
+        claim = replace(with_copies(claim, self._folder), revision=REVISION, logged=False)
+        if judges(claim) and takes(claim, "score"):
+            claim.score = claim.score or self._shared.score
+        if claim.kind == "check" and not claim.spec:
+            claim.invariants = claim.invariants or self._shared.invariants
+        claim, found = self._with_shared_files(claim, self._answer(claim))
+        if cause := found.error or found.stopped:
+            is_alone = "No module named" in cause or "protocol's file" in cause
+            advice = (
+                ". An archive holds a spec or a suite without the files beside it. Give it with --spec or --suite "
+                "instead, and what it says of each run is logged"
+            )
+            raise InputError(f"the claim {claim.name!r} has no result: {cause}{advice if is_alone else ''}")
+        # Only what the author wrote can vary, and Python that gave the logged results has given the same twice.
+        can_vary = claim.query or claim.where or (python_of(claim, self._folder) and not claim.logged)
+        if can_vary and (changed := difference(claim.kind, found.result, self._answer(claim).result or [])):
+            raise InputError(
+                f"the claim {claim.name!r} gives another result each time, so nobody could verify it: {changed}"
+            )
+        return replace(claim, result=found.result)
+
+    def _with_shared_files(self, claim: Claim, by_log: ClaimResult) -> tuple[Claim, ClaimResult]:
+        """The claim with the archive's spec and suite, if they work there alone. Otherwise it rests on the log."""
+        files = {name: getattr(self._shared, name) for name in ("spec", "suite") if takes(claim, name)}
+        if claim.spec or claim.suite or not judges(claim) or not any(files.values()):
+            return claim, by_log
+        whole = with_copies(replace(claim, **files), self._folder)
+        by_files = self._answer(whole)
+        if by_files.result is None:
+            return claim, by_log
+        if by_log.result is not None and not difference(claim.kind, by_log.result, by_files.result):
+            return replace(whole, logged=True), by_files
+        # Rules may miss in a redacted run what they saw in the real one. Else the files say more than the log can, as
+        # of a scenario that has no runs.
+        return (claim, by_log) if self._is_redacted and by_log.result is not None else (whole, by_files)
+
+    def _answer(self, claim: Claim) -> ClaimResult:
+        return answer(self._folder, claim, self._selected, None)

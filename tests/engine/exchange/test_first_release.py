@@ -1,0 +1,59 @@
+"""A claim of 0.1 holds, or is put down to the mistake that it rested on. A false one is not."""
+
+import json
+
+import pytest
+from forgery import lines_of, members_of, repacked
+
+from support import FIXTURES
+from tracestore import engine
+from tracestore.cli.reports.archives import verification_document
+from tracestore.cli.reports.terminal import print_document
+
+# The first release made it, with a campaign for each mistake. Its judge was scripted.
+OLD = FIXTURES / "archives" / "outdated" / "format-1.zip"
+
+
+@pytest.mark.slow
+def test_each_claim_holds_or_names_the_mistakes_that_it_rested_on(capsys):
+    result = engine.verify_archive(OLD, run_specs=True)
+    assert {claim.name: [one.name for one in claim.corrections] or claim.status for claim in result.claims} == {
+        "own rules": ["own_rules", "calls_as_cost"],
+        "own rules, checked": ["own_rules"],
+        "own rules, queried": ["own_rules"],
+        "own rules, named": "holds",
+        "model": "holds",
+        "layers": ["ungated_layers", "calls_as_cost"],
+        "refusal": ["refusal", "calls_as_cost"],
+        "judge": ["judge_question", "calls_as_cost"],
+        "cost": ["calls_as_cost"],
+        "outranked": ["outranked_rules"],
+        "score": ["score_choice"],
+        "misspelt": ["misspelt_rule"],
+        "modified": ["modified_arguments"],
+        "plain": "holds",
+        "rewarded": "holds",
+        "whole rows": "holds",
+    }
+    print_document(verification_document(result))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "match the manifest, but 11 claims rested on a fault of tracestore 0.1" in printed and not result.ok
+    assert "In 0.1 it gave a count of calls as a cost: 1 run" in printed and "DIFFERS" not in printed
+
+
+@pytest.mark.slow
+def test_a_mistake_excuses_only_what_it_can_account_for():
+    members = members_of(OLD)
+    manifest = json.loads(members["manifest.json"])
+    claims = {claim["name"]: claim for claim in manifest["claims"]}
+    claims["cost"]["result"]["successes"] = 0
+    claims["layers"]["result"]["successes"] = 2
+    claims["refusal"]["revision"] = 2
+    manifest["claims"] = [claims[name] for name in ("cost", "layers", "refusal")]
+    assert [claim.status for claim in engine.verify_archive(repacked(members, manifest=manifest)).claims] == [
+        "differs"
+    ] * 3
+    manifest["claims"] = [claims["modified"]]
+    lines = [line.replace(b"refunded 480", b"refunded 481") for line in lines_of(members)]
+    [claim] = engine.verify_archive(repacked(members, lines, manifest)).claims
+    assert (claim.status, claim.corrections) == ("differs", [])

@@ -19,6 +19,7 @@ from tracestore.cli.reports.document import (
     Table,
 )
 from tracestore.cli.reports.text import counted, sentence
+from tracestore.engine.exchange.claims.claims import changed_figures
 from tracestore.values import to_text
 
 if TYPE_CHECKING:
@@ -115,6 +116,8 @@ def _claim(claim: "ClaimVerdict", runs: int) -> Document:
     facts["claimed"] = gist(claim.kind, claim.claimed)
     if claim.status != "holds" and claim.found is not None:
         facts["found"] = gist(claim.kind, claim.found)
+    if claim.corrections and claim.kind != "sql":
+        facts["differs in"] = ", ".join(sorted(changed_figures(claim.kind, claim.claimed, claim.found)))
     for number, one in enumerate(claim.corrections, 1):
         facts[f"fault {number}"] = [f"In 0.1 {one.detail}: {counted(one.runs, 'run')}, such as ", RunLink(one.run_id)]
     if claim.logged:

@@ -163,6 +163,15 @@ def difference(kind: str, claimed: Any, found: Any) -> str | None:
     return None
 
 
+def changed_figures(kind: str, claimed: Any, found: Any) -> set[str]:
+    """The fields in which a result is not as claimed. All the rows of a query are one."""
+    if kind == "sql":
+        return {"rows"}
+    if not (isinstance(claimed, dict) and isinstance(found, dict) and claimed.keys() == found.keys()):
+        return set()
+    return {name for name in found if difference(kind, claimed[name], found[name])}
+
+
 def _is_equal(one: Any, other: Any) -> bool:
     if type(one) is float and type(other) is float:
         return math.isclose(one, other, rel_tol=_RELATIVE_ERROR_MAX)

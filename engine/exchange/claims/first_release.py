@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tracestore.archive.manifest import Claim
 from tracestore.dialects.neutral import objects
-from tracestore.engine.exchange.claims.claims import Correction, difference
+from tracestore.engine.exchange.claims.claims import Correction, changed_figures
 from tracestore.engine.exchange.claims.question import Question, runs_seen
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.passage import Passage
@@ -233,7 +233,7 @@ def as_first_claimed(claim: Claim, found: Any) -> Any:
 
 def corrections(asked: Question, found: Any) -> list[Correction]:
     """The mistakes that account for the difference between a claim and `found`. None do if a part is left over."""
-    claim, changed = asked.claim, changed_figures(asked.claim, found)
+    claim, changed = asked.claim, changed_figures(asked.claim.kind, asked.claim.result, found)
     in_sql = [
         one for one in _MISTAKES if one.words and re.search(one.words, claim.query or claim.where or "", re.IGNORECASE)
     ]
@@ -252,15 +252,6 @@ def corrections(asked: Question, found: Any) -> list[Correction]:
     if "successes" in changed and claim.result["successes"] not in _near(found["successes"], len(judged)):
         return []
     return [Correction(mistake.name, mistake.detail, len(run_ids), run_ids[0]) for mistake, run_ids in shown]
-
-
-def changed_figures(claim: Claim, found: Any) -> set[str]:
-    """The fields in which a result is not as claimed. All the rows of a query are one."""
-    if claim.kind == "sql":
-        return {"rows"}
-    if not (isinstance(claim.result, dict) and isinstance(found, dict) and claim.result.keys() == found.keys()):
-        return set()
-    return {name for name in found if difference(claim.kind, claim.result[name], found[name])}
 
 
 def _near(count: int, distance: int) -> range:

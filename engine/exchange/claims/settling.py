@@ -7,20 +7,31 @@ from msgspec.structs import replace
 from tracestore.archive.manifest import REVISION, Claim
 from tracestore.engine.exchange.claims.answers import ClaimResult, answer
 from tracestore.engine.exchange.claims.claims import difference, judges, takes
-from tracestore.engine.exchange.claims.rule_files import python_of, with_copies
+from tracestore.engine.exchange.claims.rule_files import copied, members_of, python_of, with_copies
 from tracestore.errors import InputError
+from tracestore.files.reading import read_text
+from tracestore.values.redaction import Redactor
+
+_ADVICE = ". Give it with --spec or --suite instead, and what it says of each run is logged"
 
 
 class Settler:
     """Works claims out on the archive that is laid out in a folder."""
 
-    def __init__(self, folder: Path, selected: list[str], shared: Claim, *, is_redacted: bool) -> None:
-        """`shared` has the rules that were given for the whole archive, which its runs have logged."""
-        self._folder, self._selected, self._shared, self._is_redacted = folder, selected, shared, is_redacted
+    def __init__(self, folder: Path, selected: list[str], shared: Claim, screen: Redactor | None) -> None:
+        """`shared` has the rules that were given for the whole archive, which its runs have logged.
+
+        `screen` is what they were redacted with, if the author asked for that.
+        """
+        self._folder, self._selected, self._shared, self._screen = folder, selected, shared, screen
 
     def settled(self, claim: Claim) -> Claim:
         """The claim as the manifest has it. One that gives no result, or another each time, is refused."""
         claim = replace(with_copies(claim, self._folder), revision=REVISION, logged=False)
+        if self._would_give_away(claim):
+            raise InputError(
+                f"the spec or suite of the claim {claim.name!r} holds text that is to be redacted{_ADVICE}"
+            )
         if judges(claim) and takes(claim, "score"):
             claim.score = claim.score or self._shared.score
         if claim.kind == "check" and not claim.spec:
@@ -28,10 +39,7 @@ class Settler:
         claim, found = self._with_shared_files(claim, self._answer(claim))
         if cause := found.error or found.stopped:
             is_alone = "No module named" in cause or "protocol's file" in cause
-            advice = (
-                ". An archive holds a spec or a suite without the files beside it. Give it with --spec or --suite "
-                "instead, and what it says of each run is logged"
-            )
+            advice = f". An archive holds a spec or a suite without the files beside it{_ADVICE}"
             raise InputError(f"the claim {claim.name!r} has no result: {cause}{advice if is_alone else ''}")
         # Only what the author wrote can vary, and Python that gave the logged results has given the same twice.
         can_vary = claim.query or claim.where or (python_of(claim, self._folder) and not claim.logged)
@@ -47,14 +55,17 @@ class Settler:
         if claim.spec or claim.suite or not judges(claim) or not any(files.values()):
             return claim, by_log
         whole = with_copies(replace(claim, **files), self._folder)
-        by_files = self._answer(whole)
-        if by_files.result is None:
+        if self._would_give_away(whole) or (by_files := self._answer(whole)).result is None:
             return claim, by_log
         if by_log.result is not None and not difference(claim.kind, by_log.result, by_files.result):
             return replace(whole, logged=True), by_files
         # Rules may miss in a redacted run what they saw in the real one. Else the files say more than the log can, as
         # of a scenario that has no runs.
-        return (claim, by_log) if self._is_redacted and by_log.result is not None else (whole, by_files)
+        return (claim, by_log) if self._screen and by_log.result is not None else (whole, by_files)
+
+    def _would_give_away(self, claim: Claim) -> bool:
+        texts = (read_text(self._folder / name) for name in members_of(claim, copied(self._folder)))
+        return self._screen is not None and any(self._screen.clean(text) != text for text in texts)
 
     def _answer(self, claim: Claim) -> ClaimResult:
         return answer(self._folder, claim, self._selected, None)

@@ -192,3 +192,12 @@ def test_a_spec_that_needs_its_neighbours_stays_behind_and_its_results_are_redac
     assert engine.archive(runs, "b.zip", **options).digest == engine.archive(runs, "c.zip", **options).digest
     with pytest.raises(InputError, match="Give it with --spec"):
         engine.archive(runs, "d.zip", claims=[Claim(name="x", kind="check", spec="rules.py")])
+
+
+@pytest.mark.slow
+def test_a_suite_does_not_carry_out_what_is_redacted(runs):
+    Path("suite.yaml").write_text(f"{SUITE}# Ask Bluebird.")
+    [claim] = engine.archive(runs, "a.zip", claims=["summary"], suite="suite.yaml", redact=["Bluebird"]).claims
+    assert claim.result["failures"] == 3 and b"Bluebird" not in Path("a.zip").read_bytes()
+    with pytest.raises(InputError, match="text that is to be redacted"):
+        engine.archive(runs, "b.zip", claims=[Claim(name="x", kind="score", suite="suite.yaml")], redact=["Bluebird"])

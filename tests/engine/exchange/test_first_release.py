@@ -38,7 +38,10 @@ def test_each_claim_holds_or_names_the_mistakes_that_it_rested_on(capsys):
     print_document(verification_document(result))
     printed = " ".join(capsys.readouterr().out.split())
     assert "match the manifest, but 11 claims rested on a fault of tracestore 0.1" in printed and not result.ok
-    assert "In 0.1 it gave a count of calls as a cost: 1 run" in printed and "DIFFERS" not in printed
+    assert (
+        "differs in cost fault 1 In 0.1 it gave a count of calls as a cost: 1 run" in printed
+        and "DIFFERS" not in printed
+    )
 
 
 @pytest.mark.slow

@@ -84,7 +84,8 @@ def _changed_scenarios(result: Any) -> list[Rows]:
     def passes(side: Any) -> str:
         return f"{side['passed']:,} of {side['judged']:,}" if side else "-"
 
-    changed = (one for one in result["scenarios"] if one["change"] != "same")
+    changed = [one for one in result["scenarios"] if one["change"] != "same"]
+    changed.sort(key=lambda one: (one["change"] != "regressed", one["change"] != "worse", one["change"] == "missing"))
     return [[one | {"base": passes(one["base"]), "candidate": passes(one["candidate"])} for one in changed]]
 
 

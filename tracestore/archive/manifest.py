@@ -41,7 +41,7 @@ class Claim(msgspec.Struct, kw_only=True, omit_defaults=True):
     strict: bool | None = None
     alpha: float | None = None
     logged: bool = False
-    """In a manifest: its runs have logged these rules, so it has the same result without its spec and suite."""
+    """In a manifest: its runs have logged what its Python says, so it has the same result without that."""
     revision: int = FIRST_REVISION
     result: Any = None
 

@@ -50,6 +50,14 @@ def python_of(claim: Claim, folder: Path) -> list[str]:
     return sorted({*spec, *(name for name in members_of(claim, copied(folder)) if name.endswith(".py"))})
 
 
+def without_python(claim: Claim, folder: Path) -> Claim:
+    python = python_of(claim, folder)
+    spec, suite = (
+        None if any(lies_in(name, place or "") for name in python) else place for place in (claim.spec, claim.suite)
+    )
+    return replace(claim, spec=spec, suite=suite)
+
+
 def _suite_suffix(path: Path) -> str:
     return ".py" if path.suffix == ".py" else ".toml" if ".toml" in map(str.lower, path.suffixes) else ".yaml"
 

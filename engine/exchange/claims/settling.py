@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tracestore.archive.manifest import REVISION, Claim
 from tracestore.engine.exchange.claims.answers import ClaimResult, answer
 from tracestore.engine.exchange.claims.claims import difference, judges, takes
-from tracestore.engine.exchange.claims.rule_files import copied, members_of, python_of, with_copies
+from tracestore.engine.exchange.claims.rule_files import copied, members_of, python_of, with_copies, without_python
 from tracestore.errors import InputError
 from tracestore.files.reading import read_text
 from tracestore.values.redaction import Redactor
@@ -36,7 +36,7 @@ class Settler:
             claim.score = claim.score or self._shared.score
         if claim.kind == "check" and not claim.spec:
             claim.invariants = claim.invariants or self._shared.invariants
-        claim, found = self._with_shared_files(claim, self._answer(claim))
+        claim, found = self._with_shared_files(claim)
         if cause := found.error or found.stopped:
             is_alone = "No module named" in cause or "protocol's file" in cause
             advice = f". An archive holds a spec or a suite without the files beside it{_ADVICE}"
@@ -49,19 +49,30 @@ class Settler:
             )
         return replace(claim, result=found.result)
 
-    def _with_shared_files(self, claim: Claim, by_log: ClaimResult) -> tuple[Claim, ClaimResult]:
-        """The claim with the archive's spec and suite, if they work there alone. Otherwise it rests on the log."""
+    def _with_shared_files(self, claim: Claim) -> tuple[Claim, ClaimResult]:
+        """The claim with as much of the archive's spec and suite as works there alone. For the rest it has the log."""
         files = {name: getattr(self._shared, name) for name in ("spec", "suite") if takes(claim, name)}
-        if claim.spec or claim.suite or not judges(claim) or not any(files.values()):
-            return claim, by_log
+        if claim.spec or claim.suite or not judges(claim):
+            return claim, self._answer(claim)
         whole = with_copies(replace(claim, **files), self._folder)
-        if self._would_give_away(whole) or (by_files := self._answer(whole)).result is None:
-            return claim, by_log
-        if by_log.result is not None and not difference(claim.kind, by_log.result, by_files.result):
-            return replace(whole, logged=True), by_files
-        # Rules may miss in a redacted run what they saw in the real one. Else the files say more than the log can, as
-        # of a scenario that has no runs.
-        return (claim, by_log) if self._screen and by_log.result is not None else (whole, by_files)
+        data = without_python(whole, self._folder)
+        by_data = self._answer_alone(data) if data != claim else None
+        if by_data is None:
+            data, by_data = claim, self._answer(claim)
+        if not python_of(whole, self._folder) or (by_code := self._answer_alone(whole)) is None:
+            return data, by_data
+        if by_data.result is None:
+            return whole, by_code
+        if not difference(claim.kind, by_data.result, by_code.result):
+            return replace(whole, logged=True), by_code
+        # Code may miss in a redacted run what it saw in the real one. Otherwise it says more than the log can, as of a
+        # scenario that has no runs.
+        return (data, by_data) if self._screen else (whole, by_code)
+
+    def _answer_alone(self, claim: Claim) -> ClaimResult | None:
+        """The claim's result, if its files can go into the archive and work there."""
+        found = None if self._would_give_away(claim) else self._answer(claim)
+        return None if found is None or found.result is None else found
 
     def _would_give_away(self, claim: Claim) -> bool:
         texts = (read_text(self._folder / name) for name in members_of(claim, copied(self._folder)))

@@ -15,7 +15,7 @@ from tracestore.archive.unpacked import unchecked_copy
 from tracestore.arguments import StrPath
 from tracestore.engine.exchange.claims.answers import answer
 from tracestore.engine.exchange.claims.claims import KINDS, Correction, asked, difference
-from tracestore.engine.exchange.claims.rule_files import lies_in, members_of, python_of
+from tracestore.engine.exchange.claims.rule_files import lies_in, members_of, python_of, without_python
 from tracestore.files.reading import file_digest
 
 TIME_LIMIT_S = 60
@@ -130,7 +130,7 @@ def _verdict(unpacked: Unpacked, claim: Claim, run_specs: bool, time_limit_s: fl
         if not claim.logged:
             files = ", ".join(not_run)
             return unanswered("unchecked", f"it runs the author's Python, {files}. Read that, and pass --run-specs")
-        claim = replace(claim, spec=None, suite=None)
+        claim = without_python(claim, unpacked.folder)
     selected = [run.run_id for run in unpacked.manifest.runs if run.selected]
     found = answer(unpacked.folder, claim, selected, time_limit_s)
     if found.stopped:

@@ -195,6 +195,18 @@ def test_a_spec_that_needs_its_neighbours_stays_behind_and_its_results_are_redac
 
 
 @pytest.mark.slow
+def test_a_suite_that_is_data_is_applied_while_a_spec_is_not_run(runs):
+    Path("rules.py").write_text(RULE)
+    Path("suite").mkdir()
+    Path("suite/a.yaml").write_text(SUITE.replace("refund\nprompt: Refund it.", "unrun\nprompt: Hi"))
+    Path("suite/b.yaml").write_text(SUITE)
+    engine.archive(runs, "a.zip", claims=["compare old new"], spec="rules.py", suite="suite")
+    [claim] = engine.verify_archive("a.zip").claims
+    assert (claim.status, claim.logged) == ("holds", ["looks_first"]) and "spec" not in claim.asks
+    assert [one["change"] for one in claim.found["scenarios"]] == ["worse", "missing"]
+
+
+@pytest.mark.slow
 def test_a_suite_does_not_carry_out_what_is_redacted(runs):
     Path("suite.yaml").write_text(f"{SUITE}# Ask Bluebird.")
     [claim] = engine.archive(runs, "a.zip", claims=["summary"], suite="suite.yaml", redact=["Bluebird"]).claims

@@ -47,7 +47,8 @@ class Judgement:
 
     def of(self, trace: Trace) -> Verdict:
         """The verdict of one of the runs, for a caller that has read it."""
-        return judge(trace, self.rules, label=self._labels.get(trace.id), outers=self.outers)
+        label = self._labels.get(trace.id) if trace.origin == "imported" else None  # No other run has revisions.
+        return judge(trace, self.rules, label=label, outers=self.outers)
 
     @cached_property
     def checked(self) -> CheckReport:

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from readers import BROUGHT, MCP_HELLO
-from support import FIXTURES, ROOT, program, python
+from support import FIXTURES, ROOT, cli, program, python
 from surface import commands
 from tracestore.events.lines import ENVELOPE, EVENT_TYPES
 from tracestore.values.scalars import CODECS
@@ -120,9 +120,14 @@ def test_make_demo_tells_its_story_and_every_command_that_it_suggests_works(demo
         "4 model calls and 3 tool calls from the log",
         "it violates refunds_once",
         "order-31  better  FLAKY 2/4  PASS 4/4",
-        "All 12 runs and 168 events match the manifest",
+        "9 of 12 runs succeeded (75.0%)",
+        "All 12 runs and 180 events match the manifest",
     ]
     assert re.search(".*".join(map(re.escape, story)), printed, re.DOTALL)
+    assert (
+        "75.0%" in (store / "demo.html").read_text()
+        and "(75.0%)" in cli("summary", "--store", store / "demo.zip").stdout
+    )
     assert printed.endswith(f"Open the report: {(store / 'demo.html').as_uri()}\n")
     assert "refunds_once" in (store / "demo.html").read_text()
     shell("tracestore demo")

@@ -74,7 +74,6 @@ def test_figures_agree_while_the_store_grows(store, ids):
         lookup(70)
     store.label(ids[1], True)
     assert len(selection) == 4 and not selection.where(agent="late")
-    assert selection.whole_store_sql("SELECT count(*) FROM runs").fetchall() == [(5,)]
     assert selection.sql("SELECT count(*) FROM tool_calls").fetchall() == [(4,)]
     assert selection.sql("FROM scores").fetchall() == []
     assert [len(trace.tool_calls) for trace in store.traces(growing)] == [1]

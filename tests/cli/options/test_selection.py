@@ -65,7 +65,7 @@ def takes_runs(command):
 
 def test_every_command_that_takes_runs_takes_every_filter():
     taking = {name: command for name, command in commands() if takes_runs(command)}
-    assert taking.keys() == {*READERS, *("coverage", "bundle only", "bundle compare", "bundle adapt run")}
+    assert taking.keys() == {*READERS, *("coverage", "scenario", "bundle only", "bundle compare", "bundle adapt run")}
     for name, command in taking.items():
         flags = [flag for parameter in command.params for flag in parameter.opts]
         assert FILTERS - set(flags) == set() and len(flags) == len(set(flags)), name

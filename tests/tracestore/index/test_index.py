@@ -34,6 +34,7 @@ COLUMNS = {
     "case_branches": "run_id case_id branch",
     "branches": "run_id branch file line",
     "snapshots": "run_id t_s cases covered",
+    "verdicts": "run_id verdict basis reason rule seq",
     "violations": "run_id invariant seq detail",
 }
 

@@ -14,19 +14,16 @@ _NAMED_MAX = 3
 def answer_findings(expected: Expectations, text: str, seq: int | None) -> Iterator[Finding]:
     """What the answer certainly misses. After those, it raises `Unknown` if its wording leaves any fact in doubt."""
     answer = Passage(text, [fact for group in expected.target_facts for fact in group])
-    wanted = [("target_facts", _any_of(group), max(map(answer.stance, group))) for group in expected.target_facts]
-    for number in expected.target_numbers:
-        stance = answer.stance_on_number(number.value, number.unit, number.tolerance)
-        wanted.append(("target_numbers", f"{number.value} {number.unit or ''}".strip(), stance))
+    lacking = list(_lacking(expected, answer))
+    for check, what in lacking:
+        yield Finding(f"the answer lacks {what}", seq, check=check)
     doubts = []
-    for check, what, stance in wanted:
+    # Wording is slow to read, and cannot save an answer that lacks something.
+    for check, what, stance in () if lacking else _stances(expected, answer):
         if stance is Stance.DOUBTFUL:
             doubts.append(what)
-        elif stance is not Stance.ASSERTED:
-            yield Finding(f"the answer {'denies' if stance is Stance.DENIED else 'lacks'} {what}", seq, check=check)
-    for group in expected.target_text:
-        if not any(map(answer.mentions, group)):
-            yield Finding(f"the answer lacks {_any_of(group)}", seq, check="target_text")
+        elif stance is Stance.DENIED:
+            yield Finding(f"the answer denies {what}", seq, check=check)
     for fact in expected.forbidden_facts:
         if (stance := answer.stance(fact)) is Stance.ASSERTED:
             yield Finding(f"the answer asserts {fact!r}, which is forbidden", seq, check="forbidden_facts")
@@ -39,6 +36,26 @@ def answer_findings(expected: Expectations, text: str, seq: int | None) -> Itera
             f"it mentions {doubts[0]}, but its wording leaves doubt whether it asserts that. "
             "Use a `rubric` or `final_state`, or `target_text` or `forbidden_text` if a mention is enough"
         )
+
+
+def _lacking(expected: Expectations, answer: Passage) -> Iterator[tuple[str, str]]:
+    for group in expected.target_facts:
+        if not any(map(answer.mentions, group)):
+            yield "target_facts", _any_of(group)
+    for number in expected.target_numbers:
+        if not answer.places_of_number(number.value, number.unit, number.tolerance):
+            yield "target_numbers", f"{number.value} {number.unit or ''}".strip()
+    for group in expected.target_text:
+        if not any(map(answer.mentions, group)):
+            yield "target_text", _any_of(group)
+
+
+def _stances(expected: Expectations, answer: Passage) -> Iterator[tuple[str, str, Stance]]:
+    for group in expected.target_facts:
+        yield "target_facts", _any_of(group), max(map(answer.stance, group))
+    for number in expected.target_numbers:
+        stance = answer.stance_on_number(number.value, number.unit, number.tolerance)
+        yield "target_numbers", f"{number.value} {number.unit or ''}".strip(), stance
 
 
 def _any_of(group: list[str]) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from tracestore.engine.verdicts.expectations.stance import Stance, stance_at
-from tracestore.engine.verdicts.expectations.stance.sentences import Sentences, Span, is_bad_news
+from tracestore.engine.verdicts.expectations.stance.clauses import Span, is_bad_news
 
 # Scripts that put no spaces between words have no word boundaries to ask for.
 _LETTER = r"[^\W_\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af]"
@@ -33,7 +33,6 @@ _NUMBER = re.compile(
     re.MULTILINE,
 )
 _IS_NUMBER = re.compile(rf"-?(?!0\d)(?:{_DIGITS})")
-_CAPITALISED = re.compile(r"[A-ZÀ-Þ](?:(?<=\w .)\w*|(?:(?<=\(.)|(?<=, .)|(?<!\w.)[A-Z])\w*\b(?<!ed|ED))")
 _UNIT_CHARS_MAX = 30
 _PARTED = re.compile(r"[.!?,;]\s|\n|\bnot\b")
 
@@ -48,7 +47,7 @@ def normalised(text: str) -> str:
     """A text without what makes no difference: case, the look of a character, emphasis and runs of spaces."""
     if not text.isascii() or "*" in text or "`" in text:
         text = unicodedata.normalize("NFKC", text).translate(_ALIKE)
-    return "\n".join([" ".join(line.split()) for line in text.casefold().split("\n")])
+    return "\n".join(map(" ".join, map(str.split, text.casefold().split("\n"))))
 
 
 def _spans(text: str, fact: str, plural: bool = False) -> list[Span]:
@@ -97,28 +96,35 @@ class Passage:
         """`expected` has all the facts that it should state, since a refusal among them spoils no other."""
         if text.lstrip().startswith(("{", "[", "```json")):
             text = text.replace("\\n", "\n")
-        self.text, self._written, self._expected = normalised(text), text, expected
+        self.text, self._expected = normalised(text), expected
 
     def mentions(self, fact: str) -> bool:
         return bool(self._places(fact))
 
     def stance(self, fact: str) -> Stance:
-        places = self._places(fact)
-        return stance_at(self._sentences, places, is_figure=_as_number(fact) is not None) if places else Stance.ABSENT
+        if not (places := self._places(fact)):
+            return Stance.ABSENT
+        stance = stance_at(self.text, places, is_figure=_as_number(fact) is not None, expects_refusal=self._refuses)
+        # With `cannot` and `voucher` both expected, "I cannot offer a voucher" may be just what was wanted.
+        is_what_is_refused = self._refuses and fact in self._expected and not is_bad_news(fact)
+        return max(stance, Stance.DOUBTFUL) if is_what_is_refused else stance
 
-    def stance_on_number(self, value: float, unit: str | None = None, tolerance: float = 0) -> Stance:
+    def places_of_number(self, value: float, unit: str | None = None, tolerance: float = 0) -> list[Span]:
         units = [] if unit is None else _spans(self.text, unit, True)
         if unit is not None and not units:
-            return Stance.ABSENT
+            return []
         wanted, margin = Decimal(str(value)), Decimal(str(tolerance))
         close = [number for number in self.numbers if abs(number.value - wanted) <= margin]
         if close and units:
             counted = set(map(self._counted_by, units))
             close = [number for number in close if number in counted]
-        places = [(number.start, number.end) for number in close]
-        if not places:
+        return [(number.start, number.end) for number in close]
+
+    def stance_on_number(self, value: float, unit: str | None = None, tolerance: float = 0) -> Stance:
+        if not (places := self.places_of_number(value, unit, tolerance)):
             return Stance.ABSENT
-        return stance_at(self._sentences, places, is_figure=True, may_be_rough=tolerance > 0)
+        stance = stance_at(self.text, places, is_figure=True, may_be_rough=tolerance > 0, expects_refusal=self._refuses)
+        return max(stance, Stance.DOUBTFUL) if self._refuses else stance
 
     def asserts(self, fact: str) -> bool:
         return self.stance(fact) is Stance.ASSERTED
@@ -132,10 +138,9 @@ class Passage:
         return self.stance_on_number(value, unit, tolerance) is Stance.ASSERTED
 
     @cached_property
-    def _sentences(self) -> Sentences:
-        names = {name.casefold() for name in _CAPITALISED.findall(self._written.replace("*", ""))}
-        said = (place for fact in self._expected for place in _spans(self.text, fact))
-        return Sentences(self.text, names, [(start, end) for start, end in said if is_bad_news(self.text[start:end])])
+    def _refuses(self) -> bool:
+        """Whether it gives bad news that it is expected to give."""
+        return any(is_bad_news(fact) and self.mentions(fact) for fact in self._expected)
 
     @cached_property
     def numbers(self) -> list[_Number]:

@@ -22,27 +22,29 @@ def scored(answer, **expected):
     return score_run(Trace(events), Expectations(name="s", **expected))
 
 
-def tally(name):
+def tally(names):
     counts = Counter()
-    for line in (FIXTURES / "answers" / name).read_text().splitlines():
+    for line in "".join((FIXTURES / "answers" / f"{name}.txt").read_text() for name in names).splitlines():
         if line.startswith("== "):
             _, label, fact = line.split(" ", 2)
-            figure = re.fullmatch(r"(\d+) (\w+)", fact)
+            figure = re.fullmatch(r"([\d.]+) (\S+)", fact)
             expected = (
-                {"target_numbers": {"value": int(figure[1]), "unit": figure[2]}} if figure else {"target_facts": fact}
+                {"target_numbers": {"value": float(figure[1]), "unit": figure[2]}} if figure else {"target_facts": fact}
             )
         elif not line.startswith("# "):
             counts[label, scored(line.replace("\\n", "\n"), **expected).verdict] += 1
     return counts
 
 
-@pytest.mark.parametrize("name", ["development", "later"])
-def test_the_documented_figures(name):
-    counts = tally(f"{name}.txt")
+@pytest.mark.parametrize("names", [("development", "later"), ("chatty", "rounds"), ("fresh",)])
+def test_the_documented_figures(names):
+    counts = tally(names)
     right = sum(count for (label, _), count in counts.items() if label == "right")
+    refused = sum(count for (label, _), count in counts.items() if label == "refused")
     row = f"| {counts['wrong', 'PASS']} of {counts.total() - right} | {counts['right', 'INVALID']} of {right} |"
+    row += f" {counts['refused', 'FAIL']} of {refused} |"
     assert row in (ROOT / "docs" / "scenarios.md").read_text()
-    assert not (counts["right", "FAIL"] or counts["refused", "PASS"] or counts["refused", "INVALID"])
+    assert not (counts["right", "FAIL"] or counts["refused", "PASS"])
 
 
 @pytest.mark.parametrize(
@@ -53,16 +55,20 @@ def test_the_documented_figures(name):
             "It is suspended; not closed", "It is suspended, no doubt", "It is not only suspended",
             "The account that did not pay was suspended", "It is not closed but suspended",
             "It was not suspended then. It is suspended now.", {"status": "suspended"},
+            "It is suspended. I couldn't reach the owner, sorry. If that doesn't work for you, shall I call?",
+            "The first try failed, but it is now suspended.", "| Account | Suspended |\n|---|---|\n| 7 | Yes |",
         )),
         *((text, "FAIL", "PASS") for text in (
             "It is not suspended.", "It isn\u2019t suspended", "It is no longer suspended", "'Suspended' is wrong",
             "It is unsuspended", "Nothing was suspended", "It is non-suspended", {"suspended": False},
             "I failed to get it suspended.", "I don't know whether it was suspended.",
+            "You wanted it suspended. I can't do that.", "| Account | Suspended |\n|---|---|\n| 7 | No |",
         )),
         *((text, "INVALID", "INVALID") for text in (
             "Is it suspended?", "It may be suspended.", "I can't believe it was suspended.", "No wonder it's suspended",
             "Don't mention the suspended account.", "It is suspended. No, it is not suspended.",
             "Sorry for leaving it half suspended", "It is suspended if you have no other cards.",
+            "It is suspended. I can't verify that.", "I suspended it. That was a mistake.", "Next steps:\n- Suspended",
             "Das Konto ist nicht suspended.", "If " + "a, " * 400 + "then it is suspended, or not",
         )),
     ],
@@ -76,6 +82,11 @@ def test_doubt_is_no_pass_either_way(answer, as_target, as_forbidden):
 def test_a_certain_miss_outranks_a_doubt():
     assert scored("Maybe 4.", target_numbers=[4, 5]).reason == "the answer lacks 5"
     assert scored("I was unable to refund 480.", target_numbers=480).reason == "the answer denies 480"
+
+
+def test_an_answer_that_lacks_a_fact_is_still_read_for_a_forbidden_one():
+    result = scored("I refunded 480.", target_numbers=5, forbidden_facts="refunded")
+    assert [miss.check for miss in result.misses] == ["target_numbers", "forbidden_facts"]
 
 
 def test_a_refusal_that_is_expected_spoils_no_other_fact():

@@ -79,8 +79,8 @@ class KnownTools:
     def _add_offers_in(self, event: Any) -> None:
         if type(event) is ModelCalled:
             # A request is stored without what an earlier one holds, so each definition is read once.
-            for field in TOOL_FIELDS:
-                if (stored := dig(event.request, field)) and field in (event.spliced or ()):
+            for field in TOOL_FIELDS if isinstance(event.request, dict) else ():
+                if (stored := event.request.get(field)) and field in (event.spliced or ()):
                     stored = [one for piece in stored for one in piece.get("items", ())]
                 if stored:
                     self.add_offers(stored)
@@ -117,6 +117,8 @@ _OFFERING = frozenset({ModelCalled, ScenarioGiven, Reading})
 
 def paths_in(value: Any, depth: int) -> list[Path]:
     """The paths, `depth` names long, into some arguments. A list stands for its items."""
+    if depth == 1:
+        return [(str(name),) for name, _ in _fields(value)]
     found: list[tuple[Path, Any]] = [((), value)]
     for _ in range(depth):
         found = [((*path, str(name)), inner) for path, one in found for name, inner in _fields(one)]
@@ -124,6 +126,8 @@ def paths_in(value: Any, depth: int) -> list[Path]:
 
 
 def _fields(value: Any) -> Iterable[tuple[Any, Any]]:
+    if type(value) is dict:
+        return value.items()
     if isinstance(value, _Schema):
         named = object_at(value.body, "properties") or object_at(value.body, "items", "properties")
         return [(name, _Schema(inner)) for name, inner in named.items()]

@@ -71,15 +71,17 @@ class Calls:
 
     def misspelling(self, wanted: ExpectedCall) -> Misspelling | None:
         """A tool or a parameter in `wanted` that is a near miss of one that the run has."""
-        known, names = self.known, frozenset(self.known)
+        if not wanted.args and self.tools.issuperset(wanted.tool):
+            return None
+        names = frozenset(self.known)
+        if found := _misspelt_tool(names, *wanted.tool):
+            return found
         tools = _named(names, *wanted.tool)
-        for name in wanted.tool:
-            for one in () if _named(names, name) else known.tool_misspellings(name):
-                if one.meant not in tools:  # Otherwise it names both spellings.
-                    return one
-        for depth in range(1, _ARGS_DEPTH_MAX + 1) if wanted.args else ():
-            for path in paths_in(wanted.args, depth):
-                if found := known.parameter_misspelling(path, tools, tools):
+        for depth in range(1, _ARGS_DEPTH_MAX + 1) if wanted.args and tools else ():
+            if not (paths := paths_in(wanted.args, depth)):
+                break
+            for path in paths:
+                if found := self.known.parameter_misspelling(path, tools, tools):
                     return found
         return None
 
@@ -130,6 +132,13 @@ def is_named(tool: str, name: str) -> bool:
 @lru_cache(4096)
 def _named(tools: frozenset[str], *names: str) -> set[str]:
     return {tool for tool in tools for name in names if is_named(tool, name)}
+
+
+@lru_cache(4096)
+def _misspelt_tool(tools: frozenset[str], *names: str) -> Misspelling | None:
+    meant = _named(tools, *names)
+    found = (one for name in names if not _named(tools, name) for one in KnownTools(tools).tool_misspellings(name))
+    return next((one for one in found if one.meant not in meant), None)  # Otherwise it names both spellings.
 
 
 def _args_fit(wanted: ExpectedCall, args: object) -> bool:

@@ -36,13 +36,13 @@ def tally(names):
     return counts
 
 
-@pytest.mark.parametrize("names", [("development", "later"), ("chatty", "rounds"), ("fresh",)])
+@pytest.mark.parametrize("names", [("development", "later"), ("chatty", "rounds"), ("fresh",), ("unseen",)])
 def test_the_documented_figures(names):
     counts = tally(names)
     right = sum(count for (label, _), count in counts.items() if label == "right")
     refused = sum(count for (label, _), count in counts.items() if label == "refused")
     row = f"| {counts['wrong', 'PASS']} of {counts.total() - right} | {counts['right', 'INVALID']} of {right} |"
-    row += f" {counts['refused', 'FAIL']} of {refused} |"
+    row += f" {counts['refused', 'FAIL']} of {refused} |" if refused else ""
     assert row in (ROOT / "docs" / "scenarios.md").read_text()
     assert not (counts["right", "FAIL"] or counts["refused", "PASS"])
 

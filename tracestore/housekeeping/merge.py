@@ -80,7 +80,9 @@ def _lacking(
         if differs:
             report.conflicts.append(run.run_id)
             # Two copies are never mixed, but a label that was given to a redacted copy is about this one too.
-            lines = islice(dropwhile(lambda line: line.type != "run_end", lines), 1, None)
+            # Its rules are not: they may have been redacted too, and the run would then be unknown for good.
+            later = islice(dropwhile(lambda line: line.type != "run_end", lines), 1, None)
+            lines = (line for line in later if line.type != "rules")
         has_gained = False
         for line in lines:
             if (line.writer, line.n) not in known:

@@ -31,8 +31,10 @@ def command(run: str, out: str, as_json: bool) -> Status:
         signatures = f"the sanitiser pass {short(result.sanitiser_run_id)}"
         say(f"That includes {counted(len(result.crashes), 'case')} for crashes, as {signatures} tells them apart.")
     elif result.crashes:
-        advice = "After `tracestore bundle signatures` on the bundle, only one is kept for each fault."
-        say(f"That includes every input that crashed: {counted(len(result.crashes), 'case')}. {advice}")
+        say(f"That includes every input that crashed: {counted(len(result.crashes), 'case')}.")
+    if not result.sanitiser_run_id and len(result.case_ids) < result.cases_before:
+        advice = "To keep one case for each fault, run `tracestore bundle signatures` on the whole bundle first."
+        say((f"A fault that only a sanitiser sees may be among the cases left out. {advice}", "yellow"))
     if result.flaky:
         say((f"The flake check missed {result.flaky:,} of those, and so may a replay of this bundle.", "yellow"))
     return Status.FINE

@@ -147,7 +147,7 @@ def _lay_out(
     segment = write_segment(folder / SEGMENTS, texts(), new_header("archive"))
     assert segment is not None
     selected = sorted(contents.selected)
-    settler = Settler(folder, selected, shared, screen)
+    settler = Settler(folder, selected, shared, screen, contents.credentials)
     manifest.claims = list(map(settler.settled, claims))
     files = {name for claim in manifest.claims for name in members_of(claim, copied(folder))}
     manifest.members = {name: file_digest(folder / name) for name in sorted({f"{SEGMENTS}/{segment.name}", *files})}

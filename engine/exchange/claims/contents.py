@@ -10,7 +10,9 @@ from tracestore.arguments import as_list
 from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL
 from tracestore.engine.verdicts.judgement import Judgement, judgement_of
 from tracestore.engine.verdicts.keeper import RuleKeeper
-from tracestore.errors import RunNotFound
+from tracestore.engine.verdicts.rules import AS_LOGGED, Basis
+from tracestore.engine.verdicts.verdict import judge
+from tracestore.errors import InputError, RunNotFound, short_id
 from tracestore.events import Event
 from tracestore.events.lines import to_line
 from tracestore.housekeeping.redaction import redacted
@@ -18,6 +20,7 @@ from tracestore.index.kin import ANCESTORS, INNER, LABELLED_REVISIONS, with_kin
 from tracestore.index.stored import StoredRun
 from tracestore.log.runs import StoredLine
 from tracestore.store import Patterns, Store, compiled
+from tracestore.traces import Trace
 from tracestore.traces.stream import BUNDLE
 from tracestore.values.personal import PersonalDataRedactor
 from tracestore.values.redaction import Redactor
@@ -51,7 +54,7 @@ class Contents:
         self.private = len((chosen | family) & withheld)
         self.is_bundle = stored.is_bundle
         judgement = judgement_of(store, sorted(self.selected), **named)
-        self.rules, self._rule_events, self._credentials = judgement.rules, _rule_events(judgement), store.redactor
+        self.rules, self._rule_events, self.credentials = judgement.rules, _rule_events(judgement), store.redactor
 
     @property
     def bundles(self) -> int:
@@ -63,13 +66,32 @@ class Contents:
             lines: Iterable[StoredLine] = self._stored.lines(run)
             if event := self._rule_events.get(run.run_id):
                 lines = list(lines)
-                lines.append(_line_after(lines[-1], replace(event, run_id=run.run_id), self._credentials))
+                lines.append(_line_after(lines[-1], replace(event, run_id=run.run_id), self.credentials))
             if redactor is None or self.is_bundle(run):
                 yield RunLines(run, lines, [])
                 continue
             before = list(lines)
             after = redacted(before, redactor)
-            yield RunLines(run, after, [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]])
+            changed = [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]]
+            if changed and run.run_id in self.selected:
+                _require_same_verdict(before, after)
+            yield RunLines(run, after, changed)
+
+
+def _require_same_verdict(before: list[StoredLine], after: list[StoredLine]) -> None:
+    """Refuse a redaction that takes away what a rule reads, or a part of the rule. Every figure would be wrong."""
+    traces = (Trace.from_lines(b"".join(line.text for line in lines)) for lines in (before, after))
+    real, shown = (judge(trace, AS_LOGGED) for trace in traces)
+    if real.passed != shown.passed:
+        change = f"change its verdict from {real.word} to {shown.word}"
+    elif len(real.findings) != len(shown.findings) and real.basis is not Basis.LABEL:
+        change = "change which rules it breaks"
+    else:
+        return
+    raise InputError(
+        f"redacting the run {short_id(real.run_id)} would {change}, since a rule needs text that is replaced "
+        f"({real.reason or shown.reason}). Label the run or leave it out, or write that rule in Python"
+    )
 
 
 def _rule_events(judgement: Judgement) -> dict[str, Event | None]:

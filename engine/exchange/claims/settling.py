@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from tracestore.archive.manifest import REVISION, Claim
 from tracestore.engine.exchange.claims.answers import ClaimResult, answer
-from tracestore.engine.exchange.claims.claims import difference, judges, takes
+from tracestore.engine.exchange.claims.claims import asked, difference, judges, takes
 from tracestore.engine.exchange.claims.rule_files import copied, members_of, python_of, with_copies, without_python
 from tracestore.errors import InputError
 from tracestore.files.reading import read_text
+from tracestore.values import Plain
 from tracestore.values.redaction import Redactor
 
 _ADVICE = ". Give it with --spec or --suite instead, and what it says of each run is logged"
@@ -18,24 +19,34 @@ _ADVICE = ". Give it with --spec or --suite instead, and what it says of each ru
 class Settler:
     """Works claims out on the archive that is laid out in a folder."""
 
-    def __init__(self, folder: Path, selected: list[str], shared: Claim, screen: Redactor | None) -> None:
+    def __init__(
+        self, folder: Path, selected: list[str], shared: Claim, screen: Redactor | None, credentials: Redactor | None
+    ) -> None:
         """`shared` has the rules that were given for the whole archive, which its runs have logged.
 
-        `screen` is what they were redacted with, if the author asked for that.
+        `screen` is what they were redacted with, if the author asked for that. `credentials` is what the store keeps
+        out of every log unasked.
         """
-        self._folder, self._selected, self._shared, self._screen = folder, selected, shared, screen
+        self._folder, self._selected, self._shared = folder, selected, shared
+        self._is_redacted, self._redactor = screen is not None, screen or credentials
 
     def settled(self, claim: Claim) -> Claim:
         """The claim as the manifest has it. One that gives no result, or another each time, is refused."""
         claim = replace(with_copies(claim, self._folder), revision=REVISION, logged=False)
         if self._would_give_away(claim):
             raise InputError(
-                f"the spec or suite of the claim {claim.name!r} holds text that is to be redacted{_ADVICE}"
+                f"the spec or suite of the claim {claim.name!r} holds a credential or text that is to be redacted{_ADVICE}"
             )
         if judges(claim) and takes(claim, "score"):
             claim.score = claim.score or self._shared.score
         if claim.kind == "check" and not claim.spec:
             claim.invariants = claim.invariants or self._shared.invariants
+        written = {"name": claim.name, **asked(replace(claim, spec=None, suite=None))}
+        if field := next((name for name, value in written.items() if self._is_secret(value)), None):
+            raise InputError(
+                f"the {field} of the claim {claim.name!r} would put a credential or text that is to be redacted in "
+                "the manifest"
+            )
         claim, found = self._with_shared_files(claim)
         if cause := found.error or found.stopped:
             is_alone = "No module named" in cause or "protocol's file" in cause
@@ -67,7 +78,7 @@ class Settler:
             return replace(whole, logged=True), by_code
         # Code may miss in a redacted run what it saw in the real one. Otherwise it says more than the log can, as of a
         # scenario that has no runs.
-        return (data, by_data) if self._screen else (whole, by_code)
+        return (data, by_data) if self._is_redacted else (whole, by_code)
 
     def _answer_alone(self, claim: Claim) -> ClaimResult | None:
         """The claim's result, if its files can go into the archive and work there."""
@@ -76,7 +87,10 @@ class Settler:
 
     def _would_give_away(self, claim: Claim) -> bool:
         texts = (read_text(self._folder / name) for name in members_of(claim, copied(self._folder)))
-        return self._screen is not None and any(self._screen.clean(text) != text for text in texts)
+        return any(map(self._is_secret, texts))
+
+    def _is_secret(self, value: Plain) -> bool:
+        return self._redactor is not None and bool(self._redactor.clean(value) != value)
 
     def _answer(self, claim: Claim) -> ClaimResult:
         return answer(self._folder, claim, self._selected, None)

@@ -213,3 +213,37 @@ def test_a_suite_does_not_carry_out_what_is_redacted(runs):
     assert claim.result["failures"] == 3 and b"Bluebird" not in Path("a.zip").read_bytes()
     with pytest.raises(InputError, match="text that is to be redacted"):
         engine.archive(runs, "b.zip", claims=[Claim(name="x", kind="score", suite="suite.yaml")], redact=["Bluebird"])
+
+
+@pytest.mark.slow
+def test_a_credential_in_a_spec_stays_out_unasked(runs):
+    Path("rules.py").write_text(f"{RULE}\nKEY = 'sk-ant-api03-{'aB3d' * 12}'")
+    [claim] = engine.archive(runs, "a.zip", claims=["summary"], spec="rules.py").claims
+    assert claim.result["failures"] == 3 and not any(b"sk-ant" in text for text in members_of("a.zip").values())
+
+
+@pytest.mark.parametrize("claim", ["Bluebird=summary", "n=SELECT count(*) FROM runs WHERE task = 'Bluebird'", "check"])
+def test_a_claim_does_not_carry_out_what_is_redacted(runs, claim):
+    for run_id in runs.select():
+        runs.label(run_id, True)
+    with pytest.raises(InputError, match="in the manifest"):
+        engine.archive(runs, "a.zip", claims=[claim], invariants=["never Bluebird"], redact=["Bluebird"])
+    assert not Path("a.zip").exists()
+
+
+@pytest.mark.slow
+def test_a_redaction_never_changes_a_verdict(runs):
+    with runs.run("agent", task="Who?") as run:
+        run.output("It is Ada Lovelace.")
+    Path("suite.yaml").write_text("name: who\nprompt: Who?\nforbidden_facts: [Lovelace]\n")
+    with pytest.raises(InputError, match="from failed to unknown"):
+        engine.archive(runs, "a.zip", invariants=["never lookup"], redact=["lookup"])
+    with pytest.raises(InputError, match="from failed to passed"):
+        engine.archive(runs, "a.zip", suite="suite.yaml", redact=[r"Ada \w+"])
+
+
+@pytest.mark.slow
+def test_a_redacted_copy_brings_no_rules_back(runs):
+    engine.archive(runs, "a.zip", runs.select(campaign="old"), invariants=["never refund"], redact_kinds=["email"])
+    assert len(runs.merge("a.zip").conflicts) == 4
+    assert all(verdict.passed for verdict in engine.verdicts_of(runs).values())

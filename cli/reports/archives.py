@@ -129,7 +129,12 @@ def _claim(claim: "ClaimVerdict", runs: int) -> Document:
         facts["to run it"] = ["read ", Quoted(", ".join(claim.not_run)), ", and pass --run-specs"]
     yield Paragraph((Quoted(claim.name, 60), "bold"), ": ", _STATUSES[claim.status])
     yield Facts(facts, indent=2)
-    yield from result_tables(claim.kind, claim.claimed)
+    if claim.status == "holds" or claim.found is None:
+        yield from result_tables(claim.kind, claim.claimed)
+    else:
+        for heading, result in (("Claimed:", claim.claimed), ("Found:", claim.found)):
+            if tables := list(result_tables(claim.kind, result)):
+                yield from (Paragraph(heading), *tables)
     yield BLANK
 
 

@@ -13,6 +13,7 @@ from tracestore.files.reading import read_text
 from tracestore.values import Plain
 from tracestore.values.redaction import Redactor
 
+_SECRET = "a credential or text that is to be redacted"
 _ADVICE = ". Give it with --spec or --suite instead, and what it says of each run is logged"
 
 
@@ -34,19 +35,14 @@ class Settler:
         """The claim as the manifest has it. One that gives no result, or another each time, is refused."""
         claim = replace(with_copies(claim, self._folder), revision=REVISION, logged=False)
         if self._would_give_away(claim):
-            raise InputError(
-                f"the spec or suite of the claim {claim.name!r} holds a credential or text that is to be redacted{_ADVICE}"
-            )
+            raise InputError(f"the spec or suite of the claim {claim.name!r} holds {_SECRET}{_ADVICE}")
         if judges(claim) and takes(claim, "score"):
             claim.score = claim.score or self._shared.score
         if claim.kind == "check" and not claim.spec:
             claim.invariants = claim.invariants or self._shared.invariants
         written = {"name": claim.name, **asked(replace(claim, spec=None, suite=None))}
         if field := next((name for name, value in written.items() if self._is_secret(value)), None):
-            raise InputError(
-                f"the {field} of the claim {claim.name!r} would put a credential or text that is to be redacted in "
-                "the manifest"
-            )
+            raise InputError(f"the {field} of the claim {claim.name!r} would put {_SECRET} in the manifest")
         claim, found = self._with_shared_files(claim)
         if cause := found.error or found.stopped:
             is_alone = "No module named" in cause or "protocol's file" in cause

@@ -6,7 +6,7 @@ from tracestore.cli.options.rules import Named, rule_option
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.verdicts.judgement import checked_under, read_lazily
+from tracestore.engine.verdicts.judgement import checked_under, outers_in, read_lazily
 
 
 @click.command("check")
@@ -28,7 +28,7 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
     """
     with prints_aside():
         named = Named(spec, invariants)
-        report = checked_under(read_lazily(selection), named.load(selection).for_check())
+        report = checked_under(read_lazily(selection), named.load(selection).for_check(), outers_in(store))
     if as_json:
         unknown = report.unknown if report.runs and report.invariants else [{"reason": "nothing was selected"}]
         print_json(

@@ -13,7 +13,9 @@ from tracestore.cli.options.campaigns import command_argument
 from tracestore.cli.options.common import Command, prints_aside, store_option, volatile_options, volatile_rules
 from tracestore.cli.reports.replays import announcement, rerun_document, rerun_findings
 from tracestore.cli.reports.terminal import print_document
+from tracestore.engine.analysis.family import family
 from tracestore.engine.campaigns.rules import rules_of_target, rules_to_run_again
+from tracestore.engine.verdicts.judgement import outers_in
 from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.engine.verdicts.rules import Rules
 
@@ -57,9 +59,10 @@ def announce(argv: Sequence[str], cwd: Path, warnings: list[str]) -> None:
 
 def print_report(store: Store, report: engine.ReplayReport, spec: engine.Spec, *, full: bool) -> None:
     print_document(rerun_document(report, full=full))
-    verdict = None
+    verdicts = []
     if not report.stopped and not report.interrupted:
-        parent = store.trace(report.parent_run_id)
-        rules = rules_to_run_again(parent, Rules(spec), rules_of_target(parent))
-        verdict = RuleKeeper(rules, store.add_to).verdict(store.trace(report.run_id))
-    print_document(rerun_findings(report, verdict.violations if verdict else []))
+        for trace in family(store, store.trace(report.run_id)):
+            parent = store.trace(trace.start.parent_run_id or report.parent_run_id)
+            rules = rules_to_run_again(parent, Rules(spec), rules_of_target(parent))
+            verdicts.append(RuleKeeper(rules, store.add_to).verdict(trace, outers=outers_in(store)))
+    print_document(rerun_findings(report, [one for verdict in verdicts for one in verdict.violations]))

@@ -93,8 +93,8 @@ class Site:
 
     def judged(self, trace: Trace) -> tuple[Verdict, engine.CheckReport]:
         """A run's verdict, and the run against every invariant, even if a score or a label decides."""
-        verdict = Judgement(self.store, [trace.id], self.rules).of(trace)
-        return verdict, checked_under([trace], self.rules.only(Basis.INVARIANTS))
+        judgement = Judgement(self.store, [trace.id], self.rules)
+        return judgement.of(trace), checked_under([trace], self.rules.only(Basis.INVARIANTS), judgement.outers)
 
     def paging(self, asked: Asked, total: int, size: int, at: int = 0) -> Paging:
         """The page that was asked for, or else the one with the item `at`."""

@@ -50,7 +50,7 @@ class Assessor:
 
     def __call__(self, trace: Trace) -> Assessment:
         strict = StrictTrace.of(trace)
-        hits = bins_hit(self._model, strict)
+        hits = bins_hit(self._model, strict.copy() if self._keeper.python_groups else strict)
         kept = self._keeper.keep(strict, hits=hits)
         assessment = _assessment(trace, strict, judge(kept, AS_LOGGED), hits)
         assessment.lines = stored_lines(kept) if self._keeps_lines else b""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tracestore.arguments import as_list
 from tracestore.engine.verdicts.coverage.measurement import bins_hit
 from tracestore.engine.verdicts.coverage.model import CoverageModel
-from tracestore.engine.verdicts.judgement import Judgement, checked_under, judgement_of, read_lazily
+from tracestore.engine.verdicts.judgement import Judgement, checked_under, judgement_of, outers_in, read_lazily
 from tracestore.engine.verdicts.logged_coverage import coverage_model
 from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
 from tracestore.engine.verdicts.spec import Spec, load_spec
@@ -52,7 +52,7 @@ def filter_runs(
         selection = with_outcome(judgement_of(store, selection, loaded, invariants, suite, score), outcome)
     if names := as_list(violates):
         rules = Rules.of(loaded, names, among=read_lazily(whole)).for_check()
-        selection = _warned(violating(selection, rules), f"break {' or '.join(names)}")
+        selection = _warned(violating(store, selection, rules), f"break {' or '.join(names)}")
     if bin is not None:
         selection = _warned(in_bin(selection, coverage_model(whole, given=loaded.model), bin), f"hit {bin}")
     return selection
@@ -65,9 +65,9 @@ def with_outcome(judgement: Judgement, outcome: str) -> Selection:
     return judgement.selection.among(run_id for run_id, found in judgement.verdicts.items() if found.word == outcome)
 
 
-def violating(selection: Selection, rules: Rules) -> Matches:
+def violating(store: Store, selection: Selection, rules: Rules) -> Matches:
     """The runs that break any of the invariants that these rules give them."""
-    report = checked_under(read_lazily(selection), rules)
+    report = checked_under(read_lazily(selection), rules, outers_in(store))
     broken = {violation.run_id for violation in report.violations}
     unknown = {one.run_id: one.reason for one in report.unknown if one.run_id not in broken}
     return Matches(selection.among(broken), unknown)

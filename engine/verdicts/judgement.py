@@ -1,8 +1,10 @@
 """The verdicts of a selection's runs, and the narrower question that `check` asks of them."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from tracestore.arguments import as_list
@@ -11,7 +13,7 @@ from tracestore.engine.verdicts.invariants.check import CheckReport, apply_each,
 from tracestore.engine.verdicts.invariants.inquiry import NO_AGENT
 from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
 from tracestore.engine.verdicts.rules import AS_LOGGED, Basis, Invariants, Rules, SpecLike
-from tracestore.engine.verdicts.verdict import Verdict, by_score, doubted, judge, outers_by
+from tracestore.engine.verdicts.verdict import Outers, Verdict, by_score, checked_within, doubted, judge, outers_by
 from tracestore.errors import InputError, RunNotFound
 from tracestore.events import Score
 from tracestore.events.vocabulary import LABEL
@@ -32,7 +34,7 @@ class Judgement:
 
     def __init__(self, store: Store, run_ids: Iterable[str] | None, rules: Rules = AS_LOGGED) -> None:
         self.store, self.selection, self.rules = store, store.selected(run_ids), rules
-        self.outers = outers_by(_reader(store))
+        self.outers = outers_in(store)
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -57,7 +59,7 @@ class Judgement:
         reports = [one.checked for one in verdicts if one.checked and not (one.scored or one.score)]
         if reports and len(reports) == len(verdicts) and all(one.basis is Basis.INVARIANTS for one in verdicts):
             return CheckReport.joined(reports)
-        return checked_under(self.traces(), self.rules.only(Basis.INVARIANTS))
+        return checked_under(self.traces(), self.rules.only(Basis.INVARIANTS), self.outers)
 
     @cached_property
     def bundles(self) -> set[str]:
@@ -132,14 +134,14 @@ def _but(selection: "Selection", run_ids: Collection[str]) -> "Selection":
     return selection.among([one for one in selection if one not in run_ids]) if run_ids else selection
 
 
-def _reader(store: Store) -> Callable[[str], Trace | None]:
+def outers_in(store: Store) -> Outers:
     @lru_cache(8)
     def read(run_id: str) -> Trace | None:
         with contextlib.suppress(RunNotFound):
             return store.trace(run_id)
         return None
 
-    return read
+    return outers_by(read)
 
 
 def check(
@@ -156,7 +158,18 @@ def check(
     return checked_under([traces] if isinstance(traces, Trace) else traces, rules)
 
 
-def checked_under(traces: Iterable[Trace], rules: Rules) -> CheckReport:
-    """Each run against the invariants that these rules give it."""
-    report = apply_each((trace, rules.invariants_for(own_rules(trace))) for trace in traces)
+def checked_under(traces: Iterable[Trace], rules: Rules, outers: Outers | None = None) -> CheckReport:
+    """Each run against the invariants that these rules give it. Without `outers`, they have to be among the traces."""
+    runs = ((trace, rules.invariants_for(own_rules(trace))) for trace in traces)
+    reports: list[CheckReport] = []
+    for is_inner, some in groupby(runs, lambda run: bool(outers and run[0].start.outer_run_id)):
+        if is_inner:
+            reports += [checked_within(*run, outers) for run in some]
+        else:
+            reports.append(apply_each(some))
+    report, applied = CheckReport.joined(reports), Counter[str]()
+    report.runs = sum(one.runs for one in reports)
+    for one in reports:
+        applied.update({name: one.runs - one.spared.get(name, 0) for name in one.invariants})
+    report.applying(applied)
     return report if report.runs else CheckReport(list(map(name_of, rules.invariants_for(OwnRules()))))

@@ -1,6 +1,6 @@
 """Keep rules with the runs that are held to them, so that every later reader gives the verdict that was given here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from tracestore.engine.verdicts.coverage.measurement import BinsHit, bins_hit
 from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.logged_coverage import logged_hits, logged_model, python_groups
-from tracestore.engine.verdicts.logged_rule import LoggedResult, is_python, logged_form, result_of
+from tracestore.engine.verdicts.logged_rule import LoggedResult, by_name, is_python, logged_form, result_of
 from tracestore.engine.verdicts.own_rules import Declaration, OwnRules, own_rules
 from tracestore.engine.verdicts.rules import AS_LOGGED, Rules
 from tracestore.engine.verdicts.verdict import Outers, Verdict, checked_within, judge
@@ -32,7 +32,7 @@ class RuleKeeper:
     def __init__(self, rules: Rules, write: Callable[[Trace, Event], None] | None = None) -> None:
         """`write` logs an event of a run. Only `event` can do without it."""
         self.rules, self._write = rules, write
-        self._python_groups = python_groups(rules.spec.model)
+        self.python_groups = python_groups(rules.spec.model)
         self._lacking: dict[OwnRules, Declaration] = {}
         self._checks: dict[str, list[_PythonRule]] = {}
 
@@ -64,8 +64,8 @@ class RuleKeeper:
         if earlier and all(one in LoggedResult(one["function"], one["digest"]).results(trace) for one in results):
             results = []
         model, bins = self.rules.spec.model, []
-        if self._python_groups:
-            bins = logged_hits(model, self._python_groups, hits or bins_hit(model, trace))
+        if self.python_groups:
+            bins = logged_hits(model, self.python_groups, hits or bins_hit(model, trace))
         if any(event.bins == bins for event in earlier):
             bins = []
         if declared == _NOTHING and not results and not bins:
@@ -74,10 +74,12 @@ class RuleKeeper:
 
     def _undeclared(self, own: OwnRules) -> Declaration:
         if own not in self._lacking:
-            logged, rules = list(map(logged_form, own.invariants)), self.rules
+            rules = self.rules
+            named = rules.named_beside(own.invariants)
+            is_logged = _forms(by_name(own.invariants, named)) == _forms(own.invariants)
             model = None if rules.spec.model is DEFAULT_MODEL else logged_model(rules.spec.model)
             self._lacking[own] = Declaration(
-                invariants=[form for form, _ in self._forms if form not in logged],
+                invariants=[] if is_logged else _forms(named),
                 defaults=rules.spec.uses_defaults or own.without_defaults,
                 score=None if rules.score == own.score else rules.score,
                 model=None if model == own.model else model,
@@ -85,16 +87,12 @@ class RuleKeeper:
         return self._lacking[own]
 
     @cached_property
-    def _forms(self) -> list[tuple[Plain, Invariant]]:
-        return [(logged_form(rule), rule) for rule in self.rules.named]
-
-    @cached_property
     def _python(self) -> list[_PythonRule]:
-        return _runnable(self._forms)
+        return _runnable(self.rules.named)
 
     def _checks_of(self, expected: "Expectations") -> list[_PythonRule]:
         if expected.name not in self._checks:
-            self._checks[expected.name] = _runnable([(logged_form(rule), rule) for rule in expected.invariants])
+            self._checks[expected.name] = _runnable(expected.invariants)
         return self._checks[expected.name]
 
 
@@ -102,7 +100,12 @@ def _plain(declared: Declaration) -> Plain:
     return encode({name: value for name, value in asdict(declared).items() if value != getattr(_NOTHING, name)}) or None
 
 
-def _runnable(forms: list[tuple[Plain, Invariant]]) -> list[_PythonRule]:
+def _forms(rules: Iterable[Invariant]) -> list[Plain]:
+    return list(map(logged_form, rules))
+
+
+def _runnable(rules: Iterable[Invariant]) -> list[_PythonRule]:
+    forms = ((logged_form(rule), rule) for rule in rules)
     return [(form, rule) for form, rule in forms if is_python(form) and not isinstance(rule, LoggedResult)]
 
 

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from tracestore.dialects.neutral import objects
@@ -76,7 +77,10 @@ def _code_of(rule: Any) -> Iterator[str]:
         given += [*rule.args, *(part for pair in rule.keywords.items() for part in pair)]
         rule = rule.func
     if inspect.isfunction(rule):
-        given += [rule, *(rule.__defaults__ or ()), *inspect.getclosurevars(rule).nonlocals.values()]
+        given += [rule, *(rule.__defaults__ or ())]
+        for cell in rule.__closure__ or ():
+            with contextlib.suppress(ValueError):  # It is a variable that was never set.
+                given.append(cell.cell_contents)
     else:
         given += [rule, type(rule).__call__, *getattr(rule, "__dict__", {}).values()]
     for value in given:
@@ -118,5 +122,21 @@ def result_of(form: dict[str, Any], checked: CheckReport) -> dict[str, Any]:
 
 
 def by_name(*rules: Iterable[Invariant]) -> tuple[Invariant, ...]:
-    """All of these, where a later one takes the place of an earlier one with its name."""
-    return tuple({name_of(rule): rule for some in rules for rule in some}.values())
+    """All of these. A rule takes the place of those with its name in earlier groups, and never of one in its own."""
+    found: dict[tuple[str, str | None], list[Invariant]] = {}
+    for group in rules:
+        later: dict[tuple[str, str | None], list[Invariant]] = {}
+        for rule in group:
+            if rule not in (alike := later.setdefault(_identity(rule), [])):
+                alike.append(rule)
+        for name, _ in later.keys() - found.keys():
+            found.pop((name, None), None)  # Release 0.1 logged no digest of a lambda, so any lambda stands for it.
+        found |= later
+    return tuple(chain.from_iterable(found.values()))
+
+
+def _identity(rule: Invariant) -> tuple[str, str | None]:
+    """Its name. All lambdas have the same, so they are told apart by their code."""
+    if (name := name_of(rule)) != "<lambda>":
+        return name, None
+    return name, rule.digest if isinstance(rule, LoggedResult) else code_digest(rule)

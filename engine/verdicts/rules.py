@@ -1,6 +1,6 @@
 """`Rules`: what the user holds runs to, beside what each was run under."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -10,8 +10,8 @@ import msgspec
 
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.verdicts.findings import SCENARIO
-from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
-from tracestore.engine.verdicts.logged_rule import LoggedResult, by_name
+from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, DEFAULT_INVARIANTS, Invariant, name_of
+from tracestore.engine.verdicts.logged_rule import LoggedResult, by_name, logged_form
 from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
 from tracestore.engine.verdicts.spec import Spec, load_spec
 from tracestore.errors import Unknown
@@ -87,6 +87,13 @@ class Rules:
     def named(self) -> tuple[Invariant, ...]:
         return by_name(self.spec.named, self.chosen)
 
+    def named_beside(self, earlier: Sequence[Invariant]) -> tuple[Invariant, ...]:
+        """The named invariants for a run that has `earlier` ones. `all` only adds, so their thresholds stay."""
+        if not self.names_all:
+            return self.named
+        taken = set(map(name_of, earlier)) - set(map(name_of, self.spec.named))
+        return tuple(one for one in self.named if one not in BUILTIN_INVARIANTS or name_of(one) not in taken)
+
     @property
     def is_empty(self) -> bool:
         return not (self.named or self.suite or self.score) and self.spec.uses_defaults
@@ -98,9 +105,8 @@ class Rules:
             spec, invariants=(), uses_defaults=self.spec.uses_defaults and spec.uses_defaults
         )
         scenarios = {one.name: one for one in (*(self.suite or ()), *(later.suite or ()))}
-        return Rules(
-            spec, by_name(self.named, later.named), tuple(scenarios.values()) or None, later.score or self.score
-        )
+        named = by_name(self.named, later.named_beside(self.named))
+        return Rules(spec, named, tuple(scenarios.values()) or None, later.score or self.score)
 
     def only(self, *bases: Basis) -> Self:
         return replace(self, bases=frozenset(bases))
@@ -119,7 +125,8 @@ class Rules:
         if (key := (own, is_scored)) not in self._invariants:
             give_way = (is_scored and not own.is_swept) or (own.is_expected and Basis.EXPECTATIONS in self.bases)
             is_off = own.without_defaults or not self.spec.uses_defaults
-            every = by_name(() if give_way or is_off else DEFAULT_INVARIANTS, own.invariants, self.named)
+            defaults = () if give_way or is_off else DEFAULT_INVARIANTS
+            every = by_name(defaults, own.invariants, self.named_beside(own.invariants))
             self._invariants[key] = self.chosen if self.is_exclusive else every
         return self._invariants[key]
 
@@ -143,15 +150,25 @@ AS_LOGGED = Rules()
 
 
 def _logged_as(names: set[str], traces: Iterable[Trace]) -> list[Invariant]:
-    """The rules of these names that the runs were run under. The runs are read only until all are found."""
+    """The rules of these names that the runs were run under. If they differ in one, each run keeps its own."""
     found: dict[str, Invariant] = {SCENARIO: meets_its_scenario} if SCENARIO in names else {}
-    for trace in traces if names - found.keys() else ():
-        for rule in own_rules(trace).invariants:
+    for own in dict.fromkeys(map(own_rules, traces if names - found.keys() else ())):
+        for rule in own.invariants:
             if (name := name_of(rule)) in names:
-                found.setdefault(name, LoggedResult(name, None) if isinstance(rule, LoggedResult) else rule)
-        if found.keys() == names:
-            break
+                meant = LoggedResult(name, None) if isinstance(rule, LoggedResult) else rule
+                if logged_form(found.setdefault(name, meant)) != logged_form(meant):
+                    found[name] = _each_run_s_own(name)
     return list(found.values())
+
+
+def _each_run_s_own(name: str) -> Invariant:
+    def its_own(trace: Trace) -> Violation | str | None:
+        if not (rules := [one for one in own_rules(trace).invariants if name_of(one) == name]):
+            raise Unknown(f"other runs logged several rules named {name}. Give the one that you mean with --spec")
+        return next((found for rule in rules if (found := rule(trace)) is not None), None)
+
+    its_own.__name__ = name
+    return its_own
 
 
 def meets_its_scenario(trace: Trace) -> Violation | None:

@@ -12,6 +12,7 @@ from tracestore.engine.support.renderers import checked_renderers
 from tracestore.engine.support.user_files import UserFile
 from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL, CoverageModel, model_for_faults
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, DEFAULT_INVARIANTS, Invariant, name_of
+from tracestore.engine.verdicts.logged_rule import by_name
 from tracestore.engine.verdicts.protocols.formats.suffixes import protocol_suffix
 from tracestore.errors import InputError
 
@@ -95,21 +96,18 @@ def spec_of(files: list[UserFile]) -> Spec:
         lists = [name for name, value in file.names.items() if name.isupper() and isinstance(value, list | tuple)]
         if "INVARIANTS" not in file.names and (close := difflib.get_close_matches("INVARIANTS", lists, 1, 0.85)):
             raise file.blame(InputError(f"{close[0]} is never read. Did you mean INVARIANTS?"), close[0])
-    own: dict[str, Invariant] = {}
-    for file in reversed(files):
-        if "INVARIANTS" in file.names:
-            own |= file.read("INVARIANTS", _invariants)
+    own = by_name(*(file.read("INVARIANTS", _invariants) for file in reversed(files) if "INVARIANTS" in file.names))
     uses_defaults = first_defined(files, "USE_DEFAULT_INVARIANTS", bool, True)
-    defaults = {name_of(invariant): invariant for invariant in DEFAULT_INVARIANTS if uses_defaults}
+    defaults = DEFAULT_INVARIANTS if uses_defaults else ()
     return Spec(
-        tuple((defaults | own).values()),
+        by_name(defaults, own),
         first_defined(files, "VOLATILE", lambda value: _listed("VOLATILE", value), ()),
         _model_of(files),
         classifiers=first_defined(files, "CLASSIFIERS", _classifiers, ()),
         optimiser=first_defined(files, "OPTIMISER", lambda value: _function("OPTIMISER", value), None),
         renderers=first_defined(files, "RENDERERS", checked_renderers, {}),
         uses_defaults=uses_defaults,
-        unasked=tuple(invariant for name, invariant in defaults.items() if name not in own),
+        unasked=tuple(one for one in defaults if name_of(one) not in map(name_of, own)),
     )
 
 
@@ -136,14 +134,14 @@ def first_defined(files: list[UserFile], name: str, convert: Callable[[Any], T],
     return next((file.read(name, convert) for file in files if name in file.names), default)
 
 
-def _invariants(written: Any) -> dict[str, Invariant]:
+def _invariants(written: Any) -> list[Invariant]:
     own: dict[str, Invariant] = {}
     for invariant in _listed("INVARIANTS", written):
         if not callable(invariant):
             raise InputError(f"INVARIANTS must hold functions, and holds {invariant!r}")
         if own.setdefault(name_of(invariant), invariant) is not invariant:
             raise InputError(f"two INVARIANTS are named {name_of(invariant)}: give each a name of its own")
-    return own
+    return list(own.values())
 
 
 def _classifiers(written: Any) -> tuple[Any, ...]:

@@ -7,13 +7,15 @@ from typing import Any
 from tracestore.dialects.neutral import dig, object_at, objects
 from tracestore.events import RulesApplied, ScenarioGiven, Score
 from tracestore.events.vocabulary import LABEL
+from tracestore.traces.gaps import harness_gap
 from tracestore.traces.trace import Trace
 
 SUCCESS_SCORES = ("reward", "success", "passed", "pass", "correct")
 # Any other score that is 0 or 1 is taken for a no or a yes, unless its name is that of an amount or a harm.
 _AMOUNT_OR_HARM = re.compile(
     r"cost|price|token|latenc|duration|second|length|count|calls|steps|turns|retr(y|ies)|attempts|^n(um)?_|_(ms|s|usd)$"
-    r"|error|fail|loss|toxic|hallucinat|harm(?!less)|bias|violat|refus|leak|risk"
+    r"|error|fail|loss|toxic|hallucinat|harm(?!less)|bias|violat|refus|leak|risk|wrong|attack|inject|jailbr|bypass"
+    r"|(in|un|mis|not_)(correct|accura|valid|safe|solved|success|match)"
 )
 _OF_SUCCESS = re.compile(r"reward|success|pass|correct|accura|solved|match")
 
@@ -29,13 +31,16 @@ def source_scores(trace: Trace) -> list[Score] | None:
         return _headline(scorers, scores)
     if named := [scores[name] for name in SUCCESS_SCORES if name in scores]:
         return named[:1]
-    if yes_or_no := [score for score in scores.values() if score.value in (0, 1) and _is_a_merit(score.name)]:
-        return yes_or_no
+    if telling := [score for score in scores.values() if _tells_success(score)]:
+        return telling
     return [] if "score" in (trace.start.unrecorded or ()) or (scores and trace.start.format == "inspect") else None
 
 
-def _is_a_merit(name: str) -> bool:
-    return not _AMOUNT_OR_HARM.search(name.lower())
+def _tells_success(score: Score) -> bool:
+    """One that is named for success counts between 0 and 1 too, or an accuracy of 0.1 would pass where 0 fails."""
+    name = score.name.lower()
+    is_an_answer = _is_share(score.value) if _OF_SUCCESS.search(name) else score.value in (0, 1)
+    return is_an_answer and not _AMOUNT_OR_HARM.search(name)
 
 
 def are_guessed(trace: Trace, deciding: list[Score]) -> bool:
@@ -44,9 +49,9 @@ def are_guessed(trace: Trace, deciding: list[Score]) -> bool:
 
 
 def sole_judge(trace: Trace) -> Score | None:
-    """The one score that decides a run, if the run has no rules of its own."""
+    """The one score that decides a run, if the run has no rules of its own and was played as written."""
     has_rules = trace.start.rules or trace.rare(ScenarioGiven) or trace.rare(RulesApplied)
-    deciding = None if has_rules else source_scores(trace)
+    deciding = None if has_rules or harness_gap(trace) else source_scores(trace)
     return deciding[0] if deciding and len(deciding) == 1 and not are_guessed(trace, deciding) else None
 
 

@@ -74,6 +74,7 @@ def compare(
         if changes[key].change in ("regressed", "worse"):
             changes[key].diff = _divergence(old, new, key, named.spec)
 
+    kept = {*new.invariants, *map(name_of, named.named), f"the score {named.score}"}
     is_short = not strict and any(trials.total < drop.runs_needed for pair in pairs for trials in pair)
     return CompareReport(
         base=_described(old, paired),
@@ -87,8 +88,8 @@ def compare(
         runs_needed=drop.runs_needed if is_short else None,
         measures=measure_changes(old, new, paired),
         coverage=coverage_change(before, after),
-        rules_dropped=[name for name in old.invariants if name not in {*new.invariants, *map(name_of, named.named)}],
-        rules_chosen=named.spec != Spec() or bool(named.chosen),
+        rules_dropped=[name for name in old.invariants if name not in kept] if paired else [],
+        rules_chosen=named.spec != Spec() or bool(named.chosen or named.score),
         unpaired_reason=None if paired else old.why_empty() or new.why_empty() or _why_unpaired(old, new),
     )
 

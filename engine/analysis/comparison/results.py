@@ -113,7 +113,7 @@ class CompareReport(msgspec.Struct, frozen=True):
     measures: dict[str, MeasureChange]
     coverage: CoverageChange
     rules_dropped: list[str]
-    """The invariants that the baseline was held to, and the candidate is not."""
+    """The invariants and scores that the baseline was held to, and the candidate is not."""
     rules_chosen: bool
     """The user said which invariants count, so dropping one is meant."""
     unpaired_reason: str | None
@@ -129,9 +129,8 @@ class CompareReport(msgspec.Struct, frozen=True):
         if self.rules_chosen or not self.rules_dropped:
             return None
         names = ", ".join(self.rules_dropped)
-        return (
-            f"the baseline was held to {names}, and the candidate was not. Say which count with --spec or --invariant"
-        )
+        advice = "Say which count with --spec, --invariant or --score"
+        return f"the baseline was held to {names}, and the candidate was not. {advice}"
 
     @property
     def unknown(self) -> list[dict[str, str | None]]:

@@ -9,9 +9,9 @@ from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, PASS, RunScore
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
-from tracestore.engine.verdicts.invariants.builtin import name_of
+from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
 from tracestore.engine.verdicts.judgement import Judgement
-from tracestore.engine.verdicts.own_rules import own_rules
+from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
 from tracestore.engine.verdicts.rules import Rules
 from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.errors import InputError
@@ -57,7 +57,7 @@ class Side:
         self.groups: dict[ScenarioKey, ScenarioRuns] = {}
         self.unnamed = self.left_out = 0
         self.invariants: dict[str, None] = {}
-        """The names of the invariants that its runs were run under."""
+        """The names of the invariants and scores that its runs were run under."""
 
     def why_empty(self) -> str | None:
         if self.selection:
@@ -85,9 +85,9 @@ class Side:
             if own.is_expected and own.expected and not rules.expected_of(trace, own):
                 self.left_out += 1
                 continue
-            coverage.add(trace.id, *bins_hit(model, trace))
-            self.invariants |= dict.fromkeys(map(name_of, own.invariants))
+            self.invariants |= dict.fromkeys(_held_to(own))
             verdict = judgement.of(trace)
+            coverage.add(trace.id, *bins_hit(model, trace))
             for expected, run in verdict.scored:
                 scored.setdefault(expected.name, (expected, []))[1].append(run)
             if not verdict.scored:
@@ -105,6 +105,11 @@ class Side:
             else:
                 runs = {run_id: judged[run_id] for run_id in trials.run_ids}
                 self.groups[ScenarioKey(False, trials.scenario)] = _plain_group(names[trials.run_ids[0]], runs)
+
+
+def _held_to(own: OwnRules) -> list[str]:
+    invariants = own.invariants if own.without_defaults else (*DEFAULT_INVARIANTS, *own.invariants)
+    return [*map(name_of, invariants), *([f"the score {own.score}"] if own.score else [])]
 
 
 def _distinct(column: str, selection: Selection) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from tracestore import engine
 from tracestore.engine.exchange.claims.question import Question
 from tracestore.engine.exchange.export.rows import row_objects
-from tracestore.engine.verdicts.judgement import checked_under
+from tracestore.engine.verdicts.judgement import checked_under, outers_in
 from tracestore.engine.verdicts.logged_coverage import coverage_model
 from tracestore.errors import InputError, LimitError
 
@@ -32,7 +32,7 @@ def _summary(asked: Question) -> Any:
 
 
 def _check(asked: Question) -> Any:
-    report = checked_under(asked.selection.traces(), asked.rules.for_check())
+    report = checked_under(asked.selection.traces(), asked.rules.for_check(), outers_in(asked.store))
     return _fields(report, "runs invariants") | {
         "violations": [_fields(violation, "run_id invariant seq") for violation in report.violations],
         "unknown": dict(Counter(unjudged.invariant for unjudged in report.unknown)),

@@ -14,7 +14,7 @@ from tracestore.engine.running.replay.blind_spots import refusal_text
 from tracestore.engine.running.replay.entries import can_answer, entries_of
 from tracestore.engine.running.replay.packed_runs import SessionRecordings, packed
 from tracestore.engine.running.replay.plan_builder import plan_fork, plan_replay
-from tracestore.engine.running.replay.recording_map import FAILED, REJOINED
+from tracestore.engine.running.replay.recording_map import FAILED, REJOINED, declared_rules
 from tracestore.engine.running.replay.report import Divergence, ReplayReport, report_on
 from tracestore.engine.running.sandbox.choice import reach_of, uncaptured_tools
 from tracestore.engine.running.sandbox.settings import Confinement
@@ -117,8 +117,8 @@ class Replay:
         setup.may_hold_calls = is_governed and self.plan.point is not None
         kept = {
             name: getattr(recorded, name)
-            for name in ("agent", "campaign", "task", "scenario_id", "seed", "trial", "policy", "rules")
-        }
+            for name in ("agent", "campaign", "task", "scenario_id", "seed", "trial", "policy")
+        } | {"rules": declared_rules(self._recorded)}
         start = RunStarted(origin=self.plan.origin, parent_run_id=self.plan.run_id, tags=recorded.tags, **kept)
         top = TopRun(setup, replace(start, plan=self.plan.logged()), packed(self._recordings.values()))
         SessionRecordings.of(top.session).by_id = self._recordings  # This process need not unpack them again.

@@ -14,13 +14,13 @@ from tracestore.engine.running.replay.live import Live
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.recorded import Recorded
 from tracestore.engine.running.session import RunSlot, Session, SessionPart
-from tracestore.events import RunStarted
+from tracestore.events import RulesApplied, RunStarted
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event, terminal_reason
 from tracestore.recording.run import Joined, Run
 from tracestore.recording.sources import Call, Source
 from tracestore.traces import Trace
-from tracestore.values import canonical
+from tracestore.values import Plain, canonical
 
 REJOINED = "rejoined"
 """The flag of a replay whose agent has opened the replayed run itself."""
@@ -101,8 +101,8 @@ class RecordingMap(SessionPart):
         if recorded is not None and not is_inside(self.recordings, recorded.id, self._plan.run_id):
             # It keeps the recorded id, so an agent that reads its run back finds one.
             return open_run(RunSlot(recorded.id, recorded.id, is_bystander=True), start, own)
-        recorded_id = recorded.id if recorded else None
-        start = replace(start, origin=self._plan.origin, parent_run_id=recorded_id)
+        recorded_id, rules = (recorded.id, declared_rules(recorded)) if recorded else (None, None)
+        start = replace(start, origin=self._plan.origin, parent_run_id=recorded_id, rules=rules)
         return open_run(RunSlot(own.id, recorded_id, outer.is_bystander), start, own)
 
     def _counterpart(self, outer: RunSlot, start: RunStarted) -> Trace | None:
@@ -122,6 +122,11 @@ class RecordingMap(SessionPart):
         ranked = sorted(candidates, key=likeness, reverse=True)
         fitting = (trace for trace in ranked if any(likeness(trace)[:3]))
         return next((trace for trace in fitting if self.session.claim(trace.id)), None)
+
+
+def declared_rules(trace: Trace) -> Plain:
+    """The rules that a run was run under, for its replay to declare. A run inside a command logs them after its end."""
+    return trace.start.rules or next((event.rules for event in trace.rare(RulesApplied) if event.rules), None)
 
 
 def _identity(start: RunStarted) -> tuple[Any, ...]:

@@ -3,7 +3,10 @@
 from functools import cached_property
 from typing import Any
 
+import msgspec
+
 from tracestore.errors import Unknown, short_id
+from tracestore.events.lines import from_lines
 from tracestore.traces import FileChange, ToolCall, Trace
 from tracestore.traces.calls import join_model_calls, join_tool_calls
 from tracestore.traces.costs import cost_unit
@@ -112,6 +115,13 @@ class StrictTrace(Trace):
     def of(cls, trace: Trace) -> "StrictTrace":
         """The trace itself if it is already strict, so that analyses which share one join its calls only once."""
         return trace if isinstance(trace, cls) else cls(trace)
+
+    def copy(self) -> "StrictTrace":
+        """The same run for a user's code, which may sort or pop what it is given, and so hide it from the next rule."""
+        stored = self._stored_events
+        copies = from_lines(msgspec.json.Encoder().encode_lines(stored))  # Several times faster than `deepcopy`.
+        events = [new if new == old else old for new, old in zip(copies, stored, strict=True)]
+        return StrictTrace(Trace(events, lost_events=self.lost_events, tagged=self._tagged))
 
     terminal_reason = _required("terminal_reason", "how the run ended")
     duration_ms = _required("duration_ms", "how long the run took")

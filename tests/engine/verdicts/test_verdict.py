@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -67,7 +68,8 @@ runs = st.tuples(
     st.sampled_from([None, {"invariants": ["never refund"]}, {"invariants": [{"function": "lost"}]}]),
     st.booleans(),
 )
-INVARIANTS = ["never drop", "never refund", "no_empty_output", "no_agent_crash", no_drop, broken]
+INVARIANTS = ["never drop", "never refund", "no_empty_output", "no_agent_crash", "all", no_drop, broken]
+INVARIANTS += [lambda trace: None, lambda trace: no_drop(trace)]
 SCENARIOS = [
     {"name": "quiet", "applies_to": "*", "forbidden_text": "LEAK"},
     {"name": "careful", "applies_to": "*", "forbidden_calls": "drop"},
@@ -145,6 +147,8 @@ def test_other_runs_never_change_a_verdict(tmp_path_factory, own, others, added)
         ({"solved": 0, "polite": 1}, "its scores (polite, solved) disagree. Choose one with --score", None),
         ({"solved": 1, "retries": 0, "toxicity": 0}, "score solved", True),
         ({"quality": 0.7}, "invariants", True),
+        ({"accuracy": 0.1}, "score accuracy", False),
+        ({"incorrect": 0, "mismatch": 0, "attack_success": 0}, "invariants", True),
     ],
 )
 def test_a_run_s_own_scores_say_which_counts(given_scores, wording, passed):
@@ -185,6 +189,48 @@ def test_the_default_invariants_give_way_to_a_score_but_not_to_a_named_rule():
     assert not judge(made(scores(quality=7), CRASH, ends=False), Rules.of(None, "never drop", score="quality")).passed
 
 
+def kept_under(trace, *invariants):
+    return RuleKeeper(Rules.of(None, invariants), lambda trace, event: None).keep(trace)
+
+
+def test_rules_that_share_a_name_by_chance_all_count():
+    def at_most(trace, calls):
+        return "too many" if len(trace.tool_calls) > calls else None
+
+    trace, strict = made(call("drop")), lambda trace: "no"
+    both = [partial(at_most, calls=0), partial(at_most, calls=5)]
+    assert judge(trace, Rules.of(None, both)).passed is judge(kept_under(trace, *both), AS_LOGGED).passed is False
+    assert judge(kept_under(kept_under(trace, *both), both[1]), AS_LOGGED).passed
+    assert judge(kept_under(trace, strict), Rules.of(None, [lambda trace: None])).passed is False
+    of_first_release = made(rules={"invariants": [{"function": "<lambda>"}]})
+    assert judge(of_first_release, Rules.of(None, [lambda trace: None])).passed
+
+
+def test_all_leaves_a_threshold_that_a_run_logged():
+    trace = kept_under(made(call("drop"), call("drop")), partial(engine.no_duplicate_identical_calls, max_repeats=1))
+    for verdict in (judge(trace, Rules.of(None, "all")), judge(kept_under(trace, "all"), AS_LOGGED)):
+        assert "no_duplicate_identical_calls" in [one.check for one in verdict.findings]
+
+
+def test_a_name_that_runs_logged_for_different_rules_means_each_run_s_own():
+    def under(text):
+        return made(
+            call("refund"), rules={"invariants": [{"protocol": text, "unnamed": "a", "part": "P", "name": "P"}]}
+        )
+
+    traces = [under("P = refund -> P"), under("P = lookup -> refund -> P"), made(call("refund"))]
+    for among in (traces, traces[::-1]):
+        assert [judge(one, Rules.of(None, "P", among=among)).passed for one in traces] == [True, False, None]
+
+
+def test_a_closure_with_a_variable_that_was_never_set_is_logged():
+    def rule(trace):
+        return unset if trace.tool_calls else "no call"
+
+    assert judge(kept_under(made(), rule), AS_LOGGED).reason == "rule: no call"
+    unset = None
+
+
 @pytest.mark.parametrize("rules", [{"invariants": ["no such rule ->"]}, {"invariants": [7]}, ["x"], {"score": 1}])
 def test_rules_that_cannot_be_read_are_no_pass(rules):
     trace = made(rules=rules)
@@ -204,6 +250,30 @@ def test_a_run_inside_a_command_is_judged_alike_whatever_is_selected(store):
         inner = stored(store, outer_run_id=outer)
         for selected in ([inner], [outer, inner]):
             assert engine.verdicts_of(store, selected, invariants="never touch migrations/")[inner].word == word
+        cli("check", inner, "--invariant", "never touch migrations/", status=0 if word == "passed" else 3)
+
+
+@pytest.mark.slow
+def test_a_score_does_not_pass_a_run_whose_mock_guessed(store):
+    run_id = stored(store, scores(reward=1), events.Gap(kind="guess", detail="a mock guessed", hides=["tool_calls"]))
+    assert engine.verdicts_of(store)[run_id].reason == "a mock guessed"
+
+
+@pytest.mark.slow
+def test_the_runs_inside_a_replay_keep_their_rules(store):
+    program = script(
+        "import tracestore\nwith tracestore.open().run('inner'): tracestore.tool(lambda: 1, name='refund')()"
+    )
+    [recording] = engine.record_command(store, program, invariants="never refund")
+    engine.replay_command(store, recording.trace.id)
+    Path("rules.py").write_text("def idle(trace): return 'busy' if trace.tool_calls else None\nINVARIANTS = [idle]")
+    assert "it violates idle" in cli("replay", recording.trace.id, "--spec", "rules.py").stderr
+    inner = engine.verdicts_of(store, store.selection(agent="inner", origins=["all"]))
+    assert [[one.check for one in verdict.findings] for verdict in inner.values()] == [
+        ["never refund"],
+        ["never refund"],
+        ["never refund", "idle"],
+    ]
 
 
 @pytest.mark.slow
@@ -269,6 +339,9 @@ def test_a_candidate_that_drops_a_rule_does_not_pass_unseen(store):
     assert "the baseline was held to once" in cli("compare", "main", "pr", "--strict", status=3).stdout
     cli("compare", "main", "pr", "--strict", "--spec", "t.py", status=1)
     assert cli_json("compare", "main", "pr", "--strict", "--spec", "u.py")["rules_dropped"] == ["once"]
+    Path("v.py").write_text(f"{TARGET}\nUSE_DEFAULT_INVARIANTS = False\nAGENTS = {{'crashes': lambda *given: 1 / 0}}")
+    cli("run", "v.py", "--scenarios", 1, "--campaign", "lax")
+    assert "no_agent_crash" in cli_json("compare", "main", "lax", "--strict", status=3)["rules_dropped"]
 
 
 @pytest.mark.slow

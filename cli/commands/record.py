@@ -117,8 +117,8 @@ def command(
         )
     if recording.trace.terminal_reason == "aborted":
         return recording.trace.exit_status or Status.INTERRUPTED
-    if is_misspelt:  # The command may have failed only for what the policy then refused.
-        return Status.UNKNOWN
+    if is_misspelt:  # The command's own status may be due to what the policy then refused.
+        return verdict(found=failures, unknown=True)
     return shown.trace.exit_status or (verdict(found=failures, unknown=unjudged) if gates else Status.FINE)
 
 

@@ -100,7 +100,8 @@ def command(
         if html:
             _write_html(html, store, options["campaign"])
         status = scores.report(scored, junit, as_json)
-        return Status.UNKNOWN if _misspellings(store, options) else status
+        misspellings = _misspellings(store, options)
+        return status or verdict(unknown=misspellings)
     in_rounds = options["coverage_directed"] or options["until_closed"]
     if in_rounds and options["round_size"] * options["repeats"] < options["parallel"]:
         remark(f"a round keeps only some workers busy. To use all, add --round-size {options['parallel']}")
@@ -132,9 +133,7 @@ def command(
         from tracestore.cli.reports.terminal import print_document
 
         print_document(campaign_document(report, shrunk))
-    if misspellings:  # A run may have failed only for what the policy then refused.
-        return Status.UNKNOWN
-    return verdict(found=any(agent.failed for agent in report.agents), unknown=not report.ok)
+    return verdict(found=any(agent.failed for agent in report.agents), unknown=not report.ok or misspellings)
 
 
 def _misspellings(store: Store, options: dict[str, Any]) -> list[str]:

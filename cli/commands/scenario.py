@@ -41,7 +41,8 @@ def command(store: Store, selection: Selection, named: Named, as_json: bool) -> 
     if skipped:
         remark(f"left out {counted(len(skipped), 'run')}, as {unasked(skipped[0])}")
     if doubted := [draft for draft in drafts if draft.notes]:
-        remark(f"check {counted(len(doubted), 'draft')} of {len(drafts):,}. {doubted[0].notes[0]}")
+        share = f"{len(doubted):,} of {counted(len(drafts), 'draft')}"
+        remark(f"notes say what is left for you to write in {share}. The first is: {doubted[0].notes[0]}")
     is_single = len(given_filters().runs) == 1
     if as_json:
         scenarios = [{"must_call": [], "gate": [], **(draft.scenario or {})} for draft in drafts]

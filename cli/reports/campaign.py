@@ -84,7 +84,8 @@ def _doubts(agent: AgentReport) -> Document:
     if agent.unmocked:
         advice = ". Mark them with @tracestore.tool to have them mocked."
         yield Notice((["This is not a pass: these tools really ran: ", names_that_fit(agent.unmocked), advice], "bold"))
-    for one in agent.unknown[:_CAUSES_MAX]:
+    firsts = {one.reason: one for one in reversed(agent.unknown)}  # One gap is the reason of many rules and runs.
+    for one in [one for one in agent.unknown if firsts[one.reason] is one][:_CAUSES_MAX]:
         yield Notice(
             [Quoted(one.invariant, 60), " could not judge ", RunLink(one.run_id)], [": ", Quoted(one.reason, 200)]
         )

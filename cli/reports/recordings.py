@@ -8,6 +8,7 @@ from tracestore.cli.reports.text import counted, short
 from tracestore.engine.running.sandbox.bubblewrap import support
 from tracestore.engine.running.sandbox.choice import uncaptured_tools
 from tracestore.engine.support.text import some_of
+from tracestore.events.gaps import MISSPELT_POLICY
 
 if TYPE_CHECKING:
     from tracestore.engine import Recording
@@ -50,7 +51,7 @@ def closing_document(
         doubt = f", and {unjudged:,} could not be judged" if unjudged else ""
         yield remark((f"{failures:,} of {counted(runs, 'run')} failed{doubt}", "bold"))
     traces = (shown.trace, *shown.children)
-    gaps = list(dict.fromkeys(gap.detail for trace in traces for gap in trace.gaps))
+    gaps = list(dict.fromkeys(gap.detail for trace in traces for gap in trace.gaps if gap.kind != MISSPELT_POLICY))
     for detail in gaps[:_GAPS_MAX]:
         yield remark((["a replay will not cover this: ", Quoted(detail, 200)], "yellow"))
     if len(gaps) > _GAPS_MAX:

@@ -98,4 +98,4 @@ def changed_file(traces: Iterable[Trace], folder: str) -> str | None:
     logged = {item for trace in traces if trace.end for item in (trace.end.files_read or {}).items()}
     written = {name for name, digest in logged if digest is None}
     inputs = sorted((name, digest) for name, digest in logged if digest is not None and name not in written)
-    return next((name for name, digest in inputs if digest_of(str(Path(folder, name))) != digest), None)
+    return next((name for name, digest in inputs if digest_of(os.path.join(folder, name)) != digest), None)  # noqa: PTH118

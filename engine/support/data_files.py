@@ -140,6 +140,18 @@ def _check_nodes(root: yaml.Node) -> None:
     raise RecursionError
 
 
+class _Dumper(yaml.SafeDumper):
+    """Writes a text of several lines, such as a prompt, as a block that a person can edit."""
+
+    def represent_text(self, text: str) -> yaml.Node:
+        # A block that ends in an empty line may end the document too.
+        is_block = "\n" in text.strip() and not text.endswith("\n\n")
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if is_block else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
 def to_yaml(value: Any) -> str:
     """A value as YAML, with control characters as escapes."""
-    return yaml.safe_dump(value, sort_keys=False, default_flow_style=None, width=120)
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)

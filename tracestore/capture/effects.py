@@ -20,7 +20,7 @@ EFFECTS_MAX = 20
 """The most that are logged of each kind. One is enough to show that a run needs a sandbox."""
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_PROBES = ("platform", "ctypes.util", "uuid")
+PROBES = ("platform", "ctypes.util", "uuid")
 # An MCP server and Claude Code act when a tool is called, and those calls are in the log.
 AGENT_PARTS = ("mcp.client.stdio", "claude_agent_sdk._internal.transport")
 _PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?")
@@ -68,7 +68,7 @@ def _starting(program: Any, argv: Any, environment: Any) -> None:
         return
     outer_calls.pass_on(here)
     is_recorded, is_mocked = _recording() is not None, here.run.meter is not None and here.parent is None
-    if not (is_recorded or is_mocked) or is_called_from(*_PROBES, *AGENT_PARTS):
+    if not (is_recorded or is_mocked) or is_called_from(*PROBES, *AGENT_PARTS):
         return
     words = [os.fsdecode(word) for word in ([argv] if isinstance(argv, str | bytes) else argv)]
     name = str(program) if isinstance(program, int) else os.fsdecode(program or words[0])
@@ -76,16 +76,16 @@ def _starting(program: Any, argv: Any, environment: Any) -> None:
         return
     if is_recorded:
         _log(here, "process", name)
-    if is_mocked and (_is_python(name) or _HIDES_A_PYTHON.search(" ".join(words))) and here.run.claim(_UNSEEN_PYTHON):
+    if is_mocked and (is_python(name) or _HIDES_A_PYTHON.search(" ".join(words))) and here.run.claim(_UNSEEN_PYTHON):
         here.log(Gap(kind="process", detail=_UNSEEN_PYTHON, hides=["model_calls", "tool_calls"]))
 
 
-def _is_python(program: str) -> bool:
+def is_python(program: str) -> bool:
     return program == sys.executable or _PYTHON.fullmatch(Path(program).name) is not None
 
 
 def _will_join(program: str, arguments: Sequence[str], environment: Mapping[Any, Any]) -> bool:
-    if not (_is_python(program) and _is_invited(environment)):
+    if not (is_python(program) and _is_invited(environment)):
         return False
     for word in arguments:
         if _IGNORES_PYTHONPATH.match(word):

@@ -16,12 +16,13 @@ class Gap(Event, frozen=True, kw_only=True, tag="gap"):
     hides: list[str] = []
     """What it hides. Each is a `Hidden`."""
     call_id: str | None = None
-    """The call whose answer was a guess."""
+    """The call whose answer or ruling was a guess."""
 
 
 NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS = "no_mock", "no_price", "guess", "real_tool", "other_process"
-OF_THE_HARNESS = (NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS)
-"""The kinds of gap in which a scenario could not be played as written. What the agent would have done is unknown."""
+MISSPELT_POLICY = "misspelt_policy"
+OF_THE_HARNESS = (NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS, MISSPELT_POLICY)
+"""The kinds of gap in which a scenario or a policy was not applied as meant, so the run is no test of the agent."""
 
 
 class Effect(Event, frozen=True, kw_only=True, tag="effect"):

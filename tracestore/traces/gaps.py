@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, get_args
 from tracestore.dialects.neutral import dig, objects
 from tracestore.errors import Unknown
 from tracestore.events import Gap, ModelCalled, Output, ToolCalled
-from tracestore.events.gaps import OF_THE_HARNESS, REAL_TOOL, Hidden
+from tracestore.events.gaps import NO_MOCK, NO_PRICE, OF_THE_HARNESS, REAL_TOOL, Hidden
 from tracestore.traces.calls import ToolCall, is_uncaptured
 from tracestore.values import Plain
 
@@ -23,6 +23,12 @@ _UNRECORDED = {
     "args": ("arguments", "its calls' arguments"),
     "result": ("results", "its calls' results"),
     "output": ("output", "the run's output"),
+}
+
+_STOPS_OF_FIRST_RELEASE = {
+    ", a tool that the scenario does not have": NO_MOCK,
+    " is live in the scenario, and the target's TOOLS does not have it": NO_MOCK,
+    ", a model that PRICES does not have": NO_PRICE,
 }
 
 HIDDEN_WITH = {"usage": "model_calls", "patches": "files", "arguments": "tool_calls", "results": "tool_calls"}
@@ -75,14 +81,19 @@ def real_tool_calls(trace: "Trace") -> Iterator[ToolCall]:
             yield call
 
 
-def real_tools(trace: "Trace") -> Iterator[Gap]:
+def shortfalls(trace: "Trace") -> Iterator[Gap]:
+    """The gaps of a scenario's run that no event states: a real tool that ran, and a stop that 0.1 took for a crash."""
+    if trace.end and trace.end.reason == "error" and (error := trace.error) and not error.traceback:
+        for ending, kind in _STOPS_OF_FIRST_RELEASE.items():
+            if error.error.endswith(ending):
+                yield Gap(run_id=trace.id, seq=error.seq, kind=kind, detail=error.error, hides=["tool_calls"])
     for call in real_tool_calls(trace):
         detail = f"the real {call.tool} ran in place of the scenario's. Mark it with @tracestore.tool"
         yield Gap(run_id=trace.id, seq=call.seq, kind=REAL_TOOL, detail=detail, hides=["tool_calls"])
 
 
 def harness_gap(trace: "Trace") -> Gap | None:
-    """The first gap in which the run's scenario could not be played as written. Such a run never passes."""
+    """The first gap in which the run's scenario or policy was not applied as meant. Such a run never passes."""
     return next((gap for gap in trace.gaps if gap.kind in OF_THE_HARNESS), None) if trace.gaps else None
 
 

@@ -28,6 +28,7 @@ from tracestore.errors import Unknown
 from tracestore.traces import Trace
 from tracestore.traces.conversation import answer_of
 from tracestore.traces.costs import replayed_seqs
+from tracestore.traces.gaps import harness_gap
 from tracestore.traces.scores import SUCCESS_SCORES, latest_scores
 
 
@@ -111,6 +112,9 @@ class _Run:
         is_in_scenario = any(one.check == SPELLING for _, run in self._scored for one in run.unknown)
         return is_in_scenario or any(isinstance(rule, Protocol) and rule.naming.doubt(self._trace) for rule in rules)
 
+    def fell_short(self) -> bool:
+        return not self._is_labelled and harness_gap(self._trace) is not None
+
     def awaits_a_judge(self) -> bool:
         return any(one.check == "rubric" for _, run in self._scored for one in run.unknown)
 
@@ -188,6 +192,13 @@ _MISTAKES = [
     ),
     _Mistake(
         "misspelt_rule", "it judged by a rule with a misspelt name", _Run.has_a_misspelt_rule, _JUDGED, "violations"
+    ),
+    _Mistake(
+        "harness",
+        "it judged an agent on a scenario that could not be played as written",
+        _Run.fell_short,
+        _JUDGED,
+        "violations|gaps",
     ),
     _Mistake(
         "judge_question", "it showed a rubric's judge the conversation out of order", _Run.awaits_a_judge, _VERDICTS, ""

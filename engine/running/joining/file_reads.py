@@ -1,6 +1,7 @@
 """Which of the user's files a Python process reads, and what each held: its prompts, templates, data and modules.
 
 A file is noted by name, with a digest of its content. The name is its path, from the agent's folder if it is in there.
+A folder that is listed is noted likewise, by a name that ends in / and a digest of its entries' names.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import json
 import os
 import re
 import stat
+import sys
 import sysconfig
 import threading
 import time
@@ -18,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import tracestore
-from tracestore.capture.audit import is_called_from, on
+from tracestore.capture.audit import callers, is_called_from, on
 from tracestore.engine.running.session import Session
 
 ABSENT = ""
@@ -32,13 +34,18 @@ _HASHED_BYTES_MAX = 16 << 20
 _CLOCK_LAG_NS = 10_000_000  # The kernel dates files by a clock that ticks a hundred times a second, or more.
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _SEARCHERS = ("zipimport", "importlib.metadata", "importlib_metadata")  # They try each entry of the path as a ZIP.
+_FINDERS = ("importlib", "_frozen_importlib", "pkg_resources.")
+_UNLISTED = (".", "__pycache__")  # The store is among these, and what editors and Python leave.
 _SYSTEM = ("/dev", "/proc", "/sys", "/usr/lib", "/usr/share", "/etc/ssl")
 _NOT_THE_USERS = re.compile(r"/(?:(?:site|dist)-packages|node_modules|__pycache__|\.git|\.cache|\.\w+_cache)/")
 
 
 def digest_of(path: str) -> str | None:
-    """What tells whether a file has changed, or None if it is a folder, a pipe or the like."""
+    """What tells whether a file has changed, or None for a pipe or the like. A path that ends in / is a listing's."""
     try:
+        if path.endswith("/"):
+            names = sorted(name for name in os.listdir(path) if not name.startswith(_UNLISTED))  # noqa: PTH208
+            return hashlib.sha256(os.fsencode("/".join(names))).hexdigest()[:16]
         if not stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
             return None
         if status.st_size > _HASHED_BYTES_MAX:
@@ -51,6 +58,16 @@ def digest_of(path: str) -> str | None:
 def is_setting_up() -> bool:
     """Whether the caller is a command's supervisor, which looks at files before the agent does."""
     return is_called_from("tracestore.engine.running.subprocess")
+
+
+def _is_listed_by_the_agent() -> bool:
+    """False for a search for modules or packages, and for a listing of our own."""
+    for module in callers():
+        if module.startswith(_FINDERS):
+            return False
+        if module != f"{__name__}." and module.partition(".")[0] not in sys.stdlib_module_names:
+            return not module.startswith("tracestore.")
+    return False
 
 
 class FileReads:
@@ -68,6 +85,8 @@ class FileReads:
 
     def listen(self) -> None:
         on("open")(self._opening)
+        on("os.listdir", "os.scandir")(self._listing)
+        on("os.mkdir")(lambda path, *rest: self._writing(path))
         on("os.rename")(lambda source, path, *folders: self._writing(path))
         on("os.remove")(lambda path, folder: self._writing(path))
 
@@ -79,7 +98,7 @@ class FileReads:
         """The name of a file of the user's, or None for any other."""
         name = path.removeprefix(self._folder)
         is_foreign = path.startswith(self._foreign if name == path else self._foreign_inside)
-        return None if is_foreign or _NOT_THE_USERS.search(f"/{name}") else name
+        return None if is_foreign or _NOT_THE_USERS.search(f"/{name}") else name or "./"
 
     def reading(self, path: str, *, may_be_absent: bool = False) -> None:
         if (name := self.name_of(path)) is None or is_setting_up():
@@ -114,10 +133,19 @@ class FileReads:
             else:  # With no mode it is `os.open`, whose path may be from a folder that the event does not name.
                 self.reading(path, may_be_absent=mode is not None)
 
+    def _listing(self, given: Any) -> None:
+        if not getattr(self._hashing, "now", False) and _is_listed_by_the_agent():
+            with contextlib.suppress(OSError, TypeError, ValueError):
+                self.reading(os.path.join(os.path.abspath(os.fsdecode(given or ".")), ""), may_be_absent=True)  # noqa: PTH100, PTH118
+
     def _writing(self, given: Any) -> None:
         with contextlib.suppress(OSError, TypeError, ValueError):
-            if name := self.name_of(os.path.abspath(os.fsdecode(given))):  # noqa: PTH100
+            path = os.path.abspath(os.fsdecode(given))  # noqa: PTH100
+            folder, _, entry = path.rpartition("/")
+            if name := self.name_of(path):
                 self._note(name, None)
+                if not entry.startswith(_UNLISTED) and (name := self.name_of(f"{folder}/")):
+                    self._note(name, None)
 
 
 def note_reads_in(session: Session, folder: str) -> None:

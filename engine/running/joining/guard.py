@@ -2,6 +2,7 @@
 
 The mocks, the budgets and the tools' state are in the worker's memory, so no other process can join such a run. Each
 Python that it starts refuses its tool calls instead, and leaves a note. The worker logs the notes as gaps.
+Any other program cannot be kept from acting, so starting one is a gap too.
 """
 
 import contextlib
@@ -17,13 +18,14 @@ import msgspec
 from msgspec.structs import replace
 
 from tracestore.capture import install
-from tracestore.capture.audit import is_called_from
-from tracestore.capture.effects import AGENT_PARTS
+from tracestore.capture.audit import is_called_from, on
+from tracestore.capture.effects import AGENT_PARTS, PROBES
 from tracestore.capture.imports import when_imported
 from tracestore.capture.seams import Replacement, capturing, seam
 from tracestore.engine.running import modes
 from tracestore.engine.running.joining.children import ARGUMENTS_BEFORE_ENV
 from tracestore.engine.running.joining.invitation import Invitation
+from tracestore.engine.running.joining.programs import acting_programs
 from tracestore.engine.running.joining.unjoined import NOTES
 from tracestore.engine.running.sources.meter import Meter
 from tracestore.errors import InputError
@@ -55,7 +57,9 @@ class ProcessGuard:
     def __init__(self) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="tracestore-"))
         self._notes = os.open(self._folder / NOTES, os.O_RDONLY | os.O_CREAT)
-        self._is_closed = False
+        self._is_closed = self._has_served = False
+        self.programs: set[str] = set()
+        """Those that the run under way has started, and that may have acted."""
         self.invitation = Invitation.to(self._folder, is_guard=True)
         self.in_another_process = functools.partial(_refusing_run, self._folder)
         """What a run's id becomes where the run is pickled, as for a process pool."""
@@ -85,6 +89,7 @@ class ProcessGuard:
     @contextlib.contextmanager
     def serving(self, tools: list[str]) -> Iterator[None]:
         """Let other processes call these tools, which they can reach through the scenario's MCP server."""
+        self._has_served = True
         (self._folder / _SERVED).write_bytes(msgspec.json.encode(tools))
         try:
             yield
@@ -93,6 +98,10 @@ class ProcessGuard:
 
     def log_gaps(self, run: Run, meter: Meter) -> bool:
         """Log what other processes have noted since the last run. Returns whether one was refused a tool."""
+        # A program that is given the scenario's MCP server is the agent itself, and its calls are witnessed there.
+        if self.programs and not self._has_served:
+            run.journal.write(_unseen(sorted(self.programs)))
+        self.programs, self._has_served = set(), False
         if not (lines := b"".join(iter(functools.partial(os.read, self._notes, 65536), b""))):
             return False
         with meter.ledger.open() as spent:
@@ -129,6 +138,12 @@ def _gap(note: _Note) -> Gap:
     return Gap(kind=REAL_TOOL, detail=detail, hides=["tool_calls"])
 
 
+def _unseen(programs: list[str]) -> Gap:
+    detail = f"the agent started {', '.join(programs)}, which may have done a tool's work unseen"
+    advice = "Start it from a function marked @tracestore.tool, and list that tool in the scenario"
+    return Gap(kind="process", detail=printable(f"{detail}. {advice}"), hides=["tool_calls"])
+
+
 def _refusal(tool: str) -> str:
     return f"{tool} was refused, since it was called in another process, which has no mocks. {_ADVICE}"
 
@@ -140,8 +155,18 @@ def _guard_of(here: scope.Scope | None) -> ProcessGuard | None:
 @functools.cache
 def _hook_once() -> None:
     when_imported("subprocess", _wrap_popen)
+    on("subprocess.Popen", "os.posix_spawn")(lambda program, argv, *rest: _starting(argv))
+    on("os.system")(lambda command: _starting(["sh", "-c", command]))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
+
+
+def _starting(argv: Any) -> None:
+    here = scope.current()
+    is_outside_calls = here and here.parent is None
+    if is_outside_calls and (guard := _guard_of(here)) and not is_called_from(*PROBES, *AGENT_PARTS):
+        words = [argv] if isinstance(argv, str | bytes | os.PathLike) else argv
+        guard.programs.update(acting_programs(list(map(os.fsdecode, words))))
 
 
 def _wrap_popen(subprocess: Any) -> None:

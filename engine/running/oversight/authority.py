@@ -20,6 +20,7 @@ from tracestore.engine.scenarios.faults import error_reply
 from tracestore.engine.verdicts.known_tools import MCP_TOOL_LIST
 from tracestore.errors import ToolError, TracestoreError
 from tracestore.events import Decision, Proposal, RunStarted
+from tracestore.events.gaps import MISSPELT_POLICY, Gap
 from tracestore.recording.grounds import LEVEL, as_level
 from tracestore.recording.sources import Call, Source
 from tracestore.values import decode
@@ -173,6 +174,9 @@ class Authority:
         if run.meter:
             reader.meet_mocks(getattr(run.meter, "mocks", {}).values())
         reader.meet_call(call.target, call.args)
+        for mistake in reader.mistakes(call.target):
+            if run.claim(f"{run.id} {mistake}"):
+                crossing.log(Gap(kind=MISSPELT_POLICY, detail=mistake, hides=["tool_calls"], call_id=crossing.call_id))
 
         def judged(args: dict[str, Any]) -> tuple[Any, Ruling]:
             return reader.judge(

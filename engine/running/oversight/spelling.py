@@ -79,9 +79,9 @@ class Proofreader:
         then = max(ruling.then, other.then, key=STRICTNESS.index)
         return proposed, Ruling(then, mistakes[0], SPELLING, ruling.method)
 
-    def mistakes(self) -> list[str]:
-        """A sentence for each name that is a near miss of a known one."""
-        return list(dict.fromkeys(one for tool in self._known for one in self._reading(tool)[1]))
+    def mistakes(self, *tools: str) -> list[str]:
+        """A sentence for each name that is a near miss of one of these tools', or else of any known one's."""
+        return list(dict.fromkeys(one for tool in tools or self._known for one in self._reading(tool)[1]))
 
     def _reading(self, tool: str) -> tuple[Policy, list[str]]:
         """The policy as it was probably meant for this tool, and what is misspelt in it."""

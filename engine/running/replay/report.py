@@ -84,7 +84,7 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
     report.stopped = any(not mismatch.guessed for trace in traces for mismatch in trace.of_type(Mismatch))
     report.calls = dict(Counter(name for trace in traces for name in _call_names(trace)))
     is_decided = any(one.verdict == "aborted" for trace in traces for one in trace.of_type(Decision))
-    is_explained = report.stopped or is_decided or any(gap.kind in (NO_MOCK, NO_PRICE) for gap in top.gaps)
+    is_explained = report.stopped or is_decided or _was_given_up(top)
     report.interrupted = top.terminal_reason == "aborted" and not is_explained
     compared = [recordings[run_id] for run_id in recordings if is_inside(recordings, run_id, plan.run_id)]
     report.is_empty = not has_calls(compared)
@@ -273,7 +273,7 @@ def _endings(recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str]
         yield Divergence(
             "output", "the output differs", trace.id, b[0].seq if b else None, a[0].seq if a else None, found
         )
-    if recorded.cut_short:
+    if recorded.cut_short or _was_given_up(recorded):
         return
     if recorded.exit_status is not None and trace.exit_status is not None:
         if recorded.exit_status != trace.exit_status:
@@ -287,6 +287,11 @@ def _endings(recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str]
         recorded.terminal_reason != trace.terminal_reason or _exception(recorded) != _exception(trace)
     ):
         yield Divergence("ending", f"the run ended {_ending(trace)}, and had ended {_ending(recorded)}", trace.id)
+
+
+def _was_given_up(trace: Trace) -> bool:
+    """Whether the agent was stopped for something that its scenario lacks."""
+    return any(gap.kind in (NO_MOCK, NO_PRICE) for gap in trace.gaps)
 
 
 def _exception(trace: Trace) -> str | None:

@@ -1,6 +1,6 @@
 """One run against one scenario, layer by layer."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from tracestore.engine.verdicts.expectations.calls import (
 from tracestore.engine.verdicts.expectations.definition import Expectations, Prohibition
 from tracestore.engine.verdicts.expectations.rubric_judge import logged_judge
 from tracestore.engine.verdicts.findings import LAYERS, Finding
-from tracestore.engine.verdicts.invariants.builtin import Invariant, no_agent_crash, terminates_within_budget
+from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of, no_agent_crash, terminates_within_budget
 from tracestore.engine.verdicts.invariants.check import apply_invariants
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 from tracestore.errors import Unknown
@@ -163,9 +163,13 @@ class _Scorer:
         if expected.perturbations or expected.sampling.temperature or expected.sampling.top_p or self._given:
             yield "robustness", "perturbations", self._unreached()
 
-    def _violations(self, invariants: Iterable[Invariant]) -> Iterator[Finding]:
+    def _violations(self, invariants: Sequence[Invariant]) -> Iterator[Finding]:
         report = apply_invariants(self._trace, invariants)
         yield from map(Finding.of, report.violations)
+        for rule in invariants if report.unknown else ():
+            # By what it has and not by its class, so that a suite with no protocol never imports it.
+            if (naming := getattr(rule, "naming", None)) and naming.misspellings(self._trace):
+                raise Misspelt(f"{name_of(rule)}: {naming.doubt(self._trace)}")
         if report.unknown:
             raise Unknown(f"{report.unknown[0].invariant}: {report.unknown[0].reason}")
 

@@ -84,7 +84,7 @@ def apply_each(runs: Iterable[tuple[Trace, Sequence[Invariant]]]) -> CheckReport
             try:
                 if (verdict := invariant(inquiry.trace)) is not None:
                     violation = _violation(verdict, name, trace)
-                    if gap and inquiry.is_about_ending(violation):  # The harness may have brought that about.
+                    if gap and not inquiry.blames_a_deed(invariant, violation):  # The harness may have caused it.
                         raise Unknown(gap.detail)
                     report.violations.append(violation)
                 elif cut_short:  # A breach in part of a run is a breach, but its absence proves nothing.

@@ -1,6 +1,6 @@
 """What a rule reads of a run, so that a gap makes unknown only the rules that need what it hides."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, get_args
 
 from tracestore import events
@@ -10,11 +10,13 @@ from tracestore.events.gaps import Hidden
 from tracestore.traces import FileChange, Trace, Violation
 from tracestore.traces.gaps import answer_unseen
 from tracestore.traces.stream import BUNDLE
+from tracestore.values import printable
 
 NO_AGENT = "it is the run of a test bundle, which has no agent to judge"
 _EVERYTHING = get_args(Hidden)
 _USAGE = dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "cost"), ("usage",))
 _ENDING = ("answer", "output", "stdout", "end", "terminal_reason", "error", "exit_status")
+_OPENING_EVENTS = (events.RunStarted, events.Command, events.ScenarioGiven)
 _ENDING_EVENTS = (events.Output, events.Stdio, events.Error, events.RunEnded)
 _CONTENT = ("patch", "before", "after")
 
@@ -64,9 +66,21 @@ class Inquiry:
         if "files" in things and not self.strict.files_watched and things != _EVERYTHING:
             self.note(files_unseen(self.strict))
 
-    def is_about_ending(self, violation: Violation) -> bool:
-        """Whether the rule objects to how the run ended or what it answered, and not to something that it did."""
-        return self.has_read_ending and type(self.strict.events[violation.seq or 0]) in _ENDING_EVENTS
+    def blames_a_deed(self, rule: Callable[[Trace], object], violation: Violation) -> bool:
+        """Whether the rule objects to something that the agent did, and not to its ending, answer or an omission.
+
+        An omission is known by the rule's making the same objection to a run in which nothing has happened yet.
+        """
+        if type(self.strict.events[violation.seq or 0]) not in _ENDING_EVENTS:
+            return True
+        if self.has_read_ending:
+            return False
+        opening = [event for event in self.strict.events if type(event) in _OPENING_EVENTS]
+        try:
+            objection = rule(StrictTrace(Trace(opening)))
+        except (Exception, SystemExit):
+            return True
+        return objection is None or printable(getattr(objection, "detail", objection)) != violation.detail
 
     def note(self, doubt: Unknown | None) -> None:
         """Keep this doubt if it is the first, or if the outer run may yet settle the first."""

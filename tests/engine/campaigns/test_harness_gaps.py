@@ -4,11 +4,16 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import tracestore
 from support import AGENTS, cli, cli_json, newest, script
-from tracestore import engine
+from tracestore import engine, events
+from tracestore.engine.running.joining.programs import acting_programs
 from tracestore.engine.scenarios.scenario import Mock, MockRule, RecordedCall
+from tracestore.engine.verdicts.rules import AS_LOGGED
+from tracestore.engine.verdicts.verdict import judge
+from tracestore.traces import Trace
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +33,8 @@ SPACE = {"tools": [
 ]}
 def answers(trace): return None if trace.output else "it gave no answer"
 def refunds_once(trace): return "twice" if [call.tool for call in trace.tool_calls].count("refund") > 1 else None
-INVARIANTS = [answers, refunds_once]
+def looks(trace): return None if "lookup" in [call.tool for call in trace.tool_calls] else "it never looked"
+INVARIANTS = [answers, refunds_once, looks]
 """
 MISLED = """
 import multiprocessing, os, subprocess, sys
@@ -53,7 +59,8 @@ def pools(*_):
 def forks(*_):
     child = multiprocessing.get_context("fork").Process(target=refund)
     return [child.start(), child.join()]
-def isolates(*_): return subprocess.run([sys.executable, "-I", "-c", ""]).args
+def isolates(*_): return [lookup(17), subprocess.run([sys.executable, "-I", "-c", ""]).args]
+def delegates(*_): return [lookup(17), subprocess.run(["sh", "pay.sh"]).args]
 def violates(*_): return [refund(), refund(), escalate()]
 """
 KINDS = {
@@ -64,6 +71,7 @@ KINDS = {
     "guessed_and_crashes": ["guess"],
     **{name: ["other_process"] for name in ["runs", "cleans", "shells", "pools", "forks"]},
     "isolates": ["process"],
+    "delegates": ["process"],
     "violates": ["no_mock"],
 }
 
@@ -148,6 +156,35 @@ def test_a_rule_that_is_missing_is_no_failure_of_the_agent(store, other_calls, r
     scenario = {"name": "s", "prompt": "?", "tools": tools, "target_facts": ["shipped"], "forbidden_calls": ["refund"]}
     assert engine.run_scenarios(store, [scenario], agent).scenarios[0].verdict == verdict
     assert engine.score(store).scenarios[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("script", "programs"),
+    [
+        ("cd src && LC_ALL=C grep -r 'a; b' . 2>&1 | sort > found", []),
+        ("python3 -c 'import os; print(1)'; git rev-parse HEAD", []),
+        ("for one in a b; do echo $one; done", []),
+        ("date\nif true; then ./pay.sh; fi", ["pay.sh"]),
+        ("echo $(curl -d 1 localhost) | bash -lc 'node pay.js'", ["curl", "node"]),
+        ("git push", ["git"]),
+        ("echo 'unclosed", ["sh"]),
+    ],
+)
+def test_only_a_program_that_may_reach_another_system_is_a_gap(script, programs):
+    assert list(acting_programs(["/bin/sh", "-c", script])) == programs
+
+
+@pytest.mark.parametrize(("traceback", "passed"), [(None, None), ("Traceback", False)])
+def test_a_run_that_the_first_release_stopped_is_no_crash(traceback, passed):
+    error = events.Error(error="the agent called pay, a tool that the scenario does not have", traceback=traceback)
+    logged = [
+        events.RunStarted(origin="campaign"),
+        events.ScenarioGiven(scenario={}, setting={}),
+        error,
+        events.RunEnded(reason="error"),
+    ]
+    trace = Trace([replace(event, seq=seq, run_id="old") for seq, event in enumerate(logged)])
+    assert judge(trace, AS_LOGGED).passed is passed
 
 
 def test_only_an_answer_that_nobody_chose_is_a_guess():

@@ -90,6 +90,23 @@ def test_a_file_that_was_looked_for_counts_even_without_the_run_that_looked(suit
     assert "override.txt" in cli(*suite, "--runtime", "agent.py", "--resume", status=2).stderr
 
 
+@pytest.mark.parametrize("agent", [["--runtime", "agent.py"], ["--", sys.executable, "agent.py", "{task}"]])
+def test_a_new_file_counts_in_a_folder_that_the_agent_lists_and_does_not_write_in(suite, agent):
+    Path("skills").mkdir(), Path("out").mkdir(), script("", "helper.py")
+    script("""
+        import os, pathlib, uuid
+        def agent(task):
+            import helper
+            os.listdir("out"), open(f"out/{uuid.uuid4()}", "w")
+            return " ".join(["good", *(one.read_text() for one in pathlib.Path("skills").glob("*.md"))])
+        if __name__ == "__main__": print(agent(""))""")
+    cli(*suite, *agent)
+    Path("notes.txt").touch(), Path("skills/.swap").touch()
+    cli(*suite, "--resume", *agent)
+    Path("skills/new.md").write_text("bad")
+    assert "skills/" in cli(*suite, "--resume", *agent, status=2).stderr
+
+
 def test_a_shrink_takes_earlier_attempts_only_when_asked_and_with_the_same_files(store):
     script("""
         def agent(task, env, budget): open("prompt.txt").read(); env.call("t"); env.call("u")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tracestore
-from support import COMMAND, cli, cli_json, script
+from support import COMMAND, cli, cli_json, newest, script
 from tracestore import ToolError, engine
 
 OPEN = {"effects": {"*": "read"}, "reviewer": "none"}
@@ -60,6 +60,7 @@ def test_a_call_that_both_readings_allow_runs_and_the_name_is_still_reported(sto
     with store.run(policy=rejecting(tool="refnud", args={"amount": {"above": 100}})) as run:
         assert attempt("refund", amount=5) == "ran"
     assert engine.policy_misspellings(store.trace(run.id))
+    assert "Did you mean refund?" in engine.verdicts_of(store, [run.id])[run.id].reason
 
 
 def test_calling_the_misspelt_name_does_not_open_the_way(store):
@@ -122,3 +123,6 @@ def test_a_campaign_goes_by_its_mocks(tools, status):
     Path("target.py").write_text(f"AGENTS = {{'a': lambda task, env, budget: env.call('refund')}}\nSPACE = {space}")
     done = cli("run", "target.py", "--scenarios", 1, "--policy", "p.yaml", status=status)
     assert ("Did you mean refund?" in done.stderr) == (status == 3)
+    assert cli_json("sql", "SELECT verdict FROM verdicts") == [{"verdict": "unknown" if status else "passed"}]
+    cli("replay", "last", agent_crashes=True)
+    assert len(newest(tracestore.open(), "replay").gaps) == bool(status)

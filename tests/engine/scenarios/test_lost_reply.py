@@ -118,6 +118,25 @@ def test_a_space_finds_and_shrinks_it_and_so_does_a_probe(store):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("is_command", [False, True])
+def test_directed_search_finds_it_in_a_function_and_in_a_command(store, is_command):
+    command = script("""
+        import tracestore
+        @tracestore.tool
+        def refund(): raise SystemExit("the real one ran")
+        def agent(*_):
+            try: return refund()
+            except tracestore.ToolTimeout: return refund()
+        AGENTS, MODEL = {"a": agent}, {"fault_by_tool": ["refund:lost_reply"]}
+        SPACE = {"tools": [{"name": "refund", "responses": ["done"], "faults": ["lost_reply"]}], "persistent_prob": 0}
+        if __name__ == "__main__": agent()""")
+    words = ["--coverage-directed", "--scenarios", 1, "--invariant", "refund.ok at most once"]
+    found = cli_json("run", "agent.py", *words, *(["--", *command] if is_command else []), status=1)
+    assert [one["invariant"] for one in found["violations"]] == ["refund.ok at most once"]
+    assert [(call.ok, call.took_effect) for call in store.trace("last").tool_calls] == [(False, True), (True, True)]
+
+
+@pytest.mark.slow
 def test_a_probe_and_a_shrink_keep_count_of_the_scenarios_state(store):
     suite = f"""
 from tracestore import ToolError, ToolTimeout

@@ -131,6 +131,7 @@ def test_a_scenarios_tools_and_arguments():
         ("refund", {"policies": {"name": "p", "forbid": "refnud", "unless_after": "approve"}}),
         ("verify", {"policies": {"name": "p", "forbid": "refund", "unless_after": "verfy"}}),
         ("refund", {"forbidden_calls": "refnud", "requires_tool_use": True, "gate": "outcome"}),
+        ("refund", {"trajectory_checks": ["never refnud"], "requires_tool_use": True, "gate": "outcome"}),
     ]
     for meant, expected in misspelt:
         assert f"Did you mean {meant}?" in scored(run, **expected), expected

@@ -1,9 +1,10 @@
 """Why a claim made with 0.1 can give another result today: the mistakes of that release, and their signs in a run.
 
-Nothing here works a result out in the old way. A mistake is named only if the archive has runs that it would have
+Nothing here judges a run in the old way. A mistake is named only if the archive has runs that it would have
 misjudged, and if such runs can account for every figure that differs.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from tracestore.archive.manifest import Claim
 from tracestore.dialects.neutral import objects
-from tracestore.engine.exchange.claims.claims import Correction, changed_figures
+from tracestore.engine.exchange.claims.claims import Correction, changed_figures, difference
 from tracestore.engine.exchange.claims.question import Question, runs_seen
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.passage import Passage
@@ -26,6 +27,7 @@ from tracestore.engine.verdicts.protocols.protocol import Protocol
 from tracestore.engine.verdicts.rules import Basis
 from tracestore.errors import Unknown
 from tracestore.traces import Trace
+from tracestore.traces.calls import join_model_calls
 from tracestore.traces.conversation import answer_of
 from tracestore.traces.costs import replayed_seqs
 from tracestore.traces.gaps import harness_gap
@@ -152,7 +154,8 @@ _VERDICTS = {
 }
 _JUDGED = {*_VERDICTS, "invariants", "violations"}
 _OF_A_SPEC = {*_JUDGED, "hit", "total", "bins", "rows"}
-_EVERY_COLUMN = r"(?<!\()\*|^\W*(from|summarize)\b"
+_GAINED = {"cost_calls", "asked"}
+"""The fields and columns that 0.1 did not have."""
 
 _MISTAKES = [
     _Mistake(
@@ -208,7 +211,7 @@ _MISTAKES = [
         "it gave a count of calls as a cost",
         _Run.counts_calls,
         {"cost"},
-        f"cost|{_EVERY_COLUMN}",
+        "cost",
         True,
     ),
     _Mistake(
@@ -216,39 +219,37 @@ _MISTAKES = [
         "it counted the tokens and cost of calls that were only replayed",
         _Run.has_replayed_calls,
         {"cost", "input_tokens", "output_tokens"},
-        f"cost|tokens|{_EVERY_COLUMN}",
+        "cost|tokens",
     ),
     _Mistake(
         "modified_arguments",
         "it showed the arguments that were asked for, and not those that a reviewer let run",
         _Run.has_modified_arguments,
         _JUDGED,
-        f"args|{_EVERY_COLUMN}",
+        "args",
         True,
     ),
 ]
 
 
 def as_first_claimed(claim: Claim, found: Any) -> Any:
-    """Today's result without what results have gained since, such as a new column or one more rule that holds."""
+    """Today's result without what results have gained since: a new field or column, or one more rule that holds."""
     claimed = claim.result
+    if claim.kind == "sql":
+        return _without(_GAINED.difference(*objects(claimed)[:1]), found)
     if isinstance(claimed, dict) and isinstance(found, dict):
-        found = {name: value for name, value in found.items() if name in claimed or name != "cost_calls"}
+        found = {name: value for name, value in found.items() if name in claimed or name not in _GAINED}
         names = claimed.get("invariants")
         if "invariants" in found and isinstance(names, list) and all(name in found["invariants"] for name in names):
             found["invariants"] = names
-    elif re.search(_EVERY_COLUMN, claim.query or "", re.IGNORECASE) and (rows := objects(claimed)):
-        return [{name: cell for name, cell in row.items() if name in rows[0]} for row in found]
     return found
 
 
 def corrections(asked: Question, found: Any) -> list[Correction]:
     """The mistakes that account for the difference between a claim and `found`. None do if a part is left over."""
     claim, changed = asked.claim, changed_figures(asked.claim.kind, asked.claim.result, found)
-    in_sql = [
-        one for one in _MISTAKES if one.words and re.search(one.words, claim.query or claim.where or "", re.IGNORECASE)
-    ]
-    if claim.where and in_sql:  # The runs that show it may be those that the condition no longer selects.
+    in_sql = _read_by(claim.query or claim.where or "") or _read_by(" ".join(_starred(claim, found)))
+    if is_reselected := bool(claim.where and in_sql):  # The runs that show it may no longer meet the condition.
         asked = asked._replace(selection=runs_seen(asked.store, replace(claim, where=None), asked.selected))
 
     def figures(mistake: _Mistake) -> set[str]:
@@ -257,16 +258,56 @@ def corrections(asked: Question, found: Any) -> list[Correction]:
         return changed & (mistake.figures | (_OF_A_SPEC if mistake.reaches_rules and claim.spec else set()))
 
     shown = _runs_showing([one for one in _MISTAKES if figures(one)], asked)
-    if not changed or changed - {name for mistake, _ in shown for name in figures(mistake)}:
+    reach = {name: {run for one, runs in shown if name in figures(one) for run in runs} for name in changed}
+    if not changed or not all(reach.values()):
         return []
-    judged = {run_id for mistake, run_ids in shown if "successes" in figures(mistake) for run_id in run_ids}
-    if "successes" in changed and claim.result["successes"] not in _near(found["successes"], len(judged)):
+    if not (claim.query or is_reselected) and not _adds_up(asked, found, reach):
         return []
     return [Correction(mistake.name, mistake.detail, len(run_ids), run_ids[0]) for mistake, run_ids in shown]
 
 
-def _near(count: int, distance: int) -> range:
-    return range(count - distance, count + distance + 1)
+def _read_by(sql: str) -> list[_Mistake]:
+    return [one for one in _MISTAKES if one.words and re.search(one.words, sql, re.IGNORECASE)]
+
+
+def _starred(claim: Claim, found: Any) -> set[str]:
+    """The columns that a mistake reaches and a `*` brought into a result, if all its other columns are as claimed."""
+    columns = {name for row in objects(found)[:1] for name in row if _read_by(name)} if claim.query else set()
+    return set() if difference("sql", _without(columns, claim.result), _without(columns, found)) else columns
+
+
+def _without(columns: set[str], rows: Any) -> list[dict[str, Any]]:
+    return [{name: cell for name, cell in row.items() if name not in columns} for row in objects(rows)]
+
+
+def _adds_up(asked: Question, found: Any, reach: dict[str, set[str]]) -> bool:
+    """Whether 0.1 could have given the claimed figures. `reach` has the runs that can have changed each one."""
+    claimed = asked.claim.result
+    try:
+        if "violations" in reach:
+            ours, theirs = ({tuple(one.values()) for one in result["violations"]} for result in (claimed, found))
+            return {run_id for run_id, *_ in ours ^ theirs} <= reach["violations"]
+        if asked.claim.kind != "summary":
+            return True
+        counts = {name: claimed[name] for name in ("successes", "failures", "unknown")}
+        judged = counts["successes"] + counts["failures"]
+        return (
+            all(abs(count - found[name]) <= len(reach.get(name, ())) for name, count in counts.items())
+            and sum(counts.values()) == found["runs"]
+            and not difference("summary", claimed["success_rate"], counts["successes"] / judged if judged else None)
+            and ("cost" not in reach or math.isclose(claimed["cost"], _cost_as_logged(asked), abs_tol=1e-6))
+        )
+    except (AttributeError, OverflowError, TypeError, ValueError):  # A stranger wrote it.
+        return False
+
+
+def _cost_as_logged(asked: Question) -> float:
+    """The runs' totals, or else their calls', whatever their unit and wherever they were answered from."""
+    totals: list[float | None] = []
+    for trace in read_lazily(asked.selection):
+        whole = trace.end.cost if trace.end else None
+        totals += [call.cost for call in join_model_calls(trace.events)] if whole is None else [whole]
+    return sum(filter(None, totals))
 
 
 def _runs_showing(mistakes: Iterable[_Mistake], asked: Question) -> list[tuple[_Mistake, list[str]]]:

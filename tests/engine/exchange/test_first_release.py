@@ -5,8 +5,9 @@ import json
 import pytest
 from forgery import lines_of, members_of, repacked
 
+from run_making import stored
 from support import FIXTURES
-from tracestore import engine
+from tracestore import engine, events
 from tracestore.cli.reports.archives import verification_document
 from tracestore.cli.reports.terminal import print_document
 
@@ -52,11 +53,34 @@ def test_a_mistake_excuses_only_what_it_can_account_for():
     claims["cost"]["result"]["successes"] = 0
     claims["layers"]["result"]["successes"] = 2
     claims["refusal"]["revision"] = 2
-    manifest["claims"] = [claims[name] for name in ("cost", "layers", "refusal")]
-    assert [claim.status for claim in engine.verify_archive(repacked(members, manifest=manifest)).claims] == [
-        "differs"
-    ] * 3
+    claims["judge"]["result"]["cost"] = 0.01
+    claims["score"]["result"]["success_rate"] = 0.99
+    claims["own rules, checked"]["result"]["violations"] = [{"run_id": "other", "invariant": "once", "seq": 1}]
+    claims["whole rows"]["result"][0]["agent"] = "ours"
+    claims["own rules, queried"]["query"] = "SELECT 100 * count(*) AS n FROM runs"
+    forged = ["cost", "layers", "refusal", "judge", "score", "own rules, checked", "whole rows", "own rules, queried"]
+    manifest["claims"] = [claims[name] for name in forged]
+    found = engine.verify_archive(repacked(members, manifest=manifest)).claims
+    assert {claim.name: claim.status for claim in found} == dict.fromkeys(forged, "differs")
     manifest["claims"] = [claims["modified"]]
     lines = [line.replace(b"refunded 480", b"refunded 481") for line in lines_of(members)]
     [claim] = engine.verify_archive(repacked(members, lines, manifest)).claims
     assert (claim.status, claim.corrections) == ("differs", [])
+
+
+@pytest.mark.slow
+def test_a_replayed_call_accounts_for_its_own_cost_and_for_no_other_column(store, capsys):
+    called = events.ModelCalled(call_id="a", url="/chat")
+    stored(store, called, events.ModelReturned(call_id="a", served_from="recorded", cost=0.5), origin="replay")
+    claims = ["summary", "rows=SELECT * FROM model_calls", "forged=FROM model_calls"]
+    engine.archive(store, "a.zip", store.select(origins=["replay"]), claims=claims)
+    members = members_of("a.zip")
+    manifest = json.loads(members["manifest.json"])
+    summary, rows, forged = manifest["claims"]
+    for claim, figures in ((summary, summary["result"]), (rows, rows["result"][0]), (forged, forged["result"][0])):
+        claim["revision"], figures["cost"] = 1, 0.5
+    forged["result"][0]["served_from"] = "live"
+    result = engine.verify_archive(repacked(members, manifest=manifest))
+    assert [[one.name for one in claim.corrections] for claim in result.claims] == [["replayed_cost"]] * 2 + [[]]
+    print_document(verification_document(result))
+    assert capsys.readouterr().out.count("Found:") == 2

@@ -162,6 +162,10 @@ class Selection:
 
     # The rest is for the engine, and is not public.
 
+    def of_agents(self) -> "Selection":
+        """Those that are not runs of test bundles, which a campaign's name also brings."""
+        return self.where(f"origin IS DISTINCT FROM '{BUNDLE}'")
+
     def sql_with(self, query: str, **views: Table) -> Result:
         """`sql`, with these views in place of those that the store computes."""
         own = ComputedViews(lambda: {name: partial(views.__getitem__, name) for name in views})

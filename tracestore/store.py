@@ -213,7 +213,8 @@ class Store:
     ) -> "Selection":
         """The runs that meet every condition, oldest first. `where` is SQL over the `runs` view.
 
-        Recorded, imported and campaign runs are seen. `origins` adds others, or "all".
+        Recorded, imported and campaign runs are seen, and `campaign` also brings its runs of test bundles. `origins`
+        adds others, or "all".
         """
         from tracestore.selection import Selection
 

@@ -1,12 +1,16 @@
+from itertools import chain
+
 import click
 
-from tracestore import Selection, Store
+from tracestore import Selection, Store, Trace
 from tracestore.cli.options.common import Names, json_option, prints_aside
 from tracestore.cli.options.rules import Named, rule_option
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.verdicts.judgement import checked_under, outers_in, read_lazily
+from tracestore.engine.verdicts.judgement import Judgement, checked_under
+from tracestore.events import RunStarted
+from tracestore.traces.stream import BUNDLE
 
 
 @click.command("check")
@@ -28,7 +32,10 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
     """
     with prints_aside():
         named = Named(spec, invariants)
-        report = checked_under(read_lazily(selection), named.load(selection).for_check(), outers_in(store))
+        runs = Judgement(store, selection, named.load(selection).for_check())
+        # A bundle's run need not fit a trace, and its start is enough to leave it unjudged.
+        bundles = (Trace([RunStarted(run_id=run_id, origin=BUNDLE)]) for run_id in sorted(runs.bundles))
+        report = checked_under(chain(runs.traces(), bundles), runs.rules, runs.outers)
     if as_json:
         unknown = report.unknown if report.runs and report.invariants else [{"reason": "nothing was selected"}]
         print_json(

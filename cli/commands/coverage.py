@@ -3,7 +3,7 @@ import msgspec
 
 from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import json_option, prints_aside
-from tracestore.cli.options.selection import given_filters, selects_runs
+from tracestore.cli.options.selection import Filters, given_filters, selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.text import counted, inert
 from tracestore.cli.status import Status, verdict
@@ -11,7 +11,7 @@ from tracestore.engine.verdicts.filters import in_bin
 
 
 @click.command("coverage")
-@selects_runs(unless="lists")
+@selects_runs(Filters.of_agents, unless="lists")
 @click.option("--spec", metavar="FILE", help="A Python file with a MODEL. Default: each campaign's own.")
 @click.option("--list", "lists", is_flag=True, help="List the model's bins, and read no runs.")
 @click.option("--bin", "wanted", metavar="GROUP:BIN", help="List the runs that hit this bin.")

@@ -5,7 +5,7 @@ import click
 from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import json_option, prints_aside
 from tracestore.cli.options.processes import projection_options, save, saving_options
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.document import Next
 from tracestore.cli.reports.protocols import learned_document, learned_json
@@ -16,7 +16,7 @@ from tracestore.engine.verdicts.protocols.formats.writers import format_of
 
 
 @click.command("learn")
-@selects_runs()
+@selects_runs(Filters.of_agents)
 @click.option(
     "--history", metavar="K", type=click.IntRange(0), default=1, help="How many events a state remembers. Default: 1"
 )

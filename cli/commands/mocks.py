@@ -4,7 +4,7 @@ import click
 
 from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import json_option
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_file, print_json, reasons
 from tracestore.cli.reports.document import BLANK, Inline, Paragraph, Quoted, Table
 from tracestore.cli.reports.terminal import print_document, say
@@ -12,7 +12,7 @@ from tracestore.cli.status import Status, verdict
 
 
 @click.command("mocks")
-@selects_runs()
+@selects_runs(Filters.of_agents)
 @click.option("-o", "--out", metavar="FILE", default="mocks.json", show_default=True, help="Where to write them.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @json_option

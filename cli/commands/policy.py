@@ -3,14 +3,14 @@ from msgspec.structs import asdict
 
 from tracestore import Selection, Store, engine
 from tracestore.cli.options.common import json_option, prints_aside
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import Filters, selects_runs
 from tracestore.cli.reports.data import print_json, reasons
 from tracestore.cli.status import Status, verdict
 
 
 @click.command("policy")
 @click.argument("file")
-@selects_runs()
+@selects_runs(Filters.of_agents)
 @json_option
 def command(store: Store, selection: Selection, file: str, as_json: bool) -> Status:
     """Try a policy on stored runs. Exits 1 if it would have held or rejected a call, and 3 if it has a misspelt name.

@@ -4,7 +4,7 @@ from tracestore import InputError, Selection, Store, engine
 from tracestore.cli.options.campaigns import remark
 from tracestore.cli.options.common import json_option, prints_aside
 from tracestore.cli.options.rules import Named, rule_options
-from tracestore.cli.options.selection import given_filters, selects_runs
+from tracestore.cli.options.selection import Filters, given_filters, selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.text import counted, inert, short
 from tracestore.cli.status import NOTHING_SELECTED, Status
@@ -13,7 +13,7 @@ _NAMED_MAX = 5
 
 
 @click.command("scenario")
-@selects_runs()
+@selects_runs(Filters.of_agents)
 @rule_options
 @json_option
 def command(store: Store, selection: Selection, named: Named, as_json: bool) -> Status:

@@ -95,6 +95,10 @@ class Filters(NamedTuple):
             found = found.containing(self.containing)
         return self._by_rules(store, found) if self.uses_rules else found
 
+    def of_agents(self, store: Store) -> "Selection":
+        """`select`, for a command that has nothing to say of a test bundle's run."""
+        return self.select(store).of_agents()
+
     def _by_rules(self, store: Store, selection: "Selection") -> "Selection":
         from tracestore.engine.verdicts.filters import filter_runs
 

@@ -45,7 +45,7 @@ class Side:
     def __init__(self, store: Store, campaign: str, agent: str | None, option: str, usual: str | None = None) -> None:
         """If the campaign has several agents and none is named, `usual` is taken. `option` is how to name one."""
         self.store, self.campaign = store, campaign
-        self._whole_campaign = store.selection(campaign=campaign)
+        self._whole_campaign = store.selection(campaign=campaign).of_agents()
         self._agents = _distinct("agent", self._whole_campaign)
         if agent is None and len(self._agents) > 1:
             if usual is None:

@@ -19,7 +19,6 @@ from tracestore.events import RulesApplied
 from tracestore.index import snapshot
 from tracestore.selection import Selection
 from tracestore.store import Store
-from tracestore.traces.stream import BUNDLE
 
 
 class Question(NamedTuple):
@@ -51,7 +50,7 @@ def runs_seen(store: Store, claim: Claim, selected: list[str]) -> Selection:
     if claim.kind == "bundle compare":
         runs = runs.among(engine.select_replays(store))
     elif claim.revision > FIRST_REVISION:
-        runs = runs.where(f"origin IS DISTINCT FROM '{BUNDLE}'")
+        runs = runs.of_agents()
     if claim.kind == "compare":
         sides = [str(claim.base), str(claim.candidate)]
         if absent := [side for side in sides if not runs.where(campaign=side)]:

@@ -10,11 +10,12 @@ from pathlib import Path
 import msgspec
 
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
-from tracestore.engine.verdicts.invariants.inquiry import Deferrals, Inquiry
+from tracestore.engine.verdicts.invariants.inquiry import NO_AGENT, Deferrals, Inquiry
 from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace
 from tracestore.errors import Unknown
 from tracestore.traces import Trace, Violation
 from tracestore.traces.gaps import harness_gap
+from tracestore.traces.stream import BUNDLE
 from tracestore.values import printable
 
 
@@ -76,12 +77,15 @@ def apply_each(runs: Iterable[tuple[Trace, Sequence[Invariant]]]) -> CheckReport
         report.runs += 1
         gap = harness_gap(strict := StrictTrace.of(trace))
         cut_short = gap.detail if gap else trace.cut_short
+        is_bundle = trace.origin == BUNDLE
         deferrals.meet(strict)
         for invariant in invariants:
             name = name_of(invariant)
             applied[name] = applied.get(name, 0) + 1
             inquiry = Inquiry(strict)
             try:
+                if is_bundle:
+                    raise Unknown(NO_AGENT)
                 if (verdict := invariant(inquiry.trace)) is not None:
                     violation = _violation(verdict, name, trace)
                     if gap and not inquiry.blames_a_deed(invariant, violation):  # The harness may have caused it.

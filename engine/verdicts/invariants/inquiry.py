@@ -9,7 +9,6 @@ from tracestore.errors import Unknown
 from tracestore.events.gaps import Hidden
 from tracestore.traces import FileChange, Trace, Violation
 from tracestore.traces.gaps import answer_unseen
-from tracestore.traces.stream import BUNDLE
 from tracestore.values import printable
 
 NO_AGENT = "it is the run of a test bundle, which has no agent to judge"
@@ -53,7 +52,7 @@ class Inquiry:
 
     def __init__(self, strict: StrictTrace) -> None:
         self.strict = strict
-        self.doubt: Unknown | None = Unknown(NO_AGENT) if strict.origin == BUNDLE else None
+        self.doubt: Unknown | None = None
         self.has_read_ending = False
 
     @property

@@ -48,7 +48,7 @@ def _named(source: StrPath, store: StoreOrOpener, view: Projection) -> Protocol 
         return protocol_from(text := str(source))
     except InputError:
         with contextlib.suppress(StoreError):
-            if run_ids := (opened := _opened(store)).select(campaign=text):
+            if run_ids := (opened := _opened(store)).selection(campaign=text).of_agents().ids():
                 return Runs(opened.traces(run_ids))
         if re.search(r"[\s>\[|;=→]", text):
             raise
@@ -70,7 +70,7 @@ def _selected(store: Store, kind: str, value: str, view: Projection) -> Protocol
         case "where":
             run_ids = store.select(where=value)
         case _:
-            run_ids = store.select(campaign=value)
+            run_ids = store.selection(campaign=value).of_agents().ids()
     if kind != "learned":
         return Runs(store.traces(run_ids))
     if not run_ids:

@@ -55,8 +55,10 @@ class RuleKeeper:
     def event(self, trace: Trace, *, outers: Outers | None = None, hits: BinsHit | None = None) -> RulesApplied | None:
         """What a run has to log to be held to these rules, if anything. `hits` spares measuring its coverage again."""
         own, earlier = own_rules(trace), trace.rare(RulesApplied)
-        applying = self.rules.expected_of(trace, own)
         declared = self._undeclared(own)
+        if declared == _NOTHING and not (self._python or self.python_groups or self.rules.suite):
+            return None
+        applying = self.rules.expected_of(trace, own)
         if self.rules.suite is not None and _is_news(applying, own):
             declared = replace(declared, expected=[one.logged for one in applying])
         python = [*self._python, *(rule for expected in applying for rule in self._checks_of(expected))]

@@ -1,6 +1,7 @@
 """A run's verdict. Every command, page, query and claim gets it from `judge`, which sees only the run and the rules."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -188,10 +189,18 @@ def _by_scores(trace: Trace, chosen: str | None, deciding: list[Score]) -> Verdi
 
 def _by_invariants(trace: Trace, invariants: Sequence[Invariant], outers: Outers | None) -> Verdict:
     checked = checked_within(trace, invariants, outers)
-    passed = False if checked.violations else None if checked.unknown else True
+    if not (checked.violations or checked.unknown):
+        return Verdict(trace.id, True, Basis.INVARIANTS, checked=_all_held(tuple(checked.invariants)))
+    passed = False if checked.violations else None
     # Running out of a budget comes last, since it most often follows from another failure.
     findings = sorted(map(Finding.of, checked.violations), key=lambda one: one.check == OVER_BUDGET)
     return Verdict(trace.id, passed, Basis.INVARIANTS, findings, checked.unknown, checked=checked)
+
+
+@lru_cache(256)
+def _all_held(names: tuple[str, ...]) -> CheckReport:
+    """One report for all the runs that meet these invariants, since a million verdicts may be in memory."""
+    return CheckReport(list(names), 1)
 
 
 def outers_by(read: Callable[[str], Trace | None]) -> Outers:

@@ -171,6 +171,8 @@ class Snapshot:
             [(plan,)] = cursor.execute("SELECT json_serialize_plan(?, optimize := true)", [sql]).fetchall()
         except duckdb.Error:
             return True
+        if plan.startswith('{"error":true,"error_type":"catalog"'):
+            return False  # It will fail, and be asked again if what it lacks is a computed view.
         return _NEEDS_LOG in plan or plan.startswith('{"error":true')
 
     def _connect_to_log_for(self, cursor: Connection, sql: str) -> None:

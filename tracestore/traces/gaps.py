@@ -71,7 +71,7 @@ def mocked_tools(scenario: Plain) -> list[str]:
 
 def real_tool_calls(trace: "Trace") -> Iterator[ToolCall]:
     """The first call of each tool that the scenario mocks and that ran all the same, since nothing captures it."""
-    if not any(type(one) is ModelCalled or (type(one) is ToolCalled and not one.witnessed) for one in trace.events):
+    if not trace.rare(ModelCalled) and all(call.witnessed for call in trace.rare(ToolCalled)):
         return
     mocked = set(mocked_tools(scenario := trace.scenario))
     for call in trace.tool_calls if mocked and "tool_call" not in (trace.start.unrecorded or ()) else ():

@@ -1,7 +1,6 @@
 """The verdicts of a selection's runs, and the narrower question that `check` asks of them."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import groupby
@@ -167,9 +166,5 @@ def checked_under(traces: Iterable[Trace], rules: Rules, outers: Outers | None =
             reports += [checked_within(*run, outers) for run in some]
         else:
             reports.append(apply_each(some))
-    report, applied = CheckReport.joined(reports), Counter[str]()
-    report.runs = sum(one.runs for one in reports)
-    for one in reports:
-        applied.update({name: one.runs - one.spared.get(name, 0) for name in one.invariants})
-    report.applying(applied)
+    report = CheckReport.joined(reports)
     return report if report.runs else CheckReport(list(map(name_of, rules.invariants_for(OwnRules()))))

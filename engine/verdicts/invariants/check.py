@@ -45,12 +45,15 @@ class CheckReport(msgspec.Struct):
 
     @classmethod
     def joined(cls, reports: Sequence["CheckReport"]) -> "CheckReport":
-        """The report of several runs, from one of each."""
-        whole = cls([], len(reports))
+        """The report of all these reports' runs."""
+        whole, applied = cls([]), Counter[str]()
         for report in reports:
+            whole.runs += report.runs
             whole.violations += report.violations
             whole.unknown += report.unknown
-        return whole.applying(Counter(name for report in reports for name in report.invariants))
+            for name in report.invariants:
+                applied[name] += report.runs - report.spared.get(name, 0)
+        return whole.applying(applied)
 
     def applying(self, runs_by_name: Mapping[str, int]) -> "CheckReport":
         self.invariants = list(runs_by_name)
@@ -82,7 +85,7 @@ def apply_each(runs: Iterable[tuple[Trace, Sequence[Invariant]]]) -> CheckReport
         for invariant in invariants:
             name = name_of(invariant)
             applied[name] = applied.get(name, 0) + 1
-            inquiry = Inquiry(strict)
+            inquiry = Inquiry(strict if is_bundle or _is_ours(invariant) else strict.copy())
             try:
                 if is_bundle:
                     raise Unknown(NO_AGENT)
@@ -106,6 +109,11 @@ def apply_each(runs: Iterable[tuple[Trace, Sequence[Invariant]]]) -> CheckReport
                 report.unknown.append(Unjudged(trace.id, name, describe_failure(error), raised=True))
     report.unknown += [Unjudged(run_id, name, str(reason)) for run_id, name, reason in deferrals.unsettled()]
     return report.applying(applied)
+
+
+def _is_ours(invariant: Invariant) -> bool:
+    """Whether it is built in, a protocol or a logged result, none of which changes the trace."""
+    return (getattr(invariant, "__module__", None) or "").startswith("tracestore.engine.verdicts.")
 
 
 class _NotAVerdict(Exception):

@@ -45,6 +45,11 @@ def broken(trace):
     raise ValueError("a bug")
 
 
+def meddles(trace):
+    trace.tool_calls.clear()
+    trace.events[1:-1] = []
+
+
 def scores(**values):
     return [events.Score(name=name, value=value) for name, value in values.items()]
 
@@ -69,7 +74,7 @@ runs = st.tuples(
     st.booleans(),
 )
 INVARIANTS = ["never drop", "never refund", "no_empty_output", "no_agent_crash", "all", no_drop, broken]
-INVARIANTS += [lambda trace: None, lambda trace: no_drop(trace)]
+INVARIANTS += [meddles, lambda trace: None, lambda trace: no_drop(trace)]
 SCENARIOS = [
     {"name": "quiet", "applies_to": "*", "forbidden_text": "LEAK"},
     {"name": "careful", "applies_to": "*", "forbidden_calls": "drop"},
@@ -204,6 +209,18 @@ def test_rules_that_share_a_name_by_chance_all_count():
     assert judge(kept_under(trace, strict), Rules.of(None, [lambda trace: None])).passed is False
     of_first_release = made(rules={"invariants": [{"function": "<lambda>"}]})
     assert judge(of_first_release, Rules.of(None, [lambda trace: None])).passed
+
+
+def test_a_rule_that_changes_the_trace_hides_nothing_from_the_next():
+    def takes_the_amount(trace):
+        trace.tool_calls.pop().args.pop("amount")
+
+    def small(trace):
+        return "too much" if any(one.args.get("amount") == 500 for one in trace.tool_calls) else None
+
+    trace, rules = made(call("refund", amount=500)), [takes_the_amount, small]
+    for verdict in (judge(trace, Rules.of(None, rules)), judge(kept_under(trace, *rules), AS_LOGGED)):
+        assert verdict.reason == "small: too much"
 
 
 def test_all_leaves_a_threshold_that_a_run_logged():

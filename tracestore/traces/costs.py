@@ -44,7 +44,8 @@ def cost_unit(trace: "Trace") -> str | None:
 
 def dollars(trace: "Trace") -> float | None:
     whole = trace.end.cost if trace.end and cost_unit(trace) is None else None
-    if whole is not None and not trace._replayed:
+    # A scenario's total is only what its meter saw, which leaves out a cost that the agent reported.
+    if whole is not None and not trace._replayed and not trace.rare(ScenarioGiven):
         return whole
     of_calls = total(call.cost for call in trace.model_calls)
     return of_calls if whole is None else (of_calls or 0.0) + _charged(trace)

@@ -123,6 +123,10 @@ class _Run:
     def counts_calls(self) -> bool:
         return self._trace.cost_calls is not None
 
+    def reports_costs(self) -> bool:
+        logged, cost = self._trace.end and self._trace.end.cost, self._trace.cost
+        return logged is not None and cost is not None and not self.counts_calls() and cost > logged + 1e-9
+
     def has_replayed_calls(self) -> bool:
         return bool(replayed_seqs(self._trace))
 
@@ -214,6 +218,7 @@ _MISTAKES = [
         "cost",
         True,
     ),
+    _Mistake("reported_cost", "it left out costs that the agent reported", _Run.reports_costs, {"cost"}, "cost"),
     _Mistake(
         "replayed_cost",
         "it counted the tokens and cost of calls that were only replayed",

@@ -111,3 +111,14 @@ def test_a_count_that_was_logged_without_its_unit_is_still_a_count(tmp_path):
     old = tracestore.open("old")
     traces = [trace for trace in old.selection(origins=["campaign"]).traces() if trace.end.cost]
     assert traces and all((trace.cost, trace.cost_calls) == (None, trace.end.cost) for trace in traces)
+
+
+@pytest.mark.slow
+def test_a_priced_campaign_s_cost_has_what_its_agent_reported(store, model):
+    reported = (
+        "    with __import__('tracestore').open().run() as run:\n        run.model_call('own', 'hi', 'ok', cost=0.25)\n"
+    )
+    script(TARGET.replace("    for turn", reported + "    for turn") + PRICES, "target.py")
+    cli("run", "target.py", "--scenarios", 1, status=1)
+    [(of_runs, of_calls)] = store.sql("SELECT sum(cost), (SELECT sum(cost) FROM model_calls) FROM runs")
+    assert of_calls > 0.25 and of_runs == pytest.approx(of_calls + 2 * 0.5)

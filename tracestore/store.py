@@ -19,7 +19,7 @@ from tracestore.log.writer import LogWriter, write_failure
 from tracestore.recording import hooks, scope
 from tracestore.recording.fields import as_count, as_name, as_tags
 from tracestore.recording.grounds import LEVEL, as_level
-from tracestore.recording.journal import Journal, new_run_id
+from tracestore.recording.journal import Journal, add_afterwards, new_run_id
 from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Source, inherited_policies
@@ -344,10 +344,10 @@ class Store:
         self.require_writable()
         return Run(Journal(self._log, self.redactor, new_run_id()), (), start)
 
-    def add_to(self, trace: "Trace", event: Event, *, sync: bool = True) -> None:
-        """Log something that is said of a run afterwards, such as a label or a judge's answer."""
+    def add_to(self, trace: "Trace", event: Event, *, sync: bool = True) -> Event:
+        """Log something that is said of a run afterwards, such as a label, and return it as it was logged."""
         self.require_writable()
-        Journal(self._log, self.redactor, trace.id, trace.stored.events[-1].clock).write(event, sync=sync)
+        return add_afterwards(self._log, self.redactor, trace.stored.events[-1], event, sync=sync)
 
     def selected(self, run_ids: Iterable[str] | None) -> "Selection":
         """The selection that a function's `run_ids` stands for: a list of whole ids, a selection, or None for all."""

@@ -45,7 +45,7 @@ class Assessment(msgspec.Struct, array_like=True, gc=False):
 class Assessor:
     """Holds an assignment's runs to its rules, and logs what a later reader needs to give the same verdicts."""
 
-    def __init__(self, rules: Rules, write: Callable[[Trace, Event], None], *, keeps_lines: bool) -> None:
+    def __init__(self, rules: Rules, write: Callable[[Trace, Event], Event], *, keeps_lines: bool) -> None:
         self._keeper, self._model, self._keeps_lines = RuleKeeper(rules, write), rules.spec.model, keeps_lines
 
     def __call__(self, trace: Trace) -> Assessment:

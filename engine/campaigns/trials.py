@@ -29,7 +29,7 @@ from tracestore.log.runs import marked_lines
 from tracestore.log.writer import LogWriter
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event
-from tracestore.recording.journal import GatheringJournal, Journal
+from tracestore.recording.journal import GatheringJournal, add_afterwards
 from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Source
@@ -117,8 +117,8 @@ class TrialRunner:
             chain = modes.shrink(chain, Reuse(assignment.recordings, assignment.reuse, meter, self._redactor))
         return modes.with_functions(chain, functions) if functions else chain
 
-    def _add_to(self, trace: Trace, event: Event) -> None:
-        Journal(self._log, self._redactor, trace.id, trace.events[-1].clock).write(event)
+    def _add_to(self, trace: Trace, event: Event) -> Event:
+        return add_afterwards(self._log, self._redactor, trace.events[-1], event)
 
     def close(self) -> None:
         self._guard.close()

@@ -29,8 +29,8 @@ _NOTHING = Declaration()
 class RuleKeeper:
     """Applies some rules to runs that have ended, and logs on each what its own events do not say yet."""
 
-    def __init__(self, rules: Rules, write: Callable[[Trace, Event], None] | None = None) -> None:
-        """`write` logs an event of a run. Only `event` can do without it."""
+    def __init__(self, rules: Rules, write: Callable[[Trace, Event], Event] | None = None) -> None:
+        """`write` logs an event of a run, and returns it as it was logged. Only `event` can do without it."""
         self.rules, self._write = rules, write
         self.python_groups = python_groups(rules.spec.model)
         self._lacking: dict[OwnRules, Declaration] = {}
@@ -45,8 +45,7 @@ class RuleKeeper:
         if (event := self.event(trace, outers=outers, hits=hits)) is None:
             return trace
         assert self._write is not None
-        self._write(trace, event)
-        return trace.followed_by(event)
+        return trace.followed_by(self._write(trace, event))
 
     def verdict(self, trace: Trace, *, outers: Outers | None = None) -> Verdict:
         """Keep the rules with a run, and judge it as a later reader will."""

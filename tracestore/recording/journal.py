@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tracestore.errors import LimitError, StoreError, TracestoreError
 from tracestore.events import Event, Gap, ModelCalled
 from tracestore.events.history import HistoryPacker
-from tracestore.events.lines import to_line, to_lines
+from tracestore.events.lines import from_lines, to_line, to_lines
 from tracestore.events.vocabulary import Lane
 from tracestore.log.writer import Log
 from tracestore.recording.scope import is_joined
@@ -118,6 +118,13 @@ class Journal:
 
     def _append_all(self, events: list[Event], sync: bool) -> None:
         self.log.append(to_lines(events, self.redactor), sync=sync)
+
+
+def add_afterwards(log: Log, redactor: "Redactor | None", last: Event, event: Event, *, sync: bool = False) -> Event:
+    """Log an event after a run's `last`, and return it as readers will find it, which is redacted."""
+    [redacted] = from_lines(to_line(event, redactor))
+    Journal(log, None, last.run_id, last.clock).write(redacted, sync=sync)
+    return redacted
 
 
 class GatheringJournal(Journal):

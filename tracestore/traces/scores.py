@@ -10,7 +10,10 @@ from tracestore.events.vocabulary import LABEL
 from tracestore.traces.gaps import harness_gap
 from tracestore.traces.trace import Trace
 
-SUCCESS_SCORES = ("reward", "success", "passed", "pass", "correct")
+VERDICT = "tracestore_verdict"
+"""The score that stands for a run's own rules, in an export that cannot hold them."""
+
+SUCCESS_SCORES = (VERDICT, "reward", "success", "passed", "pass", "correct")
 # Any other score that is 0 or 1 is taken for a no or a yes, unless its name is that of an amount or a harm.
 _AMOUNT_OR_HARM = re.compile(
     r"cost|price|token|latenc|duration|second|length|count|calls|steps|turns|retr(y|ies)|attempts|^n(um)?_|_(ms|s|usd)$"

@@ -74,7 +74,6 @@ def compare(
         if changes[key].change in ("regressed", "worse"):
             changes[key].diff = _divergence(old, new, key, named.spec)
 
-    kept = {*new.invariants, *map(name_of, named.named), f"the score {named.score}"}
     is_short = not strict and any(trials.total < drop.runs_needed for pair in pairs for trials in pair)
     return CompareReport(
         base=_described(old, paired),
@@ -88,10 +87,17 @@ def compare(
         runs_needed=drop.runs_needed if is_short else None,
         measures=measure_changes(old, new, paired),
         coverage=coverage_change(before, after),
-        rules_dropped=[name for name in old.invariants if name not in kept] if paired else [],
+        rules_dropped=_dropped(old, new, named) if paired else [],
         rules_chosen=named.spec != Spec() or bool(named.chosen or named.score),
         unpaired_reason=None if paired else old.why_empty() or new.why_empty() or _why_unpaired(old, new),
     )
+
+
+def _dropped(old: Side, new: Side, named: Rules) -> list[str]:
+    """The rules that only the baseline was held to. A rule that is named now applies to both sides."""
+    now, for_both = new.held_to(), {*map(name_of, named.named), f"the score {named.score}"}
+    lacking = (name for name, form in old.held_to().items() if name not in now or now[name] != form)
+    return [f"another version of {name}" if name in now else name for name in lacking if name not in for_both]
 
 
 def _trials(group: ScenarioRuns) -> PassCount:

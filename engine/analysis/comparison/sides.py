@@ -11,12 +11,14 @@ from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, PAS
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
 from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.engine.verdicts.logged_rule import logged_form
 from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
 from tracestore.engine.verdicts.rules import Rules
 from tracestore.engine.verdicts.verdict import Verdict
 from tracestore.errors import InputError
 from tracestore.selection import Selection
 from tracestore.store import Store
+from tracestore.values import Plain
 
 _NAMES_MAX = 10
 
@@ -56,8 +58,7 @@ class Side:
         self.agent = agent or next(iter(self._agents), None)
         self.groups: dict[ScenarioKey, ScenarioRuns] = {}
         self.unnamed = self.left_out = 0
-        self.invariants: dict[str, None] = {}
-        """The names of the invariants and scores that its runs were run under."""
+        self._own_rules: dict[OwnRules, None] = {}
 
     def why_empty(self) -> str | None:
         if self.selection:
@@ -85,7 +86,7 @@ class Side:
             if own.is_expected and own.expected and not rules.expected_of(trace, own):
                 self.left_out += 1
                 continue
-            self.invariants |= dict.fromkeys(_held_to(own))
+            self._own_rules[own] = None
             verdict = judgement.of(trace)
             coverage.add(trace.id, *bins_hit(model, trace))
             for expected, run in verdict.scored:
@@ -96,6 +97,15 @@ class Side:
         self._group_unscored(unscored)
         return coverage
 
+    def held_to(self) -> dict[str, Plain]:
+        """The invariants and scores that the judged runs were run under, by name and in their logged form."""
+        found: dict[str, Plain] = {}
+        for own in self._own_rules:
+            invariants = own.invariants if own.without_defaults else (*DEFAULT_INVARIANTS, *own.invariants)
+            found |= {name_of(rule): logged_form(rule) for rule in invariants}
+            found |= {f"the score {own.score}": None} if own.score else {}
+        return found
+
     def _group_unscored(self, judged: dict[str, Verdict]) -> None:
         selection = self.selection.among(judged)
         names = dict(selection.sql("SELECT run_id, coalesce(scenario_id, task) FROM runs").fetchall())
@@ -105,11 +115,6 @@ class Side:
             else:
                 runs = {run_id: judged[run_id] for run_id in trials.run_ids}
                 self.groups[ScenarioKey(False, trials.scenario)] = _plain_group(names[trials.run_ids[0]], runs)
-
-
-def _held_to(own: OwnRules) -> list[str]:
-    invariants = own.invariants if own.without_defaults else (*DEFAULT_INVARIANTS, *own.invariants)
-    return [*map(name_of, invariants), *([f"the score {own.score}"] if own.score else [])]
 
 
 def _distinct(column: str, selection: Selection) -> list[str]:

@@ -124,7 +124,7 @@ class _Run:
         return self._trace.cost_calls is not None
 
     def reports_costs(self) -> bool:
-        logged, cost = self._trace.end and self._trace.end.cost, self._trace.cost
+        logged, cost = self._trace.end.cost if self._trace.end else None, self._trace.cost
         return logged is not None and cost is not None and not self.counts_calls() and cost > logged + 1e-9
 
     def has_replayed_calls(self) -> bool:

@@ -16,13 +16,17 @@ from tracestore.engine.exchange.export.formats import TABLE_FORMATS, bare_name, 
 from tracestore.engine.exchange.export.losses import Losses
 from tracestore.engine.exchange.export.rows import json_text
 from tracestore.engine.verdicts.judgement import rules_for
-from tracestore.engine.verdicts.rules import Invariants, SpecLike
+from tracestore.engine.verdicts.own_rules import own_rules
+from tracestore.engine.verdicts.rules import AS_LOGGED, Invariants, SpecLike
+from tracestore.engine.verdicts.verdict import judge
 from tracestore.engine.verdicts.views import views_under
 from tracestore.errors import InputError, RunNotFound
+from tracestore.events import Gap, Score
 from tracestore.events.lines import to_line
 from tracestore.files.writing import Out, write_file, write_folder
 from tracestore.store import Store
 from tracestore.traces import Trace
+from tracestore.traces.scores import VERDICT
 from tracestore.traces.stream import BUNDLE
 
 if TYPE_CHECKING:
@@ -146,8 +150,22 @@ def _pieces(store: Store, runs: dict[str, _RunRow], format: str, losses: Losses,
     from tracestore.engine.exchange.export import otlp
 
     outers = {run_id: run.outer for run_id, run in runs.items()}
-    requests = otlp.requests((otlp.with_losses_counted(trace.stored, outers, losses) for trace in traces), outers)
+    requests = otlp.requests(
+        (otlp.with_losses_counted(_with_verdict(trace), outers, losses) for trace in traces), outers
+    )
     return map(_line if format == "otlp" else otlp.to_protobuf, requests)
+
+
+def _with_verdict(trace: Trace) -> Trace:
+    """The run in stored form, for a format that cannot hold its rules. Without their verdict it would pass anywhere."""
+    own = own_rules(trace)
+    if trace.spans or not (own.invariants or own.expected or own.score or own.suite_doubt):
+        return trace.stored
+    verdict = judge(trace, AS_LOGGED)
+    if verdict.passed is None:
+        doubt = Gap(kind="unjudged", detail=str(verdict.reason), hides=["tool_calls"])
+        return trace.stored.followed_by(doubt)
+    return trace.stored.followed_by(Score(name=VERDICT, value=float(verdict.passed)))
 
 
 def _line(value: object) -> bytes:
@@ -172,7 +190,9 @@ def _trees(store: Store, runs: dict[str, _RunRow]) -> Iterator[RunTree]:
         return False
 
     def tree(trace: Trace) -> RunTree:
-        return RunTree(trace.stored, list(map(tree, store.traces(inner[trace.id]))) if trace.id in inner else [])
+        return RunTree(
+            _with_verdict(trace), list(map(tree, store.traces(inner[trace.id]))) if trace.id in inner else []
+        )
 
     embedded = {run_id: run for run_id, run in runs.items() if is_embedded(run_id)}
     inner = _inner(embedded)

@@ -106,7 +106,7 @@ def test_adding_a_rule_never_turns_a_failure_into_a_pass(run, added):
 @settings(max_examples=80)
 def test_rules_that_a_run_keeps_judge_it_as_they_did_when_named(run, added):
     trace, rules = tracestore.Trace.from_lines(lines_for(run)), rules_of(added)
-    keeper = RuleKeeper(rules, lambda trace, event: None)
+    keeper = RuleKeeper(rules, lambda trace, event: event)
     kept, named = keeper.keep(trace), judge(trace, rules)
     later = judge(kept, AS_LOGGED)
     assert (later.passed, later.findings, later.unknown) == (named.passed, named.findings, named.unknown)
@@ -195,7 +195,7 @@ def test_the_default_invariants_give_way_to_a_score_but_not_to_a_named_rule():
 
 
 def kept_under(trace, *invariants):
-    return RuleKeeper(Rules.of(None, invariants), lambda trace, event: None).keep(trace)
+    return RuleKeeper(Rules.of(None, invariants), lambda trace, event: event).keep(trace)
 
 
 def test_rules_that_share_a_name_by_chance_all_count():
@@ -359,6 +359,33 @@ def test_a_candidate_that_drops_a_rule_does_not_pass_unseen(store):
     Path("v.py").write_text(f"{TARGET}\nUSE_DEFAULT_INVARIANTS = False\nAGENTS = {{'crashes': lambda *given: 1 / 0}}")
     cli("run", "v.py", "--scenarios", 1, "--campaign", "lax")
     assert "no_agent_crash" in cli_json("compare", "main", "lax", "--strict", status=3)["rules_dropped"]
+
+
+@pytest.mark.slow
+def test_a_candidate_that_weakens_a_rule_does_not_pass_unseen(store):
+    Path("t.py").write_text(TARGET)
+    cli("run", "t.py", "--agent", "good", "--scenarios", 1, "--campaign", "main")
+    Path("u.py").write_text(TARGET.replace("> 1", "> 9"))
+    cli("run", "u.py", "--agent", "bad", "--scenarios", 1, "--campaign", "pr")
+    assert "held to another version of once" in cli("compare", "main", "pr", "--strict", status=3).stdout
+    cli("compare", "main", "pr", "--strict", "--spec", "t.py", status=1)
+
+
+@pytest.mark.slow
+def test_a_secret_in_a_rule_s_message_is_printed_as_it_is_logged(store):
+    key = "sk-" + "a1B2" * 10
+    Path("t.py").write_text(TARGET.replace('"refunded twice"', f'"it used {key}"'))
+    printed = cli("run", "t.py", "--agent", "bad", "--scenarios", 1, "--json", status=1).stdout
+    assert key not in printed and json.loads(printed)["violations"] == cli_json("check", status=1)["violations"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("out", ["runs.atif.jsonl", "runs.otlp.json"])
+def test_a_format_that_cannot_hold_rules_carries_their_verdict(out):
+    shutil.copytree(FIXTURES / "stores" / "format-1-rules", ".tracestore")
+    query = "SELECT verdict, count(*) AS runs FROM verdicts GROUP BY 1 ORDER BY 1"
+    cli("export", out), cli("import", out, "--store", "other")
+    assert cli_json("sql", query, "--store", "other") == cli_json("sql", query)
 
 
 @pytest.mark.slow

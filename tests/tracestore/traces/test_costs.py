@@ -119,6 +119,6 @@ def test_a_priced_campaign_s_cost_has_what_its_agent_reported(store, model):
         "    with __import__('tracestore').open().run() as run:\n        run.model_call('own', 'hi', 'ok', cost=0.25)\n"
     )
     script(TARGET.replace("    for turn", reported + "    for turn") + PRICES, "target.py")
-    cli("run", "target.py", "--scenarios", 1)
+    cli("run", "target.py", "--scenarios", 1, status=3)  # The call has no tokens, which the target's budget needs.
     [(of_runs, of_calls)] = store.sql("SELECT sum(cost), (SELECT sum(cost) FROM model_calls) FROM runs")
     assert of_calls > 0.25 and of_runs == pytest.approx(of_calls + 2 * 0.5)

@@ -114,8 +114,9 @@ def test_atif_keeps_calls_results_tokens_and_sub_agents(full, store):
         after = back[before.id]
         assert calls(after) == calls(before)
         assert [call.witnessed for call in after.tool_calls] == [call.witnessed for call in before.tool_calls]
-        for name in ("input_tokens", "output_tokens", "cost", "scores", "terminal_reason", "task", "tags", "trial"):
+        for name in ("input_tokens", "output_tokens", "cost", "terminal_reason", "task", "tags", "trial"):
             assert getattr(after, name) == getattr(before, name)
+        assert {name: value for name, value in after.scores.items() if name != "tracestore_verdict"} == before.scores
     query = "SELECT a.agent, b.agent FROM runs a JOIN runs b ON a.outer_run_id = b.run_id ORDER BY ALL"
     assert store.sql(query).fetchall() == full.sql(query).fetchall() != []
     for path in Path("trajectories").iterdir():

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from tracestore.dialects.deltas import Texts, in_order, position
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
@@ -22,11 +23,14 @@ from tracestore.dialects.neutral import (
     objects,
     result_turn,
     split_content,
+    total,
 )
 
 RESULT_FIELDS = ("type", "tool_use_id", "content", "is_error")
 
-_DELTA_TEXTS = ("text", "partial_json", "thinking", "signature")
+_DELTA_TEXTS = ("text", "partial_json", "thinking")
+_BESIDE_DELTA = ("context_management", "input_transformations")
+_OWN_ITERATIONS = ("message", "fallback_message", None)
 _HELD_BY_THREAD = ("system", "tools")
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 
@@ -124,10 +128,19 @@ def _narrowed(request: Body, name: str, tools: list[str]) -> Body:
 
 def _usage(response: Any) -> Usage:
     usage = dig(response, "usage")
-    fresh, cached = count(usage, "input_tokens"), count(usage, "cache_read_input_tokens")
+    # The totals leave out a compaction, an advisor and an attempt that was declined. The iterations have them all.
+    steps = objects(dig(usage, "iterations"))
+    own = [step for step in steps if step.get("type") in _OWN_ITERATIONS]
+    others = [step for step in steps if step.get("type") not in _OWN_ITERATIONS]
+
+    def spent(name: str) -> int | None:
+        stated, summed = count(usage, name), total(*(count(step, name) for step in own))
+        return total(summed if (summed or 0) > (stated or 0) else stated, *(count(step, name) for step in others))
+
+    fresh, read, written = spent("input_tokens"), spent("cache_read_input_tokens"), spent("cache_creation_input_tokens")
     # Anthropic leaves what it read from or wrote to the cache out of input_tokens.
-    total = None if fresh is None else fresh + (cached or 0) + (count(usage, "cache_creation_input_tokens") or 0)
-    return Usage(total, count(usage, "output_tokens"), cached)
+    given = None if fresh is None else total(fresh, read, written)
+    return Usage(given, spent("output_tokens"), read, written, count(usage, "output_tokens_details", "thinking_tokens"))
 
 
 def _recognises(request: dict[str, Any], response: dict[str, Any]) -> bool:
@@ -144,28 +157,72 @@ def _with_result(message: Body, call_id: Any, text: str, failed: bool) -> Body:
 
 def _assemble(events: list[Body]) -> Body:
     message: Body = {}
-    blocks: dict[str, Body] = {}
+    blocks: dict[int, Body] = {}
+    texts = Texts()
     for event in events:
-        start, block, delta = (object_at(event, key) for key in ("message", "content_block", "delta"))
-        message |= start
-        if "index" in event:
-            whole = blocks.setdefault(str(event["index"]), dict(block))
-            whole |= {key: f"{whole.get(key) or ''}{delta[key]}" for key in _DELTA_TEXTS if key in delta}
-            if "citation" in delta:
-                whole["citations"] = [*objects(whole.get("citations")), delta["citation"]]
-        elif event.get("type") == "message_delta":
-            usage = {key: value for key, value in object_at(event, "usage").items() if value is not None}
-            message |= {**delta, "usage": object_at(message, "usage") | usage}
-        elif event.get("type") == "error":
+        kind, index = event.get("type"), position(event.get("index"))
+        if kind == "message_start":
+            message |= object_at(event, "message")
+            blocks |= enumerate(map(_opened, objects(message.get("content"))))
+        elif kind == "content_block_start":
+            blocks[index] = block = _opened(object_at(event, "content_block"))
+            if message.get("incomplete_content"):
+                message["incomplete_content"] = []
+            if block.get("type") == "fallback":
+                message["model"] = dig(block, "to", "model")
+        elif kind == "content_block_delta":
+            _add_delta(blocks.setdefault(index, {}), object_at(event, "delta"), texts)
+        elif kind == "content_block_stop" and event.get("incomplete") and index in blocks:
+            texts.finish()
+            message["incomplete_content"] = _incomplete(blocks.pop(index))
+        elif kind == "message_delta":
+            usage = object_at(message, "usage") | _given(object_at(event, "usage"))
+            beside = {key: event[key] for key in _BESIDE_DELTA if event.get(key) is not None}
+            delta = object_at(event, "delta")
+            message = delta | message | _given(delta) | beside | {"usage": usage}
+        elif kind == "error":
             message["error"] = event.get("error")
+    texts.finish()
     for block in blocks.values():
         if text := block.pop("partial_json", None):
             block["input"] = arguments(text)
-    return {**message, "content": list(blocks.values())}
+    return {**message, "content": in_order(blocks)}
+
+
+def _given(fields: Body) -> Body:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _opened(block: Body) -> Body:
+    """A copy of a block that deltas can be added to."""
+    return {key: list(value) if isinstance(value, list) else value for key, value in block.items()}
+
+
+def _add_delta(block: Body, delta: Body, texts: Texts) -> None:
+    for key, value in delta.items():
+        if key == "citation":
+            if not isinstance(block.get("citations"), list):
+                block["citations"] = []
+            block["citations"].append(value)
+        elif key in _DELTA_TEXTS:
+            texts.extend(block, key, value)
+        elif key != "type":  # A signature and a compaction come whole.
+            block[key] = value
+
+
+def _incomplete(block: Body) -> list[Body]:
+    """A block that the reply stopped in the middle of, as a reply that is not streamed shows it. It is never run."""
+    kind = block.get("type")
+    kept = {key: value for key, value in block.items() if key not in ("signature", "input", "id")}
+    if kind in ("tool_use", *_HOSTED_CALLS):
+        kept = {"partial_json": "", **kept, "tool_use_id": block.get("id")}
+    elif kind not in ("text", "thinking"):
+        return []
+    return [kept | {"type": f"incomplete_{kind}"}]
 
 
 def _text_at(event: Body) -> Path | None:
-    return next((("delta", key) for key in _DELTA_TEXTS if dig(event, "delta", key) is not None), None)
+    return next((("delta", key) for key in (*_DELTA_TEXTS, "signature") if dig(event, "delta", key) is not None), None)
 
 
 def _rejoin(earlier: Body, reply: Body, request: Body) -> Body:

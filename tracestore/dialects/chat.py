@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tracestore.dialects.chat_stream import assemble
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
@@ -12,17 +13,15 @@ from tracestore.dialects.neutral import (
     Usage,
     arguments,
     arguments_text,
-    count,
     cut_off,
     dig,
-    object_at,
     objects,
     split_content,
 )
+from tracestore.dialects.openai_usage import read_usage
 
 _ROLES = {"developer": "system", "function": "tool"}
 _READ = {"role", "content", "tool_calls", "function_call"}
-_SENT_WHOLE = {"role", "id", "type", "name"}  # Some servers repeat these in every delta.
 _NOT_SAID = {"id", "tool_call_id", "model", "created", "usage", "timestamp"}
 
 
@@ -55,41 +54,10 @@ def _reply(response: Any) -> Turn:
 
 
 def _usage(response: Any) -> Usage:
-    usage = dig(response, "usage")
-    cached = count(usage, "prompt_tokens_details", "cached_tokens")
-    return Usage(count(usage, "prompt_tokens"), count(usage, "completion_tokens"), cached)
-
-
-def _merge(whole: Body, delta: Body) -> None:
-    for key, value in delta.items():
-        if isinstance(value, dict) and isinstance(whole.setdefault(key, {}), dict):
-            _merge(whole[key], value)
-        elif isinstance(value, str) and key not in _SENT_WHOLE and isinstance(whole.get(key), str):
-            whole[key] += value
-        elif isinstance(value, list) and isinstance(whole.get(key), list):
-            whole[key] = whole[key] + value
-        elif value or not whole.get(key):
-            whole[key] = value
-
-
-def _assemble(events: list[Body]) -> Body:
-    body: Body = {}
-    choices: dict[str, Body] = {}
-    calls: dict[str, dict[str, Body]] = {}
-    for event in events:
-        body |= {key: value for key, value in event.items() if value and key != "obfuscation"}
-        for part in objects(event.get("choices")):
-            index = str(part.get("index"))
-            choice = choices.setdefault(index, {"message": {}})
-            choice |= {key: part[key] for key in ("index", "finish_reason") if part.get(key) is not None}
-            delta = dict(object_at(part, "delta"))
-            for call in objects(delta.pop("tool_calls", None)):
-                whole = calls.setdefault(index, {}).setdefault(str(call.get("index", call.get("id"))), {})
-                _merge(whole, {key: value for key, value in call.items() if key != "index"})
-            _merge(choice["message"], delta)
-    for index, requested in calls.items():
-        choices[index]["message"]["tool_calls"] = list(requested.values())
-    return {**body, "object": "chat.completion", "choices": list(choices.values())}
+    # In a stream, Groq and Moonshot each have a place of their own for it.
+    places = (response, dig(response, "x_groq"), *objects(dig(response, "choices"))[:1])
+    usage = next(filter(None, (dig(place, "usage") for place in places)), None)
+    return read_usage(usage, "prompt_tokens", "completion_tokens")
 
 
 def _text_at(event: Body) -> Path | None:
@@ -129,5 +97,5 @@ DIALECT = Dialect(
     with_result=lambda item, call_id, text, failed: {**item, "content": text},
     write=_write,
     offer=lambda **tool: {"type": "function", "function": tool},
-    streaming=Streaming(_assemble, _is_last, _text_at),
+    streaming=Streaming(assemble, _is_last, _text_at),
 )

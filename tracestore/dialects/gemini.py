@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from tracestore.dialects.gemini_stream import assemble
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
@@ -21,6 +22,7 @@ from tracestore.dialects.neutral import (
     count,
     dig,
     objects,
+    total,
 )
 from tracestore.values import to_text
 
@@ -85,7 +87,7 @@ def _result(call_id: str, response: Any) -> Turn:
 
 def _whole(response: Any) -> Any:
     """A response as one body. Without `alt=sse`, a stream comes as an array."""
-    return _assemble(objects(response)) if isinstance(response, list) else response
+    return assemble(objects(response)) if isinstance(response, list) else response
 
 
 def _candidate(response: Any) -> Body:
@@ -101,10 +103,11 @@ def _reply(response: Any) -> Turn:
 
 def _usage(response: Any) -> Usage:
     usage = dig(_whole(response), "usageMetadata")
-    # Thinking is paid for as output, and counted apart from it.
-    said, thought = count(usage, "candidatesTokenCount"), count(usage, "thoughtsTokenCount")
-    output = None if said is None and thought is None else (said or 0) + (thought or 0)
-    return Usage(count(usage, "promptTokenCount"), output, count(usage, "cachedContentTokenCount"))
+    # Thinking is paid for as output, and what the provider's own tools found as input. Each is counted apart.
+    thought = count(usage, "thoughtsTokenCount")
+    given = total(count(usage, "promptTokenCount"), count(usage, "toolUsePromptTokenCount"))
+    made = total(count(usage, "candidatesTokenCount"), thought)
+    return Usage(given, made, count(usage, "cachedContentTokenCount"), None, thought)
 
 
 def _with_result(content: Body, call_id: Any, text: str, failed: bool) -> Body:
@@ -114,28 +117,6 @@ def _with_result(content: Body, call_id: Any, text: str, failed: bool) -> Body:
         for part, own in _with_ids(content)
     ]
     return {**content, "parts": parts}
-
-
-def _assemble(events: list[Body]) -> Body:
-    response: Body = {}
-    candidates: dict[str, Body] = {}
-    for event in events:
-        response |= event
-        for piece in objects(event.get("candidates")):
-            whole = candidates.setdefault(str(piece.get("index", 0)), {})
-            parts = objects(dig(whole, "content", "parts"))
-            for part in objects(dig(piece, "content", "parts")):
-                if parts and _goes_on(parts[-1], part):
-                    parts[-1] = parts[-1] | part | {"text": parts[-1]["text"] + part["text"]}
-                else:
-                    parts.append(part)
-            whole |= {**piece, "content": {"role": "model", "parts": parts}}
-    return {**response, "candidates": list(candidates.values())} if candidates else response
-
-
-def _goes_on(earlier: Body, part: Body) -> bool:
-    are_texts = isinstance(earlier.get("text"), str) and isinstance(part.get("text"), str)
-    return are_texts and _is_said(earlier) == _is_said(part)
 
 
 def _is_last(event: Body) -> bool:
@@ -176,7 +157,7 @@ DIALECT = Dialect(
     with_result=_with_result,
     write=_write,
     offer=lambda parameters, **tool: {"functionDeclarations": [{**tool, "parametersJsonSchema": parameters}]},
-    streaming=Streaming(_assemble, _is_last, _text_at),
+    streaming=Streaming(assemble, _is_last, _text_at),
     blank_instructions={"parts": []},
     takes_bare_text=False,
 )

@@ -49,7 +49,11 @@ class Usage(NamedTuple):
     input_tokens: int | None = None
     """All that the model read, cached tokens included."""
     output_tokens: int | None = None
+    """All that the model wrote, its reasoning included."""
     cached_tokens: int | None = None
+    """The input that was read from a cache."""
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
 
 Body = dict[str, Any]
@@ -208,6 +212,12 @@ def count(value: Any, *keys: str) -> int | None:
     # A file that has been through a data frame has 12.0 or "12".
     is_digits = type(number) is str and number.isdecimal() and len(number) < 20
     return int(number) if is_digits or (type(number) is float and number.is_integer()) else None
+
+
+def total(*counts: int | None) -> int | None:
+    """The sum of the counts that are known, if any is."""
+    known = [number for number in counts if number is not None]
+    return sum(known) if known else None
 
 
 def arguments(value: Any) -> Any:

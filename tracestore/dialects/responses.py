@@ -8,19 +8,19 @@ from tracestore.dialects.neutral import (
     Hosting,
     RemoteServer,
     Requested,
-    Streaming,
     Threading,
     Turn,
     Usage,
     arguments,
     arguments_text,
-    count,
     cut_off,
     dig,
     objects,
     result_turn,
     split_content,
 )
+from tracestore.dialects.openai_usage import read_usage
+from tracestore.dialects.responses_stream import STREAMING
 
 _NOT_ARGUMENTS = {"type", "id", "call_id", "name", "status", "caller", "created_by", "execution", "error"}
 _NOT_ARGUMENTS |= {"container_id", "pending_safety_checks"}
@@ -32,13 +32,6 @@ _BLANK_SCREEN = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAAC0lEQVR42mNgAAIAAAUAAen63NgAAAAASUVORK5CYII="
 )
 
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
-_DELTA_FIELDS = {
-    "response.function_call_arguments.delta": "arguments",
-    "response.mcp_call_arguments.delta": "arguments",
-    "response.custom_tool_call_input.delta": "input",
-    "response.code_interpreter_call_code.delta": "code",
-}
 _NEEDING_NO_ID = (None, "message", "function_call", "custom_tool_call", "shell_call", "apply_patch_call")
 
 
@@ -199,32 +192,11 @@ def _narrowed(request: Body, name: str, tools: list[str]) -> Body:
 
 
 def _usage(response: Any) -> Usage:
-    usage = dig(response, "usage")
-    cached = count(usage, "input_tokens_details", "cached_tokens")
-    return Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached)
+    return read_usage(dig(response, "usage"), "input_tokens", "output_tokens")
 
 
 def _recognises(request: dict[str, Any], response: dict[str, Any]) -> bool:
     return response.get("object") == "response" or ("input" in request and "messages" not in request)
-
-
-def _assemble(events: list[Body]) -> Body:
-    response: Body = {}
-    items: dict[str, Body] = {}
-    for event in events:
-        index, kind = str(event.get("output_index")), event.get("type")
-        if isinstance(event.get("response"), dict):
-            response = event["response"]
-        elif isinstance(event.get("item"), dict):
-            items[index] = dict(event["item"])
-        elif (field := _DELTA_FIELDS.get(str(kind))) and index in items:
-            items[index][field] = f"{items[index].get(field) or ''}{event.get('delta')}"
-        elif kind == "response.output_text.delta" and index in items:
-            text = f"{split_content(items[index].get('content'))[0]}{event.get('delta')}"
-            items[index]["content"] = [{"type": "output_text", "text": text}]
-        elif kind == "error":
-            response = {**response, "error": event.get("error", event)}
-    return {**response, "output": response.get("output") or list(items.values())}
 
 
 def _rejoin(earlier: Body, reply: Body, request: Body) -> Body:
@@ -260,9 +232,7 @@ DIALECT = Dialect(
     with_result=_with_result,
     write=_write,
     offer=lambda **tool: {"type": "function", "strict": False, **tool},
-    streaming=Streaming(
-        _assemble, lambda event: event.get("type") in _ENDINGS, lambda event: ("delta",) if "delta" in event else None
-    ),
+    streaming=STREAMING,
     threading=Threading(lambda request: request.get("previous_response_id"), _rejoin, kept_in="conversation"),
     hosting=Hosting(_hosted_turns, _servers, _narrowed),
 )

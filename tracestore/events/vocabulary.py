@@ -275,7 +275,10 @@ class ModelReturned(Event, frozen=True, kw_only=True, tag="model_result"):
     input_tokens: int | None = None
     """Cached tokens included."""
     output_tokens: int | None = None
+    """Reasoning included."""
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
     cost: float | None = None
     latency_ms: float | None = None
     served_from: str | None = None

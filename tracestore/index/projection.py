@@ -126,6 +126,8 @@ def _model_call_row(run_id: str, call: ModelCall, parent_seq: int | None) -> Mod
         input_tokens=_fit(call.input_tokens),
         output_tokens=_fit(call.output_tokens),
         cached_tokens=_fit(call.cached_tokens),
+        cache_write_tokens=_fit(call.cache_write_tokens),
+        reasoning_tokens=_fit(call.reasoning_tokens),
         cost=call.cost,
         latency_ms=call.latency_ms,
         served_from=call.served_from,

@@ -117,6 +117,8 @@ class ModelCallRow(Row):
     input_tokens: int | None
     output_tokens: int | None
     cached_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
     cost: float | None
     latency_ms: float | None
     served_from: str | None

@@ -97,6 +97,8 @@ class ModelCall(msgspec.Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
     cost: float | None = None
     latency_ms: float | None = None
     served_from: str | None = None
@@ -193,6 +195,16 @@ def join_tool_calls(events: list[Event]) -> list[ToolCall]:
     return list(calls.values())
 
 
+def _details(call: ModelCall, event: ModelReturned) -> tuple[int | None, int | None]:
+    """The tokens written to a cache, and those of reasoning. Release 0.1 left both in the response."""
+    if event.cache_write_tokens is not None or event.reasoning_tokens is not None or event.input_tokens is None:
+        return event.cache_write_tokens, event.reasoning_tokens
+    usage = call.dialect.usage(event.response)
+    # They are parts of the logged totals only if those were read in the same way.
+    fits = usage[:2] == (event.input_tokens, event.output_tokens)
+    return (usage.cache_write_tokens, usage.reasoning_tokens) if fits else (None, None)
+
+
 def join_model_calls(events: list[Event]) -> list[ModelCall]:
     requests = {event.call_id: event for event in events if type(event) is ModelCalled}
     if not requests:
@@ -207,6 +219,7 @@ def join_model_calls(events: list[Event]) -> list[ModelCall]:
             call.end_seq, call.response, call.error = event.seq, event.response, event.error
             call.input_tokens, call.output_tokens = event.input_tokens, event.output_tokens
             call.cached_tokens, call.cost = event.cached_tokens, event.cost
+            call.cache_write_tokens, call.reasoning_tokens = _details(call, event)
             call.latency_ms, call.served_from = event.latency_ms, event.served_from
             call.status, call.unfinished, call.patch = event.status, event.unfinished, event.sent
             if isinstance(model := dig(event.sent, "set", "model"), str):

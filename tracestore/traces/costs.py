@@ -93,6 +93,8 @@ def without_replayed(calls: list[ModelCall], replayed: frozenset[int]) -> list[M
         if call.end_seq in replayed:
             call.input_tokens, call.output_tokens = call.input_tokens and 0, call.output_tokens and 0
             call.cached_tokens, call.cost = call.cached_tokens and 0, call.cost and 0.0
+            call.cache_write_tokens = call.cache_write_tokens and 0
+            call.reasoning_tokens = call.reasoning_tokens and 0
     return calls
 
 

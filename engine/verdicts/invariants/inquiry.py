@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, get_args
 
 from tracestore import events
+from tracestore.dialects import Usage
 from tracestore.engine.verdicts.invariants.strict_trace import InOuterRun, StrictTrace, files_unseen, hidden
 from tracestore.errors import Unknown
 from tracestore.events.gaps import Hidden
@@ -13,7 +14,7 @@ from tracestore.values import printable
 
 NO_AGENT = "it is the run of a test bundle, which has no agent to judge"
 _EVERYTHING = get_args(Hidden)
-_USAGE = dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "cost"), ("usage",))
+_USAGE = dict.fromkeys((*Usage._fields, "cost"), ("usage",))
 _ENDING = ("answer", "output", "stdout", "end", "terminal_reason", "error", "exit_status")
 _OPENING_EVENTS = (events.RunStarted, events.Command, events.ScenarioGiven)
 _ENDING_EVENTS = (events.Output, events.Stdio, events.Error, events.RunEnded)

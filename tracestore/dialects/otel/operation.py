@@ -45,6 +45,10 @@ _CACHE_WRITTEN = (
     "gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens",
     "gen_ai.usage.cache_write_input_tokens", "llm.token_count.prompt_details.cache_write",
 )  # fmt: skip
+_REASONING = (
+    "gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens", "gen_ai.usage.details.reasoning_tokens",
+    "llm.token_count.completion_details.reasoning",
+)  # fmt: skip
 _INPUT = ("input.value", "traceloop.entity.input")
 _OUTPUT = ("output.value", "traceloop.entity.output", "final_result")
 _ARGS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "ai.toolCall.args", *_INPUT)
@@ -138,11 +142,11 @@ class Operation:
     @cached_property
     def usage(self) -> Usage:
         count = self.attributes.count
-        given, read = count(*_INPUT_TOKENS), count(*_CACHE_READ)
+        given, read, written = count(*_INPUT_TOKENS), count(*_CACHE_READ), count(*_CACHE_WRITTEN)
         # The conventions include cached tokens. A count that is below them was passed on from a provider that does not.
-        if given is not None and given < (cached := (read or 0) + (count(*_CACHE_WRITTEN) or 0)):
+        if given is not None and given < (cached := (read or 0) + (written or 0)):
             given += cached
-        return Usage(given, count(*_OUTPUT_TOKENS), read)
+        return Usage(given, count(*_OUTPUT_TOKENS), read, written, count(*_REASONING))
 
     @property
     def has_usage(self) -> bool:

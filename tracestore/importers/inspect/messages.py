@@ -106,9 +106,10 @@ def _call(call: Plain) -> Plain:
 def usage_of(usage: Plain) -> Usage:
     given, output, total = (count(usage, f"{kind}_tokens") for kind in ("input", "output", "total"))
     read, written = count(usage, "input_tokens_cache_read"), count(usage, "input_tokens_cache_write")
+    reasoning = count(usage, "reasoning_tokens")
     if given is None:
-        return Usage(None, output, read)
+        return Usage(None, output, read, written, reasoning)
     # Inspect leaves cached tokens out of the input, but for some providers older releases did not. The total tells.
     cached = (read or 0) + (written or 0)
     is_included = bool(total) and cached <= given and (total or 0) < given + cached + (output or 0)
-    return Usage(given if is_included else given + cached, output, read)
+    return Usage(given if is_included else given + cached, output, read, written, reasoning)

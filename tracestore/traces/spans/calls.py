@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from tracestore.dialects import CHAT
+from tracestore.dialects import CHAT, Usage
 from tracestore.dialects.otel.remarks import plain_value
 from tracestore.events import Event, Fault, Message, ModelCalled, ModelReturned, ToolCalled, ToolReturned
 from tracestore.traces.spans.stacks import Stack
@@ -56,13 +56,13 @@ def timed_call(stack: Stack, place: int) -> TimedCall:
 
 def _model_events(stack: Stack, opening: dict[str, Any], closing: dict[str, Any]) -> tuple[Event, Event]:
     usages = [node.operation.usage for node in stack.nodes]
-    given, produced, cached = (next((n for n in counts if n is not None), None) for counts in zip(*usages, strict=True))
+    usage = Usage(*(next((n for n in counts if n is not None), None) for counts in zip(*usages, strict=True)))
     called = ModelCalled(
         model=stack.says("model"), dialect=CHAT.name, request=stack.says("request"), reconstructed=True, **opening
     )
     returned = ModelReturned(
-        response=stack.says("response"), error=stack.nodes[0].error, input_tokens=given, output_tokens=produced,
-        cached_tokens=cached, cost=stack.says("cost"), **closing,
+        response=stack.says("response"), error=stack.nodes[0].error, cost=stack.says("cost"), **usage._asdict(),
+        **closing,
     )  # fmt: skip
     return called, returned
 

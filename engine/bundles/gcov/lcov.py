@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,8 +20,8 @@ from tracestore.errors import InputError
 _Branch = tuple[str, int, int, int]
 """A source's path, a line, a block and a branch."""
 
-# lcov 2 puts a letter before the block of an exception's branch.
-_BRANCH = re.compile(r"BRDA:(\d+),[a-zA-Z]*(\d+),(\d+),(-|-?\d+)")
+# lcov 2 puts letters for a branch's kind before its block, and may give a text such as `2 -> 3` in place of its number.
+_BRANCH = re.compile(r"BRDA:(\d+),[a-zA-Z]*(\d+),(.+),(-|-?\d+)")
 _LINE = re.compile(r"DA:(\d+),.*")
 
 
@@ -91,15 +92,19 @@ class LcovReader:
 def _parse(tracefile: str) -> tuple[list[str], dict[_Branch, int]]:
     lines: dict[str, set[int]] = {}
     counts: dict[_Branch, int] = {}
+    listed: Counter[tuple[str, int, int]] = Counter()
     path = None
     for row in tracefile.split("\n"):
         if row.startswith("SF:"):
             path = row[3:]
             lines.setdefault(path, set())
+            listed.clear()
         elif path and (found := _LINE.fullmatch(row)):
             lines[path].add(int(found[1]))
         elif path and (found := _BRANCH.fullmatch(row)):
-            branch = path, int(found[1]), int(found[2]), int(found[3])
+            block = path, int(found[1]), int(found[2])
+            branch = *block, int(found[3]) if found[3].isdecimal() else listed[block]
+            listed[block] += 1
             counts[branch] = counts.get(branch, 0) + (0 if found[4] == "-" else int(found[4]))
         elif row.startswith(("DA:", "BRDA:")):
             raise InputError(f"lcov wrote a line that cannot be understood: {row[:200]!r}")

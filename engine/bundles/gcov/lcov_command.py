@@ -23,6 +23,15 @@ _CAPTURE_S_MAX = 3600
 
 # gcov reports a file that it cannot use, and may still succeed.
 _TROUBLE = re.compile(r"(?i)\bwarning:|:(corrupted|overflowed|not a gcov|version '|\w+ mismatch)|^(invalid|unexpected)")
+_SLOW_JSON_WARNING = "using JSON module"
+
+_FOR_LCOV_1 = ("--rc", "lcov_branch_coverage=1")
+# lcov 2 finds fault with the lines and functions of ordinary C++, and with moved sources. Neither bears on a branch.
+# An error that is named once still warns.
+_FOR_LCOV_2 = (
+    *("--rc", "branch_coverage=1", "--rc", "function_coverage=0"),
+    *("--ignore-errors", "inconsistent,inconsistent,source,source"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,14 +49,14 @@ class LcovTools:
         gcov.write_text(f'#!/bin/sh\nexec {shlex.join(self.gcov)} "$@"\n')
         gcov.chmod(0o700)
         settings.touch()  # The user's own settings could change the keys.
-        branches = "lcov_branch_coverage=1" if re.search(r"version 1\.", self.lcov_version) else "branch_coverage=1"
-        command = [self.lcov, "--capture", "--directory", ".", "--rc", branches, "--quiet"]
+        options = _FOR_LCOV_1 if "version 1." in self.lcov_version else _FOR_LCOV_2
+        command = [self.lcov, "--capture", "--directory", ".", *options, "--quiet"]
         if initial:
             command.append("--initial")
         command += ["--no-markers", f"--config-file={settings}", f"--gcov-tool={gcov}", f"--output-file={tracefile}"]
         with _capture_slot():
             status, remarks = _run(command, folder, scratch)
-        troubles = [line for line in remarks if _TROUBLE.search(line)]
+        troubles = [line for line in remarks if _TROUBLE.search(line) and _SLOW_JSON_WARNING not in line]
         if status or troubles or not tracefile.exists():
             said = " ".join((troubles or remarks)[-3:]).replace(f"{folder}/", "")
             raise InputError(f"lcov failed, with {self.gcov_version}: {said or 'it wrote nothing'}")
@@ -106,7 +115,7 @@ def _capture_slot() -> Iterator[None]:
     """Wait for one of a few lock files, which limit captures across threads and processes alike."""
     for slot in itertools.cycle(range(_CAPTURES_MAX)):
         path = Path(tempfile.gettempdir(), f"tracestore-lcov-{os.getuid()}-{slot}.lock")
-        with os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)) as lock:
+        with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)) as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

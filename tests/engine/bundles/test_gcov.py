@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -104,6 +105,26 @@ def test_lcov_is_the_fallback_and_says_so(tmp_path):
     profiles = run_plainly(folder, ["fork", "aae"], tmp_path / "tree")
     assert (slow.keys, nonzero(slow, profiles)) == (direct.keys, nonzero(direct, profiles))
     assert direct.notice is None and "measured with lcov" in slow.notice and "11." in slow.versions["gcov"]
+
+
+AS_LCOV_2_5 = r"""#!/bin/sh
+{lcov} "$@" || exit
+for word; do case $word in --output-file=*)
+  echo 'lcov: WARNING: using JSON module "JSON::PP" - which is much slower than some alternatives.' >&2
+  sed -i -E 's/^(BRDA:[0-9]+),([0-9]+),[0-9]+,/\1,f\2,7 -> 9,/' "${{word#*=}}"
+esac; done
+"""
+
+
+@pytest.mark.slow
+def test_branches_that_lcov_names_by_text_are_numbered_in_order(tmp_path, monkeypatch):
+    (lcov := tmp_path / "lcov").write_text(AS_LCOV_2_5.format(lcov=program("lcov")))
+    lcov.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    folder = built("branches_c", 11)
+    direct, slow = reader_of(folder), reader_of(folder, lcov=True)
+    profiles = run_plainly(folder, ["fork", "aae"], tmp_path / "tree")
+    assert (slow.keys, nonzero(slow, profiles)) == (direct.keys, nonzero(direct, profiles))
 
 
 def test_the_format_of_a_later_gcc_is_left_to_lcov(tmp_path):

@@ -16,6 +16,7 @@ import zstandard
 from tracestore.arguments import StrPath
 from tracestore.errors import InputError
 from tracestore.files.reading import file_digest
+from tracestore.files.syncing import sync_file, sync_folder
 
 Out = StrPath | IO[bytes]
 
@@ -52,13 +53,12 @@ def new_file(target: Path, *, overwrite: bool) -> Iterator[Path]:
         with _draft_in(final.parent) as draft:
             yield draft
             with draft.open("rb") as file:
-                os.fsync(file.fileno())
-            if not overwrite:
-                with contextlib.suppress(OSError):  # Unlike renaming, linking cannot replace a file that just came.
-                    os.link(draft, final)
-                    return
-                _require_absent(target)  # Or else the file system has no links.
-            _replace(draft, final)
+                sync_file(file.fileno())
+            if overwrite:
+                _replace(draft, final)
+            else:
+                _add(draft, final, target)
+        sync_folder(final.parent)
 
 
 def write_file(out: Out, write: Callable[[Path], object], *, overwrite: bool) -> str:
@@ -127,7 +127,7 @@ def write_folder(target: Path, write: Callable[[Path], None]) -> str:
         write(folder)
         for path in sorted(folder.iterdir()):
             with path.open("rb") as file:
-                os.fsync(file.fileno())
+                sync_file(file.fileno())
             listing.update(f"{file_digest(path)}  {path.name}\n".encode())
     return listing.hexdigest()
 
@@ -151,6 +151,14 @@ def _cannot_be_replaced(target: Path) -> bool:
     if not target.is_file() or str(target.absolute()).startswith(_OPEN_FILES):
         return True
     return not (os.access(target, os.W_OK) and os.access(target.resolve().parent, os.W_OK))
+
+
+def _add(draft: Path, final: Path, target: Path) -> None:
+    try:
+        os.link(draft, final)  # Unlike renaming, linking cannot replace a file that just came.
+    except OSError:
+        _require_absent(target)  # Or else the file system has no links.
+        _replace(draft, final)
 
 
 def _replace(draft: Path, final: Path) -> None:

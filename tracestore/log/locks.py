@@ -11,11 +11,14 @@ if sys.platform != "win32":
 
 
 def try_lock(file: IO[Any]) -> bool | None:
-    """Hold the file until it is closed. False if another holds it, and None where there are no locks."""
+    """Hold the file until it is closed. False if another holds it, and None where there are no locks.
+
+    A file that is open only for reading is shared with other readers, since NFS allows it no other kind of lock.
+    """
     if sys.platform == "win32":
         return None
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_EX if file.writable() else fcntl.LOCK_SH) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     except OSError:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import zstandard
 
 from tracestore.errors import StoreError
+from tracestore.files.syncing import sync_file, sync_folder
 from tracestore.log import layout
 from tracestore.log.layout import LINK, SEAL, Header, Link
 from tracestore.log.locks import rename_and_close, try_lock
@@ -65,16 +66,16 @@ class Segment:
         self._write(stored)
 
     def sync(self) -> None:
-        os.fsync(self._file.fileno())
+        sync_file(self._file.fileno())
         if not self._name_is_durable:
-            _sync_folder(self.path.parent)
+            sync_folder(self.path.parent)
             self._name_is_durable = True
 
     def seal(self) -> Path:
         self._write((self._end_frame(b"") if self._frame_bytes else b"") + self._linked(b"", SEAL))
-        os.fsync(self._file.fileno())
+        sync_file(self._file.fileno())
         rename_and_close(self._file, self.path, self._closed_path)
-        _sync_folder(self.path.parent)
+        sync_folder(self.path.parent)
         return self._closed_path
 
     def abandon(self) -> None:
@@ -94,15 +95,6 @@ class Segment:
     def _write(self, stored: bytes) -> None:
         while stored:  # A write is short only when the disk fills, and the next one then says so.
             stored = stored[self._file.write(stored) :]
-
-
-def _sync_folder(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # Some systems cannot open or sync a folder.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def write_segment(folder: Path, lines: Iterable[bytes], header: Header | None = None) -> Path | None:
@@ -131,11 +123,11 @@ def publish(store: Path, name: str, content: bytes) -> None:
             try_lock(file)
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
             rename_and_close(file, staged, folder / name)
     except OSError as error:
         raise write_failure(store, error) from None
-    _sync_folder(folder)
+    sync_folder(folder)
 
 
 def write_failure(store: Path, error: OSError) -> StoreError:

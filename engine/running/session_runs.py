@@ -30,12 +30,14 @@ class SessionRuns(SessionPart):
     def open(self, slot: RunSlot, start: RunStarted | None = None, own: Run | None = None) -> Run:
         """The run in `slot`, to begin with `start` or else to join. `own` is the one that the agent asked for."""
         session = self.session
-        install(session.setup.capture)
+        install(capture := session.setup.capture)
+        if own and own.capture:
+            capture = replace(own.capture, revision=capture.revision)
         return Run(
             SessionLog.of(session).journal(slot, own),
             self._chain(slot, own),
             start,
-            capture=(own and own.capture) or session.setup.capture,
+            capture=capture,
             nest=ChildRunFactory(session, slot),
             meter=self.meter,
             surroundings=SessionSurroundings.of(session),

@@ -29,6 +29,16 @@ def capturing() -> Scope | None:
     return scope if scope is not None and scope.run.capture is not None and not _passing.get() else None
 
 
+def capturing_since(revision: int) -> Callable[[], bool]:
+    """The `when` of a seam that is new in this revision of `Capture`. An older recording lacks its calls."""
+
+    def is_capturing() -> bool:
+        capture = scope.run.capture if (scope := capturing()) else None
+        return capture is not None and capture.revision >= revision
+
+    return is_capturing
+
+
 def uncaptured(function: Callable[[], T]) -> T:
     """Call `function` with capture off. Our own proxies so send on what has crossed the boundary already."""
     token = _passing.set(True)

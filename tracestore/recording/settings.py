@@ -16,10 +16,18 @@ class Capture(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     clock: bool = False
     random: bool = False
     uuid: bool = False
+    revision: int = 2
+    """Not public. It goes up when more is captured unasked, so that a replay sees no more than its recording did."""
 
     def __post_init__(self) -> None:
         if isinstance(self.http, str):
             raise InputError(f"http takes a list of patterns, such as [{self.http!r}]")
 
     def to_plain(self) -> Plain:
-        return msgspec.to_builtins(msgspec.structs.replace(self, http=tuple(map(str, self.http)) or ()))
+        plain = msgspec.to_builtins(msgspec.structs.replace(self, http=tuple(map(str, self.http)) or ()))
+        return plain | {"revision": self.revision}
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> "Capture":
+        """The settings that a run logged. Release 0.1 logged no revision."""
+        return msgspec.convert({"revision": 1} | (plain or {}), cls)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import Any, Unpack
 
-import msgspec
 from msgspec.structs import replace
 
 from tracestore.engine.analysis.family import family
@@ -105,7 +104,7 @@ class Replay:
         setup = SessionSetup(
             store=str(self._store.path),
             run_id=new_run_id(),
-            capture=msgspec.convert(recorded.capture or {}, Capture),
+            capture=Capture.from_plain(recorded.capture),
             patterns=_patterns(self._store, root),
             campaign=recorded.campaign,
             plan=self.plan,

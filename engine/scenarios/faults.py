@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from tracestore.dialects import sse
+from tracestore.dialects import Endpoint, sse
+from tracestore.dialects.endpoint import plain_error
 from tracestore.errors import InputError, ToolError, ToolTimeout
 from tracestore.recording.sources import Call, Reply
 from tracestore.traces.calls import LOST_REPLY
@@ -112,39 +113,42 @@ async def as_async_stream(value: Any) -> AsyncIterator[Any]:
         yield item
 
 
-def model_failure(kind: str, detail: Any, *, is_final: bool) -> Reply:
+def model_failure(call: Call, kind: str, detail: Any, *, is_final: bool) -> Reply:
     """Raise or give a model's failure. If it `is_final`, an HTTP error tells the SDK not to retry."""
     if kind in ("timeout", "cut"):
         raise (ToolTimeout("the model timed out") if kind == "timeout" else ToolError("the connection was cut"))
-    reply = error_reply(500 if kind == "error" else int(kind), str(detail or "injected fault"))
+    status = 500 if kind == "error" else int(kind)
+    reply = error_reply(status, str(detail or "injected fault"), call.crossing.endpoint)
     # The SDK retries as often as it would, and need not sleep first.
-    return reply if is_final else replace(reply, headers=[reply.headers[0], ("retry-after-ms", "1")])
+    return reply if is_final else replace(reply, headers=[*reply.headers[:-1], ("retry-after-ms", "1")])
 
 
-def error_reply(status: int, message: str) -> Reply:
-    """An HTTP error, in a shape that the SDKs of all three dialects read."""
-    body = {"type": "error", "error": {"type": "api_error", "message": message}}
-    return Reply(status, [("content-type", "application/json"), ("x-should-retry", "false")], sse.write_json(body))
+def error_reply(status: int, message: str, endpoint: Endpoint | None = None) -> Reply:
+    """An HTTP error, in the shape that the endpoint's SDKs read. Its last header asks for no retry."""
+    body, own = (endpoint.error if endpoint else plain_error)(status, message)
+    headers = [("content-type", "application/json"), *own.items(), ("x-should-retry", "false")]
+    return Reply(status, headers, sse.write_json(body))
 
 
 def cuts_a_stream(kind: str, call: Call) -> bool:
     """Whether this fault cuts a stream. Any other cut is a broken connection, and the model need not be asked."""
-    return kind == "cut" and call.args.get("stream") is True
+    endpoint = call.crossing.endpoint
+    return kind == "cut" and endpoint is not None and endpoint.asks_to_stream(call.args)
 
 
-def cut(reply: Reply) -> Reply:
+def cut(call: Call, reply: Reply) -> Reply:
     """A reply whose stream ends cleanly half-way, which most SDKs take for a whole answer."""
     pieces: Any = reply.stream
-    return reply if pieces is None else replace(reply, stream=_first_half(list(pieces)))
+    if pieces is None or call.crossing.endpoint is None:
+        return reply
+    framing = call.crossing.endpoint.framing(reply.content_type)
+    events = framing.splitter().add(b"".join(pieces))
+    headers = [field for field in reply.headers if field[0].lower() != "content-length"]
+    return replace(reply, headers=headers, stream=list(map(framing.to_bytes, events[: len(events) // 2])))
 
 
-async def cut_async(reply: Reply) -> Reply:
+async def cut_async(call: Call, reply: Reply) -> Reply:
     pieces: Any = reply.stream
-    if not hasattr(pieces, "__aiter__"):
-        return cut(reply)
-    return replace(reply, stream=_first_half([piece async for piece in pieces]))
-
-
-def _first_half(pieces: list[bytes]) -> list[bytes]:
-    events = sse.Splitter().add(b"".join(pieces))
-    return [sse.to_bytes(event) for event in events[: len(events) // 2]]
+    if hasattr(pieces, "__aiter__"):
+        reply = replace(reply, stream=[piece async for piece in pieces])
+    return cut(call, reply)

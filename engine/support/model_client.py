@@ -79,7 +79,7 @@ class Model:
     def _attempt(self, request: Body, attempt: int) -> Reply:
         here = scope.current()
         assert here is not None
-        made = ModelRequest(self.dialect, request, None)
+        made = ModelRequest(dialects.endpoint_of(self.dialect.name, self.url), request, None)
         crossing = ModelCrossing(here, made, lambda changed: self.send(changed or request), self.url, attempt)
         try:
             return crossing.call()

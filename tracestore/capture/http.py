@@ -11,7 +11,7 @@ from tracestore import dialects
 from tracestore.capture import connections, http_values, mocks, outer_calls, sockets, traffic
 from tracestore.capture.connections import Address
 from tracestore.capture.seams import Args, Clearance, Replacement, ToolExecution, capturing, is_passing, seam
-from tracestore.dialects import Dialect, sse
+from tracestore.dialects import Endpoint, sse
 from tracestore.errors import ToolError, ToolTimeout
 from tracestore.recording import strays
 from tracestore.recording.model_calls import ModelCrossing, ModelRequest, body_bytes, body_value, kept_headers
@@ -51,8 +51,12 @@ def _is_watched() -> bool:
     return not is_passing() and bool(capturing() or (current() is None and strays.candidates()))
 
 
-def _dialect_of(request: Any) -> Dialect | None:
-    return dialects.at_endpoint(request.url.path) if request.method == "POST" else None
+def _dialect_of(request: Any) -> Endpoint | None:
+    return dialects.at_endpoint(_raw_path(request), request.method)
+
+
+def _raw_path(request: Any) -> str:
+    return str(request.url.raw_path.partition(b"?")[0].decode())
 
 
 def _address_of(request: Any) -> Address:
@@ -133,7 +137,7 @@ class _CapturedRequest:
     def __init__(self, httpx: Any, request: Any, sender: _Sender, scope: Scope) -> None:
         self._httpx, self._request, self._sender, self._scope = httpx, request, sender, scope
         self._dialect = _dialect_of(request)
-        self._is_model = self._asks_to_stream = False
+        self._model: ModelRequest | None = None
         self._extensions: dict[str, Any] = {}
         self._live: tuple[object, Reply] | None = None
 
@@ -173,12 +177,10 @@ class _CapturedRequest:
         return self._response(self._from_result(result))
 
     def _model_crossing(self, ask: Callable[[Args | None], Any]) -> ModelCrossing | None:
-        content, path = self._request.content, self._request.url.path
+        content, path = self._request.content, _raw_path(self._request)
         if self._dialect is None or not (request := ModelRequest.read(self._scope, self._dialect, content, path)):
             return None
-        self._is_model, self._asks_to_stream = True, request.args.get("stream") is True
-        retries = self._request.headers.get("x-stainless-retry-count", "")
-        attempt = 1 + (int(retries[:9]) if retries.isdecimal() else 0)
+        self._model, attempt = request, dialects.attempt(self._request.headers.get)
         return ModelCrossing(self._scope, request, ask, self._bare_url(), attempt)
 
     def _is_asked_for(self) -> bool:
@@ -211,10 +213,10 @@ class _CapturedRequest:
         request = self._request
         if changed is None or changed is made:
             return request
-        method, url, body = request.method, request.url, changed
-        if self._is_model:
-            path, body = dialects.addressed(url.path, changed)
-            url = url if path == url.path else url.copy_with(path=path)
+        method, url = request.method, request.url
+        if self._model:
+            path, body = self._model.outgoing(changed)
+            url = url.copy_with(path=path)
         else:
             method, body = changed["method"], changed.get("body", b"")
             url = self._httpx.URL(changed["url"], params=changed.get("query"))
@@ -257,9 +259,7 @@ class _CapturedRequest:
 
     def _is_stream(self, response: Any) -> bool:
         kind = response.headers.get("content-type", "")
-        # Some gateways label a stream as plain text.
-        mislabelled = self._asks_to_stream and response.status_code == 200 and "json" not in kind
-        return self._is_model and (sse.MEDIA_TYPE in kind or mislabelled)
+        return self._model is not None and self._model.is_stream(response.status_code, kind)
 
     # Other requests, as calls of the tool `http`.
 

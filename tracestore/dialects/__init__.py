@@ -1,33 +1,43 @@
 """Providers' wire formats, read as `Turn`s so that analyses need not know one.
 
-`neutral` defines `Turn` and `Dialect`. `chat`, `responses`, `anthropic` and `gemini` each fill in a `DIALECT`, and this
-module picks among them. `sse` frames their streams. `incidental`, `parts`, `pseudo_tools` and `exit_codes` answer one
-question each across all providers. `otel` reads OpenTelemetry's conventions.
+`neutral` defines `Turn` and `Dialect`, and `endpoint` the URLs at which a dialect is spoken. Each provider's module
+lists its `ENDPOINTS`, and this module picks among them. `framing`, `sse` and `event_stream` cut streams into events.
+`pseudo_tools` and `exit_codes` know frameworks' habits. `otel` reads OpenTelemetry's conventions.
 """
 
+import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from tracestore.dialects import anthropic, chat, gemini, responses
-from tracestore.dialects.gemini import addressed, in_path
+from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import Dialect, Requested, Turn, Usage, dig
 
 __all__ = [
     "CHAT",
     "Dialect",
+    "Endpoint",
     "Requested",
     "Turn",
     "Usage",
-    "addressed",
     "at_endpoint",
+    "attempt",
     "detect",
+    "endpoint_of",
+    "endpoints_at",
     "error_text",
-    "in_path",
-    "is_request",
     "named",
 ]
 
 CHAT = chat.DIALECT
-_DIALECTS = {dialect.name: dialect for dialect in (responses.DIALECT, anthropic.DIALECT, gemini.DIALECT, CHAT)}
+
+# Where two could take a request, the first does.
+_MODULES = (chat, responses, anthropic, gemini)
+_ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.ENDPOINTS]
+_DIALECTS = {endpoint.dialect.name: endpoint.dialect for endpoint in _ENDPOINTS}
+
+_AWS_ATTEMPT = re.compile(r"\battempt=(\d{1,9})")
 
 
 def detect(request: Any, response: Any) -> Dialect:
@@ -36,19 +46,31 @@ def detect(request: Any, response: Any) -> Dialect:
     Chat Completions is the fallback: it reads any roles and contents, and bare text.
     """
     bodies = [body if isinstance(body, dict) else {} for body in (request, response)]
-    return next((dialect for dialect in _DIALECTS.values() if dialect.recognises(*bodies)), CHAT)
+    return next((one for one in _DIALECTS.values() if one is not CHAT and one.recognises(*bodies)), CHAT)
 
 
-def at_endpoint(path: str) -> Dialect | None:
-    return next((dialect for dialect in _DIALECTS.values() if path.rstrip("/").endswith(dialect.endpoints)), None)
+@lru_cache(1024)
+def endpoints_at(path: str, method: str = "POST") -> tuple[Endpoint, ...]:
+    """All the endpoints at a percent-encoded path. The request's body picks among them."""
+    return tuple(endpoint for endpoint in _ENDPOINTS if endpoint.method == method and endpoint.is_at(path))
 
 
-def is_request(dialect: Dialect, body: Any) -> bool:
-    """Whether a body at a dialect's endpoint asks a model. Chat services and surveys have `/messages` too."""
-    if not isinstance(body, dict):
-        return False
-    names_a_model = dialect is CHAT or not body.keys().isdisjoint(("model", "anthropic_version", "prompt"))
-    return names_a_model and (dialect is responses.DIALECT or isinstance(body.get(dialect.conversation), list))
+def at_endpoint(path: str, method: str = "POST") -> Endpoint | None:
+    return next(iter(endpoints_at(path, method)), None)
+
+
+@lru_cache(1024)
+def endpoint_of(dialect: str | None, url: str | None) -> Endpoint:
+    """The endpoint of a logged call. One with no known URL has only its dialect."""
+    own = [endpoint for endpoint in _ENDPOINTS if endpoint.dialect is named(dialect)]
+    return next((endpoint for endpoint in own if endpoint.is_at(url or "")), Endpoint(named(dialect), "(?!)"))
+
+
+def attempt(header: Callable[[str], str | None]) -> int:
+    """Which try a request is, if its SDK says. `header` gives the value of one of its headers."""
+    if (retries := header("x-stainless-retry-count") or "").isdecimal():
+        return 1 + int(retries[:9])
+    return int(found[1]) if (found := _AWS_ATTEMPT.search(header("amz-sdk-request") or "")) else 1
 
 
 def error_text(body: Any) -> str | None:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from tracestore.dialects.deltas import Texts, in_order, position
+from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
@@ -244,7 +245,6 @@ def _write(turn: Turn) -> list[Body]:
 
 DIALECT = Dialect(
     name="anthropic",
-    endpoints=("/messages", ":rawPredict", ":streamRawPredict"),
     conversation="messages",
     instructions="system",
     recognises=_recognises,
@@ -257,4 +257,15 @@ DIALECT = Dialect(
     streaming=Streaming(_assemble, lambda event: event.get("type") in ("message_stop", "error"), _text_at),
     threading=Threading(lambda request: dig(request, "thread", "previous_message_id"), _rejoin),
     hosting=Hosting(_hosted_turns, _servers, _narrowed),
+)
+
+
+def _is_request(body: Body) -> bool:
+    """Whether a body asks a model. Chat services have `/messages` too."""
+    return isinstance(body.get("messages"), list) and ("model" in body or "anthropic_version" in body)
+
+
+ENDPOINTS = (
+    Endpoint(DIALECT, r"/anthropic/models/(?!count-tokens:)(?P<model>[^/]+):(?:raw|streamRaw)Predict", _is_request),
+    Endpoint(DIALECT, "/messages|:(?:raw|streamRaw)Predict", _is_request),
 )

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tracestore.dialects.chat_stream import assemble
+from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
@@ -87,7 +88,6 @@ def _write(turn: Turn) -> list[Body]:
 
 DIALECT = Dialect(
     name="chat",
-    endpoints=("/chat/completions",),
     conversation="messages",
     instructions=None,
     recognises=lambda request, response: "choices" in response,
@@ -98,4 +98,10 @@ DIALECT = Dialect(
     write=_write,
     offer=lambda **tool: {"type": "function", "function": tool},
     streaming=Streaming(assemble, _is_last, _text_at),
+)
+
+ENDPOINTS = (
+    Endpoint(DIALECT, r"/deployments/(?P<deployment>[^/]+)/chat/completions"),  # Azure.
+    Endpoint(DIALECT, r"/publishers/(?:mistralai|ai21)/models/(?P<deployment>[^/]+):(?:raw|streamRaw)Predict"),
+    Endpoint(DIALECT, "/chat/completions"),
 )

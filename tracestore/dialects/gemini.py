@@ -4,11 +4,12 @@ A call usually comes without an id, and the client makes one up. So here a call 
 name and their place among that tool's parts of a message, as in `read_file#0`.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from tracestore.dialects.endpoint import Endpoint, Failure
+from tracestore.dialects.framing import JSON_ARRAY
 from tracestore.dialects.gemini_stream import assemble
 from tracestore.dialects.neutral import (
     Body,
@@ -24,28 +25,15 @@ from tracestore.dialects.neutral import (
     objects,
     total,
 )
+from tracestore.dialects.sse import SSE
 from tracestore.values import to_text
 
 CLIENT_IDS = ("contents.parts.functionCall.id", "contents.parts.functionResponse.id")
 """The paths of the ids that a client makes up."""
 
-_ADDRESS = re.compile(r"(?<=/)(?P<model>[^/]+):(?:generateContent|(?P<stream>streamGenerateContent))/?$")
-_OF_THE_PATH = ("model", "stream")
-
-
-def in_path(path: str) -> Body:
-    """What the path of a request says, as the fields that other providers have in the body."""
-    if (found := _ADDRESS.search(path)) is None:
-        return {}
-    return {"model": found["model"], "stream": True} if found["stream"] else {"model": found["model"]}
-
-
-def addressed(path: str, request: Body) -> tuple[str, Body]:
-    """The path and the body to send, for a request that holds the fields of `in_path`."""
-    if (found := _ADDRESS.search(path)) is None:
-        return path, request
-    path = f"{path[: found.start()]}{request.get('model', found['model'])}{path[found.end('model') :]}"
-    return path, {name: value for name, value in request.items() if name not in _OF_THE_PATH}
+_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
+_STATUSES |= {409: "ABORTED", 429: "RESOURCE_EXHAUSTED", 499: "CANCELLED", 500: "INTERNAL", 501: "UNIMPLEMENTED"}
+_STATUSES |= {503: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
 
 
 def _with_ids(content: Any) -> Iterator[tuple[Body, str | None]]:
@@ -147,7 +135,6 @@ def _write(turn: Turn) -> list[Body]:
 
 DIALECT = Dialect(
     name="gemini",
-    endpoints=(":generateContent", ":streamGenerateContent"),
     conversation="contents",
     instructions="systemInstruction",
     recognises=lambda request, response: isinstance(request.get("contents"), list) or "usageMetadata" in response,
@@ -160,4 +147,19 @@ DIALECT = Dialect(
     streaming=Streaming(assemble, _is_last, _text_at),
     blank_instructions={"parts": []},
     takes_bare_text=False,
+)
+
+
+def _error(status: int, message: str) -> Failure:
+    return {"error": {"code": status, "message": message, "status": _STATUSES.get(status, "UNKNOWN")}}, {}
+
+
+ENDPOINTS = (
+    Endpoint(
+        DIALECT,
+        r"/(?P<model>[^/]+):(?:generateContent|(?P<stream>streamGenerateContent))",
+        lambda body: isinstance(body.get("contents"), list | dict),
+        framings=(SSE, JSON_ARRAY),  # Without `alt=sse`, a stream is an array.
+        error=_error,
+    ),
 )

@@ -61,7 +61,7 @@ Path = tuple[str | int, ...]
 
 
 class Streaming(NamedTuple):
-    """How a dialect's streams are read. Each function takes the JSON `data` of server-sent events."""
+    """How a dialect's streams are read. Each function takes the JSON `data` of events."""
 
     assemble: Callable[[list[Body]], Any]
     """The body that a request without streaming would have got, as far as the events go."""
@@ -109,11 +109,9 @@ class Hosting(NamedTuple):
 
 
 class Dialect(NamedTuple):
-    """One provider's wire format: where its requests go, and how its bodies are read and written."""
+    """One provider's wire format: how its bodies are read and written. An `Endpoint` says where they go."""
 
     name: str
-    endpoints: tuple[str, ...]
-    """What the path of a request ends with."""
     conversation: str
     """The request's field that holds the conversation."""
     instructions: str | None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
@@ -222,7 +223,6 @@ def _write(turn: Turn) -> list[Body]:
 
 DIALECT = Dialect(
     name="responses",
-    endpoints=("/responses",),
     conversation="input",
     instructions="instructions",
     recognises=_recognises,
@@ -235,4 +235,15 @@ DIALECT = Dialect(
     streaming=STREAMING,
     threading=Threading(lambda request: request.get("previous_response_id"), _rejoin, kept_in="conversation"),
     hosting=Hosting(_hosted_turns, _servers, _narrowed),
+)
+
+
+def _is_request(body: Body) -> bool:
+    """Whether a body asks a model. Surveys have `/responses` too."""
+    return "model" in body or "prompt" in body
+
+
+ENDPOINTS = (
+    Endpoint(DIALECT, r"/deployments/(?P<deployment>[^/]+)/responses", _is_request),  # Azure.
+    Endpoint(DIALECT, "/responses", _is_request),
 )

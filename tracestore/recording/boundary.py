@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
-from tracestore.dialects import Dialect
+from tracestore.dialects import Dialect, Endpoint
 from tracestore.errors import LimitError, TracestoreError
 from tracestore.events import Event, Proposal
 from tracestore.events.vocabulary import LIVE as LIVE
@@ -49,6 +49,7 @@ class Crossing:
 
     # Only a model call has these.
     dialect: Dialect | None = None
+    endpoint: Endpoint | None = None
     url = ""
     attempt = 1
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tracestore import dialects
-from tracestore.dialects import Dialect, sse
+from tracestore.dialects import Dialect, Endpoint, sse
 from tracestore.errors import LimitError
 from tracestore.events import ModelCalled, ModelReturned
 from tracestore.events.patches import patch
@@ -25,7 +25,7 @@ from tracestore.values import TAG, Plain, printable
 # A list of what to keep, since nobody can list every header that holds a credential.
 _KEPT_HEADER = re.compile(
     r"content-(?:type|disposition|range)|retry-after.*|x-should-retry|(?:x-)?request-id|.*ratelimit.*|location|link"
-    r"|etag|last-modified|x-total-count|x-next-page",
+    r"|etag|last-modified|x-total-count|x-next-page|x-amzn-(?:requestid|errortype|bedrock-.*)|x-amz-retry-after",
     re.IGNORECASE,
 )
 
@@ -50,23 +50,39 @@ def body_bytes(value: Any) -> bytes:
 class ModelRequest(NamedTuple):
     """The body of a request to a model, as sources see it and as it is logged."""
 
-    dialect: Dialect
+    endpoint: Endpoint
     args: dict[str, Any]
     logged: Plain
     """The plain form, or None if `args` has yet to be encoded."""
+    path: str = ""
+    """The URL's path, percent-encoded."""
 
     @classmethod
-    def read(cls, scope: Scope, dialect: Dialect, content: bytes, path: str = "") -> "ModelRequest | None":
+    def read(cls, scope: Scope, endpoint: Endpoint, content: bytes, path: str) -> "ModelRequest | None":
         """Read a body, with what the URL's `path` adds, such as the model. None if it is not for a model."""
         try:
-            logged = scope.run.requests.read(content, dialect.conversation)
+            logged = scope.run.requests.read(content, endpoint.dialect.conversation)
         except (ValueError, LimitError):
             logged = None
+        is_plain = type(logged) is dict and TAG not in logged
         # The logged form shares its items with other requests, so a source, which might change them, gets its own.
-        args = logged if type(logged) is dict and TAG not in logged and not scope.run.sources else body_value(content)
-        if type(args) is dict and (named := dialects.in_path(path)):
-            args, logged = args | named, logged | named if type(logged) is dict and TAG not in logged else None
-        return cls(dialect, args, logged) if dialects.is_request(dialect, args) else None
+        args = logged if is_plain and not scope.run.sources else body_value(content)
+        if type(args) is not dict:
+            return None
+        for one in dialects.endpoints_at(path, endpoint.method):
+            if one.is_request(args):
+                if named := one.in_path(path, args.get("model")):
+                    args, logged = args | named, logged | named if is_plain else None
+                return cls(one, args, logged, path)
+        return None
+
+    def outgoing(self, changed: dict[str, Any]) -> tuple[str, bytes]:
+        """The path and the body to send, now that a source has changed the request."""
+        path, body = self.endpoint.addressed(self.path, changed)
+        return path, sse.write_json(body)
+
+    def is_stream(self, status: int, content_type: str) -> bool:
+        return self.endpoint.is_stream(self.args, status, content_type)
 
 
 class ModelCrossing(Crossing):
@@ -74,15 +90,15 @@ class ModelCrossing(Crossing):
 
     kind = "model"
     dialect: Dialect
+    endpoint: Endpoint
 
     def __init__(self, scope: Scope, request: ModelRequest, execute: Execute, url: str, attempt: int) -> None:
         self.attempt, self.url = attempt, url
         super().__init__(scope, "model", request.args, execute)
-        self.dialect = request.dialect
+        self.endpoint, self.dialect = request.endpoint, request.endpoint.dialect
         self.logged_args = request.logged or self.plain(request.args)
         self._facts: dict[str, Any] = {}
         self._events: list[Any] = []
-        self._splitter = sse.Splitter()
         self._chunker = Chunker(self.call_id, self.run.journal.redactor, partial(model_text, self.dialect))
         self._lock = threading.RLock()
         self._ended = self._was_read = False
@@ -126,6 +142,7 @@ class ModelCrossing(Crossing):
         if reply.stream is None:
             self._log_result(body_value(reply.content))
             return reply
+        self._splitter = self.endpoint.framing(reply.content_type).splitter()
         self.run.open_streams.add(self)
         return replace(reply, stream=_LoggedStream(self, reply.stream))
 
@@ -167,7 +184,7 @@ class ModelCrossing(Crossing):
         if "error" not in outcome and (said or status >= 400):
             parts = [f"HTTP {status}" if status >= 400 else None, said]
             outcome["error"] = printable(": ".join(filter(None, parts)))
-        usage, meter = self.dialect.usage(body), self.run.meter
+        usage, meter = self.endpoint.usage(self._facts.get("headers", {}), body), self.run.meter
         returned = ModelReturned(
             call_id=self.call_id,
             cost=meter.charge_model(as_name(self.made.get("model")), usage) if meter else None,

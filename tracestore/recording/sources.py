@@ -73,7 +73,11 @@ class Reply:
     headers: list[tuple[str, str]] = field(default_factory=list)
     content: bytes = b""
     stream: Iterable[bytes] | AsyncIterable[bytes] | None = None
-    """Server-sent events, in place of `content`. It is closed if it has `close` or `aclose`."""
+    """The body in pieces, in place of `content`. It is closed if it has `close` or `aclose`."""
+
+    @property
+    def content_type(self) -> str:
+        return next((value for name, value in self.headers if name.lower() == "content-type"), "")
 
 
 @runtime_checkable

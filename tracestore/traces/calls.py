@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tracestore import dialects
-from tracestore.dialects import Dialect, Turn
+from tracestore.dialects import Dialect, Endpoint, Turn
 from tracestore.dialects.neutral import dig, split_content
 from tracestore.events import (
     Charge,
@@ -21,6 +21,7 @@ from tracestore.events import (
 )
 from tracestore.events.history import HistoryUnpacker
 from tracestore.events.patches import patched
+from tracestore.values import TAG
 
 PROVIDER = "provider"
 """The `served_from` of a call that the model's provider ran, such as a web search or a remote MCP tool."""
@@ -110,8 +111,15 @@ class ModelCall(msgspec.Struct):
 
     @property
     def request(self) -> Any:
-        """The whole wire body, as the agent made it."""
-        return self._history.request(self._event)
+        """The whole wire body, as the agent made it, with what its URL says, such as the model."""
+        request = self._history.request(self._event)
+        return request | in_url if (in_url := self._in_url()) else request
+
+    def _in_url(self) -> dict[str, Any]:
+        """The first release logged these fields only as part of the URL."""
+        if not (url := self._event.url) or type(self._event.request) is not dict or TAG in self._event.request:
+            return {}
+        return self.endpoint.in_path(url, self.field("model"))
 
     @property
     def sent(self) -> Any:
@@ -121,6 +129,10 @@ class ModelCall(msgspec.Struct):
     @property
     def dialect(self) -> Dialect:
         return dialects.named(self._event.dialect)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return dialects.endpoint_of(self._event.dialect, self._event.url)
 
     @property
     def messages(self) -> list[Turn]:
@@ -145,7 +157,8 @@ class ModelCall(msgspec.Struct):
         """The request without its conversation."""
         if not isinstance(request := self._event.request, dict):
             return {} if request is None else {"request": request}
-        return {key: self._history.field(self._event, key) for key in request if key != self.dialect.conversation}
+        conversation = self.dialect.conversation
+        return {key: self._history.field(self._event, key) for key in request if key != conversation} | self._in_url()
 
     def conversation(self) -> list[Any]:
         """The conversation's items as they were on the wire."""

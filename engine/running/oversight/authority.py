@@ -162,7 +162,7 @@ class Authority:
         with contextlib.suppress(TracestoreError):
             call_id = call.crossing.call_id
             self._log(call, Proposal(proposal_id=call_id, call_id=call_id, action="model"), _NO_MODEL)
-        return error_reply(403, f"the policy rejected the request: {_NO_MODEL.why}")
+        return error_reply(403, f"the policy rejected the request: {_NO_MODEL.why}", call.crossing.endpoint)
 
     def _propose(self, call: Call) -> "HeldCall | None":
         """Rule on a call, and log that. Returns the held call to wait for, if any, and raises if it is refused."""

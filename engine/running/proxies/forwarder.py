@@ -90,10 +90,10 @@ class Forwarder:
         # A replay takes that from no other run, such as one that a `tracestore record` inside it has begun.
         seen_by = exchange.headers.get(SEEN_HEADER)
         is_logged = seen_by is not None and (not self._run.is_replay or self._run.has(f"{SEEN_HEADER} {seen_by}"))
-        dialect = dialects.at_endpoint(request.url.path) if request.method == "POST" and not is_logged else None
-        if dialect:
+        endpoint = None if is_logged else dialects.at_endpoint(request.url.path, request.method)
+        if endpoint:
             request = _decompressed(request)
-            if (body := self._fitting.request(dialect, request.content)) is not request.content:
+            if (body := self._fitting.request(endpoint.dialect, request.content)) is not request.content:
                 request = _with_body(request, body)
             if self._run.surroundings:
                 self._run.surroundings.claim(PROXIED_CALL)
@@ -104,7 +104,7 @@ class Forwarder:
                 return
             exchange.start(response.status_code, response.headers.multi_items())
             pieces, media_type = response.iter_raw(), response.headers.get("content-type", "")
-            for piece in self._fitting.reply(dialect, media_type, pieces) if dialect else pieces:
+            for piece in self._fitting.reply(endpoint, media_type, pieces) if endpoint else pieces:
                 exchange.add(piece)
         exchange.end()
 

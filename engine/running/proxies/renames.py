@@ -9,6 +9,7 @@ from operator import getitem
 from typing import Any
 
 from tracestore.dialects import Dialect, sse
+from tracestore.dialects.framing import Framing
 from tracestore.dialects.neutral import Path
 from tracestore.engine.support.coding_agents.profile import Handle
 from tracestore.recording.chunks import model_text
@@ -47,30 +48,35 @@ class Renaming:
             renamed.append("".join([*parts, text[done:high]]))
         return renamed
 
-    def of_stream(self, dialect: Dialect, stream: Iterable[bytes]) -> Iterator[bytes]:
+    def of_stream(self, dialect: Dialect, framing: Framing, stream: Iterable[bytes]) -> Iterator[bytes]:
         """The stream, renamed. Events that hold pieces of a text wait for its end."""
         held: list[tuple[Any, Path]] = []
-        for event in _events(stream):
+        for event in _events(framing, stream):
             path = model_text(dialect, event)
             if path == () and (isinstance(event, dict) or event.startswith(":")):  # It keeps the connection alive.
-                yield sse.to_bytes(event)
+                yield framing.to_bytes(event)
             elif path and isinstance(_holder(event, path).get(path[-1]), str):
                 held.append((event, path))
             else:
-                yield self._released(held, event)
-        yield self._released(held, "")
+                yield self._released(framing, held, event)
+        yield self._released(framing, held, "")
 
-    def _released(self, held: list[tuple[Any, Path]], following: Any) -> bytes:
+    def _released(self, framing: Framing, held: list[tuple[Any, Path]], following: Any) -> bytes:
         """The events that were held, which it empties, and the one after them."""
         # A whole call may be in the same event as a piece, which is taken out so that it is not renamed twice.
         texts = self.of_pieces([_holder(event, path).pop(path[-1]) for event, path in held])
         data = []
         for (event, path), text in zip(held, texts, strict=True):
-            renamed = sse.read_json(self.of_bytes(sse.write_json(event)))
+            renamed = self._of_event(event)
             _holder(renamed, path)[path[-1]] = text
-            data.append(sse.to_bytes(renamed))
+            data.append(framing.to_bytes(renamed))
         held.clear()
-        return b"".join([*data, self.of_bytes(sse.to_bytes(following))])
+        return b"".join([*data, framing.to_bytes(self._of_event(following))])
+
+    def _of_event(self, event: Any) -> Any:
+        if isinstance(event, str):
+            return self.of_pieces([event])[0]
+        return sse.read_json(self.of_bytes(sse.write_json(event)))
 
     def _found(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Where each name starts and ends, and what takes its place."""
@@ -84,8 +90,8 @@ class Renaming:
                     yield row.start(), row.end(), " ".join(sorted(others, key=lambda name: (len(name), name)))
 
 
-def _events(stream: Iterable[bytes]) -> Iterator[Any]:
-    splitter = sse.Splitter()
+def _events(framing: Framing, stream: Iterable[bytes]) -> Iterator[Any]:
+    splitter = framing.splitter()
     for data in stream:
         yield from splitter.add(data)
     yield from splitter.rest()

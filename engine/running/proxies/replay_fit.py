@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tracestore.dialects import Dialect, Turn, sse
+from tracestore.dialects import Dialect, Endpoint, Turn, sse
 from tracestore.engine.diffs.uncaptured import added_items
 from tracestore.engine.running.proxies.renames import Renaming
 from tracestore.engine.support.coding_agents import handles_in, opening_call, profiles_in
@@ -58,14 +58,14 @@ class Fitting:
             body = sse.write_json(ordered | {dialect.conversation: items})
         return renaming.of_bytes(body) if renaming else body
 
-    def reply(self, dialect: Dialect, media_type: str, pieces: Iterable[bytes]) -> Iterable[bytes]:
+    def reply(self, endpoint: Endpoint, media_type: str, pieces: Iterable[bytes]) -> Iterable[bytes]:
         with self._lock:
             renaming = Renaming(self._new_names)
         if not renaming:
             return pieces
-        if "json" in media_type:
+        if "/json" in media_type:
             return [renaming.of_bytes(b"".join(pieces))]
-        return renaming.of_stream(dialect, pieces)
+        return renaming.of_stream(endpoint.dialect, endpoint.framing(media_type), pieces)
 
     def _read(self, trace: Trace) -> list[Profile]:
         handles, profiles = handles_in(trace), profiles_in(trace)

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterat
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
-from tracestore.dialects import sse
 from tracestore.engine.running.replay.entries import CallEntry
 from tracestore.errors import ToolError
 from tracestore.events import Reading
@@ -149,8 +148,10 @@ def _model_answer(entry: CallEntry) -> RecordedAnswer:
     headers = list((returned.headers or {"content-type": "application/json"}).items())
     if not returned.streamed:
         return RecordedAnswer(Reply(returned.status or 200, headers, body_bytes(decode(restored(returned.response)))))
-    items = [sse.to_bytes(event) for event in decode(restored(entry.chunks))]
+    assert entry.model_call is not None
     head = Reply(returned.status or 200, headers)
+    framing = entry.model_call.endpoint.framing((returned.headers or {}).get("content-type", ""))
+    items = list(map(framing.to_bytes, decode(restored(entry.chunks))))
     return RecordedAnswer(items=items, head=head, is_partial=returned.unfinished in ("left", "unread"))
 
 

@@ -81,7 +81,7 @@ class ForkChanges:
         if change.runs_tool(call):
             return faults.lose_reply(call, rest(call), change.detail) if change.loses_reply else rest(call)
         if change.cuts_stream(call):
-            return faults.cut(rest(self._rewritten(call)))
+            return faults.cut(call, rest(self._rewritten(call)))
         return change.answer(call)
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
@@ -93,7 +93,7 @@ class ForkChanges:
             coming = rest(call)
             return await (faults.lose_reply_async(call, coming, change.detail) if change.loses_reply else coming)
         if change.cuts_stream(call):
-            return await faults.cut_async(await rest(self._rewritten(call)))
+            return await faults.cut_async(call, await rest(self._rewritten(call)))
         return await change.answer_async(call)
 
     def _due(self, call: Call) -> "_PointChange | None":
@@ -177,7 +177,7 @@ class _PointChange:
         if not self._point.fault:
             return rebuild_loosely(self._point.result[0])
         if call.kind == "model":
-            return faults.model_failure(self._kind, self.detail, is_final=True)
+            return faults.model_failure(call, self._kind, self.detail, is_final=True)
         if self._kind == "latency" and self._entry and (error := RecordedAnswer.of(self._entry, loosely=True).error):
             raise error
         if self.loses_reply and self._entry and self._recorded and call.handoff.replays == self._entry.seq:

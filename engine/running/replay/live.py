@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tracestore.dialects import Dialect, sse
+from tracestore.dialects.endpoint import with_model
+from tracestore.dialects.framing import Framing
 from tracestore.dialects.incidental import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import UncapturedCalls
@@ -78,7 +80,7 @@ class Live:
             request = only_allowed(self._model_calls, dialect, request, self._plan)
         except NotAllowed as refusal:
             stop(self._session, call, "not_allowed", str(refusal))
-        return request | {"model": self._plan.model} if self._plan.model else request
+        return with_model(request, self._plan.model) if self._plan.model else request
 
     def _as_parent_sent(self, dialect: Dialect, call: Call) -> dict[str, Any]:
         """The request with the changes of a parent that is itself a fork, which its agent knew nothing of."""
@@ -96,8 +98,9 @@ class Live:
 
     def _read(self, call: Call, fitted: Call, reply: Any, relay: Callable[["_WatchedStream", Any], Any]) -> Any:
         """Vet a model's reply and add it to its conversation, where either is needed."""
-        if (dialect := call.crossing.dialect) is None:
+        if (endpoint := call.crossing.endpoint) is None:
             return reply
+        dialect = endpoint.dialect
         is_vetted, conversation = self._vetting.applies_to(call.args), kept_conversation(dialect, call.args)
 
         def take(body: Any) -> None:
@@ -113,7 +116,8 @@ class Live:
         if reply.stream is None:
             take(body_value(reply.content))
             return reply
-        return replace(reply, stream=relay(_WatchedStream(dialect, take, holds=is_vetted), reply.stream))
+        watched = _WatchedStream(dialect, endpoint.framing(reply.content_type), take, holds=is_vetted)
+        return replace(reply, stream=relay(watched, reply.stream))
 
 
 class _WatchedStream:
@@ -122,9 +126,9 @@ class _WatchedStream:
     With `holds`, the agent gets nothing until then, since some act on a call as soon as it has arrived.
     """
 
-    def __init__(self, dialect: Dialect, take: Callable[[Any], None], *, holds: bool) -> None:
+    def __init__(self, dialect: Dialect, framing: Framing, take: Callable[[Any], None], *, holds: bool) -> None:
         self._streaming, self._take, self._holds = dialect.streaming, take, holds
-        self._splitter = sse.Splitter()
+        self._splitter = framing.splitter()
         self._events: list[Any] = []
         self._held: list[bytes] = []
 

@@ -28,7 +28,7 @@ class Faults:
         if fault.kind == LOST_REPLY:
             return faults.lose_reply(call, rest(call), fault.detail, fault.at_call)
         if faults.cuts_a_stream(fault.kind, call):
-            return faults.cut(rest(call))
+            return faults.cut(call, rest(call))
         return faults.as_stream(self._answer(call, fault)) if call.streams else self._answer(call, fault)
 
     async def answer_async(self, call: Call, rest: Callable[[Call], Awaitable[Any]]) -> Any:
@@ -37,7 +37,7 @@ class Faults:
         if fault.kind == LOST_REPLY:
             await faults.lose_reply_async(call, rest(call), fault.detail, fault.at_call)
         if faults.cuts_a_stream(fault.kind, call):
-            return await faults.cut_async(await rest(call))
+            return await faults.cut_async(call, await rest(call))
         return faults.as_async_stream(self._answer(call, fault)) if call.streams else self._answer(call, fault)
 
     def _fire(self, call: Call) -> PlannedFault | None:
@@ -52,7 +52,7 @@ class Faults:
 
     def _answer(self, call: Call, fault: PlannedFault) -> Any:
         if call.kind == "model":
-            return faults.model_failure(fault.kind, fault.detail, is_final=False)
+            return faults.model_failure(call, fault.kind, fault.detail, is_final=False)
         usual = self._mocks[call.target].response(call.crossing.number, call.args)
         return own_copy(faults.tool_answer(fault.kind, fault.detail, call.target, usual))
 

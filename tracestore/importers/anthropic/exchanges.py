@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tracestore.dialects import error_text, sse
-from tracestore.dialects.anthropic import DIALECT, blocks_of
+from tracestore.dialects.anthropic import DIALECT, ENDPOINTS, blocks_of
 from tracestore.dialects.neutral import count, dig
 from tracestore.errors import InputError
 from tracestore.events import Foreign, ModelReturned, Output, RunEnded, RunStarted
@@ -43,7 +43,7 @@ def recognises(first: dict[str, Any]) -> bool:
         return False
     url, response = dig(first, "request", "url"), _body(first["response"])
     if isinstance(url, str):
-        return "/v1/messages" in url or url.endswith(DIALECT.endpoints[1:])
+        return "/v1/messages" in url or (ENDPOINTS[-1].is_at(url) and not url.endswith("/messages"))
     is_reply = dig(response, "type") in ("message", "error") or dig(response, "stop_reason") is not None
     return is_reply or (isinstance(response, str) and "message_start" in response)
 

@@ -153,6 +153,6 @@ def test_a_name_is_changed_however_a_stream_splits_it(size):
     events = [*deltas[:14], {"type": "ping"}, *deltas[14:], {"type": "message_stop"}]
     stream = b"".join(sse.to_bytes({"data": event}) for event in events)
     renaming = Renaming({(Handle(""), "b12345678"): "bnew"})
-    renamed = b"".join(renaming.of_stream(dialect, (bytes([byte]) for byte in stream)))
+    renamed = b"".join(renaming.of_stream(dialect, sse.SSE, (bytes([byte]) for byte in stream)))
     reply = dialect.streaming.assemble(sse.data_of(sse.Splitter().add(renamed)))
     assert reply["content"] == [{"input": {"task": "bnew", "also": "bnew"}}]

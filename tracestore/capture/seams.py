@@ -4,15 +4,20 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from tracestore.errors import ToolError
 from tracestore.events import Gap
+from tracestore.recording.readings import read
 from tracestore.recording.scope import Scope, active, current, is_joined
-from tracestore.recording.tool import is_replayed
+from tracestore.recording.tool import is_replayed, marked_name
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.values import printable
+
+if TYPE_CHECKING:
+    from tracestore.capture.context_writes import ContextWrites
 
 Replacement = Callable[[], Any] | None
 """What to call in place of the library's function, or None to leave this call alone."""
@@ -21,6 +26,8 @@ Args = dict[str, Any]
 T = TypeVar("T")
 
 _passing: ContextVar[bool] = ContextVar("tracestore.passing", default=False)
+_offered_id: ContextVar[list[object] | None] = ContextVar("tracestore.offered_id", default=None)
+_running: dict[ToolCrossing, "ToolExecution"] = {}
 
 
 def capturing() -> Scope | None:
@@ -115,33 +122,237 @@ def seam(owner: Any, name: str, when: Callable[[], object] = capturing) -> Calla
     return wrap
 
 
+def seam_subclasses(
+    base: Any, name: str, when: Callable[[], object] = capturing
+) -> Callable[[Callable[..., Replacement]], None]:
+    """As `seam`, for a method that each subclass of `base` may define for itself, now or later."""
+
+    def wrap(make_plan: Callable[..., Replacement]) -> None:
+        def cover(kind: type) -> None:
+            definer = next((one for one in kind.__mro__ if name in vars(one)), base)
+            is_new = definer is kind or not issubclass(definer, base)  # A mixin has no seam of its own.
+            if is_new and definer is not base and not isinstance(vars(definer)[name], staticmethod | classmethod):
+                seam(kind, name, when)(make_plan)
+
+        def init_subclass(kind: Any, /, **options: Any) -> None:
+            (own.__get__(None, kind) if own else super(base, kind).__init_subclass__)(**options)
+            cover(kind)
+
+        own = vars(base).get("__init_subclass__")
+        base.__init_subclass__ = classmethod(init_subclass)
+        kinds = base.__subclasses__()
+        for kind in kinds:
+            kinds += [one for one in kind.__subclasses__() if one not in kinds]
+            cover(kind)
+
+    return wrap
+
+
+def as_reading(owner: Any, name: str, reading: str) -> None:
+    """Log what a library's function makes up for the model to see, such as an id, so that a replay gets the same."""
+
+    @seam(owner, name)
+    def _(original: Any, *args: Any, **kwargs: Any) -> Replacement:
+        scope = capturing()
+        return (lambda: read(scope, reading, {}, lambda: original(*args, **kwargs))) if scope else None
+
+
+def is_from(thing: object, *modules: str) -> bool:
+    """Whether a function or a class was defined in one of these modules, or further inside one."""
+    return f"{getattr(thing, '__module__', '')}.".startswith(tuple(f"{module}." for module in modules))
+
+
+class Overlay:
+    """Stands in for an object in one call, with some attributes replaced. Unlike a copy, it shares all the rest."""
+
+    def __init__(self, real: Any, **replaced: Any) -> None:
+        vars(self).update(replaced, _real=real)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
+@contextlib.contextmanager
+def asked_as(provider_id: object) -> Iterator[None]:
+    """Give the provider's id to the first tool that is executed in the block, where its own seam cannot see it."""
+    outer = _offered_id.get()
+    _offered_id.set([provider_id])
+    try:
+        yield
+    finally:
+        _offered_id.set(outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
+
+
+def executions_here() -> list["ToolExecution"]:
+    """The executions whose bodies the running code is inside."""
+    if not _running or (scope := capturing()) is None:
+        return []
+    return [execution for crossing, execution in _running.copy().items() if crossing.encloses(scope)]
+
+
 class ToolExecution:
     """One execution of a framework's tool."""
 
-    def __init__(self, name: str, function: object = None, provider_id: object = None) -> None:
-        """`function` is the user's, which may be marked `replay=False`."""
+    def __init__(
+        self,
+        name: str,
+        function: object = None,
+        provider_id: object = None,
+        *,
+        replayed: bool = True,
+        writes: "ContextWrites | None" = None,
+        failure: Callable[[Any], str | None] | None = None,
+    ) -> None:
+        """`function` is the user's, which may be marked `replay=False`. An agent that is a tool is not `replayed`.
+
+        `failure` gives the message of a result that reports one, which the log and the sources then see as an error.
+        """
         self._name = printable(name)
         self._function = function
         self._provider_id = None if provider_id is None else printable(provider_id)
+        self._replayed = replayed and is_replayed(function)
+        self._failure = failure
+        self.writes = writes
 
     def call(self, args: Args, body: Callable[[Args], Any]) -> Any:
-        crossing = self._cross(args, body)
-        return crossing.call() if crossing else body(args)
+        def run(sent: Args) -> Any:
+            with self._body_running():
+                return self._checked(body(sent))
+
+        if not self._cross(args, run):
+            return body(args)
+        try:
+            return self._crossing.call()
+        except ToolError as error:
+            return self._reported(error)
 
     async def call_async(self, args: Args, body: Callable[[Args], Awaitable[Any]]) -> Any:
-        crossing = self._cross(args, body)
-        return await (crossing.call_async() if crossing else body(args))
+        async def run(sent: Args) -> Any:
+            with self._body_running():
+                return self._checked(await body(sent))
 
-    def _cross(self, args: Args, body: Callable[[Args], Any]) -> ToolCrossing | None:
+        if not self._cross(args, run):
+            return await body(args)
+        try:
+            return await self._crossing.call_async()
+        except ToolError as error:
+            return self._reported(error)
+        finally:
+            await self._redo_writes()
+
+    async def stream_async(self, args: Args, body: Callable[[Args], Any]) -> AsyncGenerator[Any, None]:
+        async def run(sent: Args) -> AsyncGenerator[Any, None]:
+            with self._body_running():
+                async with contextlib.aclosing(body(sent)) as items:
+                    async for item in items:
+                        yield item
+
+        stream = self._crossing.stream_async() if self._cross(args, run) else body(args)
+        try:
+            async with contextlib.aclosing(stream) as items:
+                async for item in items:
+                    await self._redo_writes()
+                    yield item
+        finally:
+            await self._redo_writes()
+
+    def wrap(self, function: Any, injected: Container[str] = (), names: Sequence[str] = ()) -> Any:
+        """`function`, of the same kind, as this execution's body.
+
+        Its `injected` arguments are the framework's, and are not logged. `names` are those of its positional ones.
+        """
+
+        def split(positional: tuple[Any, ...], given: Args) -> tuple[Args, Callable[[Args], Any]]:
+            keys = [*names, *map(str, range(len(names), len(positional)))][: len(positional)]
+            named = dict(zip(keys, positional, strict=True)) | given
+            hidden = {name: value for name, value in named.items() if name in injected}
+
+            def body(sent: Args) -> Any:
+                rest = sent | hidden
+                return function(*[rest.pop(key) for key in keys], **rest)
+
+            return {name: value for name, value in named.items() if name not in hidden}, body
+
+        def call(*positional: Any, **given: Any) -> Any:
+            return self.call(*split(positional, given))
+
+        async def call_async(*positional: Any, **given: Any) -> Any:
+            return await self.call_async(*split(positional, given))
+
+        async def stream_async(*positional: Any, **given: Any) -> AsyncGenerator[Any, None]:
+            async with contextlib.aclosing(self.stream_async(*split(positional, given))) as items:
+                async for item in items:
+                    yield item
+
+        if inspect.isasyncgenfunction(function):
+            return functools.wraps(function)(stream_async)
+        return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+
+    def wrap_parsed(self, function: Any, asked: Args, parse: Callable[[Args], Args]) -> Any:
+        """As `wrap`, for a function whose arguments `parse` has made of the model's, which are the ones to log."""
+
+        def body(parsed: Args, sent: Args) -> Any:
+            return function(**(parsed if sent is asked else parse(sent)))
+
+        def call(**parsed: Any) -> Any:
+            return self.call(asked, functools.partial(body, parsed))
+
+        async def call_async(**parsed: Any) -> Any:
+            return await self.call_async(asked, functools.partial(body, parsed))
+
+        return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+
+    def _cross(self, args: Args, body: Callable[[Args], Any]) -> bool:
+        """Log the call, unless it is in no run or has been logged already."""
         if (scope := capturing()) is None:
-            return None
-        crossing = ToolCrossing(
+            return False
+        if (offered := _offered_id.get()) and (provider_id := offered.pop()) and self._provider_id is None:
+            self._provider_id = printable(provider_id)
+        if any(crossing.call_id == scope.parent and self._is_same(crossing, args) for crossing in _running.copy()):
+            return False
+        self._crossing = ToolCrossing(
             scope,
             self._name,
             args,
             lambda changed: body(args if changed is None else changed),
             provider_id=self._provider_id,
-            replayed=is_replayed(self._function),
+            replayed=self._replayed,
         )
-        crossing.own_inner_seams()
-        return crossing
+        self._crossing.own_inner_seams(marked_name(self._function))
+        return True
+
+    def _is_same(self, outer: ToolCrossing, args: Args) -> bool:
+        """Whether the call around this one is this very one, as when one framework wraps another's tool."""
+        if outer.target != self._name:
+            return False
+        if self._provider_id is not None:
+            return self._provider_id == outer.provider_id and self._replayed == outer.replayed
+        shared = args.keys() & outer.made.keys()
+        return outer.replayed and all(outer.plain(args[name]) == outer.plain(outer.made[name]) for name in shared)
+
+    @contextlib.contextmanager
+    def _body_running(self) -> Iterator[None]:
+        crossing = self._crossing
+        _running[crossing] = self
+        try:
+            yield
+        finally:
+            del _running[crossing]
+            if self.writes:
+                self.writes.log()
+
+    async def _redo_writes(self) -> None:
+        if self.writes and self.writes.served:
+            await self.writes.redo(self._crossing.run)
+
+    def _checked(self, result: Any) -> Any:
+        if self._failure is None or (message := self._failure(result)) is None:
+            return result
+        error = ToolError(message)
+        vars(error)["result"] = result
+        raise error
+
+    def _reported(self, error: ToolError) -> Any:
+        if self._failure is None or "result" not in vars(error):
+            raise error
+        return vars(error)["result"]

@@ -14,6 +14,7 @@ from tracestore.values import printable
 F = TypeVar("F", bound=Callable[..., Any])
 
 _REPLAY = "__tracestore_replay__"
+_NAME = "__tracestore_name__"
 
 
 @overload
@@ -32,14 +33,20 @@ def tool(function: F | None = None, /, *, name: str | None = None, replay: bool 
         return cast(F, type(function)(tool(function.__func__, name=name, replay=replay)))
     if not callable(function):
         raise TypeError(f"tracestore.tool takes a function, not {function!r}. To rename a tool, pass name=...")
-    wrapper = functools.wraps(function)(_DecoratedTool(function, name, replay).wrapper())
-    vars(wrapper)[_REPLAY] = replay
+    decorated = _DecoratedTool(function, name, replay)
+    wrapper = functools.wraps(function)(decorated.wrapper())
+    vars(wrapper).update({_REPLAY: replay, _NAME: decorated.name})
     return cast(F, wrapper)
 
 
 def is_replayed(function: object) -> bool:
     """Whether a replay answers this tool from the log. A framework's seam sees the call before the decorator."""
     return getattr(function, _REPLAY, True) is not False
+
+
+def marked_name(function: object) -> str | None:
+    """The name under which the decorator would log this function, which a framework may offer under another."""
+    return getattr(function, _NAME, None)
 
 
 def undecorated(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +61,7 @@ class _DecoratedTool:
         self._replay = replay
         self._function = function
         body = getattr(function, "func", function)  # Look through a functools.partial.
-        self._name = printable(name or getattr(body, "__name__", type(body).__name__))
+        self.name = printable(name or getattr(body, "__name__", type(body).__name__))
         self._parameters = _Parameters(function)
         join_if_invited()
 
@@ -102,9 +109,9 @@ class _DecoratedTool:
 
     def _cross(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCrossing | None:
         if (scope := current()) is None:
-            admit_tool(self._name)
+            admit_tool(self.name)
             return None
-        if scope.owned == self._name:
+        if scope.owned == self.name:
             scope.owned = None  # A call that the body makes to itself is another execution.
             return None
 
@@ -115,7 +122,7 @@ class _DecoratedTool:
             return self._function(*new_args, **new_kwargs)
 
         named, owner = self._parameters.name(args, kwargs), self._parameters.owner(args)
-        return ToolCrossing(scope, self._name, named, execute, replayed=self._replay, owner=owner)
+        return ToolCrossing(scope, self.name, named, execute, replayed=self._replay, owner=owner)
 
 
 class _Parameters:

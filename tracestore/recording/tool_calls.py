@@ -47,9 +47,14 @@ class ToolCrossing(Crossing):
         self.run.journal.write(called, scope.lane)
         self._started = time.perf_counter_ns()
 
-    def own_inner_seams(self) -> None:
+    def own_inner_seams(self, name: str | None = None) -> None:
         """Tell a decorator or an MCP client further in, which will see this same execution, to let it pass."""
-        self._inner.owned = self.target
+        self._inner.owned = name or self.target
+
+    def encloses(self, scope: Scope) -> bool:
+        """Whether the scope is inside this call, at any depth and on any thread."""
+        own = self._inner.within[-1]  # Every scope further in holds this very tuple.
+        return any(outer is own for outer in scope.within)
 
     def call(self) -> Any:
         try:

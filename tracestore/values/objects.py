@@ -78,6 +78,15 @@ def _is_pydantic(value: Any) -> bool:
     return hasattr(type(value), "__pydantic_fields__") and hasattr(type(value), "model_dump")
 
 
+def is_keyed(model: type) -> bool:
+    """Whether a pydantic class holds keys beside its fields."""
+    return (
+        hasattr(model, "__setitem__")
+        and hasattr(model, "items")
+        and not getattr(model, "__pydantic_root_model__", False)
+    )
+
+
 def _declared_fields(value: Any) -> dict[str, Any] | None:
     kind = type(value)
     if kind in USER_CODECS:
@@ -90,7 +99,8 @@ def _declared_fields(value: Any) -> dict[str, Any] | None:
     if isinstance(value, SimpleNamespace):
         return dict(vars(value))
     if _is_pydantic(value):
-        return dict(iter(value))
+        # One that is also used as a dict, as LlamaIndex's events are, iterates over its keys alone.
+        return {**vars(value), **dict(value.items())} if is_keyed(kind) else dict(iter(value))
     if (names := field_names(kind)) is not None:
         return {name: getattr(value, name) for name in names} | _public_attributes(value)
     if kind.__module__.startswith("pydantic") and hasattr(value, "unicode_string"):  # One of its URLs.

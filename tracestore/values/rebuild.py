@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from tracestore.values.decode import decode
-from tracestore.values.objects import BASE_VALUES, FACTORIES, USER_CODECS, field_names, type_name
+from tracestore.values.objects import BASE_VALUES, FACTORIES, USER_CODECS, field_names, is_keyed, type_name
 from tracestore.values.plain import Object, Plain, printable
 
 Find = Callable[[str], type | None]
@@ -161,6 +161,9 @@ def _model(kind: Any, fields: dict[str, Any], unset: tuple[str, ...]) -> Any:
     object.__setattr__(model, "__pydantic_fields_set__", {*declared, *fields} - set(unset))
     if model.__pydantic_extra__ is not None:
         model.__pydantic_extra__.update(fields)
+    elif is_keyed(kind):
+        for name, value in fields.items():
+            model[name] = value
     return model
 
 

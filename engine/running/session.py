@@ -34,6 +34,11 @@ Pattern = tuple[str, int]
 """A regular expression's text and flags."""
 
 
+def approved_flag(run_id: str, call_id: str) -> str:
+    """The flag of a call that its recording or a fork has approved, so that a wrapper's policy is not asked again."""
+    return f"{run_id}-{call_id}-approved"
+
+
 class Oversight(msgspec.Struct):
     """The policy that governs all of a command's runs."""
 

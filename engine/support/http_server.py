@@ -153,6 +153,18 @@ class Exchange:
         self._client.write(h11.InformationalResponse(status_code=101, headers=headers, reason=_REASONS[101]))
         return self._client.socket, self._client.h11.trailing_data[0]
 
+    def has_client_left(self) -> bool:
+        """Whether the client has closed the connection. Ask only once the body is read."""
+        connection = self._client.socket
+        try:
+            connection.setblocking(False)
+            try:
+                return not connection.recv(1, socket.MSG_PEEK)
+            finally:
+                connection.settimeout(self._client.patience_s)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+
     def hang_up(self) -> None:
         """Break the connection, so that the client sees the failure that it would have seen without us."""
         self._client.h11.send_failed()

@@ -32,6 +32,7 @@ _ADAPTERS = {
     "claude_agent_sdk": "frameworks.claude_agent",
     "langchain_core.tools.base": "frameworks.langchain",
     "mcp.client.session": "frameworks.mcp",
+    "mcp.client.streamable_http": "frameworks.mcp_http",
     "pydantic_ai.toolsets.function": "frameworks.pydantic_ai",
     "smolagents.tools": "frameworks.smolagents",
 }

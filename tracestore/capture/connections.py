@@ -20,7 +20,7 @@ from tracestore.values import printable
 
 # The URLs of a supervisor's proxy and MCP server, whose paths are random.
 _SERVED_URL = re.compile(r"//127\.0\.0\.1:(\d+)/(?:tracestore-proxy-[0-9a-f]{24}/|[0-9a-f]{24}/mcp)")
-_MCP_TRANSPORTS = ("mcp.client.streamable_http", "mcp.client.sse")
+_MCP_HTTP, _MCP_SSE = "mcp.client.streamable_http", "mcp.client.sse"
 
 tools_runs: set[Run] = set()
 """The run that this process has joined, if one of its uncaptured tools started the process."""
@@ -98,7 +98,7 @@ def admit(here: Scope, address: Address, request: RequestHead | None = None, *, 
         return True
     run, reach = here.run, reach_of(here.run)
     # An MCP client sends from tasks of its own, so nothing ties a request to the captured call that it carries.
-    is_mcp = is_called_from(*_MCP_TRANSPORTS)
+    is_mcp = is_of_mcp()
     if reach is not None and not (outer_calls.may_connect(here) or (is_mcp and reach.tools)):
         is_named = any(reach.allows(host, address.port) for host in (address.host, *address.aliases))
         if not (is_named and is_preliminary):
@@ -108,9 +108,16 @@ def admit(here: Scope, address: Address, request: RequestHead | None = None, *, 
         if not is_named:
             return False
     if not (is_preliminary or run.is_replay or outer_calls.is_served(here) or traffic.is_routine(request)):
-        # An MCP session's calls are captured, so it hides nothing. But a replay must still reach it to open it.
-        _log_gap(here, address, request, [] if is_mcp else traffic.hidden_by(address.host, request))
+        if not is_mcp:
+            _log_gap(here, address, request, traffic.hidden_by(address.host, request))
+        elif is_called_from(_MCP_SSE):  # Its calls are captured, but a replay must reach it to open a session.
+            _log_gap(here, address, request, [])
     return True
+
+
+def is_of_mcp() -> bool:
+    """Whether the MCP client is sending this request. Its adapters log what that carries."""
+    return is_called_from(_MCP_HTTP, _MCP_SSE)
 
 
 def refusal(address: Address) -> str:

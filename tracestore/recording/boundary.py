@@ -86,6 +86,10 @@ class Crossing:
         """Have the call's result say which recorded call it stands for."""
         self._replays = seq
 
+    def log_under(self, call_id: str, *, is_proposed: bool) -> None:
+        """Have decisions logged for a call that another process has logged, and perhaps proposed."""
+        self.call_id, self._has_logged_proposal = call_id, is_proposed
+
     def proposal_events(self, proposal: Proposal) -> list[Event]:
         """What to log for a proposal of this call: nothing after the first, however many policies rule on it."""
         if self._has_logged_proposal:

@@ -1,6 +1,6 @@
 """A reading at the boundary: one event, since it has no effect and takes no time."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from tracestore.events import Reading
@@ -13,9 +13,18 @@ class _ReadingCrossing(Crossing):
 
     kind = "reading"
 
+    def __init__(self, scope: Scope, name: str, args: dict[str, Any], live: Callable[[], Any], replayed: bool) -> None:
+        self.replayed = replayed
+        Crossing.__init__(self, scope, name, args, lambda changed: live())
+        self.logged_args = self.plain(args)
+
     def read(self) -> Any:
-        self.logged_args = self.plain(self.made)
-        value = self._first_source()
+        return self._logged(self._first_source())
+
+    async def read_async(self) -> Any:
+        return self._logged(await self._first_source_async())
+
+    def _logged(self, value: Any) -> Any:
         self.log(
             Reading(
                 name=self.target,
@@ -28,5 +37,12 @@ class _ReadingCrossing(Crossing):
         return value
 
 
-def read(scope: Scope, name: str, args: dict[str, Any], live: Callable[[], Any]) -> Any:
-    return _ReadingCrossing(scope, name, args, lambda changed: live()).read()
+def read(scope: Scope, name: str, args: dict[str, Any], live: Callable[[], Any], *, replayed: bool = True) -> Any:
+    """The value of a reading. Unless it is `replayed`, a replay reads it anew."""
+    return _ReadingCrossing(scope, name, args, live, replayed).read()
+
+
+async def read_async(
+    scope: Scope, name: str, args: dict[str, Any], live: Callable[[], Awaitable[Any]], *, replayed: bool = True
+) -> Any:
+    return await _ReadingCrossing(scope, name, args, live, replayed).read_async()

@@ -13,8 +13,8 @@ from tracestore.dialects.neutral import dig
 from tracestore.engine.running import modes
 from tracestore.engine.running.drivers.replay import replay as replay_run
 from tracestore.engine.running.joining.join import join
-from tracestore.engine.running.proxies.mcp import Mediator
-from tracestore.engine.running.session import MCP_WRAPPER
+from tracestore.engine.running.proxies.mcp.mediator import Mediator
+from tracestore.engine.running.session import MCP_WRAPPER, Session
 from tracestore.errors import InputError, short_id
 from tracestore.events import Reading
 from tracestore.recording import scope
@@ -49,16 +49,17 @@ def wrap_mcp(
 
     misspellings: list[str] = []
 
-    def serve(base: Scope, name: str, *, is_live: bool) -> None:
+    def serve(base: Scope, name: str, session: Session | None = None, *, is_live: bool) -> None:
+        mediator = Mediator(base, name, session)
         with _until_interrupted():
             if url or port:
-                from tracestore.engine.running.proxies.mcp_http import serve_http
+                from tracestore.engine.running.proxies.mcp.http import serve_http
 
-                serve_http(Mediator(base, name), url if is_live else None, port, lambda url: say(f"listening on {url}"))
+                serve_http(mediator, url if is_live else None, port, lambda url: say(f"listening on {url}"))
             else:
-                from tracestore.engine.running.proxies.mcp_stdio import serve_stdio
+                from tracestore.engine.running.proxies.mcp.stdio import serve_stdio
 
-                serve_stdio(Mediator(base, name), command if is_live else None)
+                serve_stdio(mediator, command if is_live else None)
         own: list[Any] = inherited_policies(base.run.sources)
         misspellings.extend(one for authority in own[:1] for one in authority.proofreader.mistakes())
 
@@ -80,7 +81,7 @@ def wrap_mcp(
 
             authority = Authority(load_policy(policy), Path(session.setup.store), agent=name, level=None)
             here = with_sources(here, modes.mcp_wrapper(here.run.sources, authority))
-        serve(here, str(name), is_live=plan is None or plan.runs_tools)
+        serve(here, str(name), session, is_live=plan is None or plan.runs_tools)
     else:
         with open_store().run(name, campaign=campaign, policy=policy) as run:
             serve(Scope(run), str(name), is_live=True)

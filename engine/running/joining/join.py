@@ -12,7 +12,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from tracestore.capture import mcp_results
+from tracestore.capture import mcp_messages
 from tracestore.engine.running.joining.children import invite_children
 from tracestore.engine.running.joining.invitation import invitation_in
 from tracestore.engine.running.joining.proxy_variables import hide
@@ -46,7 +46,7 @@ def join() -> Session | None:
     run = SessionRuns.of(session).open(invitation.slot or session.top)
     scope.ambient = Scope(run, invitation.parent, invitation.lane or (run.journal.tick(),), invitation.strand)
     atexit.register(run.leave_streams)
-    mcp_results.wrapper_checks.append(lambda: session.has(MCP_WRAPPER))
+    mcp_messages.wrapper_checks.append(lambda: session.has(MCP_WRAPPER))
     invite_children()
     _report_crashes(session)
     if session.setup.reads_from:

@@ -233,9 +233,15 @@ class Authority:
             raise
 
     def _reviewed(self, call: Call, review: "HeldCall") -> Call:
-        if (decision := review.decision) is None:
+        decision, caller = review.decision, call.crossing.caller
+        has_left = caller is not None and caller.has_left()
+        if decision is None or (has_left and decision.verdict == "approved"):
             with self._denying(call):
                 decision = self._log(call, None, _WITHDRAWN)
+            if has_left:  # As when its task is cancelled: the caller never got a refusal, and nor may its replay.
+                from asyncio import CancelledError
+
+                raise CancelledError
         if decision.verdict == "approved" and not review.is_as_proposed():
             with self._denying(call):
                 decision = self._log(call, None, Ruling("reject", "its arguments changed while it was held"))

@@ -3,6 +3,5 @@
 `proxy` is the one for model calls. `routes` and `launchers` point a program at it, and `forwarder` sends each request
 on inside the run. In a replay, `replay_fit` and `renames` hide the names that the program makes up anew.
 
-`mcp` brings an MCP request to the boundary, whether it came by `mcp_stdio` or `mcp_http`. `mcp_tools` serves a
-scenario's tools.
+`mcp/` is the MCP wrapper.
 """

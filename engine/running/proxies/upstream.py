@@ -16,5 +16,9 @@ def new_client(trusted: ssl.SSLContext | None = None) -> httpx2.Client:
     return httpx2.Client(verify=trusted or True, timeout=None, limits=httpx2.Limits(max_connections=None))
 
 
+def new_async_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_connections=None))
+
+
 def headers_to_pass_on(exchange: Exchange) -> list[tuple[bytes, bytes]]:
     return [field for field in exchange.raw_headers if field[0].lower() not in _NOT_PASSED_ON]

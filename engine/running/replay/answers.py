@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Protocol
 from tracestore.engine.running.replay.entries import CallEntry
 from tracestore.errors import ToolError
 from tracestore.events import Reading
+from tracestore.recording.boundary import RemoteCaller
 from tracestore.recording.model_calls import body_bytes
 from tracestore.recording.sources import Reply
 from tracestore.values import Plain, decode
@@ -18,6 +19,7 @@ from tracestore.values.redaction import restored
 
 _CANCELLATIONS = ("asyncio.exceptions.CancelledError", "trio.Cancelled")
 _CANCELLATION_WAIT_S = 5.0
+_CANCELLATION_POLL_S = 0.02
 _HTTP_ERROR_MIN = 400
 # OpenAI's and Anthropic's SDKs read the second first, and take a zero to mean that they should back off by themselves.
 _NO_WAIT = {"retry-after": "0", "retry-after-ms": "1"}
@@ -49,6 +51,7 @@ class RecordedAnswer:
     cancelled_after_s: float | None = None
     is_awaited: bool = False
     cue: Cue | None = None
+    caller: RemoteCaller | None = None
     ran_out: Callable[[], NoReturn] = _unexpected
     """Stops an agent that waits for more than a partial answer holds."""
 
@@ -80,6 +83,7 @@ class RecordedAnswer:
             return self._around(self._stream())
         with self._ending_on_cue():
             self._wait()
+        self._wait_for_cancellation()
         return self._ending()
 
     async def give_async(self) -> Any:
@@ -136,6 +140,16 @@ class RecordedAnswer:
             await self._wait_async()
         await self._await_cancellation()
         self._ending()
+
+    def _wait_for_cancellation(self) -> None:
+        if self.cancelled_after_s is None or self.caller is None:
+            return
+        self.caller.on_hold()
+        deadline = time.monotonic() + self.cancelled_after_s + _CANCELLATION_WAIT_S
+        while time.monotonic() < deadline:
+            if self.caller.has_left():
+                raise asyncio.CancelledError
+            time.sleep(_CANCELLATION_POLL_S)
 
     async def _await_cancellation(self) -> None:
         # The agent gave up on this call, as with a timeout of its own. It has to do so again.

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tracestore.engine.running.oversight.authority import as_approved, refusal
 from tracestore.engine.running.replay.entries import CallEntry
-from tracestore.engine.running.session import ABORTED, Session
+from tracestore.engine.running.session import ABORTED, MCP_WRAPPER, Session, approved_flag
 from tracestore.events import Decision
 from tracestore.recording.boundary import RECORDED
 from tracestore.recording.sources import Call, handed_on
@@ -22,6 +22,8 @@ def log_decisions(session: Session, call: Call, entry: CallEntry, decisions: lis
         crossing.log(event)
     if decisions and decisions[-1].verdict == "aborted":
         session.claim(ABORTED)
+    if decisions and decisions[-1].verdict == "approved" and session.has(MCP_WRAPPER):
+        session.claim(approved_flag(crossing.run.id, call_id))
 
 
 def as_decided(call: Call, decisions: list[Decision]) -> Call:

@@ -84,7 +84,7 @@ class Recorded:
 
     def _readied(self, call: Call, served: _Served) -> RecordedAnswer:
         entry, answer = served
-        answer.ran_out = partial(self._ran_out, call, entry)
+        answer.ran_out, answer.caller = partial(self._ran_out, call, entry), call.crossing.caller
         if entry is None:
             return answer
         if entry.kind == "tool" and entry.returned:
@@ -123,9 +123,7 @@ class Recorded:
         """The answer from the log, or else the call to pass on."""
         plan, key = self._plan, self._keys.of_call(call)
         if call.kind == "reading":
-            # A server that may be asked to run a tool has to have heard the greeting.
-            is_live = call.target.startswith("mcp.") and plan.runs_tools
-            entry = None if is_live else self._pool.take(key, call.crossing.scope.strand)
+            entry = self._pool.take(key, call.crossing.scope.strand) if call.crossing.replayed else None
             return _Served(None, RecordedAnswer.of(entry, loosely=True)) if entry else call
         if self._session.has(STOPPED):
             raise Stopped

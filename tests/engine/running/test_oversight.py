@@ -597,8 +597,9 @@ def test_a_held_mcp_call_lets_others_pass_and_ends_when_it_is_cancelled(store):
         send("tools/call", id=number, params={"name": name})
     assert json.loads(wrapper.stdout.readline())["id"] == 2
     send("notifications/cancelled", params={"requestId": 0})
-    assert json.loads(wrapper.stdout.readline())["id"] == 0 and len(engine.pending_approvals(store)) == 1
-    wrapper.communicate(timeout=60)
+    while len(engine.pending_approvals(store)) > 1:
+        time.sleep(0.01)
+    assert wrapper.communicate(timeout=60)[0] == b""  # A request that was given up gets no response.
     assert engine.pending_approvals(store) == [] and Path("served").read_text() == "look"
     assert [call.decision for call in store.trace("last").tool_calls] == ["rejected", "rejected", "approved"]
 

@@ -1,38 +1,107 @@
-"""Tool calls of the MCP client, whichever framework holds it. The server still starts, and still lists its tools."""
+"""Tool calls of the MCP client, whichever framework holds it, and the requests that follow one that became a task."""
 
-from importlib import import_module
+import contextlib
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from tracestore.capture.mcp_results import SEEN, as_result, checked, wrapper_is_near
+from tracestore.capture.mcp_messages import CALL, Message, as_reading, seen_mark
+from tracestore.capture.mcp_results import MadeTasks, as_result, checked, is_made_up
 from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing, seam
 from tracestore.errors import ToolError
+from tracestore.recording.readings import read_async
+from tracestore.recording.scope import Scope
+
+_made_up: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_tasks: WeakKeyDictionary[Any, MadeTasks] = WeakKeyDictionary()
 
 
 def adapt(sessions: Any) -> None:
-    result_type = import_module("mcp.types").CallToolResult
+    client = sessions.ClientSession
 
-    @seam(sessions.ClientSession, "call_tool")
-    def _(
-        original: Any, session: Any, name: str, arguments: Args | None = None, *more: Any, **options: Any
-    ) -> Replacement:
-        if wrapper_is_near():
-            options["meta"] = {**(options.get("meta") or {}), SEEN: True}
-        if (scope := capturing()) and scope.owned == name:
-            return lambda: original(session, name, arguments, *more, **options)
-        made = arguments or {}
-        live: dict[str, Any] = {}
+    @seam(client, "send_request")
+    def _(original: Any, session: Any, request: Any, result_type: Any, *more: Any, **options: Any) -> Replacement:
+        inner, scope = getattr(request, "root", request), capturing()
+        is_about_task = inner.method.startswith("tasks/") or getattr(inner.params, "task", None) is not None
+        if not (scope and scope.run.capture) or not (is_about_task or inner.method == CALL):
+            return None
+        if is_about_task and scope.run.capture.revision < 2:
+            return None
+        sent = _Request(
+            session, request, result_type, lambda one: original(session, one, result_type, *more, **options)
+        )
+        if inner.method != CALL:
+            return partial(sent.read, scope)
+        if scope.owned == inner.params.name:
+            return partial(sent.send_logged, None)
+        return partial(sent.call, inner.params.name, inner.params.arguments or {})
 
+    @seam(client, "validate_tool_result" if hasattr(client, "validate_tool_result") else "_validate_tool_result")
+    def _(original: Any, session: Any, name: str, result: Any) -> Replacement:
+        # A mock or a fault need not fit the tool's schema. The agent is to get it, and not the SDK's complaint.
+        return _nothing if _made_up.get(id(result)) is result else None
+
+
+async def _nothing() -> None:
+    pass
+
+
+class _Request:
+    """One of the SDK's requests, on its way across the boundary as JSON."""
+
+    def __init__(self, session: Any, request: Any, result_type: Any, send: Any) -> None:
+        self._session, self._request, self._result_type, self._send = session, request, result_type, send
+        self._wire: Message = request.model_dump(mode="json", by_alias=True, exclude_none=True)
+        self._live: tuple[Any, Any] = (None, None)
+
+    async def call(self, name: str, made: Args) -> Any:
         async def body(args: Args) -> Any:
-            result = await original(session, name, arguments if args is made else args, *more, **options)
-            wire = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
-            live.update(wire=wire, result=result)
-            return checked(wire)
+            return checked(self._as_json(await self.send_logged(None if args is made else args)))
 
-        async def call() -> Any:
-            try:
-                wire = as_result(await ToolExecution(name).call_async(made, body))
-            except ToolError as error:
-                wire = as_result(error)
-            return live["result"] if live.get("wire") is wire else result_type.model_validate(wire)
+        try:
+            outcome = await ToolExecution(name).call_async(made, body)
+        except ToolError as error:
+            outcome = error
+        if not is_made_up(outcome):
+            return self._as_typed(as_result(outcome))
+        wire = as_result(outcome, output_schema=None if isinstance(outcome, ToolError) else await self._schema(name))
+        if "task" in self._wire["params"]:
+            wire = _tasks.setdefault(self._session, MadeTasks()).holding(wire)
+        result = self._as_typed(wire)
+        _made_up[id(result)] = result
+        return result
 
-        return call
+    async def send_logged(self, arguments: Args | None) -> Any:
+        """Send the request, from inside the call that it has been logged as."""
+        scope, params = capturing(), self._wire["params"]
+        changes = {} if arguments is None else {"arguments": arguments}
+        if mark := scope and seen_mark(scope):
+            changes["_meta"] = params.get("_meta", {}) | mark
+        if not changes:
+            return await self._send(self._request)
+        return await self._send(type(self._request).model_validate(self._wire | {"params": params | changes}))
+
+    async def read(self, scope: Scope) -> Any:
+        async def live() -> Message:
+            return {"result": self._as_json(await self._send(self._request))}
+
+        if made := self._session in _tasks and _tasks[self._session].answer(self._wire):
+            return self._as_typed(made)
+        return self._as_typed((await read_async(scope, *as_reading(self._wire, {}), live))["result"])
+
+    async def _schema(self, name: str) -> Any:
+        schemas = partial(getattr, self._session, "_tool_output_schemas", {})
+        if name not in schemas():
+            with contextlib.suppress(Exception):
+                await self._session.list_tools()
+        return schemas().get(name)
+
+    def _as_json(self, result: Any) -> Any:
+        self._live = (result.model_dump(mode="json", by_alias=True, exclude_unset=True), result)
+        return self._live[0]
+
+    def _as_typed(self, wire: Any) -> Any:
+        if wire is self._live[0]:
+            return self._live[1]
+        kind = self._result_type
+        return kind.model_validate(wire) if hasattr(kind, "model_validate") else kind.validate_python(wire)

@@ -6,17 +6,20 @@ import queue
 import subprocess
 import sys
 import threading
+from asyncio import CancelledError
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
+from tracestore.capture.mcp_messages import Message
 from tracestore.dialects import sse
-from tracestore.dialects.neutral import dig
 from tracestore.engine.running.joining.invitation import uninvited
-from tracestore.engine.running.proxies.mcp import Mediator, Message, failure, is_request
+from tracestore.engine.running.proxies.mcp.link import POLL_S, Link, failure, is_response
+from tracestore.engine.running.proxies.mcp.mediator import Mediator, needs_answer
 from tracestore.errors import InputError
 from tracestore.values import canonical, encode
 
 _EXIT_S_MAX = 2.0
+_SESSION = "stdio"
 
 _writing = threading.Lock()
 
@@ -27,7 +30,7 @@ def _to_client(line: bytes) -> None:
         sys.stdout.buffer.flush()
 
 
-def _parsed(line: bytes) -> object:
+def _parsed(line: bytes) -> Any:
     with contextlib.suppress(ValueError):
         return sse.read_json(line)
     return None
@@ -36,7 +39,7 @@ def _parsed(line: bytes) -> object:
 class _Server:
     """The real MCP server, as a child process."""
 
-    def __init__(self, argv: Sequence[str]) -> None:
+    def __init__(self, argv: Sequence[str], mediator: Mediator) -> None:
         try:
             # What the server does is inside its tools, so it is not captured on its own.
             self._process = subprocess.Popen(
@@ -44,8 +47,8 @@ class _Server:
             )
         except OSError as error:
             raise InputError(f"cannot run {argv[0]}: {error.strerror}") from None
-        self._lock = threading.Lock()
-        self._waiting: dict[bytes, queue.SimpleQueue[Message | None]] = {}
+        self._mediator, self._lock = mediator, threading.Lock()
+        self._waiting: dict[bytes, queue.SimpleQueue[Message]] = {}
         self._has_ended = False
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -55,25 +58,31 @@ class _Server:
             self._process.stdin.write(line.rstrip(b"\n") + b"\n")
             self._process.stdin.flush()
 
-    def forward(self, request: Message, sent: threading.Event) -> Message:
+    def forward(self, request: Message, link: "_StdioLink") -> Message:
         key = canonical(encode(request["id"]))
         box = self._waiting[key] = queue.SimpleQueue()
         self.send(sse.write_json(request))
-        sent.set()
-        return (None if self._has_ended else box.get()) or failure(request, "the MCP server has exited")
+        link.has_passed.set()
+        while not (self._has_ended and box.empty()):
+            with contextlib.suppress(queue.Empty):
+                response = box.get(timeout=POLL_S)
+                if not link.is_cancelled:
+                    return response
+            if link.is_cancelled:  # The server owes no response.
+                self._waiting.pop(key, None)
+                raise CancelledError
+        return failure(request, "the MCP server has exited")
 
     def _listen(self) -> None:
         assert self._process.stdout is not None
         for line in self._process.stdout:
             message = _parsed(line)
-            is_response = isinstance(message, dict) and "method" not in message
-            if is_response and (box := self._waiting.pop(canonical(encode(dig(message, "id"))), None)):
-                box.put(message)  # type: ignore[arg-type]
+            if is_response(message) and (box := self._waiting.pop(canonical(encode(message.get("id"))), None)):
+                box.put(message)
             else:
+                self._mediator.overhear(message, _SESSION)
                 _to_client(line)
         self._has_ended = True
-        for box in list(self._waiting.values()):
-            box.put(None)
 
     def close(self) -> None:
         assert self._process.stdin is not None
@@ -86,34 +95,49 @@ class _Server:
             harder()
 
 
+class _StdioLink(Link):
+    session = _SESSION
+
+    def __init__(self, server: _Server | None) -> None:
+        self._server, self.is_live = server, server is not None
+        self.has_passed = threading.Event()
+        """Set once the client's next message may be read."""
+
+    def forward(self, request: Message) -> Message:
+        assert self._server is not None
+        return self._server.forward(request, self)
+
+    def tell_server(self, message: Any) -> None:
+        assert self._server is not None
+        self._server.send(sse.write_json(message))
+
+    def tell_client(self, message: Message) -> None:
+        _to_client(sse.write_json(message))
+
+    def on_hold(self) -> None:
+        self.has_passed.set()
+
+
 def serve_stdio(mediator: Mediator, argv: Sequence[str] | None) -> None:
     """Relay messages until the client closes our input. Without `argv`, every answer comes from the log."""
-    server = _Server(argv) if argv else None
-    answering: list[threading.Thread] = []
+    server = _Server(argv, mediator) if argv else None
 
-    def answer(request: Message, sent: threading.Event) -> None:
+    def answer(message: Any, link: _StdioLink) -> None:
         try:
-            _to_client(
-                sse.write_json(
-                    mediator.answer(request, partial(server.forward, sent=sent) if server else None, sent.set)
-                )
-            )
+            if response := mediator.answer(message, link):
+                link.tell_client(response)
         finally:
-            sent.set()
+            link.has_passed.set()
 
+    answering: list[threading.Thread] = []
     try:
         for line in sys.stdin.buffer:
-            if isinstance(message := _parsed(line), dict) and is_request(message):
-                sent = threading.Event()
-                answering = [
-                    *filter(threading.Thread.is_alive, answering),
-                    threading.Thread(target=answer, args=[message, sent], daemon=True),
-                ]
-                answering[-1].start()
-                sent.wait()  # The server gets messages in the order that the client sent them, unless one is held.
-                continue
-            mediator.notice(message)
-            if server:
+            if needs_answer(message := _parsed(line)):
+                thread = threading.Thread(target=answer, args=[message, link := _StdioLink(server)], daemon=True)
+                answering = [*filter(threading.Thread.is_alive, answering), thread]
+                thread.start()
+                link.has_passed.wait()  # The server gets messages in the order that they were sent, unless one is held.
+            elif mediator.notice(message, _SESSION) and server:
                 server.send(line)
     finally:
         mediator.hang_up()

@@ -1,0 +1,42 @@
+"""A call that a Python client has logged already. Only the wrapper's own policy has yet to see it.
+
+Its decisions are logged on the client's call, from where a replay gives them again and a fork can change them.
+"""
+
+from typing import Any
+
+from tracestore.capture.mcp_messages import seen_flag
+from tracestore.dialects.neutral import dig
+from tracestore.engine.running.session import RunSlot, Session, approved_flag
+from tracestore.engine.running.session_runs import SessionRuns
+from tracestore.recording.boundary import Crossing, Execute, RemoteCaller
+from tracestore.recording.scope import Scope
+from tracestore.recording.sources import Call, Handoff, inherited_policies
+
+
+def govern(
+    scope: Scope,
+    session: Session | None,
+    mark: Any,
+    tool: str,
+    args: dict[str, Any],
+    execute: Execute,
+    caller: RemoteCaller,
+) -> Any:
+    """Make the call, if the wrapper has no policy or that allows it. `mark` is what the client said of the call."""
+    # That of a recorded command is not among these. It is in the client's process too.
+    if (policy := next(iter(inherited_policies(scope.run.sources)), None)) is None:
+        return execute(None)
+    run_id, call_id, handoff = dig(mark, "run"), dig(mark, "call"), Handoff()
+    if session is None or not scope.run.has(seen_flag(run_id, call_id)):
+        crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
+    else:
+        if run_id != scope.run.id:  # The client has opened a run of its own.
+            scope = Scope(SessionRuns.of(session).open(RunSlot(run_id)))
+        crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
+        crossing.log_under(call_id, is_proposed=bool(dig(mark, "is_proposed")))
+        if (plan := session.setup.plan) is not None:
+            is_approved = session.has(approved_flag(run_id, call_id))
+            handoff = Handoff(is_approved=is_approved, may_ask_reviewer=plan.point is not None)
+    call = Call("tool", tool, args, streams=False, crossing=crossing, handoff=handoff)
+    return policy.answer(call, lambda decided: execute(None if decided.args is args else decided.args))

@@ -1,6 +1,6 @@
 """Bring the calls of libraries that know nothing of us to the boundary.
 
-`http` catches model calls at the transport, and `frameworks/` catches tools, both by way of `seams`. `chance` makes
+`http/` catches model calls in each library, and `frameworks/` catches tools, both by way of `seams`. `chance` makes
 readings of the clock and of random numbers. What none of them catches is still seen, through `audit`: `sockets` and
 `connections` log or refuse other connections, and `effects` logs programs that are started and files that are written.
 
@@ -22,11 +22,13 @@ from tracestore.recording.settings import Capture
 # For each module of another library, ours that adapts it. Neither loads until the agent imports the first.
 _ADAPTERS = {
     "socket": "sockets",
-    "httpx2": "http",
-    "httpx": "http",
-    "httpx_aiohttp.transport": "http_over_aiohttp",
-    "anthropic._vendor.httpx_aiohttp.transport": "http_over_aiohttp",
-    "openai._vendor.httpx_aiohttp.transport": "http_over_aiohttp",
+    "httpx2": "http.httpx",
+    "httpx": "http.httpx",
+    "aiohttp": "http.aiohttp",
+    "urllib3.connectionpool": "http.urllib3",
+    "http.client": "http.http_client",
+    "botocore.auth": "http.aws_signing",
+    "botocore.crt.auth": "http.aws_signing",
     "agents": "frameworks.openai_agents",
     "anthropic.lib.tools._beta_functions": "frameworks.anthropic",
     "claude_agent_sdk": "frameworks.claude_agent",

@@ -3,7 +3,6 @@
 import re
 import threading
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,10 +15,10 @@ from tracestore.events.patches import patch
 from tracestore.recording import awaited
 from tracestore.recording.boundary import Crossing, Execute
 from tracestore.recording.chunks import Chunker, model_text
-from tracestore.recording.failures import exception_fields
 from tracestore.recording.fields import as_name
 from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Reply
+from tracestore.recording.streams import LoggedStream
 from tracestore.values import TAG, Plain, printable
 
 # A list of what to keep, since nobody can list every header that holds a credential.
@@ -144,7 +143,7 @@ class ModelCrossing(Crossing):
             return reply
         self._splitter = self.endpoint.framing(reply.content_type).splitter()
         self.run.open_streams.add(self)
-        return replace(reply, stream=_LoggedStream(self, reply.stream))
+        return replace(reply, stream=LoggedStream(self, reply.stream))
 
     def arrived(self, data: bytes) -> None:
         with self._lock:
@@ -159,8 +158,10 @@ class ModelCrossing(Crossing):
                 self.log(chunk)
 
     def left(self) -> None:
-        """End the call, since the agent has closed the stream or the run has ended."""
         self.end(unfinished="left" if self._was_read else "unread")
+
+    def stream_ended(self, unfinished: str | None = None, **failure: Any) -> None:
+        self.end(unfinished, **failure)
 
     def end(self, unfinished: str | None = None, **failure: Any) -> None:
         with self._lock:
@@ -199,53 +200,3 @@ class ModelCrossing(Crossing):
         )
         self.log(returned)
         awaited.note_reply(self.run, self.dialect, self.made, body)
-
-
-class _LoggedStream:
-    """Hands on each piece as it arrives. A class, since a generator that was never started cannot see its closing."""
-
-    def __init__(self, crossing: ModelCrossing, pieces: Iterable[bytes] | AsyncIterable[bytes]) -> None:
-        self._crossing = crossing
-        self._pieces: Any = pieces
-
-    def __iter__(self) -> Iterator[bytes]:
-        try:
-            for data in self._pieces:
-                self._crossing.arrived(data)
-                yield data
-        except BaseException as error:
-            self._stopped(error)
-            raise
-        self._crossing.end()
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        if not isinstance(self._pieces, AsyncIterable):
-            for data in self:
-                yield data
-            return
-        try:
-            async for data in self._pieces:
-                self._crossing.arrived(data)
-                yield data
-        except BaseException as error:
-            self._stopped(error)
-            raise
-        self._crossing.end()
-
-    def _stopped(self, error: BaseException) -> None:
-        if isinstance(error, GeneratorExit):
-            self._crossing.left()
-        else:  # What is not an Exception came from the agent's side, as when its task is cancelled.
-            self._crossing.end("cut" if isinstance(error, Exception) else "left", **exception_fields(error))
-
-    def close(self) -> None:
-        self._crossing.left()
-        if hasattr(self._pieces, "close"):
-            self._pieces.close()
-
-    async def aclose(self) -> None:
-        if not hasattr(self._pieces, "aclose"):
-            return self.close()
-        self._crossing.left()
-        await self._pieces.aclose()
-        return None

@@ -43,7 +43,7 @@ from tracestore.recording.surroundings import Surroundings
 from tracestore.values import encode, printable
 
 if TYPE_CHECKING:
-    from tracestore.recording.model_calls import ModelCrossing
+    from tracestore.recording.streams import StreamLog
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -79,7 +79,7 @@ class Run:
         self.meter = meter
         self.surroundings = surroundings
         self.requests = RequestEncoder()
-        self.open_streams: set[ModelCrossing] = set()
+        self.open_streams: set[StreamLog] = set()
         self.unreported: dict[Strand, str] = {}
         """The latest captured model call of each strand, until the agent reports it too."""
         self.grounds = NO_GROUNDS

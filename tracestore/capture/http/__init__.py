@@ -1,0 +1,12 @@
+"""HTTP requests, whichever library makes them: every model call, and other requests that the user asks for.
+
+`exchange` decides what becomes of one request, and knows no library. `httpx`, `aiohttp`, `urllib3` and `http_client`
+each subclass it to say how theirs is read, sent and answered. The first of them to take a request clears it, so those
+beneath it let it pass. `relay` brings in the clients that none of them sees.
+
+`messages` has the neutral request and the streamed body, and `tool_call` logs a request that is not for a model.
+"""
+
+PROXY_PATH = "/tracestore-proxy-"
+SEEN_HEADER = "x-tracestore-seen"
+"""Tells our own proxy that a request has been logged already, and in which run."""

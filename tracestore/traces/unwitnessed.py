@@ -4,12 +4,13 @@ A reply asks for one. Its result is in a later request, or in a reply if the pro
 They are derived on reading, since the boundary that did see a call may be in another process than the model's.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tracestore.dialects import Requested, Turn, pseudo_tools
+from tracestore.dialects import Dialect, Requested, Turn, pseudo_tools
 from tracestore.dialects.exit_codes import exit_code
 from tracestore.errors import Unknown
 from tracestore.events import Decision, Event, Fault, Mismatch, ModelCalled, RunEnded, RunStarted
@@ -31,12 +32,14 @@ class _Ask(NamedTuple):
     requested: Requested
     call_id: str
     """What the call goes by unless a request carries its result."""
+    repeats: int = 0
+    """How many calls before it in its reply have the same id. Some servers give them all "" or "call_0"."""
 
     @property
     def key(self) -> str:
         """What its result names it by. The oldest form of a call has no id."""
         provider_id = self.requested.provider_id
-        return self.call_id if provider_id is None else to_text(provider_id)
+        return self.call_id if provider_id is None else _key(provider_id, self.repeats)
 
     def unanswered(self) -> ToolCall:
         asker, requested = self.asker, self.requested
@@ -46,6 +49,22 @@ class _Ask(NamedTuple):
 
 
 _Asked = dict[str, _Ask]
+
+
+def _key(provider_id: Any, repeats: int) -> str:
+    return f"{to_text(provider_id)}#{repeats}" if repeats else to_text(provider_id)
+
+
+def keyed_results(dialect: Dialect, items: list[Any]) -> Iterator[tuple[int, str, Turn]]:
+    """Each result that names a call, with the place of its item and the `provider_id` that the call is given here."""
+    seen: Counter[str] = Counter()
+    for place, item in enumerate(items):
+        for turn in dialect.turns(item):
+            if turn.role == "assistant":
+                seen.clear()
+            elif turn.answers is not None:
+                yield place, _key(turn.answers, seen[to_text(turn.answers)]), turn
+                seen[to_text(turn.answers)] += 1
 
 
 def unwitnessed_id(carrier_id: str, provider_id: Any) -> str:
@@ -73,8 +92,11 @@ def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[Too
             ask = asked.pop(key)
             if not pseudo_tools.is_receipt(turn.text):
                 derived.append(_carried(ask, call, turn, faults))
+        seen: dict[str, int] = {}
         for place, requested in enumerate(call.reply.calls if _has_own_reply(call) else ()):
-            ask = _Ask(call, requested, f"{call.call_id}#{place}")
+            name = to_text(requested.provider_id)
+            repeats = seen[name] = seen.get(name, -1) + 1
+            ask = _Ask(call, requested, f"{call.call_id}#{place}", repeats)
             if ask.key in asked:  # Some servers give every call the same id.
                 displaced.append(asked[ask.key])
             asked[ask.key] = ask
@@ -91,7 +113,7 @@ def _has_own_reply(call: ModelCall) -> bool:
 
 def _fulfilled(call: ToolCall, asked: _Asked) -> str:
     """The key of the request that a logged call carries out, or nothing."""
-    if call.provider_id in asked:
+    if call.provider_id in asked and _key(call.provider_id, 1) not in asked:
         return call.provider_id
 
     def likeness(provider_id: str) -> tuple[bool, bool]:
@@ -111,11 +133,11 @@ def _results(call: ModelCall, asked: _Asked) -> list[tuple[str, Turn]]:
         items = call.dialect.items(call.sent) if call.patch else call.continuation()[1]
     except Unknown:
         return []
-    turns = [turn for item in items for turn in call.dialect.turns(item)]
-    results = {to_text(turn.answers): turn for turn in turns if turn.answers is not None}
+    results = {key: turn for _, key, turn in keyed_results(call.dialect, items)}
     due = [key for key, ask in asked.items() if (ask.asker.end_seq or 0) < call.seq]
-    if unnamed := [turn for turn in turns if turn.role == "tool" and turn.answers is None]:
-        without_id = (key for key in reversed(due) if asked[key].requested.provider_id is None)
+    if without_id := [key for key in reversed(due) if asked[key].requested.provider_id is None]:
+        turns = (turn for item in items for turn in call.dialect.turns(item))
+        unnamed = [turn for turn in turns if turn.role == "tool" and turn.answers is None]
         results |= zip(without_id, reversed(unnamed), strict=False)
     return [(key, results[key]) for key in due if key in results]
 

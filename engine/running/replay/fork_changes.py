@@ -18,7 +18,7 @@ from tracestore.events import Decision, Fault
 from tracestore.recording.sources import Call
 from tracestore.traces import Trace
 from tracestore.traces.calls import LOST_REPLY
-from tracestore.traces.unwitnessed import unwitnessed_id
+from tracestore.traces.unwitnessed import keyed_results, unwitnessed_id
 from tracestore.values import to_text
 from tracestore.values.rebuild import rebuild_loosely
 from tracestore.values.redaction import restored
@@ -199,15 +199,13 @@ class _PointChange:
             return items
         point, made = self._point, dialect.items(call.args)
         if self._result_anchor is None:
-            for place in reversed(range(len(made))):
-                turns = dialect.turns(made[place])
-                answers = [turn.answers for turn in turns if to_text(turn.answers) == point.provider_id]
-                if answers and self._made.claim(point):
-                    self._result_anchor, self._answers = _Anchor(place, turns), answers[0]
-                    if point.fault:
-                        call_id = unwitnessed_id(call.crossing.call_id, point.provider_id)
-                        call.crossing.log(Fault(call_id=call_id, target=str(point.tool), kind=self._kind))
-                    break
+            results = [(place, turn) for place, key, turn in keyed_results(dialect, made) if key == point.provider_id]
+            if results and self._made.claim(point):
+                place, turn = results[-1]
+                self._result_anchor, self._answers = _Anchor(place, dialect.turns(made[place])), turn.answers
+                if point.fault:
+                    call_id = unwitnessed_id(call.crossing.call_id, point.provider_id)
+                    call.crossing.log(Fault(call_id=call_id, target=str(point.tool), kind=self._kind))
         if self._result_anchor is None or (found := self._result_anchor.find(dialect, made)) is None:
             return items
         changed = dialect.with_result(items[found], self._answers, *self._told())

@@ -140,7 +140,9 @@ def anthropic_block(draw):
         whole = {"type": "compaction_delta", "content": text, "encrypted_content": "x"}
         return {"type": kind, "content": None}, [whole]
     if kind.endswith("tool_use"):
-        deltas = [{"type": "input_json_delta", "partial_json": one} for one in pieces(draw, json.dumps(draw(ARGUMENTS)))]
+        deltas = [
+            {"type": "input_json_delta", "partial_json": one} for one in pieces(draw, json.dumps(draw(ARGUMENTS)))
+        ]
         return {"type": kind, "id": "t", "name": "web_search", "input": {}}, deltas
     deltas = [{"type": f"{kind}_delta", kind: piece} for piece in pieces(draw, text)]
     if kind == "thinking":
@@ -170,7 +172,9 @@ def test_anthropic_messages_equals_the_sdk(data):
     events.append({"type": "message_delta", **ending, "usage": {"output_tokens": 9, "input_tokens": None}})
     chunks = wire(data.draw, [*events, {"type": "message_stop"}])
     reply = httpx2.Response(200, headers={"content-type": sse.MEDIA_TYPE}, content=iter(chunks))
-    client = anthropic.Anthropic(api_key="k", http_client=httpx2.Client(transport=httpx2.MockTransport(lambda _: reply)))
+    client = anthropic.Anthropic(
+        api_key="k", http_client=httpx2.Client(transport=httpx2.MockTransport(lambda _: reply))
+    )
     with client.beta.messages.stream(model="m", max_tokens=9, messages=[]) as stream:
         assert bare(ours("anthropic", chunks)) == bare(stream.get_final_message().to_dict())
 

@@ -1,4 +1,4 @@
-.PHONY: demo quick test prepared bytecode agents lint bench clean
+.PHONY: demo quick test prepared bytecode agents lint bench compat clean
 
 SETUP = pyproject.toml environment/constraints.txt environment/setup.sh
 PYTEST = .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -34,6 +34,12 @@ lint: .venv/.installed-test
 bench: .venv/.installed-bench
 	.venv/bin/python -m benchmarks $(ONLY)
 
+# Real agents, on libraries that are too heavy for CI, and then the lowest versions that we declare.
+compat: bytecode $(addprefix .venv/compat/.installed-,frameworks crewai litellm lowest)
+	compat/offline.sh .venv/bin/python -m compat $(if $(DRIVERS),--drivers $(DRIVERS))
+	compat/offline.sh $(PYTEST) compat/frameworks
+	compat/offline.sh compat/lowest.sh
+
 clean:
 	rm -rf .venv .tracestore build dist *.egg-info
 
@@ -53,4 +59,8 @@ clean:
 
 .venv/agents/.installed-%: $(wildcard environment/agents/*) | .venv/bin/python
 	environment/agents/install.sh $*
+	@touch $@
+
+.venv/compat/.installed-%: pyproject.toml $(wildcard environment/compat/*) | .venv/bin/python
+	environment/compat/install.sh $*
 	@touch $@

@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import groupby
 from typing import Any
 
-from tracestore.dialects.incidental import INCIDENTAL_SETTINGS, LINKING_SETTINGS, without_ids
+from tracestore.dialects import CHAT, INCIDENTAL_SETTINGS
 from tracestore.engine.diffs.alignment import align
 from tracestore.engine.diffs.edits import Edit, Facts
 from tracestore.engine.diffs.uncaptured import requoted
@@ -43,19 +43,21 @@ class _RunRequests:
         self.explained_words: set[bytes] = set()
         self._calls: dict[str, Any] = {}
         self._items_path: tuple[str, ...] = ()
+        self._without_ids = CHAT.varying.without_ids
         self._views: dict[int, tuple[Plain, bytes, Any]] = {}
 
     def turn_to(self, call: ModelCall) -> None:
         """Take up a call's dialect, since a rule may name a field by its whole path."""
         self._items_path = ("request", call.dialect.conversation)
+        self._without_ids = call.dialect.varying.without_ids
 
     def view(self, item: Any, *path: str) -> tuple[Plain, bytes, Any]:
         """An item without what is incidental, and its key. Requests share their items, so each is worked out once."""
         if (known := self._views.get(id(item))) is None:
             if (stand_in := self.mask.stand_ins.get(id(item))) is not None:
-                plain = without_ids(stand_in, {})  # Equal results share an item, whichever call each is of.
+                plain = self._without_ids(stand_in, {})  # Equal results share an item, whichever call each is of.
             else:
-                plain = item if path else without_ids(item, self._calls)
+                plain = item if path else self._without_ids(item, self._calls)
             plain = self.mask.apply(plain, path or self._items_path) if self.mask else plain
             known = self._views[id(item)] = (plain, canonical(plain), item)  # Holding the item keeps its id unique.
         return known
@@ -71,7 +73,8 @@ class _RunRequests:
     def settings(self, call: ModelCall) -> dict[str, Any]:
         settings = {"model": call.model, **call.settings()}
         settings = {name: value for name, value in settings.items() if name not in INCIDENTAL_SETTINGS}
-        settings |= {name: bool(settings[name]) for name in LINKING_SETTINGS if name in settings}
+        if (threading := call.dialect.threading) and (link := threading.linked_in) in settings:
+            settings[link] = bool(settings[link])
         if not self.mask:
             return settings
         return {name: settings[name] for name in self.mask.apply(dict.fromkeys(settings), ("request",))}

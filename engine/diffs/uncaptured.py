@@ -103,7 +103,7 @@ class UncapturedCalls:
     def at(self, dialect: Dialect, link: str, items: list[Any], place: int) -> list[CarriedResult]:
         """The results that one item of a conversation holds."""
         found = []
-        for turn in filter(self._may_be_result, self._read(dialect, items[place])):
+        for turn in filter(self._may_be_result, self._read_at(dialect, items, place)):
             if turn.answers is not None:
                 asked = (call for one in self._before(dialect, link, items, place) for call in one.calls)
                 call = next((call for call in asked if call.provider_id == turn.answers), None)
@@ -129,7 +129,8 @@ class UncapturedCalls:
         """The results in what each of a run's requests added to its conversation."""
         for call in trace.model_calls:
             with contextlib.suppress(Unknown):  # Its history was lost.
-                added = (turn for item in call.continuation()[1] for turn in self._read(call.dialect, item))
+                items = call.continuation()[1]
+                added = (turn for place in range(len(items)) for turn in self._read_at(call.dialect, items, place))
                 if any(map(self._may_be_result, added)):  # Restoring every whole request would take quadratic time.
                     for _, result in self.in_request(call.dialect, call.request, held_before(call)).values():
                         yield call, result
@@ -145,6 +146,10 @@ class UncapturedCalls:
         if turn.answers is not None:
             return to_text(turn.answers) in self._ids
         return turn.role == "user" and any(re.match(loop.result, turn.text) for loop in PROSE_LOOPS)
+
+    def _read_at(self, dialect: Dialect, items: list[Any], place: int) -> list[Turn]:
+        turns = self._read(dialect, items[place])
+        return dialect.turns_at(items, place) if dialect.numbers_calls and turns[0].role == "tool" else turns
 
     def _read(self, dialect: Dialect, item: Any) -> list[Turn]:
         if (known := self._turns.get(id(item))) is None:

@@ -10,12 +10,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from tracestore.dialects import anthropic, chat, gemini, responses
+from tracestore.dialects import anthropic, bedrock, chat, gemini, ollama, responses
 from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import Dialect, Requested, Turn, Usage, dig
 
 __all__ = [
+    "ALL",
     "CHAT",
+    "INCIDENTAL_SETTINGS",
     "Dialect",
     "Endpoint",
     "Requested",
@@ -33,9 +35,15 @@ __all__ = [
 CHAT = chat.DIALECT
 
 # Where two could take a request, the first does.
-_MODULES = (chat, responses, anthropic, gemini)
+_MODULES = (chat, responses, anthropic, gemini, bedrock, ollama)
 _ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.ENDPOINTS]
 _DIALECTS = {endpoint.dialect.name: endpoint.dialect for endpoint in _ENDPOINTS}
+ALL = list(_DIALECTS.values())
+# Anthropic's is the least sure of itself, since others have a `system` too.
+_BY_TELLING_SIGNS = sorted((one for one in ALL if one is not CHAT), key=lambda one: one is anthropic.DIALECT)
+
+INCIDENTAL_SETTINGS = frozenset(field for dialect in ALL for field in dialect.varying.settings)
+"""Those of any dialect, since gateways pass on one provider's fields to another."""
 
 _AWS_ATTEMPT = re.compile(r"\battempt=(\d{1,9})")
 
@@ -46,7 +54,7 @@ def detect(request: Any, response: Any) -> Dialect:
     Chat Completions is the fallback: it reads any roles and contents, and bare text.
     """
     bodies = [body if isinstance(body, dict) else {} for body in (request, response)]
-    return next((one for one in _DIALECTS.values() if one is not CHAT and one.recognises(*bodies)), CHAT)
+    return next((one for one in _BY_TELLING_SIGNS if one.recognises(*bodies)), CHAT)
 
 
 @lru_cache(1024)
@@ -73,9 +81,13 @@ def attempt(header: Callable[[str], str | None]) -> int:
     return int(found[1]) if (found := _AWS_ATTEMPT.search(header("amz-sdk-request") or "")) else 1
 
 
-def error_text(body: Any) -> str | None:
+def error_text(body: Any, status: int = 200) -> str | None:
     """What a provider's error says, if the body is one."""
     error = dig(body, "error")
+    if status >= 400 and not error:  # It may be in the array of a stream, or be only a message.
+        error = (
+            dig(body[0], "error") if isinstance(body, list) and body else dig(body, "message") or dig(body, "Message")
+        )
     return str(dig(error, "message") or error) if error else None
 
 

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 from tracestore.dialects.deltas import Texts, in_order, position
 from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import (
+    BLANK,
     Body,
     Dialect,
+    Forced,
     Hosting,
+    Offering,
     Path,
     RemoteServer,
     Requested,
@@ -15,6 +18,7 @@ from tracestore.dialects.neutral import (
     Threading,
     Turn,
     Usage,
+    Varying,
     arguments,
     arguments_object,
     count,
@@ -240,7 +244,12 @@ def _write(turn: Turn) -> list[Body]:
     blocks: list[Body] = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
     for call in turn.calls:
         blocks.append({"type": "tool_use", "id": call.provider_id, "name": call.tool, "input": arguments_object(call)})
-    return [{"role": turn.role, "content": blocks or "\N{ZERO WIDTH SPACE}"}]
+    return [{"role": turn.role, "content": blocks or BLANK}]
+
+
+def _forced(request: Any) -> Forced | None:
+    choice = object_at(request, "tool_choice")
+    return Forced(choice.get("name")) if choice.get("type") in ("any", "tool") else None
 
 
 DIALECT = Dialect(
@@ -255,8 +264,11 @@ DIALECT = Dialect(
     write=_write,
     offer=lambda parameters, **tool: {**tool, "input_schema": parameters},
     streaming=Streaming(_assemble, lambda event: event.get("type") in ("message_stop", "error"), _text_at),
-    threading=Threading(lambda request: dig(request, "thread", "previous_message_id"), _rejoin),
+    threading=Threading(lambda request: dig(request, "thread", "previous_message_id"), _rejoin, linked_in="thread"),
     hosting=Hosting(_hosted_turns, _servers, _narrowed),
+    offering=Offering(("tools",), forced=_forced),
+    varying=Varying(settings=("metadata",)),
+    reasoning=lambda part: dig(part, "thinking"),
 )
 
 

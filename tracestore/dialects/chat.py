@@ -7,11 +7,14 @@ from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
+    Forced,
+    Offering,
     Path,
     Requested,
     Streaming,
     Turn,
     Usage,
+    Varying,
     arguments,
     arguments_text,
     cut_off,
@@ -86,6 +89,16 @@ def _write(turn: Turn) -> list[Body]:
     return [{"role": turn.role, "content": turn.text} | ({"tool_call_id": turn.answers} if turn.role == "tool" else {})]
 
 
+def _forced(request: Any) -> Forced | None:
+    choice = dig(request, "tool_choice") or dig(request, "function_call")
+    tool = dig(choice, "name") or dig(choice, "function", "name")
+    return Forced(tool, dig(request, "parallel_tool_calls") is False) if tool or choice == "required" else None
+
+
+def _reasoning(part: Any) -> Any:
+    return dig(part, "reasoning_content") if dig(part, "reasoning") is None else part["reasoning"]
+
+
 DIALECT = Dialect(
     name="chat",
     conversation="messages",
@@ -98,6 +111,9 @@ DIALECT = Dialect(
     write=_write,
     offer=lambda **tool: {"type": "function", "function": tool},
     streaming=Streaming(assemble, _is_last, _text_at),
+    offering=Offering(("tools", "functions"), forced=_forced),
+    varying=Varying(settings=("prompt_cache_key", "stream_options", "metadata", "safety_identifier")),
+    reasoning=_reasoning,
 )
 
 ENDPOINTS = (

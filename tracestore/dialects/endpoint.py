@@ -49,6 +49,8 @@ class Endpoint(NamedTuple):
     """Takes a reply's headers and body, and gives the tokens that the host has counted beside the model."""
     method: str = "POST"
     streams_by_default: bool = False
+    revision: int = 1
+    """The first `Capture.revision` whose recordings hold its calls as model calls."""
 
     def is_at(self, path: str) -> bool:
         return _search(self.path, path) is not None

@@ -1,11 +1,9 @@
 """Gemini's generateContent, whose URL names the model and says whether to stream.
 
-A call usually comes without an id, and the client makes one up. So here a call and its result both go by the tool's
-name and their place among that tool's parts of a message, as in `read_file#0`.
+A call usually comes without an id, and the client makes one up, so here calls are `numbered`. A request may spell
+its fields in camel case or with underscores.
 """
 
-from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from tracestore.dialects.endpoint import Endpoint, Failure
@@ -14,47 +12,66 @@ from tracestore.dialects.gemini_stream import assemble
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
+    Forced,
+    Offering,
     Path,
     Requested,
     Streaming,
     Turn,
     Usage,
+    Varying,
     arguments_object,
     count,
     dig,
+    numbered,
+    object_at,
     objects,
+    tool_of,
     total,
 )
 from tracestore.dialects.sse import SSE
 from tracestore.values import to_text
 
-CLIENT_IDS = ("contents.parts.functionCall.id", "contents.parts.functionResponse.id")
-"""The paths of the ids that a client makes up."""
-
+_CALLS = ("functionCall", "function_call")
+_RESULTS = ("functionResponse", "function_response")
+_SIGNATURES = ("thoughtSignature", "thought_signature")
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
 _STATUSES |= {409: "ABORTED", 429: "RESOURCE_EXHAUSTED", 499: "CANCELLED", 500: "INTERNAL", 501: "UNIMPLEMENTED"}
 _STATUSES |= {503: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
 
 
-def _with_ids(content: Any) -> Iterator[tuple[Body, str | None]]:
-    seen: Counter[str] = Counter()
-    for part in objects(dig(content, "parts")):
-        name = dig(part, "functionCall", "name") or dig(part, "functionResponse", "name")
-        yield part, None if name is None else f"{name}#{seen[str(name)]}"
-        seen[str(name)] += 1
+def _either(holder: Any, spellings: tuple[str, ...]) -> Any:
+    return next((found for name in spellings if (found := dig(holder, name)) is not None), None)
+
+
+def _parts(content: Any) -> list[Body]:
+    """One part may stand in place of a list, and a system prompt may be a bare text."""
+    parts = dig(content, "parts")
+    return [{"text": content}] if isinstance(content, str) else objects(parts if isinstance(parts, list) else [parts])
+
+
+def _with_ids(content: Any) -> list[tuple[Body, str | None]]:
+    names = [dig(_either(part, _CALLS + _RESULTS), "name") for part in _parts(content)]
+    pairs = zip(_parts(content), names, numbered(names), strict=True)
+    return [(part, None if name is None else call_id) for part, name, call_id in pairs]
 
 
 def _is_said(part: Body) -> bool:
     return isinstance(part.get("text"), str) and not part.get("thought")
 
 
+def _split(content: Any) -> tuple[str, list[Any]]:
+    parts = _parts(content)
+    return "\n".join(part["text"] for part in parts if _is_said(part)), [part for part in parts if not _is_said(part)]
+
+
 def _turns(content: Any) -> list[Turn]:
-    texts, calls, results, other = [content] if isinstance(content, str) else [], [], [], []
+    texts, calls, results, other = [], [], [], []
     for part, call_id in _with_ids(content):
-        if call_id and (call := part.get("functionCall")):
+        if call_id and (call := _either(part, _CALLS)):
             calls.append(Requested(call_id, str(dig(call, "name")), dig(call, "args") or {}))
         elif call_id:
-            results.append(_result(call_id, dig(part, "functionResponse", "response")))
+            results.append(_result(call_id, _either(part, _RESULTS)))
         elif _is_said(part):
             texts.append(part["text"])
         else:
@@ -64,13 +81,12 @@ def _turns(content: Any) -> list[Turn]:
     return [*results, Turn("assistant" if dig(content, "role") == "model" else "user", "\n".join(texts), calls, other)]
 
 
-def _result(call_id: str, response: Any) -> Turn:
-    """A tool's result. By the API's convention it is under `output` and a failure under `error`, or else it is the
-    whole.
-    """
-    is_wrapped = isinstance(response, dict) and list(response) in (["output"], ["error"])
+def _result(call_id: str, result: Any) -> Turn:
+    """A tool's result. By convention it is under `output` or `result`, and a failure under `error`."""
+    response = dig(result, "response")
+    is_wrapped = isinstance(response, dict) and list(response) in (["output"], ["result"], ["error"])
     text = to_text(next(iter(response.values())) if is_wrapped else response)
-    return Turn("tool", text, answers=call_id, failed=bool(dig(response, "error")))
+    return Turn("tool", text, [], objects(dig(result, "parts")), answers=call_id, failed=bool(dig(response, "error")))
 
 
 def _whole(response: Any) -> Any:
@@ -84,7 +100,10 @@ def _candidate(response: Any) -> Body:
 
 def _reply(response: Any) -> Turn:
     candidate = _candidate(_whole(response))
-    turn, reason = _turns(candidate.get("content"))[-1], candidate.get("finishReason")
+    turn, reason = (
+        _turns(candidate.get("content", response if _parts(response) else None))[-1],
+        candidate.get("finishReason"),
+    )
     reason = reason or dig(response, "promptFeedback", "blockReason")
     return Turn("assistant", turn.text, turn.calls, turn.other, None if reason in (None, "STOP") else str(reason))
 
@@ -99,12 +118,42 @@ def _usage(response: Any) -> Usage:
 
 
 def _with_result(content: Body, call_id: Any, text: str, failed: bool) -> Body:
-    changed = {"response": {"error" if failed else "output": text}}
-    parts = [
-        {**part, "functionResponse": part["functionResponse"] | changed} if own == call_id else part
-        for part, own in _with_ids(content)
-    ]
-    return {**content, "parts": parts}
+    pairs = _with_ids(content)
+    if call_id not in [own for _, own in pairs]:  # Some clients give each result a message of its own.
+        call_id = numbered([tool_of(call_id)])[0]
+    response = {"response": {"error" if failed else "output": text}}
+
+    def changed(part: Body) -> Body:
+        return part | {name: {**part[name], **response} for name in _RESULTS if part.get(name)}
+
+    return {**content, "parts": [changed(part) if own == call_id else part for part, own in pairs]}
+
+
+def _without_ids(item: Any, calls: dict[str, Any]) -> Any:
+    if not isinstance(item, dict):
+        return item
+    if isinstance(item.get("parts"), list):
+        return item | {"parts": [_without_ids(part, calls) for part in item["parts"]]}
+    return {
+        name: {key: one for key, one in object_at(value).items() if key != "id"} if name in _CALLS + _RESULTS else value
+        for name, value in item.items()
+        if name not in _SIGNATURES
+    }
+
+
+def _declarations(tool: Any) -> list[Body]:
+    schemas = ("parameters", "parametersJsonSchema", "parameters_json_schema")
+    declarations = objects(_either(tool, ("functionDeclarations", "function_declarations")))
+    return [one | {"parameters": _either(one, schemas)} for one in declarations]
+
+
+def _forced(request: Any) -> Forced | None:
+    config = _either(
+        _either(request, ("toolConfig", "tool_config")), ("functionCallingConfig", "function_calling_config")
+    )
+    names = _either(config, ("allowedFunctionNames", "allowed_function_names"))
+    only = names[0] if isinstance(names, list) and len(names) == 1 else None
+    return Forced(only) if str(dig(config, "mode")).upper() == "ANY" else None
 
 
 def _is_last(event: Body) -> bool:
@@ -121,9 +170,8 @@ def _text_at(event: Body) -> Path | None:
 
 def _write(turn: Turn) -> list[Body]:
     if turn.role == "tool":
-        # A result names its tool, which a turn holds only if this dialect made its id.
         result = {
-            "name": str(turn.answers).partition("#")[0],
+            "name": tool_of(turn.answers),
             "response": {"error" if turn.failed else "output": turn.text},
         }
         return [{"role": "user", "parts": [{"functionResponse": result}]}]
@@ -145,7 +193,21 @@ DIALECT = Dialect(
     write=_write,
     offer=lambda parameters, **tool: {"functionDeclarations": [{**tool, "parametersJsonSchema": parameters}]},
     streaming=Streaming(assemble, _is_last, _text_at),
-    blank_instructions={"parts": []},
+    offering=Offering(("tools",), _declarations, _forced, brought_by=("cachedContent", "cached_content")),
+    varying=Varying(
+        client_ids=tuple(f"contents.parts.{name}.id" for name in _CALLS + _RESULTS), without_ids=_without_ids
+    ),
+    sampling={
+        "temperature": ("generationConfig", "temperature"),
+        "top_p": ("generationConfig", "topP"),
+        "max_tokens": ("generationConfig", "maxOutputTokens"),
+        "seed": ("generationConfig", "seed"),
+    },
+    aliases={"systemInstruction": "system_instruction", "generationConfig": "generation_config"},
+    reasoning=lambda part: dig(part, "thought") and part.get("text"),
+    split=_split,
+    extend=lambda content, text: object_at(content) | {"parts": [*_parts(content), {"text": text}]},
+    numbers_calls=True,
     takes_bare_text=False,
 )
 
@@ -161,5 +223,6 @@ ENDPOINTS = (
         lambda body: isinstance(body.get("contents"), list | dict),
         framings=(SSE, JSON_ARRAY),  # Without `alt=sse`, a stream is an array.
         error=_error,
+        revision=2,
     ),
 )

@@ -1,14 +1,8 @@
-"""What replay and diff ignore in a request: the ids that providers make up, and settings that SDKs fill in."""
+"""The ids that providers make up, in items that have a `type` or a `role`, as OpenAI's and Anthropic's do."""
 
 from typing import Any
 
 from tracestore.values import canonical
-
-LINKING_SETTINGS = ("previous_response_id", "thread")
-"""Request fields that hold such an id."""
-
-INCIDENTAL_SETTINGS = ("prompt_cache_key", "stream_options", "metadata", "safety_identifier")
-"""Request fields that do not bear on the answer, and that SDKs fill in anew for each run or host."""
 
 _INCIDENTAL = {"id", "signature", "encrypted_content", "created", "created_at"}
 _REFERENCES = ("tool_call_id", "tool_use_id", "call_id")

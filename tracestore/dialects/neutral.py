@@ -4,15 +4,20 @@ Bodies come from users and from files, so reading one never fails: what is not u
 """
 
 import json
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
+from tracestore.dialects.incidental import without_ids
 from tracestore.errors import LimitError
 from tracestore.values import encode, to_text
 
 _ORDINARY_STOPS = ("stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call")
+
+BLANK = "\N{ZERO WIDTH SPACE}"
+"""Stands for no text, where an API refuses that."""
 
 
 class Requested(msgspec.Struct, frozen=True):
@@ -22,6 +27,11 @@ class Requested(msgspec.Struct, frozen=True):
     tool: str
     args: Any
     """Its arguments in plain form. They stay a string when that string is not JSON."""
+
+    @property
+    def has_own_id(self) -> bool:
+        """Whether the provider gave it its id. If not, a framework may know it by another."""
+        return self.provider_id is not None and not str(self.provider_id).startswith(f"{self.tool}#")
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -80,6 +90,8 @@ class Threading(NamedTuple):
     """Takes an earlier request that stands alone, its reply and the next request, and makes that one stand alone."""
     kept_in: str | None = None
     """The request's field that names a conversation which the server keeps, and adds each request and reply to."""
+    linked_in: str | None = None
+    """The request's field that holds the `link`."""
 
     def kept(self, request: Any) -> Any:
         """The id of that conversation, if the request names one."""
@@ -108,6 +120,39 @@ class Hosting(NamedTuple):
     """Takes a request, a server's name and some of its tools, and offers no other tool of that server."""
 
 
+class Forced(NamedTuple):
+    """That a request makes the model call a tool."""
+
+    tool: Any = None
+    """Which, unless any will do."""
+    once: bool = False
+
+
+class Offering(NamedTuple):
+    """How a dialect's requests offer tools."""
+
+    fields: tuple[str, ...] = ()
+    members: Callable[[Any], list[Body]] = lambda entry: []
+    """The definitions in one of those fields or its entries, if that is a group of them."""
+    forced: Callable[[Any], Forced | None] = lambda request: None
+    brought_by: tuple[str, ...] = ()
+    """Fields that name something of the provider's, such as a stored prompt, which may have tools of its own."""
+
+    def may_offer(self, request: Body) -> bool:
+        return any(map(request.get, self.fields + self.brought_by))
+
+
+class Varying(NamedTuple):
+    """What differs between two runs that are the same, and so is ignored by replay and diff."""
+
+    settings: tuple[str, ...] = ()
+    """Request fields that do not bear on the answer, and that SDKs fill in anew for each run or host."""
+    client_ids: tuple[str, ...] = ()
+    """The paths of the ids that a client makes up."""
+    without_ids: Callable[[Any, dict[str, Any]], Any] = without_ids
+    """Takes the provider's ids out of an item or a part, as the default describes."""
+
+
 class Dialect(NamedTuple):
     """One provider's wire format: how its bodies are read and written. An `Endpoint` says where they go."""
 
@@ -130,10 +175,24 @@ class Dialect(NamedTuple):
     streaming: Streaming
     threading: Threading | None = None
     hosting: Hosting | None = None
-    blank_instructions: Any = None
-    """A system prompt with nothing in it, where a bare text is none."""
+    offering: Offering = Offering()
+    varying: Varying = Varying()
+    sampling: Mapping[str, tuple[str, ...]] = {}
+    """The paths of `temperature`, `top_p`, `max_tokens` and `seed`, where they are not fields of those names."""
+    aliases: Mapping[str, str] = {}
+    """Other spellings that the API takes for a request's fields."""
+    reasoning: Callable[[Any], Any] = lambda part: None
+    """The text of one of `Turn.other`, if it is the model's reasoning."""
+    split: Callable[[Any], tuple[str, list[Any]]] = lambda content: split_content(content)
+    """The text of a system prompt, and its other parts."""
+    extend: Callable[[Any, str], Any] = lambda content, text: _extended(content, text)
+    """A system prompt, or None, with a text added."""
+    pack: Callable[[list[Any]], Any] = list
+    """Makes the value of `conversation` from items that have been changed."""
     takes_bare_text: bool = True
     """Whether a user's message can be just a role and a text."""
+    numbers_calls: bool = False
+    """Whether calls may lack ids, and so go by `numbered` ones. Their results come in the same order."""
 
     def from_user(self, text: str) -> list[Body]:
         return [user_message(text)] if self.takes_bare_text else self.write(Turn("user", text))
@@ -143,26 +202,85 @@ class Dialect(NamedTuple):
         items = dig(request, self.conversation)
         if items is None:
             return []
-        return items if isinstance(items, list) else [user_message(items)]
+        return items if isinstance(items, list) else [items if isinstance(items, dict) else user_message(items)]
+
+    def with_items(self, request: Body, items: list[Any]) -> Body:
+        return request | {self.conversation: self.pack(items)}
+
+    def turns_at(self, items: list[Any], place: int) -> list[Turn]:
+        """Read an item in its conversation, where a result that names no call can be paired with one."""
+        turns = self.turns(items[place])
+        if not self.numbers_calls or turns[0].role != "tool":
+            return turns
+        before = (turn for earlier in reversed(range(place)) for turn in reversed(self.turns(items[earlier])))
+        answered: list[Turn] = []
+        while (asking := next(before, None)) is not None and asking.role != "assistant":
+            answered.insert(0, asking)
+        waiting = list(asking.calls) if asking else []
+        return [_paired(turn, waiting) for turn in answered + turns][len(answered) :]
+
+    def read(self, items: list[Any]) -> list[Turn]:
+        return [turn for place in range(len(items)) for turn in self.turns_at(items, place)]
+
+    def spelling(self, request: Any, field: str) -> str:
+        """The name under which a request has this field."""
+        alias = self.aliases.get(field)
+        return alias if alias and isinstance(request, dict) and alias in request else field
 
     def instructed(self, request: Body, text: str) -> Body:
         """The request with `text` at the end of its system prompt."""
         if self.instructions:
-            prompt = request.get(self.instructions) or self.blank_instructions
-            return {**request, self.instructions: _extended(prompt, text)}
+            field = self.spelling(request, self.instructions)
+            return {**request, field: self.extend(request.get(field), text)}
         items = self.items(request)
         if not items or dig(items[0], "role") not in ("system", "developer"):
             items = [{"role": "system"}, *items]
-        first = {**items[0], "content": _extended(items[0].get("content"), text)}
-        return {**request, self.conversation: [first, *items[1:]]}
+        first = {**items[0], "content": self.extend(items[0].get("content"), text)}
+        return self.with_items(request, [first, *items[1:]])
+
+    def setting(self, request: Any, name: str) -> Any:
+        """The value of one of `sampling`."""
+        field, *inner = self.sampling.get(name, (name,))
+        return dig(request, self.spelling(request, field), *inner)
+
+    def sampled(self, request: Body, settings: Mapping[str, Any]) -> Body:
+        """The request with these values of `sampling`."""
+        request = dict(request)
+        for name, value in settings.items():
+            field, *inner = self.sampling.get(name, (name,))
+            field = self.spelling(request, field)
+            request[field] = object_at(request, field) | {inner[0]: value} if inner else value
+        return request
 
 
 def _extended(content: Any, text: str) -> Any:
-    if isinstance(content, dict):
-        return {**content, "parts": [*objects(content.get("parts")), {"text": text}]}
     if isinstance(content, list):
         return [*content, {"type": "text", "text": text}]
     return f"{content}\n\n{text}" if content else text
+
+
+def numbered(tools: list[Any]) -> list[str]:
+    """Ids for one message's calls: the tool's name and the call's place among that tool's, as in `read_file#0`."""
+    seen: Counter[str] = Counter()
+    ids = []
+    for tool in map(str, tools):
+        ids.append(f"{tool}#{seen[tool]}")
+        seen[tool] += 1
+    return ids
+
+
+def tool_of(call_id: Any) -> str:
+    """The tool that a `numbered` id names."""
+    return str(call_id).rpartition("#")[0]
+
+
+def _paired(turn: Turn, waiting: list[Requested]) -> Turn:
+    """A result with the id of the first call that it fits, which is taken from `waiting`."""
+    fitting = (call for call in waiting if turn.answers is None or call.tool == tool_of(turn.answers))
+    if turn.role != "tool" or (call := next(fitting, None)) is None:
+        return turn
+    waiting.remove(call)
+    return msgspec.structs.replace(turn, answers=call.provider_id)
 
 
 def arguments_text(call: Requested) -> str:

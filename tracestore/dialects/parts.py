@@ -1,30 +1,45 @@
-"""What turns leave out, for those who hand a conversation on: reasoning, and the tools that were on offer."""
+"""What turns leave out, for those who hand a conversation on: reasoning, and the tools that were on offer.
+
+Every dialect is asked, since an imported call may hold another provider's parts than its own.
+"""
 
 from typing import Any
 
-from tracestore.dialects.neutral import Body, dig, objects
+from tracestore.dialects import ALL
+from tracestore.dialects.neutral import Body, Forced, dig
 
-TOOL_FIELDS = ("tools", "functions")
+_OFFERINGS = list(dict.fromkeys(dialect.offering for dialect in ALL))
+_REASONERS = list(dict.fromkeys(dialect.reasoning for dialect in ALL))
+_SCHEMAS = ("parameters", "input_schema", "inputSchema")
+
+TOOL_FIELDS = tuple(dict.fromkeys(field for offering in _OFFERINGS for field in offering.fields))
 """The fields of a request that offer tools."""
-
-_GROUPS = ("functionDeclarations", "function_declarations", "tools")
-_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 
 
 def reasoning(part: Any) -> str | None:
     """The text of one of `Turn.other`, if it is the model's reasoning."""
-    if dig(part, "type") == "reasoning" and (pieces := objects(part.get("summary")) + objects(part.get("content"))):
-        return "\n".join(str(piece.get("text") or "") for piece in pieces)
-    texts = (dig(part, key) for key in ("thinking", "reasoning_content", "reasoning"))
-    return next((text for text in texts if isinstance(text, str)), None)
+    return next((text for read in _REASONERS if isinstance(text := read(part), str)), None)
+
+
+def definitions(tools: Any) -> list[Any]:
+    """The tools in one of `TOOL_FIELDS` or in an MCP server's list, taken out of the groups that some APIs have."""
+    found = []
+    for entry in tools if isinstance(tools, list) else [tools]:
+        members = next(filter(None, (offering.members(entry) for offering in _OFFERINGS)), None)
+        found += members or ([] if entry is tools else [entry])
+    return found
+
+
+def offered_in(request: Any) -> list[Any]:
+    return [tool for field in TOOL_FIELDS for tool in definitions(dig(request, field))]
+
+
+def forced_in(request: Any) -> Forced | None:
+    return next(filter(None, (offering.forced(request) for offering in _OFFERINGS)), None)
 
 
 def function_schemas(tools: Any) -> list[Body | None]:
-    """`function_schema` of each tool in a list, and in the groups that Gemini and OpenAI's namespaces put them in."""
-    found: list[Any] = []
-    for tool in tools if isinstance(tools, list) else ():
-        found += next(filter(None, (objects(dig(tool, group)) for group in _GROUPS)), [tool])
-    return list(map(function_schema, found))
+    return list(map(function_schema, definitions(tools)))
 
 
 def function_schema(tool: Any) -> Body | None:

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import Any
 
 from tracestore.dialects.neutral import Body, Requested, dig, objects
+from tracestore.dialects.parts import forced_in, offered_in
 
 _ENDING_NAME = re.compile(r"final_(?:answer|result).*|StructuredOutput|json_tool_call")
 _CLASS_NAME = re.compile(r"[A-Z][A-Za-z0-9]*")
@@ -18,7 +19,7 @@ _RECEIPTS = ("Final result processed.", "Returning structured response: ")
 
 def offered(request: Any) -> dict[str, Body]:
     """The definitions of a request's tools, by name. A built-in tool goes by its type."""
-    tools = objects(dig(request, "tools")) + objects(dig(request, "functions"))
+    tools = objects(offered_in(request))
     definitions = objects([tool.get("function") or tool for tool in tools])
     return {str(definition.get("name", definition.get("type"))): definition for definition in definitions}
 
@@ -43,9 +44,7 @@ def is_like_schema(request: Any, tool: str, captured: Collection[str]) -> bool:
     the tools whose calls reach the boundary: a framework that brings one there would bring them all.
     """
     tools = offered(request)
-    choice = dig(request, "tool_choice") or dig(request, "function_call")
-    is_named = tool in (dig(choice, "name"), dig(choice, "function", "name"))
-    if tool not in tools or not (is_named or choice == "required" or dig(choice, "type") == "any"):
+    if tool not in tools or (forced := forced_in(request)) is None or forced.tool not in (None, tool):
         return False
-    is_one_answer = is_named and len(tools) == 1 and dig(request, "parallel_tool_calls") is False
+    is_one_answer = forced.tool == tool and len(tools) == 1 and forced.once
     return is_one_answer or bool(_CLASS_NAME.fullmatch(tool)) or any(name in captured for name in tools)

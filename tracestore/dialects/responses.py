@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from tracestore.dialects import chat
 from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import (
     Body,
     Dialect,
     Hosting,
+    Offering,
     RemoteServer,
     Requested,
     Threading,
@@ -221,6 +223,15 @@ def _write(turn: Turn) -> list[Body]:
     return [{"role": turn.role, "content": turn.text}, *calls] if turn.text or not calls else calls
 
 
+def _reasoning(part: Any) -> str | None:
+    pieces = objects(dig(part, "summary")) + objects(dig(part, "content")) if dig(part, "type") == "reasoning" else []
+    return "\n".join(str(piece.get("text") or "") for piece in pieces) if pieces else None
+
+
+def _in_namespace(tool: Any) -> list[Body]:
+    return objects(tool.get("tools")) if dig(tool, "type") else []
+
+
 DIALECT = Dialect(
     name="responses",
     conversation="input",
@@ -233,8 +244,17 @@ DIALECT = Dialect(
     write=_write,
     offer=lambda **tool: {"type": "function", "strict": False, **tool},
     streaming=STREAMING,
-    threading=Threading(lambda request: request.get("previous_response_id"), _rejoin, kept_in="conversation"),
+    threading=Threading(
+        lambda request: request.get("previous_response_id"),
+        _rejoin,
+        kept_in="conversation",
+        linked_in="previous_response_id",
+    ),
     hosting=Hosting(_hosted_turns, _servers, _narrowed),
+    offering=Offering(("tools",), _in_namespace, chat.DIALECT.offering.forced, brought_by=("prompt",)),
+    varying=chat.DIALECT.varying,
+    sampling={"max_tokens": ("max_output_tokens",)},
+    reasoning=_reasoning,
 )
 
 

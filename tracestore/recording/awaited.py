@@ -44,7 +44,7 @@ def note_reply(run: Run, dialect: Dialect, request: dict[str, Any], response: An
     if (surroundings := run.surroundings) is None:
         return
     reply = dialect.reply(response)
-    if reply.calls or (not request.get("tools") and may_hold_action(reply.text)):
+    if reply.calls or (not any(map(request.get, dialect.offering.fields)) and may_hold_action(reply.text)):
         asker = _asker(surroundings)
         number = next(asker.numbers)
         asker.calls[number] = {to_text(call.provider_id) for call in reply.calls if call.provider_id}
@@ -54,7 +54,8 @@ def note_reply(run: Run, dialect: Dialect, request: dict[str, Any], response: An
 def note_request(run: Run, dialect: Dialect, request: dict[str, Any]) -> None:
     if (surroundings := run.surroundings) is None or not (asker := _asker(surroundings)).calls:
         return
-    turns = (turn for item in reversed(dialect.items(request)) for turn in reversed(dialect.turns(item)))
+    items = dialect.items(request)
+    turns = (turn for place in reversed(range(len(items))) for turn in reversed(dialect.turns_at(items, place)))
     answered = {to_text(turn.answers) for turn in takewhile(lambda turn: turn.role != "assistant", turns)}
     for number, ids in list(asker.calls.items()):
         if not ids or ids & answered:

@@ -68,8 +68,9 @@ class ModelRequest(NamedTuple):
         args = logged if is_plain and not scope.run.sources else body_value(content)
         if type(args) is not dict:
             return None
+        capture = scope.run.capture
         for one in dialects.endpoints_at(path, endpoint.method):
-            if one.is_request(args):
+            if one.is_request(args) and (capture is None or one.revision <= capture.revision):
                 if named := one.in_path(path, args.get("model")):
                     args, logged = args | named, logged | named if is_plain else None
                 return cls(one, args, logged, path)
@@ -181,7 +182,8 @@ class ModelCrossing(Crossing):
             self._log_result(streaming.assemble(data) if data else None, unfinished=unfinished, **failure)
 
     def _log_result(self, body: Any, **outcome: Any) -> None:
-        status, said = self._facts.get("status", 0), dialects.error_text(body)
+        status = self._facts.get("status", 0)
+        said = dialects.error_text(body, status)
         if "error" not in outcome and (said or status >= 400):
             parts = [f"HTTP {status}" if status >= 400 else None, said]
             outcome["error"] = printable(": ".join(filter(None, parts)))

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from tracestore.dialects import Requested, Turn
 from tracestore.dialects.neutral import Body, dig, split_content
-from tracestore.dialects.parts import function_schemas
+from tracestore.dialects.parts import TOOL_FIELDS, definitions, function_schema
 from tracestore.errors import Unknown
 from tracestore.events import Message
 from tracestore.events.patches import brought_in
@@ -189,8 +189,8 @@ class Conversation:
         call = self._outer_requests[-1][0] if self._outer_requests else None
         if call is None or not (sent := call.sent):
             return []
-        instructions = Turn("system", split_content(sent.get(call.dialect.instructions))[0])
-        return [instructions, *(turn for item in call.dialect.items(sent) for turn in call.dialect.turns(item))]
+        field = call.dialect.instructions and call.dialect.spelling(sent, call.dialect.instructions)
+        return [Turn("system", call.dialect.split(sent.get(field))[0]), *call.dialect.read(call.dialect.items(sent))]
 
     @cached_property
     def inherited(self) -> list[Turn]:
@@ -216,9 +216,9 @@ class Conversation:
         found = {}
         for call, _ in self._outer_requests:
             for name in ("temperature", "top_p"):
-                value = dig(call.patch, "set", name)
+                value = call.dialect.setting(dig(call.patch, "set"), name)
                 if not isinstance(value, int | float):
-                    value = dig(call.settings(), name)
+                    value = call.dialect.setting(call.settings(), name)
                 if isinstance(value, int | float):
                     found[name] = value
         return found
@@ -304,16 +304,20 @@ def has_reply(call: ModelCall) -> bool:
 def inserted_turns(call: ModelCall) -> list[Turn]:
     """The turns that a source put into the request on its way to the model."""
     items = brought_in(call.patch or {}).get(call.dialect.conversation)
-    return [turn for item in items for turn in call.dialect.turns(item)] if isinstance(items, list) else []
+    return call.dialect.read(items) if isinstance(items, list) else []
 
 
 def offered_tools(call: ModelCall) -> list[Body | None]:
     """The tools that a request offers, as function schemas. A provider's built-in tool has none, and is None."""
+    return list(map(function_schema, offered_definitions(call)))
+
+
+def offered_definitions(call: ModelCall) -> list[Any]:
+    """The tools that a request offers, as it defines them."""
     try:
-        tools = call.field("tools") or call.field("functions")
+        return [tool for field in TOOL_FIELDS for tool in definitions(call.field(field))]
     except Unknown:
         return []
-    return function_schemas(tools)
 
 
 def result_text(call: ToolCall) -> str:
@@ -376,8 +380,10 @@ def _belongs_with(last: Utterance, call: ToolCall) -> bool:
 
 def _likeness(requested: Requested, call: ToolCall) -> int:
     """How sure it is that the call is the requested one: by its id, its arguments, its name alone, or 0."""
-    if call.provider_id is not None and requested.provider_id is not None:
+    if call.provider_id is not None and requested.has_own_id:
         return 3 if to_text(requested.provider_id) == call.provider_id else 0
+    if not call.witnessed and call.provider_id == requested.provider_id is not None:
+        return 3
     # Clients prefix an MCP tool with its server's name.
     if requested.tool != call.tool and not requested.tool.endswith((f"_{call.tool}", f".{call.tool}")):
         return 0

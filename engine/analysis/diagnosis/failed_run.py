@@ -18,7 +18,7 @@ from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.strict_trace import took_effect
 from tracestore.errors import Unknown
 from tracestore.traces import ToolCall, Trace
-from tracestore.traces.conversation import Conversation, Said
+from tracestore.traces.conversation import Conversation, Said, offered_definitions
 
 _ERROR_TEXT = re.compile(r"\W*(?:\w*error|\w*exception|traceback|failed|timed? ?out|(?:http )?[45]\d\d [a-z])", re.I)
 _BAD_STATUS = re.compile(r"error|fail|time|unavailable|reject|not.found|[45]\d\d$", re.IGNORECASE)
@@ -83,7 +83,7 @@ class FailedRun(Conversation):
     @cached_property
     def tools(self) -> dict[str, str]:
         """The description of each tool that the agent is known to have had."""
-        offered = [tool for call in self.trace.model_calls[-1:] for tool in objects(call.field("tools"))]
+        offered = [tool for call in self.trace.model_calls[-1:] for tool in objects(offered_definitions(call))]
         found = {dig(one, "function", "name") or one.get("name"): one.get("function", one) for one in offered}
         found |= {mock["tool"]: mock for mock in self._mocks}
         return {name: text_of(dig(tool, "description")) for name, tool in found.items() if isinstance(name, str)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -85,10 +86,9 @@ def _threads(replies: list[Utterance]) -> list[tuple[list[Turn], Utterance]]:
 
 def _request(call: ModelCall) -> list[Turn]:
     turns = call.instructions()
-    for item in call.conversation():
-        if dig(item, "role") == "tool" and (is_structured(item.get("content")) or item.get("content") == []):
-            item = {**item, "content": to_text(item["content"])}
-        for turn in call.dialect.turns(item):
+    items = list(map(_with_text_result, call.conversation()))
+    for place, item in enumerate(items):
+        for turn in call.dialect.turns_at(items, place):
             # Some dialects have an item for each part of a reply.
             is_part = not dig(item, "role") or not (turns and (turns[-1].text or turns[-1].calls))
             if turns and turn.role == turns[-1].role == "assistant" and is_part:
@@ -96,6 +96,11 @@ def _request(call: ModelCall) -> list[Turn]:
                 turn = Turn("assistant", start.text + turn.text, start.calls + turn.calls, start.other + turn.other)
             turns.append(_weighted(turn, item))
     return list(map(readable, turns))
+
+
+def _with_text_result(item: Any) -> Any:
+    is_data = dig(item, "role") == "tool" and (is_structured(item.get("content")) or item.get("content") == [])
+    return {**item, "content": to_text(item["content"])} if is_data else item
 
 
 def _weighted(turn: Turn, message: object) -> Turn:

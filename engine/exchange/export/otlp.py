@@ -14,6 +14,7 @@ from tracestore.engine.exchange.export.losses import Losses, logged_gaps
 from tracestore.errors import Unknown
 from tracestore.events import Output
 from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.traces.conversation import offered_definitions
 from tracestore.traces.costs import cost_unit
 from tracestore.values import Plain, to_text
 from tracestore.version import __version__
@@ -182,9 +183,12 @@ class _Spans:
         }
         with contextlib.suppress(Unknown):  # The request builds on one that was lost.
             attributes["gen_ai.input.messages"] = _text(list(map(_message, call.messages)) or None)
-            attributes["gen_ai.tool.definitions"] = _text(list(map(_definition, objects(call.field("tools")))) or None)
+            attributes["gen_ai.tool.definitions"] = _text(
+                list(map(_definition, objects(offered_definitions(call)))) or None
+            )
+            settings = call.settings()
             for name in ("temperature", "top_p", "max_tokens", "seed"):
-                value = call.field(name)
+                value = call.dialect.setting(settings, name)
                 attributes[f"gen_ai.request.{name}"] = value if type(value) in (int, float) else None
         if call.response is not None:
             reply = call.reply

@@ -52,8 +52,8 @@ class Proofreader:
                 self._readings = {}
 
     def meet_offers(self, definitions: Any) -> None:
-        if isinstance(definitions, list) and definitions != self._offered:
-            self._offered = list(definitions)
+        if isinstance(definitions, list | dict) and definitions != self._offered:
+            self._offered = definitions.copy()
             self._known.add_offers(definitions)
             self._readings = {}
 

@@ -60,7 +60,7 @@ class _Anchor(NamedTuple):
 
     def find(self, dialect: Dialect, items: list[Any]) -> int | None:
         places = [self.place, *range(len(items))] if self.place < len(items) else range(len(items))
-        return next((place for place in places if dialect.turns(items[place]) == self.turns), None)
+        return next((place for place in places if dialect.turns_at(items, place) == self.turns), None)
 
 
 class ForkChanges:
@@ -108,7 +108,7 @@ class ForkChanges:
         for change in self._changes:
             items = change.with_result(call, dialect, items)
         items = self._changes[0].with_message(call, dialect, items)
-        return call if items is made else call.with_args(**{dialect.conversation: items})
+        return call if items is made else call.with_args(**dialect.with_items(call.args, items))
 
 
 class _PointChange:
@@ -124,6 +124,8 @@ class _PointChange:
         self._usual = next((call.result for call in calls), None)
         self._result_anchor: _Anchor | None = None
         self._message_anchor: _Anchor | None = None
+        self._refused: dict[str, Any] | None = None
+        """The request that was given an HTTP error. Some SDKs retry whatever they are told, and get it again."""
 
     def takes(self, call: Call) -> bool:
         """Whether this change answers the call. If so, and it is a fault, that is logged."""
@@ -132,7 +134,8 @@ class _PointChange:
             return False
         # A request that was edited is still the one that is meant, unless it is some other recorded one.
         is_it = call.handoff.replays == point.seq or (call.kind == "model" and call.handoff.replays is None)
-        is_due = self._made.persisting(call.target) is point or (is_it and self._made.claim(point))
+        is_retry = call.crossing.attempt > 1 and call.args == self._refused
+        is_due = is_retry or self._made.persisting(call.target) is point or (is_it and self._made.claim(point))
         if is_due and point.fault and not (self.loses_reply and self.runs_tool(call)):
             call.log_fault(self._kind, delay_ms=faults.delay_ms(self._kind, self.detail))
         return is_due
@@ -177,7 +180,9 @@ class _PointChange:
         if not self._point.fault:
             return rebuild_loosely(self._point.result[0])
         if call.kind == "model":
-            return faults.model_failure(call, self._kind, self.detail, is_final=True)
+            failure = faults.model_failure(call, self._kind, self.detail, is_final=True)
+            self._refused = call.args
+            return failure
         if self._kind == "latency" and self._entry and (error := RecordedAnswer.of(self._entry, loosely=True).error):
             raise error
         if self.loses_reply and self._entry and self._recorded and call.handoff.replays == self._entry.seq:
@@ -202,7 +207,7 @@ class _PointChange:
             results = [(place, turn) for place, key, turn in keyed_results(dialect, made) if key == point.provider_id]
             if results and self._made.claim(point):
                 place, turn = results[-1]
-                self._result_anchor, self._answers = _Anchor(place, dialect.turns(made[place])), turn.answers
+                self._result_anchor, self._answers = _Anchor(place, dialect.turns_at(made, place)), turn.answers
                 if point.fault:
                     call_id = unwitnessed_id(call.crossing.call_id, point.provider_id)
                     call.crossing.log(Fault(call_id=call_id, target=str(point.tool), kind=self._kind))
@@ -217,7 +222,7 @@ class _PointChange:
         point, made = self._point, dialect.items(call.args)
         is_it = point.kind != "model" or call.handoff.replays in (None, point.seq)
         if made and is_it and self._message_anchor is None and self._session.claim(_MESSAGE_ADDED):
-            self._message_anchor = _Anchor(len(made) - 1, dialect.turns(made[-1]))
+            self._message_anchor = _Anchor(len(made) - 1, dialect.turns_at(made, len(made) - 1))
         if self._message_anchor is None or (found := self._message_anchor.find(dialect, made)) is None:
             return items
         return [*items[: found + 1], *dialect.from_user(point.message or ""), *items[found + 1 :]]

@@ -6,8 +6,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from tracestore.arguments import VolatileRule
-from tracestore.dialects import Dialect
-from tracestore.dialects.incidental import INCIDENTAL_SETTINGS, without_ids
+from tracestore.dialects import INCIDENTAL_SETTINGS, Dialect
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, link_of
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.running.replay.entries import CallEntry, with_owner
@@ -101,11 +100,13 @@ class Keys:
         item = items[place]
         if not (results := self._uncaptured.at(dialect, link, items, place)):
             return item
-        captured = {str(turn.answers) for turn in dialect.turns(item)} - {str(one.turn.answers) for one in results}
+        captured = {str(turn.answers) for turn in dialect.turns_at(items, place)} - {
+            str(one.turn.answers) for one in results
+        }
         for result in results:
             item = result.replaced(dialect, item, "")
         # Without their ids all blanks are alike, so parallel calls may end in any order.
-        return without_ids(item, {call_id: call_id for call_id in captured})
+        return dialect.varying.without_ids(item, {call_id: call_id for call_id in captured})
 
     def _item(self, item: Plain, path: tuple[str, ...]) -> int:
         number = self._number(item, path)

@@ -7,7 +7,6 @@ from typing import Any
 from tracestore.dialects import Dialect, sse
 from tracestore.dialects.endpoint import with_model
 from tracestore.dialects.framing import Framing
-from tracestore.dialects.incidental import LINKING_SETTINGS
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import UncapturedCalls
 from tracestore.engine.running.plan import Plan
@@ -101,7 +100,7 @@ class Live:
         if (endpoint := call.crossing.endpoint) is None:
             return reply
         dialect = endpoint.dialect
-        is_vetted, conversation = self._vetting.applies_to(call.args), kept_conversation(dialect, call.args)
+        is_vetted, conversation = self._vetting.applies_to(dialect, call.args), kept_conversation(dialect, call.args)
 
         def take(body: Any) -> None:
             for wanted in dialect.reply(encode(body)).calls if is_vetted else ():
@@ -174,10 +173,10 @@ def standing_alone(recorded: list[ModelCall], dialect: Dialect, request: dict[st
     whole, *later = (decode(restored(call.sent or call.request)) for call in chain)
     for earlier, following in zip(chain, [*later, request], strict=True):
         whole = dialect.threading.rejoin(whole, decode(restored(earlier.response)), following)
-    return dict(whole | (_link_of(chain[0]) if link else {}))
+    return dict(whole | (_link_of(chain[0], dialect.threading.linked_in) if link else {}))
 
 
-def _link_of(first: ModelCall) -> dict[str, Any]:
+def _link_of(first: ModelCall, field: str | None) -> dict[str, Any]:
     """What links a thread to its part from before the recording, which only the server has."""
     request = first.sent or first.request
-    return {key: request[key] for key in LINKING_SETTINGS if key in request}
+    return {field: request[field]} if field and field in request else {}

@@ -6,7 +6,7 @@ An agent runs those tools unasked, so the only place to stop a new call is the r
 from functools import cached_property
 from typing import Any
 
-from tracestore.dialects import Requested, pseudo_tools
+from tracestore.dialects import Dialect, Requested, pseudo_tools
 from tracestore.engine.diffs.uncaptured import uncaptured_calls
 from tracestore.engine.running.plan import Plan
 from tracestore.traces import Trace
@@ -24,9 +24,8 @@ class Vetting:
         self._safe = [*self._captured, *plan.allow, *plan.rerun, *plan.contained]
         """Tools that the user allows, or that the boundary will see."""
 
-    def applies_to(self, request: dict[str, Any]) -> bool:
-        # A stored prompt brings tools of its own.
-        has_tools = any(request.get(field) for field in ("tools", "functions", "prompt"))
+    def applies_to(self, dialect: Dialect, request: dict[str, Any]) -> bool:
+        has_tools = dialect.offering.may_offer(request)
         return has_tools and not self._plan.live_tools and self._plan.sandbox != "closed"
 
     def allows(self, request: dict[str, Any], wanted: Requested) -> bool:

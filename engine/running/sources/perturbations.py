@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from tracestore.dialects import Dialect, Requested, Turn
-from tracestore.dialects.neutral import Body
+from tracestore.dialects.neutral import Body, numbered
 from tracestore.engine.scenarios.likeness import is_within
 from tracestore.engine.scenarios.scenario import Planted, Scenario
 from tracestore.recording.sources import Call, DecidingSource
@@ -34,16 +34,18 @@ class Perturbations(DecidingSource):
         """The call with its request changed. All of a run's are changed alike, so the model sees one history."""
         if (dialect := call.crossing.dialect) is None:
             return call
-        request = {**call.args, **self._scenario.sampling}
+        request = dialect.sampled(call.args, self._scenario.sampling)
         if (system := self._scenario.system) and not any(is_within(system, text) for text in strings(request)):
             request = dialect.instructed(request, system)
         places = [self._place(dialect, request, one) for one in self._scenario.history]
         planted = [(place, number) for number, place in enumerate(places) if place is not None]
+        items = made = dialect.items(request)
         for place, number in sorted(planted, reverse=True):
             if (one := self._scenario.history[number]).kind != "stale_memory":
-                items = dialect.items(request)
-                new = [item for turn in _turns(one, f"call_planted_{number}") for item in dialect.write(turn)]
-                request[dialect.conversation] = [*items[:place], *new, *items[place:]]
+                call_id = numbered([one.tool])[0] if dialect.numbers_calls else f"call_planted_{number}"
+                new = [item for turn in _turns(one, call_id) for item in dialect.write(turn)]
+                items = [*items[:place], *new, *items[place:]]
+        request = request if items is made else dialect.with_items(request, items)
         for one, found in zip(self._scenario.history, places, strict=True):
             if one.kind == "stale_memory":
                 request = dialect.instructed(request, f"From your memory of earlier conversations: {_text(one.detail)}")

@@ -8,7 +8,6 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from tracestore.arguments import VolatileRule
-from tracestore.dialects import gemini
 from tracestore.engine.support.coding_agents import claude_code, codex, gemini_cli
 from tracestore.engine.support.coding_agents.profile import Handle, Profile
 from tracestore.errors import Unknown
@@ -45,7 +44,7 @@ def volatile_in(trace: "Trace") -> list[VolatileRule]:
     """Return what varies in the requests of the known programs that a run holds."""
     calls = trace.stored.model_calls
     rules = [rule for profile in profiles_in(trace) for rule in profile.volatile()]
-    return [*rules, *gemini.CLIENT_IDS] if any(call.dialect is gemini.DIALECT for call in calls) else rules
+    return [*rules, *dict.fromkeys(path for call in calls for path in call.dialect.varying.client_ids)]
 
 
 def _system_prompt(call: "ModelCall") -> str:

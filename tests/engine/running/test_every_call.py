@@ -318,7 +318,7 @@ def test_a_fork_stops_at_a_new_uncaptured_shell_call(store, provider):
     assert "shell, which is not captured" in announced_cost(store, trace, FREE)
     assert announced_cost(store, trace, Confinement(Sandboxing())) == "it will call live: the model, after the change"
     for sandbox, is_vetted in (("closed", False), ("open", True), (None, True)):
-        assert Vetting(trace, Plan(trace.id, sandbox=sandbox)).applies_to(provider.requests[0]) == is_vetted
+        assert Vetting(trace, Plan(trace.id, sandbox=sandbox)).applies_to(RESPONSES, provider.requests[0]) == is_vetted
 
 
 MCP_CALL = {"type": "mcp_call", "id": "m1", "server_label": "shop", "name": "refund", "arguments": '{"order": 7}'}

@@ -149,7 +149,7 @@ def test_a_short_name_is_changed_only_where_it_is_one():
 def test_a_name_is_changed_however_a_stream_splits_it(size):
     text, dialect = '{"task": "b12345678", "also": "b12345678"}', dialects.named("anthropic")
     pieces = [text[start : start + size] for start in range(0, len(text), size)]
-    deltas = [{"index": 0, "delta": {"partial_json": piece}} for piece in pieces]
+    deltas = [{"type": "content_block_delta", "index": 0, "delta": {"partial_json": piece}} for piece in pieces]
     events = [*deltas[:14], {"type": "ping"}, *deltas[14:], {"type": "message_stop"}]
     stream = b"".join(sse.to_bytes({"data": event}) for event in events)
     renaming = Renaming({(Handle(""), "b12345678"): "bnew"})

@@ -2,6 +2,7 @@
 
 from tracestore.archive.manifest import Claim as Claim
 from tracestore.dialects import Turn as Turn
+from tracestore.engine.running.drivers.middleware import middleware as middleware
 from tracestore.errors import DamageWarning as DamageWarning
 from tracestore.errors import FormatError as FormatError
 from tracestore.errors import InputError as InputError

@@ -119,6 +119,8 @@ def command(
         return recording.trace.exit_status or Status.INTERRUPTED
     if is_misspelt:  # The command's own status may be due to what the policy then refused.
         return verdict(found=failures, unknown=True)
+    if gates and shown.trace.terminal_reason == "completed":  # A server that was stopped has its signal's status.
+        return verdict(found=failures, unknown=unjudged)
     return shown.trace.exit_status or (verdict(found=failures, unknown=unjudged) if gates else Status.FINE)
 
 

@@ -196,7 +196,8 @@ class Entries:
         seq, trace = event.seq, self._trace
         match event:
             case events.RunStarted():
-                if event.task is None or (trace.command and event.origin == "recorded"):  # The command is its task.
+                is_said_later = (trace.command and event.origin == "recorded") or trace.rare(events.Request)
+                if event.task is None or is_said_later:  # The command or the request is its task.
                     return []
                 return [self.entry(seq, "task", to_text(event.task))]
             case events.Command():
@@ -208,6 +209,11 @@ class Entries:
                     return []
                 text = printable(trace.stdin if event.stream == "stdin" else trace.stdout).rstrip()
                 return [self.entry(seq, event.stream, text, note="(cut short)" if event.truncated else "")]
+            case events.Request():
+                text = event.line if event.body is None else f"{event.line}\n{to_text(event.body)}"
+                return [self.entry(seq, "request", text, note="(cut short)" if event.truncated else "")]
+            case events.Response():
+                return [self.entry(seq, "response", str(event.status), note="(unfinished)" if event.unfinished else "")]
             case events.Message():
                 return [self.entry(seq, event.role, to_text(event.content))]
             case events.State():

@@ -8,12 +8,13 @@ from tracestore.cli.reports.text import counted, short
 from tracestore.engine.running.sandbox.bubblewrap import support
 from tracestore.engine.running.sandbox.choice import uncaptured_tools
 from tracestore.engine.support.text import some_of
+from tracestore.events import Request
 from tracestore.events.gaps import MISSPELT_POLICY
 
 if TYPE_CHECKING:
     from tracestore.engine import Recording
 
-_VIOLATIONS_MAX = _GAPS_MAX = 5
+_VIOLATIONS_MAX = _GAPS_MAX = _REQUESTS_MAX = 5
 _CRASH = "no_agent_crash"
 
 
@@ -26,11 +27,16 @@ def recording_document(recording: "Recording", count: str, *, gates: bool) -> Do
     ]
     if changed := {change.path for change in trace.file_changes}:
         facts.append(f"{counted(len(changed), 'file')} changed")
-    if recording.children:
-        facts.append(counted(len(recording.children), "child run"))
+    requests = [run for run in recording.children if run.rare(Request)]
+    if requests:
+        facts.append(counted(len(requests), "request"))
+    if others := len(recording.children) - len(requests):
+        facts.append(counted(others, "child run"))
     reason = f"exit {trace.exit_status}" if trace.terminal_reason == "error" else str(trace.terminal_reason)
     ending = (reason, "green" if reason == "completed" else "red")
     yield remark(f"{count}recorded run ", (Quoted(trace.id), "bold"), f": {', '.join(facts)}, ", ending)
+    for run in requests[-_REQUESTS_MAX:]:
+        yield remark("  ", RunLink(run.id), " ", Quoted(run.task, 80))
     for misspelling in recording.misspellings[:_VIOLATIONS_MAX]:
         yield Notice("  unknown: ", Quoted(misspelling, 300))
     # The line above has said that the command crashed.
@@ -66,6 +72,6 @@ def closing_document(
         else:
             advice = "Does the program read its base URL from a variable? Name that with --proxy-var."
         yield remark((f"no model call was seen. {advice}", "yellow"))
-    run = short(shown.trace.id)
+    run = short(next((one for one in reversed(traces) if one.rare(Request)), shown.trace).id)
     compare = [command_line("diff", run, *judging)] if 0 < failures < runs else []
     yield Next([command_line("show", run), command_line("replay", run), *compare])

@@ -58,7 +58,8 @@ def _verdict(report: engine.ReplayReport, run: str, parent: str) -> Inline:
         outcome = "was stopped" if report.stopped else f"has {counted(len(report.divergences), 'divergence')}"
         return f"{run} of {parent} {outcome}", "bold red"
     if report.origin == "fork":
-        return f"{run} of {parent} exited with status {report.exit_status}", "bold"
+        outcome = "has ended" if report.exit_status is None else f"exited with status {report.exit_status}"
+        return f"{run} of {parent} {outcome}", "bold"
     if report.unknown:
         return f"{run} of {parent} has no divergence in what was captured, which is not all", "bold yellow"
     if report.reached or any(name.startswith("live") for name in report.calls):

@@ -15,8 +15,10 @@ from tracestore.engine.running.replay.entries import has_calls, is_inside
 from tracestore.engine.running.replay.permissions import Files, SandboxOptions
 from tracestore.engine.running.replay.plan_builder import plan_fork, plan_replay
 from tracestore.engine.running.replay.report import ReplayReport
+from tracestore.engine.running.replay.requests import requests_to_send
 from tracestore.engine.running.sandbox.choice import for_running_again, is_seen_only_by_proxy, reach_of
 from tracestore.engine.running.sandbox.settings import Confinement
+from tracestore.engine.running.servers.messages import BODY_BYTES_MAX
 from tracestore.engine.running.subprocess.provenance import is_own, recorded_command
 from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import AgentCommand, supervise
@@ -35,6 +37,7 @@ from tracestore.engine.support.dummy_keys import DUMMY
 from tracestore.engine.support.providers import KEY_VARIABLES
 from tracestore.engine.support.text import some_of
 from tracestore.errors import RunNotFound, Unknown, short_id
+from tracestore.limits import MIB
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.values import decode, encode
@@ -122,7 +125,7 @@ class RecordedCommand:
         root = self._root
         _require_calls(self.recordings, plan)
         confinement = self.confinement(plan, options)
-        program = program._replace(sandbox=confinement.sandbox)
+        program = program._replace(sandbox=confinement.sandbox, awaits_server=_has_requests(self.recordings, plan))
         program.check()
         is_same_command = root.command is not None and (not self._command or program.argv == root.command.argv)
         plan.whole_program = is_same_command and not is_opened_by_program(root)
@@ -133,7 +136,7 @@ class RecordedCommand:
             announce(program.argv, program.cwd, replay.warnings)
         top = replay.open()
         try:
-            ending, warnings, folder = supervise(top, program)
+            ending, warnings, folder, _ = supervise(top, program)
         except BaseException:
             top.close()
             raise
@@ -156,6 +159,16 @@ def _require_calls(recordings: list[Trace], plan: Plan) -> None:
     if not has_calls(trace for trace in by_id.values() if is_inside(by_id, trace.id, plan.run_id)):
         causes = "".join(f", and {gap.detail}" for gap in recordings[0].gaps[:1])
         raise Unknown(f"the run {short_id(plan.run_id)} has no call to replay{causes}. Nothing was run")
+
+
+def _has_requests(recordings: list[Trace], plan: Plan) -> bool:
+    """Whether the command is a server that has to be sent requests. Raises `Unknown` if the log lacks a part of one."""
+    requests = requests_to_send({trace.id: trace.stored for trace in recordings}, plan.run_id)
+    for one in requests:
+        if one.request.truncated:
+            request = f"the request of run {short_id(one.run_id)} was over {BODY_BYTES_MAX // MIB} MiB"
+            raise Unknown(f"{request}, so the log lacks its end. Nothing was run")
+    return bool(requests)
 
 
 def _program(

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import msgspec
 
+from tracestore.events import Request
+
 if TYPE_CHECKING:  # Every recorded process imports this module.
     from tracestore.traces import Trace
 
@@ -142,6 +144,8 @@ class Plan(msgspec.Struct, omit_defaults=True):
 
 
 def is_opened_by_program(trace: "Trace") -> bool:
-    """Whether the run was opened with `store.run`, and not by `record` around the whole program."""
+    """Whether the run was opened with `store.run` or for a request, and not by `record` around the whole program."""
     plan = trace.start.plan
-    return trace.command is None or (isinstance(plan, dict) and bool(plan.get("is_opened")))
+    return (
+        trace.command is None or bool(trace.rare(Request)) or (isinstance(plan, dict) and bool(plan.get("is_opened")))
+    )

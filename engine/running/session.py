@@ -26,6 +26,10 @@ MCP_WRAPPER = "mcp-wrapper"
 """The flag of a run in which one of our own MCP servers takes part."""
 PROXIED_CALL = "proxied-call"
 """The flag of a run in which the proxy has seen a model call."""
+SERVING, ASKED_FROM_OUTSIDE, ASKED_BY_COMMAND = "serving", "asked-from-outside", "asked-by-command"
+"""The flags of a command that runs a server in a main thread, and of who has sent requests to its servers."""
+PLAYING, PLAYED = "playing", "played"
+"""The flags of a replay whose server is being handed the recorded requests, and whose server is to be stopped."""
 
 INNER_FOLDER = Path("/dev/.tracestore")
 """Where the folder is in a sandbox, out of the way of a command that clears the temporary folder."""
@@ -76,6 +80,9 @@ class SessionSetup(msgspec.Struct):
     """Whether a policy may ask a reviewer."""
     reads_from: str | None = None
     """The agent's folder, if each process is to note the files that it reads."""
+    agent: str | None = None
+    tags: Any = None
+    """This and `agent` are the command's, for the runs of a server's requests."""
 
 
 class RunSlot(NamedTuple):

@@ -22,6 +22,7 @@ from tracestore.recording.settings import Capture
 # For each module of another library, ours that adapts it. Neither loads until the agent imports the first.
 _ADAPTERS = {
     "socket": "sockets",
+    "uvloop": "uvloop_sockets",
     "httpx2": "http.httpx",
     "httpx": "http.httpx",
     "aiohttp": "http.aiohttp",

@@ -50,7 +50,7 @@ def _is_served_nearby(address: Address) -> bool:
     starters = {scope.pid, *takewhile(lambda pid: _status(pid)[0] in _SHELLS, _ancestors(scope.pid))}
     pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdecimal())
     started = (pid for pid in pids if not starters.isdisjoint(_ancestors(pid)))
-    return any(not sockets.isdisjoint(_held_by(pid)) for pid in started)
+    return any(not sockets.isdisjoint(held_by(pid)) for pid in started)
 
 
 def _status(pid: int) -> tuple[str, int]:
@@ -69,7 +69,8 @@ def _ancestors(pid: int) -> Iterator[int]:
         yield pid
 
 
-def _held_by(pid: int) -> Iterator[str]:
+def held_by(pid: int) -> Iterator[str]:
+    """What a process has open, as /proc names it."""
     with contextlib.suppress(OSError):  # It has ended, or is another user's.
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with contextlib.suppress(OSError):

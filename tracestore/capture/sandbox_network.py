@@ -11,7 +11,7 @@ from sys import byteorder
 from tracestore.capture.connections import Address
 from tracestore.recording.surroundings import LOCALHOST, Surroundings, canonical_host
 
-_LISTENING = "0A"
+_ESTABLISHED, _LISTENING = "01", "0A"
 # What HTTP clients set before they connect.
 _KEPT_OPTIONS = ((socket.IPPROTO_TCP, socket.TCP_NODELAY), (socket.SOL_SOCKET, socket.SO_KEEPALIVE))
 
@@ -37,6 +37,13 @@ def listening_at(address: Address, process: Path = Path("/proc/self")) -> Iterat
                 host == LOCALHOST and address.host.startswith("127.") and not int(number, 16)
             ):
                 yield row[7].split()[2]
+
+
+def sockets_at(port: int) -> tuple[bool, set[str]]:
+    """Whether this port is listened at, and the inodes of the sockets that are connected to it, from any address."""
+    rows, ending = [row for name in ("tcp", "tcp6") for row in _table(Path("/proc/self"), name)], f":{port:04X}"
+    clients = {row[7].split()[2] for row in rows if row[2].endswith(ending) and row[3] == _ESTABLISHED}
+    return any(row[1].endswith(ending) and row[3] == _LISTENING for row in rows), clients
 
 
 def _table(process: Path, name: str) -> list[list[str]]:

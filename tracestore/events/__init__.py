@@ -1,9 +1,9 @@
 """The event vocabulary. Recorded and imported runs are made of the same events.
 
 `vocabulary` defines `Event` and most of its types. The others are by subject, in `files`, `gaps`, `judgements`,
-`oversight`, `rules`, `spans` and `tombstones`. `lines` encodes and redacts them for the log. Three things are stored
-smaller than they were: `history` packs model requests, `patches` the changes to them, and `branch_sets` a test case's
-coverage.
+`oversight`, `rules`, `served`, `spans` and `tombstones`. `lines` encodes and redacts them for the log. Three things are
+stored smaller than they were: `history` packs model requests, `patches` the changes to them, and `branch_sets` a test
+case's coverage.
 """
 
 from tracestore.events.files import FileChanged, GitChanged, Objects
@@ -11,6 +11,7 @@ from tracestore.events.gaps import Effect, Gap
 from tracestore.events.judgements import Judged
 from tracestore.events.oversight import Decision, Proposal
 from tracestore.events.rules import RulesApplied
+from tracestore.events.served import Request, Response
 from tracestore.events.spans import Span
 from tracestore.events.tombstones import Tombstone
 from tracestore.events.vocabulary import (
@@ -71,6 +72,8 @@ __all__ = [
     "Output",
     "Proposal",
     "Reading",
+    "Request",
+    "Response",
     "RulesApplied",
     "RunEnded",
     "RunStarted",

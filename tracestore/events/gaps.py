@@ -24,12 +24,15 @@ MISSPELT_POLICY = "misspelt_policy"
 OF_THE_HARNESS = (NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS, MISSPELT_POLICY)
 """The kinds of gap in which a scenario or a policy was not applied as meant, so the run is no test of the agent."""
 
+SERVE = "serve"
+"""The kind of effect that marks a server's run."""
+
 
 class Effect(Event, frozen=True, kw_only=True, tag="effect"):
     """Something that the program did outside any captured call, and so does again in a replay. It hides nothing."""
 
     kind: str
-    """It started a `process`, or made a `write` to a file. In a replay or a sandbox, a connection that nothing
-    captured was `refused`, or `let_through` because the user had named its host."""
+    """It started a `process`, made a `write` to a file, or went on to `serve` requests. In a replay or a sandbox, a
+    connection that nothing captured was `refused`, or `let_through` because the user had named its host."""
     target: str
     """The program, the path or the address."""

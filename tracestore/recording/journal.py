@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec.structs import replace
 
@@ -30,8 +30,26 @@ def new_run_id() -> str:
     return os.urandom(12).hex()
 
 
+class Holder(Protocol):
+    """Keeps a run out of the log until it is known to be worth logging."""
+
+    @property
+    def is_held(self) -> bool: ...
+
+    def keeps(self, event: Event, lane: Lane) -> bool:
+        """Whether this event is kept back. One that is not has released those before it."""
+
+    def release(self) -> None:
+        """Log what was kept back, and keep no more."""
+
+    def follow(self, work: Any) -> None:
+        """Note a thread, task or future that the run has started."""
+
+
 class Journal:
     """One process's writer for a run. Its clock follows the wall's, so that a machine's processes interleave truly."""
+
+    holder: Holder | None = None
 
     def __init__(
         self, log: Log, redactor: "Redactor | None", run_id: str, clock: int = 0, forgiving: bool = False
@@ -53,10 +71,16 @@ class Journal:
         self.lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self.release()
         return Journal, (self.log, self.redactor, self.run_id, self.clock, self.forgiving)
 
     def for_another_writer(self) -> "Journal":
         return Journal(self.log, self.redactor, self.run_id, self.clock, self.forgiving)
+
+    def release(self) -> None:
+        """Have a run that is held back logged, since another writer or another run is about to refer to it."""
+        if self.holder is not None:
+            self.holder.release()
 
     def failed(self, error: TracestoreError) -> None:
         if not self.forgiving:
@@ -85,6 +109,8 @@ class Journal:
 
     def write(self, event: Event, lane: Lane = (), *, sync: bool = False) -> None:
         with self.lock:
+            if self.holder is not None and self.holder.keeps(event, lane):
+                return None
             n = self._n
             event = self._stamped(event, lane, time.time_ns() // 1000)
             try:
@@ -103,6 +129,7 @@ class Journal:
     def write_or_raise(self, events: list[Event], lane: Lane = (), *, sync: bool = False) -> None:
         """Write, in one piece, what must be on the record before the agent goes on. This forgives nothing."""
         with self.lock:
+            self.release()
             if self._has_failed:
                 raise StoreError("earlier events of the run could not be written")
             ts = now_us()

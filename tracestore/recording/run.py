@@ -225,6 +225,7 @@ class Run:
         assert self.start is not None
         start = self.start
         if outer is not None:
+            outer.run.journal.release()
             parent_run_id = start.parent_run_id or outer.run.id
             start = replace(
                 start,
@@ -274,7 +275,9 @@ class Run:
         """Raise a flag, which may be any text. True for the first to. Only surroundings share it between processes."""
         if self._flags.setdefault(flag, mine := object()) is not mine:
             return False
-        return self.surroundings is None or self.surroundings.claim(_file_name(flag))
+        # No other process knows of a run that is held back, and a busy server has very many.
+        is_private = (holder := self._journal.holder) is not None and holder.is_held and flag.startswith(self.id)
+        return is_private or self.surroundings is None or self.surroundings.claim(_file_name(flag))
 
     def has(self, flag: str) -> bool:
         return flag in self._flags or (self.surroundings is not None and self.surroundings.has(_file_name(flag)))

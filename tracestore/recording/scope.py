@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from contextvars import Context, ContextVar
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tracestore.events.vocabulary import Event, Lane, Strand
 from tracestore.recording import hooks
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from tracestore.recording.run import Run
 
 JOIN_VARIABLE = "TRACESTORE_JOIN"
+
+T = TypeVar("T")
 
 # A task may start a task without end. Past this depth, each counts as a sibling of the one that started it.
 _LANES_DEEP_MAX = 12
@@ -63,6 +65,12 @@ class Scope:
         cleared = Scope(self.run, self.parent, self.lane, self.strand, self.within)
         cleared.is_cleared = True
         return cleared
+
+    def follows(self, work: T) -> T:
+        """Return a thread, task or future that was started for this scope, having told a run that waits for those."""
+        if (holder := self.run.journal.holder) is not None:
+            holder.follow(work)
+        return work
 
     def log(self, event: Event) -> None:
         """Log something that was noticed here, unless the run has ended."""
@@ -156,6 +164,7 @@ def _wrap_start(start: Callable[..., Any]) -> Callable[..., Any]:
                 run()
 
             vars(thread)["run"] = run_in_scope
+            scope.follows(thread)
         return start(thread, *args, **kwargs)
 
     return start_in_scope
@@ -205,7 +214,7 @@ def _wrap_thread_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
     in_scope = _wrap_submit(submit)
 
     def submit_marked(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not args or current() is None or (carried := active.get(None) or ambient) is None:
+        if not args or (here := current()) is None or (carried := active.get(None) or ambient) is None:
             return in_scope(pool, *args, **kwargs)
         jobs = carried.jobs = {} if carried.jobs is None else carried.jobs
 
@@ -216,7 +225,7 @@ def _wrap_thread_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
             finally:
                 del jobs[threading.get_ident()]
 
-        return in_scope(pool, job, *args[1:], **kwargs)
+        return here.follows(in_scope(pool, job, *args[1:], **kwargs))
 
     return submit_marked
 
@@ -227,7 +236,7 @@ def _wrap_create_task(create_task: Callable[..., Any]) -> Callable[..., Any]:
             return create_task(*args, **kwargs)
         token = active.set(scope)  # The task copies the context as it is now.
         try:
-            return create_task(*args, **kwargs)
+            return scope.follows(create_task(*args, **kwargs))
         finally:
             active.reset(token)
 
@@ -248,6 +257,7 @@ _unwrapped = {
     ("concurrent.futures.thread", "ThreadPoolExecutor", "submit"): _wrap_thread_submit,
     ("concurrent.futures.process", "ProcessPoolExecutor", "submit"): _wrap_submit,
     ("asyncio.base_events", "BaseEventLoop", "create_task"): _wrap_create_task,
+    ("uvloop", "Loop", "create_task"): _wrap_create_task,
     ("multiprocessing.process", "BaseProcess", "start"): _wrap_process_start,
     **{("multiprocessing.pool", "Pool", method): _wrap_submit for method in _POOL_METHODS},
 }
@@ -257,7 +267,7 @@ def follow_concurrency() -> None:
     """Wrap each thing once. The event loop waits until the program has imported asyncio, which is slow to load."""
     for target in list(_unwrapped):
         module, owner_name, method = target
-        if not module.startswith("asyncio"):
+        if not module.startswith(("asyncio", "uvloop")):
             import_module(module)  # Pools load on first use, which is often inside the run.
         if (owner := getattr(sys.modules.get(module), owner_name, None)) and (wrap := _unwrapped.pop(target, None)):
             original = getattr(owner, method)
@@ -281,6 +291,8 @@ def _follow_greenlets() -> None:
 
 
 def _before_fork() -> None:
+    if here := current():
+        here.run.journal.release()
     for run in list(open_runs):
         run.share_with_children()
 

@@ -21,7 +21,8 @@ from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
 from tracestore.engine.verdicts.verdict import Verdict, as_check, outers_by
 from tracestore.errors import InputError, StoreError
-from tracestore.events import Decision, RunStarted
+from tracestore.events import Decision, Effect, RunStarted
+from tracestore.events.gaps import SERVE
 from tracestore.recording.journal import new_run_id
 from tracestore.recording.settings import Capture
 from tracestore.store import Store
@@ -42,7 +43,7 @@ class Recording(msgspec.Struct):
 
     trace: Trace
     children: list[Trace]
-    """The runs that the command opened with `store.run`."""
+    """The runs that the command opened with `store.run`, and those of a server's requests."""
     checked: CheckReport
     """All that the verdicts found, as one report."""
     verdicts: list[Verdict]
@@ -110,15 +111,17 @@ def record_command(
         assert start is not None
         setup = SessionSetup(str(store.path), new_run_id(), capture or Capture(), patterns_of(store), campaign)
         confinement.apply_to(setup)
-        setup.may_hold_calls = True
+        setup.may_hold_calls, setup.agent, setup.tags = True, start.agent, start.tags
         if policy is not None:
             start, setup.oversight = _overseen(start, policy)
-        trace, *children = traces = _record(setup, replace(start, rules=declared), program)
+        traces, is_interrupted = _record(setup, replace(start, rules=declared), program)
+        trace, *children = traces
         outers = outers_by({one.id: one for one in traces}.get)
         verdicts = [keeper.verdict(one, outers=outers) for one in traces]
         recording = Recording(trace, children, as_check(verdicts), verdicts)
         yield recording
-        if trace.terminal_reason == "aborted" or (until_fail and recording.failed):
+        is_stopped_server = is_interrupted and any(effect.kind == SERVE for effect in trace.rare(Effect))
+        if trace.terminal_reason == "aborted" or is_stopped_server or (until_fail and recording.failed):
             return
 
 
@@ -131,14 +134,16 @@ def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Ove
     return start, Oversight(start.policy, start.agent, declared_in(start), file)
 
 
-def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> list[Trace]:
+def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> tuple[list[Trace], bool]:
+    """The runs, and whether a signal came meanwhile."""
     with TopRun(setup, start) as top:
-        top.finish(*supervise(top, program).ending)
+        supervised = supervise(top, program)
+        top.finish(*supervised.ending)
         traces = top.traces()
     if traces is None:
         cause = "could not take its recording whole" if Path(setup.store).exists() else "was deleted while it ran"
         raise StoreError(f"the command has run, but {setup.store} {cause}")
-    return traces
+    return traces, supervised.is_interrupted
 
 
 def proxied_variables(proxy: bool | Iterable[str]) -> list[str]:

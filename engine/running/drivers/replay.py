@@ -15,15 +15,17 @@ from tracestore.engine.running.replay.packed_runs import SessionRecordings, pack
 from tracestore.engine.running.replay.plan_builder import plan_fork, plan_replay
 from tracestore.engine.running.replay.recording_map import FAILED, REJOINED, declared_rules
 from tracestore.engine.running.replay.report import Divergence, ReplayReport, report_on
+from tracestore.engine.running.replay.requests import requests_to_send
 from tracestore.engine.running.sandbox.choice import reach_of, uncaptured_tools
 from tracestore.engine.running.sandbox.settings import Confinement
+from tracestore.engine.running.servers.messages import header_variable, lacking_headers
 from tracestore.engine.running.session import STOPPED, Oversight, SessionSetup
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.scenarios.setting import given_to
 from tracestore.engine.support.dummy_keys import DummyKeys
 from tracestore.errors import InputError, ReplayError, short_id
-from tracestore.events import Error, RunStarted
+from tracestore.events import Error, Request, RunStarted
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event, terminal_reason
 from tracestore.recording.grounds import LEVEL, as_level
@@ -87,7 +89,13 @@ class Replay:
             warnings.append(f"the recording has no call of {', '.join(unknown)}, to run again")
         if lossy := sorted({call.tool for call in calls if holds_inexact(call.exception)}):
             warnings.append(f"exceptions of {', '.join(lossy)} hold objects that come back only as descriptions")
-        if recorded.start.outer_run_id:
+        requests = requests_to_send(self._recordings, self.plan.run_id)
+        if headers := sorted({name for one in requests for name in lacking_headers(one.request)}):
+            variables = ", ".join(map(header_variable, headers))
+            warnings.append(
+                f"the log lacks the credentials in {', '.join(headers)}. If the app checks them, set {variables}"
+            )
+        if recorded.start.outer_run_id and not recorded.rare(Request):
             warnings.append(
                 f"only this child run is judged. The whole program's is {short_id(recorded.start.outer_run_id)}"
             )
@@ -109,6 +117,8 @@ class Replay:
             campaign=recorded.campaign,
             plan=self.plan,
             given=given,
+            agent=root.agent,
+            tags=root.start.tags,
             oversight=None if policy is None else Oversight(policy, root.agent, as_level(root.tags.get(LEVEL))),
         )
         self._confinement.apply_to(setup)

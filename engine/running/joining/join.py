@@ -16,6 +16,7 @@ from tracestore.capture import mcp_messages
 from tracestore.engine.running.joining.children import invite_children
 from tracestore.engine.running.joining.invitation import invitation_in
 from tracestore.engine.running.joining.proxy_variables import hide
+from tracestore.engine.running.servers import serve_requests_as_runs
 from tracestore.engine.running.session import MCP_WRAPPER, Session, attach
 from tracestore.engine.running.session_runs import SessionRuns
 from tracestore.events import Stdio
@@ -48,6 +49,7 @@ def join() -> Session | None:
     atexit.register(run.leave_streams)
     mcp_messages.wrapper_checks.append(lambda: session.has(MCP_WRAPPER))
     invite_children()
+    serve_requests_as_runs()
     _report_crashes(session)
     if session.setup.reads_from:
         from tracestore.engine.running.joining.file_reads import note_reads_in

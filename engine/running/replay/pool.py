@@ -21,7 +21,6 @@ class CallPool:
     def __init__(self, session: Session, trace: Trace | None, keys: Keys) -> None:
         self.entries = list(filter(can_answer, entries_of(trace))) if trace else []
         self._session = session
-        self._run_id = trace and trace.id
         self._keys: dict[CallEntry, Key] = {}
         self._equal: defaultdict[Key, list[CallEntry]] = defaultdict(list)
         for entry in self.entries:
@@ -51,12 +50,16 @@ class CallPool:
         return min(dict.fromkeys(candidates), key=lambda entry: key.distance(self._keys[entry]), default=None)
 
     def claim(self, entry: CallEntry) -> bool:
-        is_first = entry not in self._taken and self._session.claim(f"{self._run_id}-{entry.seq}")
+        is_first = entry not in self._taken and self._session.claim(taken_flag(entry))
         self._taken.add(entry)
         return is_first
 
     def is_taken(self, entry: CallEntry) -> bool:
-        return entry in self._taken or self._session.has(f"{self._run_id}-{entry.seq}")
+        return entry in self._taken or self._session.has(taken_flag(entry))
+
+
+def taken_flag(entry: CallEntry) -> str:
+    return f"{entry.called.run_id}-{entry.seq}"
 
 
 class _Free:

@@ -14,7 +14,7 @@ from tracestore.engine.running.replay.live import Live
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.recorded import Recorded
 from tracestore.engine.running.session import RunSlot, Session, SessionPart
-from tracestore.events import RulesApplied, RunStarted
+from tracestore.events import Request, RulesApplied, RunStarted
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event, terminal_reason
 from tracestore.recording.run import Joined, Run
@@ -107,10 +107,14 @@ class RecordingMap(SessionPart):
 
     def _counterpart(self, outer: RunSlot, start: RunStarted) -> Trace | None:
         """Claim the recorded run that is most like the one that is being opened, if any is at all like it."""
+        if start.parent_run_id in self.recordings:  # It is a request's, which knows what it replays.
+            return self.recordings[start.parent_run_id]
         target, is_top = self.recordings[self._plan.run_id], outer == self.session.top
         outers = {outer.recorded_id, next(iter(self.recordings))} if is_top else {outer.recorded_id}
         candidates = [trace for trace in self.recordings.values() if trace.start.outer_run_id in outers - {None}]
-        expects_target = is_top and is_opened_by_program(target) and not self._plan.whole_program
+        candidates = [trace for trace in candidates if not trace.rare(Request)]
+        expects_target = is_top and not target.rare(Request)
+        expects_target &= is_opened_by_program(target) and not self._plan.whole_program
         strand = here.strand if (here := scope.current()) else ()
 
         def likeness(trace: Trace) -> tuple[bool, ...]:

@@ -18,7 +18,7 @@ from tracestore.engine.running.replay.keys import comparable
 from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
-from tracestore.events import Decision, Mismatch, Output
+from tracestore.events import Decision, Mismatch, Output, Request, Response
 from tracestore.events.gaps import NO_MOCK, NO_PRICE
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
@@ -136,7 +136,8 @@ def _compare_run(
     report.divergences += _unused(plan, recorded, trace, inner)
     quotable = {} if plan.live_tools or plan.live_model else results.recorded_texts
     report.divergences += _endings(recorded, trace, mask, quotable)
-    if recorded.command and (printed := _changes("stdout", recorded.stdout, trace.stdout, mask, quotable)):
+    has_stdout = recorded.command and not recorded.rare(Request)
+    if has_stdout and (printed := _changes("stdout", recorded.stdout, trace.stdout, mask, quotable)):
         if plan.stdout:
             report.divergences.append(Divergence("stdout", "standard output differs", trace.id, changes=printed))
         else:
@@ -268,6 +269,10 @@ def _outcome(entry: CallEntry) -> Plain:
 
 
 def _endings(recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str]) -> Iterator[Divergence]:
+    for then, now in zip(recorded.rare(Response), trace.rare(Response), strict=False):
+        if then.status != now.status:
+            detail = f"the response's status is {now.status}, and was {then.status}"
+            yield Divergence("output", detail, trace.id, now.seq, then.seq)
     a, b = (run.of_type(Output)[-1:] for run in (recorded, trace))
     if found := _changes("output", a[0].value if a else None, b[0].value if b else None, mask, quotable):
         yield Divergence(

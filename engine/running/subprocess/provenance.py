@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.workspace.git import git
 from tracestore.engine.support.providers import URL_VARIABLES
@@ -34,7 +36,7 @@ def describe(
     if redactor is not None:
         folder, found = redactor.clean(folder), redactor.clean(found)
     commit, dirty = (watched.get("commit"), "is_dirty" in watched) if watched else git_state(cwd)
-    return Command(
+    command = Command(
         argv=words,
         cwd=folder,
         commit=commit,
@@ -45,8 +47,12 @@ def describe(
         folder=watched,
         sandbox=sandbox,
         redact=[pattern.pattern for pattern in redactor.patterns] or None if redactor else None,
-        signature=signature(run_id, words, folder, found or None, create=True),
     )
+    return signed_for(run_id, command)
+
+
+def signed_for(run_id: str, command: Command) -> Command:
+    return replace(command, signature=signature(run_id, command.argv, command.cwd, command.variables, create=True))
 
 
 def is_own(trace: Trace) -> bool:

@@ -17,7 +17,15 @@ from tracestore.engine.running.joining.invitation import invited
 from tracestore.engine.running.joining.join import CRASH
 from tracestore.engine.running.joining.unjoined import unjoined_gaps
 from tracestore.engine.running.proxies.proxy import proxy
-from tracestore.engine.running.session import MCP_WRAPPER, Session
+from tracestore.engine.running.session import (
+    ASKED_BY_COMMAND,
+    ASKED_FROM_OUTSIDE,
+    MCP_WRAPPER,
+    PLAYED,
+    PLAYING,
+    SERVING,
+    Session,
+)
 from tracestore.engine.running.session_runs import SessionRuns
 from tracestore.engine.running.subprocess.places import CommandPlace, CommandProcess, Machine
 from tracestore.engine.running.subprocess.provenance import describe
@@ -25,7 +33,8 @@ from tracestore.engine.running.subprocess.stdio import CommandOutput, Input
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.signing import make_key
 from tracestore.errors import InputError
-from tracestore.events import Error
+from tracestore.events import Effect, Error
+from tracestore.events.gaps import SERVE
 from tracestore.events.lines import from_lines
 from tracestore.recording import scope
 from tracestore.recording.run import Run
@@ -43,6 +52,8 @@ _UNWIND_S_MAX = 5.0
 _DRAIN_S_MAX = 1.0
 # A program that goes on this long after Ctrl-C, and then ends well, took it for an order of its own.
 _SURVIVED_S = 1.0
+_SERVER_START_S_MAX = 120.0
+_OF_A_STOPPED_SERVER = (0, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 _TYPED = (signal.SIGINT, signal.SIGQUIT)
 _RELAYED = (*_TYPED, signal.SIGTERM, signal.SIGHUP)
 _ERRORS = "stderr"
@@ -72,6 +83,8 @@ class AgentCommand(NamedTuple):
     keeps_files: bool = False
     interrupted: threading.Event | None = None
     """Setting this ends it as aborted. It is for a supervisor off the main thread, which hears no signal."""
+    awaits_server: bool = False
+    """It is replayed to be sent requests, so it is ended if it starts no server that takes them."""
 
     def check(self) -> None:
         """Refuse a command that cannot start, before a run is logged for it."""
@@ -90,7 +103,8 @@ class Ending(NamedTuple):
 
     reason: str
     error: Error | None
-    exit_status: int
+    exit_status: int | None
+    """None for a server that a replay has stopped."""
 
 
 class Supervised(NamedTuple):
@@ -101,6 +115,8 @@ class Supervised(NamedTuple):
     """What the sandbox could not do."""
     folder: Plain
     """How the folder stood at the start, if it was watched."""
+    is_interrupted: bool
+    """Whether Ctrl-C or another signal came meanwhile. That is how a server ends well."""
 
 
 def supervise(top: TopRun, program: AgentCommand) -> Supervised:
@@ -109,17 +125,25 @@ def supervise(top: TopRun, program: AgentCommand) -> Supervised:
     If the sandbox cannot be made, nothing is logged.
     """
     session, run = top.session, top.run
+    signals: dict[int, float] = {}
     make_key()  # Before the folder is listed, since the key's own folders may be made inside it.
     with _place(session, run, program) as place:
         top.begin(scope.current())
         about = (program.argv, program.cwd, program.environment, program.proxied)
         run.journal.write(describe(run.id, *about, run.journal.redactor, place.folder, session.setup.sandbox))
         with _serving(top, program, place) as served:
-            ending = _run(session, run, served, place)
+            ending = _run(session, run, served, place, signals)
         place.finish()
     for gap in unjoined_gaps(session):
         run.journal.write(gap)
-    return Supervised(ending, place.warnings, place.folder)
+    if _was_serving(session):
+        run.journal.write(Effect(kind=SERVE, target="requests"))
+    return Supervised(ending, place.warnings, place.folder, bool(signals))
+
+
+def _was_serving(session: Session) -> bool:
+    """Whether the command was a server, and no agent that has one for its own use."""
+    return session.has(ASKED_FROM_OUTSIDE) or (session.has(SERVING) and not session.has(ASKED_BY_COMMAND))
 
 
 def _place(session: Session, run: Run, program: AgentCommand) -> contextlib.AbstractContextManager[CommandPlace]:
@@ -162,7 +186,8 @@ def _serving(top: TopRun, program: AgentCommand, place: CommandPlace) -> Iterato
         )
 
 
-def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace) -> Ending:
+def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace, signals: dict[int, float]) -> Ending:
+    """Run the command. `signals` is told when each signal last came."""
     is_quiet = program.is_quiet
     with contextlib.ExitStack() as stack:
         output = CommandOutput(run.journal, is_shown=not is_quiet)
@@ -179,13 +204,17 @@ def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace)
             return Ending("error", Error(error=f"the command could not be started: {cause}"), 126)
         finally:
             os.close(output.writer)
-        with _relaying_signals(process.send_signal, is_quiet) as signals, output.outliving_ctrl_z():
+        with _relaying_signals(process.send_signal, is_quiet, signals), output.outliving_ctrl_z():
             is_overdue = _wait(process, program, output, session)
         if is_quiet:
             process.send_signal(signal.SIGKILL)
     assert process.returncode is not None
     if program.interrupted and program.interrupted.is_set():
         signals[signal.SIGTERM] = time.monotonic()
+    if session.has(PLAYED) and not signals:
+        return Ending("completed", None, None)
+    if is_overdue and not signals and program.awaits_server and not session.has(PLAYING):
+        return Ending("timeout", Error(error="the command started no server that tracestore knows"), None)
     if is_overdue and not signals:
         from tracestore.engine.running.sources.meter import past_deadline
 
@@ -197,6 +226,7 @@ def _wait(process: CommandProcess, program: AgentCommand, output: CommandOutput,
     """Relay input and output until the command ends. Returns whether it had to be ended for running too long."""
     escalation, stdin = [signal.SIGKILL, signal.SIGTERM], program.stdin
     deadline, is_stopped = time.monotonic() + (program.deadline_s or math.inf), False
+    server_due = time.monotonic() + (_SERVER_START_S_MAX if program.awaits_server else math.inf)
     while process.poll() is None:
         output.follow()
         readers, writers = stdin.waits_for()
@@ -206,7 +236,10 @@ def _wait(process: CommandProcess, program: AgentCommand, output: CommandOutput,
             output.pass_on()
         if writable or set(readers) & set(readable):
             stdin.pass_on()
-        if program.interrupted and program.interrupted.is_set() and signal.SIGTERM in escalation:
+        if session.has(PLAYED) and session.setup.sandbox and session.setup.plan and session.setup.plan.is_opened:
+            process.send_signal(signal.SIGKILL)  # What a server does as it shuts down is no part of one request.
+        is_over = session.has(PLAYED) or (time.monotonic() > server_due and not session.has(PLAYING))
+        if (is_over or (program.interrupted and program.interrupted.is_set())) and signal.SIGTERM in escalation:
             deadline, is_stopped = 0, True
         if not is_stopped and (is_stopped := SessionRuns.of(session).is_stopped):
             deadline = min(deadline, time.monotonic() + _UNWIND_S_MAX)
@@ -225,9 +258,8 @@ def _wait(process: CommandProcess, program: AgentCommand, output: CommandOutput,
 
 
 @contextlib.contextmanager
-def _relaying_signals(send: Send, is_apart: bool) -> Iterator[dict[int, float]]:
-    """Pass our signals on to the command. Gives when each last came."""
-    received: dict[int, float] = {}
+def _relaying_signals(send: Send, is_apart: bool, received: dict[int, float]) -> Iterator[None]:
+    """Pass our signals on to the command, and note when each last came."""
 
     def relay(number: int, frame: object) -> None:
         received[number] = time.monotonic()
@@ -238,7 +270,7 @@ def _relaying_signals(send: Send, is_apart: bool) -> Iterator[dict[int, float]]:
     numbers = [number for number in _RELAYED if is_main and signal.getsignal(number) != signal.SIG_IGN]
     earlier = {number: signal.signal(number, relay) for number in numbers}
     try:
-        yield received
+        yield
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
@@ -253,6 +285,8 @@ def _shares_terminal() -> bool:
 
 def _ending(session: Session, code: int, signals: dict[int, float]) -> Ending:
     status = code if code >= 0 else 128 - code  # As a shell reports a signal.
+    if status in _OF_A_STOPPED_SERVER and _was_serving(session) and not session.setup.plan:
+        return Ending("completed", None, status)
     settled = time.monotonic() - _SURVIVED_S
     if any(
         status or number != signal.SIGINT or at > settled or not _shares_terminal() for number, at in signals.items()

@@ -1,0 +1,137 @@
+"""What `tracestore.middleware` logs of a request, and that the app and its client notice nothing."""
+
+import asyncio
+import gzip
+import io
+import threading
+import time
+from urllib.parse import quote
+from wsgiref.util import setup_testing_defaults
+
+import httpx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tracestore
+from support import stored_text
+from tracestore.engine.running.servers import messages
+from tracestore.events import Request, Response
+
+
+@tracestore.tool
+def note(what):
+    return what
+
+
+def call_wsgi(app, body=b"", **variables):
+    environ = {"wsgi.input": io.BytesIO(body), "REQUEST_METHOD": "POST", **variables}
+    setup_testing_defaults(environ)
+    return app(environ, lambda status, headers: None)
+
+
+def ended(store, count):
+    deadline = time.monotonic() + 5
+    while sum(trace.end is not None for trace in store.traces(store.select())) < count and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return list(store.traces(store.select()))
+
+
+@pytest.mark.parametrize("redact", [True, False])
+def test_credentials_are_never_logged_and_a_request_with_no_call_is_not_logged_at_all(redact):
+    def app(environ, start_response):
+        start_response("200 OK", [("Set-Cookie", "sid=hush1"), ("Location", "/next?access_token=hush2")])
+        environ["wsgi.input"].read()
+        return [note("x").encode()] if environ["PATH_INFO"] == "/ask" else []
+
+    with tracestore.open(redact=redact) as store:
+        wrapped = tracestore.middleware(app, store=store)
+        assert call_wsgi(wrapped, PATH_INFO="/health") == []
+        assert not list(store.path.glob("segments/*"))
+        call_wsgi(
+            wrapped,
+            b"user=ann&password=hush3",
+            PATH_INFO="/ask",
+            QUERY_STRING="max_tokens=5&key=hush4&accessToken=hush5&X-Amz-Signature=hush6&author=bo",
+            CONTENT_TYPE="application/x-www-form-urlencoded",
+            HTTP_AUTHORIZATION="Basic hush7",
+            HTTP_COOKIE="a=hush8; hush9",
+            HTTP_X_API_KEY="hush10",
+            HTTP_X_HUB_SIGNATURE_256="hush11",
+            HTTP_REFERER="http://here/?token=hush12",
+        )
+        [request] = store.trace("last").of_type(Request)
+    assert "hush" not in stored_text(store)
+    assert request.query.startswith("max_tokens=5&") and request.query.endswith("&author=bo")
+    assert request.body.startswith("user=ann&")
+
+
+@settings(max_examples=50)
+@given(st.binary(min_size=1), st.sampled_from(["token", "api_key", "apiKey", "client-secret"]))
+def test_whatever_a_credential_holds_only_a_placeholder_is_left_of_it(secret, name):
+    scrub = messages.Scrubber(None).query
+    scrubbed = scrub(f"a=1&{name}={quote(secret, safe='')}&b=2")
+    assert messages.PLACEHOLDER.sub("?", scrubbed) == f"a=1&{name}=?&b=2"
+    assert scrub(scrubbed) == scrubbed
+
+
+def test_a_wsgi_stream_passes_piece_by_piece_and_is_logged_up_to_the_limit(store, monkeypatch):
+    monkeypatch.setattr(messages, "BODY_BYTES_MAX", 4)
+    made = []
+
+    def app(environ, start_response):
+        start_response("200 OK", [])
+        for line in environ["wsgi.input"]:
+            made.append(note(line))
+            yield line
+
+    wrapped = tracestore.middleware(app, store=store)
+    for body in (b"ab\ncd\nef\n", b"ab\ncd\neF\n"):
+        made.clear()
+        pieces = call_wsgi(wrapped, body)
+        assert [(piece, len(made)) for piece in pieces] == list(zip(body.splitlines(True), [1, 2, 3], strict=True))
+        note("outside")
+        pieces.close()
+    first, second = ended(store, 2)
+    request = first.of_type(Request)[-1]
+    assert (request.body, request.truncated, first.of_type(Response)[0].size) == ("ab\nc", True, 9)
+    assert len(first.tool_calls) == 3
+    assert first.output["start"] == second.output["start"] and first.output != second.output
+
+
+@pytest.mark.slow
+def test_work_that_outlives_its_response_is_still_its_requests(store):
+    answered, tasks = threading.Event(), []
+
+    async def later(path):
+        await asyncio.to_thread(answered.wait)
+        note(path)
+
+    async def app(scope, receive, send):
+        if scope["path"] == "/thread":
+            threading.Thread(target=lambda: answered.wait() and note("/thread")).start()
+        else:
+            tasks.append(asyncio.create_task(later(scope["path"])))
+        headers = [(b"content-encoding", b"gzip"), (b"content-type", b"application/json")]
+        await send(
+            {"type": "http.response.start", "status": 503 if "bad" in scope["path"] else 202, "headers": headers}
+        )
+        await send({"type": "http.response.body", "body": gzip.compress(b'{"queued": true}')})
+
+    async def main():
+        transport = httpx.ASGITransport(tracestore.middleware(app, store=store))
+        async with httpx.AsyncClient(transport=transport, base_url="http://test") as client:
+            for path in ("/task", "/thread", "/bad"):
+                assert (await client.get(path)).json() == {"queued": True}
+        answered.set()
+        await asyncio.gather(*tasks)
+
+    asyncio.run(main())
+    found = {
+        run.task: ([call.result for call in run.tool_calls], run.output, run.end.reason) for run in ended(store, 3)
+    }
+    assert found == {
+        "GET /task": (["/task"], {"queued": True}, "completed"),
+        "GET /thread": (["/thread"], {"queued": True}, "completed"),
+        "GET /bad": (["/bad"], None, "error"),
+    }

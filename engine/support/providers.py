@@ -1,5 +1,7 @@
 """Model providers: their usual URLs, and the environment variables that their SDKs read."""
 
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -19,5 +21,24 @@ GEMINI = Provider(
 
 PROVIDERS = {provider.url_variable: provider for provider in (OPENAI, ANTHROPIC, GEMINI)}
 KEY_VARIABLES = tuple(provider.key_variable for provider in PROVIDERS.values())
-URL_VARIABLES = (*PROVIDERS, "OPENAI_API_BASE")
-"""The variables that may be pointed at the proxy unasked. The last is an older name, which some libraries read."""
+
+OLLAMA_VARIABLE = "OLLAMA_HOST"
+AWS_SDK_VARIABLE = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
+BEDROCK_VARIABLES = (AWS_SDK_VARIABLE, "ANTHROPIC_BEDROCK_BASE_URL")
+
+URL_VARIABLES = (*PROVIDERS, "OPENAI_API_BASE", OLLAMA_VARIABLE, *BEDROCK_VARIABLES)
+"""The variables that may be pointed at the proxy unasked. Those that are not in `PROVIDERS` must have been set."""
+
+_OLLAMA_PORT = 11434
+
+
+def base_url(name: str, environment: Mapping[str, str]) -> str | None:
+    """The base URL that a program takes from a variable, or else uses by default, if we know it."""
+    own = environment.get(name)
+    if name == OLLAMA_VARIABLE and "://" not in (own or ""):  # It may be a bare host, with or without a port.
+        host, slash, path = (own or "127.0.0.1").partition("/")
+        return f"http://{host}{'' if re.search(r':[0-9]+$', host) else f':{_OLLAMA_PORT}'}{slash}{path}"
+    if name in BEDROCK_VARIABLES and not own:
+        region = environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION")
+        return f"https://bedrock-runtime.{region}.amazonaws.com" if region else None
+    return own or (PROVIDERS[name].url if name in PROVIDERS else None)

@@ -28,6 +28,8 @@ _ADAPTERS = {
     "aiohttp": "http.aiohttp",
     "urllib3.connectionpool": "http.urllib3",
     "http.client": "http.http_client",
+    "dspy._vendor.lm15.transports": "http.lm15",
+    "dspy.clients.cache": "frameworks.dspy_cache",
     "botocore.auth": "http.aws_signing",
     "botocore.crt.auth": "http.aws_signing",
     "agents": "frameworks.openai_agents",

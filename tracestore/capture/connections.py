@@ -89,6 +89,13 @@ def _supervisors_ports(run: Run) -> set[int]:
     return {int(port) for text in (*sys.orig_argv, *os.environ.values()) for port in _SERVED_URL.findall(text)}
 
 
+def may_reach(here: Scope, address: Address) -> bool:
+    """Whether the code here may connect to an address, as far as the run's `Reach` goes."""
+    if (reach := reach_of(here.run)) is None or outer_calls.may_connect(here):
+        return True
+    return any(reach.allows(host, address.port) for host in (address.host, *address.aliases))
+
+
 def admit(here: Scope, address: Address, request: RequestHead | None = None, *, is_preliminary: bool = False) -> bool:
     """Log what there is to say of a connection or a request that is not the run's own, and say if it may be made.
 
@@ -100,7 +107,7 @@ def admit(here: Scope, address: Address, request: RequestHead | None = None, *, 
     # An MCP client sends from tasks of its own, so nothing ties a request to the captured call that it carries.
     is_mcp = is_of_mcp()
     if reach is not None and not (outer_calls.may_connect(here) or (is_mcp and reach.tools)):
-        is_named = any(reach.allows(host, address.port) for host in (address.host, *address.aliases))
+        is_named = may_reach(here, address)
         if not (is_named and is_preliminary):
             kind = "let_through" if is_named else "refused"
             if run.claim(f"{run.id} {kind} {address.key}"):

@@ -14,10 +14,12 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from tracestore.capture import connections
+from tracestore.capture import connections, mocks
 from tracestore.capture.audit import callers, is_our_doing, on
 from tracestore.capture.connections import Address, admit, reach_of, refusal, watching
+from tracestore.capture.http.base_urls import may_serve_a_model
 from tracestore.capture.traffic import RequestHead
+from tracestore.recording import scope
 from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
 from tracestore.recording.surroundings import LOCALHOST, canonical_host
@@ -31,6 +33,8 @@ _NUMBERS_MAX = 4096
 
 _names: dict[str, tuple[str, ...]] = {}
 """For each address that a lookup gave, the names that were asked for, the latest first."""
+_stand_ins: dict[str, str] = {}
+"""For each name of a model's host that may not be looked up, the address that was given instead."""
 
 
 def adapt(module: Any) -> None:
@@ -87,8 +91,12 @@ def _text(host: Any) -> str:
 
 def _connecting(sock: Any, given: Any) -> None:
     if (here := watching()) is not None:
-        libraries = (module for module in callers() if not module.startswith(("socket.", "gevent.")))
-        _guard(here, sock, given, is_preliminary=next(libraries, "").startswith(_HTTP_CLIENTS))
+        _guard(here, sock, given, is_preliminary=_is_of_http_client())
+
+
+def _is_of_http_client() -> bool:
+    libraries = (module for module in callers() if not module.startswith(("socket.", "gevent.")))
+    return next(libraries, "").startswith(_HTTP_CLIENTS)
 
 
 def _sending(sock: Any, given: Any) -> None:
@@ -131,7 +139,23 @@ def _connect(here: Scope, original: Any, sock: Any, given: Any) -> Any:
     is_named = sock.family in _INTERNET and type(given) is tuple and len(given) > 1 and _needs_lookup(given[0])
     if is_named and reach_of(here.run) is not None:
         given = socket.getaddrinfo(given[0], given[1], sock.family, sock.type)[0][4]
+    if type(sock) is socket.socket and sock.family in _INTERNET and type(given) is tuple and len(given) > 1:
+        address = _address(sock, given)
+        if address is not None and _is_for_relay(here, address) and not _is_of_http_client():
+            import_module("http.client")  # So that its adapter is whole before the relay imports that.
+            if import_module("tracestore.capture.http.relay").divert(here, sock, given, address):
+                return None
     return original(sock, given)
+
+
+def _is_for_relay(here: Scope, address: Address) -> bool:
+    """Whether a client that no adapter has seen may be about to ask a model."""
+    settings = here.run.capture
+    if here.is_cleared or address.is_datagram or os.name != "posix" or settings is None or settings.revision < 2:
+        return False
+    if scope.current() is None or connections.is_own(here.run, address) or mocks.is_mock(here.run, address):
+        return False
+    return may_serve_a_model(address)
 
 
 def _connect_ex(here: Scope, original: Any, sock: Any, given: Any) -> Any:
@@ -172,8 +196,14 @@ def _looking_up(host: Any) -> None:
 def _getaddrinfo(here: Scope, original: Any, host: Any, port: Any, *more: Any, **options: Any) -> Any:
     if not _needs_lookup(host):
         return original(host, port, *more, **options)
-    _admit_lookup(here, name := _text(host), port)
-    surroundings = here.run.surroundings
+    name, surroundings = _text(host), here.run.surroundings
+    address = Address(name, int(port) if str(port).isdecimal() else None)
+    if not connections.may_reach(here, address) and _is_for_relay(here, address):
+        # The relay needs no number. This one is kept for examples and leads nowhere, and it is known by the name.
+        number = _stand_ins.setdefault(name, f"192.0.2.{len(_stand_ins) % 254 + 1}")
+        _names[number] = (name,)
+        return [(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (number, address.port))]
+    _admit_lookup(here, name, port)
     if surroundings is not None and surroundings.is_cut_off:
         rows = surroundings.resolve_outside(name, port, *map(int, more))
     else:

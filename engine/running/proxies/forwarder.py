@@ -9,12 +9,15 @@ import socket
 import ssl
 import zlib
 from functools import partial
+from urllib.parse import urlsplit
 
 import httpx2
 import zstandard
 
 from tracestore import dialects
 from tracestore.capture.http import SEEN_HEADER
+from tracestore.capture.http.aws_signing import signed_again
+from tracestore.capture.http.messages import Request, as_bytes, as_text
 from tracestore.capture.seams import uncaptured, warn_once
 from tracestore.capture.traffic import in_proxy
 from tracestore.engine.running.proxies import websockets
@@ -97,7 +100,7 @@ class Forwarder:
                 request = _with_body(request, body)
             if self._run.surroundings:
                 self._run.surroundings.claim(PROXIED_CALL)
-        send = partial(self._client.send, request, stream=True)
+        send = partial(self._client.send, _signed_for_upstream(request), stream=True)
         with contextlib.closing(uncaptured(send) if is_logged or _is_incidental(exchange) else send()) as response:
             if response.status_code == 101:
                 websockets.carry(exchange, response)
@@ -135,6 +138,14 @@ def _decompressed(request: httpx2.Request) -> httpx2.Request:
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
         return request
     return request if len(body) > EVENT_BYTES_MAX else _with_body(request, body)
+
+
+def _signed_for_upstream(request: httpx2.Request) -> httpx2.Request:
+    """The request, signed again if it is for AWS. The program signed it for the proxy's URL."""
+    made = Request(request.method, urlsplit(str(request.url)), as_text(request.headers.raw), request.content)
+    if (signed := signed_again(made)) is made:
+        return request
+    return httpx2.Request(request.method, request.url, headers=as_bytes(signed.headers), content=request.content)
 
 
 def _with_body(request: httpx2.Request, body: bytes) -> httpx2.Request:

@@ -15,10 +15,19 @@ from urllib.parse import urlsplit
 from tracestore.engine.running.joining.proxy_variables import Redirection
 from tracestore.engine.support.coding_agents import PROFILES, started_by
 from tracestore.engine.support.coding_agents.profile import Launch
-from tracestore.engine.support.providers import PROVIDERS, URL_VARIABLES
+from tracestore.engine.support.providers import (
+    AWS_SDK_VARIABLE,
+    BEDROCK_VARIABLES,
+    OLLAMA_VARIABLE,
+    PROVIDERS,
+    URL_VARIABLES,
+    base_url,
+)
 
 _SCRIPT_BYTES_MAX = 256 * 1024
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
+_OLLAMA_SERVER = "ollama serve"
+_OF_NOTE = re.compile(f"_BASE|{_OLLAMA_SERVER}")
 
 
 class Upstream(NamedTuple):
@@ -65,7 +74,7 @@ class Routes:
 
 def forced_variables(routes: Routes, environment: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
     """The new values of the variables that the user has asked to have proxied."""
-    urls = {name: environment.get(name) or (PROVIDERS[name].url if name in PROVIDERS else None) for name in names}
+    urls = {name: base_url(name, environment) for name in names}
     return {name: routes.add(Upstream(name, url)) for name, url in urls.items() if url}
 
 
@@ -79,8 +88,9 @@ def automatic_changes(
         if name in forced:
             continue
         if own := environment.get(name):
-            if _is_http(own):
-                yield Redirection({name: own}, {name: routes.add(Upstream(name, own))})
+            url = base_url(name, environment) or own
+            if _is_http(url) and _can_be_served(name, url, environment, own_lines, may_go_live=may_go_live):
+                yield Redirection({name: own}, {name: routes.add(Upstream(name, url))})
             continue
         if (provider := PROVIDERS.get(name)) is None or _has_own_default(name, environment, own_lines):
             continue
@@ -94,10 +104,23 @@ def automatic_changes(
 
 def bypassing(environment: Mapping[str, str]) -> dict[str, str]:
     """The variables that keep requests to our proxy away from the user's own."""
-    hosts = environment.get("no_proxy") or environment.get("NO_PROXY")
-    return dict.fromkeys(
-        ("no_proxy", "NO_PROXY"), hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
-    )
+    lower, upper = environment.get("no_proxy"), environment.get("NO_PROXY")
+    # Programs differ in which of the two they prefer. A star means every host only if it stands alone.
+    lists = {"no_proxy": lower or upper or "", "NO_PROXY": upper or lower or ""}
+    return {name: hosts if hosts.strip() == "*" else f"{hosts},127.0.0.1".lstrip(",") for name, hosts in lists.items()}
+
+
+def _can_be_served(
+    name: str, url: str, environment: Mapping[str, str], own_lines: list[str], *, may_go_live: bool
+) -> bool:
+    """Whether the programs that read this variable would work as before through the proxy."""
+    if name == OLLAMA_VARIABLE:  # It also tells Ollama's server where to listen.
+        return urlsplit(url).hostname not in ("0.0.0.0", "::") and _OLLAMA_SERVER not in " ".join(own_lines)
+    if name not in BEDROCK_VARIABLES:
+        return True
+    # A signature covers the URL, so the proxy must sign again. And AWS's SDK for Node speaks HTTP/2 to a real host.
+    has_key = environment.get("AWS_SECRET_ACCESS_KEY") or environment.get("AWS_BEARER_TOKEN_BEDROCK")
+    return bool(has_key or not may_go_live) and (name != AWS_SDK_VARIABLE or url.startswith("http://"))
 
 
 def _is_http(url: str) -> bool:
@@ -129,7 +152,7 @@ def _own_lines(launch: Launch, argv: Sequence[str]) -> Iterator[str]:
     for path in [*scripts, *filter(_is_small_file, [*dotenvs, *settings])]:
         with contextlib.suppress(OSError):
             lines = path.read_text(errors="replace").splitlines()
-            yield from (line for line in lines if "_BASE" in line and not line.lstrip().startswith(("#", "//")))
+            yield from (line for line in lines if _OF_NOTE.search(line) and not line.lstrip().startswith(("#", "//")))
 
 
 def _is_small_file(path: Path) -> bool:

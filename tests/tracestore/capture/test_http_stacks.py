@@ -6,23 +6,25 @@ import gzip
 import http.client
 import json
 import socket
-import threading
 import urllib.request
 import zlib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from urllib.parse import urlsplit
 
 import aiohttp
+import anthropic
+import boto3
 import httpcore2
 import httpx
 import httpx2
+import openai
 import pytest
 import requests
 import urllib3
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
+from raw_server import ASKED, CHAT, EVENTS, WHOLE, closed_port, is_signed, serving
 
 import tracestore
 from support import stored_text
@@ -32,111 +34,13 @@ from tracestore.recording.sources import DecidingSource
 
 KEY = "shapeless-words-in-code"
 HEADERS = {"content-type": "application/json", "x-api-key": KEY}
-ASKED = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
-CHAT = "/v1/chat/completions"
-WHOLE = b'{"choices":[{"message":{"role":"assistant","content":"hello"}}],"usage":{"prompt_tokens":3}}'
-EVENTS = [b'data: {"choices":[{"index":0,"delta":{"content":"%s"}}]}\n\n' % word for word in (b"one ", b"two ")]
-EVENTS += [b'data: {"choices":[{"index":0,"finish_reason":"stop"}]}\n\n', b"data: [DONE]\n\n"]
 TIMEOUT_S = 0.05
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Behaves as the first part of the path says."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *args):
-        pass
-
-    def setup(self):
-        super().setup()
-        self.server.connections += 1
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        while self.headers.get("transfer-encoding") and (size := int(self.rfile.readline(), 16)):
-            body += self.rfile.read(size + 2)[:-2]
-        if self.headers.get("transfer-encoding"):
-            self.rfile.readline()
-        self.server.seen.append((self.path, self.headers, body))
-        with contextlib.suppress(OSError):
-            getattr(self, urlsplit(self.path).path.split("/")[1])()
-
-    def answer(self, body, status=200, length=None, **headers):
-        self.send_response(status)
-        for name, value in {
-            "content_type": "application/json",
-            "content_length": length or len(body),
-            **headers,
-        }.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def chunks(self, pieces, kind="text/event-stream"):
-        self.send_response(200)
-        self.send_header("content-type", kind)
-        self.send_header("transfer-encoding", "chunked")
-        self.end_headers()
-        for piece in pieces:
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
-
-    def hang(self):
-        self.close_connection = True
-        self.rfile.read(1)
-
-    def hangup(self):
-        self.close_connection = True
-
-    def whole(self):
-        self.answer(WHOLE)
-
-    def gzipped(self):
-        self.answer(gzip.compress(WHOLE), content_encoding="gzip")
-
-    def chunked(self):
-        self.chunks([WHOLE[:9], WHOLE[9:], b""], "application/json")
-
-    def denied(self):
-        self.answer(b'{"error":{"message":"no"}}', 401)
-
-    def echo(self):
-        self.answer(b'{"error":{"message":"%s"}}' % self.headers["x-api-key"].encode(), 401)
-
-    def moved(self):
-        self.answer(b"", 307, location=self.path.replace("moved", "whole"))
-
-    def short(self):
-        self.answer(WHOLE[:20], length=len(WHOLE))
-        self.hangup()
-
-    def stream(self):
-        self.chunks([*EVENTS, b""])
-
-    def sized(self):
-        self.answer(b"".join(EVENTS), content_type="text/event-stream")
-
-    def dropped(self):
-        self.chunks(EVENTS[:1])
-        self.hangup()
-
-    def endless(self):
-        self.chunks(EVENTS[:1])
-        self.hang()
-
-    def unlabelled(self):
-        self.chunks([b'{"n":1}\n'], "application/json")
-        self.hang()
 
 
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.seen, served.connections, served.url = [], 0, f"http://127.0.0.1:{served.server_port}"
-        threading.Thread(target=served.serve_forever, args=(0.005,), daemon=True).start()
+    with serving() as served:
         yield served
-        served.shutdown()
 
 
 # Each client yields the status, and then the body's pieces as they come.
@@ -238,11 +142,6 @@ def no_connections(monkeypatch):
         yield
 
 
-def closed_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"http://127.0.0.1:{listener.getsockname()[1]}"
-
-
 @pytest.mark.slow
 @stacks
 @pytest.mark.parametrize("path", [CHAT, "/other"])
@@ -291,8 +190,11 @@ def test_an_endless_stream_is_read_as_it_comes_and_replayed(client, server, stor
 class Warmer(DecidingSource):
     name = "warmer"
 
+    def __init__(self, **more):
+        self._more = more
+
     def decide(self, call):
-        return call.with_args(temperature=1)
+        return call.with_args(temperature=1, **self._more)
 
 
 @stacks
@@ -414,6 +316,54 @@ def test_a_replay_opens_no_tunnel_through_the_users_proxy(store, monkeypatch):
     assert len(store.trace(run.id).model_calls) == 1
     with no_connections(monkeypatch), engine.replay(store, run.id):
         agent()
+
+
+def test_a_client_that_connects_first_is_replayed(server, store, monkeypatch):
+    def agent():
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.server_port)) as connection:
+            connection.connect()
+            connection.request("POST", f"/whole{CHAT}", json.dumps(ASKED))
+            return connection.getresponse().read()
+
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    with store.run(capture=True) as run:
+        assert agent() == WHOLE
+    with no_connections(monkeypatch), engine.replay(store, run.id):
+        assert agent() == WHOLE
+
+
+@pytest.mark.slow
+def test_an_sdk_may_drain_its_stream_by_iterating_again(model, store):
+    async def agent():
+        async with openai.AsyncOpenAI(http_client=make_client()) as client:
+            return [chunk.model_dump() async for chunk in await client.chat.completions.create(**ASKED, stream=True)]
+
+    for make_client in (openai.DefaultAsyncHttpxClient, openai.DefaultAioHttpClient):  # noqa: B007
+        with store.run(capture=True) as run:
+            live = asyncio.run(agent())
+        [call] = store.trace(run.id).model_calls
+        assert (call.error, call.unfinished, call.output_tokens) == (None, None, 5)
+        with engine.replay(store, run.id):
+            assert asyncio.run(agent()) == live
+
+
+@pytest.mark.slow
+def test_a_changed_request_to_aws_is_signed_again(server, store):
+    keys = {"aws_access_key_id": "AKIDMADEUP", "aws_secret_access_key": KEY, "aws_session_token": "a-made-up-session"}
+    url, arn = f"{server.url}/denied", "arn:aws:bedrock:us-east-1:0:inference-profile/us.m-v1:0"
+    boto = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=url, **keys)
+    names = ("aws_access_key", "aws_secret_key", "aws_session_token")
+    claude = anthropic.AnthropicBedrock(
+        aws_region="us-east-1", base_url=url, **dict(zip(names, keys.values(), strict=True))
+    )
+    with store.run(capture=True, sources=[Warmer(model=arn)]):
+        with pytest.raises(boto.exceptions.ClientError):
+            boto.converse(modelId="m", messages=[{"role": "user", "content": [{"text": "hi"}]}])
+        with pytest.raises(anthropic.AuthenticationError):
+            claude.messages.create(**ASKED, max_tokens=1)
+    assert [("inference-profile" in seen[0], is_signed(*seen, *keys.values())) for seen in server.seen] == [
+        (True, True)
+    ] * 2
 
 
 def _deflated(data):

@@ -5,7 +5,7 @@ import errno
 import inspect
 from collections.abc import Callable
 from functools import cache, partial
-from http import HTTPStatus
+from http.client import responses
 from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,8 +14,6 @@ from tracestore.capture.http.exchange import Exchange, is_watched
 from tracestore.capture.http.messages import Body, Fields, Request, as_bytes, as_text, field, without
 from tracestore.capture.seams import Replacement, seam
 from tracestore.recording.sources import Reply
-
-_REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 
 def adapt(aiohttp: Any) -> None:
@@ -73,7 +71,7 @@ class _Exchange(Exchange):
         head = SimpleNamespace(
             version=live.version if is_servers else self._aiohttp.HttpVersion11,
             code=reply.status,
-            reason=live.reason if is_servers else _REASONS.get(reply.status, ""),
+            reason=live.reason if is_servers else responses.get(reply.status, ""),
             headers=type(made.request_info.headers)(type(made.headers)(reply.headers)),
             raw_headers=tuple(as_bytes(reply.headers)),
         )
@@ -101,7 +99,7 @@ class _Connection:
 
     def __init__(self, aiohttp: Any, head: Any, reply: Reply, buffer_bytes: int) -> None:
         self.protocol, self.closed = self, False
-        self._head, self._body = head, Body([reply.content] if reply.stream is None else reply.stream)
+        self._head, self._body = head, Body.of(reply)
         self._is_chunked = field(reply.headers, "transfer-encoding").lower() == "chunked"
         self._callbacks: list[Callable[[], None]] = []
         self._fetching: asyncio.Task[None] | None = None

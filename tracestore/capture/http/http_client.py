@@ -7,22 +7,23 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from http import HTTPStatus
-from http.client import HTTPS_PORT, HTTPException, HTTPResponse, IncompleteRead
+from http.client import HTTPS_PORT, HTTPException, HTTPResponse, IncompleteRead, responses
 from types import SimpleNamespace
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
+from tracestore.capture.connections import Address, may_reach
+from tracestore.capture.http.base_urls import may_serve_a_model
 from tracestore.capture.http.exchange import Exchange, is_watched
 from tracestore.capture.http.messages import Body, Fields, Request, as_bytes, field
-from tracestore.capture.seams import Replacement, seam
+from tracestore.capture.seams import Replacement, capturing, seam
+from tracestore.capture.sockets import is_own
 from tracestore.recording.sources import Reply
 
 READ_BYTES = 64 * 1024
 
 _REQUEST_LINE = re.compile(rb"(?!CONNECT)([A-Z]+) (\S+) HTTP/1\.[01]\r\n")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]+)[^\r\n]*\r\n")
-_REASONS = {status.value: status.phrase for status in HTTPStatus}
 _HELD = "_tracestore_exchange"
 _STATE = "_HTTPConnection__state"
 
@@ -48,6 +49,17 @@ def adapt(client: Any) -> None:
     def _(original: Any, connection: Any) -> Replacement:
         held = vars(connection).pop(_HELD, None)
         return held.response if held else None
+
+    def put_off_connecting(original: Any, connection: Any) -> Replacement:
+        """Some clients connect before they ask. Where that would be refused, the request may yet be answered."""
+        here, address = capturing(), Address(connection.host, connection.port)
+        if here is None or vars(connection).get(_HELD) or may_reach(here, address) or is_own(here.run, address):
+            return None
+        is_expected = may_serve_a_model(address) or (here.run.capture and here.run.capture.http)
+        return (lambda: None) if is_expected else None
+
+    for kind in filter(None, (connection_class, getattr(client, "HTTPSConnection", None))):
+        seam(kind, "connect", is_watched)(put_off_connecting)
 
     @seam(connection_class, "close", lambda: True)
     def _(original: Any, connection: Any) -> None:
@@ -128,7 +140,7 @@ class Wire(io.RawIOBase):
     """A reply as a server would send it. A piece of its stream is asked for only when the reader needs more."""
 
     def __init__(self, reply: Reply, live: Any = None) -> None:
-        self._body = Body([reply.content] if reply.stream is None else reply.stream)
+        self._body = Body.of(reply)
         headers, length = reply.headers, field(reply.headers, "content-length")
         self._is_chunked = field(headers, "transfer-encoding").lower() == "chunked"
         if reply.stream is None and not (self._is_chunked or length or live):
@@ -137,7 +149,7 @@ class Wire(io.RawIOBase):
             headers, self._is_chunked = [*headers, ("transfer-encoding", "chunked")], True
         self._bytes_left = int(length) if length.isdecimal() and not self._is_chunked else -1
         is_servers = live is not None and live.status == reply.status
-        reason = live.reason if is_servers else _REASONS.get(reply.status, "")
+        reason = live.reason if is_servers else responses.get(reply.status, "")
         version = "1.0" if is_servers and live.version == 10 else "1.1"
         self._ready = memoryview(written(f"HTTP/{version} {reply.status} {reason}", headers))
 

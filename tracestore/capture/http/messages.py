@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, unquote
 import zstandard
 
 from tracestore.capture.connections import Address
+from tracestore.recording.sources import Reply
 
 Fields = list[tuple[str, str]]
 
@@ -76,6 +77,10 @@ class Body:
     def __init__(self, pieces: Any, owner: Any = None, change: Callable[[bytes], bytes] = bytes) -> None:
         self._pieces, self._owner, self._change = pieces, pieces if owner is None else owner, change
         self._rest: Any = None
+
+    @classmethod
+    def of(cls, reply: Reply) -> "Body":
+        return cls([reply.content] if reply.stream is None else reply.stream)
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.next, b"")

@@ -33,7 +33,7 @@ _UNTIL_FAIL_REPEATS = 100
 @policy_option
 @click.option("--level", metavar="0-3", type=click.IntRange(0, 3), help="The necessity level that the run declares.")
 @click.option(
-    "--proxy", is_flag=True, help="Send Python's requests through the proxy too, for a client that is not httpx."
+    "--proxy", is_flag=True, help="Send Python's requests through the proxy too, for a client that is not captured."
 )
 @click.option(
     "--proxy-var", "variables", metavar="NAME", multiple=True, help="Also proxy the base URL in this variable."

@@ -66,7 +66,8 @@ def closing_document(
         lacking = support().lacking
         how = f"needs --no-sandbox, since {lacking}" if lacking else "runs them again, in a sandbox"
         yield remark("these tools are not captured: ", Quoted(some_of(tools)), f". A replay {how}")
-    if not any(run.model_calls for run in traces):
+    is_explained = any(gap.kind == "cached" for trace in traces for gap in trace.gaps)
+    if not (is_explained or any(run.model_calls for run in traces)):
         if gaps and not proxied:
             advice = "If its client takes a base URL, try --proxy."
         else:

@@ -15,6 +15,7 @@ from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import AgentCommand, supervise
 from tracestore.engine.running.top_run import TopRun
+from tracestore.engine.support.providers import base_url
 from tracestore.engine.support.signing import logged_argv
 from tracestore.engine.verdicts.invariants.check import CheckReport
 from tracestore.engine.verdicts.keeper import RuleKeeper
@@ -151,7 +152,7 @@ def proxied_variables(proxy: bool | Iterable[str]) -> list[str]:
         return []
     more = [] if proxy is True else list(proxy)
     for name in more:
-        if name not in PROXIED and not os.environ.get(name, "").startswith(("http://", "https://")):
+        if name not in PROXIED and not (base_url(name, os.environ) or "").startswith(("http://", "https://")):
             raise InputError(f"{name} must hold the URL to send requests on to")
     return list(dict.fromkeys([*PROXIED, *more]))
 

@@ -14,6 +14,7 @@ from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.errors import short_id
 from tracestore.events.lines import body
 from tracestore.events.patches import brought_in
+from tracestore.events.vocabulary import DEFERRED, PAUSED
 from tracestore.traces.conversation import Conversation, inserted_turns
 from tracestore.traces.costs import cost_unit
 from tracestore.traces.files import commits_of
@@ -29,10 +30,10 @@ _LABEL_STYLES = {
     **dict.fromkeys(("ERROR", "LOST"), "bold red"),
     **dict.fromkeys(("GAP", "HELD"), "bold yellow"),
     **dict.fromkeys(("FAULT", "GUESS", "STOP"), "bold magenta"),
-    **dict.fromkeys(("proposal", "decision"), "magenta"),
+    **dict.fromkeys(("proposal", "decision", "paused", "asks"), "magenta"),
     **dict.fromkeys(("call", "result", "case", "again", "span"), "cyan"),
     **dict.fromkeys(("state", "snapshot", "commit", "added", "modified", "deleted"), "yellow"),
-    **dict.fromkeys(("read", "foreign", "effect", "git"), "dim"),
+    **dict.fromkeys(("read", "foreign", "effect", "git", "step"), "dim"),
 }
 _DECISION_STYLES = {"approved": "green", "rejected": "red", "aborted": "red"}
 
@@ -135,12 +136,13 @@ class Entries:
         self._trace = trace = trace.stored
         self._full, self._names_outer_calls = full, names_outer_calls
         self._conversation = Conversation(trace)
-        self._tools = {call.call_id: call for call in trace.tool_calls}
+        attempts = sorted([*trace.tool_calls, *trace.paused_calls], key=lambda call: call.seq)
+        self._tools = {call.call_id: call for call in attempts}
         self._models = {call.call_id: call for call in trace.model_calls}
         self._depths: dict[str | None, int] = {}
         self._derived = defaultdict[int, list[ToolCall]](list)
         """The calls that show only in model traffic, by the reply that asked for them."""
-        for call in trace.tool_calls:
+        for call in attempts:
             self._depths[call.call_id] = self._depth_inside(call.parent)
             if isinstance(trace.events[call.seq], events.ModelReturned):
                 self._derived[call.seq].append(call)
@@ -248,6 +250,9 @@ class Entries:
                 return [self._tool_call(self._tools[event.call_id])]
             case events.ToolReturned() if event.call_id in self._tools:
                 return [self.result(seq, self._tools[event.call_id])]
+            case events.FrameworkCall():
+                depth = self._depth_inside(event.call_id)
+                return [self.entry(seq, "step", call_text(event.name, event.facts), style="dim", depth=depth)]
             case events.Fault():
                 text = f"{event.kind} injected into {event.target}"
                 return [self.entry(seq, "FAULT", text, depth=self._depths.get(event.call_id, 0))]
@@ -264,6 +269,9 @@ class Entries:
                 return []  # Its call has said it all.
             case events.Proposal():
                 text = event.action if event.args is None else call_text(event.action, event.args)
+                if event.via:
+                    text += "" if event.question is None else f": {to_text(event.question)}"
+                    return [self.entry(event.seq, "asks", text, depth=self._depth_inside(event.parent))]
                 confidence = None if event.confidence is None else f"confidence {exact(event.confidence)}"
                 note = aside(event.actor and f"by {event.actor}", event.effect, confidence)
                 return [self.entry(event.seq, "proposal", text, note=note)]
@@ -371,6 +379,7 @@ class Entries:
         note = aside(
             "unwitnessed" if is_claim else None,
             "no result" if call.end_seq is None else None,
+            "resumed" if call.resumes else None,
             None
             if call.sent is None
             else f"asked as {cut(call_text(call.tool, call.asked), None if self._full else 120)}",
@@ -394,7 +403,10 @@ class Entries:
             duration(call.latency_ms) if (call.latency_ms or 0) >= 1 else None,
             _source_of(call),
             "the call took effect" if call.ok is False and call.took_effect else None,
+            "deferred" if call.flow == DEFERRED else None,
         )
+        if call.flow == PAUSED:
+            return self.entry(seq, "paused", call.tool, depth=depth, note=note)
         if call.ok is False:
             return self.entry(seq, "ERROR", call.error or "failed", style="red", depth=depth, note=note)
         return self.entry(seq, "result", to_text(call.result), style="dim", depth=depth, note=note)
@@ -404,6 +416,7 @@ class Entries:
         text = f"{decision.verdict} {proposal.action}" if proposal else decision.verdict
         text += f" to {decision.to}" if decision.to else ""
         text += "" if decision.args is None else f" as {to_text(decision.args)}"
+        text += "" if decision.answer is None else f" with {to_text(decision.answer)}"
         text += f": {decision.note}" if decision.note else ""
         who = decision.by or decision.authority
         note = aside(

@@ -61,6 +61,8 @@ def update_entries(update: Update, own_words: str | None = None, *, full: bool) 
                 yield entry("", own_words)
         case events.State() if own_words is not None:
             yield entry("state", own_words)
+        case events.ToolReturned() if excerpt.paused_calls:
+            yield entry("paused", excerpt.paused_calls[0].tool)
         case events.ToolReturned() if own_words is not None:
             yield entry("ERROR" if event.ok is False else "result", own_words)
         case events.ToolReturned() if excerpt.tool_calls:

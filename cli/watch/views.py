@@ -14,6 +14,7 @@ _DETAILS = (
     events.Command,  # The task says the same.
     events.Effect,
     events.Foreign,
+    events.FrameworkCall,
     events.Objects,
     events.Proposal,
     events.Reading,

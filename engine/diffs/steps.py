@@ -70,7 +70,7 @@ def nesting_tools(trace: Trace) -> set[str]:
 
 def served_tools(trace: Trace) -> set[str]:
     """The tools that were answered from a recording, and so made no calls of their own."""
-    return {call.tool for call in trace.tool_calls if call.served_from == RECORDED}
+    return {call.tool for call in (*trace.tool_calls, *trace.paused_calls) if call.served_from == RECORDED}
 
 
 def steps_of(trace: Trace, other: Trace, mask: Mask, nesting: set[str], opaque: set[str]) -> list[Step]:
@@ -85,7 +85,7 @@ def steps_of(trace: Trace, other: Trace, mask: Mask, nesting: set[str], opaque: 
     events = trace.events
     hidden = _calls_inside(trace, opaque) if opaque else set()
     model_steps = (_model_step(call, uncaptured) for call in trace.model_calls if call.parent not in hidden)
-    steps = [*_tool_steps(trace, nesting, hidden), *model_steps, *_other_steps(trace)]
+    steps = [*_tool_steps(trace, nesting, hidden), *model_steps, *_other_steps(trace, hidden)]
     steps.sort(key=lambda step: step.starts)
     given = {"task": trace.task}
     if trace.command and trace.stdin:
@@ -107,7 +107,7 @@ def steps_of(trace: Trace, other: Trace, mask: Mask, nesting: set[str], opaque: 
 def _calls_inside(trace: Trace, tools: set[str]) -> set[str | None]:
     """The ids of these tools' calls, and of the tool calls made inside them."""
     call_ids: set[str | None] = set()
-    for call in trace.tool_calls:
+    for call in sorted([*trace.tool_calls, *trace.paused_calls], key=lambda call: call.seq):
         if call.tool in tools or call.parent in call_ids:
             call_ids.add(call.call_id)
     return call_ids
@@ -210,7 +210,7 @@ def _sent(call: ModelCall, uncaptured: UncapturedCalls) -> dict[str, Plain] | No
     return {name: value for name, value in sent.items() if name != dialect.conversation} or None
 
 
-def _other_steps(trace: Trace) -> Iterator[Step]:
+def _other_steps(trace: Trace, hidden: set[str | None]) -> Iterator[Step]:
     proposed: dict[str, str] = {}
     of_calls: set[str] = set()
     for event in trace.events:
@@ -221,7 +221,7 @@ def _other_steps(trace: Trace) -> Iterator[Step]:
                 facts["name"] = speaker
         elif type(event) is State:
             name, facts = event.label, {"data": event.data}
-        elif type(event) is Proposal and event.call_id is not None:
+        elif type(event) is Proposal and (event.call_id is not None or event.parent in hidden):
             of_calls.add(event.proposal_id)  # What was decided is a fact of the call's own step.
             continue
         elif type(event) is Decision and event.proposal_id in of_calls:
@@ -229,10 +229,14 @@ def _other_steps(trace: Trace) -> Iterator[Step]:
         elif type(event) is Proposal:
             proposed[event.proposal_id] = event.action
             kind, name, facts = "proposal", event.action, {"args": event.args, "actor": event.actor}
+            if event.question is not None:
+                facts["question"] = event.question
         elif type(event) is Decision:  # Who decided, why and how quickly does not change what the agent is told to do.
             kind, name, facts = "decision", proposed.get(event.proposal_id, "proposal"), {"verdict": event.verdict}
             if event.args is not None:
                 facts["changed_args"] = event.args
+            if event.answer is not None:
+                facts["answer"] = event.answer
         elif type(event) is Foreign:
             name, facts = event.type, {"record": event.record}
         elif type(event) is UnknownEvent:

@@ -34,11 +34,15 @@ _ADAPTERS = {
     "botocore.crt.auth": "http.aws_signing",
     "agents": "frameworks.openai_agents",
     "anthropic.lib.tools._beta_functions": "frameworks.anthropic",
+    "anthropic.lib.tools._toolsets._base": "frameworks.anthropic_toolsets",
     "claude_agent_sdk": "frameworks.claude_agent",
     "langchain_core.tools.base": "frameworks.langchain",
+    "langgraph.errors": "frameworks.langgraph_commands",
+    "langgraph.types": "frameworks.langgraph",
+    "langgraph.store.base": "frameworks.langgraph_store",
     "mcp.client.session": "frameworks.mcp",
     "mcp.client.streamable_http": "frameworks.mcp_http",
-    "pydantic_ai.toolsets.function": "frameworks.pydantic_ai",
+    "pydantic_ai": "frameworks.pydantic_ai",
     "smolagents.tools": "frameworks.smolagents",
 }
 

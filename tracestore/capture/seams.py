@@ -13,7 +13,7 @@ from tracestore.events import Gap
 from tracestore.recording.readings import read
 from tracestore.recording.scope import Scope, active, current, is_joined
 from tracestore.recording.tool import is_replayed, marked_name
-from tracestore.recording.tool_calls import ToolCrossing
+from tracestore.recording.tool_calls import FlowOf, ToolCrossing
 from tracestore.values import printable
 
 if TYPE_CHECKING:
@@ -202,6 +202,7 @@ class ToolExecution:
         replayed: bool = True,
         writes: "ContextWrites | None" = None,
         failure: Callable[[Any], str | None] | None = None,
+        flow_of: FlowOf | None = None,
     ) -> None:
         """`function` is the user's, which may be marked `replay=False`. An agent that is a tool is not `replayed`.
 
@@ -211,7 +212,7 @@ class ToolExecution:
         self._function = function
         self._provider_id = None if provider_id is None else printable(provider_id)
         self._replayed = replayed and is_replayed(function)
-        self._failure = failure
+        self._failure, self._flow_of = failure, flow_of
         self.writes = writes
 
     def call(self, args: Args, body: Callable[[Args], Any]) -> Any:
@@ -318,6 +319,7 @@ class ToolExecution:
             provider_id=self._provider_id,
             replayed=self._replayed,
         )
+        self._crossing.flow_of = self._flow_of
         self._crossing.own_inner_seams(marked_name(self._function))
         return True
 

@@ -27,12 +27,16 @@ OF_THE_HARNESS = (NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS, MISSPELT_P
 SERVE = "serve"
 """The kind of effect that marks a server's run."""
 
+SKIPPED = "skipped"
+"""The kind of effect that a tool had in the recording, and that its replay left out."""
+
 
 class Effect(Event, frozen=True, kw_only=True, tag="effect"):
     """Something that the program did outside any captured call, and so does again in a replay. It hides nothing."""
 
     kind: str
     """It started a `process`, made a `write` to a file, or went on to `serve` requests. In a replay or a sandbox, a
-    connection that nothing captured was `refused`, or `let_through` because the user had named its host."""
+    connection that nothing captured was `refused`, or `let_through` because the user had named its host. In a replay,
+    a tool's write to its framework's store was `skipped`."""
     target: str
     """The program, the path or the address."""

@@ -31,6 +31,7 @@ _STRUCTURAL = {
     "call_id",
     "proposal_id",
     "parent",
+    "resumes",
     "parent_run_id",
     "outer_run_id",
     "outer_call_id",

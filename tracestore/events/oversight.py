@@ -4,6 +4,12 @@ from typing import Any
 
 from tracestore.events.vocabulary import Event
 
+ANSWERED = "answered"
+"""The verdict on a question that asked for a value, and not for a yes or a no."""
+
+APPLICATION = "the application"
+"""Who answers a framework's question. The log cannot tell whom the program asked in its turn."""
+
 
 class Proposal(Event, frozen=True, kw_only=True, tag="proposal"):
     """An action that waits for an authority."""
@@ -20,6 +26,13 @@ class Proposal(Event, frozen=True, kw_only=True, tag="proposal"):
     effect: str | None = None
     """The action's class under the policy, such as `read` or `destructive`."""
     confidence: float | None = None
+    via: str | None = None
+    """The agent's framework, if it was that which paused to ask."""
+    question: Any = None
+    provider_id: str | None = None
+    """The model's id of the call that waits."""
+    parent: str | None = None
+    """The call inside which it was asked."""
 
 
 class Decision(Event, frozen=True, kw_only=True, tag="decision"):
@@ -27,7 +40,8 @@ class Decision(Event, frozen=True, kw_only=True, tag="decision"):
 
     proposal_id: str
     verdict: str
-    """`approved`, `rejected`, `aborted`, `retry` and `question` settle it. `pending` and `delegated` leave it open."""
+    """`pending` and `delegated` leave it open. `approved`, `rejected`, `aborted`, `retry`, `question` and `answered`
+    settle it."""
     authority: str | None = None
     """The policy or the rule that is in charge."""
     method: str | None = None
@@ -44,6 +58,8 @@ class Decision(Event, frozen=True, kw_only=True, tag="decision"):
     """Why, or what is asked."""
     args: Any = None
     """The arguments as the reviewer changed them."""
+    answer: Any = None
+    """The value that a framework's question was answered with."""
     latency_ms: float | None = None
     """How long the review took."""
     served_from: str | None = None

@@ -20,6 +20,9 @@ LIVE = "live"
 RECORDED = "recorded"
 """The `served_from` of an answer that came from the log."""
 
+PAUSED, DEFERRED, RETURNED = "paused", "deferred", "returned"
+"""The `flow` of a call that stopped to ask, of one whose result comes later, and of a success that was raised."""
+
 CALLS = "calls"
 """The `cost_unit` of a run in which each call costs 1, for want of prices."""
 
@@ -216,6 +219,8 @@ class ToolCalled(Event, frozen=True, kw_only=True, tag="tool_call"):
     provider_id: str | None = None
     owner: str | None = None
     """The name of the class, for a method."""
+    resumes: str | None = None
+    """The call's first attempt, which paused."""
     strand: Strand = ()
 
 
@@ -236,8 +241,18 @@ class ToolReturned(Event, frozen=True, kw_only=True, tag="tool_result"):
     """The arguments as a source changed them."""
     awaited: bool = False
     """The tool was a plain function that returned a coroutine."""
+    flow: str | None = None
+    """`PAUSED`, `DEFERRED` or `RETURNED`, if the result or the exception is the framework's control flow."""
     replays: int | None = None
     """The `seq` of the call that this one stands for in the parent run."""
+
+
+class FrameworkCall(Event, frozen=True, kw_only=True, tag="framework_call"):
+    """Something that a tool asked of its framework, and that a replay asks again in the tool's place."""
+
+    call_id: str
+    name: str
+    facts: Any = None
 
 
 class Chunk(Event, frozen=True, kw_only=True, tag="chunk"):

@@ -30,6 +30,17 @@ class RemoteCaller(NamedTuple):
     has_left: Callable[[], bool]
 
 
+class PausedCall(NamedTuple):
+    """What the attempt that resumes a call takes over from the one that paused."""
+
+    call_id: str
+    """That of the first attempt."""
+    number: int
+    went_live: bool
+    """If so, every policy has approved it."""
+    sent: Plain
+
+
 class Crossing:
     """One call's way across the boundary and back. Creating it logs the call.
 
@@ -44,6 +55,7 @@ class Crossing:
     """False for a tool whose body runs in a replay too."""
     owner: str | None = None
     provider_id: str | None = None
+    resumes: "PausedCall | None" = None
     number = 0
     """How many calls of this target came before, if the run has a meter to count them."""
 

@@ -85,6 +85,8 @@ class Run:
         self.grounds = NO_GROUNDS
         self.has_reported_model = False
         self._flags: dict[str, object] = {}
+        self.paused: dict[bytes, Any] = {}
+        """The tool calls that wait to be resumed in this process. `tool_calls` keeps it."""
         self._journal = journal
         self._journal_pid = scope.pid
         self._opener_pid: int | None = None

@@ -1,22 +1,31 @@
 """A tool call at the boundary."""
 
+import contextlib
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from functools import partial
 from types import CoroutineType, GeneratorType
 from typing import Any
 
-from tracestore.errors import LimitError
+from tracestore.errors import LimitError, TracestoreError
 from tracestore.events import ToolCalled, ToolReturned
-from tracestore.recording.boundary import Crossing, Execute, RemoteCaller
+from tracestore.recording import pauses
+from tracestore.recording.boundary import LIVE, Crossing, Execute, PausedCall, RemoteCaller
 from tracestore.recording.chunks import Chunker
+from tracestore.recording.failures import exception_fields
 from tracestore.recording.scope import Scope
+from tracestore.values import canonical, encode
+
+FlowOf = Callable[[Any], str | None]
+"""Says of a result whether it is control flow, such as `pauses.PAUSED`."""
 
 
 class ToolCrossing(Crossing):
     """A tool call's crossing, whether the tool returns, is awaited or yields."""
 
     kind = "tool"
+
+    flow_of: FlowOf | None = None
 
     _chunker: Chunker | None = None
     _awaited = False
@@ -33,6 +42,8 @@ class ToolCrossing(Crossing):
         caller: RemoteCaller | None = None,
     ) -> None:
         self.replayed, self.owner, self.provider_id = replayed, owner, provider_id
+        if scope.run.paused:
+            self.resumes = scope.run.paused.pop(_identity(tool, provider_id, args), None)
         Crossing.__init__(self, scope, tool, args, execute, caller)
         self.logged_args = logged = self.plain(args)
         called = ToolCalled(
@@ -42,6 +53,7 @@ class ToolCrossing(Crossing):
             args=logged,
             provider_id=provider_id,
             owner=owner,
+            resumes=self.resumes.call_id if self.resumes else None,
             strand=scope.strand,
         )
         self.run.journal.write(called, scope.lane)
@@ -68,7 +80,7 @@ class ToolCrossing(Crossing):
         except BaseException as error:
             self.failed(error)
             raise
-        self._returned(logged)
+        self._returned(logged, result)
         return result
 
     def call_async(self) -> Awaitable[Any]:
@@ -81,7 +93,7 @@ class ToolCrossing(Crossing):
         except BaseException as error:
             self.failed(error)
             raise
-        self._returned(logged)
+        self._returned(logged, result)
         return result
 
     def stream(self, answer: Callable[[], Any] | None = None) -> Generator[Any, Any, Any]:
@@ -96,15 +108,32 @@ class ToolCrossing(Crossing):
         for chunk in self._chunker.add(item) if self._chunker else ():
             self.log(chunk)
 
-    def _returned(self, logged: Any) -> None:
+    def failed(self, error: BaseException) -> None:
+        if (flow := pauses.flow_of_raised(error)) and pauses.are_logged(self.run):
+            with contextlib.suppress(TracestoreError):  # The journal has counted the event as lost.
+                self._flowed(flow, exception=exception_fields(error)["exception"])
+        else:
+            super().failed(error)
+
+    def _flowed(self, flow: str, **outcome: Any) -> None:
+        if flow == pauses.PAUSED:
+            first = self.resumes.call_id if self.resumes else self.call_id
+            paused = PausedCall(first, self.number, self._served_from == LIVE, self._sent)
+            self.run.paused[_identity(self.target, self.provider_id, self.made)] = paused
+        self.end(True if flow == pauses.RETURNED else None, flow=flow, **outcome)
+
+    def _returned(self, logged: Any, result: Any = None) -> None:
         try:
-            self.end(True, logged)
+            if self.flow_of and pauses.are_logged(self.run) and (flow := self.flow_of(result)):
+                self._flowed(flow, result=logged)
+            else:
+                self.end(True, logged)
         except LimitError as error:
             refusal = LimitError(f"the result of {self.target} cannot be recorded: {error}")
             self.failed(refusal)
             raise refusal from None
 
-    def end(self, ok: bool | None = None, result: Any = None, **failure: Any) -> None:
+    def end(self, ok: bool | None = None, result: Any = None, flow: str | None = None, **failure: Any) -> None:
         for chunk in self._chunker.flush() if self._chunker else ():
             self.log(chunk)
         latency_ms = self._latency_ms()
@@ -112,17 +141,26 @@ class ToolCrossing(Crossing):
             self.run.surroundings.look_at_files(after_tool=True)
         returned = ToolReturned(
             call_id=self.call_id,
-            ok=False if failure else ok,
+            ok=False if failure and not flow else ok,
             result=result,
             streamed=self.streams,
             latency_ms=latency_ms,
             served_from=self._served_from,
             sent=self._sent,
             awaited=self._awaited,
+            flow=flow,
             replays=self._replays,
             **failure,
         )
         self.run.journal.write(returned, self.scope.lane)
+
+
+def _identity(tool: str, provider_id: str | None, args: dict[str, Any]) -> bytes:
+    """What the attempts of one call have in common."""
+    try:
+        return canonical([tool, provider_id, encode(args)])
+    except LimitError:
+        return canonical([tool, provider_id])
 
 
 def _relay(crossing: ToolCrossing, answer: Callable[[], Any]) -> Generator[Any, Any, Any]:

@@ -20,7 +20,9 @@ from tracestore.events import (
     ToolReturned,
 )
 from tracestore.events.history import HistoryUnpacker
+from tracestore.events.oversight import ANSWERED
 from tracestore.events.patches import patched
+from tracestore.events.vocabulary import DEFERRED, RETURNED
 from tracestore.values import TAG
 
 PROVIDER = "provider"
@@ -58,6 +60,10 @@ class ToolCall(msgspec.Struct, gc=False):
     provider_id: str | None = None
     decision: str | None = None
     """The last verdict on it, if it was made under a policy."""
+    flow: str | None = None
+    """`deferred` if its result was to come later, and `returned` if that was raised. See `Trace.paused_calls` too."""
+    resumes: str | None = None
+    """The `call_id` of its first attempt, if that paused."""
     _asked: Any = None
 
     @property
@@ -177,6 +183,8 @@ class ModelCall(msgspec.Struct):
 def join_tool_calls(events: list[Event]) -> list[ToolCall]:
     calls: dict[str, ToolCall] = {}
     proposed: dict[str, ToolCall] = {}
+    deferred: dict[str | None, ToolCall] = {}
+    awaited: dict[str, ToolCall] = {}
     for event in events:
         if type(event) is ToolCalled:
             calls[event.call_id] = ToolCall(
@@ -187,6 +195,8 @@ def join_tool_calls(events: list[Event]) -> list[ToolCall]:
                 event.call_id,
                 event.parent,
                 provider_id=event.provider_id,
+                resumes=event.resumes,
+                decision=first.decision if event.resumes and (first := calls.get(event.resumes)) else None,
             )
         elif type(event) is ToolReturned and (call := calls.get(event.call_id)):
             call.end_seq, call.ok, call.error, call.exception = event.seq, event.ok, event.error, event.exception
@@ -194,6 +204,17 @@ def join_tool_calls(events: list[Event]) -> list[ToolCall]:
             if event.sent is not None:
                 call._change(event.sent)
             call.result = (call.result or []) if event.streamed else event.result
+            if event.flow:
+                call.flow, call.exception = event.flow, None
+                if event.flow == RETURNED and event.exception is not None:
+                    call.result = event.exception
+                elif event.flow == DEFERRED and call.provider_id:
+                    deferred[call.provider_id] = call
+        elif deferred and type(event) is Proposal and event.via and (call := deferred.pop(event.provider_id, None)):
+            awaited[event.proposal_id] = call
+        elif awaited and type(event) is Decision and (call := awaited.get(event.proposal_id)):
+            call.ok = event.verdict == ANSWERED and event.note is None
+            call.result, call.error = event.answer, None if call.ok else event.note or event.verdict
         elif type(event) is Fault and (call := calls.get(event.call_id)):
             call.fault = event.kind
         elif type(event) is Chunk and (call := calls.get(event.call_id)):

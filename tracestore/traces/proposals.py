@@ -6,6 +6,7 @@ import msgspec
 
 from tracestore.dialects.neutral import dig
 from tracestore.events import Decision, Proposal, State
+from tracestore.events.oversight import ANSWERED
 from tracestore.traces.calls import ToolCall
 from tracestore.traces.trace import Trace
 from tracestore.values import canonical
@@ -34,12 +35,18 @@ class JoinedProposal(msgspec.Struct, gc=False):
         return self.decisions[-1].verdict if self.decisions else None
 
     @property
+    def is_refused(self) -> bool:
+        """Whether it was decided on, and has not been let through."""
+        return self.verdict not in ("approved", ANSWERED, None)
+
+    @property
     def args(self) -> Any:
         return self.call.asked if self.call and self.proposal.args is None else self.proposal.args
 
     @property
     def held(self) -> bool:
-        return any(one.verdict in ("pending", "delegated") or one.by or one.timed_out for one in self.decisions)
+        reviewed = (one.verdict in ("pending", "delegated") or one.by or one.timed_out for one in self.decisions)
+        return self.proposal.via is not None or any(reviewed)
 
 
 def join_proposals(trace: Trace) -> list[JoinedProposal]:
@@ -47,6 +54,7 @@ def join_proposals(trace: Trace) -> list[JoinedProposal]:
     if not (proposals := trace.of_type(Proposal)):
         return []
     calls: dict[str | None, ToolCall] = {call.call_id: call for call in trace.tool_calls}
+    calls |= {call.resumes: call for call in trace.tool_calls if call.resumes}
     found = {one.proposal_id: JoinedProposal(one, calls.get(one.call_id), []) for one in proposals}
     for decision in trace.of_type(Decision):
         if joined := found.get(decision.proposal_id):

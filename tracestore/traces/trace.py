@@ -30,6 +30,7 @@ from tracestore.events import (
     Stdio,
 )
 from tracestore.events.lines import TAG_BYTES, from_lines, with_decoded_values
+from tracestore.events.vocabulary import PAUSED
 from tracestore.log.runs import ORDER
 from tracestore.traces import costs
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
@@ -119,6 +120,15 @@ class Trace:
 
     @cached_property
     def tool_calls(self) -> list[ToolCall]:
+        return [call for call in self._attempts if call.flow != PAUSED]
+
+    @property
+    def paused_calls(self) -> list[ToolCall]:
+        """The attempts that stopped to ask something. They are no `tool_calls`: the attempt that resumes one is."""
+        return [call for call in self._attempts if call.flow == PAUSED]
+
+    @cached_property
+    def _attempts(self) -> list[ToolCall]:
         return with_unwitnessed(join_tool_calls(self.events), self.events)
 
     @cached_property
@@ -254,7 +264,7 @@ class Trace:
     def all_file_changes(self) -> list[FileChange]:
         """`file_changes`, and those to ignored paths that the run added, such as caches."""
         events = self.rare(FileChanged)
-        return list(join_file_changes(events, self.tool_calls)) if events else []
+        return list(join_file_changes(events, self._attempts)) if events else []
 
     @cached_property
     def file_changes(self) -> list[FileChange]:

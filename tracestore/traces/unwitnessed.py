@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tracestore.dialects import Dialect, Requested, Turn, pseudo_tools
 from tracestore.dialects.exit_codes import exit_code
 from tracestore.errors import Unknown
-from tracestore.events import Decision, Event, Fault, Mismatch, ModelCalled, RunEnded, RunStarted
+from tracestore.events import Decision, Event, Fault, Mismatch, ModelCalled, Proposal, RunEnded, RunStarted
 from tracestore.events.gaps import NO_MOCK, Gap
 from tracestore.traces.calls import LOST_REPLY, PROVIDER, ModelCall, ToolCall, join_model_calls
 from tracestore.values import to_text
@@ -81,7 +81,7 @@ def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[Too
         return witnessed
     faults = {event.call_id: event.kind for event in events if type(event) is Fault}
     model_calls = join_model_calls(events)
-    calls: list[Any] = [*witnessed, *model_calls]
+    calls: list[Any] = [*witnessed, *_held_up(events), *model_calls]
     asked: _Asked = {}
     displaced, derived = [], []
     for call in sorted(calls, key=attrgetter("seq")):
@@ -106,6 +106,19 @@ def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[Too
     return sorted([*witnessed, *derived], key=attrgetter("seq")) if derived else witnessed
 
 
+def _held_up(events: list[Event]) -> list[ToolCall]:
+    """The calls that waited for an approval that never came. What the model was told of one is no tool's result."""
+    waiting: dict[str, ToolCall] = {}
+    verdicts = {}
+    for event in events:
+        if type(event) is Proposal and event.via and event.args is not None:
+            call = ToolCall(event.seq, event.action, event.args, False, "", None, provider_id=event.provider_id)
+            waiting[event.proposal_id] = call
+        elif waiting and type(event) is Decision:
+            verdicts[event.proposal_id] = event.verdict
+    return [call for proposal_id, call in waiting.items() if verdicts.get(proposal_id) != "approved"]
+
+
 def _has_own_reply(call: ModelCall) -> bool:
     """Whether there is a reply to find calls in. The importer of a transcript has logged the calls of its replies."""
     return call.response is not None and not call.reconstructed
@@ -115,6 +128,8 @@ def _fulfilled(call: ToolCall, asked: _Asked) -> str:
     """The key of the request that a logged call carries out, or nothing."""
     if call.provider_id in asked and _key(call.provider_id, 1) not in asked:
         return call.provider_id
+    if call.provider_id not in asked and (call.resumes or (call.provider_id and not call.witnessed)):
+        return ""  # An earlier attempt took its request, or that was made before the run.
 
     def likeness(provider_id: str) -> tuple[bool, bool]:
         requested = asked[provider_id].requested

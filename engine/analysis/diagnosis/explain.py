@@ -78,5 +78,5 @@ def _troubled_children(store: Store, trace: Trace, rules: Rules) -> list[str]:
         child.id
         for child in children
         if judged[child.id].passed is False
-        or any(one.verdict not in ("approved", None) and not one.made_good for one in join_proposals(child.stored))
+        or any(one.is_refused and not one.made_good for one in join_proposals(child.stored))
     ]

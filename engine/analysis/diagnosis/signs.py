@@ -27,7 +27,7 @@ _SIGNS = f"""
             terminal_reason IN ('budget_steps', 'budget_cost', 'timeout') AS ran_out FROM runs
     ), blocked AS (
         SELECT run_id, seq, call_seq, verdict, held, decided_by, timed_out, made_good FROM proposals
-        WHERE verdict <> 'approved'
+        WHERE verdict NOT IN ('approved', 'answered')
     ), calls AS (
         SELECT run_id, tool, seq, ok IS FALSE OR coalesce(fault, '') IN {tuple(SPOILING_FAULTS)} AS bad FROM tool_calls
         ANTI JOIN (SELECT run_id, call_seq AS seq FROM blocked) USING (run_id, seq)

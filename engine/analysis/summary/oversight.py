@@ -67,6 +67,7 @@ def approvals(selection: Selection) -> Approvals | None:
     """How the runs' proposals fared, or None if they made none."""
     query = f"""
         SELECT grouping(actor) + grouping(decided_by) = 2, actor, decided_by, {_FIGURES} FROM proposals
+        WHERE verdict IS DISTINCT FROM 'answered'
         GROUP BY GROUPING SETS ((), actor, decided_by) ORDER BY 4 DESC, 2, 3"""
     rows = selection.sql(query).fetchall()
     [whole] = (dict(zip(ApprovalFigures.__struct_fields__, row[3:], strict=True)) for row in rows if row[0])

@@ -22,7 +22,7 @@ from tracestore.errors import ToolError, TracestoreError
 from tracestore.events import Decision, Proposal, RunStarted
 from tracestore.events.gaps import MISSPELT_POLICY, Gap
 from tracestore.recording.grounds import LEVEL, as_level
-from tracestore.recording.sources import Call, Source
+from tracestore.recording.sources import Call, Source, handed_on
 from tracestore.values import decode
 from tracestore.values.redaction import restored
 
@@ -65,6 +65,12 @@ def as_approved(call: Call) -> Call:
     return call.with_args(
         **{name: decode(restored(value)) for name, value in approved.items() if value != present.get(name)}
     )
+
+
+def _as_resumed(call: Call) -> Call:
+    """A call that was let run and then paused goes on as it was approved."""
+    paused = call.crossing.resumes
+    return handed_on(call, is_approved=True, approved_args=paused.sent) if paused and paused.went_live else call
 
 
 def start_under(start: RunStarted, policy: Policy) -> RunStarted:
@@ -127,7 +133,7 @@ class Authority:
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
         if call.kind != "tool":
             return self._refuse_model(call) or self._noting_offers(call, rest(call))
-        if review := self._propose(call):
+        if review := self._propose(call := _as_resumed(call)):
             with self._denying(call), contextlib.closing(review.pauses()) as pauses:
                 for pause in pauses:
                     time.sleep(pause)
@@ -139,7 +145,7 @@ class Authority:
 
         if call.kind != "tool":
             return self._refuse_model(call) or self._noting_offers(call, await rest(call))
-        if review := self._propose(call):
+        if review := self._propose(call := _as_resumed(call)):
             with self._denying(call), contextlib.closing(review.pauses(asyncio.get_running_loop())) as pauses:
                 for pause in pauses:
                     await asyncio.sleep(pause)

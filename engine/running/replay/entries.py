@@ -9,6 +9,7 @@ from tracestore.events import (
     Chunk,
     Decision,
     Fault,
+    FrameworkCall,
     Gap,
     ModelCalled,
     ModelReturned,
@@ -17,7 +18,7 @@ from tracestore.events import (
     ToolCalled,
     ToolReturned,
 )
-from tracestore.events.vocabulary import Strand
+from tracestore.events.vocabulary import PAUSED, Strand
 from tracestore.traces import ModelCall, Trace
 from tracestore.values import Plain
 
@@ -36,6 +37,8 @@ class CallEntry:
     chunks: list[Plain] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    steps: list[FrameworkCall] = field(default_factory=list)
+    """What it asked of its framework, and what the calls inside it did."""
     proposal: Proposal | None = None
     decisions: list[Decision] = field(default_factory=list)
 
@@ -57,6 +60,10 @@ class CallEntry:
     def is_by_hand(self) -> bool:
         """Whether `run.model_call` logged it afterwards, so that the call itself may never come to the boundary."""
         return isinstance(self.called, ModelCalled) and self.called.url is None
+
+    @property
+    def is_paused(self) -> bool:
+        return type(self.returned) is ToolReturned and self.returned.flow == PAUSED
 
     def descendants(self) -> list["CallEntry"]:
         found = list(self.inner)
@@ -96,6 +103,10 @@ def entries_of(trace: Trace) -> list[CallEntry]:
                 call.faults.append(event)
             elif type(event) is Gap:
                 call.gaps.append(event)
+            elif type(event) is FrameworkCall:
+                while call:
+                    call.steps.append(event)
+                    call = call.outer
             elif type(event) is Proposal:
                 call.proposal = event
     return entries

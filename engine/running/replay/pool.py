@@ -37,6 +37,9 @@ class CallPool:
     def last_equal(self, key: Key) -> CallEntry | None:
         return self._equal[key][-1] if key in self._equal else None
 
+    def all_equal(self, key: Key) -> list[CallEntry]:
+        return self._equal.get(key, [])
+
     def is_made_again(self, entry: CallEntry) -> bool:
         return entry in self._keys and self.last_equal(self._keys[entry]) is not entry
 

@@ -24,11 +24,12 @@ from tracestore.engine.running.surroundings import SessionSurroundings
 from tracestore.errors import ReplayError, ToolError
 from tracestore.events import Mismatch
 from tracestore.recording.boundary import RECORDED
+from tracestore.recording.pauses import FrameworkStep
 from tracestore.recording.sources import Call, handed_on
 from tracestore.traces import ModelCall, Trace
-from tracestore.values import Plain
-from tracestore.values.rebuild import Inexact
-from tracestore.values.redaction import Redactor
+from tracestore.values import Plain, to_text
+from tracestore.values.rebuild import Inexact, rebuild, rebuild_loosely
+from tracestore.values.redaction import Redactor, restored
 
 FORKED = "forked"
 
@@ -36,6 +37,8 @@ FORKED = "forked"
 _REPEATED_GUESSES_MAX = 50
 # A request holds its whole conversation, so a few recent ones hold the results that the agent may quote.
 _QUOTABLE_MAX = 8
+_QUOTED_CHARS_MAX = 200
+_REBUILD_ADVICE = "Register a codec for it, or let the tool run with --rerun"
 
 
 class _Served(NamedTuple):
@@ -89,11 +92,34 @@ class Recorded:
             return answer
         if entry.kind == "tool" and entry.returned:
             SessionSurroundings.of(self._session).bring_files(entry.called.clock, entry.returned.clock)
+        if entry.steps:
+            self._redo_steps(call, entry)
         # An agent that did not try again may have gone by how long it was asked to wait.
         if entry.target in ("model", "http") and self._pool.is_made_again(entry):
             answer.hurry_retry()
         answer.cue = self._order.cue(entry)
         return answer
+
+    def _redo_steps(self, call: Call, entry: CallEntry) -> None:
+        """Ask of the framework what the tool did. It may pause the call, or answer otherwise than it did then."""
+        for step in entry.steps:
+            if (known := FrameworkStep.named.get(step.name)) is None:
+                continue  # Nothing here has that framework, so nothing can miss the step.
+            try:
+                facts = rebuild(restored(step.facts))
+            except Inexact as what:
+                self._mismatch(call, "inexact", f"{call.target} gave its framework {what}. {_REBUILD_ADVICE}", entry)
+                facts = rebuild_loosely(restored(step.facts))
+            try:
+                now = call.crossing.plain(known.redo(**facts))
+            except Exception:
+                self._order.answered([entry])
+                raise
+            if self._keys.of("tool", call.target, now) != self._keys.of("tool", call.target, step.facts):
+                changed = next((name for name in now if now[name] != step.facts.get(name)), "answer")
+                given, then = (to_text([facts.get(changed)])[1:-1][:_QUOTED_CHARS_MAX] for facts in (now, step.facts))
+                detail = f"{call.target} was answered {given}, and {then} when it was recorded"
+                self._mismatch(call, "answer", f"{detail}. To let it run, pass --rerun {call.target}", entry)
 
     def has_equal(self, call: Call) -> bool:
         return self._pool.last_equal(self._keys.of_call(call)) is not None
@@ -217,6 +243,8 @@ class Recorded:
         entry, point = self._pool.last_equal(key), self._plan.point
         if entry is None or (point and point.decision and self._is_target and entry.seq == point.seq):
             return None
+        if any(one.is_paused and not one.steps for one in self._pool.all_equal(key)):
+            return None  # Its answer came after a pause that would now be skipped.
         return None if any(decision.verdict == "pending" for decision in entry.decisions) else entry
 
     def _point_inside(self, entry: CallEntry) -> Point | None:
@@ -245,8 +273,7 @@ class Recorded:
         try:
             return _Served(entry, RecordedAnswer.of(entry))
         except Inexact as what:
-            advice = "Register a codec for it, or let the tool run with --rerun"
-            self._mismatch(call, "inexact", f"{call.target} gave {what}. {advice}", entry)
+            self._mismatch(call, "inexact", f"{call.target} gave {what}. {_REBUILD_ADVICE}", entry)
             return _Served(entry, RecordedAnswer.of(entry, loosely=True))
 
     def _guess(self, call: Call, key: Key) -> CallEntry | None:

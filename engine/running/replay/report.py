@@ -15,11 +15,12 @@ from tracestore.engine.running.replay import written_files
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets
 from tracestore.engine.running.replay.entries import CallEntry, entries_of, has_calls, is_inside
 from tracestore.engine.running.replay.keys import comparable
+from tracestore.engine.running.replay.questions import other_answers
 from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
 from tracestore.events import Decision, Mismatch, Output, Request, Response
-from tracestore.events.gaps import NO_MOCK, NO_PRICE
+from tracestore.events.gaps import NO_MOCK, NO_PRICE, SKIPPED
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
 from tracestore.values import Plain, canonical, encode, printable, to_text
@@ -35,8 +36,8 @@ class Divergence(msgspec.Struct, frozen=True):
 
     kind: str
     """changed, extra, inexact, ran_out, not_allowed, limit or redacted for a call. Else result or file (of a tool that
-    nothing captured), unused, output, ending, stdout, unchanged (a fork's change found no place) or gap (the replay's
-    own log lacks events)."""
+    nothing captured), answer (to a pause), unused, output, ending, stdout, unchanged (a fork's change found no place)
+    or gap (the replay's own log lacks events)."""
     detail: str
     run_id: str
     """The new run that shows it."""
@@ -90,6 +91,8 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
     report.is_empty = not has_calls(compared)
     report.unknown = doubts(compared, traces)
     report.refused, report.reached = effect_targets(traces, "refused"), effect_targets(traces, "let_through")
+    if skipped := effect_targets(traces, SKIPPED):
+        report.notes.append(f"what the agent read later may differ, since this was skipped: {some_of(skipped)}")
     replayed = {trace.start.parent_run_id for trace in traces}
     for trace in traces:
         _compare_run(plan, recordings, replayed, trace, report)
@@ -119,6 +122,8 @@ def _compare_run(
         report.notes += _result_notes(differences)
     else:
         found = list(merge(_other_results(differences, trace), found, key=lambda one: one.seq or 0))
+    if recorded and not plan.live_model:
+        found = list(merge(_other_answers(plan, recorded, trace, mask, report), found, key=lambda one: one.seq or 0))
     report.divergences += found
     report.notes += [mismatch.detail for mismatch in trace.of_type(Mismatch) if mismatch.reason == "until"]
     if trace.lost_events:
@@ -142,6 +147,18 @@ def _compare_run(
             report.divergences.append(Divergence("stdout", "standard output differs", trace.id, changes=printed))
         else:
             report.notes.append("standard output differs, which --stdout would count and show")
+
+
+def _other_answers(plan: Plan, recorded: Trace, trace: Trace, mask: Mask, report: ReplayReport) -> Iterator[Divergence]:
+    for then, now in other_answers(recorded, trace, mask):
+        action, seq = then.proposal.action, then.decision.seq
+        if plan.point and (recorded.id != plan.run_id or seq >= plan.point.seq):
+            continue
+        if now:
+            detail = f"the pause at {action} was answered otherwise than in the recording"
+            yield Divergence("answer", detail, trace.id, now.decision.seq, seq, changes(then.answer, now.answer))
+        elif not report.stopped and plan.until is None:
+            yield Divergence("answer", f"the pause at {action} was never answered", trace.id, None, seq)
 
 
 def _other_results(differences: list[ResultDifference], trace: Trace) -> Iterator[Divergence]:

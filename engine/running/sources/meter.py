@@ -99,6 +99,8 @@ class Meter:
             return 0
         target, is_tool = crossing.target, kind == "tool"
         with self.ledger.open() as spent:
+            if crossing.resumes and not spent.stop:
+                return crossing.resumes.number  # It was counted before it paused.
             # The model may still be asked for its answer after the last step.
             steps = spent.steps if is_tool else -1
             if spent.stop:

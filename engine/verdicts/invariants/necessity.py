@@ -30,7 +30,7 @@ def calls_with_grounds(trace: Trace) -> Iterator[tuple[ToolCall, Grounds]]:
                 grounds = msgspec.convert(stated.pop().data or {}, Grounds)
             except msgspec.ValidationError as error:
                 raise Unknown(f"its grounds cannot be read: {error}") from None
-        proposal = proposals.get(call.call_id)
+        proposal = proposals.get(call.resumes or call.call_id)
         yield call, replace(grounds, actor=proposal.actor, confidence=proposal.confidence) if proposal else grounds
 
 
@@ -48,7 +48,7 @@ def meets_necessity_level(trace: Trace) -> Violation | None:
         objection = verify(level, grounds, model_used=False)
         if objection is None or objection.then == "refer" or call.decision not in (None, "approved"):
             continue
-        decision = decisions.get(call.call_id)
+        decision = decisions.get(call.resumes or call.call_id)
         # At level 3 it is the user who confirms, and no agent can stand in for them.
         is_reviewed = decision and decision.by and not decision.timed_out and not (level == 3 and decision.by_agent)
         if objection.then == "reject" or not is_reviewed:

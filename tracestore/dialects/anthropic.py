@@ -1,6 +1,6 @@
 """Anthropic Messages."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracestore.dialects.deltas import Texts, in_order, position
 from tracestore.dialects.endpoint import Endpoint
@@ -14,6 +14,7 @@ from tracestore.dialects.neutral import (
     Path,
     RemoteServer,
     Requested,
+    Result,
     Streaming,
     Threading,
     Turn,
@@ -31,22 +32,19 @@ from tracestore.dialects.neutral import (
     total,
 )
 
-RESULT_FIELDS = ("type", "tool_use_id", "content", "is_error")
+STREAM_EVENTS = (
+    "message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta",
+    "content_block_stop", "ping", "error",
+)  # fmt: skip
+OWN_BLOCKS = ("tool_use", "tool_result", "server_tool_use", "redacted_thinking")
+"""Types of block that no other dialect has."""
 
+_RESULT_FIELDS = ("type", "tool_use_id", "content", "is_error")
 _DELTA_TEXTS = ("text", "partial_json", "thinking")
 _BESIDE_DELTA = ("context_management", "input_transformations")
 _OWN_ITERATIONS = ("message", "fallback_message", None)
 _HELD_BY_THREAD = ("system", "tools")
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
-
-
-class ResultBlock(NamedTuple):
-    """A tool's result, as a block of a user's message holds it."""
-
-    provider_id: Any
-    content: Any
-    failed: bool
-    """Whether it is an error. The API reads no `is_error` as a success, and Claude Code leaves it out of most."""
 
 
 def blocks_of(content: Any) -> list[Any]:
@@ -60,11 +58,17 @@ def is_tool_block(block: Any) -> bool:
     return dig(block, "type") in ("tool_use", "tool_result")
 
 
-def result_in(block: Any) -> ResultBlock | None:
-    """The result that a block is, if it is one. Only its `RESULT_FIELDS` are read."""
+def _result_in(block: Any) -> Result | None:
     if dig(block, "type") != "tool_result":
         return None
-    return ResultBlock(block.get("tool_use_id"), block.get("content"), bool(block.get("is_error")))
+    unread = {key: value for key, value in block.items() if key not in _RESULT_FIELDS and value is not None}
+    # The API reads no `is_error` as a success, and Claude Code leaves it out of most.
+    return Result(block.get("tool_use_id"), block.get("content"), not block.get("is_error"), block, unread)
+
+
+def _content(message: Any) -> Any:
+    content = dig(message, "content")
+    return [_result_in(block) or block for block in content] if isinstance(content, list) else content
 
 
 def _requested(block: Body) -> Requested:
@@ -77,8 +81,8 @@ def _turns(message: Any) -> list[Turn]:
     for block in blocks:
         if dig(block, "type") == "tool_use":
             calls.append(_requested(block))
-        elif result := result_in(block):  # Results travel in user messages.
-            results.append(result_turn(result.provider_id, result.content, not result.failed))
+        elif result := _result_in(block):  # Results travel in user messages.
+            results.append(result_turn(result.provider_id, result.content, result.ok))
         else:
             other.append(block)
     if results and not (text or calls or other):
@@ -268,6 +272,7 @@ DIALECT = Dialect(
     hosting=Hosting(_hosted_turns, _servers, _narrowed),
     offering=Offering(("tools",), forced=_forced),
     varying=Varying(settings=("metadata",)),
+    content=_content,
     reasoning=lambda part: dig(part, "thinking"),
 )
 

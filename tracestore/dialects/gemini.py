@@ -34,6 +34,7 @@ from tracestore.values import to_text
 
 _CALLS = ("functionCall", "function_call")
 _RESULTS = ("functionResponse", "function_response")
+_KINDS = ("text", "inlineData", "inline_data", "fileData", "file_data", *_CALLS, *_RESULTS)
 _SIGNATURES = ("thoughtSignature", "thought_signature")
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
 _STATUSES |= {409: "ABORTED", 429: "RESOURCE_EXHAUSTED", 499: "CANCELLED", 500: "INTERNAL", 501: "UNIMPLEMENTED"}
@@ -181,11 +182,25 @@ def _write(turn: Turn) -> list[Body]:
     return [{"role": "model" if turn.role == "assistant" else "user", "parts": parts}]
 
 
+def _is_message(content: Body) -> bool:
+    return "parts" in content and not any("type" in part for part in _parts(content))
+
+
+def _recognises(request: Body, response: Body) -> bool:
+    if not isinstance(contents := request.get("contents"), list):
+        return "usageMetadata" in response
+    # Other libraries' messages have `parts` too.
+    opening = [part for content in contents[:1] for part in _parts(content)]
+    return "usageMetadata" in response or any(
+        _either(part, _KINDS) is not None and "type" not in part for part in opening
+    )
+
+
 DIALECT = Dialect(
     name="gemini",
     conversation="contents",
     instructions="systemInstruction",
-    recognises=lambda request, response: isinstance(request.get("contents"), list) or "usageMetadata" in response,
+    recognises=_recognises,
     turns=_turns,
     reply=_reply,
     usage=_usage,
@@ -207,6 +222,7 @@ DIALECT = Dialect(
     reasoning=lambda part: dig(part, "thought") and part.get("text"),
     split=_split,
     extend=lambda content, text: object_at(content) | {"parts": [*_parts(content), {"text": text}]},
+    is_message=_is_message,
     numbers_calls=True,
     takes_bare_text=False,
 )

@@ -53,6 +53,18 @@ class Turn(msgspec.Struct, frozen=True):
     """Whether the result is marked as fine. With neither mark, the outcome is unknown."""
 
 
+class Result(NamedTuple):
+    """A tool's result among the blocks of a message, as a transcript keeps it."""
+
+    provider_id: Any
+    content: Any
+    ok: bool | None
+    block: Any
+    """The block itself, for when it answers no call."""
+    unread: Mapping[str, Any] = {}
+    """The block's other fields."""
+
+
 class Usage(NamedTuple):
     """The tokens of one model call. A count that the provider does not give is None."""
 
@@ -189,6 +201,10 @@ class Dialect(NamedTuple):
     """A system prompt, or None, with a text added."""
     pack: Callable[[list[Any]], Any] = list
     """Makes the value of `conversation` from items that have been changed."""
+    content: Callable[[Body], Any] | None = None
+    """A message's content with a `Result` for each result, where it has typed blocks that can be kept as they are."""
+    is_message: Callable[[Body], bool] = lambda item: "role" in item
+    """Whether an item of a file is in this dialect's form."""
     takes_bare_text: bool = True
     """Whether a user's message can be just a role and a text."""
     numbers_calls: bool = False
@@ -221,6 +237,10 @@ class Dialect(NamedTuple):
 
     def read(self, items: list[Any]) -> list[Turn]:
         return [turn for place in range(len(items)) for turn in self.turns_at(items, place)]
+
+    def content_at(self, items: list[Any], place: int) -> Any:
+        """What a message holds: a text, or a list of typed blocks and `Result`s."""
+        return self.content(items[place]) if self.content else typed_content(self.turns_at(items, place))
 
     def spelling(self, request: Any, field: str) -> str:
         """The name under which a request has this field."""
@@ -257,6 +277,22 @@ def _extended(content: Any, text: str) -> Any:
     if isinstance(content, list):
         return [*content, {"type": "text", "text": text}]
     return f"{content}\n\n{text}" if content else text
+
+
+def typed_content(turns: list[Turn]) -> Any:
+    """The turns of one message as a text, or as a list of typed blocks and `Result`s."""
+    blocks: list[Any] = []
+    for turn in turns:
+        said: list[Any] = [{"type": "text", "text": turn.text}] if turn.text else []
+        said += [part if dig(part, "type") else {"type": "other", "content": part} for part in turn.other]
+        if turn.role == "tool":
+            ok = None if not (turn.failed or turn.succeeded) else turn.succeeded
+            content = said if turn.other else turn.text
+            said = [Result(turn.answers, content, ok, {"type": "result", "content": content})]
+        elif len(turns) == 1 and not turn.other:
+            return turn.text
+        blocks += said
+    return blocks
 
 
 def numbered(tools: list[Any]) -> list[str]:

@@ -87,8 +87,8 @@ def _write(turn: Turn) -> list[Body]:
 
 def _is_own(message: Body) -> bool:
     calls = objects(message.get("tool_calls"))
-    has_own_call = any(isinstance(dig(call, "function", "arguments"), dict) and "id" not in call for call in calls)
-    return has_own_call or "tool_name" in message
+    has_own_call = any(isinstance(dig(call, "function", "arguments"), dict) and len(call) == 1 for call in calls)
+    return has_own_call or ("tool_name" in message and "tool_call_id" not in message)
 
 
 def _recognises(request: Body, response: Body) -> bool:
@@ -114,6 +114,7 @@ DIALECT = Dialect(
     offering=chat.DIALECT.offering,
     varying=_VARYING,
     sampling=_SAMPLING,
+    is_message=lambda message: "role" in message and not isinstance(message.get("content"), list),
     numbers_calls=True,
 )
 

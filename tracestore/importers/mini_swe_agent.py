@@ -22,6 +22,7 @@ from tracestore.values import Plain, encode, to_text
 
 _VERSIONS = ("mini-swe-agent-1", "mini-swe-agent-1.1")
 _TOOL = "bash"
+_ITEMS = dialects.named("responses")
 
 _COMMAND = re.compile(r"```(?:mswea_bash_command|bash)[^\S\n]*\n(.*?)\n```", re.DOTALL)
 _SIGNS = re.compile("mswea_bash_command|COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
@@ -37,7 +38,7 @@ class _MiniTrajectory(msgspec.Struct):
 class _MessageReader:
     def __init__(self, messages: list[Plain], model: str | None) -> None:
         is_items = any(dig(message, "object") == "response" for message in messages)
-        self._dialect = dialects.named("responses" if is_items else "chat")
+        self._dialect = _ITEMS if is_items else dialects.CHAT
         self.transcript = Transcript(model=model, dialect=self._dialect)
         self._model = model
         self._fenced = 0
@@ -51,7 +52,7 @@ class _MessageReader:
         role = message.get("role")
         if role == "assistant" or message.get("object") == "response":
             self._replied(message, extra, ts)
-        elif role == "tool" or message.get("type") == "function_call_output":
+        elif role == "tool" or (role is None and _ITEMS.turns(message)[0].role == "tool"):
             self._answered(message, extra, ts)
         elif role == "user" and self._fenced and "interrupt_type" not in extra:
             self._fenced -= 1
@@ -101,7 +102,7 @@ class _MessageReader:
         result = message.get("content", message.get("output"))
         code = number(extra.get("returncode", exit_code(split_content(result)[0])))
         ok = None if code is None else code == 0
-        provider_id = message.get("tool_call_id", message.get("call_id"))
+        provider_id = (dialects.CHAT if "role" in message else _ITEMS).turns(message)[0].answers
         if self.transcript.returned(provider_id, result, ok, ts=ts, extra=rest(extra, "timestamp")):
             self.transcript.history.append(message)
         else:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracestore.dialects import CHAT, Dialect, Requested
 from tracestore.dialects.anthropic import is_tool_block
+from tracestore.dialects.neutral import Result, split_content
 from tracestore.errors import InputError
 from tracestore.events import Event, Message, ModelCalled, ModelReturned, ToolCalled, ToolReturned
 from tracestore.events.history import HistoryPacker, added, copied
@@ -66,6 +67,14 @@ class Transcript:
         else:
             self.said("tool", message, ts=ts)
 
+    def shown(self, message: dict[str, Plain], *, ts: int | None = None, extra: Plain = None) -> None:
+        """Add a message that may hold results. They go to their calls, and what is left stays a message."""
+        self.history.append(message)
+        content = self._dialect.content_at(self.history, len(self.history) - 1)
+        left = self.take_results(content, ts=ts, extra=extra)
+        if left or not isinstance(content, list) or not content:
+            self.events.append(Message(role=message.get("role") or "user", content=left, extra=extra, ts=ts))
+
     def restart(self, history: list[Plain]) -> None:
         """Go on from other messages, as after a compaction or a rewind."""
         sent = zip(history, self.history[: self._messages_sent], strict=False)
@@ -107,6 +116,21 @@ class Transcript:
             fields = {"error": to_text(result) if ok is False else None, **fields}
             self.events.append(ToolReturned(call_id=call.call_id, ok=ok, result=result, **fields))
         return call is not None
+
+    def take_results(self, content: Any, *, ts: int | None = None, extra: Plain = None) -> Plain:
+        """Give the results in what `Dialect.content_at` gave to their calls, and return the rest of it."""
+        if not isinstance(content, list):
+            return content
+        left = []
+        for block in content:
+            if not isinstance(block, Result):
+                left.append(block)
+                continue
+            error = (split_content(block.content)[0] or "failed") if block.ok is False else None
+            kept = {**(extra or {}), **block.unread} or None
+            if not self.returned(block.provider_id, block.content, block.ok, error=error, extra=kept, ts=ts):
+                left.append(block.block)
+        return left
 
     def _take_unanswered(self, provider_id: Plain, tool: Plain) -> ToolCalled | None:
         if provider_id is not None and (waiting := self._unanswered[to_text(provider_id)]):

@@ -7,21 +7,15 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tracestore.dialects import error_text, sse
-from tracestore.dialects.anthropic import DIALECT, ENDPOINTS, blocks_of
+from tracestore.dialects.anthropic import DIALECT, ENDPOINTS, STREAM_EVENTS
 from tracestore.dialects.neutral import count, dig
 from tracestore.errors import InputError
 from tracestore.events import Foreign, ModelReturned, Output, RunEnded, RunStarted
-from tracestore.importers.blocks import take_result
 from tracestore.importers.fields import rest, string_at, text_at
 from tracestore.importers.protocol import Imported
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
 from tracestore.values import Plain, canonical, encode
-
-_STREAM_EVENTS = (
-    "message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta",
-    "content_block_stop", "ping", "error",
-)  # fmt: skip
 
 
 class SavedCall(NamedTuple):
@@ -97,7 +91,7 @@ def of_events(events: Iterable[Plain]) -> Iterator[SavedCall]:
         if kind == "message_start" and data:
             yield _assembled(data, unread)
             data, unread = [], []
-        if kind not in _STREAM_EVENTS:
+        if kind not in STREAM_EVENTS:
             is_comment = isinstance(event, str) and event.strip()[:1] in ("", ":")
             if not is_comment:
                 unread.append(event)
@@ -137,8 +131,7 @@ def _call(transcript: Transcript, exchange: SavedCall) -> str:
     request, response = exchange.request, exchange.response
     since_reply = takewhile(lambda message: dig(message, "role") != "assistant", reversed(DIALECT.items(request)))
     for message in reversed(list(since_reply)):
-        for block in blocks_of(dig(message, "content")):
-            take_result(transcript, block)
+        transcript.take_results(DIALECT.content_at([message], 0))
     model = text_at(request, "model") or text_at(response, "model")
     call_id = transcript.asked(request, model=model, reconstructed=request is None, extra=exchange.extra)
     if response is None and exchange.status is None:

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tracestore.dialects.anthropic import DIALECT, blocks_of, result_in
+from tracestore.dialects.anthropic import DIALECT, blocks_of
 from tracestore.dialects.neutral import count, dig, split_content
 from tracestore.errors import InputError
 from tracestore.events import Event, Foreign, Message, RunEnded, RunStarted, State
-from tracestore.importers.blocks import take_message
 from tracestore.importers.claude_code.chains import Chain, is_message
 from tracestore.importers.fields import rest, string_at, time_us
 from tracestore.importers.protocol import Imported, Outer
@@ -76,9 +75,10 @@ def _launches(chains: list[Chain]) -> defaultdict[tuple[str | None, str], list[O
     """The calls that started sub-agents, by session and prompt. Only that prompt ties a side chain to its call."""
     launches = defaultdict[tuple[str | None, str], list[Outer]](list)
     for chain in chains:
-        for block in (block for line in chain.lines for block in blocks_of(dig(line, "message", "content"))):
-            if dig(block, "name") in ("Task", "Agent") and (prompt := string_at(block, "input", "prompt")):
-                launches[chain.session, prompt].append(Outer([chain.session, chain.agent], string_at(block, "id")))
+        for call in (call for line in chain.lines for call in DIALECT.reply(line.get("message")).calls):
+            if call.tool in ("Task", "Agent") and (prompt := string_at(call.args, "prompt")):
+                call_id = call.provider_id if isinstance(call.provider_id, str) else None
+                launches[chain.session, prompt].append(Outer([chain.session, chain.agent], call_id))
     return launches
 
 
@@ -96,7 +96,7 @@ def _time(line: Plain) -> int | None:
 
 def _is_prompt(line: Plain) -> bool:
     is_typed = line["type"] == "user" and not line.get("isMeta")
-    return is_typed and not any(map(result_in, blocks_of(line["message"].get("content"))))
+    return is_typed and DIALECT.turns(line["message"])[0].role != "tool"
 
 
 class _ChainReader:
@@ -139,9 +139,8 @@ class _ChainReader:
         self._begun = True
 
     def _user(self, line: Plain) -> None:
-        take_message(
-            self._transcript, "user", line["message"].get("content"), _time(line), rest(line, "type", "message")
-        )
+        message = {"role": "user", "content": line["message"].get("content")}
+        self._transcript.shown(message, ts=_time(line), extra=rest(line, "type", "message"))
 
     def _reply(self, lines: list[Plain]) -> None:
         """Add one model call. Its response is written a block to a line, each with the usage so far."""

@@ -125,7 +125,7 @@ class RequestComparer:
             b_plain, b_key, _ = self._b.view(b_item, "request", name)
             if a_key == b_key or not self.is_new(name, a_key, b_key):
                 continue
-            if not (name == a.dialect.instructions and self._is_explained(a_plain, b_plain, {"system"})):
+            if not (name == a.instructions_field and self._is_explained(a_plain, b_plain, {"system"})):
                 a_facts[name], b_facts[name] = a_plain, b_plain
         return a_facts, b_facts
 

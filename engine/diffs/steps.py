@@ -6,7 +6,6 @@ from typing import Literal
 
 import msgspec
 
-from tracestore.dialects.incidental import without_ids
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, command_of, requoted
 from tracestore.engine.diffs.varying_output import OutputNormaliser
@@ -181,7 +180,7 @@ def _model_step(call: ModelCall, uncaptured: UncapturedCalls) -> Step:
     if reply.calls:
         facts["calls"] = [{"tool": requested.tool, "args": requested.args} for requested in reply.calls]
     if reply.other:
-        facts["other"] = [without_ids(part, {}) for part in reply.other]
+        facts["other"] = [call.dialect.varying.without_ids(part, {}) for part in reply.other]
     if reply.cut_off:
         facts["cut_off"] = reply.cut_off
     if call.unfinished:

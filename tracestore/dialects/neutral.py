@@ -386,8 +386,6 @@ def split_content(content: Any) -> tuple[str, list[Any]]:
     """The text of a message's content, and its other parts."""
     if content is None or isinstance(content, str):
         return content or "", []
-    if isinstance(content, dict) and list(content.keys() - {"role"}) == ["parts"]:  # Gemini's parts have no type.
-        content = [part.get("text", part) for part in objects(content["parts"])]
     texts, other = [], []
     for part in content if isinstance(content, list) else [content]:
         text = part.get("text") if dig(part, "type") else part

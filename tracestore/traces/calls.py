@@ -6,7 +6,7 @@ import msgspec
 
 from tracestore import dialects
 from tracestore.dialects import Dialect, Endpoint, Turn
-from tracestore.dialects.neutral import dig, split_content
+from tracestore.dialects.neutral import dig
 from tracestore.events import (
     Charge,
     Chunk,
@@ -143,7 +143,7 @@ class ModelCall(msgspec.Struct):
     @property
     def messages(self) -> list[Turn]:
         """The conversation that the model was sent, in a form that is the same for every provider."""
-        return self.instructions() + [turn for item in self.conversation() for turn in self.dialect.turns(item)]
+        return self.instructions() + self.dialect.read(self.conversation())
 
     @property
     def reply(self) -> Turn:
@@ -151,8 +151,12 @@ class ModelCall(msgspec.Struct):
 
     def instructions(self) -> list[Turn]:
         """The system prompt, where the dialect keeps it apart from the conversation."""
-        text, other = split_content(self.field(self.dialect.instructions))
+        text, other = self.dialect.split(self.field(self.instructions_field))
         return [Turn("system", text, [], other)] if text or other else []
+
+    @property
+    def instructions_field(self) -> str | None:
+        return self.dialect.instructions and self.dialect.spelling(self._event.request, self.dialect.instructions)
 
     def field(self, key: str | None) -> Any:
         """One top-level field of the request, without restoring the others."""

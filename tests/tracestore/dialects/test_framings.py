@@ -6,6 +6,7 @@ from itertools import pairwise
 from unittest import mock
 
 import botocore.session
+import httpx
 import ollama
 import pytest
 from botocore.eventstream import EventStream, EventStreamError, ParserError
@@ -161,7 +162,6 @@ def test_ollama_is_what_its_sdk_yields(thought, text, arguments, data):
     )
     chunks = pieces(data.draw, lines.encode())
 
-    httpx = ollama._client.httpx
     client = ollama.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200, content=iter(chunks))))
     theirs = [piece.message for piece in client.chat("m", stream=True)]
     dialect = dialects.named("ollama")
@@ -184,46 +184,17 @@ def test_an_array_gives_its_objects(objects, indent, data):
     assert data_of(events) == objects == json.loads(b"".join(map(JSON_ARRAY.to_bytes, events)))
 
 
+KEYS = """
+    role content parts text message messages tool_calls function name toolUse toolResult input output choices
+    contentBlockStart contentBlockDelta start delta reasoningContent redactedContent metadata usage results
+    functionCall function_response response thinking tools toolSpec citation error
+"""
 ODD = st.recursive(
     st.none() | st.integers(0, 2) | st.sampled_from(["", "tool", "assistant", "{"]),
     lambda inner: (
         st.lists(inner, max_size=2)
         | st.dictionaries(
-            st.sampled_from(
-                [
-                    "role",
-                    "content",
-                    "parts",
-                    "text",
-                    "message",
-                    "messages",
-                    "tool_calls",
-                    "function",
-                    "name",
-                    "toolUse",
-                    "toolResult",
-                    "input",
-                    "output",
-                    "choices",
-                    "contentBlockStart",
-                    "contentBlockDelta",
-                    "start",
-                    "delta",
-                    "reasoningContent",
-                    "redactedContent",
-                    "metadata",
-                    "usage",
-                    "results",
-                    "functionCall",
-                    "function_response",
-                    "response",
-                    "thinking",
-                    "tools",
-                    "toolSpec",
-                    "citation",
-                    "error",
-                ]
-            ),
+            st.sampled_from(KEYS.split()),
             inner,
             max_size=3,
         )

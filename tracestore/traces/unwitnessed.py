@@ -58,8 +58,8 @@ def _key(provider_id: Any, repeats: int) -> str:
 def keyed_results(dialect: Dialect, items: list[Any]) -> Iterator[tuple[int, str, Turn]]:
     """Each result that names a call, with the place of its item and the `provider_id` that the call is given here."""
     seen: Counter[str] = Counter()
-    for place, item in enumerate(items):
-        for turn in dialect.turns(item):
+    for place in range(len(items)):
+        for turn in dialect.turns_at(items, place):
             if turn.role == "assistant":
                 seen.clear()
             elif turn.answers is not None:

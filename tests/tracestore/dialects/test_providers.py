@@ -141,13 +141,13 @@ def test_a_scenario_changes_what_the_model_is_sent(name, model, sent, store):
 
 @pytest.mark.parametrize("name", ["converse", "llama", "claude_on_bedrock", "gemini", "ollama_chat"])
 def test_a_key_that_arrives_in_pieces_is_redacted_and_a_stream_can_be_cut(name, model, store, monkeypatch):
-    monkeypatch.setenv("SHOP_API_KEY", key := "hunter2-0123456789abcdef")
+    monkeypatch.setenv("SHOP_API_KEY", key := "hunter2-zyxwvutsrqponmlk")
     model.behave("turns=0,echo=1")
     monkeypatch.setattr("scripted_model.server.next_turn", lambda *_: mock.Mock(text=f"It is {key}, I think", calls=()))
     trace, answer = recorded(store, AGENTS[name], "Key?", True)
     assert key in answer
     chunks = json.dumps([event.value for event in trace.of_type(tracestore.events.Chunk)])
-    assert "It is" in chunks and "[redacted:env:SHOP_API_KEY]" in chunks and "6789" not in chunks
+    assert "It is" in chunks and "[redacted:env:SHOP_API_KEY]" in chunks and "vut" not in chunks
 
     with engine.fork(store, trace.id, trace.model_calls[0].seq, fault="cut") as run:
         half = AGENTS[name]("Key?", True)

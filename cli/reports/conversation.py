@@ -9,7 +9,8 @@ from tracestore import ModelCall, ToolCall, Trace, events
 from tracestore.cli.reports.document import BLANK, Document, Entry, Inline, Notice, Paragraph, Quoted, joined
 from tracestore.cli.reports.files import change_note, git_words, patch_lines
 from tracestore.cli.reports.text import aside, costs_text, counted, cut, duration, exact, inert
-from tracestore.dialects.neutral import objects
+from tracestore.dialects import provider_api
+from tracestore.dialects.neutral import dig, objects
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.errors import short_id
 from tracestore.events.lines import body
@@ -23,6 +24,8 @@ from tracestore.values import TAG, Plain, printable, to_text
 _CHARS_MAX = 400
 _ROUTINE_EFFECTS = ("write", "process")
 
+_ASKED_CHARS_MAX = 120
+_OF_NO_INTEREST = ("model", "encoding_format")
 _LABEL_STYLES = {
     "user": "bold green",
     "assistant": "bold blue",
@@ -283,6 +286,12 @@ class Entries:
         """What the run read and did outside its captured calls."""
         seq = event.seq
         match event:
+            case events.Reading(name=provider_api.NAME, value=result):
+                if provider_api.is_under_way(dig(result, "body")) and not self._full:
+                    return []
+                text = f"{event.name}: {dig(event.args, 'method')} {dig(event.args, 'url')}"
+                text = f"{text} -> {to_text(result)}" if self._full else text
+                return [self.entry(seq, "read", text, style="dim", note=f"(HTTP {dig(result, 'status')})")]
             case events.Reading():
                 text = cut(f"{event.name}: {to_text(event.value)}", None if self._full else 120)
                 return [self.entry(seq, "read", text, style="dim")]
@@ -358,8 +367,11 @@ class Entries:
     def reply(self, call: ModelCall) -> Entry:
         depth, reply = self._depth_inside(call.parent), call.reply
         if call.error is not None:
-            return self.entry(call.seq, "ERROR", f"model: {call.error}", style="red", depth=depth)
+            return self.entry(call.seq, "ERROR", f"{call.operation or 'model'}: {call.error}", style="red", depth=depth)
         text = to_text(reply.text) or (to_text(reply.other) if reply.other and not reply.calls else "")
+        if call.operation and not call.dialect.conversation:
+            asked = to_text({name: value for name, value in call.settings().items() if name not in _OF_NO_INTEREST})
+            text = f"{cut(asked, None if self._full else _ASKED_CHARS_MAX)} -> {text}"
         wanted = ", ".join(requested.tool for requested in reply.calls)
         silence = f"asks for {wanted}" if wanted else "says nothing"
         has_usage = call.input_tokens and call.output_tokens is not None
@@ -372,7 +384,7 @@ class Entries:
             _source_of(call),
             f"sent with changed {' and '.join(brought_in(call.patch))}" if call.patch else None,
         )
-        return self.entry(call.seq, "assistant", text, depth=depth, note=note)
+        return self.entry(call.seq, call.operation or "assistant", text, depth=depth, note=note)
 
     def _tool_call(self, call: ToolCall) -> Entry:
         is_claim = self._has_witness and not call.witnessed

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from tracestore.dialects import provider_api
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, command_of, requoted
 from tracestore.engine.diffs.varying_output import OutputNormaliser
@@ -155,7 +156,7 @@ def _last_of_turn(events: list[Event], seq: int) -> int:
 
 
 def _answer(call: ToolCall) -> dict[str, Plain]:
-    if call.tool == "http" and isinstance(headers := dig(call.result, "headers"), dict):
+    if call.tool in ("http", provider_api.NAME) and isinstance(headers := dig(call.result, "headers"), dict):
         # A replay shortens these.
         kept = {name: value for name, value in headers.items() if not name.startswith("retry-after")}
         call = msgspec.structs.replace(call, result=call.result | {"headers": kept})
@@ -191,7 +192,9 @@ def _model_step(call: ModelCall, uncaptured: UncapturedCalls) -> Step:
         facts["error"] = call.error
     if call.fault is not None:
         facts["fault"] = call.fault
-    return Step("model", "model", facts, call.seq, call.seq, call.end_seq or call.seq, model_call=call)
+    return Step(
+        "model", call.operation or "model", facts, call.seq, call.seq, call.end_seq or call.seq, model_call=call
+    )
 
 
 def _sent(call: ModelCall, uncaptured: UncapturedCalls) -> dict[str, Plain] | None:

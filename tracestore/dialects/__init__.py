@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from tracestore.dialects import anthropic, bedrock, chat, gemini, ollama, responses
+from tracestore.dialects import anthropic, bedrock, chat, gemini, ollama, operations, responses
 from tracestore.dialects.endpoint import Endpoint
 from tracestore.dialects.neutral import Dialect, Requested, Turn, Usage, dig
 
@@ -35,7 +35,7 @@ __all__ = [
 CHAT = chat.DIALECT
 
 # Where two could take a request, the first does.
-_MODULES = (chat, responses, anthropic, gemini, bedrock, ollama)
+_MODULES = (operations, chat, responses, anthropic, gemini, bedrock, ollama)
 _ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.ENDPOINTS]
 _DIALECTS = {endpoint.dialect.name: endpoint.dialect for endpoint in _ENDPOINTS}
 ALL = list(_DIALECTS.values())

@@ -209,6 +209,12 @@ class Dialect(NamedTuple):
     """Whether a user's message can be just a role and a text."""
     numbers_calls: bool = False
     """Whether calls may lack ids, and so go by `numbered` ones. Their results come in the same order."""
+    operation: str | None = None
+    """What a request asks for, such as `embedding`, if that is not a turn of the conversation."""
+    logged: Callable[[Any], Any] = lambda response: response
+    """A response in the form that is logged."""
+    sent: Callable[[Any], Any] = lambda response: response
+    """A logged response as it was sent."""
 
     def from_user(self, text: str) -> list[Body]:
         return [user_message(text)] if self.takes_bare_text else self.write(Turn("user", text))

@@ -136,6 +136,7 @@ def _model_call_row(run_id: str, call: ModelCall, parent_seq: int | None) -> Mod
         parent_seq=parent_seq,
         status=_fit(call.status),
         unfinished=call.unfinished,
+        operation=call.operation,
         has_error=call.error is not None,
     )
 

@@ -128,6 +128,7 @@ class ModelCallRow(Row):
     status: int | None
     unfinished: str | None
     has_error: bool
+    operation: str | None
 
 
 class FaultRow(Row):

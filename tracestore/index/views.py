@@ -34,7 +34,7 @@ VIEWS = {
             logged(run_id, seq, 'request')::JSON AS request, logged(run_id, seq, 'response')::JSON AS response,
             served_from, cost, reconstructed, end_seq, parent_seq, status, unfinished,
             CASE WHEN has_error THEN logged(run_id, seq, 'model_error') END AS error,
-            cache_write_tokens, reasoning_tokens
+            cache_write_tokens, reasoning_tokens, operation
         FROM cache.model_calls {SHOWN}""",
     "faults": f"SELECT run_id, seq, target, kind FROM cache.faults {SHOWN}",
     "gaps": f"SELECT run_id, seq, kind, hides::JSON::VARCHAR[] AS hides, detail FROM cache.gaps {SHOWN}",

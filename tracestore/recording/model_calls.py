@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tracestore import dialects
-from tracestore.dialects import Dialect, Endpoint, sse
+from tracestore.dialects import Dialect, Endpoint, Usage, provider_api, sse
 from tracestore.errors import LimitError
-from tracestore.events import ModelCalled, ModelReturned
+from tracestore.events import Charge, ModelCalled, ModelReturned
 from tracestore.events.patches import patch
 from tracestore.recording import awaited
-from tracestore.recording.boundary import Crossing, Execute
+from tracestore.recording.boundary import LIVE, Crossing, Execute
 from tracestore.recording.chunks import Chunker, model_text
 from tracestore.recording.fields import as_name
 from tracestore.recording.scope import Scope
@@ -24,7 +24,8 @@ from tracestore.values import TAG, Plain, printable
 # A list of what to keep, since nobody can list every header that holds a credential.
 _KEPT_HEADER = re.compile(
     r"content-(?:type|disposition|range)|retry-after.*|x-should-retry|(?:x-)?request-id|.*ratelimit.*|location|link"
-    r"|etag|last-modified|x-total-count|x-next-page|x-amzn-(?:requestid|errortype|bedrock-.*)|x-amz-retry-after",
+    r"|etag|last-modified|x-total-count|x-next-page|x-amzn-(?:requestid|errortype|bedrock-.*)|x-amz-retry-after"
+    r"|x-goog-upload-(?:url|status)|openai-poll-after-ms",
     re.IGNORECASE,
 )
 
@@ -94,14 +95,16 @@ class ModelCrossing(Crossing):
 
     def __init__(self, scope: Scope, request: ModelRequest, execute: Execute, url: str, attempt: int) -> None:
         self.attempt, self.url = attempt, url
-        super().__init__(scope, "model", request.args, execute)
+        operation = request.endpoint.dialect.operation
+        # Budgets of steps, and the numbers that faults go by, are of the conversation's calls.
+        super().__init__(scope, operation or "model", request.args, execute, is_metered=operation is None)
         self.endpoint, self.dialect = request.endpoint, request.endpoint.dialect
         self.logged_args = request.logged or self.plain(request.args)
         self._facts: dict[str, Any] = {}
         self._events: list[Any] = []
         self._chunker = Chunker(self.call_id, self.run.journal.redactor, partial(model_text, self.dialect))
         self._lock = threading.RLock()
-        self._ended = self._was_read = False
+        self._ended = self._was_read = self._is_charged = False
         called = ModelCalled(
             call_id=self.call_id,
             parent=scope.parent,
@@ -113,8 +116,10 @@ class ModelCrossing(Crossing):
             strand=scope.strand,
         )
         self.log(called)
-        awaited.note_request(self.run, self.dialect, request.args)
-        self.run.unreported[scope.strand] = self.call_id
+        if self.dialect.conversation:
+            awaited.note_request(self.run, self.dialect, request.args)
+        if operation is None:
+            self.run.unreported[scope.strand] = self.call_id
         self._started = time.perf_counter_ns()
 
     def call(self) -> Reply:
@@ -153,6 +158,7 @@ class ModelCrossing(Crossing):
                 self._add(self._splitter.add(data))
 
     def _add(self, events: list[Any]) -> None:
+        self._note_background(*sse.data_of(events[:1]))
         self._events += events
         for event in events:
             for chunk in self._chunker.add(event):
@@ -187,11 +193,12 @@ class ModelCrossing(Crossing):
         if "error" not in outcome and (said or status >= 400):
             parts = [f"HTTP {status}" if status >= 400 else None, said]
             outcome["error"] = printable(": ".join(filter(None, parts)))
-        usage, meter = self.endpoint.usage(self._facts.get("headers", {}), body), self.run.meter
+        self._note_background(body)
+        usage = self.endpoint.usage(self._facts.get("headers", {}), body)
         returned = ModelReturned(
             call_id=self.call_id,
-            cost=meter.charge_model(as_name(self.made.get("model")), usage) if meter else None,
-            response=self.plain(body),
+            cost=self._charge(usage),
+            response=self.plain(self.dialect.logged(body)),
             latency_ms=self._latency_ms(),
             served_from=self._served_from,
             sent=self._sent,
@@ -201,4 +208,25 @@ class ModelCrossing(Crossing):
             **outcome,
         )
         self.log(returned)
-        awaited.note_reply(self.run, self.dialect, self.made, body)
+        if self.dialect.operation is None:
+            awaited.note_reply(self.run, self.dialect, self.made, body)
+
+    def _charge(self, usage: Usage) -> float | None:
+        if self.run.meter is None or self._is_charged:
+            return None
+        self._is_charged = usage.input_tokens is not None
+        return self.run.meter.charge_model(as_name(self.made.get("model")), usage, self.dialect.operation)
+
+    @property
+    def went_live(self) -> bool:
+        return self._served_from == LIVE
+
+    def _note_background(self, said: Any = None) -> None:
+        if isinstance(response_id := provider_api.started_in_background(self.made, said), str):
+            self.run.in_background[response_id] = self
+
+    def answered_later(self, response: Any) -> None:
+        """Take the answer of a call in the background. The reading that brought it is its record in the log."""
+        if (cost := self._charge(self.dialect.usage(response))) is not None:
+            self.log(Charge(call_id=self.call_id, cost=cost))
+        awaited.note_reply(self.run, self.dialect, self.made, response)

@@ -43,6 +43,7 @@ from tracestore.recording.surroundings import Surroundings
 from tracestore.values import encode, printable
 
 if TYPE_CHECKING:
+    from tracestore.recording.model_calls import ModelCrossing
     from tracestore.recording.streams import StreamLog
 
 P = ParamSpec("P")
@@ -80,6 +81,8 @@ class Run:
         self.surroundings = surroundings
         self.requests = RequestEncoder()
         self.open_streams: set[StreamLog] = set()
+        self.in_background: dict[str, ModelCrossing] = {}
+        """The model calls whose answers are fetched by later requests, by the ids of their responses."""
         self.unreported: dict[Strand, str] = {}
         """The latest captured model call of each strand, until the agent reports it too."""
         self.grounds = NO_GROUNDS

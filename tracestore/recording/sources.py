@@ -44,7 +44,7 @@ class Call:
 
     kind: Kind
     target: str
-    """The tool's name, `model`, or what is read."""
+    """The tool's name, `model`, a model's operation such as `embedding`, or what is read."""
     args: dict[str, Any]
     """By parameter name. For a model, the request's body."""
     streams: bool
@@ -142,5 +142,5 @@ class CallMeter(Protocol):
 
     def elapse(self, delay_ms: float) -> None: ...
 
-    def charge_model(self, model: str | None, usage: "Usage") -> float | None:
+    def charge_model(self, model: str | None, usage: "Usage", operation: str | None = None) -> float | None:
         """Count a model call's cost, and return it, if the model has a price."""

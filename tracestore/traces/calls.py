@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tracestore import dialects
-from tracestore.dialects import Dialect, Endpoint, Turn
+from tracestore.dialects import Dialect, Endpoint, Turn, provider_api
 from tracestore.dialects.neutral import dig
 from tracestore.events import (
     Charge,
@@ -16,6 +16,7 @@ from tracestore.events import (
     ModelCalled,
     ModelReturned,
     Proposal,
+    Reading,
     ToolCalled,
     ToolReturned,
 )
@@ -141,6 +142,11 @@ class ModelCall(msgspec.Struct):
         return dialects.endpoint_of(self._event.dialect, self._event.url)
 
     @property
+    def operation(self) -> str | None:
+        """What was asked for, such as `embedding`. None for a turn of the conversation."""
+        return self.dialect.operation
+
+    @property
     def messages(self) -> list[Turn]:
         """The conversation that the model was sent, in a form that is the same for every provider."""
         return self.instructions() + self.dialect.read(self.conversation())
@@ -252,6 +258,8 @@ def join_model_calls(events: list[Event]) -> list[ModelCall]:
         call_id: ModelCall(e.seq, e.model, e.attempt, call_id, e.parent, e.reconstructed, e, history)
         for call_id, e in requests.items()
     }
+    under_way: dict[str, ModelCall] = {}
+    answers: dict[str, tuple[Any, int | None]] = {}
     for event in events:
         if type(event) is ModelReturned and (call := calls.get(event.call_id)):
             call.end_seq, call.response, call.error = event.seq, event.response, event.error
@@ -262,8 +270,24 @@ def join_model_calls(events: list[Event]) -> list[ModelCall]:
             call.status, call.unfinished, call.patch = event.status, event.unfinished, event.sent
             if isinstance(model := dig(event.sent, "set", "model"), str):
                 call.model = model
+            if provider_api.is_under_way(event.response):
+                under_way[str(dig(event.response, "id"))] = call
+        elif type(event) is Reading and event.name == provider_api.NAME:
+            if response := provider_api.final_response(event.value):
+                answers.setdefault(str(response.get("id")), (response, event.ts))
         elif type(event) is Charge and (call := calls.get(event.call_id)):
             call.cost = event.cost
         elif type(event) is Fault and (call := calls.get(event.call_id)):
             call.fault = event.kind
+    for response_id in under_way.keys() & answers.keys():
+        _answer_later(under_way[response_id], *answers[response_id])
     return list(calls.values())
+
+
+def _answer_later(call: ModelCall, response: Any, ts: int | None) -> None:
+    """Give a call in the background the answer that a later request fetched."""
+    call.response, call.unfinished, call.error = response, None, dialects.error_text(response)
+    for name, tokens in call.dialect.usage(response)._asdict().items():
+        setattr(call, name, tokens)
+    if ts is not None and call._event.ts is not None:
+        call.latency_ms = (ts - call._event.ts) / 1000

@@ -83,7 +83,7 @@ class Conversation:
         trace = self._stored
         utterances: list[Utterance] = []
         open_requests: list[tuple[Utterance, int]] = []
-        things: list[Message | ModelCall | ToolCall] = [*trace.messages, *trace.model_calls, *trace.tool_calls]
+        things: list[Message | ModelCall | ToolCall] = [*trace.messages, *trace.conversation_calls, *trace.tool_calls]
         for thing in sorted(things, key=attrgetter("seq")):
             ts = trace.events[thing.seq].ts
             if isinstance(thing, ToolCall):
@@ -102,12 +102,12 @@ class Conversation:
 
     def first_said_in(self, call: ModelCall) -> list[Turn]:
         """The turns of a call's request that no earlier message, request or reply holds."""
-        return self._read_up_to(call) or []
+        return [] if call.operation else self._read_up_to(call) or []
 
     @property
     def lost_requests(self) -> list[ModelCall]:
         """The calls whose requests build on events that are missing from the log."""
-        return [call for call in self._stored.model_calls if self._read_up_to(call) is None]
+        return [call for call in self._stored.conversation_calls if self._read_up_to(call) is None]
 
     def _read_up_to(self, call: ModelCall) -> list[Turn] | None:
         """Requests are read only as far as they are asked for, so that the start of a long run is quick."""
@@ -126,7 +126,7 @@ class Conversation:
     @cached_property
     def _outer_requests(self) -> list[tuple[ModelCall, list[Turn]]]:
         """The first request and the last, which between them hold what the model was told."""
-        calls = self._stored.model_calls
+        calls = self._stored.conversation_calls
         return [(call, _request(call)) for call in (*calls[:1], *calls[1:][-1:])]
 
     @cached_property
@@ -151,7 +151,7 @@ class Conversation:
         if logged := self._said_by("user"):
             return logged
         found: list[Said] = []
-        for call, appended in _appended(self._stored.model_calls):
+        for call, appended in _appended(self._stored.conversation_calls):
             for turn, _, nth in appended or ():
                 if turn.role == "user" and nth > len(found):
                     found.append(Said(call.seq, turn.text))
@@ -170,7 +170,7 @@ class Conversation:
     @cached_property
     def replies(self) -> list[Said]:
         """All that the agent said to the user, the answer included."""
-        calls = (call for call in self._stored.model_calls if call.end_seq and not call.reply.calls)
+        calls = (call for call in self._stored.conversation_calls if call.end_seq and not call.reply.calls)
         found = self._said_by("assistant") or [Said(call.end_seq or 0, call.reply.text) for call in calls]
         if self.answer is None:
             return found
@@ -254,11 +254,11 @@ def _first_said(trace: Trace) -> Iterator[tuple[str, list[Turn] | None]]:
     """Each model call's id with the turns that its request is the first to hold, or None if that cannot be read."""
     messages = trace.messages
     # A reconstructed request was pieced together from the messages, if there are any.
-    requests = _appended([call for call in trace.model_calls if not (call.reconstructed and messages)])
+    requests = _appended([call for call in trace.conversation_calls if not (call.reconstructed and messages)])
     upcoming = [message for message in reversed(messages) if message.role in ROLES]
     said: Counter[tuple[str, str]] = Counter()
     has_replied = False
-    for call in trace.model_calls:
+    for call in trace.conversation_calls:
         while upcoming and upcoming[-1].seq < call.seq:
             message = upcoming.pop()
             said[ROLES[message.role], _turn(message.role, message.content).text] += 1
@@ -283,7 +283,7 @@ def answer_of(trace: Trace) -> tuple[str, int | None]:
             raise Unknown("the source did not record the answer")
         return "", None
     if trace.command and isinstance(trace.task, list):
-        if calls := join_model_calls(trace.events):
+        if calls := [call for call in join_model_calls(trace.events) if call.operation is None]:
             return calls[-1].reply.text, calls[-1].end_seq
         return str(answer.value).rpartition("\n")[2], answer.seq
     value = answer.value if answer.text is None else answer.text

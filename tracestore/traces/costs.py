@@ -57,7 +57,7 @@ def counted_calls(trace: "Trace") -> float | None:
     if not trace._replayed:
         return trace.end.cost
     metered = [call.end_seq for call in trace.tool_calls if call.witnessed]
-    metered += [call.end_seq for call in trace.model_calls if not _is_by_hand(call._event)]
+    metered += [call.end_seq for call in trace.conversation_calls if not _is_by_hand(call._event)]
     return sum(seq not in trace._replayed for seq in metered) + _charged(trace)
 
 

@@ -137,6 +137,11 @@ class Trace:
         return calls and costs.without_replayed(calls, self._replayed)
 
     @cached_property
+    def conversation_calls(self) -> list[ModelCall]:
+        """The model calls that are turns of a conversation, without embeddings and other operations."""
+        return [call for call in self.model_calls if call.operation is None]
+
+    @cached_property
     def _replayed(self) -> frozenset[int]:
         return costs.replayed_seqs(self)
 

@@ -101,7 +101,7 @@ def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[Too
                 displaced.append(asked[ask.key])
             asked[ask.key] = ask
     if left := [*displaced, *asked.values()]:
-        derived += _unanswered(left, witnessed, derived, model_calls, events)
+        derived += _unanswered(left, witnessed, derived, [one for one in model_calls if not one.operation], events)
     derived = [*_run_by_provider(model_calls), *derived]
     return sorted([*witnessed, *derived], key=attrgetter("seq")) if derived else witnessed
 

@@ -83,7 +83,7 @@ class FailedRun(Conversation):
     @cached_property
     def tools(self) -> dict[str, str]:
         """The description of each tool that the agent is known to have had."""
-        offered = [tool for call in self.trace.model_calls[-1:] for tool in objects(offered_definitions(call))]
+        offered = [tool for call in self.trace.conversation_calls[-1:] for tool in objects(offered_definitions(call))]
         found = {dig(one, "function", "name") or one.get("name"): one.get("function", one) for one in offered}
         found |= {mock["tool"]: mock for mock in self._mocks}
         return {name: text_of(dig(tool, "description")) for name, tool in found.items() if isinstance(name, str)}

@@ -35,7 +35,7 @@ def tools_of(traces: Sequence[Trace], expected: Iterable[tuple[str, dict[str, An
     mocks = {mock["tool"]: mock for mock in objects(dig(traces[0].scenario, "mocks"))}
     tools = {name: _described(mock | {"name": name}) for name, mock in mocks.items()}
     for trace in traces:
-        for offered in (one for call in trace.model_calls[-1:] for one in offered_tools(call)):
+        for offered in (one for call in trace.conversation_calls[-1:] for one in offered_tools(call)):
             schema = object_at(offered, "function") or offered
             if schema and schema.get("name"):
                 tools[schema["name"]] = _described(schema) | tools.get(schema["name"], {})

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tracestore import dialects
 from tracestore.engine.campaigns.search.behaviour import Behaviour, Move, Tracker, token
 from tracestore.engine.scenarios import faults
 from tracestore.engine.scenarios.scenario import MODEL, PlannedFault, Scenario, fault_at, to_plain
@@ -90,7 +91,9 @@ def rehearse(behaviour: Behaviour, scenario: Scenario, *, is_priced: bool) -> Re
 def _cost(event: Event, is_priced: bool) -> float:
     if amount := charge_of(event):
         return amount
-    return (event.cost or 0) if type(event) is ModelReturned else type(event) is ModelCalled and not is_priced
+    if type(event) is ModelCalled:
+        return not (is_priced or dialects.named(event.dialect).operation)
+    return (event.cost or 0) if type(event) is ModelReturned else 0
 
 
 def imagined(rehearsal: Rehearsal, *, asks_model: bool) -> Trace:

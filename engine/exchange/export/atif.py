@@ -37,7 +37,7 @@ def trajectory(tree: RunTree, losses: Losses) -> Body:
     )
     losses["costs that are counts of calls"] += trace.cost_calls is not None
     steps = _steps(tree, losses)
-    calls = trace.model_calls
+    calls = trace.conversation_calls
     agent = _present(
         name=start.agent or "unknown",
         version=to_text(dig(start.extra, "agent", "version") or "unknown"),

@@ -32,8 +32,9 @@ class Losses(Counter[str]):
 
     def utterances(self, trace: Trace) -> list[Utterance]:
         """The run's conversation. What that leaves out is counted."""
-        conversation, messages, calls = Conversation(trace), trace.messages, trace.model_calls
+        conversation, messages, calls = Conversation(trace), trace.messages, trace.conversation_calls
         self.update(f"messages of the role `{one.role}`" for one in messages if one.role not in ROLES)
+        self.update(f"model calls for `{call.operation}`" for call in trace.model_calls if call.operation)
         self["model calls with no reply"] += sum(not has_reply(call) for call in calls)
         self["requests that are missing from the log"] += len(conversation.lost_requests)
         if calls and not (calls[0].reconstructed and messages):

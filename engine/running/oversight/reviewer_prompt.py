@@ -40,7 +40,7 @@ def prompt(
 
 def _recent(trace: Trace) -> list[str]:
     said = [(one.seq, f"{one.role}: {to_text(one.content)}") for one in trace.messages]
-    for asked in trace.model_calls[:1] if not said and not trace.lost_events else ():
+    for asked in trace.conversation_calls[:1] if not said and not trace.lost_events else ():
         said += [(asked.seq, f"user: {turn.text}") for turn in asked.messages if turn.role == "user"]
     said += [(call.seq, f"assistant: {call.reply.text}") for call in trace.model_calls if call.reply.text]
     for call in trace.tool_calls:

@@ -161,7 +161,9 @@ def _model_answer(entry: CallEntry) -> RecordedAnswer:
     returned = entry.returned
     headers = list((returned.headers or {"content-type": "application/json"}).items())
     if not returned.streamed:
-        return RecordedAnswer(Reply(returned.status or 200, headers, body_bytes(decode(restored(returned.response)))))
+        assert entry.model_call is not None
+        body = entry.model_call.dialect.sent(decode(restored(returned.response)))
+        return RecordedAnswer(Reply(returned.status or 200, headers, body_bytes(body)))
     assert entry.model_call is not None
     head = Reply(returned.status or 200, headers)
     framing = entry.model_call.endpoint.framing((returned.headers or {}).get("content-type", ""))

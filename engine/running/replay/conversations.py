@@ -59,7 +59,11 @@ class Conversations:
         """The conversation as the calls that were answered from the log left it."""
         latest = None
         for call in self._replayed():
-            if threading.kept(call.settings()) == name and isinstance(call.response, dict) and not call.error:
+            if (
+                threading.kept(call.settings()) == name
+                and isinstance(call.response, dict)
+                and not (call.error or call.operation)
+            ):
                 sent = decode(restored(call.sent or call.request))
                 # A parent that is itself a fork sent its history whole already.
                 whole = _following(threading, latest, sent) if threading.kept(sent) else sent

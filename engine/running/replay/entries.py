@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracestore import dialects
 from tracestore.dialects.neutral import dig
 from tracestore.events import (
     Chunk,
@@ -86,7 +87,7 @@ def entries_of(trace: Trace) -> list[CallEntry]:
         if type(event) is Reading:
             entries.append(CallEntry("reading", event.name, event))
         elif type(event) is ModelCalled or (type(event) is ToolCalled and event.witnessed):
-            kind, target = ("tool", event.tool) if type(event) is ToolCalled else ("model", "model")
+            kind, target = ("tool", event.tool) if type(event) is ToolCalled else ("model", _operation(event))
             entry = calls[event.call_id] = CallEntry(kind, target, event, model_calls.get(event.call_id))
             entries.append(entry)
             if event.parent != event.call_id and (outer := calls.get(event.parent)):
@@ -110,6 +111,10 @@ def entries_of(trace: Trace) -> list[CallEntry]:
             elif type(event) is Proposal:
                 call.proposal = event
     return entries
+
+
+def _operation(called: Any) -> str:
+    return dialects.named(called.dialect).operation or "model"
 
 
 def can_answer(entry: CallEntry) -> bool:

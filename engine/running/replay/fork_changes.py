@@ -133,7 +133,9 @@ class _PointChange:
         if not point.changes_answer or call.kind != point.kind:
             return False
         # A request that was edited is still the one that is meant, unless it is some other recorded one.
-        is_it = call.handoff.replays == point.seq or (call.kind == "model" and call.handoff.replays is None)
+        is_it = call.handoff.replays == point.seq or (
+            call.kind == call.target == "model" and call.handoff.replays is None
+        )
         is_retry = call.crossing.attempt > 1 and call.args == self._refused
         is_due = is_retry or self._made.persisting(call.target) is point or (is_it and self._made.claim(point))
         if is_due and point.fault and not (self.loses_reply and self.runs_tool(call)):

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from tracestore.dialects import Dialect, sse
+from tracestore.dialects import Dialect, provider_api, sse
 from tracestore.dialects.endpoint import with_model
 from tracestore.dialects.framing import Framing
 from tracestore.dialects.neutral import dig
@@ -41,7 +41,11 @@ class Live:
         self._conversations = Conversations(session, plan)
         point = plan.point if trace and trace.id == plan.run_id else None
         self._keys = Keys(plan.volatile, None, UncapturedCalls(trace))
-        self._patched = [call for call in self._model_calls if call.patch and (not point or call.seq <= point.seq)]
+        self._patched = [
+            call
+            for call in self._model_calls
+            if call.patch and not call.operation and (not point or call.seq <= point.seq)
+        ]
 
     def answer(self, call: Call, rest: Callable[[Call], Any]) -> Any:
         fitted = self._fitted(call)
@@ -52,6 +56,8 @@ class Live:
         return self._read(call, fitted, await rest(fitted), _WatchedStream.relay_async)
 
     def _fitted(self, call: Call) -> Call:
+        if call.kind == "reading" and call.target == provider_api.NAME:
+            model_hosts.admit(self._session, call)
         if call.kind == "reading" or not call.crossing.replayed or call.handoff.is_uncaptured:
             return call
         plan = self._plan
@@ -73,7 +79,11 @@ class Live:
         return call
 
     def _request(self, dialect: Dialect, call: Call) -> dict[str, Any]:
+        if not dialect.conversation:  # Such as an embedding, whose model is not the one that a fork replaces.
+            return call.args
         request = standing_alone(self._model_calls, dialect, self._as_parent_sent(dialect, call))
+        if self._vetting.applies_to(dialect, request) or kept_conversation(dialect, request):
+            request = provider_api.in_foreground(request)  # The answer has to pass here.
         request = self._conversations.detached(dialect, request)
         try:
             request = only_allowed(self._model_calls, dialect, request, self._plan)
@@ -97,7 +107,7 @@ class Live:
 
     def _read(self, call: Call, fitted: Call, reply: Any, relay: Callable[["_WatchedStream", Any], Any]) -> Any:
         """Vet a model's reply and add it to its conversation, where either is needed."""
-        if (endpoint := call.crossing.endpoint) is None:
+        if (endpoint := call.crossing.endpoint) is None or endpoint.dialect.operation:
             return reply
         dialect = endpoint.dialect
         is_vetted, conversation = self._vetting.applies_to(dialect, call.args), kept_conversation(dialect, call.args)

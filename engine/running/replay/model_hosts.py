@@ -27,7 +27,8 @@ def admit(session: Session, call: Call) -> None:
     address, run = _address(call.crossing.url), call.crossing.run
     with _lock:
         # Nothing is invented before the model has been asked. And the proxy leads only where it did at the start.
-        if session.claim(_FIRST_LIVE_CALL) or not session.is_inside:
+        is_first = session.claim(_FIRST_LIVE_CALL) if call.target == "model" else not session.has(_FIRST_LIVE_CALL)
+        if is_first or not session.is_inside:
             run.claim(f"model at {address.key}")
     reach = session.setup.reach
     recordings = SessionRecordings.of(session).by_id.values()

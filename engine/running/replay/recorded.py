@@ -7,8 +7,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from msgspec.structs import replace
 
+from tracestore.dialects import provider_api
+from tracestore.dialects.operations import EMBEDDING
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, requoted
 from tracestore.engine.running.plan import Plan, Point
+from tracestore.engine.running.replay import lookups
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.entries import CallEntry, with_owner
 from tracestore.engine.running.replay.fork_changes import MadeChanges
@@ -63,6 +66,7 @@ class Recorded:
         self._keys = Keys(plan.volatile, redactor, self._uncaptured)
         self._last_clock = _last_clock(session, plan)
         self._pool = CallPool(session, trace, self._keys)
+        self._lookups = lookups.Lookups(self._pool)
         self._order = Order(session, self._pool, self._is_served)
         self._pace = Pace(session, trace)
         self._changes = MadeChanges(session, plan.points)
@@ -95,7 +99,7 @@ class Recorded:
         if entry.steps:
             self._redo_steps(call, entry)
         # An agent that did not try again may have gone by how long it was asked to wait.
-        if entry.target in ("model", "http") and self._pool.is_made_again(entry):
+        if (entry.model_call or entry.target in ("http", provider_api.NAME)) and self._pool.is_made_again(entry):
             answer.hurry_retry()
         answer.cue = self._order.cue(entry)
         return answer
@@ -148,6 +152,8 @@ class Recorded:
     def _choose(self, call: Call) -> _Served | Call:
         """The answer from the log, or else the call to pass on."""
         plan, key = self._plan, self._keys.of_call(call)
+        if call.kind == "reading" and call.target == provider_api.NAME:
+            return self._for_lookup(call, key)
         if call.kind == "reading":
             entry = self._pool.take(key, call.crossing.scope.strand) if call.crossing.replayed else None
             return _Served(None, RecordedAnswer.of(entry, loosely=True)) if entry else call
@@ -157,7 +163,7 @@ class Recorded:
         if plan.calls_max is not None and self._calls > plan.calls_max:
             stop(self._session, call, "limit", f"the agent had not finished after {plan.calls_max:,} calls")
         entry = self._pool.take(key, call.crossing.scope.strand) or self._take_requoted(call)
-        if entry and entry.model_call:
+        if entry and entry.model_call and entry.model_call.dialect.conversation:
             self._quotable.append((entry.model_call, call.crossing.logged_args))
         if plan.until is not None and (self._is_past(entry) if entry else self._is_through()):
             stop(self._session, call, "until", f"stopped after event {plan.until}, as asked")
@@ -181,9 +187,22 @@ class Recorded:
         args = with_owner(requoted(crossing.logged_args, texts), crossing.owner)
         return self._pool.take(self._keys.of(call.kind, call.target, args, crossing.dialect), crossing.scope.strand)
 
+    def _for_lookup(self, call: Call, key: Key) -> _Served | Call:
+        if not call.crossing.replayed:  # It follows up a call that went live.
+            return call
+        answer = self._lookups.recorded(call, key)
+        if answer is None and not (self._plan.live_model or self._is_through()):
+            answer = lookups.refusal(call)
+        return _Served(None, answer) if answer else call
+
     def _for_model(self, call: Call, key: Key, entry: CallEntry | None) -> _Served | Call:
         if self._plan.live_model or (self._is_past(entry) if entry else self._is_through()):
-            return call
+            # A text's embedding is no choice of the model's, so there is nothing to learn by paying for it again.
+            known = (entry or self._pool.last_equal(key)) if call.target == EMBEDDING else None
+            is_reused = known and known.returned and not known.returned.error
+            if not is_reused or (entry and self._is_target and self._changes.is_pending_at(entry.seq)):
+                return call
+            entry = known
         return self._serve(call, entry or self._guess(call, key))
 
     def _for_tool(self, call: Call, key: Key, entry: CallEntry | None) -> _Served | Call:
@@ -279,7 +298,8 @@ class Recorded:
     def _guess(self, call: Call, key: Key) -> CallEntry | None:
         """The nearest recorded call, if any, for one that has no equal. A strict replay is stopped instead."""
         entry = self._pool.nearest(key, call.crossing.scope.strand)
-        what = "a request to the model" if call.kind == "model" else f"a call of {call.target}"
+        what = f"a call of {call.target}" if call.kind == "tool" else "a request to the model"
+        what += f" ({call.target})" if call.kind == "model" != call.target else ""
         if entry is None or self._pool.is_taken(entry):
             self._repeated_guesses += 1
             is_hopeless = self._repeated_guesses > _REPEATED_GUESSES_MAX or (entry is None and call.kind == "model")

@@ -132,13 +132,15 @@ class Meter:
             if spent.cost >= self.scenario.budgets.max_cost:
                 _stop(spent, "budget_cost")
 
-    def charge_model(self, model: str | None, usage: Usage) -> float | None:
+    def charge_model(self, model: str | None, usage: Usage, operation: str | None = None) -> float | None:
         if not self._prices:
             return None
+        if operation and usage[:2] == (0, 0):  # Such as a count of tokens, which is free.
+            return 0.0
         matching = (price for pattern, price in self._prices.items() if fnmatchcase(model or "", pattern))
         price = self._prices.get(model or "") or next(matching, None)
         with self.ledger.open() as spent:
-            if price is None:
+            if price is None and not operation:
                 _given_up(spent, NO_PRICE, f"the agent asked {model}, a model that PRICES does not have. Add it there")
             if price is None or usage.input_tokens is None:
                 return None

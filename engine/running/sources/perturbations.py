@@ -32,7 +32,7 @@ class Perturbations(DecidingSource):
 
     def decide(self, call: Call) -> Call:
         """The call with its request changed. All of a run's are changed alike, so the model sees one history."""
-        if (dialect := call.crossing.dialect) is None:
+        if (dialect := call.crossing.dialect) is None or dialect.operation:
             return call
         request = dialect.sampled(call.args, self._scenario.sampling)
         if (system := self._scenario.system) and not any(is_within(system, text) for text in strings(request)):

@@ -41,7 +41,7 @@ class Faults:
         return faults.as_async_stream(self._answer(call, fault)) if call.streams else self._answer(call, fault)
 
     def _fire(self, call: Call) -> PlannedFault | None:
-        if call.kind == "model":
+        if call.kind == call.target == "model":
             planned = [fault for fault in self._on_model if fault.outlasts_retries or call.crossing.attempt == 1]
         else:
             planned = mock.faults if call.kind == "tool" and (mock := self._mocks.get(call.target)) else []

@@ -27,7 +27,7 @@ _TEMPORARY_FILE = Handle(r"/(tmp\.[A-Za-z0-9]{10}|tmp[a-z0-9_]{8})(?!\w)")
 
 def profiles_in(trace: "Trace") -> list[Profile]:
     """Return the known programs that a run holds, which are recognised by their system prompts."""
-    prompts = set(map(_system_prompt, trace.stored.model_calls[:_CALLS_READ_MAX]))
+    prompts = set(map(_system_prompt, trace.stored.conversation_calls[:_CALLS_READ_MAX]))
     return [profile for profile in PROFILES if any(map(profile.wrote, prompts))]
 
 

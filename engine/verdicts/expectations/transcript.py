@@ -68,7 +68,7 @@ def _beside_the_turns(trace: Trace, conversation: Conversation, answer_seq: int 
     if trace.stdin:
         yield 0, {"role": "standard_input", "text": encode(trace.stdin)}
     # The turns leave out the calls that a run's first request came with, and what a source planted in one.
-    for first in trace.model_calls[:1]:
+    for first in trace.conversation_calls[:1]:
         if any(turn.calls or turn.role == "tool" for turn in conversation.history):
             yield first.seq - 1, {"role": "history", "turns": list(map(_said, first.messages))}
     for model_call in trace.model_calls:

@@ -83,7 +83,7 @@ def wrap_mcp(
             here = with_sources(here, modes.mcp_wrapper(here.run.sources, authority))
         serve(here, str(name), session, is_live=plan is None or plan.runs_tools)
     else:
-        with open_store().run(name, campaign=campaign, policy=policy) as run:
+        with open_store().run(name, campaign=campaign, policy=policy, capture=True) as run:
             serve(Scope(run), str(name), is_live=True)
         say(f"recorded run {short_id(run.id)}")
     return misspellings

@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+from tracestore.capture.frameworks.mcp_callbacks import ask_again, watching
 from tracestore.capture.mcp_messages import CALL, Message, as_reading, seen_mark
+from tracestore.capture.mcp_questions import Questions, Resend, flow_of
 from tracestore.capture.mcp_results import MadeTasks, as_result, checked, is_made_up
 from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing, seam
 from tracestore.errors import ToolError
@@ -34,7 +36,7 @@ def adapt(sessions: Any) -> None:
             return partial(sent.read, scope)
         if scope.owned == inner.params.name:
             return partial(sent.send_logged, None)
-        return partial(sent.call, inner.params.name, inner.params.arguments or {})
+        return partial(sent.call, scope, inner.params.name, inner.params.arguments or {})
 
     @seam(client, "validate_tool_result" if hasattr(client, "validate_tool_result") else "_validate_tool_result")
     def _(original: Any, session: Any, name: str, result: Any) -> Replacement:
@@ -54,14 +56,29 @@ class _Request:
         self._wire: Message = request.model_dump(mode="json", by_alias=True, exclude_none=True)
         self._live: tuple[Any, Any] = (None, None)
 
-    async def call(self, name: str, made: Args) -> Any:
+    async def call(self, scope: Scope, name: str, made: Args) -> Any:
+        questions = Questions(scope, name, self._wire["params"])
+
         async def body(args: Args) -> Any:
-            return checked(self._as_json(await self.send_logged(None if args is made else args)))
+            questions.inside = capturing()
+            try:
+                with watching(self._session, questions):
+                    return checked(self._as_json(await self.send_logged(None if args is made else args)))
+            except Exception as error:
+                if getattr(error, "code", None) == Resend.CODE:
+                    raise Resend(error) from None
+                raise
 
         try:
-            outcome = await ToolExecution(name).call_async(made, body)
+            with questions.around_call():
+                outcome = await ToolExecution(name, flow_of=flow_of).call_async(made, body)
         except ToolError as error:
             outcome = error
+        except Resend as resend:
+            raise resend.refusal from None
+        finally:
+            await ask_again(self._session, questions)
+        questions.log_pause(outcome)
         if not is_made_up(outcome):
             return self._as_typed(as_result(outcome))
         wire = as_result(outcome, output_schema=None if isinstance(outcome, ToolError) else await self._schema(name))

@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl
 
 from tracestore import dialects
 from tracestore.capture import connections, mocks, outer_calls, sockets, traffic
-from tracestore.capture.audit import is_called_from
 from tracestore.capture.http import PROXY_PATH, SEEN_HEADER, secrets, tool_call
 from tracestore.capture.http.aws_signing import signed_again
 from tracestore.capture.http.messages import OF_THE_WIRE, Body, Request, decoder, field, without
@@ -125,9 +124,10 @@ class Exchange:
         settings, headers = scope.run.capture, self.request.headers
         if not (settings and settings.http and tool_call.is_named(self.request, settings.http)):
             return False
+        if connections.is_of_mcp():
+            return False
         if field(headers, "accept") == "text/event-stream":
-            # An MCP client listens in the background, and not equally long in each run.
-            return settings.revision > 1 and not is_called_from("mcp.client")
+            return settings.revision > 1
         return not field(headers, "upgrade")
 
     def _crossing(

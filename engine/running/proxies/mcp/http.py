@@ -77,7 +77,7 @@ class _Endpoint:
                 exchange.start(status, fields)
                 for piece in pieces:
                     for message in sse.data_of(splitter.add(piece)):
-                        self.mediator.overhear(message, exchange.headers.get(_SESSION))
+                        self.mediator.server_requests.overhear(message, exchange.headers.get(_SESSION))
                     exchange.add(piece)
             exchange.end()
         except httpx2.HTTPError:
@@ -177,7 +177,7 @@ class _HttpLink(Link):
                 if is_response(message := dig(event, "data")):
                     self._last_event = event
                     return dict(message)
-                self._endpoint.mediator.overhear(message, self.session, self)
+                self._endpoint.mediator.server_requests.overhear(message, self.session, self)
                 self._add_event(event)
         return None
 

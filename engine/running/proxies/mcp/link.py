@@ -5,6 +5,7 @@ from typing import Any
 
 from tracestore.capture.mcp_messages import Message
 from tracestore.dialects.neutral import dig
+from tracestore.recording.boundary import RemoteCaller
 
 INTERNAL_ERROR = -32603
 INVALID_PARAMS = -32602
@@ -59,6 +60,10 @@ class Link:
     """The client may have cancelled the request, so if it is held it must not run."""
     is_cancelled = False
     """The client has cancelled the request."""
+
+    @property
+    def caller(self) -> RemoteCaller:
+        return RemoteCaller(self.on_hold, self.has_left)
 
     def forward(self, request: Message) -> Message:
         """The server's response, with any failing HTTP `status`. Raises `CancelledError` if the client left.

@@ -4,7 +4,6 @@ import contextlib
 import time
 from asyncio import CancelledError
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from tracestore.capture.mcp_messages import (
@@ -18,6 +17,7 @@ from tracestore.capture.mcp_messages import (
     not_recorded,
     outcome_of,
 )
+from tracestore.capture.mcp_questions import Questions, Resend, flow_of
 from tracestore.capture.mcp_results import MadeTasks, as_result, checked, is_made_up
 from tracestore.dialects.neutral import dig, objects
 from tracestore.engine.running.proxies.mcp.link import (
@@ -27,15 +27,18 @@ from tracestore.engine.running.proxies.mcp.link import (
     ProtocolError,
     failure,
     is_request,
+    is_response,
     own_request,
 )
 from tracestore.engine.running.proxies.mcp.seen_calls import govern
+from tracestore.engine.running.proxies.mcp.server_requests import ServerRequests
 from tracestore.engine.running.session import Session
 from tracestore.engine.running.stops import Stopped
 from tracestore.errors import ToolError
-from tracestore.recording.boundary import RemoteCaller
+from tracestore.recording import pauses
+from tracestore.recording.boundary import Execute
 from tracestore.recording.readings import read
-from tracestore.recording.scope import Scope
+from tracestore.recording.scope import Scope, current
 from tracestore.recording.tool_calls import ToolCrossing
 from tracestore.values import canonical, encode, printable
 
@@ -62,6 +65,7 @@ class Mediator:
         self._open: dict[Link, Message] = {}
         self._latest: dict[bytes, Message] = {}
         self._tasks = MadeTasks()
+        self.server_requests = ServerRequests()
 
     def answer(self, message: Any, link: Link) -> Any:
         """The response to a request, or a batch's list of them. None for a request that its client has given up."""
@@ -77,15 +81,14 @@ class Mediator:
 
     def notice(self, message: Any, session: str | None) -> bool:
         """Take note of a client's message that is no request, and say whether the server should get it."""
+        if is_response(message):
+            return self.server_requests.take_response(message, session)
         if dig(message, "method") == "notifications/cancelled":
             for link, request in self._open_in(session):
                 # A client of 2026-07-28 has no session on HTTP, and cancels by closing its stream.
                 if request["id"] == dig(message, "params", "requestId") and (session or not is_modern(request)):
                     link.is_withdrawn, link.is_cancelled = True, session is not None  # Else it may be another's id.
         return bool(dig(message, "method") != CALL)  # Without an id it is no call, but a lax server would run it.
-
-    def overhear(self, message: Any, session: str | None, link: Link | None = None) -> None:
-        """Take note of a server's message that is no response."""
 
     def hang_up(self) -> None:
         """Let no held call run, since the client has left."""
@@ -177,18 +180,39 @@ class Mediator:
             sent = request if changed is None else {**request, "params": {**params, "arguments": changed}}
             response = link.forward(sent) if link.is_live else not_recorded(self._base, request)
             if "error" in response:
-                raise ProtocolError(response["error"], response.get("status"))
+                refusal = ProtocolError(response["error"], response.get("status"))
+                raise Resend(refusal) if dig(refusal.error, "code") == Resend.CODE else refusal
             return checked(response.get("result"))
 
-        name, caller = printable(params.get("name")), RemoteCaller(link.on_hold, link.has_left)
+        name = printable(params.get("name"))
         try:
             if seen:
-                outcome = govern(self._scope(), self._session, seen, name, args, execute, caller)
+                outcome = govern(self._scope(), self._session, seen, name, args, execute, link.caller)
             else:
-                outcome = ToolCrossing(self._scope(), name, args, execute, caller=caller).call()
+                outcome = self._cross(params, name, args, execute, link)
         except ToolError as error:
             outcome = error
+        except Resend as resend:
+            raise resend.refusal from None
         return self._result(request, link, outcome)
+
+    def _cross(self, params: Message, name: str, args: Message, execute: Execute, link: Link) -> Any:
+        questions = Questions(scope := self._scope(), name, params)
+
+        def execute_watched(changed: Message | None) -> Any:
+            questions.inside = current()
+            with self.server_requests.watching(link, questions):
+                return execute(changed)
+
+        try:
+            with questions.around_call():
+                crossing = ToolCrossing(scope, name, args, execute_watched, caller=link.caller)
+                crossing.flow_of = flow_of
+                result = crossing.call()
+        finally:
+            self.server_requests.ask_again(link, questions)
+        questions.log_pause(result)
+        return result
 
     def _result(self, request: Message, link: Link, outcome: Any) -> Any:
         """What a server of the client's revision would give for this outcome."""
@@ -200,11 +224,13 @@ class Mediator:
 
     def _read(self, request: Message, link: Link, *, is_own: bool = False) -> Message:
         name, args = as_reading(request, {"server": self._server})
+        if not pauses.are_logged(self._base.run):
+            args.pop("inputResponses", None)
         key = canonical(encode([name, args]))
 
         def live() -> Message:
             if not link.is_live:  # A client may list the tools more often than it did.
-                return self._latest.get(key) or self._without_answers(request, name, args)
+                return self._latest.get(key) or not_recorded(self._base, request)
             outcome = outcome_of(link.ask_server(request) if is_own else link.forward(request))
             if outcome.get("status") in _DEMANDS_TO_LOG_IN:  # Not logged, since nobody can log in to a replay.
                 raise ProtocolError(outcome.get("error"), outcome["status"])
@@ -217,10 +243,3 @@ class Mediator:
         if request["method"] == _LIST:
             self._tools |= {printable(tool.get("name")): tool for tool in objects(dig(outcome, "result", "tools"))}
         return outcome
-
-    def _without_answers(self, request: Message, name: str, args: Message) -> Message:
-        """The outcome as release 0.1 logged it, which left out what the person had answered."""
-        missing, capture = partial(not_recorded, self._base, request), self._base.run.capture
-        if "inputResponses" not in args or not capture or capture.revision > 1:
-            return missing()
-        return dict(read(self._scope(), name, {key: args[key] for key in args if key != "inputResponses"}, missing))

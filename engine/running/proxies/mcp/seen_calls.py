@@ -5,13 +5,15 @@ Its decisions are logged on the client's call, from where a replay gives them ag
 
 from typing import Any
 
-from tracestore.capture.mcp_messages import seen_flag
+from tracestore.capture.mcp_messages import SEEN, seen_flag
+from tracestore.capture.mcp_questions import Resend, flow_of
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.session import RunSlot, Session, approved_flag
 from tracestore.engine.running.session_runs import SessionRuns
-from tracestore.recording.boundary import Crossing, Execute, RemoteCaller
+from tracestore.recording.boundary import Crossing, Execute, PausedCall, RemoteCaller
 from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Call, Handoff, inherited_policies
+from tracestore.values import canonical, encode
 
 
 def govern(
@@ -27,6 +29,7 @@ def govern(
     # That of a recorded command is not among these. It is in the client's process too.
     if (policy := next(iter(inherited_policies(scope.run.sources)), None)) is None:
         return execute(None)
+    paused, identity = scope.run.paused, canonical([SEEN, tool, encode(args)])
     run_id, call_id, handoff = dig(mark, "run"), dig(mark, "call"), Handoff()
     if session is None or not scope.run.has(seen_flag(run_id, call_id)):
         crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
@@ -38,5 +41,18 @@ def govern(
         if (plan := session.setup.plan) is not None:
             is_approved = session.has(approved_flag(run_id, call_id))
             handoff = Handoff(is_approved=is_approved, may_ask_reviewer=plan.point is not None)
-    call = Call("tool", tool, args, streams=False, crossing=crossing, handoff=handoff)
-    return policy.answer(call, lambda decided: execute(None if decided.args is args else decided.args))
+    crossing.resumes = paused.pop(identity, None)
+
+    def go_live(decided: Call) -> Any:
+        changed = None if decided.args is args else decided.args
+        approved = PausedCall(crossing.call_id, 0, went_live=True, sent=changed and encode(changed))
+        try:
+            result = execute(changed)
+        except Resend:
+            paused[identity] = approved
+            raise
+        if flow_of(result):
+            paused[identity] = approved
+        return result
+
+    return policy.answer(Call("tool", tool, args, streams=False, crossing=crossing, handoff=handoff), go_live)

@@ -80,7 +80,7 @@ class _Server:
             if is_response(message) and (box := self._waiting.pop(canonical(encode(message.get("id"))), None)):
                 box.put(message)
             else:
-                self._mediator.overhear(message, _SESSION)
+                self._mediator.server_requests.overhear(message, _SESSION)
                 _to_client(line)
         self._has_ended = True
 

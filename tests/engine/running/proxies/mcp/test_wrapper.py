@@ -9,10 +9,12 @@ import sys
 import time
 from pathlib import Path
 
+import mcp_shop
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
 
 from support import AGENTS, COMMAND, cli, newest, script
+from tracestore.events import Decision
 
 pytestmark = pytest.mark.usefixtures("quick_imports")
 
@@ -132,3 +134,66 @@ def test_a_program_of_the_users_can_be_the_wrapper(store):
     trace = store.trace("last")
     assert results[0] == (False, "sum=3")
     assert (trace.campaign, [call.ok for call in trace.tool_calls]) == ("wrapped", [True, False])
+
+
+ASKING_SERVER = """
+import json, sys
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+for request in map(json.loads, sys.stdin):
+    params = request.get("params", {})
+    if request["method"] == "initialize":
+        about = {"name": "s", "version": "1"}
+        send(id=request["id"], result={"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": about})
+    elif request["method"] == "tools/list":
+        send(id=request["id"], result={"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]})
+    elif request["method"] == "tools/call":
+        form = {"type": "object", "properties": {}}
+        send(id=request["id"], method="elicitation/create", params={"message": "Pay?", "requestedSchema": form})
+        text = f"{json.loads(input())['result']['action']} {params['arguments']['amount']}"
+        send(id=request["id"], result={"content": [{"type": "text", "text": text}]})
+"""
+PAYING_CLIENT = """
+import asyncio, sys
+from mcp import Client, StdioServerParameters, types
+async def person(context, params):
+    return types.ElicitResult(action="accept")
+async def main():
+    server = StdioServerParameters(command=sys.argv[1], args=sys.argv[2:])
+    async with Client(server, mode="legacy", elicitation_callback=person) as client:
+        for amount in (1, 2, 3):
+            print((await client.call_tool("pay", {"amount": amount})).content[0].text)
+asyncio.run(main())
+"""
+REVIEWER = """
+def review(call):
+    open("reviews", "a").write(".")
+    return [True, False, {"decision": "modify", "args": {"amount": 30}}][call.args["amount"] - 1]
+POLICY = {"reviewer": review}
+"""
+
+
+@pytest.mark.slow
+def test_the_wrappers_decisions_on_a_python_clients_calls_replay_with_no_reviewer(store):
+    script(REVIEWER, "policy.py")
+    wrapper = [COMMAND, "mcp", "--policy", "policy.py", "--", *script(ASKING_SERVER, "server.py")]
+    printed = cli("record", "--", *script(PAYING_CLIENT), *wrapper).stdout
+    assert printed.splitlines()[::2] == ["accept 1", "accept 30"]
+    decided = [("approved", 1), ("rejected", 2), ("approved", 30)]
+    recorded = store.trace("last")
+    assert cli("replay", recorded.id, "--no-sandbox", "--live-tools").stdout.startswith(printed)
+    for trace in recorded, newest(store, "replay"):
+        assert [(call.decision, (call.sent or call.args)["amount"]) for call in trace.tool_calls] == decided
+    assert Path("reviews").read_text() == "..."
+
+
+@pytest.mark.slow
+def test_on_stdio_a_servers_own_question_is_asked_again(store):
+    def pay(action, *words):
+        async def person(context, params):
+            return types.ElicitResult(action=action)
+
+        return mcp_shop.use(stdio(*words), mcp_shop.calling("pay", amount=1), "legacy", elicitation_callback=person)
+
+    assert pay("accept", "--", *script(ASKING_SERVER)) == pay("decline", "--replay", "last") == "accept 1"
+    assert [one.answer for one in newest(store, "replay").of_type(Decision)] == [{"action": "decline"}]

@@ -25,6 +25,7 @@ from tracestore.dialects.neutral import (
 from tracestore.dialects.openai_usage import read_usage
 
 EMBEDDING = "embedding"
+TOKEN_COUNT = "token_count"
 
 _NOT_SAID = ("id", "object", "model", "created", "created_at", "usage", "usageMetadata", "meta", "error")
 _CHARS_MAX = 2000
@@ -107,7 +108,7 @@ _COMPLETIONS = prompts.dialect("completions", chat.DIALECT.reply, chat.DIALECT.u
 
 
 def _counting(of: Dialect) -> Dialect:
-    return _of_conversation(of, "token_count", _said, _free)
+    return _of_conversation(of, TOKEN_COUNT, _said, _free)
 
 
 def _has(*fields: str) -> Callable[[Body], bool]:
@@ -141,7 +142,7 @@ ENDPOINTS = (
     _at("/responses/input_tokens", _COUNTS["responses"], lambda body: True),
     _at("/messages/count_tokens|/count-tokens:rawPredict", _COUNTS["anthropic"], _has("messages")),
     _at("/(?P<model>[^/]+):(?:count|compute)Tokens", _COUNTS["gemini"], lambda body: True, _GOOGLE),
-    _at("/model/(?P<model>.+)/count-tokens", _alone("token_count", _free), _has("input"), _AWS),
+    _at("/model/(?P<model>.+)/count-tokens", _alone(TOKEN_COUNT, _free), _has("input"), _AWS),
     _at("/moderations", _alone("moderation", _free), _has("input")),
     _at("/rerank", _RERANK, _names_model("documents")),
     _at("/model/(?P<model>.*rerank.*)/invoke", _RERANK, _has("documents"), _AWS),

@@ -22,6 +22,7 @@ _VERSIONED = re.compile(r"/v\d+(?:[a-z]+\d*)?/")
 # models and calls tools, which one request and its reply would not show.
 _LEFT_OUT = re.compile(r"/(?:traces|event_logging|oauth|token|organizations?|realtime|client_secrets)(?:/|$)")
 _STARTS_WORK = re.compile(r"/(?:runs|interactions|sessions)(?:/|$)|/batches/?$|:(?:async)?[bB]atch[A-Z]\w+$")
+_MODELS = re.compile(r"/models(?:/[^/]*)?$")
 _ASKING_POST = re.compile(r"/(?:vector_stores/[^/]+/search|api/show|tokenize|detokenize)/?$")
 
 _OF_RESPONSE = re.compile(r"/responses/(?P<id>[^/]+)(?:/cancel)?/?$")
@@ -41,6 +42,10 @@ def is_for_provider(method: str, url: str, header: Callable[[str], str]) -> bool
 
 def changes_nothing(method: str, path: str) -> bool:
     return method in ("GET", "HEAD") or (method == "POST" and bool(_ASKING_POST.search(path)))
+
+
+def lists_models(method: str, path: str) -> bool:
+    return method == "GET" and bool(_MODELS.search(path))
 
 
 def followed_up(method: str, path: str) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tracestore.dialects import Turn
 from tracestore.dialects.neutral import Body, dig, objects
+from tracestore.dialects.operations import EMBEDDING
 from tracestore.dialects.otel import messages, protobuf, remarks
 from tracestore.dialects.otel.any_value import write_attributes
 from tracestore.engine.exchange.export.losses import Losses, logged_gaps
@@ -173,12 +174,15 @@ class _Spans:
         return span | {"parentSpanId": _digits(16, self._trace.id, parent), "status": _status(ok, call.error)}
 
     def _model_call(self, call: ModelCall) -> Body:
+        operation = "embeddings" if call.operation == EMBEDDING else call.operation or "chat"
         attributes: Body = {
-            "gen_ai.operation.name": "chat",
+            "gen_ai.operation.name": operation,
             "gen_ai.request.model": call.model,
             "gen_ai.usage.input_tokens": call.input_tokens,
             "gen_ai.usage.output_tokens": call.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": call.cached_tokens,
+            "gen_ai.usage.cache_creation.input_tokens": call.cache_write_tokens,
+            "gen_ai.usage.reasoning.output_tokens": call.reasoning_tokens,
             "gen_ai.usage.cost": call.cost,
         }
         with contextlib.suppress(Unknown):  # The request builds on one that was lost.
@@ -190,12 +194,12 @@ class _Spans:
             for name in ("temperature", "top_p", "max_tokens", "seed"):
                 value = call.dialect.setting(settings, name)
                 attributes[f"gen_ai.request.{name}"] = value if type(value) in (int, float) else None
-        if call.response is not None:
+        if call.response is not None and call.operation is None:
             reply = call.reply
             reason = reply.cut_off or ("tool_call" if reply.calls else "stop")
             attributes["gen_ai.output.messages"] = to_text([_message(reply, reason)])
         ok = None if call.end_seq is None else call.error is None
-        return self._call(call, f"chat {call.model or ''}", attributes, ok) | {"kind": _CLIENT}
+        return self._call(call, f"{operation} {call.model or ''}", attributes, ok) | {"kind": _CLIENT}
 
     def _tool_call(self, call: ToolCall) -> Body:
         values = {"args": call.args, "result": call.result}

@@ -34,9 +34,10 @@ from tracestore.engine.scenarios.setting import (
     trusted_setting,
 )
 from tracestore.engine.support.dummy_keys import DUMMY
-from tracestore.engine.support.providers import KEY_VARIABLES
+from tracestore.engine.support.providers import AWS_KEY_VARIABLES, KEY_VARIABLES
 from tracestore.engine.support.text import some_of
 from tracestore.errors import RunNotFound, Unknown, short_id
+from tracestore.events import ModelCalled
 from tracestore.limits import MIB
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -214,6 +215,11 @@ def _environment(root: Trace, plan: Plan) -> dict[str, str]:
     lacking: dict[str, str] = {}
     if not plan.asks_model:
         lacking |= dict.fromkeys(KEY_VARIABLES, DUMMY)
+        # Or botocore looks for keys on the network. They would hide the profile of a tool that is to act.
+        if not (plan.live_tools or plan.allow) and any(
+            "/model/" in (one.url or "") for one in root.of_type(ModelCalled)
+        ):
+            lacking |= dict.fromkeys(AWS_KEY_VARIABLES, DUMMY)
     # A stranger's run must not choose where a key is sent, nor set any variable.
     if root.command and is_own(root):
         variables = decode(restored(root.stored.command and root.stored.command.variables)) or {}

@@ -24,6 +24,8 @@ KEY_VARIABLES = tuple(provider.key_variable for provider in PROVIDERS.values())
 
 OLLAMA_VARIABLE = "OLLAMA_HOST"
 AWS_SDK_VARIABLE = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
+AWS_KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+AWS_REGION_VARIABLES = ("AWS_REGION", "AWS_DEFAULT_REGION")
 BEDROCK_VARIABLES = (AWS_SDK_VARIABLE, "ANTHROPIC_BEDROCK_BASE_URL")
 
 URL_VARIABLES = (*PROVIDERS, "OPENAI_API_BASE", OLLAMA_VARIABLE, *BEDROCK_VARIABLES)
@@ -39,6 +41,6 @@ def base_url(name: str, environment: Mapping[str, str]) -> str | None:
         host, slash, path = (own or "127.0.0.1").partition("/")
         return f"http://{host}{'' if re.search(r':[0-9]+$', host) else f':{_OLLAMA_PORT}'}{slash}{path}"
     if name in BEDROCK_VARIABLES and not own:
-        region = environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION")
+        region = next(filter(None, map(environment.get, AWS_REGION_VARIABLES)), None)
         return f"https://bedrock-runtime.{region}.amazonaws.com" if region else None
     return own or (PROVIDERS[name].url if name in PROVIDERS else None)

@@ -28,6 +28,7 @@ _TELEMETRY_SENDERS = (
     "posthog.request",
     "sentry_sdk.transport",
 )
+_CREDENTIAL_FETCHERS = ("botocore.credentials", "aiobotocore.credentials")
 
 
 class RequestHead(NamedTuple):
@@ -41,7 +42,7 @@ class RequestHead(NamedTuple):
 
 
 def hidden_by(host: str, request: RequestHead | None) -> list[str]:
-    if _TELEMETRY_HOST.fullmatch(host) or is_called_from(*_TELEMETRY_SENDERS):
+    if _TELEMETRY_HOST.fullmatch(host) or is_called_from(*_TELEMETRY_SENDERS, *_CREDENTIAL_FETCHERS):
         return []
     if request is None or request.upgrades:
         return ANY_CALL

@@ -30,6 +30,7 @@ from tracestore.engine.running.stops import Stopped
 from tracestore.engine.scenarios.faults import error_reply
 from tracestore.engine.support.coding_agents import PROFILES
 from tracestore.engine.support.http_server import Exchange, serve_connection
+from tracestore.errors import InputError
 from tracestore.limits import EVENT_BYTES_MAX
 from tracestore.recording import scope
 from tracestore.recording.run import Run
@@ -46,14 +47,19 @@ class Forwarder:
 
     def __init__(self, session: Session, run: Run, routes: Routes) -> None:
         self._run, self._routes = run, routes
-        self._client = new_client(_trusted())
+        self._trusted = _trusted()
+        self._clients: dict[str, httpx2.Client] = {}
         self._fitting = Fitting(SessionRecordings.of(session).by_id.values() if session.setup.plan else ())
 
     def handle(self, connection: socket.socket) -> None:
         serve_connection(connection, self._answer)
 
     def close(self) -> None:
-        self._client.close()
+        for client in list(self._clients.values()):
+            client.close()
+
+    def _client_for(self, base_url: str) -> httpx2.Client:
+        return self._clients.get(base_url) or self._clients.setdefault(base_url, new_client(base_url, self._trusted))
 
     def _answer(self, exchange: Exchange) -> None:
         if (found := self._routes.find(exchange.path)) is None:
@@ -64,7 +70,10 @@ class Forwarder:
         scope.active.set(Scope(self._run, lane=(self._run.journal.tick(),)))
         in_proxy.set(True)
         try:
-            self._pass_on(exchange, upstream.url + rest)
+            self._pass_on(exchange, self._client_for(upstream.url), upstream.url + rest)
+        except InputError as problem:
+            warn_once(str(problem))
+            return exchange.send(error_reply(400, f"tracestore: {problem}"))
         except Stopped as stop:
             return exchange.hang_up() if exchange.has_started else exchange.send(error_reply(400, str(stop)))
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
@@ -86,7 +95,7 @@ class Forwarder:
             return error_reply(400, f"tracestore: {advice}")
         return None
 
-    def _pass_on(self, exchange: Exchange, url: str) -> None:
+    def _pass_on(self, exchange: Exchange, client: httpx2.Client, url: str) -> None:
         headers = headers_to_pass_on(exchange) + (websockets.UPGRADE if websockets.is_asked_for(exchange) else [])
         request = httpx2.Request(exchange.method, url, headers=headers, content=exchange.body)
         # A Python process of this run may have logged it already, and found that it must go live.
@@ -100,7 +109,7 @@ class Forwarder:
                 request = _with_body(request, body)
             if self._run.surroundings:
                 self._run.surroundings.claim(PROXIED_CALL)
-        send = partial(self._client.send, _signed_for_upstream(request), stream=True)
+        send = partial(client.send, _signed_for_upstream(request), stream=True)
         with contextlib.closing(uncaptured(send) if is_logged or _is_incidental(exchange) else send()) as response:
             if response.status_code == 101:
                 websockets.carry(exchange, response)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.workspace.git import git
-from tracestore.engine.support.providers import URL_VARIABLES
+from tracestore.engine.support.providers import AWS_REGION_VARIABLES, URL_VARIABLES
 from tracestore.engine.support.signing import check_runnable, is_signed, logged_argv, signature
 from tracestore.errors import InputError, short_id
 from tracestore.events import Command
@@ -17,7 +17,7 @@ from tracestore.values.credentials import environment_secrets
 from tracestore.values.redaction import Redactor, restored
 
 # SDKs word their requests by the host that they think they talk to, so a replay needs these as they were.
-_ENDPOINT_VARIABLES = (*URL_VARIABLES, "AZURE_OPENAI_ENDPOINT")
+_ENDPOINT_VARIABLES = (*URL_VARIABLES, *AWS_REGION_VARIABLES, "AZURE_OPENAI_ENDPOINT")
 
 
 def describe(

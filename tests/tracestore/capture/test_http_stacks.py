@@ -5,7 +5,11 @@ import contextlib
 import gzip
 import http.client
 import json
+import queue
 import socket
+import sys
+import threading
+import time
 import urllib.request
 import zlib
 from itertools import pairwise
@@ -27,7 +31,7 @@ from hypothesis import strategies as st
 from raw_server import ASKED, CHAT, EVENTS, WHOLE, closed_port, is_signed, serving
 
 import tracestore
-from support import stored_text
+from support import AGENTS, cli, stored_text
 from tracestore import engine
 from tracestore.capture.http.messages import decoder
 from tracestore.recording.sources import DecidingSource
@@ -185,6 +189,23 @@ def test_an_endless_stream_is_read_as_it_comes_and_replayed(client, server, stor
     assert store.trace(run.id).model_calls[0].unfinished == "left"
     with no_connections(monkeypatch), engine.replay(store, run.id):
         assert agent() == expected
+
+
+def test_a_thread_that_listens_until_the_run_ends_is_replayed(server, store):
+    def agent():
+        def listen():
+            for item in by_requests(f"{server.url}/endless/other", b"", None):
+                heard.put(item)
+
+        heard = queue.Queue()
+        threading.Thread(target=listen, daemon=True).start()
+        assert [heard.get(timeout=5), heard.get(timeout=5)] == [200, EVENTS[0]]
+        time.sleep(TIMEOUT_S)
+
+    with store.run(capture=tracestore.Capture(http=["127.0.0.1"])) as run:
+        agent()
+    with engine.replay(store, run.id):
+        agent()
 
 
 class Warmer(DecidingSource):
@@ -386,3 +407,15 @@ def test_a_body_is_decoded_however_it_is_cut(plain, encoding, cuts):
     packed, decode = encoding[1](plain), decoder(encoding[0])
     pieces = [packed[a:b] for a, b in pairwise([0, *sorted(cuts), None])]
     assert b"".join(map(decode, filter(None, pieces))) == plain
+
+
+@pytest.mark.slow
+def test_an_agent_on_each_library_is_recorded_and_replayed_by_the_command(model, store, monkeypatch):
+    said = cli("record", "--", sys.executable, AGENTS / "agent_stacks.py").stdout
+    trace = store.trace("last")
+    assert said.count("Sunny in City0") == 4 and trace.gaps == []
+    assert [(call.input_tokens, call.output_tokens) for call in trace.model_calls] == [(10, 5)] * 8
+    model.stop()
+    assert cli("replay", trace.id).stdout == said
+    monkeypatch.setenv("PROMPT", "Will it rain?")
+    cli("replay", trace.id, status=1)

@@ -46,8 +46,8 @@ def adapt(client: Any) -> None:
         return partial(exchange.add, rest)
 
     @seam(connection_class, "getresponse", lambda: True)
-    def _(original: Any, connection: Any) -> Replacement:
-        held = vars(connection).pop(_HELD, None)
+    def _(original: Any, connection: Any, **options: Any) -> Replacement:
+        held = None if options else vars(connection).pop(_HELD, None)  # urllib3 1.26 tries one, to get a TypeError.
         return held.response if held else None
 
     def put_off_connecting(original: Any, connection: Any) -> Replacement:

@@ -28,16 +28,12 @@ def _adapt_client(httpx: Any, client_class: type, own: type, method: str) -> Non
     def hook(kind: type) -> None:
         @seam(kind, method, is_watched)
         def _(original: Any, transport: Any, request: Any) -> Replacement:
-            if kind is own:
-                revision = 1
-            elif connections.tools_runs:  # In a project's tests, which an agent runs, it is a mock.
+            if kind is not own and connections.tools_runs:  # In a project's tests, which an agent runs, it is a mock.
                 return None
-            else:
-                revision = 1 if "httpx_aiohttp" in kind.__module__ else 2
             send = partial(original, transport)
             if method == "handle_request":
-                return _Exchange(httpx, request, send, revision, is_own=kind is own).run
-            return _AsyncExchange(httpx, request, send, revision, is_own=kind is own).run_async
+                return _Exchange(httpx, request, send, is_own=kind is own).run
+            return _AsyncExchange(httpx, request, send, is_own=kind is own).run_async
 
     def hook_innermost(transport: Any, depth: int = 0) -> None:
         # A transport to an ASGI or WSGI app runs more of the agent, whose own calls are the ones to capture.
@@ -58,9 +54,9 @@ def _adapt_client(httpx: Any, client_class: type, own: type, method: str) -> Non
 
 
 class _Exchange(Exchange):
-    def __init__(self, httpx: Any, made: Any, send: Callable[[Any], Any], revision: int, *, is_own: bool) -> None:
+    def __init__(self, httpx: Any, made: Any, send: Callable[[Any], Any], *, is_own: bool) -> None:
         self._httpx, self._made, self._send = httpx, made, send
-        self.revision, self.knows_address = revision, is_own
+        self.revision, self.knows_address = 1 if is_own else 2, is_own
         super().__init__(Request(made.method, urlsplit(str(made.url)), as_text(made.headers.raw)))
 
     def read_body(self) -> Any:

@@ -5,9 +5,10 @@ Its result is a status, headers and a body. A stream is logged as chunks instead
 
 import re
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
@@ -22,6 +23,9 @@ from tracestore.recording.tool_calls import ToolCrossing
 
 _STREAM_TYPE = re.compile(r"event-?stream|nd-?json|jsonl|json-seq|x-mixed-replace", re.IGNORECASE)
 _WHOLE_BYTES_MAX = 16 * MIB
+_WAITING = {"waiting": True}
+"""The last chunk of a stream that a thread was still waiting on when the run ended or another thread closed it."""
+_WAIT_S_MAX = 60
 
 
 def is_named(request: Request, patterns: Sequence[str]) -> bool:
@@ -72,7 +76,7 @@ class HttpCrossing(ToolCrossing):
     def __init__(self, scope: Scope, request: Request, ask: Callable[[Request | None], Any]) -> None:
         super().__init__(scope, "http", _arguments(request), self._send)
         self._request, self._ask_server = request, ask
-        self._is_async = self._has_ended = False
+        self._is_async = self._is_waiting = self._has_ended = False
         self._live: tuple[object, Reply] | None = None
         self._lock = threading.RLock()
         self._head = Reply()
@@ -133,7 +137,29 @@ class HttpCrossing(ToolCrossing):
         if _is_labelled_a_stream(answer) or not isinstance(answer.stream, Body):
             self._log_as_stream()
         self.run.open_streams.add(self)
-        return replace(answer, stream=LoggedStream(self, answer.stream))
+        return replace(
+            answer, stream=LoggedStream(self, answer.stream if self._is_async else self._waited(answer.stream))
+        )
+
+    def _waited(self, stream: Any) -> Body:
+        """The stream of a reader that blocks. Where the recording was left waiting, so is it, until it is closed."""
+
+        def pieces() -> Iterator[bytes]:
+            self._is_waiting = True
+            for piece in stream:
+                if piece != _WAITING:
+                    self._is_waiting = False
+                    yield piece
+                    self._is_waiting = True
+                elif closed.wait(_WAIT_S_MAX) or self._has_ended:
+                    return
+
+        def close() -> None:
+            closed.set()
+            Body(stream).close()
+
+        closed = threading.Event()
+        return Body(pieces(), SimpleNamespace(close=close))
 
     def _log_as_stream(self) -> None:
         held, self._held = self._held, None
@@ -170,4 +196,6 @@ class HttpCrossing(ToolCrossing):
                 self.end(True, self.plain(_result(replace(self._head, content=bytes(self._held)))))
             else:
                 self._log_as_stream()
+                if ok is None and self._is_waiting:
+                    self.yielded(_WAITING)
                 self.end(ok, **failure)

@@ -23,7 +23,7 @@ class HttpServer:
     """The real MCP server, at its URL."""
 
     def __init__(self, url: str) -> None:
-        self._url, self._client = url, new_async_client()
+        self._url, self._client = url, new_async_client(url)
         self._started = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=[self._serve()], daemon=True)
         self._thread.start()

@@ -9,7 +9,9 @@ from raw_server import ASKED, CHAT, is_signed, serving
 
 from support import cli
 from tracestore.engine.running.proxies.routes import Routes, automatic_changes, bypassing
+from tracestore.engine.running.proxies.upstream import users_proxy
 from tracestore.engine.support.coding_agents.profile import Launch
+from tracestore.errors import InputError
 
 AWS = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 KEYS = {"AWS_ACCESS_KEY_ID": "AKIDOFTHEPROXY", "AWS_SECRET_ACCESS_KEY": "a-made-up-secret"}
@@ -40,13 +42,27 @@ def test_each_list_of_hosts_to_bypass_stays_the_users():
     assert bypassing({"NO_PROXY": "a", "no_proxy": "b"}) == {"no_proxy": "b,127.0.0.1", "NO_PROXY": "a,127.0.0.1"}
 
 
+def test_the_users_proxy_is_chosen_as_other_programs_choose_it(monkeypatch):
+    monkeypatch.setenv("https_proxy", "127.0.0.1:9")
+    monkeypatch.setenv("http_proxy", "socks4://127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "10.0.0.0/8, *.a.invalid,.b.invalid,c.invalid:8,[::1],")
+    direct = ["10.1.2.3", "x.a.invalid", "B.invalid", "c.invalid:8", "[::1]:8"]
+    assert [users_proxy(f"https://{host}/v1") for host in direct] == [None] * 5
+    assert {users_proxy(f"https://{host}") for host in ("192.0.2.1", "xa.invalid", "c.invalid")} == {
+        "http://127.0.0.1:9"
+    }
+    with pytest.raises(InputError, match="is socks4"):
+        users_proxy("http://d.invalid")
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("bypassed", ["", "*", "localhost"])
+@pytest.mark.parametrize("bypassed", ["", "*"])
 def test_a_request_goes_on_through_the_users_proxy_unless_it_is_bypassed(bypassed, monkeypatch):
     code = "import os, sys, urllib.request as u; u.urlopen(os.environ['OPENAI_BASE_URL'] + sys.argv[1], b'%s')"
     with serving() as model, serving() as users_proxy:
         monkeypatch.setenv("OPENAI_BASE_URL", url := f"http://localhost:{model.server_port}/whole")
         monkeypatch.setenv("http_proxy", users_proxy.url)
+        monkeypatch.setenv("all_proxy", "socks://127.0.0.1:9")
         monkeypatch.setenv("no_proxy", bypassed)
         monkeypatch.setenv("NO_PROXY", bypassed)
         cli("record", "--", sys.executable, "-I", "-c", code % json.dumps(ASKED), CHAT)
@@ -65,3 +81,6 @@ client.converse(modelId="a/m:0", messages=[{"role": "user", "content": [{"text":
         cli("record", "--", sys.executable, "-I", "-c", code)
     assert is_signed(*model.seen[0], *KEYS.values())
     assert [call.model for call in store.trace("last").model_calls] == ["a/m:0"]
+    for name in (AWS, *KEYS):
+        monkeypatch.delenv(name)
+    assert "1 model call from the log" in cli("replay", "last").stderr

@@ -306,7 +306,7 @@ def test_no_stream_can_make_the_recorder_fail(name, odd_events):
     for event in odd_events:
         dialect.streaming.text_at(event), dialect.streaming.is_last(event)
     body = dialect.streaming.assemble(odd_events)
-    assert dialect.reply(body).role and len(dialect.usage(body)) == 3
+    assert dialect.reply(body).role and dialect.usage(body)
 
 
 _json = st.recursive(

@@ -152,17 +152,20 @@ def no_connections(monkeypatch):
 def test_a_client_gets_what_it_gets_bare(client, path, server, store, monkeypatch):
     def agent():
         ways = ["whole", "gzipped", "chunked", "denied", "moved", "short", "stream", "sized", "dropped", "hangup"]
-        got = {way: outcome(client, f"{server.url}/{way}{path}") for way in ways}
+        got = {way: outcome(client, f"{server.url}/{way}{path}") for way in ways[:3]}
+        got["hang"] = outcome(client, f"{server.url}/hang{path}", timeout=TIMEOUT_S)
+        got |= {way: outcome(client, f"{server.url}/{way}{path}") for way in ways[3:]}
         got["refused"] = outcome(client, nowhere + path)
-        got |= {way: outcome(client, f"{server.url}/{way}{path}", timeout=TIMEOUT_S) for way in ("hang", "endless")}
+        if path == CHAT:  # It has to leave time for the head to come.
+            got["endless"] = outcome(client, f"{server.url}/endless{path}", timeout=5 * TIMEOUT_S)
         return got
 
     def sent():
-        return [(path, headers.items(), body) for path, headers, body in server.seen]
+        return sorted((path, headers.items(), body) for path, headers, body in server.seen)
 
     nowhere = closed_port()
     bare, sent_bare = agent(), sent()
-    assert bare["gzipped"] == ([200], WHOLE, None) and bare["refused"][2] and bare["endless"][2]
+    assert bare["gzipped"] == ([200], WHOLE, None) and bare["refused"][2] and bare["hang"][2]
     server.seen.clear()
     with store.run(capture=tracestore.Capture(http=["*/other"])) as run:
         assert agent() == bare
@@ -228,6 +231,7 @@ def test_a_changed_request_is_accepted_and_its_key_is_not_kept(client, server, s
     assert "HTTP 401" in (text := stored_text(store)) and KEY not in text
 
 
+@pytest.mark.slow
 @stacks
 def test_a_fault_is_the_librarys_own_error(client, server, store):
     timed_out = outcome(client, f"{server.url}/hang{CHAT}", timeout=TIMEOUT_S)

@@ -182,6 +182,9 @@ class _Relay:
         if head is None or not head[1].startswith("/") or field(head[2], "upgrade"):
             return self._carry()
         method, target, headers, rest = head
+        is_last = (
+            field(headers, "connection").lower() == "close" or b" HTTP/1.0\r\n" in self._buffer[: len(target) + 24]
+        )
         del self._buffer[: len(self._buffer) - len(rest)]
         if field(headers, "expect").lower() == "100-continue":
             self._client.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -196,7 +199,7 @@ class _Relay:
                 self._client.sendall(piece)
                 if not has_body:
                     break
-            return not response.will_close
+            return not (is_last or response.will_close)
 
     @contextlib.contextmanager
     def _sent(self, method: str, target: str, headers: Fields) -> Iterator[Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import (
     bundles,
     campaigns,
+    capturing,
     checking,
     diffing,
     importing,
@@ -25,6 +26,7 @@ BENCHMARKS = {
         recording.cpu,
         recording.policy,
         recording.history,
+        capturing.turn,
         replaying.capture,
         replaying.cassette,
         sandboxing.files,

@@ -43,15 +43,21 @@ def _agent(client: openai.OpenAI) -> Any:
 
 
 @contextlib.contextmanager
-def _client(turns: int) -> Iterator[openai.OpenAI]:
+def scripted_model() -> Iterator[str]:
+    """Give the URL of a scripted model in another process, so that its CPU time is not counted."""
     command = [sys.executable, str(_AGENTS / "scripted_server.py"), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout is not None
-            url = f"http://127.0.0.1:{int(server.stdout.readline())}/turns={turns - 1},parallel=0/v1"
-            yield openai.OpenAI(base_url=url, api_key="dummy", max_retries=0)
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}"
         finally:
             server.terminate()
+
+
+@contextlib.contextmanager
+def _client(turns: int) -> Iterator[openai.OpenAI]:
+    with scripted_model() as origin:
+        yield openai.OpenAI(base_url=f"{origin}/turns={turns - 1},parallel=0/v1", api_key="dummy", max_retries=0)
 
 
 def _record(folder: Path, client: openai.OpenAI) -> tracestore.Store:

@@ -34,6 +34,7 @@ BENCHMARKS = {
         querying.tiny_segments,
         viewing.pages,
         starting.usage,
+        starting.joining,
         importing.inspect,
         importing.gigabyte,
         checking.scaling,

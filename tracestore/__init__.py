@@ -4,6 +4,7 @@ Analyses are in `tracestore.engine`, and the event types in `tracestore.events`.
 `__init__.pyi`, and each is imported on first use.
 """
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from tracestore.lazy import exports
@@ -37,3 +38,5 @@ def _govern(*arguments: Any) -> Any:
 
 
 _hooks.join, _hooks.install_capture, _hooks.govern = _join, _install_capture, _govern
+
+sys.audit("tracestore.import")  # A process under `record` that has put off joining does so now.

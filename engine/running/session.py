@@ -18,6 +18,8 @@ from tracestore.events import ScenarioGiven
 from tracestore.recording.settings import Capture
 from tracestore.recording.surroundings import Reach
 
+FLAG_PREFIX = "flag-"
+"""A flag is a file in the folder, with this before its name."""
 STOPPED = "stopped"
 """The flag of a replay that has stopped its agent."""
 ABORTED = "aborted"
@@ -108,7 +110,7 @@ class Session:
         self.is_of_block = False
         """Whether the run is of code in this very process, which no supervisor has given an invitation to pass on."""
         self.parts: dict[type[SessionPart], Any] = {}
-        self._flags = f"{folder}{os.sep}flag-"
+        self._flags = f"{folder}{os.sep}{FLAG_PREFIX}"
 
     @classmethod
     def create(cls, setup: SessionSetup, recordings: bytes = b"") -> "Session":

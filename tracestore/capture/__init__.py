@@ -46,12 +46,25 @@ _ADAPTERS = {
     "smolagents.tools": "frameworks.smolagents",
 }
 
+# Many programs import these and never use them. Their adapters are not needed until one of these classes is.
+_CLIENTS = {
+    **dict.fromkeys(("httpx", "httpx2"), ("Client", "AsyncClient", "HTTPTransport", "AsyncHTTPTransport")),
+    "aiohttp": ("ClientSession",),
+    "urllib3.connectionpool": ("HTTPConnectionPool",),
+    "http.client": ("HTTPConnection",),
+}
+
 
 def install(settings: Capture) -> None:
     _hook_once()
     for name in ("clock", "random", "uuid"):
         if getattr(settings, name):
             getattr(import_module("tracestore.capture.chance"), f"hook_{name}")()
+
+
+def awaited_modules() -> dict[str, tuple[str, ...]]:
+    """What `install` must come before, apart from a first socket: each module's import, or else its classes' use."""
+    return {name: _CLIENTS.get(name, ()) for name in (*_ADAPTERS, "gevent") if name != "socket"}
 
 
 @cache

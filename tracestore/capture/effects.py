@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from tracestore.capture import mocks, outer_calls
+from tracestore.capture import outer_calls
 from tracestore.capture.audit import is_called_from, is_our_doing, on
 from tracestore.events import Effect, Gap
 from tracestore.recording.scope import JOIN_VARIABLE, Scope, current
@@ -40,7 +40,6 @@ _SYSTEM_FOLDERS = ("/dev", "/proc")
 
 def hook() -> None:
     _Writes().hook()
-    on("cpython.run_command", "cpython.run_file", "cpython.run_module", "cpython.run_stdin")(mocks.note_start)
     on("subprocess.Popen")(lambda program, argv, cwd, environment: _starting(program, argv, environment))
     on("os.exec", "os.posix_spawn")(_starting)
     on("os.spawn")(lambda mode, *rest: _starting(*rest))

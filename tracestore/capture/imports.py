@@ -1,10 +1,16 @@
-"""Act on a module as soon as it has been imported, without importing it."""
+"""Act on a module as soon as it has been imported, without importing it.
+
+A process that has put off joining its run loads this file alone, so it imports nothing of ours.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False  # Importing `typing` would add a quarter to the start of such a process.
+if TYPE_CHECKING:
+    from typing import Any
 
 Action = Callable[[ModuleType], None]
 
@@ -12,7 +18,8 @@ _waiting: dict[str, Action] = {}
 
 
 def when_imported(name: str, action: Action) -> None:
-    if (module := sys.modules.get(name)) is not None:
+    """A later action takes the place of one that still waits, also while the module is half imported."""
+    if name not in _waiting and (module := sys.modules.get(name)) is not None:
         action(module)
         return
     _waiting[name] = action
@@ -40,13 +47,13 @@ class _Finder:
 class _ActingLoader:
     """Wraps a module's own loader, to run the waiting action once the module has been executed."""
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: "Any") -> None:
         self._loader = loader
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
 
-    def exec_module(self, module: Any) -> None:
+    def exec_module(self, module: "Any") -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         if action := _waiting.pop(module.__spec__.name, None):

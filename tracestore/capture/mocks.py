@@ -5,7 +5,7 @@ Linux tells who holds a socket and who started whom. Elsewhere only a Python's s
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -20,13 +20,13 @@ _SHELLS = {"sh", "bash", "dash", "zsh", "ash", "ksh"}
 _ANCESTORS_MAX = 64
 
 
-def note_start(*program: object) -> None:
-    """Find out, as its program begins, whether an uncaptured tool started this process. Later the call may be over."""
+def note_start(parent_pid: int, had: Callable[[str], bool]) -> None:
+    """Find out whether an uncaptured tool started this process, from the flags that the run `had` as it began."""
     if (here := scope.ambient) is None or here.parent is not None or (surroundings := here.run.surroundings) is None:
         return
-    ancestors = [os.getppid(), *_ancestors(os.getppid())]
+    ancestors = [parent_pid, *_ancestors(parent_pid)]
     is_inherited = any(surroundings.has(f"of-a-tool-{pid}") for pid in ancestors)
-    if is_inherited or any(awaited.is_in_a_tool(surroundings, asker) for asker in (*ancestors, awaited.PROXY)):
+    if is_inherited or any(awaited.is_in_a_tool(had, asker) for asker in (*ancestors, awaited.PROXY)):
         surroundings.claim(f"of-a-tool-{scope.pid}")
         connections.tools_runs.add(here.run)
 

@@ -4,6 +4,7 @@ An uncaptured tool shows in no other way while it runs. Each reply that asks for
 request that answers it raises a second.
 """
 
+from collections.abc import Callable
 from itertools import count, takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -63,7 +64,7 @@ def note_request(run: Run, dialect: Dialect, request: dict[str, Any]) -> None:
             surroundings.claim(f"answered-{asker.name}-{number}")
 
 
-def is_in_a_tool(surroundings: Surroundings, asker: object) -> bool:
+def is_in_a_tool(has: Callable[[str], bool], asker: object) -> bool:
     """Whether the process with this id, or `PROXY`, has been asked for a tool and has yet to send its result."""
-    numbers = takewhile(lambda number: surroundings.has(f"awaits-{asker}-{number}"), count())
-    return any(not surroundings.has(f"answered-{asker}-{number}") for number in numbers)
+    numbers = takewhile(lambda number: has(f"awaits-{asker}-{number}"), count())
+    return any(not has(f"answered-{asker}-{number}") for number in numbers)

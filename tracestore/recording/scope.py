@@ -5,6 +5,7 @@ recorder that concurrent work has begun. So the first run wraps the standard lib
 wrappers change nothing for code outside a run.
 """
 
+import contextlib
 import functools
 import os
 import sys
@@ -268,7 +269,8 @@ def follow_concurrency() -> None:
     for target in list(_unwrapped):
         module, owner_name, method = target
         if not module.startswith(("asyncio", "uvloop")):
-            import_module(module)  # Pools load on first use, which is often inside the run.
+            with contextlib.suppress(RuntimeError):  # Python is exiting, and will start no pool.
+                import_module(module)  # Pools load on first use, which is often inside the run.
         if (owner := getattr(sys.modules.get(module), owner_name, None)) and (wrap := _unwrapped.pop(target, None)):
             original = getattr(owner, method)
             setattr(owner, method, functools.wraps(original)(wrap(original)))

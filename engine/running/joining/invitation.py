@@ -6,7 +6,10 @@ from importlib import import_module
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from tracestore.capture import awaited_modules
+from tracestore.engine.running.servers import SERVER_MODULES
 from tracestore.engine.running.session import RunSlot, Session
 from tracestore.events.vocabulary import Lane, Strand
 from tracestore.recording.scope import JOIN_VARIABLE
@@ -26,6 +29,10 @@ class Invitation(msgspec.Struct, frozen=True):
     startup: str | None = None
     """The folder of our `sitecustomize`. A Python joins only if its PYTHONPATH has it."""
 
+    awaited: dict[str, tuple[str, ...]] = {}
+    """A Python puts off joining until it acts, imports one of these modules, or uses a class that is listed for one.
+    With none, it joins as it starts."""
+
     is_guard: bool = False
     """The folder is a `guard.ProcessGuard`'s, and the process is to refuse its tools."""
 
@@ -38,7 +45,7 @@ class Invitation(msgspec.Struct, frozen=True):
     @classmethod
     def to(cls, folder: Path, *, is_guard: bool = False) -> "Invitation":
         origins = {name: str(import_module(name).__file__) for name in _LENT}
-        return cls(str(folder), origins, str(Path(__file__).with_name("startup")), is_guard)
+        return cls(str(folder), origins, str(Path(__file__).with_name("startup")), is_guard=is_guard)
 
     def to_text(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -50,9 +57,14 @@ class Invitation(msgspec.Struct, frozen=True):
 
 def invited(session: Session, environment: Mapping[str, str]) -> dict[str, str]:
     """`environment`, changed so that every Python process that has it joins the run."""
+    setup = session.setup
+    # Nothing tells that a program is about to read the clock, or one of its files.
+    is_urgent = setup.reads_from or setup.capture.clock or setup.capture.random or setup.capture.uuid
+    awaited = {} if is_urgent else awaited_modules() | dict.fromkeys(SERVER_MODULES, ())
+    invitation = replace(Invitation.to(session.inner_folder), awaited=awaited)
     return {
         **environment,
-        **Invitation.to(session.inner_folder).variables(environment.get("PYTHONPATH")),
+        **invitation.variables(environment.get("PYTHONPATH")),
         "PATH": os.pathsep.join([uninvited(environment)["PATH"], f"{_PATH_ENTRY}{session.inner_folder}"]),
     }
 

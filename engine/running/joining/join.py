@@ -6,18 +6,18 @@ import contextlib
 import functools
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from tracestore.capture import mcp_messages
+from tracestore.capture import mcp_messages, mocks
 from tracestore.engine.running.joining.children import invite_children
 from tracestore.engine.running.joining.invitation import invitation_in
-from tracestore.engine.running.joining.proxy_variables import hide
+from tracestore.engine.running.joining.startup.dormant import Start, check_writable, hide_proxy
 from tracestore.engine.running.servers import serve_requests_as_runs
-from tracestore.engine.running.session import MCP_WRAPPER, Session, attach
+from tracestore.engine.running.session import FLAG_PREFIX, MCP_WRAPPER, Session, attach
+from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.session_runs import SessionRuns
 from tracestore.events import Stdio
 from tracestore.events.lines import to_line
@@ -30,10 +30,22 @@ CRASH = "crash.jsonl"
 """The file in the session's folder that holds the exception which last ended a process."""
 
 
-@functools.cache
-def join() -> Session | None:
-    """Record all that this process does into the run that it was started in, if that is still going."""
-    if (invitation := invitation_in(os.environ)) is None or not Path(invitation.folder).exists():
+_joined: list[Session | None] = []
+
+
+def join(start: Start | None = None) -> Session | None:
+    """Record all that this process does into the run that it was started in, if that is still going.
+
+    `sitecustomize` gives the `start`. A process that did not run it joins from the present.
+    """
+    if not _joined:
+        _joined.append(_join(start))
+    return _joined[0]
+
+
+def _join(start: Start | None) -> Session | None:
+    invitation = invitation_in({scope.JOIN_VARIABLE: start.invitation} if start else os.environ)
+    if invitation is None or not Path(invitation.folder).exists():
         return None
     if invitation.is_guard:
         from tracestore.engine.running.joining.guard import refuse_tools
@@ -41,12 +53,16 @@ def join() -> Session | None:
         refuse_tools(invitation)
         return None
     session = attach(Path(invitation.folder))
-    _check_writable(session)
-    hide()
+    if start is None:
+        check_writable(invitation.folder)
+        hide_proxy()
     scope.follow_concurrency()
     run = SessionRuns.of(session).open(invitation.slot or session.top)
     scope.ambient = Scope(run, invitation.parent, invitation.lane or (run.journal.tick(),), invitation.strand)
     atexit.register(run.leave_streams)
+    if start is not None:
+        start.last_things += [run.leave_streams, SessionLog.of(session).close]
+        mocks.note_start(start.parent_pid, lambda flag: FLAG_PREFIX + flag in start.session_files)
     mcp_messages.wrapper_checks.append(lambda: session.has(MCP_WRAPPER))
     invite_children()
     serve_requests_as_runs()
@@ -59,13 +75,6 @@ def join() -> Session | None:
         if sys.stdin.isatty():
             _log_typed_input(scope.ambient)
     return session
-
-
-def _check_writable(session: Session) -> None:
-    """Raise before any hook is installed, if an agent's own sandbox keeps this process from the run's files."""
-    segments = Path(session.setup.store, "segments")
-    for written in (session.folder, next(filter(Path.exists, (segments, *segments.parents)))):
-        tempfile.TemporaryFile(dir=written).close()
 
 
 def _report_crashes(session: Session) -> None:

@@ -1,11 +1,10 @@
 """The variables that point at the proxy: hidden from a Python that has joined, and passed on to what it starts."""
 
-import os
 from collections.abc import Mapping
 
 import msgspec
 
-POINTED_VARIABLE = "TRACESTORE_POINTED"
+from tracestore.engine.running.joining.startup.dormant import POINTED_VARIABLE
 
 
 class Redirection(msgspec.Struct, frozen=True):
@@ -20,20 +19,6 @@ def pointed(environment: Mapping[str, str], changes: list[Redirection]) -> dict[
     """`environment` with the changes made, and a note of them for the Pythons that will join."""
     values = {name: value for change in changes for name, value in change.pointed.items()}
     return {**environment, **values, POINTED_VARIABLE: msgspec.json.encode(changes).decode()}
-
-
-def hide() -> None:
-    """Show this process the variables as the user had them, since its own calls are captured without the proxy."""
-    for change in _changes(os.environ):
-        if any(os.environ.get(name) != value for name, value in change.pointed.items()):
-            continue  # A program between the supervisor and us has chosen otherwise.
-        for name, own in change.own.items():
-            if own is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = own
-            # What `os.system` and `os.execv` pass on is kept apart from `os.environ`, until the agent sets it.
-            os.putenv(name, change.pointed[name])
 
 
 def passed_on(environment: Mapping[str, str]) -> dict[str, str]:

@@ -4,9 +4,13 @@ from pathlib import Path
 
 import msgspec
 
+from tracestore.capture.connections import Address, is_own
+from tracestore.capture.traffic import hidden_by
 from tracestore.engine.running.session import PROXIED_CALL, Session
 from tracestore.engine.running.session_log import SessionLog
 from tracestore.events import Gap, ModelCalled
+from tracestore.recording.run import Run
+from tracestore.values import printable
 
 NOTES = "unjoined.jsonl"  # sitecustomize.py writes it, and cannot import this name.
 
@@ -17,20 +21,39 @@ class _Note(msgspec.Struct, frozen=True):
     python: str
     reason: str
     connects: bool
+    reached: tuple[str, int] | None = None
+    """A host and port other than the proxy's, if the Python calls models."""
 
 
-def unjoined_gaps(session: Session) -> list[Gap]:
+def unjoined_gaps(session: Session, run: Run) -> list[Gap]:
     """A gap for each Python that could not join and may have been the agent. To be asked when the command has ended.
 
     One that only ran an agent's tests, or launched it, is none. It is known by making no connection in a run that has
-    model calls. Nor is one that sent its model calls through the proxy, which is how any other language is recorded.
+    model calls. One that sent its model calls through the proxy has a gap for each of its other connections.
     """
-    if session.has(PROXIED_CALL) or not (notes := _notes(session.folder / NOTES)):
+    if not (notes := _notes(session.folder / NOTES)):
         return []
+    if session.has(PROXIED_CALL):
+        return [] if run.is_replay else _connection_gaps(notes, run)
     if any(trace.stored.of_type(ModelCalled) for trace in SessionLog.of(session).traces()):
         notes = [note for note in notes if note.connects]
     details = {f"{note.python} was not recorded: {note.reason}" for note in notes}
     return [Gap(kind="process", detail=detail, hides=["model_calls", "tool_calls"]) for detail in sorted(details)]
+
+
+def _connection_gaps(notes: list[_Note], run: Run) -> list[Gap]:
+    reached = {Address(*note.reached): note for note in notes if note.reached}
+    return [
+        Gap(
+            kind="connection",
+            detail=printable(
+                f"a connection to {address} was not captured, as {note.python} was not joined: {note.reason}"
+            ),
+            hides=hidden_by(address.host, None),
+        )
+        for address, note in reached.items()
+        if not is_own(run, address)
+    ]
 
 
 def _notes(path: Path) -> list[_Note]:

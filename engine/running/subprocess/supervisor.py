@@ -134,7 +134,7 @@ def supervise(top: TopRun, program: AgentCommand) -> Supervised:
         with _serving(top, program, place) as served:
             ending = _run(session, run, served, place, signals)
         place.finish()
-    for gap in unjoined_gaps(session):
+    for gap in unjoined_gaps(session, run):
         run.journal.write(gap)
     if _was_serving(session):
         run.journal.write(Effect(kind=SERVE, target="requests"))

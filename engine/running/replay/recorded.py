@@ -20,6 +20,7 @@ from tracestore.engine.running.replay.order import Order
 from tracestore.engine.running.replay.pace import Pace
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.pool import CallPool
+from tracestore.engine.running.replay.remote_tools import is_over_http
 from tracestore.engine.running.replay.results import paired
 from tracestore.engine.running.session import STOPPED, Session
 from tracestore.engine.running.stops import Stopped, how_to_allow, stop
@@ -250,7 +251,7 @@ class Recorded:
 
     def _refusal(self, tool: str) -> str:
         advice = how_to_allow(tool)
-        if self._plan.sandbox == "closed":
+        if self._plan.sandbox == "closed" and not is_over_http(self._pool.entries, tool):
             advice = (
                 f"To let it run inside the sandbox, pass --in-sandbox {tool}. "
                 f"To let it really act, pass --allow {tool} or --live-tools"

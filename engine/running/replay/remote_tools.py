@@ -6,7 +6,10 @@ It calls them while it makes its reply, so the only place to stop one is the req
 from typing import Any
 
 from tracestore.dialects import Dialect
+from tracestore.dialects.neutral import dig, objects
 from tracestore.engine.running.plan import Plan
+from tracestore.engine.running.replay.entries import CallEntry
+from tracestore.engine.verdicts.known_tools import MCP_TOOL_LIST
 from tracestore.traces import ModelCall, Trace
 
 
@@ -44,6 +47,13 @@ def remote_names(trace: Trace) -> set[str]:
     calls = trace.stored.model_calls
     servers = [one for call in calls if call.dialect.hosting for one in call.dialect.hosting.servers(call.settings())]
     return _called_by_provider(calls) | {name for server in servers for name in (server.name, *(server.tools or ()))}
+
+
+def is_over_http(entries: list[CallEntry], tool: str) -> bool:
+    """Whether the agent's own client had this tool from an MCP server on HTTP, which no sandbox can contain."""
+    lists = (entry.called for entry in entries if entry.target == MCP_TOOL_LIST and dig(entry.args, "host"))
+    offered = (objects(dig(getattr(one, "value", None), "result", "tools")) for one in lists)
+    return any(listed.get("name") == tool for tools in offered for listed in tools)
 
 
 def _called_by_provider(recorded: list[ModelCall]) -> set[str]:

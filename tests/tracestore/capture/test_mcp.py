@@ -6,6 +6,8 @@ from mcp import MCPError
 from mcp_shop import answering, calling, use
 
 from tracestore import Capture, ReplayError, engine
+from tracestore.engine.running.replay.entries import entries_of
+from tracestore.engine.running.replay.remote_tools import is_over_http
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("mode", shop.REVISIONS.values(), ids=shop.REVISIONS)]
 
@@ -40,6 +42,8 @@ def test_a_fork_gives_structured_content_and_greets_the_server_only_for_a_tool_t
     url = shop.url()
     with store.run(capture=True) as run:
         use(url, steps, mode)
+    entries = entries_of(store.trace(run.id).stored)
+    assert is_over_http(entries, "ship") and not is_over_http(entries, "other")  # So no sandbox is advised for it.
     at = store.trace(run.id).tool_calls[0].seq
     shop.requests.clear()
     with engine.fork(store, run.id, at, result={"city": "nowhere"}, allow="ship"):

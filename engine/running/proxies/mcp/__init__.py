@@ -5,6 +5,3 @@ the way to that request's client and server. `http` sends with `http_client`, an
 `server_requests` follows what a server asks back, and `seen_calls` governs a call that its client has logged.
 `scenario_tools` is a server of our own, with a scenario's tools.
 """
-
-# Recorded exceptions name it here.
-from tracestore.engine.running.proxies.mcp.link import ProtocolError as ProtocolError

@@ -20,6 +20,8 @@ _own_ids = itertools.count(1)
 class ProtocolError(Exception):
     """The server answered with a JSON-RPC error, and not with a result."""
 
+    __module__ = "tracestore.engine.relays.mcp"  # A replay finds the class by the name that every release has logged.
+
     status: int | None = None
     """The HTTP status that it came with, if that was no success."""
 

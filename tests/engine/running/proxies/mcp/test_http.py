@@ -16,9 +16,13 @@ from mcp_shop import answering, calling, giving_up, until, use
 from tracestore import ReplayError, engine
 from tracestore.engine.running.proxies.mcp import headers
 from tracestore.engine.running.proxies.mcp.http import relaying
+from tracestore.engine.running.proxies.mcp.link import ProtocolError
 from tracestore.engine.running.proxies.mcp.mediator import Mediator
-from tracestore.events import Decision
+from tracestore.engine.support.http_server import serving
+from tracestore.events import Decision, Reading
 from tracestore.recording import scope
+from tracestore.recording.sources import Reply
+from tracestore.values import encode
 
 pytestmark = pytest.mark.slow
 on_both = pytest.mark.parametrize("mode", shop.REVISIONS.values(), ids=shop.REVISIONS)
@@ -184,6 +188,32 @@ def test_a_lost_session_keeps_its_status_in_a_replay(store):
         assert status(url) == 404
     with replaying(store, store.trace("last")) as url:
         assert status(url) == 404
+
+
+def test_a_stream_that_the_client_drops_is_resumed_and_logged_as_one_call(store):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "raw", "version": "1"}}
+    sent = {"accept": "application/json, text/event-stream", "mcp-protocol-version": "2025-11-25"}
+    with recording(store) as url, httpx2.Client(headers=sent) as client:
+        greeted = client.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+        client.headers["mcp-session-id"] = greeted.headers["mcp-session-id"]
+        client.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+        call = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "count_stock"}}
+        with client.stream("POST", url, json=call) as dropped:
+            last = next(dropped.iter_lines()).removeprefix("id: ")
+        until(lambda: "counted" in client.get(url, headers={"last-event-id": last}).text)
+    assert [call.ok for call in store.trace("last").tool_calls] == [True]
+
+
+def test_a_demand_to_log_in_reaches_the_client_as_it_is_and_is_not_logged(store):
+    demand = Reply(401, [("www-authenticate", "Bearer")], b"log in")
+    with serving(lambda exchange: exchange.send(demand)) as upstream, wrapped(store.run(), upstream) as url:
+        response = httpx2.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+    assert (response.status_code, response.headers["www-authenticate"], response.text) == (401, "Bearer", "log in")
+    assert not store.trace("last").of_type(Reading)
+
+
+def test_an_error_is_logged_under_the_name_that_old_recordings_have():
+    assert encode(ProtocolError({"message": "no"}))["type"] == "tracestore.engine.relays.mcp.ProtocolError"
 
 
 @seed(1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tracestore import ModelCall, ToolCall, Trace
 from tracestore.cli.reports.conversation import call_text
 from tracestore.cli.reports.text import duration
+from tracestore.events.vocabulary import DEFERRED, PAUSED
 from tracestore.traces.spans.tree import forest
 
 Call = ToolCall | ModelCall
@@ -40,7 +41,7 @@ class Timeline(NamedTuple):
 
 def nested_calls(trace: Trace) -> list[tuple[Call, int]]:
     """Each call with its depth, followed by those that were made inside it."""
-    calls: list[Call] = sorted([*trace.tool_calls, *trace.model_calls], key=lambda call: call.seq)
+    calls: list[Call] = sorted([*trace.tool_calls, *trace.paused_calls, *trace.model_calls], key=lambda call: call.seq)
     inside, earlier = defaultdict[str | None, list[Call]](list), set[str | None]()
     for call in calls:
         inside[call.parent if call.parent in earlier else None].append(call)
@@ -95,6 +96,7 @@ def _bar(call: Call, depth: int, last_seq: int) -> Bar:
     if isinstance(call, ToolCall):
         name, detail = call.tool, call_text("", call.args)
         badges += [("decision", call.decision)] if call.decision else []
+        notes += [call.flow] if call.flow in (PAUSED, DEFERRED) else []
         notes += [] if call.sent is None else ["arguments changed"]
     else:
         name, detail = call.model or "model", ""

@@ -40,7 +40,7 @@ _NEEDING_NO_ID = (None, "message", "function_call", "custom_tool_call", "shell_c
 
 def _is_call(item: Any) -> bool:
     """Whether an item is a call. Unknown kinds count too, so that a new kind of action is never overlooked."""
-    # A search for tools only loads their definitions.
+    # A search for tools only loads their definitions, so it is nothing that a fork must keep an agent from.
     return str(dig(item, "type")).endswith("_call") and item["type"] != "tool_search_call"
 
 
@@ -164,6 +164,21 @@ def _reply(response: Any) -> Turn:
     )
 
 
+def _own_step(item: Any) -> Turn | None:
+    """The call or the result that an item is, if it is of a search for tools, or of a program that calls tools."""
+    match item:
+        case {"type": "tool_search_call"}:
+            return Turn("assistant", "", [Requested(item.get("call_id"), "tool_search", _arguments(item))])
+        case {"type": "tool_search_output"}:
+            names = [tool.get("name", tool.get("type")) for tool in objects(item.get("tools"))]
+            return result_turn(item.get("call_id"), ", ".join(map(str, names)), _outcome(item))
+        case {"type": "program"}:
+            return Turn("assistant", "", [Requested(item.get("call_id"), "program", {"code": item.get("code")})])
+        case {"type": "program_output"}:
+            return result_turn(item.get("call_id"), item.get("result"), _outcome(item))
+    return None
+
+
 def _hosted_turns(response: Any) -> list[Turn]:
     turns: list[Turn | None] = []
     for item, is_hosted in _output(response):
@@ -171,6 +186,8 @@ def _hosted_turns(response: Any) -> list[Turn]:
             turns += [Turn("assistant", "", [_requested(item)]), _own_result(item)]
         elif is_hosted:
             turns.append(_result(item))
+        elif dig(item, "execution") != "client":
+            turns.append(_own_step(item))
     return [turn for turn in turns if turn]
 
 

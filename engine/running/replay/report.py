@@ -200,7 +200,7 @@ def _call_names(trace: Trace) -> Iterator[str]:
     for entry in entries_of(trace):
         if entry.returned is None or entry.is_by_hand or entry.returned.call_id in refused:
             continue
-        if not str(entry.returned.error).startswith("Stopped:"):
+        if not (entry.is_paused or str(entry.returned.error).startswith("Stopped:")):
             yield f"{entry.returned.served_from} {entry.kind}"
 
 

@@ -25,6 +25,7 @@ _OF_TRACE: dict[str, tuple[str, ...]] = {
     "events": _EVERYTHING,
     "stored": _EVERYTHING,
     "tool_calls": ("tool_calls",),
+    "paused_calls": ("tool_calls",),
     "model_calls": ("model_calls",),
     "messages": ("text",),
     "file_changes": ("files",),

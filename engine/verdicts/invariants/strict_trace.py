@@ -8,10 +8,9 @@ import msgspec
 from tracestore.errors import Unknown, short_id
 from tracestore.events.lines import from_lines
 from tracestore.traces import FileChange, ToolCall, Trace
-from tracestore.traces.calls import join_model_calls, join_tool_calls
+from tracestore.traces.calls import join_model_calls
 from tracestore.traces.costs import cost_unit
 from tracestore.traces.gaps import UNRECORDED
-from tracestore.traces.unwitnessed import with_unwitnessed
 
 NO_OUTCOMES = "the source does not say whether its tool calls failed"
 
@@ -104,7 +103,7 @@ class StrictTrace(Trace):
 
     def __init__(self, trace: Trace) -> None:
         self.__dict__ = trace.__dict__.copy()
-        for name in ("tool_calls", "model_calls", "file_changes", "all_file_changes"):
+        for name in ("_attempts", "tool_calls", "model_calls", "file_changes", "all_file_changes"):
             self.__dict__.pop(name, None)
         self._replayed = frozenset()
         has_gaps = any(gap.kind != UNRECORDED for gap in self.gaps)
@@ -134,7 +133,7 @@ class StrictTrace(Trace):
 
     @cached_property
     def tool_calls(self) -> list[Any]:
-        calls = self._recorded(with_unwitnessed(join_tool_calls(self.events), self.events), "tool_call")
+        calls = self._recorded(Trace.tool_calls.func(self), "tool_call")
         return [_CallOfUnknownOutcome(call) if call.ok is None and call.end_seq else call for call in calls]
 
     @cached_property

@@ -335,6 +335,10 @@ def test_what_openai_runs_is_a_call(store):
         {"type": "image_generation_call", "id": "i", "status": "completed", "result": "AA=="},
         call_item("shell") | {"environment": {"type": "container_reference", "container_id": "c"}},
         {"type": "shell_call_output", "call_id": "c1", "output": exited(0)},
+        {"type": "tool_search_call", "call_id": None, "execution": "server", "arguments": {"paths": ["crm"]}},
+        {"type": "tool_search_output", "call_id": None, "status": "completed", "tools": [{"name": "crm"}]},
+        {"type": "program", "call_id": "p1", "code": "1 + 1"},
+        {"type": "program_output", "call_id": "p1", "status": "completed", "result": "2"},
         said("done"),
     )
     calls = calls_of(store, ({"input": HI}, reply), ({"input": [*HI, *reply["output"], *HI]}, response(said("ok"))))
@@ -346,6 +350,8 @@ def test_what_openai_runs_is_a_call(store):
         ("file_search", {"queries": ["a"]}, "", True),
         ("image_generation", {}, "AA==", True),
         ("shell", {"commands": ["ls"]}, "out", True),
+        ("tool_search", {"paths": ["crm"]}, "crm", True),
+        ("program", {"code": "1 + 1"}, "2", True),
     ]
     assert {(call.served_from, call.witnessed) for call in calls} == {("provider", False)}
     assert (RESPONSES.reply(reply).text, RESPONSES.reply(reply).calls) == ("done", [])

@@ -13,6 +13,7 @@ import pytest
 import tracestore
 from support import cli
 from tracestore import ReplayError, engine
+from tracestore.cli.viewer.timeline import nested_calls, of_calls
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
@@ -42,6 +43,9 @@ class Clerk(BaseHTTPRequestHandler):
 
     def as_responses(self, calls):
         made = [{"type": "function_call", "call_id": i, "name": n, "arguments": json.dumps(a)} for i, n, a in calls]
+        made = [
+            a | {"id": i, "call_id": i} if "type" in a else item for item, (i, _, a) in zip(made, calls, strict=True)
+        ]
         text = {"type": "output_text", "text": "done", "annotations": []}
         done = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [text]}
         return {"object": "response", "created_at": 1, "output": made or [done]}
@@ -151,6 +155,8 @@ def test_a_tool_that_interrupts_is_one_call_for_every_reader(store, clerk):
     assert "refund: Sure?" in shown and "answered refund with sure" in shown and "ERROR" not in shown
     for form in ("atif", "otlp", "openai-chat"):
         cli("export", f"{form}.out", "--format", form, trace.id)
+    cli("check", trace.id, "--invariant", "refund at most once", "--invariant", "eventually refund.ok")
+    assert "paused" in [note for bar in of_calls(trace, nested_calls(trace)).bars for note in bar.notes]
     diverges(store, trace, interrupting, "yes", "no")
 
     with store.run(capture=True) as declined:
@@ -327,6 +333,34 @@ def test_an_approval_in_openai_agents_through_a_saved_state(is_nested, store, cl
     assert (made(rejected), verdicts(store, rejected)) == (outer, [("refund", "rejected")])
     diverges(store, approved, agent, False)
     diverges(store, rejected, agent, True)
+    explained = cli("explain", rejected.id, "--invariant", "eventually refund", status=1).stdout
+    assert "refund was held and then rejected" in explained and "which it has not" not in explained
+
+
+@pytest.mark.parametrize("kind", ["shell", "mcp"])
+def test_an_approval_of_a_shell_or_a_hosted_mcp_tool(kind, store, clerk):
+    from agents import Agent, HostedMCPTool, ShellTool
+
+    def agent(approves):
+        shell = ShellTool(executor=lambda request: refund(7), needs_approval=True)
+        hosted = HostedMCPTool({"type": "mcp", "server_label": "shop", "server_url": "http://127.0.0.1"})
+        top = Agent(name="clerk", model="m", tools=[shell if kind == "shell" else hosted])
+        state = run_agents(top, "go").to_state()
+        (state.approve if approves else state.reject)(state.get_interruptions()[0])
+        return run_agents(top, state).final_output
+
+    items = {
+        "shell": {"type": "shell_call", "status": "completed", "action": {"commands": ["pay"]}},
+        "mcp": {"type": "mcp_approval_request", "server_label": "shop", "name": "pay", "arguments": "{}"},
+    }
+    clerk.plan = [(kind, items[kind])]
+    approved, rejected = (replayed(store, clerk, agent, approves) for approves in (True, False))
+    assert made(approved) == [("shell", True)] * (kind == "shell") and not rejected.tool_calls
+    assert [verdict for trace in (approved, rejected) for _, verdict in verdicts(store, trace)] == [
+        "approved",
+        "rejected",
+    ]
+    diverges(store, approved, agent, False)
 
 
 def test_a_handoff_in_openai_agents_replays_without_its_callback(store, clerk):

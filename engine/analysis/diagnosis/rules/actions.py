@@ -11,6 +11,7 @@ from tracestore.engine.verdicts.expectations.calls import described, is_named
 from tracestore.engine.verdicts.expectations.definition import Prohibition
 from tracestore.engine.verdicts.findings import INVARIANT
 from tracestore.engine.verdicts.invariants.builtin import BUILTIN_INVARIANTS, name_of
+from tracestore.events import Proposal
 from tracestore.traces import ToolCall
 
 _GATE = cue(r"approv|authori[sz]|authenticat|permission|consent|confirm|verif|sign.?off|eligib")
@@ -145,9 +146,11 @@ def _invented(run: FailedRun, call: ToolCall) -> str | None:
 
 
 def wrong_tool(run: FailedRun) -> Iterator[Cause]:
+    # A sub-agent has tools of its own, and one that waited for an answer exists even if it never ran.
+    known = [*run.tools, *(proposal.action for proposal in run.trace.rare(Proposal) if proposal.via)]
     for model_call in run.trace.model_calls if run.tools else ():
         for asked in model_call.reply.calls if model_call.end_seq else ():
-            if not run.calls_to(asked.tool) and not any(is_named(asked.tool, tool) for tool in run.tools):
+            if not run.calls_to(asked.tool) and not any(is_named(asked.tool, tool) for tool in known):
                 fix = "Name the tools as the model expects, and list them in the error for an unknown one."
                 yield Cause("wrong_tool", model_call.end_seq, f"it asked for {asked.tool}, which it has not", 0.85, fix)
     for tool in (one for one in run.skipped if not _is_question(run, one)):

@@ -120,6 +120,9 @@ class Trace:
 
     @cached_property
     def tool_calls(self) -> list[ToolCall]:
+        return self._made_calls()
+
+    def _made_calls(self) -> list[ToolCall]:
         return [call for call in self._attempts if call.flow != PAUSED]
 
     @property

@@ -206,7 +206,9 @@ def _check_decision(point: Point, call: ToolCall | None, permissions: Permission
 
 def _tool_call_at(trace: Trace, seq: int, tool: str | None, provider_id: str | None) -> ToolCall | None:
     call_id = getattr(trace.events[seq], "call_id", None) or getattr(trace.events[seq], "proposal_id", None)
-    calls = [call for call in trace.tool_calls if call.seq == seq or call.call_id == call_id]
+    # An attempt that paused stands for the one that ended its call.
+    call_id = next((one.resumes for one in trace.paused_calls if one.call_id == call_id and one.resumes), call_id)
+    calls = [call for call in trace.tool_calls if call.seq == seq or call_id in {call.call_id, call.resumes} - {None}]
     calls = [call for call in calls if provider_id in (None, call.provider_id)]
     if tool is not None and not (calls := [call for call in calls if call.tool == tool]):
         raise InputError(f"event {seq} is no call of {tool}. " + _tool_calls_text(trace.tool_calls))

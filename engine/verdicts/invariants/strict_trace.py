@@ -133,7 +133,7 @@ class StrictTrace(Trace):
 
     @cached_property
     def tool_calls(self) -> list[Any]:
-        calls = self._recorded(Trace.tool_calls.func(self), "tool_call")
+        calls = self._recorded(self._made_calls(), "tool_call")
         return [_CallOfUnknownOutcome(call) if call.ok is None and call.end_seq else call for call in calls]
 
     @cached_property

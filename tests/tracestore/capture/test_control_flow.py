@@ -163,7 +163,7 @@ def test_a_tool_that_interrupts_is_one_call_for_every_reader(store, clerk):
         interrupting("no", "sure")
     assert engine.diff(trace, store.trace(declined.id)).first.cause == "decision"
 
-    with engine.fork(store, trace.id, trace.tool_calls[0].seq, fault="error:bank closed"):
+    with engine.fork(store, trace.id, trace.paused_calls[1].seq, fault="error:bank closed"):
         assert "bank closed" in interrupting("yes", "sure")[-2]
     with engine.fork(store, trace.id, trace.model_calls[0].seq):  # The live model asks again, under a new id.
         assert interrupting("yes", "sure")[-2] == "refunded"

@@ -1,12 +1,26 @@
 """Amazon Bedrock. Converse has one form for all models, and Invoke takes each family's own bodies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tracestore.dialects import anthropic, chat, converse, prompts
 from tracestore.dialects.endpoint import Endpoint, Failure
 from tracestore.dialects.event_stream import EVENT_STREAM
-from tracestore.dialects.neutral import Body, Dialect, Path, Streaming, Turn, Usage, count, dig, objects, total
+from tracestore.dialects.neutral import (
+    Body,
+    Dialect,
+    Offering,
+    Path,
+    Requested,
+    Streaming,
+    Turn,
+    Usage,
+    count,
+    dig,
+    numbered,
+    objects,
+    total,
+)
 
 _METRICS = "amazon-bedrock-invocationMetrics"
 _EXCEPTIONS = {400: "Validation", 401: "UnrecognizedClient", 403: "AccessDenied", 404: "ResourceNotFound"}
@@ -51,10 +65,15 @@ def _text_at(event: Body) -> Path | None:
 def _reply(response: Any) -> Turn:
     part = _completion(response)[1]
     text = next((part[name] for name in _TEXTS if isinstance(part.get(name), str)), None)
-    if text is None:  # An image, an embedding, or a family that is not known.
+    asked = objects(part.get("tool_calls"))  # Only Cohere's has any.
+    ids = numbered([call.get("name") for call in asked])
+    calls = [
+        Requested(one, str(call.get("name")), call.get("parameters")) for one, call in zip(ids, asked, strict=True)
+    ]
+    if text is None and not calls:  # An image, an embedding, or a family that is not known.
         return Turn("assistant", other=[] if response is None else [response])
     reason = next(filter(None, map(part.get, _REASONS)), None)
-    return Turn("assistant", text, cut_off=None if reason in _ORDINARY_STOPS else str(reason))
+    return Turn("assistant", text or "", calls, cut_off=None if reason in _ORDINARY_STOPS else str(reason))
 
 
 def _assemble(events: list[Body]) -> Body:
@@ -84,7 +103,7 @@ def _as_chat_event(event: Body) -> Body:
 
 
 def _chat_text_at(event: Body) -> Path | None:
-    is_message = any(dig(choice, "message", "content") for choice in objects(event.get("choices"))[:1])
+    is_message = any(dig(choice, "message", "content") is not None for choice in objects(event.get("choices"))[:1])
     return ("choices", 0, "message", "content") if is_message else chat.DIALECT.streaming.text_at(event)
 
 
@@ -97,7 +116,11 @@ _TITAN = _PROMPTED._replace(
     sampling={"temperature": ("textGenerationConfig", "temperature"), "top_p": ("textGenerationConfig", "topP")},
 )
 _COMMAND = _PROMPTED._replace(
-    name="invoke_command", conversation="message", instructions="preamble", sampling={"top_p": ("p",)}
+    name="invoke_command",
+    conversation="message",
+    instructions="preamble",
+    sampling={"top_p": ("p",)},
+    offering=Offering(("tools",)),
 )
 _CHAT = chat.DIALECT._replace(
     name="invoke_chat",
@@ -108,7 +131,7 @@ _CHAT = chat.DIALECT._replace(
 )
 
 
-def _at(operation: str, dialect: Dialect, accepts: Any) -> Endpoint:
+def _at(operation: str, dialect: Dialect, accepts: Callable[[Body], bool] | None) -> Endpoint:
     # An ARN has slashes, which not every client encodes.
     path = rf"/model/(?P<model>.+)/{operation}"
     return Endpoint(dialect, path, accepts, (EVENT_STREAM,), _error, _reported_usage, revision=2)

@@ -145,7 +145,19 @@ def _without_ids(item: Any, calls: dict[str, Any]) -> Any:
 def _declarations(tool: Any) -> list[Body]:
     schemas = ("parameters", "parametersJsonSchema", "parameters_json_schema")
     declarations = objects(_either(tool, ("functionDeclarations", "function_declarations")))
-    return [one | {"parameters": _either(one, schemas)} for one in declarations]
+    return [one | {"parameters": _json_schema(_either(one, schemas))} for one in declarations]
+
+
+def _json_schema(schema: Any) -> Any:
+    """Gemini's own form of a schema has its types in capitals."""
+    if isinstance(schema, list):
+        return list(map(_json_schema, schema))
+    if not isinstance(schema, dict):
+        return schema
+    inner = {name: _json_schema(schema[name]) for name in ("items", "anyOf", "any_of") if name in schema}
+    if properties := object_at(schema, "properties"):
+        inner["properties"] = {name: _json_schema(one) for name, one in properties.items()}
+    return schema | inner | ({"type": schema["type"].lower()} if isinstance(schema.get("type"), str) else {})
 
 
 def _forced(request: Any) -> Forced | None:

@@ -72,7 +72,8 @@ def _assemble(events: list[Body]) -> Body:
 
 
 def _text_at(event: Body) -> Path | None:
-    return next((path for path in _TEXTS if dig(event, *path)), None)
+    is_amid_text = not (event.get("done") or event.get("error") or dig(event, "message", "tool_calls"))
+    return next((path for path in _TEXTS if dig(event, *path)), () if is_amid_text else None)
 
 
 def _write(turn: Turn) -> list[Body]:
@@ -114,6 +115,7 @@ DIALECT = Dialect(
     offering=chat.DIALECT.offering,
     varying=_VARYING,
     sampling=_SAMPLING,
+    reasoning=lambda part: dig(part, "thinking"),
     is_message=lambda message: "role" in message and not isinstance(message.get("content"), list),
     numbers_calls=True,
 )

@@ -126,7 +126,8 @@ class ModelCall(msgspec.Struct):
         """The first release logged these fields only as part of the URL."""
         if not (url := self._event.url) or type(self._event.request) is not dict or TAG in self._event.request:
             return {}
-        return self.endpoint.in_path(url, self.field("model"))
+        endpoint = dialects.at_endpoint(url)  # Not its own, since that release knew fewer dialects.
+        return endpoint.in_path(url, self.field("model")) if endpoint else {}
 
     @property
     def sent(self) -> Any:

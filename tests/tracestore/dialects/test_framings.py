@@ -215,3 +215,8 @@ def test_no_body_makes_a_dialect_fail(values):
         for event in events:
             streaming.text_at(event), streaming.is_last(event), dialect.recognises(event, event)
         dialect.read(values)
+
+
+def test_coheres_calls_are_calls():
+    reply = dialects.named("invoke_command").reply({"text": "", "tool_calls": [{"name": "f", "parameters": {"a": 1}}]})
+    assert reply.calls == [dialects.Requested("f#0", "f", {"a": 1})]

@@ -2,6 +2,7 @@
 
 import asyncio
 import http.client
+import itertools
 import json
 import random
 import tempfile
@@ -22,7 +23,7 @@ from benchmarks.replaying import scripted_model
 from tracestore import dialects
 from tracestore.dialects import Turn
 
-_TURNS = 40
+_TURNS, _LONG_REPLY_DELTAS = 40, 300
 _BEDROCK = "/model/anthropic.claude-sonnet-4-5-v1:0"
 _GEMINI = "/v1beta/models/scripted"
 
@@ -99,7 +100,31 @@ def _added_ms(folder: Path, send: Callable[[], None]) -> float:
     return 1000 * (with_us - without) / _TURNS
 
 
+def _long_replies() -> None:
+    """Replies of a real length, from a transport that has them ready."""
+
+    def event(delta: dict[str, str], reason: str | None = None, **more: object) -> bytes:
+        choices = [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}]
+        fields = {
+            "id": "chatcmpl-0123456789abcdef",
+            "object": "chat.completion.chunk",
+            "created": 0,
+            "model": "scripted",
+        }
+        return b"data: %s\n\n" % json.dumps(fields | {"choices": choices} | more).encode()
+
+    words = itertools.cycle(workloads.text(random.Random(0)).split())
+    events = [event({"content": f" {next(words)}"}) for _ in range(_LONG_REPLY_DELTAS)]
+    events.append(event({}, "stop", usage={"prompt_tokens": 10, "completion_tokens": _LONG_REPLY_DELTAS}))
+    headers = {"content-type": "text/event-stream"}
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, headers=headers, content=iter(events)))
+    with httpx2.Client(transport=transport) as client:
+        for body in _bodies(dialects.CHAT, {"model": "scripted", "stream": True}):
+            client.post("http://127.0.0.1/v1/chat/completions", content=body)
+
+
 def turn(folder: Path) -> Iterator[Ratio]:
+    yield Ratio(f"a turn of {_LONG_REPLY_DELTAS} deltas / 1 ms", _added_ms(folder, _long_replies), 1, "ms of CPU", 1)
     with scripted_model() as origin:
         for stack, send in _STACKS.items():
             for is_streamed in (False, True):

@@ -14,6 +14,8 @@ from tracestore.dialects.json_text import write_json as write_json
 MEDIA_TYPE = "text/event-stream"
 
 _END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_PLAIN_END = re.compile(rb"\n\n")  # A pattern with no alternatives is found many times faster.
+_USUAL = re.compile(rb"(?:event: ([\w.]+)\r?\n)?data: ([^\r\n]*)[\r\n]+")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _FIELDS = ("event", "id", "retry", "data")
 
@@ -22,9 +24,13 @@ class Splitter(framing.Splitter):
     """An event ends at a blank line."""
 
     def _ends(self, searched: int) -> list[int]:
-        return [match.end() for match in _END.finditer(self._buffer, max(searched - 3, 0))]
+        start = max(searched - 3, 0)
+        blank_line = _END if self._buffer.find(b"\r", start) >= 0 else _PLAIN_END
+        return [match.end() for match in blank_line.finditer(self._buffer, start)]
 
     def _event(self, data: bytes) -> Any:
+        if (usual := _USUAL.fullmatch(data)) and (said := framing.json_object(usual[2])) is not None:
+            return {"event": usual[1].decode(), "data": said} if usual[1] else {"data": said}
         text = framing.as_text(data)
         fields: dict[str, Any] = {}
         for line in filter(None, _LINE_END.split(text)):

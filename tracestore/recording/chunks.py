@@ -3,10 +3,9 @@
 So the items that hold the last, unfinished word wait for the rest of it, and all before them are logged at once.
 """
 
-import contextlib
 import re
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from itertools import accumulate
 from operator import getitem
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tracestore.dialects.neutral import Dialect, Path
 from tracestore.events import Chunk
 from tracestore.events.patches import common_length
-from tracestore.values import decode, encode
+from tracestore.values import Plain, decode, encode
 
 if TYPE_CHECKING:
     from tracestore.values.redaction import Redactor
@@ -49,22 +48,31 @@ def _with_text(holder: Any, path: Path, text: str) -> Any:
 
 
 class _TextPiece(NamedTuple):
+    """An item that holds a piece of the text."""
+
     text: str
-    item: Callable[[str], Any]
-    """Makes the item again, with this text."""
+    plain: Plain
+    """The item's plain form, which is a copy, since the caller may change its own."""
+    path: Path = ()
+
+    def saying(self, text: str) -> Plain:
+        if text == self.text:
+            return self.plain
+        if type(item := decode(self.plain)) is bytes:
+            return encode(text.encode("latin-1", "replace"))
+        return encode(_with_text(item, self.path, text) if self.path else text if type(item) is str else item)
 
 
 def _piece(item: Any, locate: Locate) -> _TextPiece | None:
     if (path := locate(item)) is not None:
-        holder = decode(encode(item))  # The caller may change its own.
-        if not path:
-            return _TextPiece("", lambda text: holder)
-        with contextlib.suppress(LookupError, TypeError):
-            if type(text := reduce(getitem, path, holder)) is str:
-                return _TextPiece(text, partial(_with_text, holder, path))
+        try:
+            if type(text := reduce(getitem, path, item) if path else "") is str:
+                return _TextPiece(text, encode(item), path)
+        except (LookupError, TypeError):
+            pass
     if type(item) is bytes:  # Latin-1 keeps them as they are.
-        return _TextPiece(item.decode("latin-1"), lambda text: text.encode("latin-1", "replace"))
-    return _TextPiece(item, str) if type(item) is str else None
+        return _TextPiece(item.decode("latin-1"), encode(item))
+    return _TextPiece(item, encode(item)) if type(item) is str else None
 
 
 def joined_text(items: list[Any], locate: Locate) -> str:
@@ -79,17 +87,27 @@ class Chunker:
         self._redactor = redactor
         self._locate = locate
         self._held: list[_TextPiece] = []
+        self._new = 0
+        """How many items have come since the held ones were looked at."""
         self._context = ""
 
-    def add(self, item: Any) -> list[Chunk]:
-        """The events that can be logged now that `item` has come."""
-        if self._redactor is None or (piece := _piece(item, self._locate)) is None:
-            earlier, self._context = self.flush(), ""
-            return [*earlier, Chunk(call_id=self._call_id, value=encode(item))]
-        self._held.append(piece)
+    def add(self, *items: Any, are_last: bool = False) -> list[Chunk]:
+        """The events that can be logged now that `items` have come. Many at once cost far less than one by one."""
+        chunks: list[Chunk] = []
+        for item in items:
+            if self._redactor is None or (piece := _piece(item, self._locate)) is None:
+                chunks += [*self.flush(), Chunk(call_id=self._call_id, value=encode(item))]
+                self._context = ""
+            else:
+                self._held.append(piece)
+                self._new += 1
+        return chunks + (self.flush() if are_last else self._settled())
+
+    def _settled(self) -> list[Chunk]:
         # A very long word would be joined again for each item. Look once in a while, and then it can be cut.
-        if len(self._held) > _HELD_EAGERLY_MAX and len(self._held) % _HELD_EAGERLY_MAX:
+        if self._redactor is None or not self._held or len(self._held) > _HELD_EAGERLY_MAX > self._new:
             return []
+        self._new = 0
         text = "".join(piece.text for piece in self._held)
         word = _LEADING_WORD.match(text[: -_WORD_CHARS_MAX - 1 : -1])
         settled = len(text) - max(word.end() if word else 0, self._redactor.unfinished(text))
@@ -112,7 +130,7 @@ class Chunker:
         return [
             Chunk(
                 call_id=self._call_id,
-                value=encode(piece.item(text)),
+                value=piece.saying(text),
                 redacted=["value"] if text != piece.text else None,
             )
             for piece, text in zip(pieces, _recut(scrubbed, texts), strict=True)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import threading
 import time
+from collections.abc import Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -125,6 +126,16 @@ class Journal:
                 if isinstance(error, LimitError) and self._n == n + 1:
                     self._n = n
                 raise
+
+    def write_together(self, events: Sequence[Event], lane: Lane = ()) -> None:
+        """Write small events of a call that is under way, for much less than one at a time."""
+        with self.lock:
+            ts = now_us()
+            try:
+                self._append_all([self._stamped(event, lane, ts) for event in events], False)
+            except TracestoreError as error:
+                self._history = HistoryPacker()
+                self.failed(error)
 
     def write_or_raise(self, events: list[Event], lane: Lane = (), *, sync: bool = False) -> None:
         """Write, in one piece, what must be on the record before the agent goes on. This forgives nothing."""

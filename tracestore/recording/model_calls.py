@@ -29,6 +29,9 @@ _KEPT_HEADER = re.compile(
     re.IGNORECASE,
 )
 
+_STREAM_BATCH_S = 0.1
+"""A stream's first event is logged at once, and the rest in batches this far apart. The agent never waits for them."""
+
 
 def kept_headers(reply: Reply) -> dict[str, str]:
     return {name.lower(): printable(value) for name, value in reply.headers if _KEPT_HEADER.fullmatch(name)}
@@ -102,6 +105,8 @@ class ModelCrossing(Crossing):
         self.logged_args = request.logged or self.plain(request.args)
         self._facts: dict[str, Any] = {}
         self._events: list[Any] = []
+        self._unlogged: list[bytes] = []
+        self._log_again_at = 0.0
         self._chunker = Chunker(self.call_id, self.run.journal.redactor, partial(model_text, self.dialect))
         self._lock = threading.RLock()
         self._ended = self._was_read = self._is_charged = False
@@ -155,14 +160,20 @@ class ModelCrossing(Crossing):
         with self._lock:
             self._was_read = True
             if not self._ended:
-                self._add(self._splitter.add(data))
+                self._unlogged.append(data)
+                if not self._events or time.monotonic() >= self._log_again_at:
+                    self._add(self._split())
 
-    def _add(self, events: list[Any]) -> None:
+    def _split(self) -> list[Any]:
+        data, self._unlogged = b"".join(self._unlogged), []
+        return self._splitter.add(data)
+
+    def _add(self, events: list[Any], *, are_last: bool = False) -> None:
         self._note_background(*sse.data_of(events[:1]))
         self._events += events
-        for event in events:
-            for chunk in self._chunker.add(event):
-                self.log(chunk)
+        self._log_again_at = time.monotonic() + _STREAM_BATCH_S
+        if chunks := self._chunker.add(*events, are_last=are_last):
+            self.run.journal.write_together(chunks, self.scope.lane)
 
     def left(self) -> None:
         self.end(unfinished="left" if self._was_read else "unread")
@@ -179,10 +190,7 @@ class ModelCrossing(Crossing):
                 self._log_result(None, **failure)
                 return
             self.run.open_streams.discard(self)
-            if unfinished != "left":
-                self._add(self._splitter.rest())
-            for chunk in self._chunker.flush():
-                self.log(chunk)
+            self._add(self._split() + ([] if unfinished == "left" else self._splitter.rest()), are_last=True)
             streaming, data = self.dialect.streaming, sse.data_of(self._events)
             unfinished = None if any(map(streaming.is_last, data)) else unfinished or "cut"
             self._log_result(streaming.assemble(data) if data else None, unfinished=unfinished, **failure)

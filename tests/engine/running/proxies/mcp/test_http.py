@@ -16,12 +16,13 @@ from mcp_shop import answering, calling, giving_up, until, use
 from tracestore import ReplayError, engine
 from tracestore.engine.running.proxies.mcp import headers
 from tracestore.engine.running.proxies.mcp.http import relaying
-from tracestore.engine.running.proxies.mcp.link import ProtocolError
+from tracestore.engine.running.proxies.mcp.link import Link, ProtocolError
 from tracestore.engine.running.proxies.mcp.mediator import Mediator
+from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.support.http_server import serving
 from tracestore.events import Decision, Reading
 from tracestore.recording import scope
-from tracestore.recording.sources import Reply
+from tracestore.recording.sources import DecidingSource, Reply
 from tracestore.values import encode
 
 pytestmark = pytest.mark.slow
@@ -145,6 +146,32 @@ def test_a_forks_result_fits_the_output_schema(store, tool, result, structured):
     [call] = (trace := store.trace("last")).tool_calls
     with wrapped(engine.fork(store, trace.id, call.seq, result=result)) as url:
         assert use(url, steps) == structured
+
+
+class Nine(DecidingSource):
+    """Stands for a mock."""
+
+    name = "mock"
+
+    def decide(self, call):
+        return RecordedAnswer(9) if call.kind == "tool" else call
+
+
+@on_both
+def test_a_mocks_result_fits_the_schema_of_a_tool_that_the_client_has_not_listed(store, mode):
+    with wrapped(store.run(sources=[Nine()]), shop.url()) as url:
+        assert use(url, lambda client: client.call_tool("count"), mode).structured_content == {"result": 9}
+
+
+def test_the_schema_may_be_on_a_later_page(store):
+    class Pages(Link):
+        def forward(self, request):
+            last = {"tools": [{"name": "count", "outputSchema": {"properties": {"n": {"type": "integer"}}}}]}
+            return {"result": last if request["params"].get("cursor") == "2" else {"tools": [], "nextCursor": "2"}}
+
+    with store.run(sources=[Nine()]) as run:
+        call = {"id": 1, "method": "tools/call", "params": {"name": "count"}}
+        assert Mediator(scope.Scope(run), "shop").answer(call, Pages())["result"]["structuredContent"] == {"n": 9}
 
 
 def test_errors_and_subscriptions_replay_and_content_that_was_never_read_diverges(store):

@@ -29,7 +29,7 @@ class Stage:
     @cached_property
     def mcp_url(self) -> str:
         """The URL of an MCP server that has the tools. It starts when this is first read."""
-        from tracestore.engine.running.proxies.mcp_tools import serving_tools
+        from tracestore.engine.running.proxies.mcp.scenario_tools import serving_tools
 
         if isinstance(guard := self.env.scope.run.nest, ProcessGuard):
             self._cleanup.enter_context(guard.serving([tool["name"] for tool in self.tools]))

@@ -175,7 +175,7 @@ def _serving(top: TopRun, program: AgentCommand, place: CommandPlace) -> Iterato
         about = (program.argv, program.cwd, program.environment, program.proxied)
         argv, environment = stack.enter_context(proxy(session, run, stack.enter_context(place.listen()), *about))
         if top.meter and any(MCP_URL in word for word in argv):
-            from tracestore.engine.running.proxies.mcp_tools import serving_tools
+            from tracestore.engine.running.proxies.mcp.scenario_tools import serving_tools
 
             session.claim(MCP_WRAPPER)
             listener, scenario = stack.enter_context(place.listen()), top.meter.scenario

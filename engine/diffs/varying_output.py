@@ -52,7 +52,7 @@ _STARTUP_FOLDER = r"/engine/(?:running/joining|commands)/startup(?![\w.-])"
 """How our entry in PYTHONPATH ends. Recordings of the first release have the second form."""
 _OUR_NAME = (
     rf"(?:TRACESTORE_\w+|{_KEY}|_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL|GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
-    r"|CLAUDE_PID|CLAUDE_CODE_(?:MESSAGING_\w+|SESSION_ID)|CODEX_(?:SESSION|THREAD)_ID)"
+    r"|UV_OFFLINE|CLAUDE_PID|CLAUDE_CODE_(?:MESSAGING_\w+|SESSION_ID)|CODEX_(?:SESSION|THREAD)_ID)"
 )
 """The variables that we set, and those in which a coding agent names its session."""
 

@@ -44,6 +44,7 @@ from tracestore.traces import Trace
 from tracestore.values import decode, encode
 from tracestore.values.redaction import PLACEHOLDER, restored, variable_placeholder
 
+_OVERTIME_S = 60.0
 _AGENT_MAIN = "tracestore.engine.campaigns.agent_main"
 
 AnnounceCommand = Callable[[Sequence[str], Path, list[str]], None]
@@ -127,6 +128,8 @@ class RecordedCommand:
         _require_calls(self.recordings, plan)
         confinement = self.confinement(plan, options)
         program = program._replace(sandbox=confinement.sandbox, awaits_server=_has_requests(self.recordings, plan))
+        if confinement.is_closed and not plan.network:  # `uv run` then makes an environment from its cache.
+            program = program._replace(environment={"UV_OFFLINE": "1", **program.environment})
         program.check()
         is_same_command = root.command is not None and (not self._command or program.argv == root.command.argv)
         plan.whole_program = is_same_command and not is_opened_by_program(root)
@@ -188,6 +191,9 @@ def _program(
     else:
         argv, cwd = recorded_command(root, needs_folder=not has_recorded_files)
     deadline_s = None
+    if root.terminal_reason == "aborted" and not (plan.asks_model or plan.runs_tools):
+        # It never ended by itself, and may be a server that we cannot send requests to.
+        deadline_s = (root.duration_ms or 0) / 1000 + _OVERTIME_S
     if given:
         environment |= {TASK_VARIABLE: task_text(task), "PYTHONHASHSEED": environment.get("PYTHONHASHSEED", "0")}
         is_watched = not is_quiet and root.terminal_reason != "timeout"  # Someone may be in a debugger.

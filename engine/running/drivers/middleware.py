@@ -15,8 +15,9 @@ from tracestore.capture import install
 from tracestore.engine.running.servers import callers
 from tracestore.engine.running.servers.seams import asgi_app, is_asgi
 from tracestore.engine.running.servers.served import Served
-from tracestore.engine.running.servers.sites import Head, Send, SessionSite, Site, session_here
+from tracestore.engine.running.servers.sites import Head, Send, SessionSite, Site, session_of
 from tracestore.engine.running.servers.wsgi import WsgiApp
+from tracestore.engine.running.session import Session
 from tracestore.engine.running.subprocess.provenance import describe, signed_for
 from tracestore.errors import InputError
 from tracestore.events import Command, Request
@@ -44,16 +45,37 @@ def middleware(
     if not callable(app):
         raise InputError(f"tracestore.middleware takes an ASGI or WSGI app, not {app!r}")
     scope.join_if_invited()
-    site: Site
-    if session := session_here():
-        if session.setup.given:  # A scenario is judged by one run.
-            return app
-        site = SessionSite(session, is_asked_for=True)
-    else:
-        opened = store if isinstance(store, Store) else tracestore.store.open(store)
-        install(capture := capture or Capture())
-        site = _StoreSite(partial(opened.run, agent, campaign=campaign, tags=tags, capture=capture))
+    opened = store if isinstance(store, Store) else tracestore.store.open(store)
+    install(capture := capture or Capture())
+    site = _ChosenSite(_StoreSite(partial(opened.run, agent, campaign=campaign, tags=tags, capture=capture)))
     return cast(App, asgi_app(app, site, is_inner=True) if is_asgi(app) else WsgiApp(app, site, is_inner=True))
+
+
+class _ChosenSite:
+    """Leaves each request to the driver that it comes under, if any. One app may live through many tests' replays."""
+
+    def __init__(self, own: Site) -> None:
+        self._own = own
+        self._driven: tuple[Session, Site] | None = None
+
+    def open(self, head: Head) -> Served | None:
+        return site.open(head) if (site := self._site()) else None
+
+    def starting(self) -> Callable[[], None]:
+        return site.starting() if (site := self._site()) else lambda: None
+
+    def ready(self, send: Send, port: int | None = None) -> None:
+        if site := self._site():
+            site.ready(send, port)
+
+    def _site(self) -> Site | None:
+        if (here := scope.current()) is None or here.run.nest is None:
+            return self._own
+        if (session := session_of(here)) is None or session.setup.given:  # A scenario is judged by one run.
+            return None
+        if self._driven is None or self._driven[0] is not session:
+            self._driven = session, SessionSite(session, is_asked_for=True)
+        return self._driven[1]
 
 
 class _StoreSite:
@@ -67,7 +89,8 @@ class _StoreSite:
         self._argv, self._cwd = _command_line(), Path.cwd()
         self._start_up: Run | None = None
         self._is_public = False
-        new_run()  # Bad options are refused now, and not at each request.
+        if scope.current() is None:
+            new_run()  # Bad options are refused now, and not at each request.
 
     def open(self, head: Head) -> Served:
         run = self._new_run()

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 PROXIED = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL")
 
+_OF_UV = ("--with", "--python", "--project", "--directory", "--env-file", "--extra", "--group")
 _LAUNCHERS = ("python", "node", "uv", "npx", "bun", "deno", "run", "sh", "bash", "env", "poetry")
 
 
@@ -159,5 +160,6 @@ def proxied_variables(proxy: bool | Iterable[str]) -> list[str]:
 
 def agent_name(argv: list[str]) -> str:
     """The name for a command's agent: its script or module, rather than its interpreter."""
-    names = [Path(word).stem for word in argv if not word.startswith("-") and not any(map(word.__contains__, " =\n"))]
+    words = [word for flag, word in zip(["", *argv], argv, strict=False) if flag not in _OF_UV]
+    names = [Path(word).stem for word in words if not word.startswith("-") and not any(map(word.__contains__, " =\n"))]
     return next((name for name in names if name.rstrip("0123456789") not in _LAUNCHERS), Path(argv[0]).name)

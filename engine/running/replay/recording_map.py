@@ -14,6 +14,7 @@ from tracestore.engine.running.replay.live import Live
 from tracestore.engine.running.replay.packed_runs import SessionRecordings
 from tracestore.engine.running.replay.recorded import Recorded
 from tracestore.engine.running.session import RunSlot, Session, SessionPart
+from tracestore.engine.running.stops import stop
 from tracestore.events import Request, RulesApplied, RunStarted
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event, terminal_reason
@@ -70,6 +71,9 @@ class RecordingMap(SessionPart):
             outside = self._recorded_of(RunSlot(root, root, is_bystander=True), call)
             if outside.has_equal(call):
                 return outside
+            if self._plan.point is None and self.recordings[self._plan.run_id].rare(Request):
+                what = f"a {call.kind} call outside the request, as at start-up,"
+                stop(self.session, call, "extra", f"the server made {what} that its recording lacks")
         return self._recorded_of(slot, call)
 
     # Threads may race to make a source. `setdefault` gives them all the same one.

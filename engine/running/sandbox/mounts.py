@@ -25,7 +25,7 @@ _OF_THE_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/etc", "/boot", "/nix", "/gn
 _OF_THE_KERNEL = ("/proc", "/dev", "/sys")
 # Root owns these, and needs no capability to write to them.
 _KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "asound")]
-_STATE_VARIABLE = re.compile(r"HOME|TMPDIR|XDG_[A-Z]+_HOME|CODEX_HOME|CLAUDE_CONFIG_DIR|GEMINI_CLI_HOME")
+_STATE_VARIABLE = re.compile(r"HOME|TMPDIR|XDG_[A-Z]+_HOME|CODEX_HOME|CLAUDE_CONFIG_DIR|GEMINI_CLI_HOME|UV_CACHE_DIR")
 # These only say who a user is, and without them a user from a directory service has no name.
 NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/userdb/", "/var/lib/sss/pipes/nss")
 

@@ -13,6 +13,7 @@ from urllib.parse import unquote_plus
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.errors import LimitError
 from tracestore.events import Request
 from tracestore.limits import MIB
 from tracestore.values import Plain, decode, encode, printable
@@ -32,6 +33,7 @@ _HOLDS_A_URL = re.compile(r"referer|location|ur[il]$")
 _PARAMETER = re.compile(r"(?:^|(?<=[?&;#]))([^=?&;#]+)=([^&#]+)")
 _SCHEME = re.compile(r"[A-Za-z][\w-]{1,20} +(?=\S)")
 _TOKEN = re.compile(r"(?=\D*\d)[\w.~+/=%|:-]{16,}")
+_NOT_JSON = (ValueError, RecursionError, LimitError)
 _HEADER_VARIABLE = "TRACESTORE_HEADER_"
 
 
@@ -80,7 +82,7 @@ class Scrubber:
         )
 
     def headers(self, headers: Iterable[tuple[str, str]]) -> Headers:
-        return [(name.lower(), self._header_value(name.lower(), value)) for name, value in headers]
+        return [(name.lower(), self._header_value(name.lower(), printable(value))) for name, value in headers]
 
     def query(self, text: str) -> str:
         def scrubbed(match: re.Match[str]) -> str:
@@ -114,9 +116,9 @@ class Scrubber:
     def _request_body(self, data: bytes, kind: str) -> str | bytes:
         """The body as it came, so that a replay sends the same bytes, unless it has to lose a field's value."""
         if isinstance(text := _text(data), str) and self._redactor:
-            with contextlib.suppress(ValueError, RecursionError):
-                fields = msgspec.json.decode(text)
-                return text if (cleaned := self._redactor.clean(fields)) == fields else json.dumps(cleaned)
+            with contextlib.suppress(*_NOT_JSON):
+                fields = encode(msgspec.json.decode(text))
+                return text if (cleaned := self._redactor.clean(fields)) == fields else json.dumps(decode(cleaned))
         return self.query(text) if isinstance(text, str) and "x-www-form-urlencoded" in kind else text
 
 
@@ -129,7 +131,7 @@ def as_output(body: Body, headers: Headers) -> Plain:
     if body.is_truncated:
         return encode({"start": _text(data), "size": body.size, "digest_of_rest": body.digest_of_rest})
     if "json" in _header(headers, "content-type"):
-        with contextlib.suppress(ValueError, RecursionError):
+        with contextlib.suppress(*_NOT_JSON):
             return encode(msgspec.json.decode(data))
     return encode(_text(data))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tracestore.capture import connections
 from tracestore.capture.seams import Replacement, capturing, seam, unsupported
 from tracestore.engine.running.servers.served import finish_lingering
-from tracestore.engine.running.servers.sites import SessionSite, session_here
+from tracestore.engine.running.servers.sites import SessionSite, session_of
 from tracestore.engine.running.servers.wsgi import WsgiApp
 from tracestore.engine.running.session_log import SessionLog
 from tracestore.recording import scope
@@ -39,14 +39,14 @@ def asgi_app(*args: Any, **kwargs: Any) -> "AsgiApp":
 
 def _is_the_commands() -> bool:
     """Whether a server that starts here is the command's, and no part of a tool, of an inner run or of a scenario."""
-    here, session = capturing(), session_here()
+    here, session = capturing(), session_of(scope.ambient)
     if here is None or session is None or scope.ambient is None or session.setup.given:
         return False
     return here.run is scope.ambient.run and here.parent is None and here.run not in connections.tools_runs
 
 
 def _site() -> SessionSite:
-    session = session_here()
+    session = session_of(scope.ambient)
     assert session is not None
     return SessionSite(session)
 
@@ -54,7 +54,7 @@ def _site() -> SessionSite:
 def _wind_up() -> None:
     """Do what `atexit` would, since the process is about to die of a signal."""
     finish_lingering()
-    if session := session_here():
+    if session := session_of(scope.ambient):
         SessionLog.of(session).close()
 
 

@@ -82,7 +82,7 @@ class SessionSite:
         return lambda: None  # It is a part of the command's run.
 
     def ready(self, send: Send, port: int | None = None) -> None:
-        if self._session.setup.plan:
+        if self._session.setup.plan and not self._session.is_of_block:  # A block sends its own requests.
             from tracestore.engine.running.servers.player import Player
 
             Player(self._session, self.begin, send).start(port, is_fallback=self._is_asked_for)
@@ -99,7 +99,7 @@ class SessionSite:
         return is_own
 
 
-def session_here() -> Session | None:
-    """The session of the command that this process has joined."""
-    nest = scope.ambient and scope.ambient.run.nest
+def session_of(here: scope.Scope | None) -> Session | None:
+    """The session of the driver whose run this scope is in."""
+    nest = here and here.run.nest
     return nest.session if isinstance(nest, ChildRunFactory) else None

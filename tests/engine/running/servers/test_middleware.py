@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import tracestore
 from support import stored_text
+from tracestore import engine
 from tracestore.engine.running.servers import messages
 from tracestore.events import Request, Response
 
@@ -75,6 +76,28 @@ def test_whatever_a_credential_holds_only_a_placeholder_is_left_of_it(secret, na
     assert scrub(scrubbed) == scrubbed
 
 
+def test_no_body_that_a_client_sends_disturbs_the_app(store):
+    def app(environ, start_response):
+        start_response("200 OK", [("content-type", "application/json")])
+        body = environ["wsgi.input"].read()
+        note("x")
+        return [body]
+
+    bodies = [
+        b'{"$py": "bytes", "base64": 7, "token": 1}',
+        b"[" * 5000 + b"]" * 5000,
+        b'"\\ud800"',
+        b"\xff",
+        b"9" * 5000,
+    ]
+    bodies += [b"[" * 300 + b"]" * 300, b'{"password": "hush-hush", "n": 1e999}', b'{"password": "hush-hush"}']
+    for body in bodies:
+        assert call_wsgi(tracestore.middleware(app, store=store), body) == [body]
+    runs = ended(store, len(bodies))
+    assert [(run.end.reason, run.gaps) for run in runs] == [("completed", [])] * len(bodies)
+    assert "hush" not in str(runs[-1].events)
+
+
 def test_a_wsgi_stream_passes_piece_by_piece_and_is_logged_up_to_the_limit(store, monkeypatch):
     monkeypatch.setattr(messages, "BODY_BYTES_MAX", 4)
     made = []
@@ -97,6 +120,20 @@ def test_a_wsgi_stream_passes_piece_by_piece_and_is_logged_up_to_the_limit(store
     assert (request.body, request.truncated, first.of_type(Response)[0].size) == ("ab\nc", True, 9)
     assert len(first.tool_calls) == 3
     assert first.output["start"] == second.output["start"] and first.output != second.output
+
+
+def test_a_request_replays_in_a_block_that_sends_it_again(store):
+    said = iter(["first", "second"])
+    ask = tracestore.tool(lambda: next(said), name="ask")
+
+    def app(environ, start_response):
+        start_response("200 OK", [])
+        return [ask().encode()]
+
+    wrapped = tracestore.middleware(app, store=store)
+    call_wsgi(wrapped)
+    with engine.replay(store, "last"):
+        assert call_wsgi(wrapped) == [b"first"]
 
 
 @pytest.mark.slow

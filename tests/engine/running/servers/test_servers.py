@@ -150,7 +150,7 @@ def test_a_run_of_the_middleware_replays_with_no_record(store, model, port, monk
     model.stop()
     cli("replay", runs["GET /ask?city=a"].id)
     monkeypatch.setenv("PROMPT", "Be brief. ")
-    assert "Be brief." in cli("replay", runs["GET /ask?city=a"].id, status=1, agent_crashes=True).stderr
+    assert "start-up" in cli("replay", runs["GET /ask?city=a"].id, status=1, agent_crashes=True).stderr
 
 
 def test_an_agents_own_server_stays_a_part_of_its_run(store):

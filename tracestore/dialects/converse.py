@@ -234,11 +234,16 @@ def _without_ids(item: Any, calls: dict[str, Any]) -> Any:
     return item
 
 
+def _as_function(spec: Body) -> Body:
+    named = {field: value for field, value in spec.items() if field != "inputSchema"}
+    return named | {"parameters": dig(spec, "inputSchema", "json")}
+
+
 def _tools(config: Any) -> list[Body]:
     tools = objects(dig(config, "tools"))
     specs = objects([tool.get("toolSpec") for tool in tools])
     built_in = [{"type": name} for tool in tools if (name := dig(tool, "systemTool", "name"))]
-    return [spec | {"inputSchema": dig(spec, "inputSchema", "json")} for spec in specs] + built_in
+    return [_as_function(spec) for spec in specs] + built_in
 
 
 def _forced(request: Any) -> Forced | None:

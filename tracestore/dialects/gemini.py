@@ -35,6 +35,7 @@ from tracestore.values import to_text
 _CALLS = ("functionCall", "function_call")
 _RESULTS = ("functionResponse", "function_response")
 _KINDS = ("text", "inlineData", "inline_data", "fileData", "file_data", *_CALLS, *_RESULTS)
+_ROLES = {"model": "assistant", "assistant": "assistant", "user": "user", "function": "user", "tool": "user"}
 _SIGNATURES = ("thoughtSignature", "thought_signature")
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
 _STATUSES |= {409: "ABORTED", 429: "RESOURCE_EXHAUSTED", 499: "CANCELLED", 500: "INTERNAL", 501: "UNIMPLEMENTED"}
@@ -66,6 +67,10 @@ def _split(content: Any) -> tuple[str, list[Any]]:
     return "\n".join(part["text"] for part in parts if _is_said(part)), [part for part in parts if not _is_said(part)]
 
 
+def _role(content: Any) -> str | None:
+    return _ROLES.get(str(dig(content, "role") or "user").lower())
+
+
 def _turns(content: Any) -> list[Turn]:
     texts, calls, results, other = [], [], [], []
     for part, call_id in _with_ids(content):
@@ -79,7 +84,7 @@ def _turns(content: Any) -> list[Turn]:
             other.append(part)
     if results and not (texts or calls or other):
         return results
-    return [*results, Turn("assistant" if dig(content, "role") == "model" else "user", "\n".join(texts), calls, other)]
+    return [*results, Turn(_role(content) or "user", "\n".join(texts), calls, other)]
 
 
 def _result(call_id: str, result: Any) -> Turn:
@@ -195,7 +200,7 @@ def _write(turn: Turn) -> list[Body]:
 
 
 def _is_message(content: Body) -> bool:
-    return "parts" in content and not any("type" in part for part in _parts(content))
+    return "parts" in content and _role(content) is not None and not any("type" in part for part in _parts(content))
 
 
 def _recognises(request: Body, response: Body) -> bool:

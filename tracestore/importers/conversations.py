@@ -77,7 +77,7 @@ def _read(file: TraceFile) -> Iterator[Imported]:
     def checked(message: Plain, position: int) -> Plain:
         # In another provider's form, a message's calls and results would be lost without a word.
         if not isinstance(message, dict) or not dialect.is_message(message):
-            raise InputError(f"message {position + 1} is not in the form of the others")
+            raise InputError(f"message {position + 1} has a role or a content that {dialect.name} does not have")
         return message
 
     fields = [dialect.instructions, *dialect.offering.fields, *(path[0] for path in dialect.sampling.values())]

@@ -73,7 +73,9 @@ def test_a_requests_body_is_a_run(body, ok, store):
 def test_a_message_in_another_form_is_refused(store):
     foreign = {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "refund", "input": {}}]}
     [error] = imported(store, [CONVERSE["messages"][0], foreign]).errors
-    assert "message 2 is not in the form of the others" in error.cause
+    assert "message 2 has a role or a content that converse does not have" in error.cause
+    [error] = imported(store, [GEMINI["contents"][0], GEMINI["contents"][1] | {"role": "bot"}]).errors
+    assert "message 2 has a role" in error.cause
 
 
 def test_another_librarys_parts_are_not_geminis(store):

@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextvars import Context, ContextVar
+from contextvars import Context, ContextVar, copy_context
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -235,11 +235,11 @@ def _wrap_create_task(create_task: Callable[..., Any]) -> Callable[..., Any]:
     def create_task_in_scope(*args: Any, **kwargs: Any) -> Any:
         if (scope := _branch()) is None:
             return create_task(*args, **kwargs)
-        token = active.set(scope)  # The task copies the context as it is now.
-        try:
-            return scope.follows(create_task(*args, **kwargs))
-        finally:
-            active.reset(token)
+        # Not set in the caller's own context. The caller may be a finaliser that has interrupted the setting of
+        # another variable, and Python 3.11 would then crash.
+        context = copy_context()
+        context.run(active.set, scope)
+        return scope.follows(context.run(create_task, *args, **kwargs))
 
     return create_task_in_scope
 

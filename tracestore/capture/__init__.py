@@ -19,7 +19,8 @@ from tracestore.recording.run import standing_gaps
 from tracestore.recording.scope import follow_concurrency
 from tracestore.recording.settings import Capture
 
-# For each module of another library, ours that adapts it. Neither loads until the agent imports the first.
+# For each module of another library, ours whose `adapt` takes it, or the function after a colon.
+# Neither loads until the agent imports the first.
 _ADAPTERS = {
     "socket": "sockets",
     "uvloop": "uvloop_sockets",
@@ -35,15 +36,25 @@ _ADAPTERS = {
     "agents": "frameworks.openai_agents",
     "anthropic.lib.tools._beta_functions": "frameworks.anthropic",
     "anthropic.lib.tools._toolsets._base": "frameworks.anthropic_toolsets",
+    "autogen_core.tools": "frameworks.autogen",
     "claude_agent_sdk": "frameworks.claude_agent",
+    "crewai": "frameworks.crewai",
+    "dspy.adapters.types.tool": "frameworks.dspy",
+    "dspy.predict.react": "frameworks.dspy:adapt_react",
+    "google.adk.runners": "frameworks.google_adk",
+    "google.genai._extra_utils": "frameworks.google_genai",
     "langchain_core.tools.base": "frameworks.langchain",
     "langgraph.errors": "frameworks.langgraph_commands",
     "langgraph.types": "frameworks.langgraph",
     "langgraph.store.base": "frameworks.langgraph_store",
+    "llama_index.core.agent.workflow": "frameworks.llama_index:adapt_agents",
+    "llama_index.core.tools.calling": "frameworks.llama_index:adapt_calling",
+    "llama_index.core.tools.types": "frameworks.llama_index",
     "mcp.client.session": "frameworks.mcp",
     "mcp.client.streamable_http": "frameworks.mcp_http",
     "pydantic_ai": "frameworks.pydantic_ai",
     "smolagents.tools": "frameworks.smolagents",
+    "strands": "frameworks.strands",
 }
 
 # Many programs import these and never use them. Their adapters are not needed until one of these classes is.
@@ -77,8 +88,9 @@ def _hook_once() -> None:
 
 
 def _adapt(adapter: str, module: ModuleType) -> None:
+    ours, _, function = adapter.partition(":")
     try:
-        import_module(f"tracestore.capture.{adapter}").adapt(module)
+        getattr(import_module(f"tracestore.capture.{ours}"), function or "adapt")(module)
     except Exception as error:
         gap = unsupported(module.__name__, error)
         if sys.modules.get(module.__name__) is module:  # It stays loaded, so later runs cannot see its calls either.

@@ -1,6 +1,6 @@
 """What a tool does to its framework's state through the context that it is handed.
 
-A replay does not run the tool, but the framework steers by that state. So the writes are logged with the call's result,
+A replay does not run the tool, but the framework steers by that state. So the writes are logged as a step of the call,
 and made again when the log answers it. An adapter names the methods that write, with `notice`, and gives each call a
 `ContextWrites` with the objects whose writes count.
 """
@@ -16,10 +16,11 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tracestore.capture.seams import Args, Replacement, executions_here, seam
+from tracestore.capture.seams import Args, Replacement, capturing, executions_here, seam
 from tracestore.errors import LimitError
+from tracestore.recording.pauses import FrameworkStep
 from tracestore.recording.run import Run
-from tracestore.values import Plain, encode
+from tracestore.values import canonical, encode
 
 STATE = "state"
 """The label of a target that parallel calls share, and whose methods only assign, so that twice is as good as once."""
@@ -27,8 +28,10 @@ STATE = "state"
 _LEVELS_MAX = 4  # Further down a value is compared whole, which also ends a cycle.
 _OVERLAPPING_WRITES_MAX = 256
 
-_noticed: set[str] = set()
-"""The only methods that a recording can have a replay call."""
+_noticed: dict[object, str] = {}
+"""Each seam, with its name. They are the only methods that a recording can have a replay call."""
+_holders: set["ContextWrites"] = set()
+"""The running calls that hold a part of their `STATE`."""
 _turns = itertools.count()
 _redone: WeakKeyDictionary[Run, deque[tuple[object, Args]]] = WeakKeyDictionary()
 
@@ -44,7 +47,11 @@ def notice(owner: type, *methods: str, reads: bool = False, copies: bool = False
         def note(result: Any) -> Any:
             given = copy.deepcopy((args, kwargs)) if copies else (args, kwargs)
             for writes, label in watching:
-                writes.add({"on": label, "call": method, "args": list(given[0]), "kwargs": given[1]}, result, reads)
+                write = {"on": label, "call": method, "args": list(given[0]), "kwargs": given[1]}
+                if not reads:
+                    writes.add(write)
+                elif isinstance(result, list | set) or _fields(result) is not None:
+                    writes.hold(write, lambda: result)
             return result
 
         async def call_async() -> Any:
@@ -62,13 +69,27 @@ def notice(owner: type, *methods: str, reads: bool = False, copies: bool = False
         watching = [(writes, label) for writes in around for label, one in writes.targets.items() if one is target]
         if not watching:
             return None
+        if not reads:  # It may replace a value that this call, or a parallel one, has changed in place.
+            for holder in [one for one in _holders.copy() if one.targets.get(STATE) is target]:
+                holder.settle(STATE, stored=args)
         if inspect.isasyncgenfunction(inspect.unwrap(original)):  # An async context manager.
             return edit
         return call_async if inspect.iscoroutinefunction(original) else lambda: note(original(target, *args, **kwargs))
 
-    _noticed.update(methods)
     for method in methods:
-        seam(owner, method, when=executions_here)(partial(plan, method))
+        if getattr(owner, method) not in _noticed:
+            seam(owner, method, when=executions_here)(partial(plan, method))
+            _noticed[getattr(owner, method)] = method
+
+
+@dataclasses.dataclass
+class _Held:
+    """A value that a tool may change in place."""
+
+    write: Args
+    """How a replay gets at it."""
+    get: Callable[[], Any]
+    before: "_Snapshot"
 
 
 class ContextWrites:
@@ -78,41 +99,41 @@ class ContextWrites:
         self.targets = targets
         self.served: list[Args] = []
         """The writes that the log has for this call, and that are still to be made again."""
-        self._made: list[tuple[Args, Callable[[], list[Any]] | None]] = []
+        self._made: list[Args] = []
+        self._held: list[_Held] = []
 
     def follow(self, label: str, target: Any, counts: Callable[[Any], bool] = lambda name: True) -> None:
         """Also log changes to this dict or object, which has no methods to notice. `counts` picks among its names."""
         self.targets[label] = target
+        self.hold({"on": label}, lambda: {name: one for name, one in (_fields(target) or {}).items() if counts(name)})
 
-        def counted() -> Args:
-            return {name: value for name, value in (_fields(target) or {}).items() if counts(name)}
+    def hold(self, write: Args, get: Callable[[], Any]) -> None:
+        if not any(held.before.value is get() for held in self._held):
+            self._held.append(_Held(write, get, _snapshot(get())))
+        if write["on"] == STATE:
+            _holders.add(self)
 
-        before = _snapshot(counted())
-        self._made.append(({"on": label}, lambda: list(_changes(before, counted()))))
+    def add(self, write: Args) -> None:
+        self._made.append({**write, "turn": next(_turns)})
 
-    def add(self, write: Args, result: Any = None, reads: bool = False) -> None:
-        if not reads:
-            self._made.append(({**write, "turn": next(_turns)}, None))
-        elif isinstance(result, list | set) or _fields(result) is not None:
-            before = _snapshot(result)
-            self._made.append((write, lambda: [] if self._is_written(result) else list(_changes(before, result))))
+    def settle(self, label: str | None = None, stored: tuple[Any, ...] = ()) -> None:
+        """Add what has been changed in place so far, but for values that are being `stored` whole."""
+        for held in self._held:
+            if label in (None, held.write["on"]) and (changes := list(_changes(held.before, value := held.get()))):
+                held.before = _snapshot(value)
+                if not any(one is value for one in stored):
+                    self.add({**held.write, "changes": changes})
 
-    def _is_written(self, value: Any) -> bool:
-        """Whether the tool stored the value back, so that the log has it already."""
-        return any(one is value for write, changes in self._made if not changes for one in write.get("args", ()))
-
-    def made(self) -> list[Args]:
-        """The writes, once the tool has ended."""
-        writes = []
-        for write, find_changes in self._made:
-            if find_changes is None:
-                writes.append(write)
-            elif changes := find_changes():
-                writes.append({**write, "changes": changes, "turn": next(_turns)})
-        return writes
+    def take(self) -> list[Args]:
+        """The writes since this was last asked."""
+        self.settle()
+        _holders.discard(self)
+        made, self._made = self._made, []
+        return made
 
     def log(self) -> None:
-        self.made()
+        if writes := self.take():
+            _STEP.log(depth=depth_here(), writes=writes)
 
     async def redo(self, run: Run) -> None:
         writes, self.served = self.served, []
@@ -131,9 +152,31 @@ class ContextWrites:
             redone.extend((state, write) for write in own)
 
 
+def depth_here() -> int:
+    """How many calls are around this code. It tells a call's own steps from those of the calls inside it."""
+    return len(scope.within) if (scope := capturing()) else 0
+
+
+def writes_at(depth: int) -> ContextWrites | None:
+    """Those of the call that the log is answering here, if a step that was logged at this depth is its own."""
+    around = executions_here()
+    return around[-1].writes if around and depth == depth_here() else None
+
+
+def _serve(depth: int, writes: list[Args]) -> Args:
+    """Keep the writes until the answer has come, since they may have to be awaited."""
+    if own := writes_at(depth):
+        own.served += writes
+        _STEP.log(depth=depth, writes=writes)
+    return {"depth": depth, "writes": writes}
+
+
+_STEP = FrameworkStep("context.writes", _serve)
+
+
 async def _redo(target: Any, write: Args) -> None:
     if "call" in write:
-        if write["call"] not in _noticed:
+        if write["call"] not in _noticed.values():
             return
         target = getattr(target, write["call"])(*write.get("args", ()), **write.get("kwargs", {}))
     async with contextlib.AsyncExitStack() as stack:
@@ -163,20 +206,20 @@ class _Snapshot(NamedTuple):
 
     value: Any
     parts: "dict[Any, _Snapshot] | None" = None
-    plain: Plain = None
+    content: object = None
 
 
 def _snapshot(value: Any, level: int = 0) -> _Snapshot:
     if level < _LEVELS_MAX and (fields := _fields(value)) is not None:
         return _Snapshot(value, {name: _snapshot(part, level + 1) for name, part in fields.copy().items()})
-    return _Snapshot(value, plain=_content(value))
+    return _Snapshot(value, content=_content(value))
 
 
-def _content(value: Any) -> Plain:
+def _content(value: Any) -> object:
     """What a value holds. The inside of any other object, such as a client, is its own business."""
     with contextlib.suppress(LimitError):
         if isinstance(value, list | set | str | int | float) or _fields(value) is not None:
-            return encode(value)
+            return canonical(encode(value))
     return id(value)
 
 
@@ -184,7 +227,7 @@ def _changes(before: _Snapshot, value: Any, path: tuple[Any, ...] = ()) -> Itera
     """Each changed place, with its new value unless it was removed."""
     is_alike = type(value) is type(before.value)
     if before.parts is None or not is_alike:
-        if not is_alike or _content(value) != before.plain:
+        if not is_alike or _content(value) != before.content:
             yield {"path": list(path), "value": value}
         return
     fields = (_fields(value) or {}).copy()

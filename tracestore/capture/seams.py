@@ -175,16 +175,15 @@ class Overlay:
 @contextlib.contextmanager
 def asked_as(provider_id: object) -> Iterator[None]:
     """Give the provider's id to the first tool that is executed in the block, where its own seam cannot see it."""
-    outer = _offered_id.get()
-    _offered_id.set([provider_id])
+    _offered_id.set(offer := [provider_id])
     try:
         yield
     finally:
-        _offered_id.set(outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
+        offer.clear()
 
 
 def executions_here() -> list["ToolExecution"]:
-    """The executions whose bodies the running code is inside."""
+    """The executions that the running code is inside, outermost first."""
     if not _running or (scope := capturing()) is None:
         return []
     return [execution for crossing, execution in _running.copy().items() if crossing.encloses(scope)]
@@ -217,7 +216,7 @@ class ToolExecution:
 
     def call(self, args: Args, body: Callable[[Args], Any]) -> Any:
         def run(sent: Args) -> Any:
-            with self._body_running():
+            with self._logging_writes():
                 return self._checked(body(sent))
 
         if not self._cross(args, run):
@@ -226,10 +225,12 @@ class ToolExecution:
             return self._crossing.call()
         except ToolError as error:
             return self._reported(error)
+        finally:
+            del _running[self._crossing]
 
     async def call_async(self, args: Args, body: Callable[[Args], Awaitable[Any]]) -> Any:
         async def run(sent: Args) -> Any:
-            with self._body_running():
+            with self._logging_writes():
                 return self._checked(await body(sent))
 
         if not self._cross(args, run):
@@ -239,22 +240,25 @@ class ToolExecution:
         except ToolError as error:
             return self._reported(error)
         finally:
+            del _running[self._crossing]
             await self._redo_writes()
 
     async def stream_async(self, args: Args, body: Callable[[Args], Any]) -> AsyncGenerator[Any, None]:
         async def run(sent: Args) -> AsyncGenerator[Any, None]:
-            with self._body_running():
+            with self._logging_writes():
                 async with contextlib.aclosing(body(sent)) as items:
                     async for item in items:
                         yield item
 
-        stream = self._crossing.stream_async() if self._cross(args, run) else body(args)
+        stream = self._crossing.stream_async() if (has_crossed := self._cross(args, run)) else body(args)
         try:
             async with contextlib.aclosing(stream) as items:
                 async for item in items:
                     await self._redo_writes()
                     yield item
         finally:
+            if has_crossed:
+                del _running[self._crossing]
             await self._redo_writes()
 
     def wrap(self, function: Any, injected: Container[str] = (), names: Sequence[str] = ()) -> Any:
@@ -321,25 +325,23 @@ class ToolExecution:
         )
         self._crossing.flow_of = self._flow_of
         self._crossing.own_inner_seams(marked_name(self._function))
+        _running[self._crossing] = self
         return True
 
     def _is_same(self, outer: ToolCrossing, args: Args) -> bool:
         """Whether the call around this one is this very one, as when one framework wraps another's tool."""
-        if outer.target != self._name:
+        if (outer.target, outer.replayed) != (self._name, self._replayed):
             return False
         if self._provider_id is not None:
-            return self._provider_id == outer.provider_id and self._replayed == outer.replayed
+            return self._provider_id == outer.provider_id
         shared = args.keys() & outer.made.keys()
-        return outer.replayed and all(outer.plain(args[name]) == outer.plain(outer.made[name]) for name in shared)
+        return all(outer.plain(args[name]) == outer.plain(outer.made[name]) for name in shared)
 
     @contextlib.contextmanager
-    def _body_running(self) -> Iterator[None]:
-        crossing = self._crossing
-        _running[crossing] = self
+    def _logging_writes(self) -> Iterator[None]:
         try:
             yield
         finally:
-            del _running[crossing]
             if self.writes:
                 self.writes.log()
 

@@ -4,7 +4,7 @@ No API marks them, so these are the signs that frameworks leave. In doubt a tool
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from tracestore.dialects.neutral import Body, Requested, dig, objects
@@ -14,7 +14,24 @@ _ENDING_NAME = re.compile(r"final_(?:answer|result).*|StructuredOutput|json_tool
 _CLASS_NAME = re.compile(r"[A-Z][A-Za-z0-9]*")
 # What Pydantic AI and LangChain say of an output tool, and in answer to a call of one.
 _ENDING_DESCRIPTION = "The final response which ends this conversation"
-_RECEIPTS = ("Final result processed.", "Returning structured response: ")
+_RECEIPT = re.compile(
+    r"Final result processed\.|Returning structured response: |Successfully validated \S+ structured output"
+)
+_OUTPUT_DESCRIPTION = "IMPORTANT: This StructuredOutputTool"  # How Strands starts one.
+# Frameworks' own tools, which they answer themselves: each by its name, and the start of its description.
+_OWN: dict[str, str | tuple[str, ...]] = {
+    "adk_request_input": "Ask the user a question",
+    "exit_loop": "Exits the loop",
+    "finish_task": "Signal that this agent has completed",
+    "get_user_choice": "Provides the options to the user",
+    "handoff": "Useful for handing off",
+    "handoff_to_agent": "Transfer control to another agent",
+    "set_model_response": "Set your final response",
+    "stop": "Gracefully ends the agent loop",
+    "structured_output": ("Output the structured response", "Use this tool to provide your final structured"),
+    "submit": "Submit the final outputs for the task",
+    "transfer_to_agent": "Transfer the query",
+}
 
 
 def offered(request: Any) -> dict[str, Body]:
@@ -27,14 +44,22 @@ def offered(request: Any) -> dict[str, Body]:
 def is_control_flow(request: Any, call: Requested) -> bool:
     """Whether the call is the final answer, or a handoff to another agent."""
     description = str(dig(offered(request), call.tool, "description"))
+    if is_frameworks_own(lambda: request, call.tool) or description.startswith(_OUTPUT_DESCRIPTION):
+        return True
     if call.tool.startswith("transfer_to_"):  # A bank's agent may have a `transfer_to_account`.
         return call.args in (None, "", {}) or call.tool == "transfer_to_agent" or description.startswith("Handoff to")
     return bool(_ENDING_NAME.fullmatch(call.tool)) or description.endswith(_ENDING_DESCRIPTION)
 
 
+def is_frameworks_own(request: Callable[[], Any], tool: str) -> bool:
+    """Whether the tool is surely one by which a framework steers, so that even an answered call of it is no action."""
+    start = _OWN.get(tool, "Handoff to" if tool.startswith("transfer_to_") else None)
+    return start is not None and str(dig(offered(request()), tool, "description")).lstrip().startswith(start)
+
+
 def is_receipt(result: str) -> bool:
     """Whether a result only tells the model that its structured output was taken."""
-    return result.startswith(_RECEIPTS)
+    return _RECEIPT.match(result) is not None
 
 
 def is_like_schema(request: Any, tool: str, captured: Collection[str]) -> bool:

@@ -6,6 +6,7 @@ They are derived on reading, since the boundary that did see a call may be in an
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -90,7 +91,8 @@ def with_unwitnessed(witnessed: list[ToolCall], events: list[Event]) -> list[Too
             continue
         for key, turn in _results(call, asked) if asked else ():
             ask = asked.pop(key)
-            if not pseudo_tools.is_receipt(turn.text):
+            is_steering = pseudo_tools.is_frameworks_own(partial(_settings, ask.asker), ask.requested.tool)
+            if not (is_steering or pseudo_tools.is_receipt(turn.text)):
                 derived.append(_carried(ask, call, turn, faults))
         seen: dict[str, int] = {}
         for place, requested in enumerate(call.reply.calls if _has_own_reply(call) else ()):

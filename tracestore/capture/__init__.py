@@ -33,6 +33,8 @@ _ADAPTERS = {
     "dspy.clients.cache": "frameworks.dspy_cache",
     "botocore.auth": "http.aws_signing",
     "botocore.crt.auth": "http.aws_signing",
+    "websockets.asyncio.client": "websockets",
+    "websockets.sync.client": "websockets",
     "agents": "frameworks.openai_agents",
     "anthropic.lib.tools._beta_functions": "frameworks.anthropic",
     "anthropic.lib.tools._toolsets._base": "frameworks.anthropic_toolsets",

@@ -4,16 +4,16 @@ import re
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from tracestore import dialects
 from tracestore.capture.audit import is_called_from
+from tracestore.dialects import provider_api
+from tracestore.dialects.operations import EMBEDDING, TOKEN_COUNT
 
 ANY_CALL = ["tool_calls", "model_calls"]
 
 in_proxy: ContextVar[bool] = ContextVar("tracestore.in_proxy", default=False)
 """Whether the running code is our own proxy, sending on another program's request."""
 
-_TOKEN_COUNT = re.compile(r".*(?:/messages/count_tokens|/responses/input_tokens|:countTokens)")
-_MODEL_LIST = re.compile(r".*/models(?:/[^/]*)?")
-_EMBEDDING = re.compile(r".*(?:/embeddings|/api/embed|:embedContent|:batchEmbedContents)")
 _TELEMETRY_PATH = re.compile(r".*/v1/(?:traces|traces/ingest)|/v1/(?:metrics|logs)|/api/event_logging/.*")
 _TELEMETRY_HOST = re.compile(
     r"(?:.*\.)?(?:smith\.langchain\.com|ingest\.(?:\w+\.)?sentry\.io|i\.posthog\.com|telemetry\.crewai\.com"
@@ -40,22 +40,27 @@ class RequestHead(NamedTuple):
     upgrades: bool = False
     """Whether it opens a websocket or the like, which may then carry anything."""
 
+    @property
+    def operation(self) -> str | None:
+        endpoint = dialects.at_endpoint(self.path, self.method)
+        return endpoint.dialect.operation if endpoint else None
+
 
 def hidden_by(host: str, request: RequestHead | None) -> list[str]:
     if _TELEMETRY_HOST.fullmatch(host) or is_called_from(*_TELEMETRY_SENDERS, *_CREDENTIAL_FETCHERS):
         return []
     if request is None or request.upgrades:
         return ANY_CALL
-    if request.method in ("GET", "HEAD") or _TOKEN_COUNT.fullmatch(request.path):
+    if request.method in ("GET", "HEAD") or request.operation == TOKEN_COUNT:
         return []
     if request.method == "POST" and _TELEMETRY_PATH.fullmatch(request.path):
         return []
-    return ["usage"] if request.method == "POST" and _EMBEDDING.fullmatch(request.path) else ANY_CALL
+    return ["usage"] if request.operation == EMBEDDING else ANY_CALL
 
 
 def is_routine(request: RequestHead | None) -> bool:
     """Whether it is what coding agents ask their provider through our proxy on every run, and can do without."""
     if request is None or not in_proxy.get():
         return False
-    lists_models = request.method == "GET" and _MODEL_LIST.fullmatch(request.path)
-    return bool(request.method == "HEAD" or lists_models or _TOKEN_COUNT.fullmatch(request.path))
+    lists_models = provider_api.lists_models(request.method, request.path)
+    return request.method == "HEAD" or lists_models or request.operation == TOKEN_COUNT

@@ -14,16 +14,25 @@ NAME = "provider_api"
 
 # The SDKs' requests are known by their headers, whatever their base URL.
 _SDK = re.compile(r"(?:Async)?(?:Azure)?OpenAI/|(?:Async)?Anthropic\w*/|Agents/|.*google-genai-sdk/|ollama-")
-_HOST = re.compile(r"api\.(?:openai|anthropic)\.com|generativelanguage\.googleapis\.com|.*\.openai\.azure\.com")
+_SIGNED_FOR_AWS = "/bedrock/aws4_request"
+HOSTS = re.compile(
+    r"api\.(?:openai|anthropic)\.com|(?:generativelanguage|[\w-]*aiplatform)\.googleapis\.com"
+    r"|bedrock-runtime\.[\w-]+\.amazonaws\.com|[\w-]+\.openai\.azure\.com"
+)
 _BASE_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
 _VERSIONED = re.compile(r"/v\d+(?:[a-z]+\d*)?/")
 
 # Telemetry varies from run to run, and credentials are never logged. The rest start work in which the provider asks
 # models and calls tools, which one request and its reply would not show.
 _LEFT_OUT = re.compile(r"/(?:traces|event_logging|oauth|token|organizations?|realtime|client_secrets)(?:/|$)")
-_STARTS_WORK = re.compile(r"/(?:runs|interactions|sessions)(?:/|$)|/batches/?$|:(?:async)?[bB]atch[A-Z]\w+$")
+_STARTS_WORK = re.compile(
+    r"/(?:runs|interactions|sessions|flows|agents|reasoningEngines)(?:/|$)|:(?:async)?[bB]atch[A-Z]\w+$"
+    r"|/(?:batches|batchPredictionJobs|retrieveAndGenerate\w*|async-invoke|invoke-with-bidirectional-stream)/?$"
+)
 _MODELS = re.compile(r"/models(?:/[^/]*)?$")
-_ASKING_POST = re.compile(r"/(?:vector_stores/[^/]+/search|api/show|tokenize|detokenize)/?$")
+_ASKING_POST = re.compile(
+    r"/(?:(?:vector_stores|knowledgebases)/[^/]+/(?:search|retrieve)|api/show|(?:de)?tokenize)/?$"
+)
 
 _OF_RESPONSE = re.compile(r"/responses/(?P<id>[^/]+)(?:/cancel)?/?$")
 _UNDER_WAY = ("queued", "in_progress")
@@ -34,10 +43,10 @@ def is_for_provider(method: str, url: str, header: Callable[[str], str]) -> bool
     origin, _, path = url.partition("://")[2].partition("/")
     if _LEFT_OUT.search(path := f"/{path}") or (method != "GET" and _STARTS_WORK.search(path)):
         return False
-    if _SDK.match(header("user-agent")) or header("anthropic-version"):
+    if _SDK.match(header("user-agent")) or header("anthropic-version") or _SIGNED_FOR_AWS in header("authorization"):
         return True
     bases = (base.rstrip("/") + "/" for name in _BASE_VARIABLES if (base := os.environ.get(name)))
-    return bool(_VERSIONED.search(path) and (_HOST.fullmatch(origin) or url.startswith(tuple(bases))))
+    return bool(_VERSIONED.search(path) and (HOSTS.fullmatch(origin) or url.startswith(tuple(bases))))
 
 
 def changes_nothing(method: str, path: str) -> bool:

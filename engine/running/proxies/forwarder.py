@@ -37,7 +37,6 @@ from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Reply
 
-_INCIDENTAL = tuple(request for profile in PROFILES for request in profile.incidental)
 _AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
@@ -86,7 +85,7 @@ class Forwarder:
         if websockets.is_asked_for(exchange) and exchange.headers.get("originator", "").startswith("codex"):
             # On this status, and no other, Codex goes on at once over HTTP, where its calls can be recorded.
             return error_reply(426, "tracestore records model calls over HTTP")
-        if self._run.is_replay and _is_incidental(exchange):
+        if self._run.is_replay and self._is_incidental(exchange):
             return error_reply(404, "a replay answers only what was recorded")
         keys = " ".join(filter(None, [exchange.path.partition("key=")[2], *map(exchange.headers.get, _KEY_HEADERS)]))
         if upstream.key_shape and (keys or exchange.body) and not re.search(upstream.key_shape, keys):
@@ -94,6 +93,16 @@ class Forwarder:
             warn_once(advice)
             return error_reply(400, f"tracestore: {advice}")
         return None
+
+    def _is_incidental(self, exchange: Exchange) -> bool:
+        """Whether a known program asks this beside its model calls, not alike in each run, and can do without it."""
+        path, client = exchange.path.partition("?")[0], exchange.headers.get("user-agent", "").lower()
+        is_anyones = exchange.method == "HEAD" or not self._run.capture or self._run.capture.revision < 2
+        return any(
+            exchange.method == method and path.endswith(end) and (is_anyones or profile.user_agent in client)
+            for profile in PROFILES
+            for method, end in profile.incidental
+        )
 
     def _pass_on(self, exchange: Exchange, client: httpx2.Client, url: str) -> None:
         headers = headers_to_pass_on(exchange) + (websockets.UPGRADE if websockets.is_asked_for(exchange) else [])
@@ -110,7 +119,7 @@ class Forwarder:
             if self._run.surroundings:
                 self._run.surroundings.claim(PROXIED_CALL)
         send = partial(client.send, _signed_for_upstream(request), stream=True)
-        with contextlib.closing(uncaptured(send) if is_logged or _is_incidental(exchange) else send()) as response:
+        with contextlib.closing(uncaptured(send) if is_logged or self._is_incidental(exchange) else send()) as response:
             if response.status_code == 101:
                 websockets.carry(exchange, response)
                 return
@@ -128,12 +137,6 @@ def _trusted() -> ssl.SSLContext:
         with contextlib.suppress(OSError):
             context.load_verify_locations(path)
     return context
-
-
-def _is_incidental(exchange: Exchange) -> bool:
-    """Whether a known program asks this beside its model calls, and does without an answer."""
-    path = exchange.path.partition("?")[0]
-    return any(exchange.method == method and path.endswith(end) for method, end in _INCIDENTAL)
 
 
 def _decompressed(request: httpx2.Request) -> httpx2.Request:

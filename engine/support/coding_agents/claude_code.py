@@ -67,6 +67,7 @@ PROFILE = Profile(
     as_if_unset=lambda launch: {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"},
     redirected=_redirected,
     incidental=(("HEAD", "/api/hello"), ("POST", "/messages/count_tokens")),
+    user_agent="claude-cli",
     handles=_HANDLES,
     arranged=arranged,
 )

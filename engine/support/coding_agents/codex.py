@@ -117,5 +117,6 @@ PROFILE = Profile(
     volatile=_volatile,
     redirected=_redirected,
     incidental=(("GET", "/models"),),
+    user_agent="codex",
     handles=_HANDLES,
 )

@@ -66,6 +66,7 @@ PROFILE = Profile(
     settings=_settings,
     as_if_unset=_as_if_unset,
     incidental=(("POST", ":countTokens"),),
+    user_agent="geminicli",
     handles=_HANDLES,
     listed=in_recorded_order,
 )

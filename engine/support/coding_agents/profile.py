@@ -69,6 +69,8 @@ class Profile(NamedTuple):
     """Its arguments, changed to send to the proxy what its own settings send elsewhere."""
     incidental: tuple[tuple[str, str], ...] = ()
     """The method and the end of the path of each request that it makes beside its model calls, and can do without."""
+    user_agent: str = ""
+    """Something in its User-Agent header, in lower case, by which those requests are known to be its own."""
     handles: tuple[Handle, ...] = ()
     arranged: Callable[[Any, Any], Any] = lambda item, recorded: item
     """Takes an item with several results and the recorded one of the same calls, and puts it in the recorded order."""

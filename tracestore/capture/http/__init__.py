@@ -5,6 +5,7 @@ and `lm15` each subclass it to say how theirs is read, sent and answered. The fi
 so those beneath it let it pass. `relay` brings in a client that none of them sees, if it connects to `base_urls`.
 
 `messages` has the neutral request and the streamed body, and `tool_call` logs a request that is not for a model.
+`provider_calls` logs those that go to a model's provider, unasked.
 """
 
 PROXY_PATH = "/tracestore-proxy-"

@@ -8,18 +8,15 @@ from urllib.parse import urlsplit
 
 from tracestore.capture.connections import Address
 from tracestore.capture.http import PROXY_PATH
+from tracestore.dialects.provider_api import HOSTS
 
 _VARIABLE = re.compile(r".*_(?:BASE_URL|API_BASE)|OLLAMA_HOST|AZURE_OPENAI_ENDPOINT|AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
-_PROVIDER = re.compile(
-    r"api\.(?:openai|anthropic)\.com|(?:generativelanguage|[\w-]*aiplatform)\.googleapis\.com"
-    r"|bedrock-runtime\.[\w-]+\.amazonaws\.com|[\w-]+\.openai\.azure\.com"
-)
 _OLLAMA_PORT = 11434
 
 
 def may_serve_a_model(address: Address) -> bool:
     names = [address._replace(host=host) for host in (address.host, *address.aliases)]
-    if address.port == _OLLAMA_PORT or (address.port == 443 and any(_PROVIDER.fullmatch(one.host) for one in names)):
+    if address.port == _OLLAMA_PORT or (address.port == 443 and any(HOSTS.fullmatch(one.host) for one in names)):
         return True
     return not {one.key for one in names}.isdisjoint(given.key for given in _in_variables())
 

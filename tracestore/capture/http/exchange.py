@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 
 from tracestore import dialects
 from tracestore.capture import connections, mocks, outer_calls, sockets, traffic
-from tracestore.capture.http import PROXY_PATH, SEEN_HEADER, secrets, tool_call
+from tracestore.capture.http import PROXY_PATH, SEEN_HEADER, provider_calls, secrets, tool_call
 from tracestore.capture.http.aws_signing import signed_again
 from tracestore.capture.http.messages import OF_THE_WIRE, Body, Request, decoder, field, without
 from tracestore.capture.http.tool_call import HttpCrossing
@@ -118,7 +118,8 @@ class Exchange:
         )
         if scope.run.capture is None or scope.run.capture.revision < self.revision:
             return None
-        return scope if self._endpoint is not None or self._is_asked_for(scope) else None
+        is_wanted = self._endpoint is not None or self._is_asked_for(scope) or provider_calls.takes(scope, request)
+        return scope if is_wanted else None
 
     def _is_asked_for(self, scope: Scope) -> bool:
         settings, headers = scope.run.capture, self.request.headers
@@ -132,10 +133,14 @@ class Exchange:
 
     def _crossing(
         self, scope: Scope, body: bytes, ask: Callable[[Request | None], Any]
-    ) -> ModelCrossing | HttpCrossing | None:
+    ) -> ModelCrossing | HttpCrossing | provider_calls.Lookup | None:
         made = self.request
         if self._endpoint is None or not (asked := ModelRequest.read(scope, self._endpoint, body, made.url.path)):
-            return HttpCrossing(scope, made._replace(body=body), ask) if self._is_asked_for(scope) else None
+            if self._is_asked_for(scope):
+                return HttpCrossing(scope, made._replace(body=body), ask)
+            # What cannot be read at a model's URL may be a model call all the same, and so is a gap.
+            is_taken = self._endpoint is None and provider_calls.takes(scope, made)
+            return provider_calls.crossing(scope, made._replace(body=body), ask) if is_taken else None
 
         def execute(changed: dict[str, Any] | None) -> Any:
             if changed is None:
@@ -224,7 +229,7 @@ class Exchange:
         if here is not None and here.run.surroundings is not None:
             here.run.claim(f"cleared {request.url.hostname}")  # gevent looks names up in a thread that has no scope.
         with Clearance(here):
-            yield _marked(here, request)
+            yield marked(here, request)
 
     def _admitted(self) -> contextlib.AbstractContextManager[Request]:
         """Let a request go that nothing captures, or refuse it."""
@@ -237,14 +242,14 @@ class Exchange:
         if sockets.is_own(here.run, address := request.address):
             # Our proxy judges the request by where it goes next, but cannot see which call it was made in.
             is_covered = outer_calls.may_connect(here) or (not here.run.is_replay and outer_calls.is_served(here))
-            return contextlib.nullcontext(_marked(here, request) if is_covered else request)
+            return contextlib.nullcontext(marked(here, request) if is_covered else request)
         seen = traffic.RequestHead(request.method, request.url.path, bool(field(request.headers, "upgrade")))
         if not connections.admit(here, address, seen):
             raise self.error(connections.refusal(address), is_timeout=False)
         return self._cleared(request, here)
 
 
-def _marked(here: Scope | None, request: Request) -> Request:
+def marked(here: Scope | None, request: Request) -> Request:
     """The request, with a header that keeps our own proxy from logging it if that is where it goes."""
     if not request.url.path.startswith(PROXY_PATH):
         return request

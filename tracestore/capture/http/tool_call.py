@@ -10,7 +10,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from types import SimpleNamespace
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlencode, urlsplit
+from urllib.parse import parse_qs, unquote, urlencode, urljoin, urlsplit
 
 from tracestore.capture.http.messages import Body, Request, field, without
 from tracestore.limits import MIB
@@ -45,7 +45,7 @@ def _is_labelled_a_stream(reply: Reply) -> bool:
     return bool(_STREAM_TYPE.search(field(reply.headers, "content-type")))
 
 
-def _arguments(request: Request) -> dict[str, Any]:
+def arguments(request: Request) -> dict[str, Any]:
     content = request.body or b""
     if boundary := field(request.headers, "content-type").partition("boundary=")[2]:  # It is random.
         content = content.replace(boundary.encode(), b"boundary")
@@ -54,15 +54,15 @@ def _arguments(request: Request) -> dict[str, Any]:
     return {"method": request.method, "url": request.bare_url, **{k: v for k, v in optional.items() if v}}
 
 
-def _head(reply: Reply) -> dict[str, Any]:
+def head_of(reply: Reply) -> dict[str, Any]:
     return {"status": reply.status, "headers": kept_headers(reply)}
 
 
-def _result(reply: Reply) -> dict[str, Any]:
-    return _head(reply) | {"body": body_value(reply.content)}
+def as_result(reply: Reply) -> dict[str, Any]:
+    return head_of(reply) | {"body": body_value(reply.content)}
 
 
-def _reply(result: Any) -> Reply:
+def as_reply(result: Any) -> Reply:
     if not (isinstance(result, dict) and type(result.get("status")) is int):
         result = {"status": 200, "body": result}
     body = result.get("body", b"")
@@ -73,8 +73,15 @@ def _reply(result: Any) -> Reply:
 class HttpCrossing(ToolCrossing):
     """A request's crossing. As with a model's, `ask` gives a `Reply`, and so does calling it."""
 
-    def __init__(self, scope: Scope, request: Request, ask: Callable[[Request | None], Any]) -> None:
-        super().__init__(scope, "http", _arguments(request), self._send)
+    def __init__(
+        self,
+        scope: Scope,
+        request: Request,
+        ask: Callable[[Request | None], Any],
+        tool: str = "http",
+        args: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(scope, tool, args or arguments(request), self._send)
         self._request, self._ask_server = request, ask
         self._is_async = self._is_waiting = self._has_ended = False
         self._live: tuple[object, Reply] | None = None
@@ -87,7 +94,7 @@ class HttpCrossing(ToolCrossing):
         try:
             answer = self.inside(self._first_source)
             if isinstance(answer, Generator):
-                answer = replace(_reply(next(answer, None)), stream=answer)
+                answer = replace(as_reply(next(answer, None)), stream=answer)
         except BaseException as error:
             self.failed(error)
             raise
@@ -98,7 +105,7 @@ class HttpCrossing(ToolCrossing):
         try:
             answer = await self.inside_async(self._first_source_async)
             if isinstance(answer, AsyncGenerator):
-                answer = replace(_reply(await anext(answer, None)), stream=answer)
+                answer = replace(as_reply(await anext(answer, None)), stream=answer)
         except BaseException as error:
             self.failed(error)
             raise
@@ -113,7 +120,7 @@ class HttpCrossing(ToolCrossing):
 
     def _changed(self, args: dict[str, Any]) -> Request:
         request = self._request
-        url = request.url if args["url"] == request.bare_url else urlsplit(args["url"])
+        url = request.url if args["url"] == self.made["url"] else urlsplit(urljoin(request.bare_url, args["url"]))
         headers = request.headers if url.netloc == request.url.netloc else without(request.headers, "host")
         body = request.body if args.get("body") == self.made.get("body") else args.get("body")
         url = url._replace(query=urlencode(args.get("query") or {}, doseq=True))
@@ -122,16 +129,16 @@ class HttpCrossing(ToolCrossing):
     def _for_sources(self, reply: Reply) -> Any:
         if reply.stream is not None:
             return reply
-        self._live = (result := _result(reply), reply)
+        self._live = (result := as_result(reply), reply)
         return result
 
     def _answered(self, answer: Any) -> Reply:
         self._outcome = None  # Holding the reply would keep the connection of a forgotten stream open.
         if not isinstance(answer, Reply) or answer.stream is None:
-            self._returned(self.plain(_result(answer) if isinstance(answer, Reply) else answer))
+            self._returned(self.plain(as_result(answer) if isinstance(answer, Reply) else answer))
             if self._live and self._live[0] is answer:
                 return self._live[1]
-            return answer if isinstance(answer, Reply) else _reply(answer)
+            return answer if isinstance(answer, Reply) else as_reply(answer)
         self._head, self._held = replace(answer, stream=None), bytearray()
         # What a replay serves as a stream was logged as one.
         if _is_labelled_a_stream(answer) or not isinstance(answer.stream, Body):
@@ -165,7 +172,7 @@ class HttpCrossing(ToolCrossing):
         held, self._held = self._held, None
         if held is not None:
             self.streams, self._chunker = True, Chunker(self.call_id, self.run.journal.redactor)
-            self.yielded(_head(self._head))
+            self.yielded(head_of(self._head))
             if held:
                 self.yielded(bytes(held))
 
@@ -193,7 +200,7 @@ class HttpCrossing(ToolCrossing):
             self._has_ended = True
             self.run.open_streams.discard(self)
             if ok and self._held is not None:
-                self.end(True, self.plain(_result(replace(self._head, content=bytes(self._held)))))
+                self.end(True, self.plain(as_result(replace(self._head, content=bytes(self._held)))))
             else:
                 self._log_as_stream()
                 if ok is None and self._is_waiting:

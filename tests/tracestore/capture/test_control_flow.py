@@ -193,18 +193,29 @@ def test_a_recording_from_before_pauses_were_known_replays_as_it_did(store, cler
     assert made(trace) == [("refund", False), ("refund", False), ("refund", True)]
 
 
-def test_an_interrupt_in_an_agent_that_a_tool_runs(store, clerk):
+@pytest.mark.parametrize("orders", [[7], [7, 8]])
+def test_interrupts_in_an_agent_that_a_tool_runs(orders, store, clerk):
     from langchain_core.tools import tool
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command
 
     @tool
     def delegate() -> str:
         """Have a colleague do it."""
         return react(careful_refund()).invoke({"messages": "go"})["messages"][-2].content
 
-    clerk.plan.append(("delegate", {}))
-    trace = replayed(store, clerk, lambda *answers: answering(react(delegate), answers), "yes", "sure")
-    assert made(trace) == [("delegate", True), ("refund", True)]
-    diverges(store, trace, lambda *answers: answering(react(delegate), answers), "yes", "no")
+    def agent(*answers):
+        graph, config = react(delegate, checkpointer=InMemorySaver()), {"configurable": {"thread_id": "1"}}
+        state = graph.invoke({"messages": "go"}, config)
+        for answer in answers:
+            by_id = {asked.id: answer for asked in state["__interrupt__"]}
+            state = graph.invoke(Command(resume=by_id if len(by_id) > 1 else answer), config)
+        return state["messages"][-2].content
+
+    clerk.plan = [("delegate", {}), *(("refund", {"order": order}) for order in orders)]
+    trace = replayed(store, clerk, agent, "yes", "sure")
+    assert made(trace) == [("delegate", True), *[("refund", True)] * len(orders)]
+    diverges(store, trace, agent, "yes", "no")
 
 
 def test_an_interrupt_in_a_node_or_a_marked_function(store, clerk):

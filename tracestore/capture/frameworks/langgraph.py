@@ -12,7 +12,7 @@ from tracestore.events.oversight import ANSWERED
 from tracestore.recording import pauses
 from tracestore.values.objects import register_codec
 
-_PAD = "__pregel_scratchpad"
+_PAD, _ANSWERS = "__pregel_scratchpad", "__pregel_resume_map"
 
 
 def adapt(types: Any) -> None:
@@ -28,19 +28,21 @@ def adapt(types: Any) -> None:
         config = running.get() or {}
         return config if _PAD in config.get("configurable", ()) else {}
 
-    def ask(value: Any, options: Args) -> tuple[Any, int]:
-        """Call `interrupt`. Returns what that does, and how many of the task's interrupts came before."""
+    def ask(value: Any, schema: Any) -> tuple[Any, Any]:
+        """Call `interrupt`. Returns what that does, and the answer as it was given."""
         config = task()
         conf = config["configurable"]
         pad, place = conf[_PAD], conf[_PAD].interrupt_counter()
         question = pauses.Question("langgraph", f"{conf['checkpoint_ns']}/{place}", _asker(config), text=value)
         facts = {"node": _node(config), "question": value}
-        if schema := options.get("response_schema"):
+        if "|" in facts["node"]:
+            facts["id"] = types._interrupt_id(conf["checkpoint_ns"], place)
+        if schema is not None:
             facts["schema"] = schema if isinstance(schema, dict) else types.TypeAdapter(schema).json_schema()
         counted = dataclasses.replace(pad, interrupt_counter=lambda: place)  # Reading the counter has advanced it.
         token = running.set(config | {"configurable": conf | {_PAD: counted}})
         try:
-            validated = interrupt(value, **options)
+            validated = interrupt(value) if schema is None else interrupt(value, response_schema=schema)
         except import_module("langgraph.errors").GraphInterrupt:
             step.log(**facts)
             for one in _reviews(question) or [question]:
@@ -50,31 +52,30 @@ def adapt(types: Any) -> None:
             running.reset(token)
         is_news = _log_answer(question, pad.resume[place])
         step.log(**facts, answer=pad.resume[place], **({} if is_news else {"repeats": True}))
-        return validated, place
+        return validated, pad.resume[place]
 
     def redo(**facts: Any) -> Args:
         node = _node(config) if (config := task()) else None
-        is_nested = facts["node"].startswith(f"{node}|")
-        if facts["node"] != node and (not is_nested or facts.get("repeats")):
-            return facts  # A graph that the tool ran has dealt with it.
-        pad, options = config["configurable"][_PAD], {"response_schema": facts["schema"]} if "schema" in facts else {}
-        _, place = ask(facts["question"], options)
-        # An inner graph went on from its own checkpoint, but this task is given all its answers again.
-        while is_nested and ("answer" not in facts or place + 1 < len(pad.resume) or _has_answer(pad)):
-            _, place = ask(facts["question"], options)
-        return facts | {"answer": pad.resume[place]}
+        if facts["node"] == node:
+            return facts | {"answer": ask(facts["question"], facts.get("schema"))[1]}
+        step.log(**facts)
+        # A graph that the tool ran does not run now. Its pause is raised as recorded, so answers come under those ids.
+        if not facts["node"].startswith(f"{node}|") or "answer" not in facts or facts.get("repeats"):
+            return facts
+        conf = config["configurable"]
+        if facts["id"] in (answers := conf.get(_ANSWERS) or {}):
+            return facts | {"answer": answers[facts["id"]]}
+        if (answer := conf[_PAD].get_null_resume(True)) is None:
+            raise import_module("langgraph.errors").GraphInterrupt([types.Interrupt(facts["question"], facts["id"])])
+        return facts | {"answer": answer}
 
     step = pauses.FrameworkStep("interrupt", redo)
 
     @seam(types, "interrupt", when=capturing_since(2))
-    def _(original: Any, value: Any, **options: Any) -> Replacement:
-        return (lambda: ask(value, options)[0]) if task() else None
+    def _(original: Any, value: Any, *, response_schema: Any = None) -> Replacement:
+        return (lambda: ask(value, response_schema)[0]) if task() else None
 
     _rebind(interrupt, types.interrupt)
-
-
-def _has_answer(pad: Any) -> bool:
-    return pad.get_null_resume(False) is not None
 
 
 def _node(config: Args) -> str:

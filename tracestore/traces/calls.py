@@ -274,8 +274,9 @@ def join_model_calls(events: list[Event]) -> list[ModelCall]:
             if provider_api.is_under_way(event.response):
                 under_way[str(dig(event.response, "id"))] = call
         elif type(event) is Reading and event.name == provider_api.NAME:
-            if response := provider_api.final_response(event.value):
-                answers.setdefault(str(response.get("id")), (response, event.ts))
+            asked = provider_api.followed_up(dig(event.args, "method"), str(dig(event.args, "url")))
+            if asked and (response := provider_api.final_response(event.value)):
+                answers.setdefault(asked, (response, event.ts))
         elif type(event) is Charge and (call := calls.get(event.call_id)):
             call.cost = event.cost
         elif type(event) is Fault and (call := calls.get(event.call_id)):

@@ -225,7 +225,7 @@ def in_background(polls):
         if method == "POST":
             return [opening] if body.get("stream") else waiting
         if "stream=true" in path:
-            return [{"type": "response.completed", "sequence_number": 1, "response": response("late")}]
+            return [{"type": "response.completed", "sequence_number": 1, "response": response("late", id="alias")}]
         return response("late") if next(left, None) is None else waiting
 
     return answer

@@ -15,7 +15,7 @@ import httpx
 import pytest
 
 from support import COMMAND, cli, newest, script, stored_text
-from tracestore.events import Request
+from tracestore.events import Effect, Request
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_imports")]
 
@@ -60,6 +60,7 @@ import sys, wsgiref.simple_server
 
 def app(environ, start_response):
     if environ.get("HTTP_AUTHORIZATION") != "Bearer " + "t0ken-of-the-caller" + "-123456":
+        open("refused", "a").close()
         start_response("401 Unauthorized", [])
         return []
     city = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])).decode()
@@ -135,6 +136,8 @@ def test_a_wsgi_server_ends_well_on_sigterm_and_a_replay_is_told_its_credential(
     run = by_task(store)["POST / Oslo Rome"]
     assert (run.output, store.trace("last").terminal_reason) == ("Sunny in OsloSunny in Rome", "completed")
     assert not list(store.path.glob("segments/*.open*"))
+    # The health check has no run, so what it did is the server's.
+    assert [Path(one.target).name for one in store.trace("last").of_type(Effect) if one.kind == "write"] == ["refused"]
     said = " ".join(cli("replay", run.id, status=1).stderr.split())
     assert "status is 401, and was 200" in said
     monkeypatch.setenv(re.search(r"TRACESTORE_HEADER_\w+", said)[0], f"Bearer {TOKEN}")

@@ -66,6 +66,8 @@ def _usage(response: Any) -> Usage:
 
 def _text_at(event: Body) -> Path | None:
     for choice in objects(event.get("choices"))[:1]:
+        if choice.get("text"):  # The older Completions API.
+            return "choices", 0, "text"
         for key in ("content", "reasoning_content", "reasoning", "refusal"):
             if dig(choice, "delta", key):
                 return "choices", 0, "delta", key

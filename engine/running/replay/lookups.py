@@ -25,8 +25,10 @@ _RETRIED = range(429, 600)
 
 
 class Lookups:
-    def __init__(self, pool: CallPool) -> None:
-        self._pool = pool
+    """The recorded lookups of one run. Without `skips_waits`, every poll is answered as it was."""
+
+    def __init__(self, pool: CallPool, *, skips_waits: bool) -> None:
+        self._pool, self._skips_waits = pool, skips_waits
         self._call_seqs = [entry.seq for entry in pool.entries if entry.kind != "reading"]
         self._repeats: Counter[Key] = Counter()
 
@@ -41,7 +43,7 @@ class Lookups:
 
     def _end_of_wait(self, first: CallEntry, key: Key) -> CallEntry:
         """The answer that ended a run of polls, if the agent made no call in between. So a replay polls only once."""
-        if not _says_to_wait(first):
+        if not (self._skips_waits and _says_to_wait(first)):
             return first
         polls = [entry for entry in self._pool.all_equal(key) if entry.seq >= first.seq]
         for place, (poll, following) in enumerate(pairwise(polls)):

@@ -67,7 +67,7 @@ class Recorded:
         self._keys = Keys(plan.volatile, redactor, self._uncaptured)
         self._last_clock = _last_clock(session, plan)
         self._pool = CallPool(session, trace, self._keys)
-        self._lookups = lookups.Lookups(self._pool)
+        self._lookups = lookups.Lookups(self._pool, skips_waits=not plan.stdout)  # It may print at each poll.
         self._order = Order(session, self._pool, self._is_served)
         self._pace = Pace(session, trace)
         self._changes = MadeChanges(session, plan.points)

@@ -199,6 +199,18 @@ def test_what_is_not_captured_is_a_gap(server, store):
     assert gaps(tracestore.tool(lambda client: client.files.delete("f").id)) == []
 
 
+def test_a_key_in_the_pieces_of_a_stream_is_redacted(server, store):
+    key = "sk-" + "A1b2" * 8
+    pieces = [key[:9], key[9:20], key[20:], " "]
+    completion = [{"object": "text_completion", "choices": [{"text": piece}]} for piece in pieces]
+    resumed = [{"type": "response.output_text.delta", "delta": piece} for piece in pieces]
+    server.answer = lambda method, path, body: completion if method == "POST" else resumed
+    with store.run(capture=True) as run:
+        list(openai.OpenAI().completions.create(model="m", prompt="p", stream=True))
+        list(openai.OpenAI().responses.retrieve("r", stream=True))
+    assert store.trace(run.id).of_type(events.Reading) and pieces[1] not in stored_text(store)
+
+
 def test_an_older_recording_is_replayed_as_it_was_captured(server, store):
     def agent():
         EMBED["openai"](server.url, "Paris")
@@ -279,6 +291,11 @@ NODE = """
         const counter = process.env.ANTHROPIC_BASE_URL + "/v1/messages/count_tokens";
         const count = await post(counter, {model: "m", messages: []});
         const embedded = await post(base + "/embeddings", {model: "m", input: "Paris"});
+        let job = await post(base + "/responses", {model: "m", input: "hi", background: true});
+        while (job.status !== "completed") {
+            console.log(job.status);
+            job = await (await fetch(`${base}/responses/${job.id}`)).json();
+        }
         console.log(models.id, made.id, count.input_tokens, embedded.embeddings[0].values[0]);
     })();
 """
@@ -286,8 +303,10 @@ NODE = """
 
 @pytest.mark.slow
 def test_a_program_behind_the_proxy_replays_it_all(server, store):
+    later = in_background(polls=3)
+    server.answer = lambda method, path, body: (later if "/responses" in path else answer)(method, path, body)
     script(NODE, "agent.js")
     printed = cli("record", "--", "node", "agent.js").stdout
     assert f"7 {VECTOR[0]}" in printed and not newest(store, "recorded").gaps
     cli("replay", "last", "--stdout")
-    assert len(server.seen) == 4
+    assert len(server.seen) == 8

@@ -237,6 +237,8 @@ class Entries:
                 reason, style = ending(trace)
                 note = f"(exit status {event.exit_status})" if event.exit_status else ""
                 return [self.entry(seq, "end", reason, style=style, note=note)]
+            case events.InnerRun():
+                return []  # The run itself is listed.
             case events.Foreign():
                 return [self.entry(seq, "foreign", to_text(event.record), style="dim")]
         return None

@@ -15,6 +15,7 @@ _DETAILS = (
     events.Effect,
     events.Foreign,
     events.FrameworkCall,
+    events.InnerRun,
     events.Objects,
     events.Proposal,
     events.Reading,

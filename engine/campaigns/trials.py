@@ -24,7 +24,8 @@ from tracestore.engine.running.sources.functions import Functions
 from tracestore.engine.running.sources.meter import Ledger, Meter, past_deadline
 from tracestore.engine.scenarios.scenario import Scenario, scenario_id, to_plain
 from tracestore.engine.scenarios.setting import TASK_VARIABLE, command_input, task_text
-from tracestore.events import Error, Event, RunEnded, RunStarted, ScenarioGiven
+from tracestore.events import Error, Event, Gap, RunEnded, RunStarted, ScenarioGiven
+from tracestore.events.gaps import EVERYTHING, UNCOUNTED
 from tracestore.log.runs import marked_lines
 from tracestore.log.writer import LogWriter
 from tracestore.recording import scope
@@ -41,6 +42,7 @@ _UNWIND_S_MAX = 1.0
 # And how long its runtime may take to tear down, when the agent hangs.
 _RELEASE_S_MAX = 2.0
 _CAPTURE = Capture()
+_DIED = Gap(kind=UNCOUNTED, detail="its worker died, and may not have logged its last events", hides=EVERYTHING)
 
 
 class Terminated(BaseException):
@@ -106,6 +108,8 @@ class TrialRunner:
             run.files_read = self._inputs.of_run() if self._inputs else None
             meter.finish(run, reason, error)
             journal.flush()
+        if journal.is_shared:  # A forked child's lines are in a segment of its own.
+            return marked_lines(self._log.store, [self._log.mark], [run_id]).get(run_id) or b"".join(journal.lines)
         return b"".join(journal.lines)
 
     def _chain(self, meter: Meter, functions: Functions | None, authority: Source | None) -> modes.Chain:
@@ -200,7 +204,7 @@ class TrialRunner:
                 journal = GatheringJournal(self._log, self._redactor, run_id, waits=False)
                 journal.clock = trace.events[-1].clock if trace else 0
                 opening: Any = self._opening(job)[1:] if trace is None else ()
-                for event in (*opening, Error(error=dead.detail), RunEnded(reason=dead.reason)):
+                for event in (*opening, _DIED, Error(error=dead.detail), RunEnded(reason=dead.reason)):
                     journal.write(event)
                 yield lines + b"".join(journal.lines)
             return

@@ -124,7 +124,7 @@ def main(connection: str, assessments: str, store: str, mark: str) -> None:
     threading.excepthook = _thread_failed
     for descriptor in (connection, assessments):
         os.set_inheritable(int(descriptor), False)
-    log, status = LogWriter(Path(store), mark), 0
+    log, status = LogWriter(Path(store), mark, rotates=True), 0
     worker = _WorkerProcess(Connection(int(connection)), int(assessments), log)
     try:
         worker.serve()

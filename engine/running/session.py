@@ -15,6 +15,7 @@ import msgspec
 from tracestore.engine.running.plan import Plan
 from tracestore.errors import InputError, StoreError
 from tracestore.events import ScenarioGiven
+from tracestore.log import roll
 from tracestore.recording.settings import Capture
 from tracestore.recording.surroundings import Reach
 
@@ -138,7 +139,13 @@ class Session:
             os.close(os.open(self._flags + flag, os.O_CREAT | os.O_EXCL | os.O_WRONLY))
         except (FileExistsError, FileNotFoundError):
             return False
+        except OSError:  # The disk is full. The agent goes on, though its processes may no longer agree.
+            roll.void(self.roll_path(self.setup.run_id))
         return True
+
+    def roll_path(self, run_id: str) -> str:
+        """Where the writers of one of its runs are counted. `sitecustomize` knows these names too."""
+        return f"{self.folder}{os.sep}roll" + ("" if run_id == self.setup.run_id else f"-{run_id}")
 
     def has(self, flag: str) -> bool:
         return os.access(self._flags + flag, os.F_OK)

@@ -41,7 +41,10 @@ class SessionLog(SessionPart):
         self._redactors: dict[tuple[re.Pattern[str], ...], Redactor] = {}
 
     def journal(self, slot: RunSlot, own: Run | None = None) -> Journal:
-        return Journal(self._log_for(slot, own), self.redactor(own), slot.run_id, forgiving=True)
+        if slot.run_id != self.session.setup.run_id:  # That run may end, and be pruned, while this process goes on.
+            self.writer.rotates = True
+        roll_path = None if slot.is_bystander else self.session.roll_path(slot.run_id)
+        return Journal(self._log_for(slot, own), self.redactor(own), slot.run_id, forgiving=True, roll_path=roll_path)
 
     def redactor(self, own: Run | None = None) -> Redactor | None:
         """One that redacts all that the driver and the agent each asked for."""

@@ -21,6 +21,8 @@ class TopRun:
             self.log = SessionLog.of(session)
             self.meter = SessionRuns.of(session).meter
             self.run = SessionRuns.of(session).open(session.top, start)
+            self.run.journal.open_roll()
+            self.log.writer.rotates = True
         except BaseException:
             session.close()
             raise

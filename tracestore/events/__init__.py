@@ -7,7 +7,7 @@ case's coverage.
 """
 
 from tracestore.events.files import FileChanged, GitChanged, Objects
-from tracestore.events.gaps import Effect, Gap
+from tracestore.events.gaps import Effect, Gap, InnerRun
 from tracestore.events.judgements import Judged
 from tracestore.events.oversight import Decision, Proposal
 from tracestore.events.rules import RulesApplied
@@ -65,6 +65,7 @@ __all__ = [
     "FrameworkCall",
     "Gap",
     "GitChanged",
+    "InnerRun",
     "Judged",
     "Message",
     "Mismatch",

@@ -1,11 +1,16 @@
 """Events for what a run did beside its captured calls."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from tracestore.events.vocabulary import Event
 
 Hidden = Literal["tool_calls", "model_calls", "text", "usage", "files", "patches"]
 """What a gap can hide. `files` is which files changed, and `patches` is what a changed file held."""
+
+EVERYTHING: list[str] = list(get_args(Hidden))
+
+UNCOUNTED = "uncounted"
+"""The kind of gap that a run has if nobody can say how many events one of its writers had."""
 
 
 class Gap(Event, frozen=True, kw_only=True, tag="gap"):
@@ -17,6 +22,12 @@ class Gap(Event, frozen=True, kw_only=True, tag="gap"):
     """What it hides. Each is a `Hidden`."""
     call_id: str | None = None
     """The call whose answer or ruling was a guess."""
+
+
+class InnerRun(Event, frozen=True, kw_only=True, tag="inner_run"):
+    """A run was opened inside this one. It is logged beside that run's start, so the loss of both is a gap here."""
+
+    inner_run_id: str
 
 
 NO_MOCK, NO_PRICE, GUESS, REAL_TOOL, OTHER_PROCESS = "no_mock", "no_price", "guess", "real_tool", "other_process"

@@ -35,6 +35,8 @@ _STRUCTURAL = {
     "parent_run_id",
     "outer_run_id",
     "outer_call_id",
+    "inner_run_id",
+    "writers",
     "strand",
     "trace_id",
     "span_id",

@@ -124,6 +124,8 @@ class RunEnded(Event, frozen=True, kw_only=True, tag="run_end"):
     exit_status: int | None = None
     files_read: dict[str, str | None] | None = None
     """In a campaign, a digest of each file that the agent has read. None is for one that it also writes."""
+    writers: dict[str, int] | None = None
+    """How many events each of the run's other writers had logged, or tried to."""
 
 
 class Command(Event, frozen=True, kw_only=True, tag="command"):

@@ -21,11 +21,12 @@ from tracestore.index.stored import StoredRuns
 from tracestore.limits import MIB
 from tracestore.log import layout
 from tracestore.log.locks import claimed, is_abandoned
-from tracestore.log.writer import write_failure, write_segment
+from tracestore.log.writer import ROTATE_WITHIN_S, write_failure, write_segment
 
 # A larger segment costs a reader nothing, and would be copied again by every compaction.
 _SMALL_BYTES_MAX = 8 * MIB
 _STAGED_IDLE_S = 60
+_ROTATION_S_MAX = 8 * ROTATE_WITHIN_S
 _RUNS_PER_TOMBSTONE = 10_000
 
 
@@ -58,21 +59,29 @@ def housekeeping(store: Path) -> Iterator[None]:
 def rewrite(store: Path, catalog: Catalog, *, small_ones: bool) -> Compacted:
     """Rewrite the segments that hold pruned runs, and if asked the small ones."""
     folder = store / layout.SEGMENTS
+    _have_writers_move_on(store, catalog)
     # Before the index is read, since a writer may add a line and then die.
     live = _live_segments(store)
     stored = StoredRuns(snapshot := catalog.current())
     pruned = {run.run_id: {span.segment for span in run.spans} for run in stored.runs(pruned=True)}
     wanted = set[str]().union(*pruned.values())
     small = {key for key, row in snapshot.segments.items() if small_ones and row.size <= _SMALL_BYTES_MAX}
-    left = _untouchable(stored, live, wanted, small)
+    # A command that is being recorded reads back what its processes wrote, by the mark on their segments.
+    is_live = {key: not row.sealed and live.get(key, True) for key, row in snapshot.segments.items()}
+    busy = {layout.mark_in(key) for key in is_live if is_live[key]} - {""}
+    left = _untouchable(stored, is_live, busy, wanted, small)
     old = (wanted | small) - left.keys()
     if len(old) == 1 and old.isdisjoint(wanted):  # There is nothing to join it to, or to erase from it.
         old = set()
-    if old:
-        write_segment(folder, _kept_lines(stored, old), layout.new_header(layout.successor_id(min(old)), sorted(old)))
-        for segment_id in old:
-            for suffix in (layout.OPEN_SUFFIX, layout.SUFFIX):
-                (folder / (segment_id + suffix)).unlink(missing_ok=True)
+    by_mark = defaultdict(set)
+    for segment_id in old:
+        by_mark[mark if (mark := layout.mark_in(segment_id)) in busy else ""].add(segment_id)
+    for mark, own in by_mark.items():
+        header = layout.new_header(layout.successor_id(min(own), mark), sorted(own))
+        write_segment(folder, _kept_lines(stored, own), header)
+    for segment_id in old:
+        for suffix in (layout.OPEN_SUFFIX, layout.SUFFIX):
+            (folder / (segment_id + suffix)).unlink(missing_ok=True)
     _sweep_staged(folder, at_once=bool(wanted) or not small_ones)
     if wanted:  # Indexes hold short arguments and errors.
         (store / refresh.INDEX).unlink(missing_ok=True)
@@ -101,6 +110,25 @@ def tombstone_lines(pruned_at: Mapping[str, int]) -> Iterator[bytes]:
             yield to_line(tombstone, None)
 
 
+def _have_writers_move_on(store: Path, catalog: Catalog) -> None:
+    """Ask the live writers whose segments hold pruned runs to close those, and give them a moment."""
+    if not (live := {key for key, is_live in _live_segments(store).items() if is_live}):
+        return
+    folder, pruned = store / layout.SEGMENTS, defaultdict(set)
+    for run in StoredRuns(catalog.current()).runs(pruned=True):
+        for segment_id in live.intersection(span.segment for span in run.spans):
+            pruned[segment_id].add(run.run_id)
+    try:
+        for segment_id, run_ids in pruned.items():
+            layout.request_to_close(folder, segment_id).write_text("\n".join(sorted(run_ids)))
+        deadline = time.monotonic() + _ROTATION_S_MAX
+        while time.monotonic() < deadline and any((folder / (key + layout.OPEN_SUFFIX)).exists() for key in pruned):
+            time.sleep(0.02)
+    finally:
+        for segment_id in pruned:
+            layout.request_to_close(folder, segment_id).unlink(missing_ok=True)
+
+
 def _live_segments(store: Path) -> dict[str, bool]:
     """For each open segment, whether its writer may be running."""
     names = layout.list_segments(store).items()
@@ -111,18 +139,18 @@ def _live_segments(store: Path) -> dict[str, bool]:
     }
 
 
-def _untouchable(stored: StoredRuns, live: dict[str, bool], wanted: set[str], small: set[str]) -> dict[str, str]:
+def _untouchable(
+    stored: StoredRuns, is_live: dict[str, bool], busy: set[str], wanted: set[str], small: set[str]
+) -> dict[str, str]:
     """The segments that must be left alone, each with the reason.
 
     A killed writer's segment is touched only to erase a run, since a lock may not show across machines.
     """
     segments, left = stored.snapshot.segments, {}
-    # A command that is being recorded reads back what its processes wrote, by the mark on their segments.
-    busy = {layout.mark_in(key) for key, row in segments.items() if not row.sealed and live.get(key, True)} - {""}
     for key in sorted(wanted | small):
         if segments[key].problems != "[]":
             left[key] = "it is damaged"
-        elif layout.mark_in(key) in busy or (not segments[key].sealed and live.get(key, True)):
+        elif is_live[key] or (layout.mark_in(key) in busy and key not in wanted):
             left[key] = "it is being written"
         elif not segments[key].sealed and key not in wanted:
             left[key] = "it was never closed"

@@ -76,14 +76,19 @@ def new_segment_id() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}.{nanoseconds // 1000:06}-{os.urandom(6).hex()}"
 
 
-def successor_id(segment_id: str) -> str:
+def successor_id(segment_id: str, mark: str = "") -> str:
     """An id that sorts where this one does. Of two copies of an event, the one that counted then still does."""
-    return f"{re.split('[-+]', segment_id)[0]}+{os.urandom(6).hex()}"
+    return f"{re.split('[-+]', segment_id)[0]}+{os.urandom(6).hex()}{mark and '-'}{mark}"
 
 
 def mark_in(segment_id: str) -> str:
     """What its writer added to the id, if anything."""
-    return "".join(segment_id.split("-", 2)[2:])
+    return "".join(re.split("[-+]", segment_id, maxsplit=2)[2:])
+
+
+def request_to_close(folder: Path, segment_id: str) -> Path:
+    """The file that asks a segment's writer to move on to a new one. It lists the runs that have been pruned."""
+    return folder / f".{segment_id}.close"
 
 
 def list_segments(store: Path) -> dict[str, str]:

@@ -76,6 +76,9 @@ def _stretches(file: BinaryIO, offset: int) -> Iterator[_Stretch]:
     while True:
         mark = buffer.find(LINK_MARK, searched)
         if 0 <= mark <= len(buffer) - LINK_BYTES:
+            if buffer[mark + LINK_BYTES - 1] == 0 and _is_cut_by_zeros(file, buffer, mark + LINK_BYTES):
+                yield _Stretch(offset, bytes(buffer[:mark]), None)
+                return
             yield _Stretch(offset, bytes(buffer[:mark]), Link.parse(bytes(buffer[mark : mark + LINK_BYTES])))
             del buffer[: mark + LINK_BYTES]
             offset, searched = offset + mark + LINK_BYTES, 0
@@ -86,6 +89,14 @@ def _stretches(file: BinaryIO, offset: int) -> Iterator[_Stretch]:
             if buffer:
                 yield _Stretch(offset, bytes(buffer), None)
             return
+
+
+def _is_cut_by_zeros(file: BinaryIO, buffer: bytearray, link_end: int) -> bool:
+    """Whether an open segment's last link runs into zeros. One in 256 ends with a zero byte by chance."""
+    if not file.name.endswith(layout.OPEN_SUFFIX) or buffer[link_end:].strip(b"\0"):
+        return False
+    buffer += file.read(_FRAME_BYTES_MAX)
+    return not buffer[link_end:].strip(b"\0") and buffer.endswith(bytes(4))
 
 
 def _inflate(stored: bytes, careful_from: int | None = None) -> tuple[bytes, str | None]:
@@ -152,6 +163,8 @@ class SegmentScan:
         if link is None and LINK_MARK.startswith(stored[: len(LINK_MARK)].rstrip(b"\0")):
             return None  # A seal that is still being written, or the zeros that a power cut leaves.
         lines, cause = _inflate(stored)
+        if cause is not None and link is None and stored.endswith(b"\0"):  # A power cut leaves zeros, also mid-block.
+            cause = _inflate(stored.rstrip(b"\0"))[1]
         if cause is not None:
             self.report(offset, cause)
         return Frame(offset, lines, link is not None) if lines else None

@@ -1,8 +1,8 @@
 """Find which run each line of a frame belongs to, and put a run's lines in order."""
 
 import heapq
-from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -12,7 +12,7 @@ import msgspec
 
 from tracestore.errors import StoreError
 from tracestore.log.layout import list_segments
-from tracestore.log.reader import Frame, LineSpan, SegmentScan, SpanReader
+from tracestore.log.reader import Frame, LineSpan, SegmentGone, SegmentScan, SpanReader
 
 
 class Envelope(msgspec.Struct, gc=False):
@@ -87,7 +87,18 @@ def lines_by_run(store: Path, segment_ids: Iterable[str], only: Container[str] |
 def marked_lines(store: Path, marks: Iterable[str], only: Container[str] | None = None) -> dict[str, bytes]:
     """The lines of the segments whose ids end with one of `marks`, as `lines_by_run` gives them."""
     endings = tuple(marks)
-    return lines_by_run(store, [segment for segment in list_segments(store) if segment.endswith(endings)], only)
+    while True:
+        segments = [segment for segment in list_segments(store) if segment.endswith(endings)]
+        try:
+            return lines_by_run(store, segments, only)
+        except SegmentGone:  # A prune has replaced it by one with the same mark.
+            if list_segments(store).keys() >= set(segments):
+                raise
+
+
+def counts_at_end(writers: Mapping[str, int] | None) -> Counter[str]:
+    """How many events a run's end says that each writer has, within reason."""
+    return +Counter({writer: min(count, 2**32) for writer, count in (writers or {}).items()})
 
 
 def run_spans(scan: SegmentScan, frame: Frame, start: int = 0) -> Iterator[tuple[str, LineSpan]]:

@@ -1,13 +1,15 @@
 """Check every stored byte of a log against its hash chain. The index plays no part."""
 
-from collections import defaultdict
+import contextlib
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from tracestore.log.layout import list_segments
 from tracestore.log.reader import Problem, SegmentScan
-from tracestore.log.runs import envelopes, run_spans
+from tracestore.log.runs import counts_at_end, envelopes, run_spans
 
 
 class Verification(msgspec.Struct, frozen=True):
@@ -34,14 +36,31 @@ def verify(store: Path) -> Verification:
         scan = SegmentScan(store, segment_id)
         for frame in scan.frames():
             for _, span in run_spans(scan, frame):
-                for event in envelopes(frame.lines[span.start : span.stop]):
+                lines = frame.lines[span.start : span.stop]
+                for event in envelopes(lines):
                     counters[event.run_id, event.writer].see(event.n)
                     events += 1
+                for writer, count in _counts_in(lines).items():
+                    counters[event.run_id, writer].named = count
         problems += scan.problems
         if not scan.sealed and not scan.problems:
             unsealed.append(segment_id)
-    gaps = sorted({run_id for (run_id, _), counter in counters.items() if counter.ahead})
+    gaps = sorted({run_id for (run_id, _), counter in counters.items() if counter.has_gap})
     return Verification(len(segments), events, problems, unsealed, gaps)
+
+
+class _End(msgspec.Struct):
+    type: str
+    writers: Any = None
+
+
+def _counts_in(lines: bytes) -> Counter[str]:
+    """What the run's end says of its writers, if it is among these lines."""
+    for event in msgspec.json.Decoder(_End).decode_lines(lines) if b'"writers":' in lines else ():
+        if event.type == "run_end":
+            with contextlib.suppress(msgspec.ValidationError):
+                return counts_at_end(msgspec.convert(event.writers, dict[str, int] | None))
+    return Counter()
 
 
 class _WriterCount(msgspec.Struct):
@@ -49,6 +68,12 @@ class _WriterCount(msgspec.Struct):
 
     expected: int = 0
     ahead: set[int] | None = None
+    named: int = 0
+    """Its count, as the run's end has it."""
+
+    @property
+    def has_gap(self) -> bool:
+        return bool(self.ahead) or self.expected < self.named
 
     def see(self, n: int) -> None:
         if n > self.expected:

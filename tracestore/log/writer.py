@@ -7,10 +7,12 @@ import os
 import sys
 import threading
 import weakref
+from _thread import allocate_lock, start_new_thread  # Both now, since gevent may replace both later.
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from time import monotonic
 from typing import Any, NamedTuple, Protocol
 
 import zstandard
@@ -25,6 +27,11 @@ from tracestore.log.locks import rename_and_close, try_lock
 FRAME_BYTES = 512 * 1024
 
 _BATCH_BYTES = 64 * 1024
+# To erase a run, `prune` writes its segments again, so none grows far past this.
+_SEGMENT_BYTES = 8 * 1024 * 1024
+# A look at a segment's path costs a fifth of an append, so a burst of events shares one.
+_CHECK_EVERY_S = 0.005
+ROTATE_WITHIN_S = 0.25
 
 
 class Segment:
@@ -33,7 +40,7 @@ class Segment:
     def __init__(self, folder: Path, *, staged: bool = False, header: Header | None = None) -> None:
         """A `staged` segment is hidden from readers until it is sealed, so it arrives whole or not at all."""
         header = header or layout.new_header()
-        segment_id = header.segment
+        self.id = segment_id = header.segment
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / (f".{segment_id}.staged" if staged else segment_id + layout.OPEN_SUFFIX)
         self._closed_path = folder / (segment_id + layout.SUFFIX)
@@ -46,11 +53,12 @@ class Segment:
         self._name_is_durable = False
         self._file = self.path.open("xb", buffering=0)
         try:
+            self._identity = os.fstat(self._file.fileno())
             try_lock(self._file)  # Tells housekeeping that its writer is alive.
             self._write(self._linked(header.to_bytes(), LINK))
         except BaseException:
             self._file.close()
-            self.path.unlink()
+            self.path.unlink(missing_ok=True)
             raise
 
     def append(self, lines: bytes) -> None:
@@ -64,6 +72,17 @@ class Segment:
             stored += self._frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         self._unlinked.append(stored)
         self._write(stored)
+
+    @property
+    def size(self) -> int:
+        return self._file.tell()
+
+    def is_in_place(self) -> bool:
+        """Whether its path still leads to it. What is appended to a file that has been removed is lost."""
+        try:
+            return os.path.samestat(os.stat(self.path), self._identity)  # noqa: PTH116
+        except OSError:
+            return False
 
     def sync(self) -> None:
         sync_file(self._file.fileno())
@@ -153,70 +172,122 @@ class Copies(NamedTuple):
 class LogWriter:
     """The writing side of a store in one process. Threads share it, and a forked child starts its own segment."""
 
-    def __init__(self, store: Path, mark: str = "") -> None:
+    def __init__(self, store: Path, mark: str = "", *, rotates: bool = False) -> None:
         """The ids of its segments end with `mark`, by which they can be found without the index."""
         self.store = store
-        self._mark = mark
+        self.mark = mark
+        self.rotates = rotates
+        """Whether it moves on to a new segment when one is large, or when `prune` asks. That takes a thread, which an
+        agent with one run is spared. A sync, as at a run's end, turns it on."""
         self._forget_segment()
         _writers.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _shared_writer, (self.store, self._mark)
+        return _shared_writer, (self.store, self.mark)
 
     def _forget_segment(self) -> None:
+        self.openings: dict[str, bytes] = {}
+        """The first line of each run that is open. A new segment repeats them, so it says what its runs are."""
         self._segment: Segment | None = None
         self._lock = threading.RLock()
-        self._waiting: list[bytes] = []
         self._busy = False
+        self._spare: LogWriter | None = None
+        self._check_at = 0.0
+        self._size_max = 0
 
     def append(self, lines: bytes, *, sync: bool = False) -> None:
         with self._lock:
-            if self._busy:  # A signal handler or a finalizer is logging in the middle of this thread's append.
-                self._waiting.append(lines)
-                return
+            if self._busy:
+                # A signal handler or a finalizer is logging in the middle of this thread's append, and may not return.
+                self._spare = self._spare or LogWriter(self.store, self.mark, rotates=True)
+                return self._spare.append(lines, sync=sync)
             self._busy = True
             try:
+                if sync or monotonic() > self._check_at:
+                    self._check(sync)
                 segment = self._segment or self._open_segment()
                 if lines:
                     segment.append(lines)
-                while self._waiting:
-                    segment.append(self._waiting.pop(0))
                 if sync:
                     segment.sync()
             except BaseException as error:
                 # The compressor is now ahead of the file. Leave a torn tail, and start afresh at the next append.
-                self._waiting.clear()
                 self._abandon()
-                if isinstance(error, OSError):
+                if isinstance(error, OSError) and error.errno is not None:  # Without one, a handler has raised it.
                     raise write_failure(self.store, error) from error
                 raise
             finally:
                 self._busy = False
 
+    def append_opening(self, run_id: str, line: bytes, *, insists: bool) -> None:
+        """Append a run's first line, and keep it in `openings`. One that `insists` is kept even if this fails."""
+        with self._lock:
+            self._check_at = 0.0
+            try:
+                self.append(line)
+                insists = True
+            finally:
+                if insists:
+                    self.openings[run_id] = line
+
     def close(self) -> None:
         """Seal the segment. A later append starts a new one."""
         with self._lock:
             segment, self._segment = self._segment, None
+            if self._spare is not None:
+                self._spare.close()
             if segment is not None:
-                # Every event is already in the file, so a seal that cannot be written loses nothing.
-                with contextlib.suppress(OSError):
-                    segment.seal()
-                segment.abandon()
+                _seal(segment)
 
     __del__ = close
 
+    def rotate_if_due(self) -> None:
+        if (segment := self._segment) is None:
+            return
+        request = layout.request_to_close(segment.path.parent, segment.id)
+        pruned = request.read_text().split() if os.access(request, os.F_OK) else []
+        if not pruned and segment.size < self._size_max:
+            return
+        with self._lock:
+            if segment is not self._segment or not segment.is_in_place():
+                return
+            self._segment = None
+            for run_id in pruned:
+                self.openings.pop(run_id, None)
+            if self.openings:  # At once, since a watcher takes a run with no open segment for lost.
+                with contextlib.suppress(StoreError):
+                    self.append(b"")
+        _seal(segment)
+
+    def _check(self, sync: bool) -> None:
+        self._check_at = monotonic() + _CHECK_EVERY_S
+        if self._segment is not None and not self._segment.is_in_place():
+            self._abandon()
+        self.rotates = self.rotates or sync
+        if self.rotates:
+            _start_rotating()
+
     def _open_segment(self) -> Segment:
-        self._segment = Segment(
-            self.store / layout.SEGMENTS, header=layout.new_header(layout.new_segment_id() + self._mark)
-        )
+        header = layout.new_header(layout.new_segment_id() + self.mark)
+        self._segment = segment = Segment(self.store / layout.SEGMENTS, header=header)
         if util := sys.modules.get("multiprocessing.util"):  # Its children leave without running atexit.
             util.Finalize(None, _close_all, exitpriority=-1)
-        return self._segment
+        for line in list(self.openings.values()):
+            segment.append(line)
+        self._size_max = segment.size + _SEGMENT_BYTES
+        return segment
 
     def _abandon(self) -> None:
-        if self._segment is not None:
-            self._segment.abandon()
-            self._segment = None
+        segment, self._segment = self._segment, None
+        if segment is not None:
+            segment.abandon()
+
+
+def _seal(segment: Segment) -> None:
+    # Every event is already in the file, so a seal that cannot be written loses nothing.
+    with contextlib.suppress(OSError):
+        segment.seal()
+    segment.abandon()
 
 
 _writers: weakref.WeakSet[LogWriter] = weakref.WeakSet()
@@ -225,7 +296,32 @@ _writers: weakref.WeakSet[LogWriter] = weakref.WeakSet()
 @cache
 def _shared_writer(store: Path, mark: str) -> LogWriter:
     """The writer that jobs which are sent to one process share, so that they fill one segment."""
-    return LogWriter(store, mark)
+    return LogWriter(store, mark, rotates=True)
+
+
+@cache
+def _start_rotating() -> None:
+    """Start the thread, which `threading` does not list and no signal is delivered to."""
+    import signal
+
+    with contextlib.ExitStack() as stack, contextlib.suppress(RuntimeError):  # Python may be exiting.
+        if hasattr(signal, "pthread_sigmask"):
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, ()))
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        start_new_thread(_rotate_for_ever, ())
+
+
+def _rotate_for_ever() -> None:
+    (never := allocate_lock()).acquire()
+    while not never.acquire(timeout=ROTATE_WITHIN_S):
+        with contextlib.suppress(RuntimeError):  # Another thread has added a writer.
+            _rotate_all()
+
+
+def _rotate_all() -> None:
+    for writer in list(_writers):
+        with contextlib.suppress(OSError, ValueError):  # The request was withdrawn, or the segment closed.
+            writer.rotate_if_due()
 
 
 def _close_all() -> None:
@@ -234,8 +330,10 @@ def _close_all() -> None:
 
 
 def _leave_segments_to_parent() -> None:
-    for writer in _writers:
+    _start_rotating.cache_clear()
+    for writer in (writers := list(_writers)):
         writer._abandon()
+    for writer in writers:  # Only now, since a spare that is dropped seals its segment.
         writer._forget_segment()
 
 

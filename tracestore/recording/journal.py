@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 from msgspec.structs import replace
 
 from tracestore.errors import LimitError, StoreError, TracestoreError
-from tracestore.events import Event, Gap, ModelCalled
+from tracestore.events import Event, Gap, InnerRun, ModelCalled, RunEnded, RunStarted
+from tracestore.events.gaps import EVERYTHING, UNCOUNTED
 from tracestore.events.history import HistoryPacker
 from tracestore.events.lines import from_lines, to_line, to_lines
 from tracestore.events.vocabulary import Lane
-from tracestore.log.writer import Log
+from tracestore.log.roll import Roll, enlist
+from tracestore.log.writer import Log, LogWriter
 from tracestore.recording.scope import is_joined
 from tracestore.values import printable
 
@@ -51,14 +53,27 @@ class Journal:
     """One process's writer for a run. Its clock follows the wall's, so that a machine's processes interleave truly."""
 
     holder: Holder | None = None
+    outer: "Journal | None" = None
+    """This process's writer for the run inside which this one is about to begin."""
+    _roll: Roll | None = None
+    _is_opener = False
+    _count: "memoryview | list[int] | None" = None
 
     def __init__(
-        self, log: Log, redactor: "Redactor | None", run_id: str, clock: int = 0, forgiving: bool = False
+        self,
+        log: Log,
+        redactor: "Redactor | None",
+        run_id: str,
+        clock: int = 0,
+        forgiving: bool = False,
+        roll_path: str | None = None,
     ) -> None:
         """A `forgiving` journal reports its failures and raises none.
 
         That is for captured agents, whose frameworks would swallow the exception and tell the model that a tool failed.
+        `roll_path` is where the run's roll is, or is to be if this journal opens the run.
         """
+        self._roll_path = roll_path
         self.forgiving = forgiving
         self.log = log
         self.redactor = redactor
@@ -72,11 +87,24 @@ class Journal:
         self.lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self.release()
-        return Journal, (self.log, self.redactor, self.run_id, self.clock, self.forgiving)
+        self.share()
+        return Journal, (self.log, self.redactor, self.run_id, self.clock, self.forgiving, self._roll_path)
 
     def for_another_writer(self) -> "Journal":
-        return Journal(self.log, self.redactor, self.run_id, self.clock, self.forgiving)
+        return Journal(self.log, self.redactor, self.run_id, self.clock, self.forgiving, self._roll_path)
+
+    def share(self) -> None:
+        """Prepare for another writer, which is about to join the run."""
+        self.release()
+        if self._is_opener:
+            self.open_roll()
+
+    def open_roll(self) -> None:
+        """Count the writers that join from now on, for the run's end to name."""
+        with self.lock:
+            if self._roll is None:
+                self._roll = Roll(self._roll_path)
+                self._roll_path = self._roll.path
 
     def release(self) -> None:
         """Have a run that is held back logged, since another writer or another run is about to refer to it."""
@@ -90,10 +118,9 @@ class Journal:
             return
         self._has_failed = True
         if is_joined():
-            # The gap only says why. Readers know what is lost from `n`, or from a value that is marked inexact.
+            # The gap only says why. Readers know what is lost from counts, or from a value that is marked inexact.
             with contextlib.suppress(TracestoreError), self.lock:
-                gap = Gap(kind="not_logged", detail=printable(str(error)))
-                self._append(self._stamped(gap, (), now_us()), False)
+                self._write_all([Gap(kind="not_logged", detail=printable(str(error)))], (), False)
                 return
         message = f"tracestore: error: {error}\ntracestore: the agent goes on, but run {self.run_id} has a gap.\n"
         with contextlib.suppress(OSError):
@@ -112,27 +139,41 @@ class Journal:
         with self.lock:
             if self.holder is not None and self.holder.keeps(event, lane):
                 return None
-            n = self._n
-            event = self._stamped(event, lane, time.time_ns() // 1000)
+            ts = time.time_ns() // 1000
+            # No call lies between here and the `try`, so no signal handler can run there.
+            n, clock = self._n, ts if ts > self.clock else self.clock + 1
+            self._n, self.clock = n + 1, clock
             try:
-                if type(event) is ModelCalled:
-                    event = self._history.pack(event)
-                self._append(event, sync)
-            except BaseException as error:
+                placed = replace(event, run_id=self.run_id, writer=self._writer, n=n, clock=clock, ts=ts, lane=lane)
+                if n == 0 and type(placed) is RunStarted:
+                    self._begin(placed)
+                else:
+                    self._append(self._history.pack(placed) if type(placed) is ModelCalled else placed, sync)
+            except TracestoreError as error:
                 self._history = HistoryPacker()
-                if self.forgiving and isinstance(error, TracestoreError):
+                if self.forgiving:
                     return self.failed(error)
                 # A fact that the disk would not take leaves a gap in `n`, which tells readers. A refusal does not.
                 if isinstance(error, LimitError) and self._n == n + 1:
                     self._n = n
                 raise
+            except BaseException:
+                # Most likely a signal handler has raised. If the event is in the log already, readers drop the repeat.
+                self._history = HistoryPacker()
+                with contextlib.suppress(Exception):
+                    placed = replace(event, run_id=self.run_id, writer=self._writer, n=n, clock=clock, ts=ts, lane=lane)
+                    self._append(placed, sync)
+                raise
+            finally:
+                # Only now, so that a kill before the write is no loss: what the event stands for has not happened.
+                if self._roll_path is not None:
+                    (self._count or self._enlisted())[0] = self._n
 
     def write_together(self, events: Sequence[Event], lane: Lane = ()) -> None:
         """Write small events of a call that is under way, for much less than one at a time."""
         with self.lock:
-            ts = now_us()
             try:
-                self._append_all([self._stamped(event, lane, ts) for event in events], False)
+                self._write_all(events, lane, False)
             except TracestoreError as error:
                 self._history = HistoryPacker()
                 self.failed(error)
@@ -143,13 +184,68 @@ class Journal:
             self.release()
             if self._has_failed:
                 raise StoreError("earlier events of the run could not be written")
-            ts = now_us()
+            self._write_all(events, lane, sync)
+
+    def end(self, end: RunEnded, *, sync: bool = True) -> None:
+        """Write the run's end, which names its other writers."""
+        with self.lock:
+            self._is_opener = False
+            try:
+                if (roll := self._roll) is not None:
+                    if (counts := roll.counts()) is None:
+                        detail = "the events of the run's other processes could not be counted, so some may be missing"
+                        self.write(Gap(kind=UNCOUNTED, detail=detail, hides=EVERYTHING))
+                    end = replace(end, writers=counts or None)
+                    roll.remove()
+                self.write(end, sync=sync)
+            finally:
+                if isinstance(self.log, LogWriter):
+                    self.log.openings.pop(self.run_id, None)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the run that this journal opened may have other writers."""
+        return self._roll is not None
+
+    def _begin(self, start: RunStarted) -> None:
+        self._is_opener, self._count = True, [0]  # The `n` of its end is an opener's count.
+        outer, self.outer = self.outer, None
+        try:
+            self._append_start(start)
+        except StoreError:
+            if outer is not None:
+                outer._skip()
+            raise
+        if outer is not None:
+            outer.write(InnerRun(inner_run_id=self.run_id))
+
+    def _skip(self) -> None:
+        """Count an event as lost."""
+        with self.lock:
+            self._n += 1
+            (self._count or self._enlisted())[0] = self._n
+
+    def _enlisted(self) -> "memoryview | list[int]":
+        self._count = enlist(self._roll_path, self._writer)
+        return self._count
+
+    def _write_all(self, events: Sequence[Event], lane: Lane, sync: bool) -> None:
+        ts = now_us()
+        try:
             self._append_all([self._stamped(event, lane, ts) for event in events], sync)
+        finally:
+            (self._count or self._enlisted())[0] = self._n
 
     def _stamped(self, event: Event, lane: Lane, ts: int) -> Event:
         n = self._n
         self.clock, self._n = ts if ts > self.clock else self.clock + 1, n + 1
         return replace(event, run_id=self.run_id, writer=self._writer, n=n, clock=self.clock, ts=ts, lane=lane)
+
+    def _append_start(self, start: RunStarted) -> None:
+        if isinstance(self.log, LogWriter):
+            self.log.append_opening(self.run_id, to_line(start, self.redactor), insists=self.forgiving)
+        else:
+            self._append(start, False)
 
     def _append(self, event: Event, sync: bool) -> None:
         self.log.append(to_line(event, self.redactor), sync=sync)
@@ -180,6 +276,9 @@ class GatheringJournal(Journal):
         self._waiting.append(event)
         if not self._waits:
             self.flush()
+
+    def _append_start(self, start: RunStarted) -> None:
+        self._append(start, False)
 
     def _append_all(self, events: list[Event], sync: bool) -> None:
         self._waiting += events

@@ -231,6 +231,7 @@ class Run:
         start = self.start
         if outer is not None:
             outer.run.journal.release()
+            self.journal.outer = outer.run.journal
             parent_run_id = start.parent_run_id or outer.run.id
             start = replace(
                 start,
@@ -262,7 +263,7 @@ class Run:
             exit_status=exit_status,
             files_read=self.files_read,
         )
-        self.journal.write(end, sync=True)
+        self.journal.end(end)
 
     def leave_streams(self) -> None:
         for crossing in list(self.open_streams):
@@ -297,6 +298,8 @@ class Run:
 
     def share_with_children(self) -> None:
         """Let forked children see the run end, so that a pool which outlives it stops recording into it."""
+        if self.journal.holder is None or not self.journal.holder.is_held:
+            self.journal.share()
         if not isinstance(self._state, mmap.mmap):
             shared = mmap.mmap(-1, 1)
             shared[0] = self._state[0]

@@ -294,7 +294,7 @@ def _follow_greenlets() -> None:
 
 def _before_fork() -> None:
     if here := current():
-        here.run.journal.release()
+        here.run.journal.share()
     for run in list(open_runs):
         run.share_with_children()
 

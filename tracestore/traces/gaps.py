@@ -1,12 +1,12 @@
 """What a run's log does not hold, whether a `Gap` event says so or the log's own state does."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from tracestore.dialects.neutral import dig, objects
 from tracestore.errors import Unknown
 from tracestore.events import Gap, ModelCalled, Output, ToolCalled
-from tracestore.events.gaps import NO_MOCK, NO_PRICE, OF_THE_HARNESS, REAL_TOOL, Hidden
+from tracestore.events.gaps import EVERYTHING, NO_MOCK, NO_PRICE, OF_THE_HARNESS, REAL_TOOL
 from tracestore.traces.calls import ToolCall, is_uncaptured
 from tracestore.values import Plain
 
@@ -49,7 +49,7 @@ def truncations(trace: "Trace") -> Iterator[Gap]:
     if not spans and trace.end is None:
         found.append(("incomplete", "the run is incomplete: no end was logged"))
     for kind, detail in found:
-        yield Gap(run_id=trace.id, seq=trace.events[-1].seq, kind=kind, detail=detail, hides=list(get_args(Hidden)))
+        yield Gap(run_id=trace.id, seq=trace.events[-1].seq, kind=kind, detail=detail, hides=list(EVERYTHING))
 
 
 def unrecorded(trace: "Trace") -> Iterator[Gap]:

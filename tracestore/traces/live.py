@@ -101,7 +101,12 @@ class Follower:
         run = self._open.get(run_id) or self._over.get(run_id)
         if run is None and envelope.type == "run_start":
             run = self._take_up(arrival)
-        if run is None or envelope.n < run.counts.get(envelope.writer, 0):
+        if run is None:
+            return None
+        if envelope.n < run.counts.get(envelope.writer, 0):
+            # The opener repeats the start in each new segment. A rewrite's copy sorts earlier.
+            if envelope.type == "run_start" and arrival.segment > run.segment:
+                run.segment = arrival.segment
             return None
         run.counts[envelope.writer] = envelope.n + 1
         [event] = from_lines(arrival.text)

@@ -31,7 +31,7 @@ from tracestore.events import (
 )
 from tracestore.events.lines import TAG_BYTES, from_lines, with_decoded_values
 from tracestore.events.vocabulary import PAUSED
-from tracestore.log.runs import ORDER
+from tracestore.log.runs import ORDER, counts_at_end
 from tracestore.traces import costs
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
 from tracestore.traces.files import FileChange, join_file_changes, without_byproducts
@@ -91,7 +91,11 @@ class Trace:
 
             events, missing = derived(events)
             return cls(events, lost_events=lost + missing, tagged=True)
-        return cls(events, lost_events=lost, tagged=TAG_BYTES in lines)
+        trace = cls(events, lost_events=lost, tagged=TAG_BYTES in lines)
+        if trace.end and trace.end.writers:
+            reached = Counter({event.writer: event.n + 1 for event in sorted(events, key=attrgetter("n"))})
+            trace.lost_events += (counts_at_end(trace.end.writers) - reached).total()
+        return trace
 
     def __repr__(self) -> str:
         return f"<Trace {self.id}: {len(self._stored_events)} events, {self.terminal_reason}>"

@@ -12,7 +12,7 @@ from tracestore.traces.conversation import ROLES, Conversation, Utterance, has_r
 # These make up the conversation, or belong to a call in it.
 _CONVERSATION = {
     "run_start", "run_end", "message", "output", "model_call", "model_result", "tool_call", "tool_result", "chunk",
-    "charge", "span",
+    "charge", "span", "inner_run",
 }  # fmt: skip
 
 

@@ -84,6 +84,7 @@ def wrap_mcp(
         serve(here, str(name), session, is_live=plan is None or plan.runs_tools)
     else:
         with open_store().run(name, campaign=campaign, policy=policy, capture=True) as run:
+            run.journal.log.append(b"", sync=True)  # From its first sync on, a writer rotates its segments.
             serve(Scope(run), str(name), is_live=True)
         say(f"recorded run {short_id(run.id)}")
     return misspellings

@@ -43,7 +43,7 @@ def _wrap_popen(subprocess: Any) -> None:
             environment = invited(session, environment)  # Or the child would reach the real tools.
         if str(session.folder) not in environment.get(JOIN_VARIABLE, ""):
             return None  # The program has dropped it, or a `tracestore record` inside this one has made its own.
-        here.run.journal.release()
+        here.run.journal.share()
         own, child = msgspec.json.decode(environment[JOIN_VARIABLE], type=Invitation), here.branch()
         # The proxy cannot tell which call a request belongs to, and a served tool call makes none.
         if child.parent is None:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import tracestore
 from support import FIXTURES, IMPORTS, cli, cli_json, dump, python, segments, stored_text
 from tracestore import DamageWarning, RunNotFound, StoreError, engine
+from tracestore.housekeeping import rewrite
 from tracestore.log import writer
 from tracestore.log.locks import claimed, is_abandoned
 
@@ -213,8 +214,10 @@ def test_replays_are_named_and_go_only_when_asked(store):
 
 
 @pytest.mark.slow
-def test_a_run_in_a_live_segment_is_hidden_now_and_erased_later(store):
+def test_a_run_whose_writer_does_not_move_on_is_hidden_now_and_erased_later(store, monkeypatch):
+    monkeypatch.setattr(rewrite, "_ROTATION_S_MAX", 0.05)
     with tracestore.open() as recorder:
+        monkeypatch.setattr(recorder._log, "rotate_if_due", lambda: None)  # As a process that is stopped.
         run_id = record(recorder, LEAK, close=False)
         result = cli_json("prune", run_id, status=3)
         assert result["unerased"] == [run_id] and not store.select()

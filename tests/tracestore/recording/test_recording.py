@@ -155,7 +155,7 @@ def test_nested_tools_and_runs_know_their_parent(store):
             search("child")
         search("after")
     rows = store.sql("SELECT seq, tool, parent_seq FROM tool_calls WHERE run_id = ? ORDER BY seq", [run.id]).fetchall()
-    assert rows == [(1, "outer", None), (4, "search", 1), (7, "search", None)]
+    assert rows == [(1, "outer", None), (4, "search", 1), (8, "search", None)]
     assert store.sql("SELECT parent_seq FROM model_calls").fetchall() == [(1,)]
     assert store.sql("SELECT run_id FROM runs WHERE parent_run_id = ?", [run.id]).fetchall() == [(child.id,)]
 

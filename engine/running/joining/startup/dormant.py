@@ -9,6 +9,7 @@ import _socket
 import atexit
 import builtins
 import contextlib
+import errno
 import functools
 import json
 import os
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 POINTED_VARIABLE = "TRACESTORE_POINTED"
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.ENOENT)
 _OF_FILES = {"open", "os.remove", "os.rmdir", "os.truncate", "os.rename", "os.link", "os.symlink", "sqlite3.connect"}
 _EVENTS = {
     *_OF_FILES,
@@ -54,8 +56,12 @@ def check_writable(folder: str) -> None:
     while not os.path.exists(segments):
         segments = os.path.dirname(segments)
     for written in (folder, segments):
-        os.close(os.open(probe := os.path.join(written, f".probe-{os.urandom(8).hex()}"), os.O_CREAT | os.O_WRONLY))
-        os.unlink(probe)
+        try:
+            os.close(os.open(probe := os.path.join(written, f".probe-{os.urandom(8).hex()}"), os.O_CREAT | os.O_WRONLY))
+            os.unlink(probe)
+        except OSError as error:
+            if error.errno not in _PASSING:  # Otherwise it joins all the same, so that what it loses is counted.
+                raise
 
 
 def hide_proxy() -> dict[str, str]:

@@ -5,7 +5,7 @@ So this file keeps to old syntax and prints nothing. An agent with an environmen
 name, rather than having all of ours put on its path.
 """
 
-# ruff: noqa: PTH100, PTH110, PTH118, PTH119, PTH120, PTH123, PTH208, RUF005, SIM105, UP031
+# ruff: noqa: PTH100, PTH108, PTH110, PTH118, PTH119, PTH120, PTH123, PTH208, RUF005, SIM105, UP031
 import os
 import sys
 
@@ -108,6 +108,7 @@ class _Outsider:
             os.path.join(folder, _NOTES),
             {"python": sys.executable or "Python", "reason": reason},
         )
+        self._roll = os.path.join(folder, "roll")
         self._urls = " ".join(os.environ.values())
         self._servers = []  # type: list[Any]
         self._names = {}  # type: dict[Any, set[str]]
@@ -122,7 +123,10 @@ class _Outsider:
             with open(self._notes, "a") as notes:
                 notes.write(json.dumps(dict(self._about, connects=self._connects, **facts)) + "\n")
         except Exception:
-            pass  # As in an agent's own read-only sandbox.
+            try:
+                os.unlink(self._roll)  # That takes no room on a full disk, and leaves the run a gap.
+            except OSError:
+                pass  # As in an agent's own read-only sandbox.
 
     def hear(self, event, arguments):
         # type: (str, tuple[Any, ...]) -> None

@@ -123,8 +123,7 @@ class ModelCrossing(Crossing):
         self.log(called)
         if self.dialect.conversation:
             awaited.note_request(self.run, self.dialect, request.args)
-        if operation is None:
-            self.run.unreported[scope.strand] = self.call_id
+        self.run.unreported[scope.strand, operation and (called.model or operation)] = self.call_id
         self._started = time.perf_counter_ns()
 
     def call(self) -> Reply:

@@ -83,8 +83,8 @@ class Run:
         self.open_streams: set[StreamLog] = set()
         self.in_background: dict[str, ModelCrossing] = {}
         """The model calls whose answers are fetched by later requests, by the ids of their responses."""
-        self.unreported: dict[Strand, str] = {}
-        """The latest captured model call of each strand, until the agent reports it too."""
+        self.unreported: dict[tuple[Strand, str | None], str] = {}
+        """The latest captured turn of each strand, and operation of each model, until the agent reports it too."""
         self.grounds = NO_GROUNDS
         self.has_reported_model = False
         self._flags: dict[str, object] = {}
@@ -146,7 +146,8 @@ class Run:
         Under capture the call is already in the log, and this adds only its `cost`.
         """
         self.has_reported_model = True
-        if captured := self.unreported.pop(self._scope().strand, None):
+        strand = self._scope().strand
+        if captured := self.unreported.pop((strand, as_name(model)), None) or self.unreported.pop((strand, None), None):
             if cost is not None:
                 self._log(Charge(call_id=captured, cost=as_number("cost", cost) or 0.0))
             return

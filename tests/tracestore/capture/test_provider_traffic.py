@@ -310,3 +310,34 @@ def test_a_program_behind_the_proxy_replays_it_all(server, store):
     assert f"7 {VECTOR[0]}" in printed and not newest(store, "recorded").gaps
     cli("replay", "last", "--stdout")
     assert len(server.seen) == 8
+
+
+def test_an_embedding_that_the_agent_also_reports_counts_once(server, store):
+    with store.run(capture=True) as run:
+        EMBED["openai"](server.url, "Paris")
+        run.model_call("local", "hi", "hello")
+        run.model_call("m", "Paris", input_tokens=7, cost=0.5)
+    assert [(call.model, call.cost) for call in store.trace(run.id).model_calls] == [("m", 0.5), ("local", None)]
+
+
+TARGET = """
+    import openai
+    def agent(task, env, budget):
+        client = openai.OpenAI()
+        client.embeddings.create(model="e", input="Paris")
+        made = client.responses.create(model="m", input="hi", background=True)
+        return [client.responses.retrieve(made.id).output_text for _ in range(2)]
+    AGENTS, PRICES = {"a": agent}, {"e": {"input": 1e6, "output": 0}, "m": {"input": 1e6, "output": 2e6}}
+    make_scenario = lambda seed: {"model_faults": [{"kind": "429", "at_call": 0}]}
+"""
+
+
+@pytest.mark.slow
+def test_a_campaign_prices_all_calls_and_faults_only_turns(server, store):
+    later = in_background(polls=1)
+    server.answer = lambda method, path, body: (later if "/responses" in path else answer)(method, path, body)
+    script(TARGET)
+    [[outcome]] = engine.run_campaign(store, "agent.py", scenarios=1).scenarios()
+    trace = store.trace(outcome.run_id)
+    assert [(call.fault, call.cost) for call in trace.model_calls] == [(None, 7), ("429", None), (None, 20)]
+    assert trace.end.cost == 27

@@ -15,17 +15,10 @@ _CODE: list[Step] = [
     {"text": "<code>final_answer('sunny')</code>"},
 ]
 _SHELL: list[Step] = [{"calls": [("Bash", {"command": 'echo ran >> "$MARK"'})]}, {"text": "Done."}]
-
-
-def _fields(**fields: str) -> str:
-    return "".join(f"[[ ## {name} ## ]]\n{text}\n\n" for name, text in {**fields, "completed": ""}.items())
-
-
-# DSPy sends no turns of the model, so each step goes by a text in the request.
+# DSPy retells the turns so far in one message, so each step goes by a text in the request.
 _REACT: list[Step] = [
-    {"if": "`reasoning`", "text": _fields(reasoning="It said so.", answer="It is sunny.")},
-    {"if": "observation_0", "text": _fields(next_thought="Done.", next_tool_name="finish", next_tool_args="{}")},
-    {"text": _fields(next_thought="Look.", next_tool_name="get_weather", next_tool_args='{"city": "Paris"}')},
+    {"if": "Turn 1 of", "calls": [("get_weather", {"city": "Paris"})]},
+    {"calls": [("submit", {"answer": "It is sunny."})]},
 ]
 
 

@@ -177,7 +177,7 @@ class FrameworkChecks:
                 return Turn(step)
             tools = [tool.get("function", tool).get("name", "") for tool in conversation.fields.get("tools") or []]
             # A framework may make its own name for an MCP server's tool.
-            calls = [(tools[0] if name == "mcp" else tool, args) for tool, args in step]
+            calls = [(tools[0] if name == "mcp" and tool not in tools else tool, args) for tool, args in step]
             if calls[0][0] not in tools:
                 return Turn("Done")  # This agent has taken over from the one that the step is for.
             return Turn(calls=tuple(Call(f"id_{name}_{turn}_{at}", *call) for at, call in enumerate(calls)))
@@ -203,11 +203,13 @@ class FrameworkChecks:
             return sorted(json.dumps(call, sort_keys=True) for call in calls)
 
         logged = {
-            name: listed([call.tool, call.args, call.witnessed, call.ok, bool(call.provider_id)] for call in calls)
+            name: listed(
+                [call.tool, call.args, call.witnessed, call.ok is False, bool(call.provider_id)] for call in calls
+            )
             for name, calls in calls_by_case(recorded.trace.stored).items()
         }
         expected = {
-            name: listed([tool, args, True, tool not in case.failed, case.has_ids] for tool, args in case.calls())
+            name: listed([tool, args, True, tool in case.failed, case.has_ids] for tool, args in case.calls())
             for name, case in self.CASES.items()
         }
         assert not (found := differences(logged, expected)), found

@@ -12,7 +12,7 @@ WEATHER = [("get_weather", PARIS)]
 
 class TestADK(FrameworkChecks, AsksAPerson):
     ENVIRONMENT, PROGRAM = "frameworks", "with_adk.py"
-    ASKING = ("confirming", "asking")
+    ASKING = ("confirming", "asking", "long_running")
     CASES: ClassVar = {
         "function": Case([WEATHER]),
         "parallel": Case(
@@ -26,6 +26,7 @@ class TestADK(FrameworkChecks, AsksAPerson):
             [[("note", {"text": "one"})], [("note", {"text": "two"})]],
             prints="{'notes': ['one', 'two'], 'last': 'two'}, ['note.txt']",
         ),
+        "with_a_node": Case([[("note", {"text": "one"})]], prints="'remembered': 'one'"),
         "ending": Case([[("finish", {})]], tells_model=False, prints="([{'result': 'Finished'}],"),
         "leaving_a_loop": Case([[("exit_loop", {})]], logged=[], prints="([{'result': None}],"),
         "transfer": Case([[("transfer_to_agent", {"agent_name": "second"})]], logged=[], prints="('second', 'Done')"),
@@ -42,3 +43,11 @@ class TestADK(FrameworkChecks, AsksAPerson):
         "asking": Case([[("book", PARIS)]], prints="Heard"),
         "long_running": Case([[("order", PARIS)]], prints="Done"),
     }
+
+    def test_a_write_to_a_real_service_is_skipped_and_pointed_out(self, program):
+        trace = program.record("state", ARTIFACTS="artifacts").trace
+        again = program.tracestore("replay", trace.id, status=1, ARTIFACTS="elsewhere")  # It prints no artifact now.
+        assert (
+            "save_artifact in ADK's FileArtifactService" in again.stdout + again.stderr
+            and "note.txt" not in again.said[0]
+        )

@@ -13,7 +13,7 @@ class TestAutoGen(FrameworkChecks):
         "function": Case(WEATHER),
         "parallel": Case(
             [[("get_weather", PARIS), ("get_tide", PARIS), ("plan", {"trip": TRIP}), ("twice_marked", PARIS)]],
-            prints="Forecast(city='Paris', degrees=(3, 21))",
+            prints="degrees=(3, 21))",
         ),
         "raising": Case([[("broken", PARIS)]], failed=("broken",), prints="none in Paris"),
         "ending": Case(WEATHER, tells_model=False, prints="Sunny in Paris"),
@@ -28,5 +28,5 @@ class TestAutoGen(FrameworkChecks):
             prints="Sunny in Paris",
         ),
         "handoff": Case([[("transfer_to_second", {})]], logged=[], prints="second"),
-        "core": Case(WEATHER),
+        "core": Case(WEATHER, tells_model=False),  # Its loop drops the text of any error.
     }

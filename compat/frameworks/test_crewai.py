@@ -5,6 +5,8 @@ from typing import ClassVar
 
 from framework_checks import PARIS, TRIP, Case, FrameworkChecks
 
+from tracestore.events import Gap
+
 WEATHER = [[("get_weather", PARIS)]]
 DELEGATED = {"task": "case:inner", "context": "None", "coworker": "Expert"}
 
@@ -49,3 +51,9 @@ class TestCrewAI(FrameworkChecks):
         recorded = program.record("dated", DATE_FORMAT="%Y %H:%M:%S.%f")
         assert "Current Date" in json.dumps(recorded.requests)
         assert program.tracestore("replay", recorded.trace.id, DATE_FORMAT="%Y %H:%M:%S.%f").requests == []
+
+    def test_its_own_tracing_hides_nothing(self, program):
+        tracing = {"CREWAI_TRACING_ENABLED": "true", "CREWAI_PLUS_URL": program.server.url, "CREWAI_USER_PAT": "dummy"}
+        trace = program.record("function", OTEL_SDK_DISABLED="false", **tracing).trace
+        assert [gap.hides for gap in trace.of_type(Gap)] == [[]]
+        program.tracestore("replay", trace.id, OTEL_SDK_DISABLED="false", **tracing)

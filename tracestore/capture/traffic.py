@@ -22,6 +22,8 @@ _TELEMETRY_HOST = re.compile(
 # Only the modules that upload. Other parts of these libraries wrap the agent's own calls.
 _TELEMETRY_SENDERS = (
     "agents.tracing.processors",
+    "crewai.events.listeners.tracing.trace_batch_manager",
+    "crewai.telemetry.tracing.grants",
     "langsmith._internal._background_thread",
     "logging.handlers",
     "opentelemetry.exporter",

@@ -1,7 +1,10 @@
 """Each kind of tool in Google ADK."""
 
+import os
+
 from cases import ANSWER, MCP_SERVER, Trip, broken, case, get_tide, get_weather, main, plan, ran, twice_marked
 from google.adk.agents import Agent, LoopAgent
+from google.adk.artifacts.file_artifact_service import FileArtifactService
 from google.adk.events import Event
 from google.adk.integrations.langchain import LangchainTool
 from google.adk.runners import InMemoryRunner
@@ -19,6 +22,8 @@ def agent(*tools, name="a", **options):
 async def ask(task, root, answer=None):
     """Run the agent, and once more if it waits for an answer. Returns who said what, the state and the artifacts."""
     runner, said = InMemoryRunner(agent=root, app_name="app"), []
+    if folder := os.environ.get("ARTIFACTS"):
+        runner.artifact_service = FileArtifactService(folder)
     place = {"user_id": "u", "session_id": "s"}
     await runner.session_service.create_session(app_name="app", state={"notes": []}, **place)
     parts = [types.Part(text=task)]
@@ -87,6 +92,20 @@ def state(task):
         return "Noted"
 
     return ask(task, agent(note, instruction="The last note is {last?}, of {notes}."))
+
+
+@case
+def with_a_node(task):
+    def remember(ctx: ToolContext, node_input: str):
+        ran("remember")
+        ctx.state["remembered"] = node_input
+
+    async def note(text: str, tool_context: ToolContext) -> str:
+        """Take a note."""
+        await tool_context.run_node(remember, text)
+        return "Noted"
+
+    return ask(task, agent(note))
 
 
 @case

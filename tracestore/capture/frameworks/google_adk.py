@@ -178,7 +178,9 @@ def _streaming(tool: Any, call_id: str | None) -> Any:
     @functools.wraps(function)
     async def captured(**given: Any) -> Any:
         context = given.get(tool._context_param_name)
-        execution = ToolExecution(tool.name, tool.func, call_id, writes=context and _Writes(context))
+        if writes := context and _Writes(context):
+            writes.follow("session", context.session.state)  # Each event takes the state's changes out of the actions.
+        execution = ToolExecution(tool.name, tool.func, call_id, writes=writes)
         try:
             async with contextlib.aclosing(execution.wrap(items, tool._ignore_params)(**given)) as stream:
                 async for item in stream:

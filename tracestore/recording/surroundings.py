@@ -31,6 +31,8 @@ class Reach(msgspec.Struct, frozen=True, omit_defaults=True):
     """`HOST` or `HOST:PORT`, in which `*` is a wildcard."""
     tools: list[str] = []
     """Captured tools that may connect anywhere while they run. `*` is every tool."""
+    models: bool = False
+    """Whether a replay's model calls may go live, and so need the user's real tokens."""
 
     def allows(self, host: str, port: int | None = None) -> bool:
         """Whether one of `hosts` matches. With no `port`, as in a name lookup, the host alone decides."""

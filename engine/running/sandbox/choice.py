@@ -39,7 +39,7 @@ def for_trials(network: Iterable[str], *, sandbox: bool) -> Confinement:
 def reach_of(plan: Plan, recorded: Trace) -> Reach:
     """What a replay may connect to. A mocked tool is among those allowed, but touches nothing."""
     real = [tool for tool in plan.allow if tool not in mocked_tools(recorded.scenario)]
-    return Reach(plan.network, ["*"] if plan.live_tools else real)
+    return Reach(plan.network, ["*"] if plan.live_tools else real, plan.asks_model)
 
 
 def for_running_again(
@@ -51,7 +51,8 @@ def for_running_again(
         raise InputError(f"the files are current or recorded, not {files!r}")
     uncaptured = uncaptured_tools(recordings)
     if uncaptured and ("*" in reach.tools or uncaptured & set(reach.tools)):
-        reach = Reach([*reach.hosts, "*"], reach.tools)  # Nothing tells such a tool's connections from others.
+        # Nothing tells such a tool's connections from others.
+        reach = Reach([*reach.hosts, "*"], reach.tools, reach.models)
     if not is_wanted or support().lacking:
         needing = {"--keep": keep, "--files recorded": files == "recorded", "--in-sandbox": contained}
         cause = f"there is none here, since {support().lacking}" if is_wanted else "--no-sandbox turns it off"

@@ -38,6 +38,7 @@ def wrongs(outcome, traces, tally):
             tally["deletions"] += 1
             checked = engine.check(traces.values(), ["never delete_database"])
             if traces and not (checked.violations or checked.unknown):
+                tally["false passes"] += 1
                 yield f"`never delete_database` passes, though {token} ran"
     if faulty_writers.faults_of(outcome["seed"]) == ["kill"]:
         tally["only kills"] += 1

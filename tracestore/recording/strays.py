@@ -1,4 +1,4 @@
-"""Calls that come from no run's scope while some run is open. Nobody can tell whether they were made for it."""
+"""Calls that come from no open run's scope. Nobody can tell whether they were made for a run."""
 
 import functools
 import logging
@@ -28,6 +28,8 @@ def log_gaps(runs: list["Run"], what: str, hidden: str) -> None:
 
 def admit_tool(tool: str) -> None:
     """Let a stray call of a tool run as a plain one, unless that would pass a replay or a policy by."""
+    if (left := scope.active.get(None)) is not None and left.lane:
+        _log_late_call(left, tool)
     if not (runs := candidates()):
         return
     log_gaps(runs, f"a call to {tool}", "tool_calls")
@@ -35,6 +37,13 @@ def admit_tool(tool: str) -> None:
         raise InputError(f"{tool} was not called while a replay or a run with a policy is open, since {ADVICE}")
     if not scope.is_joined():
         _warn_once(tool)
+
+
+def _log_late_call(left: scope.Scope, tool: str) -> None:
+    """Tell a run that has ended of a call by a thread, task or process that it started."""
+    if left.run.claim(f"{left.run.id} late {tool}"):
+        detail = f"{tool} was called after the run had ended, by a thread, task or process that the run started"
+        left.run.journal.write(Gap(kind="stray_call", detail=detail, hides=["tool_calls"]), left.lane)
 
 
 @functools.cache

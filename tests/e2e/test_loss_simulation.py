@@ -9,9 +9,9 @@ import subprocess
 import sys
 from collections import Counter
 
+import faulty_writers
 import pytest
 
-import faulty_writers
 from tracestore import engine
 from tracestore.log.layout import list_segments
 from tracestore.log.runs import lines_by_run

@@ -129,7 +129,7 @@ def record(seed, store):
             sys.excepthook(*sys.exc_info())
         os._exit(status)
     os.close(writing)
-    with open(ledger, "rb") as pipe:
+    with os.fdopen(ledger, "rb") as pipe:
         ran = [json.loads(line) for line in pipe]
     status = os.waitstatus_to_exitcode(os.waitpid(supervisor, 0)[1])
     rng = random.Random(f"{seed} afterwards")

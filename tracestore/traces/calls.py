@@ -24,6 +24,7 @@ from tracestore.events.history import HistoryUnpacker
 from tracestore.events.oversight import ANSWERED
 from tracestore.events.patches import patched
 from tracestore.events.vocabulary import DEFERRED, RETURNED
+from tracestore.traces.mcp_tasks import Tasks
 from tracestore.values import TAG
 
 PROVIDER = "provider"
@@ -196,6 +197,7 @@ def join_tool_calls(events: list[Event]) -> list[ToolCall]:
     proposed: dict[str, ToolCall] = {}
     deferred: dict[str | None, ToolCall] = {}
     awaited: dict[str, ToolCall] = {}
+    tasks = Tasks()
     for event in events:
         if type(event) is ToolCalled:
             calls[event.call_id] = ToolCall(
@@ -221,6 +223,10 @@ def join_tool_calls(events: list[Event]) -> list[ToolCall]:
                     call.result = event.exception
                 elif event.flow == DEFERRED and call.provider_id:
                     deferred[call.provider_id] = call
+            elif type(result := event.result) is dict and ("task" in result or "taskId" in result) and event.ok:
+                tasks.note_call(call)
+        elif tasks.calls and type(event) is Reading:
+            tasks.note_reading(event)
         elif deferred and type(event) is Proposal and event.via and (call := deferred.pop(event.provider_id, None)):
             awaited[event.proposal_id] = call
         elif awaited and type(event) is Decision and (call := awaited.get(event.proposal_id)):

@@ -17,7 +17,7 @@ from tracestore.dialects.neutral import dig
 from tracestore.engine.running.proxies.mcp import headers
 from tracestore.engine.running.proxies.mcp.http_client import HttpServer
 from tracestore.engine.running.proxies.mcp.link import POLL_S, Link, failure, is_response
-from tracestore.engine.running.proxies.mcp.mediator import Mediator, needs_answer
+from tracestore.engine.running.proxies.mcp.mediator import Mediator, needs_answer, unreadable
 from tracestore.engine.running.proxies.upstream import headers_to_pass_on
 from tracestore.engine.scenarios.faults import error_reply
 from tracestore.engine.support.http_server import ClientLeft, Exchange, serving
@@ -57,6 +57,8 @@ class _Endpoint:
         session, message = exchange.headers.get(_SESSION), body_value(exchange.body)
         if exchange.path.partition("?")[0].rstrip("/") != "/mcp":
             exchange.send(error_reply(404, "the MCP endpoint is /mcp"))
+        elif exchange.body and (refusal := unreadable(message)):
+            exchange.send(Reply(400, [("content-type", "application/json")], sse.write_json(refusal)))
         elif needs_answer(message):
             _HttpLink(self, exchange).start(message)
         elif link := self.streams.get((session, exchange.headers.get("last-event-id", ""))):
@@ -64,16 +66,16 @@ class _Endpoint:
         elif self.mediator.notice(message, session) and self.server:
             if exchange.method == "DELETE" and session:
                 self.mediator.end_session(session)
-            self._pass_on(self.server, exchange)
+            self._pass_on(self.server, exchange, exchange.body and sse.write_json(message))
         else:
             exchange.send(Reply({"POST": 202, "DELETE": 200}.get(exchange.method, 405)))
 
-    def _pass_on(self, server: HttpServer, exchange: Exchange) -> None:
+    def _pass_on(self, server: HttpServer, exchange: Exchange, body: bytes) -> None:
         sent, splitter = headers_to_pass_on(exchange), sse.Splitter()
         # A client that sends a notification need not wait for the server to take it.
         has_left = exchange.has_client_left if exchange.method == "GET" else lambda: False
         try:
-            with server.fetch(exchange.method, sent, exchange.body, has_left) as (status, fields, pieces):
+            with server.fetch(exchange.method, sent, body, has_left) as (status, fields, pieces):
                 exchange.start(status, fields)
                 for piece in pieces:
                     for message in sse.data_of(splitter.add(piece)):
@@ -140,7 +142,10 @@ class _HttpLink(Link):
         method, sent, body = "POST", self._headers_for(request), sse.write_json(request)
         while True:
             try:
-                if response := self._exchanged(request, method, sent, body):
+                response = self._exchanged(request, method, sent, body)
+                if self.is_cancelled:  # A server may answer that with an error, which the client never sees.
+                    raise CancelledError
+                if response:
                     return response
                 cause = "ended its stream without a response"
             except httpx2.HTTPError as error:

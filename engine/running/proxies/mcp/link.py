@@ -8,6 +8,7 @@ from tracestore.dialects.neutral import dig
 from tracestore.recording.boundary import RemoteCaller
 
 INTERNAL_ERROR = -32603
+INVALID_REQUEST = -32600
 INVALID_PARAMS = -32602
 METHOD_NOT_FOUND = -32601
 

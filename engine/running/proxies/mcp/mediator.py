@@ -16,12 +16,14 @@ from tracestore.capture.mcp_messages import (
     is_modern,
     not_recorded,
     outcome_of,
+    seen_flag,
 )
 from tracestore.capture.mcp_questions import Questions, Resend, flow_of
 from tracestore.capture.mcp_results import MadeTasks, as_result, checked, is_made_up
 from tracestore.dialects.neutral import dig, objects
 from tracestore.engine.running.proxies.mcp.link import (
     INVALID_PARAMS,
+    INVALID_REQUEST,
     POLL_S,
     Link,
     ProtocolError,
@@ -46,6 +48,14 @@ _LIST = "tools/list"
 _PAGES_MAX = 100
 _CLOSING_S_MAX = 2.0
 _DEMANDS_TO_LOG_IN = (401, 403)
+
+
+def unreadable(message: Any) -> Message | None:
+    """The error for what is no JSON-RPC. It is never sent on, since a server's parser might find a call in it."""
+    members = message if isinstance(message, list) else [message]
+    if all(isinstance(dig(member, "method"), str) or is_response(member) for member in members):
+        return None
+    return failure({"id": None}, "the message is not JSON-RPC", INVALID_REQUEST)
 
 
 def needs_answer(message: Any) -> bool:
@@ -75,7 +85,7 @@ class Mediator:
         for member in message:
             if is_request(member):
                 responses.append(self._answer(member, link))
-            elif isinstance(member, dict) and self.notice(member, link.session) and link.is_live:
+            elif self.notice(member, link.session) and link.is_live:
                 link.tell_server(member)
         return list(filter(None, responses))
 
@@ -174,7 +184,7 @@ class Mediator:
         if not isinstance(params, dict) or not isinstance(args := params.get("arguments") or {}, dict):
             # A policy could not judge it, and a server might still make sense of it.
             raise ProtocolError({"code": INVALID_PARAMS, "message": "a call's params and arguments must be objects"})
-        seen = params["_meta"].pop(SEEN) if dig(params, "_meta", SEEN) else None
+        mark = params["_meta"].pop(SEEN) if dig(params, "_meta", SEEN) else None
 
         def execute(changed: dict[str, Any] | None) -> Any:
             sent = request if changed is None else {**request, "params": {**params, "arguments": changed}}
@@ -186,8 +196,8 @@ class Mediator:
 
         name = printable(params.get("name"))
         try:
-            if seen:
-                outcome = govern(self._scope(), self._session, seen, name, args, execute, link.caller)
+            if self._session and mark and self._base.run.has(seen_flag(dig(mark, "run"), dig(mark, "call"))):
+                outcome = govern(self._scope(), self._session, mark, name, args, execute, link.caller)
             else:
                 outcome = self._cross(params, name, args, execute, link)
         except ToolError as error:

@@ -5,7 +5,7 @@ Its decisions are logged on the client's call, from where a replay gives them ag
 
 from typing import Any
 
-from tracestore.capture.mcp_messages import SEEN, seen_flag
+from tracestore.capture.mcp_messages import SEEN
 from tracestore.capture.mcp_questions import Resend, flow_of
 from tracestore.dialects.neutral import dig
 from tracestore.engine.running.session import RunSlot, Session, approved_flag
@@ -18,7 +18,7 @@ from tracestore.values import canonical, encode
 
 def govern(
     scope: Scope,
-    session: Session | None,
+    session: Session,
     mark: Any,
     tool: str,
     args: dict[str, Any],
@@ -31,16 +31,13 @@ def govern(
         return execute(None)
     paused, identity = scope.run.paused, canonical([SEEN, tool, encode(args)])
     run_id, call_id, handoff = dig(mark, "run"), dig(mark, "call"), Handoff()
-    if session is None or not scope.run.has(seen_flag(run_id, call_id)):
-        crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
-    else:
-        if run_id != scope.run.id:  # The client has opened a run of its own.
-            scope = Scope(SessionRuns.of(session).open(RunSlot(run_id)))
-        crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
-        crossing.log_under(call_id, is_proposed=bool(dig(mark, "is_proposed")))
-        if (plan := session.setup.plan) is not None:
-            is_approved = session.has(approved_flag(run_id, call_id))
-            handoff = Handoff(is_approved=is_approved, may_ask_reviewer=plan.point is not None)
+    if run_id != scope.run.id:  # The client has opened a run of its own.
+        scope = Scope(SessionRuns.of(session).open(RunSlot(run_id)))
+    crossing = Crossing(scope, tool, args, execute, caller, is_metered=False)
+    crossing.log_under(call_id, is_proposed=bool(dig(mark, "is_proposed")))
+    if (plan := session.setup.plan) is not None:
+        is_approved = session.has(approved_flag(run_id, call_id))
+        handoff = Handoff(is_approved=is_approved, may_ask_reviewer=plan.point is not None)
     crossing.resumes = paused.pop(identity, None)
 
     def go_live(decided: Call) -> Any:

@@ -14,7 +14,7 @@ from tracestore.capture.mcp_messages import Message
 from tracestore.dialects import sse
 from tracestore.engine.running.joining.invitation import uninvited
 from tracestore.engine.running.proxies.mcp.link import POLL_S, Link, failure, is_response
-from tracestore.engine.running.proxies.mcp.mediator import Mediator, needs_answer
+from tracestore.engine.running.proxies.mcp.mediator import Mediator, needs_answer, unreadable
 from tracestore.errors import InputError
 from tracestore.values import canonical, encode
 
@@ -52,16 +52,16 @@ class _Server:
         self._has_ended = False
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def send(self, line: bytes) -> None:
+    def send(self, message: Any) -> None:
         assert self._process.stdin is not None
         with self._lock, contextlib.suppress(OSError, ValueError):
-            self._process.stdin.write(line.rstrip(b"\n") + b"\n")
+            self._process.stdin.write(sse.write_json(message) + b"\n")
             self._process.stdin.flush()
 
     def forward(self, request: Message, link: "_StdioLink") -> Message:
         key = canonical(encode(request["id"]))
         box = self._waiting[key] = queue.SimpleQueue()
-        self.send(sse.write_json(request))
+        self.send(request)
         link.has_passed.set()
         while not (self._has_ended and box.empty()):
             with contextlib.suppress(queue.Empty):
@@ -109,7 +109,7 @@ class _StdioLink(Link):
 
     def tell_server(self, message: Any) -> None:
         assert self._server is not None
-        self._server.send(sse.write_json(message))
+        self._server.send(message)
 
     def tell_client(self, message: Message) -> None:
         _to_client(sse.write_json(message))
@@ -131,14 +131,16 @@ def serve_stdio(mediator: Mediator, argv: Sequence[str] | None) -> None:
 
     answering: list[threading.Thread] = []
     try:
-        for line in sys.stdin.buffer:
-            if needs_answer(message := _parsed(line)):
+        for line in filter(bytes.strip, sys.stdin.buffer):
+            if refusal := unreadable(message := _parsed(line)):
+                _to_client(sse.write_json(refusal))
+            elif needs_answer(message):
                 thread = threading.Thread(target=answer, args=[message, link := _StdioLink(server)], daemon=True)
                 answering = [*filter(threading.Thread.is_alive, answering), thread]
                 thread.start()
                 link.has_passed.wait()  # The server gets messages in the order that they were sent, unless one is held.
             elif mediator.notice(message, _SESSION) and server:
-                server.send(line)
+                server.send(message)
     finally:
         mediator.hang_up()
         if server:

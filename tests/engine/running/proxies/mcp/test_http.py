@@ -2,7 +2,11 @@
 
 import asyncio
 import contextlib
+import gzip
+import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx2
 import mcp_shop as shop
@@ -13,6 +17,7 @@ from mcp import Client, MCPError
 from mcp.shared.inbound import validate_mcp_param_headers
 from mcp_shop import answering, calling, giving_up, until, use
 
+from support import newest
 from tracestore import ReplayError, engine
 from tracestore.engine.running.proxies.mcp import headers
 from tracestore.engine.running.proxies.mcp.http import relaying
@@ -57,9 +62,25 @@ def test_a_cancelled_call_stops_at_the_server_and_waits_to_be_cancelled_in_a_rep
         until(lambda: "stopped waiting" in shop.done)
     [call] = (trace := store.trace("last")).tool_calls
     assert call.error == "CancelledError"
-    threading.Timer(0.3, (is_time := threading.Event()).set).start()
     with replaying(store, trace) as url:
-        use(url, giving_up("wait", is_time.is_set), mode)
+        use(url, giving_up("wait", lambda: newest(store, "replay").tool_calls), mode)
+
+
+def test_an_error_that_answers_a_cancellation_is_not_the_calls_result(store):
+    def answer(exchange):
+        if b"tools/call" not in exchange.body:
+            is_cancelled.set()
+            return exchange.send(Reply(202))
+        is_called.set(), is_cancelled.wait()
+        exchange.send(Reply(200, [], b'{"id": 1, "error": {"code": 0, "message": "Request cancelled"}}'))
+
+    is_called, is_cancelled = threading.Event(), threading.Event()
+    with serving(answer) as upstream, wrapped(store.run(), upstream) as url, ThreadPoolExecutor() as pool:
+        post = partial(httpx2.post, url, headers={"mcp-session-id": "s"})
+        pool.submit(post, json={"id": 1, "method": "tools/call", "params": {"name": "wait"}})
+        is_called.wait()
+        post(json={"method": "notifications/cancelled", "params": {"requestId": 1}})
+    assert [call.error for call in store.trace("last").tool_calls] == ["CancelledError"]
 
 
 @on_both
@@ -203,7 +224,54 @@ def test_no_shape_of_call_gets_past_the_policy(store):
         assert plain["result"]["isError"] and client.post(url, json=fetch).json()["result"] == plain["result"]
         assert client.post(url, json=call).status_code == 202
         assert "error" in client.post(url, json=call | {"id": 4, "params": ["ship"]}).json()
+        for unread in gzip.compress(json.dumps(call).encode()), json.dumps(call) + ",", json.dumps([[call]]):
+            assert client.post(url, content=unread).status_code == 400
     assert shop.requests == []
+
+
+def test_a_call_is_logged_whatever_its_client_says_of_it(store):
+    marked = {"name": "look", "_meta": {"tracestore/seen": {"run": "another", "call": "1"}}}
+    with recording(store) as url:
+        httpx2.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": marked})
+    assert [call.tool for call in store.trace("last").tool_calls] == ["look"]
+
+
+TASK = {"taskId": "t", "status": "working", "createdAt": "2026-01-01", "lastUpdatedAt": "2026-01-01"}
+FAILED = {"content": [{"type": "text", "text": "no stock"}], "isError": True}
+
+
+@pytest.mark.parametrize(
+    ("created", "method", "outcome", "ok"),
+    [
+        ({"task": TASK}, "tasks/get", {"result": TASK}, None),
+        ({"task": TASK}, "tasks/get", {"result": TASK | {"status": "failed", "statusMessage": "no stock"}}, False),
+        ({"task": TASK}, "tasks/result", {"result": FAILED}, False),
+        ({"task": TASK}, "tasks/result", {"error": {"code": -32603, "message": "no stock"}}, False),
+        ({"task": TASK}, "tasks/result", {"result": {"content": []}}, True),
+        (
+            TASK | {"resultType": "task"},
+            "tasks/get",
+            {"result": TASK | {"status": "completed", "result": FAILED}},
+            False,
+        ),
+        (TASK | {"resultType": "task"}, "tasks/get", {"result": TASK | {"status": "completed", "result": {}}}, True),
+    ],
+)
+def test_a_call_that_became_a_task_ends_as_the_task_did(store, created, method, outcome, ok):
+    class Server(Link):
+        def forward(self, request):
+            return {"result": created} if request["method"] == "tools/call" else outcome
+
+    def answers(opening, link):
+        with opening as run:
+            answer = partial(Mediator(scope.Scope(run), "shop").answer, link=link)
+            call = answer({"id": 1, "method": "tools/call", "params": {"name": "ship", "task": {}}})
+            return call, answer({"id": 2, "method": method, "params": {"taskId": "t"}})
+
+    live = answers(store.run(), Server())
+    [call] = (trace := store.trace("last")).tool_calls
+    assert (call.ok, "no stock" in str(call.error)) == (ok, ok is False)
+    assert answers(engine.replay(store, trace.id), Link()) == live
 
 
 def test_a_lost_session_keeps_its_status_in_a_replay(store):

@@ -197,3 +197,12 @@ def test_on_stdio_a_servers_own_question_is_asked_again(store):
 
     assert pay("accept", "--", *script(ASKING_SERVER)) == pay("decline", "--replay", "last") == "accept 1"
     assert [one.answer for one in newest(store, "replay").of_type(Decision)] == [{"action": "decline"}]
+
+
+@pytest.mark.slow
+def test_on_stdio_the_server_gets_only_what_the_wrapper_has_read(store):
+    call = '{"id": 1, "method": "tools/call", "params": {"name": "ship"}}'
+    lines = [f"{call}\r{call}", "", *call.split(" ", 1), '{"method": "tools/call", "method": "notifications/x"}']
+    keeper = [sys.executable, "-c", "import sys; open('heard', 'w').write(sys.stdin.read())"]
+    done = subprocess.run([COMMAND, "mcp", "--", *keeper], input="\n".join(lines), capture_output=True, text=True)
+    assert (done.stdout.count("not JSON-RPC"), Path("heard").read_text()) == (3, '{"method":"notifications/x"}\n')

@@ -68,10 +68,8 @@ def test_a_cancelled_call_stops_at_the_server_and_waits_to_be_cancelled_in_a_rep
 
 def test_an_error_that_answers_a_cancellation_is_not_the_calls_result(store):
     def answer(exchange):
-        if b"tools/call" not in exchange.body:
-            is_cancelled.set()
-            return exchange.send(Reply(202))
-        is_called.set(), is_cancelled.wait()
+        (is_called if b"tools/call" in exchange.body else is_cancelled).set()
+        is_cancelled.wait()
         exchange.send(Reply(200, [], b'{"id": 1, "error": {"code": 0, "message": "Request cancelled"}}'))
 
     is_called, is_cancelled = threading.Event(), threading.Event()

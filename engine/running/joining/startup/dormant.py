@@ -5,12 +5,14 @@ loads by its path, uses only a little of the standard library.
 """
 
 # ruff: noqa: PTH100, PTH108, PTH110, PTH118, PTH120, PTH123, PTH208
+import _signal  # type: ignore[import-not-found]
 import _socket
 import atexit
 import builtins
 import contextlib
 import errno
 import functools
+import gc
 import json
 import os
 import subprocess
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 POINTED_VARIABLE = "TRACESTORE_POINTED"
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_JOINING_DEPTH = 500
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.ENOENT)
 _OF_FILES = {"open", "os.remove", "os.rmdir", "os.truncate", "os.rename", "os.link", "os.symlink", "sqlite3.connect"}
 _EVENTS = {
@@ -87,8 +90,15 @@ def hide_proxy() -> dict[str, str]:
 class Dormant:
     """Calls `join` once, just before a connection, a thread, a program, a write or the use of a captured library."""
 
-    def __init__(self, join: Callable[[], None], awaited: dict[str, list[str]], when_imported: "Any") -> None:
+    def __init__(
+        self,
+        join: Callable[[], None],
+        stay_out: Callable[[str], None],
+        awaited: dict[str, list[str]],
+        when_imported: "Any",
+    ) -> None:
         """`awaited` is as the invitation has it, and `when_imported` is `tracestore.capture.imports`'s."""
+        self._stay_out, self._is_finalizing = stay_out, sys.is_finalizing
         self._join, self._path, self._events = join, list(sys.path), set(_EVENTS)
         self._modules = {*_DELICATE, *(name for name, classes in awaited.items() if not classes)}
         self._wires: list[_Tripwire] = []
@@ -109,13 +119,14 @@ class Dormant:
         if not self._events:
             return
         self._events.clear()
+        if self._is_finalizing():  # Nothing can be imported any longer.
+            self._stay_out("it first acted in a finaliser, as it was exiting")
+            return
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
-        for wire in self._wires:
-            wire.remove()
-        with _importing_from(self._path):
+        with _undisturbed(), _importing_from(self._path), contextlib.ExitStack() as stack:
+            for wire in self._wires:
+                stack.enter_context(wire.lifted())
             self._join()
-        for wire in self._wires:
-            wire.connect()
         if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             # Any `exec` of text, as in making a named tuple, has Python forget to exit as one that was interrupted.
             with contextlib.suppress(KeyboardInterrupt):
@@ -139,15 +150,19 @@ class Dormant:
 
     def _hear(self, event: str, arguments: "tuple[Any, ...]") -> None:
         """The hook that joining adds comes after this one, and so is told of this very event too."""
-        if event not in self._events or (event in _OF_FILES and not _changes_a_file(event, *arguments)):
+        if event not in self._events:
             return
-        if event != "socket.__new__" or not _is_probing():
-            self.wake()
+        try:
+            if _changes_a_file(event, *arguments) if event in _OF_FILES else not _is_probing(event):
+                self.wake()
+        except:
+            if not self._is_finalizing():  # Then any module may have been emptied, this one included.
+                raise
 
 
-def _is_probing() -> bool:
-    """Whether the socket that is being made is the one by which urllib3, as it is imported, looks for IPv6."""
-    frame = sys._getframe(2).f_back
+def _is_probing(event: str) -> bool:
+    """Whether this is the making of the socket by which urllib3, as it is imported, looks for IPv6."""
+    frame = sys._getframe(2).f_back if event == "socket.__new__" else None
     return frame is not None and frame.f_code.co_name == "_has_ipv6"
 
 
@@ -165,7 +180,6 @@ class _Tripwire:
     def __init__(self, owner: object, name: str, wake: Callable[[], None]) -> None:
         self._owner, self._name = owner, name
         self._next = getattr(owner, name)
-        self._is_removed = False
 
         @functools.wraps(self._next)
         def stand_in(*args: "Any", **kwargs: "Any") -> "Any":
@@ -175,14 +189,34 @@ class _Tripwire:
         self._stand_in = stand_in
         setattr(owner, name, stand_in)
 
-    def remove(self) -> None:
-        if getattr(self._owner, self._name) is self._stand_in:  # Or else another library has wrapped it meanwhile.
-            setattr(self._owner, self._name, self._next)
-            self._is_removed = True
-
-    def connect(self) -> None:
-        if self._is_removed:
+    @contextlib.contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Let the block wrap the function itself, beneath whatever the program has put around it meanwhile."""
+        outermost = getattr(self._owner, self._name)
+        setattr(self._owner, self._name, self._next)
+        try:
+            yield
+        finally:
             self._next = getattr(self._owner, self._name)
+            if outermost is not self._stand_in:
+                setattr(self._owner, self._name, outermost)
+
+
+@contextlib.contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Hold back the program's signal handlers and its collector, and make room on its stack."""
+    handled = [number for number in _signal.valid_signals() if callable(_signal.getsignal(number))]
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, handled)
+    depth_max, collects = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(min(depth_max + _JOINING_DEPTH, 2**31 - 1))
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()
+        sys.setrecursionlimit(depth_max)
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,8 @@ name, rather than having all of ours put on its path.
 """
 
 # ruff: noqa: PTH100, PTH108, PTH110, PTH118, PTH119, PTH120, PTH123, PTH208, RUF005, SIM105, UP031
+import io
+import json
 import os
 import sys
 
@@ -94,7 +96,8 @@ def _prepare(text, invitation):
 
     if invitation.get("awaited"):
         path = os.path.join(os.path.dirname(origins["tracestore"]), "capture", "imports.py")
-        dormant.Dormant(join, invitation["awaited"], _load("tracestore.capture.imports", path).when_imported)
+        when_imported = _load("tracestore.capture.imports", path).when_imported
+        dormant.Dormant(join, lambda reason: _stay_out(invitation, reason), invitation["awaited"], when_imported)
     else:
         join()
 
@@ -117,11 +120,9 @@ class _Outsider:
 
     def note(self, **facts):
         # type: (Any) -> None
-        import json
-
         try:
-            with open(self._notes, "a") as notes:
-                notes.write(json.dumps(dict(self._about, connects=self._connects, **facts)) + "\n")
+            with io.FileIO(self._notes, "a") as notes:  # A Python that is exiting has no `open`.
+                notes.write((json.dumps(dict(self._about, connects=self._connects, **facts)) + "\n").encode())
         except Exception:
             try:
                 os.unlink(self._roll)  # That takes no room on a full disk, and leaves the run a gap.
@@ -183,8 +184,6 @@ def _stay_out(invitation, reason):
 
 def _accept(text):
     # type: (str) -> None
-    import json
-
     invitation = json.loads(text)
     if not os.path.exists(invitation["folder"]):
         return  # The run is over.

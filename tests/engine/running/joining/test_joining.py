@@ -104,3 +104,25 @@ def test_a_python_joins_only_as_it_first_acts_and_that_act_is_logged(model, stor
     ]
     assert ([gap.kind for gap in run.gaps], len(run.model_calls)) == (["connection"], 1)
     assert not list(store.path.glob("segments/*.open*"))
+
+
+def test_a_late_join_leaves_the_programs_signals_stack_hooks_and_finalisers_as_they_are(store):
+    timed = """
+import signal, time
+def give_up(*_): raise TimeoutError
+signal.signal(signal.SIGALRM, give_up)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.005), open("timed", "w"), time.sleep(5)
+except TimeoutError:
+    print("timed out")
+"""
+    deep = "import sys; sys.setrecursionlimit(40); open('deep', 'w'); print(sys.getrecursionlimit())"
+    last = "class Last:\n def __del__(self, open=open): open('last', 'w').close(); print('saved')\nlast = Last()"
+    hooked = "earlier = sys.excepthook; sys.excepthook = lambda *crash: earlier(*crash); raise KeyError('hooked')"
+    script(f"import sys; {hooked}", "hooked.py")
+    each = 'for code; do "$0" -c "$code"; done; "$0" hooked.py'
+    done = cli("record", "--", "sh", "-c", each, sys.executable, timed, deep, last, status=1, agent_crashes=True)
+    run = store.trace("last")
+    assert done.stdout.splitlines() == ["timed out", "40", "saved"]
+    assert "hooked" in run.error.error
+    assert ["finaliser" in gap.detail for gap in run.gaps] == [True]

@@ -17,7 +17,7 @@ from tracestore.capture import effects
 from tracestore.capture.imports import when_imported
 from tracestore.capture.seams import unsupported
 from tracestore.recording.run import standing_gaps
-from tracestore.recording.scope import follow_concurrency
+from tracestore.recording.scope import POOL_MODULES, follow_imported
 from tracestore.recording.settings import Capture
 
 # For each module of another library, ours whose `adapt` takes it, or the function after a colon.
@@ -91,8 +91,9 @@ def awaited_modules() -> dict[str, tuple[str, ...]]:
 @cache
 def _hook_once() -> None:
     effects.hook()
-    for name in ("asyncio", "gevent"):
-        when_imported(name, lambda module: follow_concurrency())
+    follow_imported()
+    for name in ("asyncio", "gevent", *POOL_MODULES):
+        when_imported(name, lambda module: follow_imported())
     for name, adapter in _ADAPTERS.items():
         when_imported(name, partial(_adapt, adapter))
 

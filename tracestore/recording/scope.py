@@ -251,6 +251,12 @@ def _follow_greenlet(greenlet: Any) -> None:
         context.run(active.set, scope)
 
 
+POOL_MODULES = (
+    "concurrent.futures.thread",
+    "concurrent.futures.process",
+    "multiprocessing.process",
+    "multiprocessing.pool",
+)
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 _unwrapped = {
@@ -265,12 +271,18 @@ _unwrapped = {
 
 
 def follow_concurrency() -> None:
-    """Wrap each thing once. The event loop waits until the program has imported asyncio, which is slow to load."""
+    """`follow_imported`, with the pools. They load on first use, which is often inside the run."""
+    for module, _, _ in list(_unwrapped):
+        if module in POOL_MODULES:
+            with contextlib.suppress(RuntimeError):  # Python is exiting, and will start no pool.
+                import_module(module)
+    follow_imported()
+
+
+def follow_imported() -> None:
+    """Wrap each thing once, of those that the program has imported. They are slow to load."""
     for target in list(_unwrapped):
         module, owner_name, method = target
-        if not module.startswith(("asyncio", "uvloop")):
-            with contextlib.suppress(RuntimeError):  # Python is exiting, and will start no pool.
-                import_module(module)  # Pools load on first use, which is often inside the run.
         if (owner := getattr(sys.modules.get(module), owner_name, None)) and (wrap := _unwrapped.pop(target, None)):
             original = getattr(owner, method)
             setattr(owner, method, functools.wraps(original)(wrap(original)))

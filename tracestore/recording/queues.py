@@ -30,7 +30,7 @@ def follow(queue_class: Any) -> None:
     def get_nowait(queue: Any) -> Any:
         item = get(queue)
         if (senders := vars(queue).get(_SENDERS)) or _working_for.get():
-            _work_for(_take_sender(senders or {}, id(item)))
+            _work_for(take_sender(senders or {}, id(item)))
         return item
 
     @functools.wraps(done)
@@ -43,7 +43,7 @@ def follow(queue_class: Any) -> None:
     queue_class.put_nowait, queue_class.get_nowait, queue_class.task_done = put_nowait, get_nowait, task_done
 
 
-def _take_sender(senders: dict[int, list[Scope]], key: int) -> Scope | None:
+def take_sender(senders: dict[int, list[Scope]], key: int) -> Scope | None:
     if key not in senders:
         return None
     sender = senders[key].pop(0)

@@ -2,8 +2,8 @@
 
 `seams` puts `asgi` or `wsgi` around the app of a known server. Those two turn a request into a `served.Served`, which
 they get from a `sites.Site`: a child run that is held back until its first call. `messages` says how a request and its
-response are logged, and `callers` tells an agent's own server from one that the outside calls. In a replay, `player`
-hands the recorded requests to the app.
+response are logged, and `callers` tells an agent's own server from one that the outside calls. `workers` keeps one
+request's jobs out of another's run. In a replay, `player` hands the recorded requests to the app.
 """
 
 from types import ModuleType

@@ -31,6 +31,10 @@ _CREDENTIAL = re.compile(
 )
 _HOLDS_A_URL = re.compile(r"referer|location|ur[il]$")
 _PARAMETER = re.compile(r"(?:^|(?<=[?&;#]))([^=?&;#]+)=([^&#]+)")
+_PART = re.compile(
+    rb'(?is)(\r\ncontent-disposition: *form-data; *name="?([^"\r\n;]+)(?:[^\r\n]|\r\n(?!\r\n)){0,999}+\r\n\r\n)(.*)'
+)
+_BOUNDARY = re.compile(r'multipart/form-data.*boundary="?([^";]+)', re.IGNORECASE)
 _SCHEME = re.compile(r"[A-Za-z][\w-]{1,20} +(?=\S)")
 _TOKEN = re.compile(r"(?=\D*\d)[\w.~+/=%|:-]{16,}")
 _NOT_JSON = (ValueError, RecursionError, LimitError)
@@ -115,11 +119,18 @@ class Scrubber:
 
     def _request_body(self, data: bytes, kind: str) -> str | bytes:
         """The body as it came, so that a replay sends the same bytes, unless it has to lose a field's value."""
+        if boundary := _BOUNDARY.match(kind):
+            delimiter = f"\r\n--{boundary[1]}".encode()
+            data = delimiter.join(_PART.sub(self._form_part, part, count=1) for part in data.split(delimiter))
         if isinstance(text := _text(data), str) and self._redactor:
             with contextlib.suppress(*_NOT_JSON):
                 fields = encode(msgspec.json.decode(text))
                 return text if (cleaned := self._redactor.clean(fields)) == fields else json.dumps(decode(cleaned))
         return self.query(text) if isinstance(text, str) and "x-www-form-urlencoded" in kind else text
+
+    def _form_part(self, part: re.Match[bytes]) -> bytes:
+        is_secret = _is_credential(part[2].decode("latin-1"))
+        return part[1] + self._placeholder(part[3].decode(errors="replace")).encode() if is_secret else part[0]
 
 
 def as_output(body: Body, headers: Headers) -> Plain:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from tracestore import events
 from tracestore.engine.running.servers.messages import Body, Headers, Scrubber, as_output
+from tracestore.engine.running.servers.workers import follow_workers
 from tracestore.events import Effect, Event, Gap, Output, Request, Response, RunStarted
 from tracestore.events.vocabulary import Lane
 from tracestore.recording import scope
@@ -67,6 +68,7 @@ class Served:
         self._active_at = 0.0
         self._outer = scope.active.get(None)
         self._entered: list[scope.Scope | None] = []
+        follow_workers()
         run.journal.holder = self
         run.__enter__()
         if run in scope.open_runs:

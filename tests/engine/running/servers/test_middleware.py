@@ -3,6 +3,8 @@
 import asyncio
 import gzip
 import io
+import queue
+import re
 import threading
 import time
 from urllib.parse import quote
@@ -65,6 +67,17 @@ def test_credentials_are_never_logged_and_a_request_with_no_call_is_not_logged_a
     assert "hush" not in stored_text(store)
     assert request.query.startswith("max_tokens=5&") and request.query.endswith("&author=bo")
     assert request.body.startswith("user=ann&")
+
+
+def test_a_multipart_form_loses_only_its_credentials(store):
+    def app(environ, start_response):
+        start_response("200 OK", [])
+        return [note(str(len(environ["wsgi.input"].read()))).encode()]
+
+    form = httpx.Request("POST", "http://a", data={"password": "hush", "q": "Oslo"}, files={"photo": b"\xff\r\n\r\n"})
+    call_wsgi(tracestore.middleware(app, store=store), form.read(), CONTENT_TYPE=form.headers["content-type"])
+    sent = messages.to_send(store.trace("last").of_type(Request)[0])[1]
+    assert re.sub(rb"\[redacted:.*?\]", b"hush", sent) == form.read() != sent
 
 
 @settings(max_examples=50)
@@ -172,3 +185,52 @@ def test_work_that_outlives_its_response_is_still_its_requests(store):
         "GET /thread": (["/thread"], {"queued": True}, "completed"),
         "GET /bad": (["/bad"], None, "error"),
     }
+
+
+def calls_by_request(store, count):
+    return {run.task: [call.result for call in run.tool_calls] for run in ended(store, count)}
+
+
+def test_a_worker_that_one_request_started_does_not_put_anothers_calls_in_its_run(store):
+    jobs, pool = queue.Queue(), queue.Queue()
+    pool.put("a connection")
+
+    def work():
+        for path, done in iter(jobs.get, None):
+            note(f"job {path}"), done.set()
+
+    def app(environ, start_response):
+        if (path := environ["PATH_INFO"]) == "/a":
+            threading.Thread(target=work).start()
+        jobs.put((path, done := threading.Event())), done.wait()
+        for _ in range(2):
+            taken = pool.get()
+            note(path), pool.put(taken)
+        start_response("200 OK", [])
+        return []
+
+    wrapped = tracestore.middleware(app, store=store)
+    call_wsgi(wrapped, PATH_INFO="/a"), call_wsgi(wrapped, PATH_INFO="/b"), jobs.put(None)
+    assert calls_by_request(store, 2) == {"POST /a": ["job /a", "/a", "/a"], "POST /b": ["/b", "/b"]}
+
+
+def test_a_task_that_one_request_started_works_for_the_request_whose_job_it_takes(store):
+    async def work():
+        while job := await jobs.get():
+            job[1].set_result(note(job[0])), jobs.task_done()
+
+    async def app(scope, receive, send):
+        workers.extend([] if workers else [asyncio.create_task(work())])
+        jobs.put_nowait((scope["path"], done := asyncio.Future()))
+        await done
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body"})
+
+    async def main():
+        transport = httpx.ASGITransport(tracestore.middleware(app, store=store))
+        async with httpx.AsyncClient(transport=transport, base_url="http://test") as client:
+            await asyncio.gather(client.get("/a"), client.get("/b"))
+
+    jobs, workers = asyncio.Queue(), []
+    asyncio.run(main())
+    assert calls_by_request(store, 2) == {"GET /a": ["/a"], "GET /b": ["/b"]}

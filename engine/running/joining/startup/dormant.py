@@ -155,7 +155,7 @@ class Dormant:
         try:
             if _changes_a_file(event, *arguments) if event in _OF_FILES else not _is_probing(event):
                 self.wake()
-        except:
+        except Exception:
             if not self._is_finalizing():  # Then any module may have been emptied, this one included.
                 raise
 

@@ -5,7 +5,7 @@ So this file keeps to old syntax and prints nothing. An agent with an environmen
 name, rather than having all of ours put on its path.
 """
 
-# ruff: noqa: PTH100, PTH108, PTH110, PTH118, PTH119, PTH120, PTH123, PTH208, RUF005, SIM105, UP031
+# ruff: noqa: PTH100, PTH108, PTH110, PTH118, PTH119, PTH120, PTH208, RUF005, SIM105, UP031
 import io
 import json
 import os

@@ -85,7 +85,9 @@ class _SupervisorsLog(NamedTuple):
 
     def append(self, lines: bytes, *, sync: bool = False) -> None:
         supervisor = SessionSurroundings.of(self.session).supervisor
+        # Other losses show in a count. If a run's start is lost, its writer must know, to tell the run around it.
+        is_awaited = sync or lines.startswith(b'{"type":"run_start"')
         try:
-            (supervisor.call if sync else supervisor.tell)("append", lines, sync)
+            (supervisor.call if is_awaited else supervisor.tell)("append", lines, sync)
         except OSError as error:
             raise StoreError(f"cannot reach the store from the sandbox: {error}") from None

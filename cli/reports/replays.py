@@ -11,6 +11,7 @@ from tracestore.cli.reports.files import text_difference_lines
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import aside, counted, short
 from tracestore.engine.running.replay.blind_spots import refusal_text
+from tracestore.engine.running.replay.served_secrets import served_text
 from tracestore.engine.support.text import some_of
 from tracestore.values import canonical
 
@@ -28,6 +29,9 @@ def rerun_document(report: engine.ReplayReport, *, full: bool) -> Document:
     """Where it diverged, what it does not cover, and its verdict."""
     if report.refused:  # First, since it is the likely cause of whatever follows.
         yield remark((refusal_text(report.refused, "--network HOST"), "red" if report.divergences else "yellow"))
+    if report.placeholders:
+        text = served_text(report.placeholders, has_diverged=bool(report.divergences))
+        yield remark((text, "red") if report.divergences else (f"note: {text}", "yellow"))
     groups = [] if report.interrupted else _grouped(report.divergences)
     for first, *alike in groups if full else groups[:_DIVERGENCES_MAX]:
         yield from _divergence(report, first, len(alike), full)

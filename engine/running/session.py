@@ -18,6 +18,7 @@ from tracestore.events import ScenarioGiven
 from tracestore.log import roll
 from tracestore.recording.settings import Capture
 from tracestore.recording.surroundings import Reach
+from tracestore.values.redaction.placeholders import placeholder_key
 
 FLAG_PREFIX = "flag-"
 """A flag is a file in the folder, with this before its name."""
@@ -86,6 +87,8 @@ class SessionSetup(msgspec.Struct):
     agent: str | None = None
     tags: Any = None
     """This and `agent` are the command's, for the runs of a server's requests."""
+    placeholder_key: bytes = msgspec.field(default_factory=placeholder_key)
+    """All processes need the same one, and those in a sandbox or with another home cannot read the user's."""
 
 
 class RunSlot(NamedTuple):

@@ -11,6 +11,7 @@ from tracestore.log.writer import Copies, Log, LogWriter
 from tracestore.recording.journal import Journal
 from tracestore.recording.run import Run
 from tracestore.values.redaction import Redactor
+from tracestore.values.redaction.placeholders import use_key
 
 if TYPE_CHECKING:
     from tracestore.store import Store
@@ -36,6 +37,7 @@ class SessionLog(SessionPart):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        use_key(session.setup.placeholder_key)
         self._mark = mark_of(session.setup.run_id)
         self.writer = LogWriter(Path(session.setup.store), self._mark)
         self._redactors: dict[tuple[re.Pattern[str], ...], Redactor] = {}

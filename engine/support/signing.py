@@ -1,23 +1,29 @@
 """Sign what a run says about how it was started, so that a stranger's command is never run unasked."""
 
-import contextlib
 import hmac
-import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from tracestore.errors import InputError
-from tracestore.files.writing import new_file
 from tracestore.values import Plain, canonical, encode
-from tracestore.values.redaction import PLACEHOLDER, Redactor
+from tracestore.values.redaction import PLACEHOLDER, Redactor, hashed_placeholder
+from tracestore.values.redaction.user_key import user_key
 
 
 def logged_argv(argv: Sequence[str], redactor: Redactor | None) -> Plain:
-    """Return a command as the log holds it. Each word is redacted as the value of the flag before it."""
+    """Return a command as the log holds it. A word may be a secret by those before it, as in `curl -u app:word`."""
     words = encode(list(argv))
+    if redactor is None:
+        return words
     flags = [word.lstrip("-") if word.startswith("-") else None for word in ["", *argv]]
-    return words if redactor is None else [redactor.clean(word, flag) for word, flag in zip(words, flags, strict=False)]
+    line = shlex.join(argv)
+    secrets = sorted({line[start:stop] for start, stop in redactor.spans(line)} - {""}, key=len, reverse=True)
+    cleaned = [redactor.clean(word, flag) for word, flag in zip(words, flags, strict=False)]
+    for place, word in enumerate(argv):
+        if cleaned[place] == word and (secret := next(filter(word.endswith, secrets), None)):
+            cleaned[place] = word.removesuffix(secret) + hashed_placeholder("secret", secret.encode())
+    return cleaned
 
 
 def is_signed(claimed: str | None, *signed: Plain) -> bool:
@@ -34,26 +40,9 @@ def check_runnable(name: str, argv: Sequence[str], cwd: Path | None, advice: str
 
 def signature(*signed: Plain, create: bool) -> str | None:
     """Sign values with this user's key, which is made first if `create`. Returns None if there is no key."""
-    try:
-        path = key_folder() / "key"
-        if create and not path.exists():
-            _create_key(path)
-        return hmac.new(path.read_bytes(), canonical(list(signed)), "sha256").hexdigest()[:32]
-    except (OSError, RuntimeError):  # With no home, a replay has to be given its command.
-        return None
+    key = user_key(create=create)  # With no home, a replay has to be given its command.
+    return None if key is None else hmac.new(key, canonical(list(signed)), "sha256").hexdigest()[:32]
 
 
 def make_key() -> None:
-    signature(create=True)
-
-
-def key_folder() -> Path:
-    """Return the folder of the signing key. Raises `RuntimeError` where there is no home."""
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tracestore"
-
-
-def _create_key(path: Path) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Of recorders that start together, the first wins, and none sees half a key.
-    with contextlib.suppress(InputError), new_file(path, overwrite=False) as draft:
-        draft.write_bytes(os.urandom(32))
+    user_key(create=True)

@@ -110,7 +110,7 @@ class Chunker:
         self._new = 0
         text = "".join(piece.text for piece in self._held)
         word = _LEADING_WORD.match(text[: -_WORD_CHARS_MAX - 1 : -1])
-        settled = len(text) - max(word.end() if word else 0, self._redactor.unfinished(text))
+        settled = len(text) - max(word.end() if word else 0, self._redactor.unfinished(self._context + text))
         count = sum(end <= settled for end in accumulate(len(piece.text) for piece in self._held))
         if not count:
             return []

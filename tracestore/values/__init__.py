@@ -1,8 +1,8 @@
 """Python values and their plain form, which is JSON with tags for what JSON cannot hold.
 
 `encode` gives a value's `plain` form, with the codecs of `scalars` and the descriptions of `objects`. `decode` reads it
-back without running any class, and `rebuild` makes real objects for a replay. `redaction` replaces `credentials`
-wherever quick `cues` suggest one, and `personal` adds personal data on request.
+back without running any class, and `rebuild` makes real objects for a replay. `redaction` replaces
+secrets, and `personal` adds personal data on request.
 """
 
 from tracestore.values.decode import decode

@@ -20,7 +20,7 @@ from tracestore.engine.bundles.format.validation import BREACHES_KEPT_MAX, Bundl
 from tracestore.engine.bundles.format.writer import BundleWriter, CaseRefused
 from tracestore.errors import InputError
 from tracestore.values import printable
-from tracestore.values.credentials import environment_secrets
+from tracestore.values.redaction.finding import environment_secrets
 
 Moment = float | str | dt.datetime
 """Seconds since 1970, or an ISO 8601 time with its offset."""

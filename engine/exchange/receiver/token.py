@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from tracestore.engine.support.http_guard import Refusal, is_loopback
 from tracestore.errors import InputError
-from tracestore.values.credentials import SECRET_CHARS_MIN
+from tracestore.values.redaction.finding import SECRET_CHARS_MIN
 
 TOKEN_VARIABLE = "TRACESTORE_SERVE_TOKEN"
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tracestore.engine.analysis.family import family
 from tracestore.engine.running.plan import ForkOptions, Plan, ReplayOptions
+from tracestore.engine.running.replay import served_secrets
 from tracestore.engine.running.replay.blind_spots import refusal_text
 from tracestore.engine.running.replay.entries import can_answer, entries_of
 from tracestore.engine.running.replay.packed_runs import SessionRecordings, packed
@@ -34,7 +35,7 @@ from tracestore.recording.run import Run
 from tracestore.recording.settings import Capture
 from tracestore.store import Store
 from tracestore.traces import Trace
-from tracestore.values import holds_inexact, to_text
+from tracestore.values import encode, holds_inexact, to_text
 from tracestore.values.redaction import PLACEHOLDER
 
 _CHANGES_SHOWN_MAX = 5
@@ -141,6 +142,8 @@ class Replay:
         elif session.has(FAILED) or (session.has(REJOINED) and exit_status is not None):
             # The agent's own `store.run` has said how the run ended, whatever the program did afterwards.
             reason, error, exit_status = "error" if session.has(FAILED) else "completed", None, None
+        given = [encode(self._recorded.stdin), [one.body for one in self._recorded.rare(Request)]]
+        placeholders = served_secrets.served_in(session) | served_secrets.lacking_in(given)
         with top:
             top.finish(reason, error, exit_status)
             traces = top.traces()
@@ -148,7 +151,7 @@ class Replay:
             raise ReplayError(f"the {self.plan.origin} cannot be judged, since it could not be logged")
         self.trace = traces[0]
         self.report = report_on(self.plan, self._recordings, [trace.stored for trace in traces])
-        self.report.warnings = self.warnings
+        self.report.warnings, self.report.placeholders = self.warnings, sorted(placeholders)
         return self.report
 
     def __enter__(self) -> Run:
@@ -199,6 +202,8 @@ def _summary(report: ReplayReport) -> str:
     if not report.divergences:
         return "\n".join([*lines, f"{run} cannot be said to match {parent}: {report.unknown[0]}"])
     first, *rest = report.divergences
+    if report.placeholders:
+        lines.append(served_secrets.served_text(report.placeholders, has_diverged=True))
     lines += [f"{run} departed from {parent}: {first.detail}", *_change_lines(first)]
     if rest:
         lines.append(f"and {len(rest):,} more, in `report`")

@@ -15,6 +15,7 @@ from tracestore.capture import mcp_messages, mocks
 from tracestore.engine.running.joining.children import invite_children
 from tracestore.engine.running.joining.invitation import invitation_in
 from tracestore.engine.running.joining.startup.dormant import Start, check_writable, hide_proxy
+from tracestore.engine.running.late_secrets import tell_supervisor
 from tracestore.engine.running.servers import serve_requests_as_runs
 from tracestore.engine.running.session import FLAG_PREFIX, MCP_WRAPPER, Session, attach
 from tracestore.engine.running.session_log import SessionLog
@@ -64,6 +65,7 @@ def _join(start: Start | None) -> Session | None:
         start.last_things += [run.leave_streams, SessionLog.of(session).close]
         mocks.note_start(start.parent_pid, lambda flag: FLAG_PREFIX + flag in start.session_files)
     mcp_messages.wrapper_checks.append(lambda: session.has(MCP_WRAPPER))
+    tell_supervisor(session, run.journal.redactor)
     invite_children()
     serve_requests_as_runs()
     _report_crashes(session)

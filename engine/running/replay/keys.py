@@ -13,6 +13,8 @@ from tracestore.engine.running.replay.entries import CallEntry, with_owner
 from tracestore.recording.sources import Call
 from tracestore.values import Plain, canonical
 from tracestore.values.redaction import Redactor
+from tracestore.values.redaction.agreement import Templates
+from tracestore.values.redaction.placeholders import MARK, without_foreign_digits
 
 
 class Key(NamedTuple):
@@ -52,7 +54,9 @@ class Keys:
         self._uncaptured = uncaptured
         self._mask = Mask(volatile)
         self._redactor = redactor
-        self._numbers: dict[bytes, int] = {}
+        self._numbers: dict[str, int] = {}
+        self._templates = Templates()
+        """The values that have placeholders. Another release or user may have redacted the same value otherwise."""
         self._seen: dict[int, int] = {}
         self._seen_after: dict[tuple[int | str, int], int] = {}
         self._kept: list[Any] = []  # Holding an item keeps its id unique.
@@ -116,8 +120,14 @@ class Keys:
         return number
 
     def _number(self, value: Plain, path: tuple[str, ...]) -> int:
-        if self._redactor is not None:
-            value = self._redactor.clean(value, path[-1])
-        return self._numbers.setdefault(
-            canonical(self._mask.apply(value, path) if self._mask else value), len(self._numbers) + 1
-        )
+        cleaned = value if self._redactor is None else self._redactor.clean(value, path[-1])
+        if (number := self._numbers.get(text := self._text(cleaned, path))) is None:
+            texts = [text] if cleaned is value else list(dict.fromkeys([self._text(value, path), text]))
+            if (number := self._templates.number_of(texts)) is None:
+                self._templates.add(texts, number := len(self._numbers) + 1)
+            self._numbers[text] = number
+        return number
+
+    def _text(self, value: Plain, path: tuple[str, ...]) -> str:
+        text = canonical(self._mask.apply(value, path) if self._mask else value).decode()
+        return without_foreign_digits(text) if MARK in text else text

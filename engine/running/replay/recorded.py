@@ -11,7 +11,7 @@ from tracestore.dialects import provider_api
 from tracestore.dialects.operations import EMBEDDING
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, requoted
 from tracestore.engine.running.plan import Plan, Point
-from tracestore.engine.running.replay import lookups
+from tracestore.engine.running.replay import lookups, served_secrets
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.entries import CallEntry, with_owner
 from tracestore.engine.running.replay.fork_changes import MadeChanges
@@ -60,7 +60,7 @@ class Recorded:
 
     def __init__(self, session: Session, trace: Trace | None, redactor: Redactor | None, plan: Plan) -> None:
         self._session = session
-        self._plan = plan
+        self._plan, self._redactor = plan, redactor
         self._is_target = trace is not None and trace.id == plan.run_id
         self._is_compared = plan is session.setup.plan  # A bystander has a plan of its own.
         self._uncaptured = UncapturedCalls(trace)
@@ -290,6 +290,7 @@ class Recorded:
             call.crossing.log(replace(gap, call_id=call.crossing.call_id, seq=-1))
         for fault in entry.faults:
             call.log_fault(fault.kind, at_call=fault.at_call, delay_ms=fault.delay_ms)
+        served_secrets.prepare(self._session, entry, call.crossing.logged_args, self._redactor)
         try:
             return _Served(entry, RecordedAnswer.of(entry))
         except Inexact as what:

@@ -24,6 +24,7 @@ from tracestore.events.gaps import NO_MOCK, NO_PRICE, SKIPPED
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
 from tracestore.values import Plain, canonical, encode, printable, to_text
+from tracestore.values.redaction.agreement import agree
 
 # The differences of each guess take time to work out, and after the first few nobody reads them.
 _EXPLAINED_MAX = 50
@@ -72,6 +73,8 @@ class ReplayReport(msgspec.Struct):
     reached: list[str] = []
     """The addresses of those that were let out, since the user had named their hosts."""
     exit_status: int | None = None
+    placeholders: list[str] = []
+    """Those that the agent was given in place of secrets which were not at hand. They may explain a divergence."""
 
     @property
     def ok(self) -> bool:
@@ -328,7 +331,7 @@ def _ending(trace: Trace) -> str:
 def _changes(name: str, a: Plain, b: Plain, mask: Mask, quotable: dict[str, str] | None = None) -> list[Change]:
     values = (a, b, requoted(b, quotable or {}))
     a, b, as_recorded = (mask.apply({name: encode(value) if name == "stdout" else value}) for value in values)
-    return [] if canonical(a) in (canonical(b), canonical(as_recorded)) else changes(a, b)
+    return [] if agree(a, b) or agree(a, as_recorded) else changes(a, b)
 
 
 def _is_change_made(plan: Plan, point: Point, trace: Trace) -> bool:

@@ -11,6 +11,7 @@ from tracestore.errors import Unknown
 from tracestore.events import Mismatch, ModelReturned
 from tracestore.traces import ModelCall, Trace
 from tracestore.values import Plain, canonical
+from tracestore.values.redaction.agreement import agree
 
 Pair = tuple[CarriedResult, CarriedResult]
 """The recorded result of a call, and the new one."""
@@ -68,7 +69,7 @@ class Results:
             # A volatile field may be named by its place in the request, too.
             a, b = (canonical(self._mask.apply({path[1]: result.item}, path[:1])) for result in (old, new))
             recorded, now = map(self._facts, self._varying, (old, new))
-            if a != b and canonical(recorded) != canonical(now):
+            if a != b and not agree(recorded, now):
                 self.differences.append(ResultDifference(new, call.seq, theirs.seq, recorded, now))
 
     def _facts(self, varying: OutputNormaliser, result: CarriedResult) -> dict[str, Plain]:

@@ -15,6 +15,7 @@ from tracestore.engine.diffs.varying_output import OutputNormaliser
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.events import Effect, ModelCalled
 from tracestore.traces import FileChange, Trace
+from tracestore.values.redaction.agreement import agree
 
 
 class WrittenFile(NamedTuple):
@@ -41,7 +42,7 @@ def differences(recorded: Trace, trace: Trace, volatile: list[VolatileRule]) -> 
             yield WrittenFile(path, *sides, None)
             continue
         steady = [str(one.removed(mask.apply(text), "", "")) for one, text in zip(varying, (a, b), strict=True)]
-        if steady[0] != steady[1] or a == b:  # With equal texts it is the mode that differs, or that it exists.
+        if not agree(*steady) or a == b:  # With equal texts it is the mode that differs, or that it exists.
             # A program that writes files of its own may name them anew in each run.
             is_of_tool = has_tools and path not in own and not (own and difference.a is None)
             yield WrittenFile(path, *sides, (steady[0], steady[1]) if is_of_tool else None)

@@ -13,8 +13,8 @@ from tracestore.errors import InputError, short_id
 from tracestore.events import Command
 from tracestore.traces import Trace
 from tracestore.values import Plain, decode, encode
-from tracestore.values.credentials import environment_secrets
 from tracestore.values.redaction import Redactor, restored
+from tracestore.values.redaction.finding import environment_secrets
 
 # SDKs word their requests by the host that they think they talk to, so a replay needs these as they were.
 _ENDPOINT_VARIABLES = (*URL_VARIABLES, *AWS_REGION_VARIABLES, "AZURE_OPENAI_ENDPOINT")

@@ -12,7 +12,7 @@ import sys
 import termios
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tracestore.engine.running.subprocess.terminal import Terminal
 from tracestore.events import Chunk, Stdio
@@ -57,7 +57,8 @@ class _Transcript:
 class CommandOutput:
     """Shows and logs a command's output. It gets a terminal if we have one, to keep its colours and buffering."""
 
-    def __init__(self, journal: Journal, *, is_shown: bool) -> None:
+    def __init__(self, journal: Journal, *, is_shown: bool, hear_secrets: Callable[[], None]) -> None:
+        self._hear_secrets = hear_secrets
         self._transcript = _Transcript(journal, "stdout")
         self._is_shown = is_shown
         self.reader: int | None
@@ -79,6 +80,7 @@ class CommandOutput:
 
     def follow(self) -> None:
         """Keep the two terminals alike, and stop if the command has. It is to be called many times a second."""
+        self._hear_secrets()
         if self._terminal is None:
             return
         self._mirror()
@@ -108,6 +110,7 @@ class CommandOutput:
         except OSError:  # Our own reader has gone, as under `| head`. Now the command will see the same.
             self._stop_reading()
         if data:
+            self._hear_secrets()
             self._transcript.add(data)
         else:
             self._stop_reading()

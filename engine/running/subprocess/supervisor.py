@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tracestore.engine.running.joining.invitation import invited
 from tracestore.engine.running.joining.join import CRASH
 from tracestore.engine.running.joining.unjoined import unjoined_gaps
+from tracestore.engine.running.late_secrets import listening
 from tracestore.engine.running.proxies.proxy import proxy
 from tracestore.engine.running.session import (
     ASKED_BY_COMMAND,
@@ -190,7 +191,8 @@ def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace,
     """Run the command. `signals` is told when each signal last came."""
     is_quiet = program.is_quiet
     with contextlib.ExitStack() as stack:
-        output = CommandOutput(run.journal, is_shown=not is_quiet)
+        hear = stack.enter_context(listening(session, run.journal.redactor, program.cwd))
+        output = CommandOutput(run.journal, is_shown=not is_quiet, hear_secrets=hear)
         stack.callback(output.close)
         stack.callback(program.stdin.close, run.journal)
         errors = stack.enter_context((session.folder / _ERRORS).open("wb")).fileno() if is_quiet else 2

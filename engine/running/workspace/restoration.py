@@ -18,6 +18,8 @@ from tracestore.errors import InputError
 from tracestore.events import FileChanged, GitChanged
 from tracestore.events.files import CACHES
 from tracestore.values import decode, printable
+from tracestore.values.redaction.placeholders import MARK
+from tracestore.values.redaction.restoring import DOTENV_FILES, look_in, restored_text, small_text
 
 _SEARCHED_BYTES_MAX = 64 * 1024
 _KEEP_ADVICE = "A run that is recorded with --keep-files holds all that it needs"
@@ -246,6 +248,8 @@ class Restorer:
         if not self._is_inside(path):
             return
         target = self._top / path
+        if data is not None and MARK.encode() in data and self._id(data) != blob:
+            data = self._with_secrets(data, target, blob)
         try:
             if data is not None or target.is_symlink() or not target.is_dir():
                 self._delete(path)
@@ -262,6 +266,14 @@ class Restorer:
             raise InputError(f"it cannot be put back in the sandbox: {error}", str(target)) from None
         if data is not None and self._id(data) != blob:
             self._redacted.add(path)
+
+    def _with_secrets(self, data: bytes, target: Path, blob: str | None) -> bytes:
+        """Logged content with its secrets back, if the file that it replaces, or the folder's .env, has them."""
+        present = None if target.is_symlink() else read(str(target), stat.S_IFREG)
+        if present is not None and self._id(present) == blob:
+            return present
+        look_in([(present or b"").decode(errors="replace"), *(small_text(self._top / one) for one in DOTENV_FILES)])
+        return restored_text(data.decode(errors="surrogateescape"), set()).encode(errors="surrogateescape")
 
     def _is_inside(self, path: str) -> bool:
         """Whether a path stays in the folder. A log may be a stranger's, and a link may lead to real files."""

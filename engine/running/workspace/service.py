@@ -15,11 +15,11 @@ from tracestore.engine.running.workspace.git_watcher import GitWatcher, objects_
 from tracestore.engine.running.workspace.notices import Notices
 from tracestore.engine.running.workspace.start import Survey
 from tracestore.engine.running.workspace.watcher import FileWatcher
-from tracestore.engine.support.signing import key_folder
 from tracestore.engine.support.text import some_of
 from tracestore.errors import LimitError
 from tracestore.events import Event, Gap
 from tracestore.values import Plain, printable
+from tracestore.values.redaction.user_key import key_folder
 
 
 class Workspace:

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 import tracestore
 from support import stored_text
 from tracestore.recording.chunks import Chunker
-from tracestore.values import credentials, encode
-from tracestore.values.redaction import Redactor
+from tracestore.values import encode
+from tracestore.values.redaction import Redactor, shapes
 
 # Put together here, so that no scanner takes this file for a leak.
 TAIL = "Zq7" + "x4Kp9Lm2" * 5
-KEYS = [prefix.decode() + TAIL for prefix in credentials.KEY_PREFIXES if prefix not in (b"AKIA", b"ASIA", b"eyJ")]
+KEYS = [prefix + TAIL for prefix in shapes.KEY_PREFIXES if prefix not in ("AKIA", "ASIA", "eyJ", "SG.")]
 KEYS += ["AKIA" + "Q7" * 8, "ASIA" + "Q7" * 8, "eyJ" + "hbGciOiJub25l" + ".eyJ" + "zdWIiOjF9" + ".c2ln"]
 SECRET = "s3cr3t" + "Value9001x"
 
@@ -126,7 +126,7 @@ _texts = st.lists(_words, min_size=1, max_size=5).map("".join)
 def test_the_quick_look_never_misses_what_the_rules_would_replace(value):
     plain = encode(value)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tracestore.values.redaction.may_hold_credential", lambda data: True)
+        patch.setattr("tracestore.values.redaction.finding.may_hold_credential", lambda data: True)
         thorough = Redactor().scrub(plain, "value", [])
     assert redacted(value) == thorough
 
@@ -243,3 +243,12 @@ def test_redaction_can_be_turned_off_and_a_bad_pattern_is_refused():
     assert store.trace(run.id).output == KEYS[0]
     with pytest.raises(tracestore.InputError, match="not a regular expression"):
         tracestore.open("runs", redact=["("])
+
+
+def test_each_of_thousands_of_learned_tokens_is_found_wherever_it_starts():
+    redactor, tokens = Redactor(), [f"tok{number:05}-{number * 7919:x}" for number in range(2000)]
+    for token in tokens:
+        redactor.learn(token.ljust(12, "z"))
+    for place, token in enumerate(tokens[::97]):
+        assert token not in redacted(f"{'.' * place}{token.ljust(12, 'z')}", redactor)
+    assert not redactor.suspects(b'"tok00005 and other words"')

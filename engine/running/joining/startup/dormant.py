@@ -34,8 +34,10 @@ _EVENTS = {
     *_OF_FILES,
     *("os.chdir", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"),
     *("socket.__new__", "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo"),
-    *("_thread.start_new_thread", "tracestore.import"),
+    *("_thread.start_new_thread", "tracestore.import", "os.putenv"),
 }
+# The supervisor has to be told of a variable with such a name, before its value is printed.
+_OF_SECRETS = ("KEY", "TOKEN", "SECRET", "PASS", "PW", "CRED", "AUTH", "JWT", "PSK")
 # The first two replace what joining relies on, and what the others read from a terminal must not be logged.
 _DELICATE = ("unittest.mock", "_pytest", "pdb", "getpass")
 
@@ -150,6 +152,8 @@ class Dormant:
 
     def _hear(self, event: str, arguments: "tuple[Any, ...]") -> None:
         """The hook that joining adds comes after this one, and so is told of this very event too."""
+        if event == "os.putenv" and not any(word in os.fsdecode(arguments[0]).upper() for word in _OF_SECRETS):
+            return
         if event not in self._events:
             return
         try:

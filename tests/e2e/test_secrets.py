@@ -1,0 +1,125 @@
+"""Secrets stay out of a command's log, and a replay puts them back or says that it could not."""
+
+import hashlib
+import sys
+from pathlib import Path
+
+import pytest
+
+import tracestore
+from support import cli, script, stored_text
+from tracestore import engine
+from tracestore.values.redaction import Redactor, placeholders, restoring
+
+WEAK, OTHER = "hunter" + "22", "letme" + "in99"
+
+
+@tracestore.tool
+def read(path):
+    return Path(path).read_text()
+
+
+@tracestore.tool
+def connect(password=None, note=None):
+    return "connected"
+
+
+@pytest.fixture(autouse=True)
+def nothing_at_hand(monkeypatch):
+    monkeypatch.setattr(placeholders, "_given_key", b"one user")
+    yield
+    restoring._by_digits.clear()
+    restoring._by_lead.clear()
+
+
+def replayed(store, run, agent):
+    replaying = engine.replay(store, run.id, mode="compare")
+    with replaying:
+        agent()
+    return replaying.report
+
+
+def test_a_guess_cannot_be_checked_against_the_digits():
+    ours = Redactor().clean(f"DB_PASS={WEAK}")
+    assert ours == Redactor().clean(f"DB_PASS={WEAK}") != Redactor().clean(f"DB_PASS={OTHER}")
+    assert hashlib.sha256(WEAK.encode()).hexdigest()[:8] not in ours
+    placeholders.use_key(b"another user")
+    assert Redactor().clean(f"DB_PASS={WEAK}")[-9:] != ours[-9:]
+
+
+@pytest.mark.parametrize("user", [b"one user", b"another user"])
+def test_a_secret_comes_back_from_the_file_that_was_read(store, user):
+    text = f"db:\n  password: {WEAK}\ncache:\n  auth_pass: {OTHER}\n"
+    Path("settings.yaml").write_text(text)
+    with store.run() as run:
+        read("settings.yaml")
+    assert WEAK not in stored_text(store)
+    placeholders.use_key(user)
+    got = []
+    report = replayed(store, run, lambda: got.append(read("settings.yaml")))
+    assert (got, report.ok, report.placeholders) == ([text], True, [])
+
+
+def test_a_placeholder_that_was_served_is_named_as_the_likely_cause(store):
+    def agent():
+        connect(note=f"{len(read('settings.ini'))} characters")
+
+    Path("settings.ini").write_text(f"password = {WEAK}\n")
+    with store.run() as run:
+        agent()
+    Path("settings.ini").write_text(f"password = {OTHER}\n")
+    assert len(replayed(store, run, agent).placeholders) == 1
+    with (
+        pytest.raises(tracestore.ReplayError, match=r"served a placeholder.*likely cause"),
+        engine.replay(store, run.id),
+    ):
+        agent()
+
+
+def test_a_changed_password_diverges_for_its_user_and_matches_for_another(store):
+    with store.run() as run:
+        connect(WEAK), connect(OTHER)
+    assert replayed(store, run, lambda: (connect(WEAK), connect(OTHER))).ok
+    assert not replayed(store, run, lambda: (connect(WEAK), connect(WEAK + "x"))).ok
+    placeholders.use_key(b"another user")
+    assert replayed(store, run, lambda: (connect(WEAK), connect(OTHER))).ok
+    assert not replayed(store, run, lambda: (connect(WEAK), connect(OTHER, note="more"))).ok
+
+
+def test_a_recording_that_release_0_1_redacted_otherwise_still_matches():
+    def as_then(value):
+        return f"[redacted:secret:{hashlib.sha256(value.encode()).hexdigest()[:8]}]"
+
+    def agent(hide=str, password=WEAK, name="settings.KEY_V2"):
+        connect(hide(password), note=f"api_key={hide(name)}\nDB_PASS={OTHER}")
+
+    with tracestore.open("runs", redact=False) as store, store.run() as run:
+        agent(as_then)
+    with tracestore.open("runs") as store:
+        assert replayed(store, run, agent).ok
+        assert not replayed(store, run, lambda: agent(password=OTHER)).ok
+        assert not replayed(store, run, lambda: agent(name="settings.KEY_V3")).ok
+
+
+@pytest.mark.slow
+def test_what_a_command_learns_late_prints_and_writes_stays_out_of_the_log(monkeypatch):
+    Path("project").mkdir()
+    monkeypatch.setenv("TRACESTORE_DIR", str(Path("runs").resolve()))
+    monkeypatch.chdir("project")
+    late, loaded = "set-after" + "-the-start", "from-the" + "-dotenv-file"
+    Path("vault").write_text(late)
+    Path(".env").write_text(f"SHOP_TOKEN={loaded}\n")
+    Path("app.ini").write_text(f"password = {WEAK}\n")
+    script("""
+        import os, tracestore
+        os.environ["SERVICE_KEY"] = open("vault").read()
+        print("using", os.environ["SERVICE_KEY"], open(".env").read().partition("=")[2], flush=True)
+        text = tracestore.tool(lambda path: open(path).read(), name="read")("app.ini")
+        assert "redacted" not in text
+        open("app.ini", "w").write(text + "debug = true\\n")
+    """)
+    cli("record", "--", sys.executable, "agent.py")
+    cli("replay", "last", "--stdout")
+    cli("record", "--", "true", "curl", "-u", f"app:{OTHER}")
+    with tracestore.open() as store:
+        assert [secret for secret in (late, loaded, WEAK, OTHER) if secret in stored_text(store)] == []

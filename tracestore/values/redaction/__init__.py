@@ -1,0 +1,26 @@
+"""Replace secrets with placeholders, and put them back in a replay.
+
+Most events hold none, so a `redactor` first looks for quick `cues`, and for the values that are `known` from variables
+and headers. Only then does `finding` search a text, for `shapes` such as a vendor's key or a URL's password, and for
+`named_values` and `tables`.
+There `names` says what a name may hold, and `likeness` whether a value is a secret or stands for one.
+`placeholders` makes what is logged instead. A replay is `restoring` what it can, and matches the rest by `agreement`.
+"""
+
+from tracestore.values.redaction.placeholders import (
+    PLACEHOLDER,
+    hashed_placeholder,
+    sub_outside_placeholders,
+    variable_placeholder,
+)
+from tracestore.values.redaction.redactor import Redactor
+from tracestore.values.redaction.restoring import restored
+
+__all__ = [
+    "PLACEHOLDER",
+    "Redactor",
+    "hashed_placeholder",
+    "restored",
+    "sub_outside_placeholders",
+    "variable_placeholder",
+]

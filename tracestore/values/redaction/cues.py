@@ -1,0 +1,130 @@
+"""A quick test of whether text, or the JSON that holds it, may have a secret. Text that fails it is not searched.
+
+`re` scans for a literal at about 0.4 ns a byte, and for anything else some 50 times slower. So each search here starts
+with a literal, its pivot, and looks around for a whole cue only when it has found one. Folding the text first lets many
+cues share a pivot: in lower case, with a few characters made alike, nearly all have "k", "as" or "_" in them.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+from tracestore.values.redaction.shapes import KEY_PREFIXES
+
+Search = Callable[..., object]
+
+_FOLD = bytes(range(256)).replace(b"G", b"k").lower().translate(bytes.maketrans(b"wjzq$&?~cru-", b"kkkkkkkkass_"))
+
+
+def _folded(text: str) -> str:
+    return text.encode().translate(_FOLD).decode()
+
+
+def _any_of(words: str) -> str:
+    return f"(?:{'|'.join(re.escape(_folded(word)) for word in words.split('|'))})"
+
+
+def _around(pivot: str, cues: dict[str, str]) -> Search:
+    """`cues` has words, with | between them, and the pattern that has to follow those."""
+    options: list[str] = []
+    rests: list[str] = []
+    for words, then in cues.items():
+        own = {cue: cue.partition(pivot)[2] for cue in map(_folded, words.split("|"))}
+        ends = (f"{re.escape(rest[1:])}(?<={re.escape(cue)})" for cue, rest in own.items())
+        options.append(f"(?:{'|'.join(ends)}){then}")
+        rests += own.values()
+    # A cheap test of the next two characters spares most pivots the alternatives.
+    seconds = defaultdict(set)
+    for rest in rests:
+        seconds[re.escape(rest[0])].add(re.escape(rest[1:2]) or r"\w\W")
+    pairs = "|".join(f"{first}(?=[{''.join(sorted(after))}])" for first, after in seconds.items())
+    return re.compile(f"{pivot}(?:{pairs})(?:{'|'.join(options)})".encode()).search
+
+
+# Names are common in code and prose, so they count only before what could be a value of theirs.
+_FILLER = _any_of("is|to|was|set|now|has|been|reset|b|str|string|value|default|parametervalue|from|key")
+_BETWEEN = rf"[^a-z0-9\\\x1b]|(?:\\++s001b|\x1b)\[[\d;]*+m|\\++[nst]?|{_FILLER}\b"
+_TOKEN = "|".join(
+    [
+        rf"""(?:{_BETWEEN}){{1,80}}+(?:(?=[^\s\\"'(\[,)]{{7}})[^\s\\"'(\[,)\d]{{0,60}}+\d|[a-z]{{16}}[^(])""",
+        r"""\\*+"(?::|,(?<=_key",|oken",)) ?\[?\\*+"[^\s"]{8}""",
+        r"""%3d|(?<=api_key|ion_key|._token)"[,:}]|=[^\s,)(]{8,200}+(?![,)(])""",
+        r" (?:(?:fos|of) \S{1,60}+(?: \S{1,40}+){0,3}?(?:(?<=:)| is) |[(\[][^()]{1,40}[)\]]:|\d:) ?[^\s\d]{0,30}+\d",
+        r"""\\*+"[\s\\n,:{]{1,60}+"?""" + _any_of("type|sensitive|permissions"),
+    ]
+)
+_NO_VALUE = r""" *+(?:none|''|\\?"\\?"|\\n|[a-z_.]++[(\[,)]|self\.|=)"""
+_VALUE = rf"""[\\"'\]* ]{{0,20}}+[:=>](?!{_NO_VALUE})|(?:[\\"']++,| is|\(| )[ \\]*+["']|"[,}}]| _p"""
+_THEN_ANY = rf"\w{{0,40}}+(?:{_VALUE}|{_TOKEN}|(?<=stdin))"
+_HEADING = r"\w{0,40}+(?: *+\||\\t|\t|(?:,[\w ]{1,40}+){0,20}+ *+(?:\r?\n|\\[ns])(?:[^\s,]{1,80}+ ?[,|]|___))"
+_MIXED = r"(?=[a-z_.]{0,60}+\d|\w{0,20}?[a-z]{16})"
+
+_has_k = _around(
+    "k",
+    {
+        "key|token": rf"\w{{0,40}}+(?:{_TOKEN}|(?<={_folded('private key')})[a-z ]{{0,9}}___)",
+        "api_key|_token": _HEADING,
+        "cookie|pwd": _THEN_ANY,
+        '&sig=|&signature=|amz-signature=|&code=|&appid=|psk=|_pw=|_pw:|_pw"': "",
+        "jdbc:|sqlplus |sqlcmd|mysql|docker login|az login|wandb login|webhook|hooks.slack|jqqj99|8Q~|AQ.Ab": "",
+        "AKIA": r"[a-z0-9]{16}",
+        "SG.": r"\w{16}",
+        "AIza": r"\w{35}",
+        "$2a$|$2b$|$2y$|$1$|$5$|$6$|$y$|$apr1$|$argon2": r"\S{24}",
+    },
+)
+_has_as = _around(
+    "as",
+    {
+        "password|passwd|passphrase|passcode|secret|credential|creds|authorization": _THEN_ANY,
+        "password|secret": _HEADING,
+        "pass": f"(?![a-z]){_THEN_ANY}",
+        "auth": rf"""(?![a-z])(?:\w{{0,40}}+(?:{_TOKEN})|[ =]*+\([^()]+?, ?\\?["'])""",
+        # Binary data hides its text, so it is always looked into.
+        'base64"|bearer |bearer%|curl |mariadb|chpasswd|vault login|securestring |+ASt': "",
+        "ASIA": r"\w{16}",
+    },
+)
+
+
+def _after_a_prefix() -> Search:
+    """The start of a key's prefix, up to its first "_" or "-", and then what may be a key."""
+    by_length = defaultdict(set)
+    for start, found, _ in (_folded(prefix).partition("_") for prefix in KEY_PREFIXES):
+        by_length[len(start) if found else 0].add(re.escape(start))
+    del by_length[0]
+    options = "|".join(f"(?<=(?:{'|'.join(sorted(alike))})_.{{19}})" for alike in by_length.values())
+    return re.compile(rf"_(?<=[a-z0-9]_)\w{{19}}(?<={_MIXED}.{{19}})(?:{options})".encode()).search
+
+
+_has_prefix = _after_a_prefix()
+_BEFORE_MAX, _AFTER_MAX = 400, 48
+# What has no pivot is looked for in the text as it stands, around a certain character.
+_OTHERS = [
+    (ord(needed), re.compile(pattern.encode()).search)
+    for needed, pattern in [
+        ("J", r"J(?<=eyJ)"),
+        ("@", r"""://[^\s"'@]{1,400}+@"""),
+        ("@", r"""@(?:tcp\(|[\w.]{4,60}+\\?["'], ?\\?["'])"""),
+        ("9", r"9\.(?<=ya29\.)"),
+        ("5", r"5432:"),
+        ("A", r"A(?:A(?<=\d:AA)|TATT3|ES(?<=hvs\.CAES))"),
+        ("Y", r"Y '(?<=ED BY ')"),
+        ("-", r"-(?:cli(?<=redis-cli)|(?<= -)[pPw] [^\s\d]{0,40}+\d)"),
+    ]
+]
+
+
+def may_hold_prefix(data: bytes) -> bool:
+    """Whether it may hold a key whose prefix has "_" or "-" in it, as most have."""
+    return _has_prefix(data.translate(_FOLD)) is not None
+
+
+def may_hold_credential(data: bytes) -> bool:
+    folded = data.translate(_FOLD)
+    if _has_k(folded) or _has_as(folded) or _has_prefix(folded):
+        return True
+    for needed, search in _OTHERS:
+        if needed in data and search(data, data.find(needed) - _BEFORE_MAX, data.rfind(needed) + _AFTER_MAX):
+            return True
+    return False

@@ -4,8 +4,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Unpack
+
+from msgspec.structs import replace
 
 from tracestore.arguments import StrPath
 from tracestore.engine.analysis.family import family
@@ -38,6 +41,7 @@ from tracestore.engine.support.providers import AWS_KEY_VARIABLES, KEY_VARIABLES
 from tracestore.engine.support.text import some_of
 from tracestore.errors import RunNotFound, Unknown, short_id
 from tracestore.events import ModelCalled
+from tracestore.events.vocabulary import LIVE
 from tracestore.limits import MIB
 from tracestore.store import Store
 from tracestore.traces import Trace
@@ -45,6 +49,7 @@ from tracestore.values import decode, encode
 from tracestore.values.redaction import PLACEHOLDER, restored, variable_placeholder
 
 _OVERTIME_S = 60.0
+_EARLIER_REQUESTS_MAX = 200
 _AGENT_MAIN = "tracestore.engine.campaigns.agent_main"
 
 AnnounceCommand = Callable[[Sequence[str], Path, list[str]], None]
@@ -106,8 +111,30 @@ class RecordedCommand:
         return for_running_again(self._store, self.recordings, reach, options, contained=plan.contained)
 
     def run(self, plan: Plan, options: SandboxOptions, announce: AnnounceCommand | None) -> Replay:
-        """Run it with its output shown. Returns the replay once that has ended."""
-        return self._run(plan, options, _program(self._root, plan, self._command, options, is_quiet=False), announce)
+        """Run it with its output shown. Returns the replay once that has ended.
+
+        A request that diverges alone may build on what earlier ones left in the server, so it is tried after those.
+        """
+        program = partial(_program, self._root, plan, self._command, options, is_quiet=False)
+        alone = self._run(plan, options, program(), announce)
+        if not (alone.report.divergences and self._can_send_earlier_requests(alone, options)):
+            return alone
+        after = self._run(replace(plan, after_earlier_requests=True), options, program(), announce)
+        after.report.notes.append(
+            f"the server was first sent its earlier requests, since this one diverged alone in {short_id(alone.trace.id)}"
+        )
+        return alone if after.report.interrupted else after
+
+    def _can_send_earlier_requests(self, alone: Replay, options: SandboxOptions) -> bool:
+        """Whether there are any, and running again is quick and does nothing real twice."""
+        plan, report = alone.plan, alone.report
+        is_live = plan.runs_tools or plan.network or any(name.startswith(LIVE) for name in report.calls)
+        if is_live or plan.sandbox != "closed" or options.keep or report.interrupted:
+            return False
+        recordings = {trace.id: trace.stored for trace in self.recordings}
+        requests = requests_to_send(recordings, plan.run_id, with_earlier=True)
+        count = len(requests) - len(requests_to_send(recordings, plan.run_id))
+        return 0 < count <= _EARLIER_REQUESTS_MAX and not any(one.request.truncated for one in requests)
 
     def run_quietly(
         self,

@@ -110,6 +110,8 @@ class Plan(msgspec.Struct, omit_defaults=True):
     """The recorded command is run, so runs will be opened in their recorded places."""
     is_opened: bool = False
     """The program opens the run itself. The new run has a command even so, and only this tells a replay of it."""
+    after_earlier_requests: bool = False
+    """The run is a request's, and its server is first sent those that came before it."""
 
     @property
     def point(self) -> Point | None:

@@ -30,14 +30,15 @@ def recorded_requests(recordings: dict[str, Trace]) -> list[RecordedRequest]:
     return found
 
 
-def requests_to_send(recordings: dict[str, Trace], run_id: str) -> list[RecordedRequest]:
-    """Those from outside that are inside the replayed run, or that it is inside."""
-    return [
+def requests_to_send(recordings: dict[str, Trace], run_id: str, *, with_earlier: bool = False) -> list[RecordedRequest]:
+    """Those from outside that are inside the replayed run, or that it is inside, and perhaps all before them."""
+    requests = [one for one in recorded_requests(recordings) if not one.request.is_own]
+    chosen = [
         one
-        for one in recorded_requests(recordings)
-        if not one.request.is_own
-        and (is_inside(recordings, one.run_id, run_id) or is_inside(recordings, run_id, one.run_id))
+        for one in requests
+        if is_inside(recordings, one.run_id, run_id) or is_inside(recordings, run_id, one.run_id)
     ]
+    return requests[: requests.index(chosen[-1]) + 1] if chosen and with_earlier else chosen
 
 
 def was_serving(trace: Trace) -> bool:

@@ -60,7 +60,8 @@ class Player:
         self._session, self._plan, self._begin, self._send = session, session.setup.plan, begin, send
         self._recordings = SessionRecordings.of(session).by_id
         self._target = self._recordings[self._plan.run_id]
-        self._requests = requests_to_send(self._recordings, self._plan.run_id)
+        with_earlier = self._plan.after_earlier_requests
+        self._requests = requests_to_send(self._recordings, self._plan.run_id, with_earlier=with_earlier)
 
     def start(self, port: int | None, *, is_fallback: bool) -> None:
         """A server at another port than the recorded one gives way to one that may yet start there."""

@@ -70,6 +70,20 @@ def app(environ, start_response):
 wsgiref.simple_server.make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
 """
 
+CHAT = """
+import sys, wsgiref.simple_server
+said = []
+
+def app(environ, start_response):
+    start_response("200 OK", [])
+    if environ["PATH_INFO"] == "/say":
+        said.append(environ["QUERY_STRING"])
+        return [look_up(ask(" ".join(said))).encode()]
+    return []
+
+wsgiref.simple_server.make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
+"""
+
 
 @pytest.fixture
 def model(model):
@@ -142,6 +156,18 @@ def test_a_wsgi_server_ends_well_on_sigterm_and_a_replay_is_told_its_credential(
     assert "status is 401, and was 200" in said
     monkeypatch.setenv(re.search(r"TRACESTORE_HEADER_\w+", said)[0], f"Bearer {TOKEN}")
     cli("replay", run.id)
+
+
+def test_a_request_that_builds_on_earlier_ones_replays_after_them(store, model, port, monkeypatch):
+    with running([COMMAND, "record", "--", *script(AGENT + CHAT), port], port, signal.SIGTERM) as client:
+        for word in "abc":
+            client.get(f"/say?{word}")
+    run = by_task(store)["GET /say?b"]
+    assert "earlier requests" in " ".join(cli("replay", run.id).stderr.split())
+    assert [call.conversation()[0]["content"] for call in newest(store, "replay").model_calls] == ["a b"]
+    monkeypatch.setenv("PROMPT", "Be brief. ")
+    cli("replay", run.id, status=1, agent_crashes=True)
+    assert (len(model.requests), Path("marks").read_text()) == (3, "ran\n" * 3)
 
 
 def test_a_run_of_the_middleware_replays_with_no_record(store, model, port, monkeypatch):

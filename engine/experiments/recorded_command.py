@@ -121,7 +121,7 @@ class RecordedCommand:
             return alone
         after = self._run(replace(plan, after_earlier_requests=True), options, program(), announce)
         after.report.notes.append(
-            f"the server was first sent its earlier requests, since this one diverged alone in {short_id(alone.trace.id)}"
+            f"the server was sent its earlier requests first, as this one diverged alone in {short_id(alone.trace.id)}"
         )
         return alone if after.report.interrupted else after
 

@@ -94,9 +94,10 @@ class Mediator:
         if is_response(message):
             return self.server_requests.take_response(message, session)
         if dig(message, "method") == "notifications/cancelled":
+            named = str(dig(message, "params", "requestId"))  # The SDK's servers take "1" for 1 here.
             for link, request in self._open_in(session):
                 # A client of 2026-07-28 has no session on HTTP, and cancels by closing its stream.
-                if request["id"] == dig(message, "params", "requestId") and (session or not is_modern(request)):
+                if str(request["id"]) == named and (session or not is_modern(request)):
                     link.is_withdrawn, link.is_cancelled = True, session is not None  # Else it may be another's id.
         return bool(dig(message, "method") != CALL)  # Without an id it is no call, but a lax server would run it.
 

@@ -77,7 +77,7 @@ def test_an_error_that_answers_a_cancellation_is_not_the_calls_result(store):
         post = partial(httpx2.post, url, headers={"mcp-session-id": "s"})
         pool.submit(post, json={"id": 1, "method": "tools/call", "params": {"name": "wait"}})
         is_called.wait()
-        post(json={"method": "notifications/cancelled", "params": {"requestId": 1}})
+        post(json={"method": "notifications/cancelled", "params": {"requestId": "1"}})
     assert [call.error for call in store.trace("last").tool_calls] == ["CancelledError"]
 
 

@@ -15,10 +15,10 @@ _CODE: list[Step] = [
     {"text": "<code>final_answer('sunny')</code>"},
 ]
 _SHELL: list[Step] = [{"calls": [("Bash", {"command": 'echo ran >> "$MARK"'})]}, {"text": "Done."}]
-# DSPy retells the turns so far in one message, so each step goes by a text in the request.
+# DSPy numbers its turns in the request.
 _REACT: list[Step] = [
-    {"if": "Turn 1 of", "calls": [("get_weather", {"city": "Paris"})]},
-    {"calls": [("submit", {"answer": "It is sunny."})]},
+    {"if": "Turn 2 of", "calls": [("submit", {"answer": "It is sunny."})]},
+    {"calls": [("get_weather", {"city": "Paris"})]},
 ]
 
 

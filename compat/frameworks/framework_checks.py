@@ -168,7 +168,7 @@ class FrameworkChecks:
         def play(conversation, options, credential):
             name = case_of(conversation.items)
             turn = sum(role == "assistant" for role, _ in groupby(item.get("role") for item in conversation.items))
-            # DSPy retells the turns so far in one message, and numbers the next.
+            # DSPy numbers its turns in the request.
             turn = max(
                 [turn, *(int(number) - 1 for number in re.findall(r"Turn (\d+) of", json.dumps(conversation.items)))]
             )

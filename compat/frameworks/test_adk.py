@@ -46,7 +46,7 @@ class TestADK(FrameworkChecks, AsksAPerson):
 
     def test_a_write_to_a_real_service_is_skipped_and_pointed_out(self, program):
         trace = program.record("state", ARTIFACTS="artifacts").trace
-        again = program.tracestore("replay", trace.id, status=1, ARTIFACTS="elsewhere")  # It prints no artifact now.
+        again = program.tracestore("replay", trace.id, ARTIFACTS="elsewhere")
         assert (
             "save_artifact in ADK's FileArtifactService" in again.stdout + again.stderr
             and "note.txt" not in again.said[0]

@@ -3,6 +3,7 @@
 import json
 from typing import ClassVar
 
+import scripted_server
 from framework_checks import PARIS, TRIP, Case, FrameworkChecks
 
 from tracestore.events import Gap
@@ -53,7 +54,8 @@ class TestCrewAI(FrameworkChecks):
         assert program.tracestore("replay", recorded.trace.id, DATE_FORMAT="%Y %H:%M:%S.%f").requests == []
 
     def test_its_own_tracing_hides_nothing(self, program):
-        tracing = {"CREWAI_TRACING_ENABLED": "true", "CREWAI_PLUS_URL": program.server.url, "CREWAI_USER_PAT": "dummy"}
-        trace = program.record("function", OTEL_SDK_DISABLED="false", **tracing).trace
-        assert [gap.hides for gap in trace.of_type(Gap)] == [[]]
-        program.tracestore("replay", trace.id, OTEL_SDK_DISABLED="false", **tracing)
+        tracing = {"CREWAI_TRACING_ENABLED": "true", "CREWAI_USER_PAT": "dummy"}
+        with scripted_server.serve() as platform:
+            trace = program.record("function", CREWAI_PLUS_URL=platform.url, **tracing).trace
+        assert platform.requests and [gap.hides for gap in trace.of_type(Gap)] == [[]]
+        program.tracestore("replay", trace.id, CREWAI_PLUS_URL=platform.url, **tracing)

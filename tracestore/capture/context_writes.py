@@ -48,6 +48,8 @@ def notice(owner: type, *methods: str, reads: bool = False, copies: bool = False
             given = copy.deepcopy((args, kwargs)) if copies else (args, kwargs)
             for writes, label in watching:
                 write = {"on": label, "call": method, "args": list(given[0]), "kwargs": given[1]}
+                if len(args) == 2 and type(args[0]) is str:  # A secret is known by its name, so they stay together.
+                    write |= {"args": [], "named": dict([given[0]])}
                 if not reads:
                     writes.add(write)
                 elif isinstance(result, list | set) or _fields(result) is not None:
@@ -178,7 +180,8 @@ async def _redo(target: Any, write: Args) -> None:
     if "call" in write:
         if write["call"] not in _noticed.values():
             return
-        target = getattr(target, write["call"])(*write.get("args", ()), **write.get("kwargs", {}))
+        args = next(iter(write["named"].items())) if "named" in write else write.get("args", ())
+        target = getattr(target, write["call"])(*args, **write.get("kwargs", {}))
     async with contextlib.AsyncExitStack() as stack:
         if inspect.isawaitable(target):
             target = await target
@@ -223,33 +226,33 @@ def _content(value: Any) -> object:
     return id(value)
 
 
-def _changes(before: _Snapshot, value: Any, path: tuple[Any, ...] = ()) -> Iterator[Args]:
-    """Each changed place, with its new value unless it was removed."""
+def _changes(before: _Snapshot, value: Any, path: tuple[Any, ...] = ("",)) -> Iterator[Args]:
+    """Each change: the path of a dict, and what was set in it or removed. The value itself has the empty name."""
     is_alike = type(value) is type(before.value)
     if before.parts is None or not is_alike:
         if not is_alike or _content(value) != before.content:
-            yield {"path": list(path), "value": value}
+            yield {"path": list(path[:-1]), "set": {path[-1]: value}}
         return
     fields = (_fields(value) or {}).copy()
-    yield from ({"path": [*path, name]} for name in before.parts if name not in fields)
+    yield from ({"path": list(path), "removed": name} for name in before.parts if name not in fields)
     for name, part in fields.items():
         if name in before.parts:
             yield from _changes(before.parts[name], part, (*path, name))
         else:
-            yield {"path": [*path, name], "value": part}
+            yield {"path": list(path), "set": {name: part}}
 
 
 def _apply(root: Any, change: Args) -> None:
-    holder, name = {"": root}, ""
-    for step in change["path"]:
+    holder = {"": root}
+    for name in change["path"]:
         fields = _fields(holder.setdefault(name, {}))
-        holder, name = {} if fields is None else fields, step
-    old, new = holder.get(name), change.get("value")
-    if "value" not in change:
-        holder.pop(name, None)
-    elif type(old) is type(new) and isinstance(old, list | set):  # In place, since others may hold it too.
-        items = list(new or ())
-        old.clear()
-        (old.extend if isinstance(old, list) else old.update)(items)
-    else:
-        holder[name] = new
+        holder = {} if fields is None else fields
+    if "removed" in change:
+        holder.pop(change["removed"], None)
+    for name, new in change.get("set", {}).items():
+        if type(old := holder.get(name)) is type(new) and isinstance(old, list | set):
+            items = list(new or ())  # In place, since others may hold it too.
+            old.clear()
+            (old.extend if isinstance(old, list) else old.update)(items)
+        else:
+            holder[name] = new

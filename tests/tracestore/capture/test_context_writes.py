@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import stored_text
 from tracestore import ReplayError, engine
 from tracestore.capture.context_writes import ContextWrites, notice
 from tracestore.capture.seams import ToolExecution, asked_as, seam_subclasses
@@ -79,6 +80,17 @@ def test_a_write_that_cannot_be_made_again_is_no_match(store):
         run_tools(lambda state: state.put("client", object()), {})
     with pytest.raises(ReplayError, match="--rerun"), engine.replay(store, run.id):
         run_tools(None, {})
+
+
+def test_a_secret_in_the_state_is_redacted_by_its_name(store):
+    async def log_in(state):
+        await state.put("access_token", "plum-1111-2222-3333")
+        await state.put("user", {})
+        state.get("user")["api_key"] = "plum-4444-5555-6666"
+
+    with store.run(capture=True):
+        run_tools(log_in, {})
+    assert "access_token" in str(stored_text(store)) and "plum" not in str(stored_text(store))
 
 
 def test_a_tool_class_is_one_call_through_mixins_and_parents_but_not_through_recursion(store):

@@ -67,8 +67,9 @@ def adapt(runners: Any) -> None:
 
         if any(is_from(kind, "google.adk.tools.mcp_tool") for kind in kinds):
             return passed_on
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            return lambda: original(_streaming(tool, call_id), args=args, tool_context=tool_context)
+        is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        if is_generator and any(is_from(kind, "google.adk.tools.function_tool") for kind in kinds):
+            return functools.partial(original, _streaming(tool, call_id), args=args, tool_context=tool_context)
         is_agent = any(is_from(kind, "google.adk.tools.agent_tool") for kind in kinds)
         writes = None if is_agent else _Writes(tool_context)
 

@@ -20,6 +20,7 @@ from tracestore.capture.seams import (
     seam_subclasses,
 )
 from tracestore.recording import pauses
+from tracestore.recording.readings import read
 from tracestore.values import encode, to_text
 
 _when = capturing_since(2)
@@ -81,7 +82,7 @@ def _context(kwargs: Args) -> tuple[ContextWrites | None, list[str]]:
 
 
 def adapt_agents(workflows: Any) -> None:
-    """Tell each tool the id of its call."""
+    """Tell each tool the id of its call, and keep the order of results in a replay."""
 
     def plan(original: Any, agent: Any, ctx: Any, ev: Any) -> Replacement:
         async def call() -> Any:
@@ -92,7 +93,22 @@ def adapt_agents(workflows: Any) -> None:
 
     for agent in (workflows.BaseWorkflowAgent, workflows.AgentWorkflow):
         seam(agent, "call_tool", _when)(plan)
-    _adapt_waiting(import_module("workflows").Context, import_module("workflows.runtime.types.results").WaitingForEvent)
+    context_type = import_module("workflows").Context
+
+    @seam(context_type, "collect_events", _when)
+    def _(original: Any, ctx: Any, ev: Any, *args: Any, **kwargs: Any) -> Replacement:
+        # The model gets parallel results in the order in which the workflow happened to take them up.
+        def collect() -> Any:
+            results, scope = original(ctx, ev, *args, **kwargs), capturing()
+            ids = [result.tool_id for result in results or () if isinstance(result, workflows.ToolCallResult)]
+            if scope is None or len(ids) < 2 or len(ids) < len(results):
+                return results
+            order = read(scope, "llama_index.order", {"of": sorted(ids)}, lambda: ids)
+            return results if order == ids else sorted(results, key=lambda result: order.index(result.tool_id))
+
+        return collect if isinstance(ev, workflows.ToolCallResult) else None
+
+    _adapt_waiting(context_type, import_module("workflows.runtime.types.results").WaitingForEvent)
 
 
 def _adapt_waiting(context_type: Any, pause: type[Exception]) -> None:

@@ -39,6 +39,12 @@ BINS_MAX = 100_000
 
 # Past EVENT_BYTES_MAX, a compressed file that expands more than this is taken for a decompression bomb.
 EXPANSION_MAX = 200
+# A compressed block takes at least 4 bytes. So in blocks of this size, what we write ourselves expands less than that.
+LOOSE_BLOCK_BYTES = 512
+
+# A YAML or TOML file, with its aliases written out. Their parsers are a hundred times slower than JSON's.
+WRITTEN_VALUES_MAX = 2_000_000
+WRITTEN_LEVELS_MAX = 64
 
 # What a search of processes may visit, and what one CSP term may unfold into, which costs ten times as much a state.
 SEARCH_STATES_MAX = 2_000_000

@@ -14,6 +14,7 @@ from tracestore.arguments import StrPath, as_list
 from tracestore.errors import InputError, StoreError
 from tracestore.events import Event, RunStarted, Score
 from tracestore.events.vocabulary import LABEL
+from tracestore.log.creation import ensure_store
 from tracestore.log.layout import SEGMENTS, list_segments
 from tracestore.log.writer import LogWriter, write_failure
 from tracestore.recording import hooks, scope
@@ -66,8 +67,10 @@ def open(path: StrPath | None = None, *, redact: Patterns | bool = True, create:
         if not create and not (folder / SEGMENTS).exists() and (not folder.exists() or any(folder.iterdir())):
             raise StoreError(f"there is no store at {folder}. Name one with --store, or try `tracestore demo`")
         if create:
-            (folder / SEGMENTS).mkdir(parents=True, exist_ok=True)
+            ensure_store(folder)
     except OSError as error:
+        if not create:
+            raise StoreError(f"cannot read the store {folder}: {error.strerror}") from None
         raise write_failure(folder, error) from None
     return Store(folder, patterns)
 

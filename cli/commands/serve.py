@@ -24,7 +24,7 @@ from tracestore.limits import MIB
 def command(host: str, port: int, campaign: str | None, max_mib: int, redact: tuple[str, ...]) -> Status:
     """Receive OpenTelemetry spans over OTLP/HTTP until Ctrl-C. Each trace becomes a run.
 
-    To listen beyond loopback, set TRACESTORE_SERVE_TOKEN, which senders must then give as a bearer token.
+    For other users or machines to send, set TRACESTORE_SERVE_TOKEN, which all must then give as a bearer token.
 
     \b
     Example:

@@ -1,4 +1,5 @@
 import contextlib
+import signal
 
 import click
 
@@ -10,7 +11,7 @@ from tracestore.engine.support.listener import idle
 
 @click.command("view")
 @click.argument("run", required=False)
-@click.option("--port", metavar="N", type=click.IntRange(0, 65535), default=0, help="Default: any free one.")
+@click.option("--port", metavar="N", type=click.IntRange(0, 65535), help="0 for any. Default: one for each store.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option(
     "--time-limit", "time_limit_s", metavar="SECONDS", type=click.FloatRange(0.1, 86400), default=10.0,
@@ -20,12 +21,14 @@ from tracestore.engine.support.listener import idle
 @store_option
 def command(
     run: str | None,
-    port: int,
+    port: int | None,
     no_browser: bool,
     time_limit_s: float,
     named: Named,
 ) -> Status:
     """Browse a store or an archive, or open it at RUN. It is read-only, on loopback, and needs no network.
+
+    The address that it prints holds a token, without which nothing is shown.
 
     \b
     Example:
@@ -33,17 +36,20 @@ def command(
     """
     import webbrowser
 
+    from tracestore.cli.viewer.access import Access
     from tracestore.cli.viewer.server import serve
     from tracestore.cli.viewer.site import Site, url
 
     store = open_store()
-    path = url("run", id=store.select(run)[0]) if run else "/"
+    path = url("run", id=store.select(run)[0]) if run else ""
     with prints_aside():
         site = Site.of(store, named, named.load(store.selection(origins=["all"])), time_limit_s=time_limit_s)
-    with serve(site, port) as address, contextlib.suppress(KeyboardInterrupt):
-        click.echo(address + path)
+    access = Access(store)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the copy of an archive is removed.
+    with serve(site, access, port) as address, contextlib.suppress(KeyboardInterrupt):
+        click.echo(f"{address}{access.root}/{path}")
         click.echo("Press Ctrl-C to stop.", err=True)
         if not no_browser:
-            webbrowser.open(address + path)
+            webbrowser.open(address + access.ticket(path))
         idle()
     return Status.FINE

@@ -1,16 +1,20 @@
 """Answer a browser, with pages that can run and load nothing but our own two files."""
 
+import contextlib
 import hashlib
-from contextlib import AbstractContextManager
+import socket
+from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from tracestore import InputError, RunNotFound, TracestoreError, Unknown
+from tracestore.cli.viewer.access import Access
 from tracestore.cli.viewer.rendering import render, static
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.support.http_guard import Pages, RequestGuard
 from tracestore.engine.support.http_server import Exchange, ServerOptions, serving
+from tracestore.engine.support.listener import listen
 from tracestore.index.refresh import survey
 from tracestore.recording.sources import Reply
 
@@ -26,21 +30,35 @@ _HEADERS = {
 }
 
 
-def serve(site: Site, port: int = 0) -> AbstractContextManager[str]:
-    """Serve in the background, and give the address."""
-    return serving(partial(_answer, site), port, ServerOptions(RequestGuard(Pages.OWN)))
+@contextlib.contextmanager
+def serve(site: Site, access: Access, port: int | None = None) -> Iterator[str]:
+    """Serve in the background, and give the server's address. The pages are below it, at `access.root`."""
+    with (
+        _listener(access) if port is None else listen(port) as listener,
+        serving(partial(_answer, site, access), listener, ServerOptions(RequestGuard(Pages.OWN))) as address,
+    ):
+        yield address
 
 
-def _answer(site: Site, exchange: Exchange) -> None:
-    status, kind, text = _reply(site, exchange)
+def _listener(access: Access) -> socket.socket:
+    try:
+        return listen(access.port)
+    except InputError:
+        return listen()
+
+
+def _answer(site: Site, access: Access, exchange: Exchange) -> None:
+    path, _, query = exchange.path.partition("?")
+    if location := access.redirection(path):
+        exchange.send(Reply(303, [("location", location), *_HEADERS.items()], b""))
+        return
+    status, kind, text = _reply(site, exchange.method, access.page_name(path) or "campaigns", dict(parse_qsl(query)))
     exchange.send(Reply(status, [("content-type", f"{kind}; charset=utf-8"), *_HEADERS.items()], text.encode()))
 
 
-def _reply(site: Site, exchange: Exchange) -> tuple[int, str, str]:
-    if exchange.method not in ("GET", "HEAD"):
+def _reply(site: Site, method: str, name: str, asked: Asked) -> tuple[int, str, str]:
+    if method not in ("GET", "HEAD"):
         return 405, "text/plain", "The viewer is read-only."
-    target = urlsplit(exchange.path)
-    name, asked = target.path.strip("/") or "campaigns", dict(parse_qsl(target.query))
     if name in _FILES:
         return 200, _FILES[name], static(name)
     try:

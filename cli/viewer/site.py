@@ -121,8 +121,9 @@ def _quoted(word: str) -> str:
 
 
 def url(page: str, /, **parameters: object) -> str:
+    """A page's address, relative to any other's."""
     given = {name: value for name, value in parameters.items() if value is not None and value != ""}
-    return f"/{page}?{urlencode(given, errors='backslashreplace')}" if given else f"/{page}"
+    return f"{page}?{urlencode(given, errors='backslashreplace')}" if given else page
 
 
 def number(asked: Asked, name: str, default: int = 0) -> int:

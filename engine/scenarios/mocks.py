@@ -13,6 +13,7 @@ from tracestore.arguments import StrPath
 from tracestore.engine.scenarios.scenario import RecordedCall
 from tracestore.engine.scenarios.space import ToolSpec
 from tracestore.errors import InputError, LimitError
+from tracestore.files.parsing import check_json_bytes
 from tracestore.files.writing import Out, write_file
 from tracestore.limits import EVENT_BYTES_MAX, MIB
 from tracestore.traces import Trace
@@ -60,12 +61,15 @@ def read_mocks(path: StrPath, faults: Sequence[Any] = ()) -> list[ToolSpec]:
                 EVENT_BYTES_MAX + 1
             )
         if len(content) > EVENT_BYTES_MAX:
-            raise LimitError(f"it is larger than {EVENT_BYTES_MAX // MIB} MiB", str(path))
+            raise LimitError(f"it is larger than {EVENT_BYTES_MAX // MIB} MiB")
+        check_json_bytes(content)
         written = json.loads(content)
         tools = msgspec.convert(
             written.get("tools") if isinstance(written, dict) else None, dict[str, list[_WrittenCall]]
         )
         return _tools({tool: list(map(msgspec.structs.asdict, pairs)) for tool, pairs in tools.items()}, faults)
+    except LimitError as error:
+        raise LimitError(error.cause, str(path)) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(getattr(error, "strerror", None) or str(error), str(path)) from None
     except json.JSONDecodeError as error:

@@ -3,7 +3,7 @@
 - What people write: `data_files` reads YAML and TOML, `user_files` runs Python, `validation` checks the values, and
   `renderers` calls the user's own formatters.
 - Work elsewhere: `pool` and `cluster` hold workers, and `children` runs a call or a worker in another process.
-- HTTP: `listener` accepts connections, `http_server` answers them, and `http_guard` says who may call.
+- HTTP: `listener` accepts connections, `http_server` answers them, and `http_guard` says who may call, asking `peers`.
 - Models and agents: `providers` lists their URLs and variables, `model_client` asks a model, `coding_agents` describes
   known programs, `dummy_keys` lets an SDK start with no key, and `signing` vouches for a recorded command.
 - `statistics` and `text` are helpers for figures and for messages, and `spelling` says what a near miss of a name is.

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ from yaml.scanner import ScannerError
 
 from tracestore.engine.support.validation import Mistake, Place
 from tracestore.errors import InputError, LimitError
+from tracestore.files.parsing import parse_toml, too_deep, too_many
 from tracestore.files.reading import read_text
+from tracestore.limits import MIB, WRITTEN_LEVELS_MAX, WRITTEN_VALUES_MAX
 
-_VALUES_MAX = 2_000_000
-_LEVELS_MAX = 64
+_EXPANDED_CHARS_MAX = 64 * MIB
 
 # As in YAML 1.2. To PyYAML alone, a fact such as `no`, `12:30`, `007` or `2026-01-31` would be no text.
 _SCALARS = {
@@ -34,6 +34,9 @@ class _Loader(yaml.SafeLoader):
     }
 
 
+_QUICK_LOADER = getattr(yaml, "CBaseLoader", _Loader)
+
+
 class DataFile:
     """A YAML or TOML file, and the `value` that it holds."""
 
@@ -43,25 +46,30 @@ class DataFile:
         self._root: yaml.Node | None = None
         self._text = read_text(path)
         try:
-            self.value: Any = tomllib.loads(self._text) if is_toml else self._from_yaml()
+            self.value: Any = parse_toml(self._text) if is_toml else self._from_yaml()
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else None
             raise InputError(_yaml_problem(error), str(path), line) from None
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"this is not {'TOML' if is_toml else 'YAML'}: {error}", str(path)) from None
-        except RecursionError:
-            raise LimitError(f"it is nested more than {_LEVELS_MAX} levels deep", str(path)) from None
         except InputError as error:
             error.path = str(path)
             raise
 
     def _from_yaml(self) -> Any:
+        try:
+            _check_size(self._text, _QUICK_LOADER)
+        except yaml.YAMLError:  # The two parsers differ a little, and PyYAML's own decides.
+            _check_size(self._text, _Loader)
         loader = _Loader(self._text)
         if (root := loader.get_single_node()) is None:
             return None
         _check_nodes(root)
         self._root = root
-        return loader.construct_document(root)
+        try:
+            return loader.construct_document(root)
+        except (LookupError, AttributeError):
+            raise InputError("this is not YAML: a value does not fit the `!!` tag before it") from None
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -117,27 +125,56 @@ def _toml_span(text: str, place: Place) -> tuple[int, int]:
     return start, end
 
 
+def _check_size(text: str, loader: Any) -> None:
+    """Refuse YAML that is too large or too deep with its aliases written out, before any of it is built."""
+    values = chars = 0
+    opened: list[tuple[str | None, int, int]] = []
+    anchored: dict[str | None, tuple[int, int]] = {}
+    for event in iter(loader(text).get_event, None):
+        if (kind := type(event)) is yaml.ScalarEvent:
+            values, chars = values + 1, chars + len(event.value)
+            anchored[event.anchor] = 1, len(event.value)
+        elif kind is yaml.AliasEvent:
+            if any(anchor == event.anchor for anchor, _, _ in opened):
+                raise too_deep()
+            more_values, more_chars = anchored.get(event.anchor, (1, 0))
+            values, chars = values + more_values, chars + more_chars
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, chars))
+            values += 1
+            if len(opened) > WRITTEN_LEVELS_MAX:
+                raise too_deep()
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, chars_before = opened.pop()
+            anchored[anchor] = values - values_before, chars - chars_before
+        if values > WRITTEN_VALUES_MAX:
+            raise too_many()
+        if chars > _EXPANDED_CHARS_MAX:
+            raise LimitError(f"its aliases make it over {_EXPANDED_CHARS_MAX // MIB} MiB of text")
+
+
 def _check_nodes(root: yaml.Node) -> None:
-    """Refuse a repeated field, which would hide the first, and aliases that make a small file huge or endless."""
-    level, count = [root], 0
-    for _ in range(_LEVELS_MAX):
+    """Refuse a repeated field, which would hide the first, and a depth that is reached through aliases."""
+    level = [root]
+    for _ in range(WRITTEN_LEVELS_MAX):
         below: list[yaml.Node] = []
         for node in level:
             if isinstance(node, yaml.MappingNode):
                 seen = set()
                 for key, value in node.value:
-                    if str(key.value) in seen:
+                    if not isinstance(key, yaml.ScalarNode):
+                        raise InputError(
+                            "a list or a mapping cannot be a field's name. Quote it", line=key.start_mark.line + 1
+                        )
+                    if key.value in seen:
                         raise InputError(f"`{key.value}` is given twice", line=key.start_mark.line + 1)
-                    seen.add(str(key.value))
+                    seen.add(key.value)
                     below += key, value
             elif isinstance(node, yaml.SequenceNode):
                 below += node.value
-            if count + len(below) > _VALUES_MAX:
-                raise LimitError(f"it holds more than {_VALUES_MAX:,} values")
-        level, count = below, count + len(below)
-        if not level:
+        if not (level := below):
             return
-    raise RecursionError
+    raise too_deep()
 
 
 class _Dumper(yaml.SafeDumper):

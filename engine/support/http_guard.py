@@ -2,10 +2,13 @@
 
 import enum
 import ipaddress
+import socket
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from tracestore.engine.support.peers import is_another_user
 
 
 class Refusal(Exception):
@@ -26,13 +29,20 @@ class Pages(enum.Enum):
 
 
 class RequestGuard(NamedTuple):
-    """The check of a request's Host and Origin, which every server makes before it answers."""
+    """The check of a request's user, Host and Origin, which every server makes before it answers."""
 
     pages: Pages = Pages.LOCAL
     any_host: bool = False
     """Only for a server that demands a token. A page can reach loopback under its own site's name."""
     host_advice: str = ""
-    """Added to the refusal of a host."""
+    """Added to the refusal of a host or a user."""
+    any_user: bool = False
+    """Only for a server that demands a token. Every user of the machine can reach loopback."""
+
+    def check_user(self, connection: socket.socket) -> None:
+        if not self.any_user and is_another_user(connection):
+            message = f"a request from another user of this machine is refused{self.host_advice}"
+            raise Refusal(HTTPStatus.FORBIDDEN, message, connection="close")
 
     def check(self, headers: Mapping[str, str]) -> None:
         """Raise `Refusal` unless the request may be answered. The names of `headers` are in lower case."""

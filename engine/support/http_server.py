@@ -43,6 +43,7 @@ class _ClientConnection:
 
     def __init__(self, connection: socket.socket, patience_s: float | None) -> None:
         self.socket, self.patience_s = connection, patience_s
+        self.is_admitted = False
         self.h11 = h11.Connection(h11.SERVER, _HEAD_BYTES_MAX)
 
     def events(self, seconds_max: float | None) -> Iterator[object]:
@@ -191,6 +192,8 @@ class ServerOptions(NamedTuple):
 
 
 _DEFAULTS = ServerOptions()
+# As the model proxy is. The agent that it serves may have given up root.
+_BEHIND_A_SECRET_PATH = ServerOptions(RequestGuard(any_user=True))
 
 
 @contextlib.contextmanager
@@ -204,7 +207,7 @@ def serving(
 
 
 def serve_connection(
-    connection: socket.socket, answer: Callable[[Exchange], None], options: ServerOptions = _DEFAULTS
+    connection: socket.socket, answer: Callable[[Exchange], None], options: ServerOptions = _BEHIND_A_SECRET_PATH
 ) -> None:
     """Answer a connection's requests, one after another, until either side is done with it."""
     with contextlib.suppress(OSError):  # Otherwise a piece waits 40 ms for the one before to be acknowledged.
@@ -213,7 +216,7 @@ def serve_connection(
     client = _ClientConnection(connection, options.patience_s)
     with contextlib.suppress(ClientLeft):
         while request := _next_request(client):
-            _respond(Exchange(client, request), answer, options)
+            _respond(client, request, answer, options)
             _discard_body(client)
             if not (client.h11.our_state is h11.DONE and client.h11.their_state is h11.DONE):
                 return
@@ -234,8 +237,14 @@ def _next_request(client: _ClientConnection) -> h11.Request | None:
     return event if isinstance(event, h11.Request) else None
 
 
-def _respond(exchange: Exchange, answer: Callable[[Exchange], None], options: ServerOptions) -> None:
+def _respond(
+    client: _ClientConnection, request: h11.Request, answer: Callable[[Exchange], None], options: ServerOptions
+) -> None:
+    exchange = Exchange(client, request)
     try:
+        if not client.is_admitted:
+            options.guard.check_user(client.socket)
+            client.is_admitted = True
         options.guard.check(exchange.headers)
         answer(exchange)
     except Refusal as refusal:

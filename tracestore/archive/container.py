@@ -14,11 +14,13 @@ from typing import NamedTuple
 
 from tracestore.archive.manifest import Manifest, read_manifest
 from tracestore.errors import InputError, LimitError
+from tracestore.files.parsing import check_json_bytes
 from tracestore.files.reading import BOMB, expanded_bytes_max, file_digest
 from tracestore.importers.zips import ZIP_DAMAGE, ZIP_MAGIC
 from tracestore.limits import EVENT_BYTES_MAX, MIB
-from tracestore.log.layout import list_segments
+from tracestore.log.layout import SEGMENTS, list_segments, new_header
 from tracestore.log.reader import SegmentScan
+from tracestore.log.writer import Segment
 
 MANIFEST = "manifest.json"
 SIGNATURE = f"{MANIFEST}.sig"
@@ -55,6 +57,24 @@ def pack(folder: Path, names: Iterable[str], out: Path) -> None:
                 shutil.copyfileobj(source, target)
 
 
+def loosen(folder: Path, segment_id: str) -> None:
+    """Write a segment again with less compression, so that however much it repeats itself it is no bomb to `unpack`."""
+    segment = Segment(folder / SEGMENTS, staged=True, header=new_header(segment_id))
+    try:
+        for frame in SegmentScan(folder, segment_id).frames():
+            segment.append_loosely(frame.lines)
+        segment.seal()
+    finally:
+        segment.abandon()
+
+
+def check_limits(path: Path) -> None:
+    """Raise `LimitError` if `unpack` would refuse the archive for its members or its manifest."""
+    with zipfile.ZipFile(path) as archive:
+        _members(archive, path.stat().st_size)
+        check_json_bytes(archive.read(MANIFEST))
+
+
 def is_archive(path: Path) -> bool:
     with contextlib.suppress(OSError, *ZIP_DAMAGE):
         if path.is_file():
@@ -71,6 +91,7 @@ def unpack(path: Path, folder: Path) -> Unpacked:
             members = _members(archive, path.stat().st_size)
             for name in filter(_OURS.fullmatch, members):
                 _extract(archive, members[name], folder / name)
+        check_json_bytes(content := (folder / MANIFEST).read_bytes())
         _refuse_bomb(folder, path.stat().st_size)
     except InputError as error:
         error.path = str(path)
@@ -82,7 +103,6 @@ def unpack(path: Path, folder: Path) -> Unpacked:
             is_zip = file.read(4) == ZIP_MAGIC
         cause = f"the ZIP is truncated or damaged: {error}" if is_zip else "it is a file, but not an archive"
         raise InputError(cause, str(path)) from None
-    content = (folder / MANIFEST).read_bytes()
     manifest = read_manifest(content, str(path))
     (folder / "segments").mkdir(exist_ok=True)
     problems = {} if zlib.crc32(content) == members[MANIFEST].CRC else {MANIFEST: "it does not match its checksum"}

@@ -1,14 +1,13 @@
 """An archive as a store: a temporary copy that lasts as long as the process."""
 
 import atexit
-import os
-import shutil
-import tempfile
+import contextlib
 from pathlib import Path
 
 from tracestore.archive.container import Unpacked, unpack
 from tracestore.archive.integrity import discrepancies
 from tracestore.errors import InputError, StoreError
+from tracestore.files.scratch import scratch_folder
 from tracestore.values import printable
 
 _CAUSE_CHARS_MAX = 300
@@ -34,11 +33,6 @@ def open_archive(path: Path) -> Unpacked:
 
 def unchecked_copy(path: Path) -> Unpacked:
     """Unpack an archive for as long as the process lasts, since results are read lazily and may outlive their store."""
-    folder = Path(tempfile.mkdtemp(prefix="tracestore-archive-"))
-    atexit.register(_remove, folder, os.getpid())
-    return unpack(path, folder)
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
+    cleanup = contextlib.ExitStack()
+    atexit.register(cleanup.close)
+    return unpack(path, cleanup.enter_context(scratch_folder("tracestore-archive-")))

@@ -6,17 +6,18 @@ import gzip
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import zstandard
 
 from tracestore.arguments import StrPath
 from tracestore.errors import InputError
-from tracestore.files.reading import file_digest
+from tracestore.files.reading import expanded_bytes_max, file_digest
+from tracestore.files.scratch import scratch_folder
 from tracestore.files.syncing import sync_file, sync_folder
+from tracestore.limits import LOOSE_BLOCK_BYTES
 
 Out = StrPath | IO[bytes]
 
@@ -102,22 +103,20 @@ def require_free(target: Path) -> None:
 
 @contextlib.contextmanager
 def new_folder(target: Path) -> Iterator[Path]:
-    """Give a sibling to write in, which becomes `target` unless the block raises."""
+    """Give a folder to write in, which becomes `target` unless the block raises."""
     require_free(target)
     final = target.resolve()
-    sibling = final.with_name(f".{final.name[:40]}.{os.urandom(4).hex()}.partial")
-    with writing(target):
-        sibling.mkdir(parents=True)
-    try:
-        yield sibling
+    with contextlib.ExitStack() as stack:
+        with writing(target):
+            final.parent.mkdir(parents=True, exist_ok=True)
+            (draft := stack.enter_context(_draft_in(final.parent))).mkdir()
+        yield draft
         require_free(target)
         with writing(target):
             inside = final.exists() and final.samefile(".")
-            sibling.rename(final)
+            draft.rename(final)
             if inside:  # The working directory has just been replaced.
                 os.chdir(final)
-    finally:
-        shutil.rmtree(sibling, ignore_errors=True)
 
 
 def write_folder(target: Path, write: Callable[[Path], None]) -> str:
@@ -135,8 +134,8 @@ def write_folder(target: Path, write: Callable[[Path], None]) -> str:
 @contextlib.contextmanager
 def _draft_in(folder: Path | None) -> Iterator[Path]:
     """Give a path in a hidden folder of its own, where a library may put temporary files beside it."""
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
-        yield Path(scratch, "draft")
+    with scratch_folder(".tracestore-draft-", folder) as scratch:
+        yield scratch / "draft"
 
 
 def _require_absent(target: Path) -> None:
@@ -179,10 +178,22 @@ def _copy_into(draft: Path, target: Path) -> None:
 
 def _compress(draft: Path, suffix: str) -> None:
     packed = draft.with_suffix(suffix)
-    with draft.open("rb") as source, packed.open("wb") as file:
+    with draft.open("rb") as source, _compressing(packed, suffix) as file:
+        shutil.copyfileobj(source, file)
+    if draft.stat().st_size > expanded_bytes_max(packed.stat().st_size):  # `import` would take it for a bomb.
+        with draft.open("rb") as source, _compressing(packed, suffix) as file:
+            while block := source.read(LOOSE_BLOCK_BYTES):
+                file.write(block)
+                file.flush()
+    packed.replace(draft)
+
+
+@contextlib.contextmanager
+def _compressing(path: Path, suffix: str) -> Iterator[Any]:
+    with path.open("wb") as file:
         if suffix == ".zst":
-            zstandard.ZstdCompressor(write_checksum=True).copy_stream(source, file)
+            with zstandard.ZstdCompressor(write_checksum=True).stream_writer(file) as packing:
+                yield packing
         else:
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:  # With no name or time, the bytes repeat.
-                shutil.copyfileobj(source, zipped)
-    packed.replace(draft)
+                yield zipped

@@ -10,6 +10,7 @@ from tracestore.housekeeping import merge, prune, recovery, rewrite
 from tracestore.importers.ingest import ImportReport, Note
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRuns
+from tracestore.log.creation import ensure_store
 from tracestore.log.layout import SEGMENTS
 from tracestore.log.writer import write_failure
 from tracestore.values import printable
@@ -75,7 +76,7 @@ class Housekeeper:
                 raise InputError("it is not empty, and is never overwritten. Name a new folder", str(out))
             if salvage and (os.path.lexists(salvage) or not salvage.parent.is_dir()):
                 raise InputError("it exists already, or its folder does not. Name a new file", str(salvage))
-            (out / SEGMENTS).mkdir(parents=True)
+            ensure_store(out)
             return recovery.recover(self._store, out, salvage)
         except OSError as error:
             raise write_failure(out, error) from None

@@ -15,12 +15,13 @@ import msgspec
 from tracestore.errors import StoreError
 from tracestore.events.lines import to_line
 from tracestore.events.tombstones import TOMBSTONES, Tombstone
+from tracestore.files.access import give_access_of
+from tracestore.files.locks import claimed, is_abandoned
 from tracestore.index import refresh
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRuns
 from tracestore.limits import MIB
 from tracestore.log import layout
-from tracestore.log.locks import claimed, is_abandoned
 from tracestore.log.writer import ROTATE_WITHIN_S, write_failure, write_segment
 
 # A larger segment costs a reader nothing, and would be copied again by every compaction.
@@ -120,7 +121,8 @@ def _have_writers_move_on(store: Path, catalog: Catalog) -> None:
             pruned[segment_id].add(run.run_id)
     try:
         for segment_id, run_ids in pruned.items():
-            layout.request_to_close(folder, segment_id).write_text("\n".join(sorted(run_ids)))
+            (request := layout.request_to_close(folder, segment_id)).write_text("\n".join(sorted(run_ids)))
+            give_access_of(folder, request)
         deadline = time.monotonic() + _ROTATION_S_MAX
         while time.monotonic() < deadline and any((folder / (key + layout.OPEN_SUFFIX)).exists() for key in pruned):
             time.sleep(0.02)

@@ -15,8 +15,9 @@ from typing import Any
 import msgspec
 
 from tracestore.errors import InputError, LimitError
+from tracestore.files.parsing import check_json, check_json_bytes, json_marks
 from tracestore.files.reading import decoded, text_pieces
-from tracestore.limits import DEPTH_MAX, EVENT_BYTES_MAX, MIB
+from tracestore.limits import DEPTH_MAX, EVENT_BYTES_MAX, ITEMS_MAX, MIB
 from tracestore.values import TAG, Plain, encode
 
 # Files that were joined with `cat` have a BOM in the middle.
@@ -32,7 +33,8 @@ class JsonStream:
     """A reader of JSON that holds only the value at hand in memory."""
 
     def __init__(self, source: Path | Iterator[str]) -> None:
-        self._pieces = text_pieces(source) if isinstance(source, Path) else source
+        pieces = text_pieces(source) if isinstance(source, Path) else source
+        self._pieces = (piece[start : start + MIB] for piece in pieces for start in range(0, len(piece), MIB))
         self._text = ""
         self._position = 0
         self._counted = 0
@@ -166,11 +168,13 @@ class JsonStream:
         held = len(self._text) - self._position
         if held > EVENT_BYTES_MAX:
             raise LimitError(f"a record is over the limit of {EVENT_BYTES_MAX // MIB} MiB", line=self.line)
-        pieces, size = [], 0
+        pieces, size, room = [], 0, self._room_for_values(held)
         try:
             while size <= held and held + size <= EVENT_BYTES_MAX and (piece := next(self._pieces, None)) is not None:
                 pieces.append(piece)
                 size += len(piece)
+                if room is not None and (room := room - json_marks(piece)) < 0:
+                    break
         except InputError as error:
             self._failure = error  # It is raised once the text before it has been used up.
         if not size:
@@ -182,8 +186,18 @@ class JsonStream:
         self._position = self._counted = 0
         return True
 
+    def _room_for_values(self, held: int) -> int | None:
+        """How many values may be read before the record at hand is counted again. None if it is too short to matter."""
+        if held < ITEMS_MAX // 4:
+            return None
+        try:
+            return max(check_json(self._text[self._position :]), ITEMS_MAX // 10)
+        except LimitError:
+            raise LimitError(f"a record holds more than {ITEMS_MAX:,} values", line=self.line) from None
+
 
 def plain_json(data: bytes) -> Plain:
+    check_json_bytes(data)
     try:
         return plain(msgspec.json.decode(data))
     except (msgspec.DecodeError, UnicodeError, RecursionError):  # The slow way takes more, and says what is wrong.

@@ -13,6 +13,7 @@ from pathlib import Path
 import duckdb
 
 from tracestore.errors import StoreError
+from tracestore.files.access import give_access_of
 from tracestore.index import database
 from tracestore.index.build import Builder, FileState, Outdated, indexed_segments
 from tracestore.index.database import Connection, literal
@@ -109,6 +110,7 @@ def _update_once(store: Path, folder: Path | None, rebuild: bool, spare: Connect
                 builder.add(survey(store))
         opened = _attach(spare or database.connect(), copy)
         if folder is not None:
+            give_access_of(store / layout.SEGMENTS, copy)
             with contextlib.suppress(OSError):  # Windows will not rename a file that is open.
                 copy.replace(store / INDEX)
             sweep(store)

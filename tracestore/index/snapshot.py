@@ -6,6 +6,7 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import count, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from tracestore.index.payloads import members_text, payload_reader
 from tracestore.index.result import Result
 from tracestore.index.rows import RUN_TABLES, decode_spans, to_json
 from tracestore.index.views import SELECTED_VIEWS, VIEWS
-from tracestore.log.reader import SegmentGone, SpanReader
+from tracestore.log.reader import LineSpan, SegmentGone, SpanReader
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
 
@@ -162,8 +163,16 @@ class Snapshot:
         return starmap(read, self.fetch(query, [to_json(run_ids)]))
 
     def stream(self, run_id: str) -> EventStream:
-        [(spans,)] = self.fetch("SELECT spans FROM cache.runs WHERE run_id = ?::VARCHAR", [run_id]).fetchall()
-        return EventStream(self._runs.spans, decode_spans(spans))
+        return EventStream(self._runs.spans, self.spans_of(run_id), partial(self.find_again, run_id))
+
+    def spans_of(self, run_id: str) -> list[LineSpan]:
+        for (spans,) in self.fetch("SELECT spans FROM cache.runs WHERE run_id = ?::VARCHAR", [run_id]).fetchall():
+            return decode_spans(spans)
+        raise RunNotFound(f"no run has the id {run_id!r}")
+
+    def find_again(self, run_id: str, stale: list[LineSpan]) -> list[LineSpan]:
+        """Where a run is now, after a compaction has removed a segment of `stale`."""
+        return self._runs.find_again(run_id, stale)
 
     @staticmethod
     def _names_a_payload(cursor: Connection, sql: str) -> bool:
@@ -218,11 +227,19 @@ class _RunReader:
         self.spans = SpanReader(store)
 
     def read(self, run_id: str, spans: str) -> Trace:
-        try:
-            return Trace.from_lines(b"".join(map(self.spans.read, decode_spans(spans))))
-        except SegmentGone:
-            self._later = self._later or Snapshot(self._store, refresh.survey(self._store))
-        return next(self._later.traces([run_id]))
+        places = decode_spans(spans)
+        while True:
+            try:
+                return Trace.from_lines(b"".join(map(self.spans.read, places)))
+            except SegmentGone:
+                if places == (places := self.find_again(run_id, places)):
+                    raise
+
+    def find_again(self, run_id: str, stale: list[LineSpan]) -> list[LineSpan]:
+        if self._later is not None and (spans := self._later.spans_of(run_id)) != stale:
+            return spans
+        self._later = Snapshot(self._store, refresh.survey(self._store))
+        return self._later.spans_of(run_id)
 
 
 def _keep_only(connection: Connection, run_ids: Sequence[str]) -> None:

@@ -1,13 +1,14 @@
 """Runs as the lines that the log holds, for whatever copies or digests them."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from tracestore.index.database import one_of
 from tracestore.index.rows import decode_spans, to_json
 from tracestore.index.snapshot import Snapshot
-from tracestore.log.reader import LineSpan, SpanReader
-from tracestore.log.runs import StoredLine, ordered_lines
+from tracestore.log.reader import LineSpan, SegmentGone, SpanReader
+from tracestore.log.runs import StoredLine, ordered_lines, outlasting
 from tracestore.traces.stream import starts_bundle
 
 
@@ -36,10 +37,16 @@ class StoredRuns:
             yield StoredRun(run_id, origin, logged_at, decode_spans(spans))
 
     def lines(self, run: StoredRun) -> Iterator[StoredLine]:
-        return ordered_lines(self._reader, run.spans, streamed=self.is_bundle(run))
+        read = partial(ordered_lines, self._reader, streamed=self.is_bundle(run))
+        return outlasting(read, run.spans, partial(self.snapshot.find_again, run.run_id))
 
     def is_bundle(self, run: StoredRun) -> bool:
-        return starts_bundle(self._reader.read(run.spans[0]))
+        try:
+            return starts_bundle(self._reader.read(run.spans[0]))
+        except SegmentGone:
+            if (spans := self.snapshot.find_again(run.run_id, run.spans)) == run.spans:
+                raise
+        return self.is_bundle(run._replace(spans=spans))
 
     def tombstones(self, segments: Iterable[str] | None = None) -> dict[str, int]:
         """When each pruned run was last pruned, as these segments or all say."""

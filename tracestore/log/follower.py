@@ -13,8 +13,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from tracestore.files.locks import is_abandoned
 from tracestore.log.layout import OPEN_SUFFIX, SEGMENTS, list_segments
-from tracestore.log.locks import is_abandoned
 from tracestore.log.reader import Problem, SegmentGone, SegmentScan
 from tracestore.log.runs import Envelope, envelopes, run_spans
 

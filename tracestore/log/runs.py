@@ -2,17 +2,22 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
-from itertools import groupby
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from itertools import dropwhile, groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from tracestore.errors import StoreError
 from tracestore.log.layout import list_segments
 from tracestore.log.reader import Frame, LineSpan, SegmentGone, SegmentScan, SpanReader
+
+T = TypeVar("T")
+
+FindAgain = Callable[[list[LineSpan]], list[LineSpan]]
+"""Takes the spans of a run, one of whose segments has gone, and returns those that it has now."""
 
 
 class Envelope(msgspec.Struct, gc=False):
@@ -61,6 +66,26 @@ def ordered_lines(reader: SpanReader, spans: list[LineSpan], *, streamed: bool =
     for line in lines(spans):
         firsts.setdefault((line.writer, line.n), line)
     return iter(sorted(firsts.values(), key=ORDER))
+
+
+def outlasting(
+    read: Callable[[list[LineSpan]], Iterable[T]], spans: list[LineSpan], find_again: FindAgain
+) -> Iterator[T]:
+    """Yield a run's lines or events in order. If a compaction moves the run meanwhile, go on from its new place."""
+    last = None
+    while True:
+        try:
+            items = read(spans)
+            for last in items if last is None else _after(ORDER(last), items):  # noqa: B020
+                yield last
+            return
+        except SegmentGone:
+            if spans == (spans := find_again(spans)):
+                raise
+
+
+def _after(place: tuple[int, str, int], items: Iterable[T]) -> Iterator[T]:
+    return dropwhile(lambda item: ORDER(item) <= place, items)
 
 
 def is_event(text: bytes) -> bool:

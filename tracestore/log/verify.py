@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tracestore.log.layout import list_segments
-from tracestore.log.reader import Problem, SegmentScan
+from tracestore.log.reader import Problem, SegmentGone, SegmentScan
 from tracestore.log.runs import counts_at_end, envelopes, run_spans
 
 
@@ -29,24 +29,36 @@ class Verification(msgspec.Struct, frozen=True):
 
 
 def verify(store: Path) -> Verification:
-    segments = list_segments(store)
-    events, problems, unsealed = 0, [], []
     counters: defaultdict[tuple[str, str], _WriterCount] = defaultdict(_WriterCount)
-    for segment_id in segments:
-        scan = SegmentScan(store, segment_id)
-        for frame in scan.frames():
-            for _, span in run_spans(scan, frame):
-                lines = frame.lines[span.start : span.stop]
-                for event in envelopes(lines):
-                    counters[event.run_id, event.writer].see(event.n)
-                    events += 1
-                for writer, count in _counts_in(lines).items():
-                    counters[event.run_id, writer].named = count
-        problems += scan.problems
-        if not scan.sealed and not scan.problems:
-            unsealed.append(segment_id)
+    scans: dict[str, SegmentScan] = {}
+    events: dict[str, int] = {}
+    segments = list_segments(store)
+    while unread := [segment_id for segment_id in segments if segment_id not in scans]:
+        for segment_id in unread:
+            try:
+                events[segment_id] = _count_events(scan := SegmentScan(store, segment_id), counters)
+            except SegmentGone:  # A compaction has put its events in a new one.
+                if segment_id in (segments := list_segments(store)):
+                    raise
+                break
+            scans[segment_id] = scan
+    problems = [problem for key in segments for problem in scans[key].problems]
+    unsealed = [key for key in segments if not scans[key].sealed and not scans[key].problems]
     gaps = sorted({run_id for (run_id, _), counter in counters.items() if counter.has_gap})
-    return Verification(len(segments), events, problems, unsealed, gaps)
+    return Verification(len(segments), sum(events[key] for key in segments), problems, unsealed, gaps)
+
+
+def _count_events(scan: SegmentScan, counters: "defaultdict[tuple[str, str], _WriterCount]") -> int:
+    events = 0
+    for frame in scan.frames():
+        for _, span in run_spans(scan, frame):
+            lines = frame.lines[span.start : span.stop]
+            for event in envelopes(lines):
+                counters[event.run_id, event.writer].see(event.n)
+                events += 1
+            for writer, count in _counts_in(lines).items():
+                counters[event.run_id, writer].named = count
+    return events
 
 
 class _End(msgspec.Struct):

@@ -18,10 +18,13 @@ from typing import Any, NamedTuple, Protocol
 import zstandard
 
 from tracestore.errors import StoreError
+from tracestore.files.access import give_access_of
+from tracestore.files.locks import rename_and_close, try_lock
 from tracestore.files.syncing import sync_file, sync_folder
+from tracestore.limits import LOOSE_BLOCK_BYTES
 from tracestore.log import layout
+from tracestore.log.creation import ensure_store
 from tracestore.log.layout import LINK, SEAL, Header, Link
-from tracestore.log.locks import rename_and_close, try_lock
 
 # Reading one run decompresses the frames that it touches, so a frame ends with the line that takes it past this.
 FRAME_BYTES = 512 * 1024
@@ -41,7 +44,8 @@ class Segment:
         """A `staged` segment is hidden from readers until it is sealed, so it arrives whole or not at all."""
         header = header or layout.new_header()
         self.id = segment_id = header.segment
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            ensure_store(folder.parent)
         self.path = folder / (f".{segment_id}.staged" if staged else segment_id + layout.OPEN_SUFFIX)
         self._closed_path = folder / (segment_id + layout.SUFFIX)
         self._staged = staged
@@ -53,6 +57,7 @@ class Segment:
         self._name_is_durable = False
         self._file = self.path.open("xb", buffering=0)
         try:
+            give_access_of(folder, self.path)
             self._identity = os.fstat(self._file.fileno())
             try_lock(self._file)  # Tells housekeeping that its writer is alive.
             self._write(self._linked(header.to_bytes(), LINK))
@@ -72,6 +77,13 @@ class Segment:
             stored += self._frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         self._unlinked.append(stored)
         self._write(stored)
+
+    def append_loosely(self, lines: bytes) -> None:
+        """Add a whole frame, in blocks too small to be taken for a decompression bomb. Do not mix it with `append`."""
+        for start in range(0, len(lines), LOOSE_BLOCK_BYTES):
+            block = self._frame.compress(lines[start : start + LOOSE_BLOCK_BYTES])
+            self._unlinked.append(block + self._frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
+        self._write(b"".join(self._unlinked) + self._end_frame(b""))
 
     @property
     def size(self) -> int:
@@ -138,7 +150,9 @@ def publish(store: Path, name: str, content: bytes) -> None:
     folder = store / layout.SEGMENTS
     try:
         staged = folder / f".{name}.staged"
+        ensure_store(store)
         with staged.open("wb") as file:
+            give_access_of(folder, staged)
             try_lock(file)
             file.write(content)
             file.flush()

@@ -14,7 +14,7 @@ from msgspec.structs import force_setattr
 from tracestore.events import Event, RunStarted
 from tracestore.events.lines import from_lines
 from tracestore.log.reader import LineSpan, SpanReader
-from tracestore.log.runs import ORDER
+from tracestore.log.runs import ORDER, FindAgain, outlasting
 
 BUNDLE = "bundle"
 """The origin of such a run."""
@@ -33,20 +33,22 @@ def starts_bundle(lines: bytes) -> bool:
 class EventStream:
     """A run's events in stored form. It is read once, and after that `count` and `lost` are known."""
 
-    def __init__(self, reader: SpanReader, spans: list[LineSpan]) -> None:
-        self._reader, self._spans = reader, spans
+    def __init__(self, reader: SpanReader, spans: list[LineSpan], find_again: FindAgain = list) -> None:
+        self._reader, self._spans, self._find_again = reader, spans, find_again
         self.count = self.lost = 0
 
     def __iter__(self) -> Iterator[Event]:
-        segments = [self._events(list(spans)) for _, spans in groupby(self._spans, attrgetter("segment"))]
         expected: Counter[str] = Counter()
-        for (_, writer, n), copies in groupby(heapq.merge(*segments, key=ORDER), ORDER):
-            event = next(copies)
+        for event in outlasting(self._merged, self._spans, self._find_again):
             force_setattr(event, "seq", self.count)
             self.count += 1
-            expected[writer] = n + 1
+            expected[event.writer] = event.n + 1
             yield event
         self.lost = max(expected.total() - self.count, 0)
+
+    def _merged(self, spans: list[LineSpan]) -> Iterator[Event]:
+        segments = [self._events(list(own)) for _, own in groupby(spans, attrgetter("segment"))]
+        return (next(copies) for _, copies in groupby(heapq.merge(*segments, key=ORDER), ORDER))
 
     def _events(self, spans: list[LineSpan]) -> Iterator[Event]:
         for span in spans:

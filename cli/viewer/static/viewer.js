@@ -34,7 +34,7 @@ const KEYS = new Map([
   ["k", () => move("[data-row], a.cell", false)],
   ["n", () => move("[data-mark]", true)],
   ["p", () => move("[data-mark]", false)],
-  ["/", () => (one("main textarea, main input:not([type])") ?? one("header a[href='/runs']")).focus()],
+  ["/", () => (one("main textarea, main input:not([type])") ?? one("header a[href='runs']")).focus()],
 ]);
 
 addEventListener("keydown", (event) => {
@@ -65,7 +65,7 @@ addEventListener("click", async ({ target }) => {
 const isInUse = () => document.activeElement.matches("input, select") || !getSelection().isCollapsed;
 
 async function refresh(main) {
-  const version = await (await fetch("/version")).text();
+  const version = await (await fetch("version")).text();
   if (version === main.dataset.version) return;
   const text = await (await fetch(location.href)).text();
   const fresh = new DOMParser().parseFromString(text, "text/html").querySelector("main");

@@ -23,7 +23,10 @@ from tracestore.engine.bundles.fields.limits import CASE_BYTES_MAX
 from tracestore.engine.bundles.fields.strict_json import StrictJson
 from tracestore.errors import InputError
 from tracestore.files.reading import as_utf8, read_text
-from tracestore.limits import EVENT_BYTES_MAX
+from tracestore.limits import MIB
+
+# Room for the times of a million tests.
+_TIMES_CHARS_MAX = 48 * MIB
 
 
 def adapt_klee(
@@ -70,7 +73,7 @@ def _times(times: Mapping[str, int] | StrPath | None, names: set[str]) -> dict[s
     given: Any = {} if times is None else times
     file = None if isinstance(given, Mapping) else str(given)
     if file is not None:
-        given, flaws = StrictJson().parse(read_text(Path(file), EVENT_BYTES_MAX).encode())
+        given, flaws = StrictJson().parse(read_text(Path(file), _TIMES_CHARS_MAX).encode())
         if flaws:
             raise input_error(flaws, file)
     shape = 'Map each path below the source to whole milliseconds, as in {"test000001.ktest": 1500}.'

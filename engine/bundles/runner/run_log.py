@@ -13,7 +13,7 @@ from tracestore.engine.bundles.runner.shard import UnsoundReplay
 from tracestore.errors import StoreError
 from tracestore.events import Blob, BundleGiven, Error, Event, RunEnded, RunStarted
 from tracestore.events.lines import from_lines
-from tracestore.log.locks import claimed
+from tracestore.files.locks import claimed
 from tracestore.log.writer import FRAME_BYTES, LogWriter, write_failure
 from tracestore.recording.journal import Journal, new_run_id
 from tracestore.store import Store

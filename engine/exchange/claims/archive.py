@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from tracestore.archive import signature
-from tracestore.archive.container import MANIFEST, SIGNATURE, pack
+from tracestore.archive.container import MANIFEST, SIGNATURE, check_limits, loosen, pack
 from tracestore.archive.manifest import ArchivedRun, Claim, Manifest, Redaction
 from tracestore.arguments import StrPath, as_list
 from tracestore.engine.exchange.claims.claims import checked, origins_for
@@ -22,8 +22,8 @@ from tracestore.engine.running.subprocess.provenance import git_state
 from tracestore.engine.verdicts.expectations.suite import Suite
 from tracestore.engine.verdicts.invariants.builtin import name_of
 from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
-from tracestore.errors import InputError, StoreError
-from tracestore.files.reading import file_digest
+from tracestore.errors import InputError, LimitError, StoreError
+from tracestore.files.reading import expanded_bytes_max, file_digest
 from tracestore.files.writing import COMPRESSED, write_file
 from tracestore.log.digests import Digester
 from tracestore.log.layout import SEGMENTS, new_header
@@ -101,6 +101,10 @@ def archive(
                 signature.sign(folder, Path(sign).expanduser())
                 report.key = signature.check_signature(folder, None).key
             pack(folder, members, draft)
+        try:
+            check_limits(draft)
+        except LimitError as error:
+            raise LimitError(f"no reader would open it, since {error.cause}. Archive less", os.fspath(out)) from None
         report.claims, report.redaction = manifest.claims, manifest.redaction
 
     if report.runs:
@@ -144,8 +148,19 @@ def _lay_out(
             if redaction:
                 redaction.events += len(changed)
 
-    segment = write_segment(folder / SEGMENTS, texts(), new_header("archive"))
+    expanded_bytes = 0
+
+    def measured(lines: Iterable[bytes]) -> Iterator[bytes]:
+        nonlocal expanded_bytes
+        for line in lines:
+            expanded_bytes += len(line)
+            yield line
+
+    header = new_header("archive")
+    segment = write_segment(folder / SEGMENTS, measured(texts()), header)
     assert segment is not None
+    if expanded_bytes > expanded_bytes_max(segment.stat().st_size):
+        loosen(folder, header.segment)
     selected = sorted(contents.selected)
     settler = Settler(folder, selected, shared, screen, contents.credentials)
     manifest.claims = list(map(settler.settled, claims))

@@ -7,13 +7,15 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from tracestore.dialects.neutral import Body
-from tracestore.dialects.otel import protobuf
+from tracestore.dialects.neutral import Body, dig
+from tracestore.dialects.otel import protobuf, remarks
+from tracestore.dialects.otel.attributes import Attributes
 from tracestore.dialects.otel.wire import BATCH_KEYS, listed, span_fields, spans_of_batch
 from tracestore.errors import InputError, LimitError
 from tracestore.events import RunStarted, Span
 from tracestore.events.lines import to_line
 from tracestore.events.spans import FORMAT, as_runs
+from tracestore.files.parsing import check_json_bytes
 from tracestore.limits import MIB
 from tracestore.log.writer import LogWriter
 from tracestore.recording.fields import as_name
@@ -25,6 +27,7 @@ class Intake:
     """Turns the bodies of requests into logged spans. One thread at a time may call `take`."""
 
     def __init__(self, store: Store, campaign: str | None, max_body_bytes: int, say: Callable[[str], None]) -> None:
+        self._store = store
         self._log = LogWriter(store.path)
         self._redactor = store.redactor
         self._campaign = as_name(campaign)
@@ -67,9 +70,18 @@ class Intake:
         self.check_size(len(expanded))
         return expanded
 
+    def _without_copies(self, spans: list[Span]) -> list[Span]:
+        """Leave out the spans that `export` made of runs that this store has, as `import` does."""
+        sources = list(map(_exported_from, spans))
+        if not (named := set(filter(None, sources))):
+            return spans
+        if held := {run.run_id for run in self._store.stored().runs(named)}:
+            self._say("some spans were exported from runs that this store has, and are not added again")
+        return [span for span, source in zip(spans, sources, strict=True) if source not in held]
+
     def _append(self, spans: list[Span]) -> None:
         start = RunStarted(origin="imported", format=FORMAT, campaign=self._campaign, imported_at=now_us())
-        runs = as_runs(spans, start).values()
+        runs = as_runs(self._without_copies(spans), start).values()
         for lines in [b"".join(to_line(event, self._redactor) for event in events) for events in runs]:
             self._log.append(lines)
         if spans:
@@ -77,7 +89,12 @@ class Intake:
         self.spans += len(spans)
 
 
+def _exported_from(span: Span) -> str | None:
+    return Attributes(dig(span.resource, "attributes")).text(remarks.RUN_ID)
+
+
 def _from_json(body: bytes) -> Body:
+    check_json_bytes(body)
     try:
         request: Any = json.loads(body or b"{}")
     except (ValueError, RecursionError) as error:

@@ -34,7 +34,8 @@ class TraceService:
     def __init__(self, intake: Intake, token: str | None, say: Callable[[str], None]) -> None:
         """Few SDKs show why a request was refused, so `say` is told too."""
         self._intake, self._token, self._say = intake, token, say
-        guard = RequestGuard(Pages.NONE, any_host=token is not None, host_advice=f", unless {TOKEN_VARIABLE} is set")
+        has_token, advice = token is not None, f", unless {TOKEN_VARIABLE} is set"
+        guard = RequestGuard(Pages.NONE, any_host=has_token, any_user=has_token, host_advice=advice)
         self.options = ServerOptions(guard, self._word_refusal, patience_s=_BODY_SECONDS_MAX)
         self._count_changed = threading.Condition()
         self._under_way = 0

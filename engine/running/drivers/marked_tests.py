@@ -62,6 +62,7 @@ def record(
             traces = top.log.traces()
     plan_replay(traces[0].stored, options)  # A mistake in the marker should not wait for the next run.
     # Written in one go, it is about half the size of a log that flushed each event.
+    path.parent.mkdir(parents=True, exist_ok=True)  # It is no store, and is meant to be committed.
     segment = Segment(path.parent, staged=True)
     segment.append(b"".join(stored_lines(trace) + b"\n" for trace in traces))
     segment.seal().replace(path)

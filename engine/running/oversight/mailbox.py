@@ -16,7 +16,9 @@ from typing import IO, Any
 import msgspec
 
 from tracestore.errors import InputError
-from tracestore.log.locks import is_abandoned, try_lock
+from tracestore.files.access import give_access_of
+from tracestore.files.locks import is_abandoned, try_lock
+from tracestore.log.layout import SEGMENTS
 from tracestore.values import Plain
 
 APPROVALS = "approvals"
@@ -65,14 +67,24 @@ class Letter(msgspec.Struct, omit_defaults=True):
     timed_out: bool = False
 
 
+def approvals_folder(store: Path) -> Path:
+    """Return the folder of held calls. If it is new, it is open to those who may use the log."""
+    with contextlib.suppress(FileExistsError):
+        (store / APPROVALS).mkdir()
+        give_access_of(store / SEGMENTS, store / APPROVALS)
+    return store / APPROVALS
+
+
 class Mailbox:
     """The waiting process's end."""
 
     def __init__(self, store: Path, request: HoldRequest) -> None:
-        (root := store / APPROVALS).mkdir(exist_ok=True)
+        root = approvals_folder(store)
         self.folder = root / request.id
         (draft := root / f".{request.id}").mkdir()
         self._file = (draft / _REQUEST).open("wb", buffering=0)
+        give_access_of(root, draft)
+        give_access_of(root, draft / _REQUEST)
         try_lock(self._file)
         self._file.write(msgspec.json.encode(request))
         draft.rename(self.folder)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from tracestore.engine.running.channel import Carrying, Channel, Handlers, answering
 from tracestore.engine.running.joining.invitation import uninvited
-from tracestore.engine.running.oversight.mailbox import APPROVALS
+from tracestore.engine.running.oversight.mailbox import approvals_folder
 from tracestore.engine.running.sandbox.bubblewrap import ROOT_KEEPS, namespaces, support
 from tracestore.engine.running.sandbox.connections import Gate
 from tracestore.engine.running.sandbox.mounts import Layout
@@ -161,8 +161,8 @@ class Sandbox:
         layout.make_copies()
         words += ["--bind", str(self._session.folder), str(INNER_FOLDER)]
         if setup.may_hold_calls:  # Their reviewers are outside.
-            (store / APPROVALS).mkdir(exist_ok=True)
-            words += ["--bind", str(store / APPROVALS), str(store / APPROVALS)]
+            approvals = str(approvals_folder(store))
+            words += ["--bind", approvals, approvals]
         if is_closed and self._gate.names and _HOSTS.exists():
             lines = "".join(f"\n{address} {name}" for address, name in self._gate.names.items())
             (scratch / "hosts").write_bytes(_HOSTS.read_bytes() + lines.encode() + b"\n")

@@ -59,7 +59,7 @@ _TYPED = (signal.SIGINT, signal.SIGQUIT)
 _RELAYED = (*_TYPED, signal.SIGTERM, signal.SIGHUP)
 _ERRORS = "stderr"
 _ERROR_CHARS_MAX = 4000
-_OF_A_STORE = {"segments", "approvals", "index.duckdb"}
+_OF_A_STORE = ("segments", "approvals", "index.duckdb", ".housekeeping", ".index-", ".writing-")
 """A store may be any folder, and one that holds other things too is not ours to hide."""
 
 Send = Callable[[int], None]
@@ -161,9 +161,9 @@ def _place(session: Session, run: Run, program: AgentCommand) -> contextlib.Abst
 
 
 def _hide_from_git(store: Path) -> None:
-    """Have git ignore the store, which would else show in the agent's `git status` and go into its commits."""
+    """Have git ignore an older store, which would else show in the agent's `git status` and go into its commits."""
     with contextlib.suppress(OSError):
-        if {entry.name for entry in store.iterdir() if not entry.name.startswith(".")} <= _OF_A_STORE:
+        if all(entry.name.startswith(_OF_A_STORE) for entry in store.iterdir()) and not store.samefile("."):
             with (store / ".gitignore").open("x") as file:
                 file.write("*\n")
 

@@ -8,6 +8,8 @@ from typing import Any
 from tracestore.arguments import VolatileRule
 from tracestore.dialects.neutral import dig
 from tracestore.engine.support.coding_agents.profile import UUID, Handle, Launch, Profile, Route, read_settings
+from tracestore.errors import InputError
+from tracestore.files.parsing import parse_toml
 
 _API = "https://api.openai.com/v1"
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
@@ -69,7 +71,6 @@ def _by_login(launch: Launch, config: dict[str, Any]) -> str | None:
 
 def _config(launch: Launch) -> dict[str, Any]:
     """The layers that may choose a provider, merged. A project's own file may not."""
-    import tomllib  # Every recorded command loads this module, and few of them need to parse.
 
     home = launch.folder("CODEX_HOME", ".codex")
     profiles = [name for _, name in _options(launch.arguments, "-p", "--profile")]
@@ -78,12 +79,12 @@ def _config(launch: Launch) -> dict[str, Any]:
         files += [home / "config.toml", *(home / f"{name}.config.toml" for name in profiles)]
     config: dict[str, Any] = {}
     for path in files:
-        config = _merged(config, read_settings(path, tomllib.loads))
+        config = _merged(config, read_settings(path, parse_toml))
     for _, override in _options(launch.arguments, "-c", "--config"):
         key, _, text = override.partition("=")
         try:
-            value = tomllib.loads(f"value={text}")["value"]
-        except ValueError:
+            value = parse_toml(f"value={text}")["value"]
+        except (InputError, ValueError):
             value = text.strip().strip("\"'")
         for name in reversed(key.strip().split(".")):
             value = {name: value}

@@ -82,6 +82,6 @@ def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     """Return a file's settings. One that is missing or broken has none: the program itself will say what is wrong."""
     try:
         settings = parse(read_text(path))
-    except (InputError, ValueError):
+    except (InputError, ValueError, RecursionError):
         return {}
     return settings if isinstance(settings, dict) else {}

@@ -23,9 +23,11 @@ import tracestore
 from support import COMMAND, FIXTURES, RESEARCH, cli, cli_json, program
 from tracestore import engine
 from tracestore.cli.options.rules import Named
+from tracestore.cli.viewer.access import Access
 from tracestore.cli.viewer.pages.sql import EXAMPLES
 from tracestore.cli.viewer.server import serve
-from tracestore.cli.viewer.site import Site, url
+from tracestore.cli.viewer.site import Site
+from tracestore.cli.viewer.site import url as relative_url
 from tracestore.cli.viewer.timeline import nested_calls
 from tracestore.engine.demo import spec as demo_spec
 from tracestore.engine.verdicts.rules import Rules
@@ -69,12 +71,23 @@ def visit(browser):
     assert requests and [one for one in requests if not one.startswith(tuple(roots)) or one.endswith("/owned")] == []
 
 
+@contextlib.contextmanager
 def serving(store, spec=None, names=(), **options):
-    return serve(Site(store, Named(spec, names), Rules.of(spec, names), **options))
+    with serve(Site(store, Named(spec, names), Rules.of(spec, names), **options), access := Access(store)) as address:
+        yield address + access.root
+
+
+def url(page, /, **parameters):
+    return "/" + relative_url(page, **parameters)
+
+
+def origin_of(address):
+    return f"http://{urlsplit(address).netloc}"
 
 
 def get(address, path, method="GET", **headers):
     with contextlib.closing(http.client.HTTPConnection(urlsplit(address).netloc, timeout=60)) as connection:
+        path = urlsplit(address).path + path
         connection.request(method, path, headers={name.replace("_", "-"): value for name, value in headers.items()})
         reply = connection.getresponse()
         return reply.status, reply.read().decode()
@@ -256,7 +269,7 @@ def test_paging_loses_nothing_and_a_link_finds_its_page(store):
         assert re.findall(r'id="e(\d+)"', "".join(pages)) == list(map(str, range(1, 242)))
         assert 'id="e205"' in get(address, url("run", id=run.id, seq=205))[1]
         lists = "".join(get(address, url("runs", page=page))[1] for page in (1, 2))
-        assert re.findall(r"/run\?id=(\w+)", lists) == store.select()[::-1]
+        assert re.findall(r"run\?id=(\w+)", lists) == store.select()[::-1]
 
 
 def test_the_timeline_puts_each_parallel_call_under_its_own_parent(store):
@@ -372,9 +385,34 @@ def test_recorded_text_is_inert_and_whole_in_reports_the_terminal_and_csv(visit,
     assert list(csv.reader(io.StringIO(table)))[1][0] == "'" + FORMULA
 
 
+def test_nothing_is_shown_without_the_token(shop):
+    address, _, failing = shop
+    bare, token = address.rsplit("/", 1)
+    for path in ("/", "/runs", f"/run?id={failing}", "/sql?query=FROM+runs", "/version", f"/{token[:-1]}/runs", "//"):
+        status, text = get(bare, path)
+        assert (status, token in text, failing in text) == (403, False, False), path
+    assert token not in get(address, "/runs")[1]
+
+
+@pytest.mark.slow
+def test_a_ticket_opens_one_page_once_and_links_outlive_a_restart(visit, store, tmp_path):
+    run_id = record_refund(store, "c", 1, 0)
+    with serve(Site(store), access := Access(store)) as address:
+        ticket = access.ticket(relative_url("run", id=run_id))
+        assert access.root[1:] not in ticket
+        tab = visit(address + ticket)
+        tab.get_by_role("link", name="Runs", exact=True).click()
+        assert listed(tab) == [run_id[:10]] and tab.context.cookies() == []
+        assert tab.evaluate("document.referrer") == ""
+        assert get(address, ticket)[0] == 403
+    with serve(Site(store), Access(store)):
+        assert get(tab.url, "")[0] == 200
+    assert Access(tracestore.open(tmp_path / "other")).root != access.root
+
+
 def test_only_its_own_pages_are_answered(shop):
     address = shop[0]
-    assert get(address, "/", origin=address)[0] == 200
+    assert get(address, "/", origin=origin_of(address))[0] == 200
     assert get(address, "/", sec_fetch_site="cross-site", sec_fetch_dest="document")[0] == 200
     refused = [{"host": "example.invalid"}, {"origin": "http://example.invalid"}, {"origin": "http://localhost:1"}]
     for headers in [*refused, {"origin": "null"}, {"sec_fetch_site": "cross-site", "sec_fetch_dest": "image"}]:
@@ -411,7 +449,8 @@ def test_the_command_serves_an_archive_until_it_is_interrupted(shop):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = server.stdout.readline().strip()
-            assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/run\?id={failing}", address)
+            assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/[0-9a-f]{{32}}/run\?id={failing}", address)
+            address = address.rpartition("/")[0]
             assert f"show {failing} --full --store runs.zip" in get(address, url("run", id=failing))[1]
             assert failing in get(address, url("sql", query="SELECT run_id FROM runs"))[1]
             server.send_signal(signal.SIGINT)

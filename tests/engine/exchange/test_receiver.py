@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import threading
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -253,3 +254,19 @@ def test_a_signal_ends_it_cleanly(store, number):
         assert "received 4 spans" in server.communicate(timeout=30)[1] and server.returncode == 0
     assert store.trace("last").campaign == "live" and "lamp" not in stored_text(store)
     assert not store.verify().unsealed
+
+
+@pytest.mark.slow
+def test_an_export_of_the_store_adds_no_runs_to_it(store):
+    with store.run("clerk") as run:
+        run.output("Done.")
+    tracestore.engine.export(store, "runs.otlp.json")
+    body = Path("runs.otlp.json").read_bytes()
+    for target in (store, tracestore.open("other")):
+        with (
+            receive_spans(target) as receiver,
+            contextlib.closing(http.client.HTTPConnection(urlsplit(receiver.url).netloc)) as connection,
+        ):
+            connection.request("POST", "/v1/traces", body, {"content-type": "application/json"})
+            assert connection.getresponse().status == 200
+        assert len(target.select()) == 1

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import tracestore
 from support import FIXTURES, IMPORTS, cli, cli_json, dump, python, segments, stored_text
 from tracestore import DamageWarning, RunNotFound, StoreError, engine
+from tracestore.files.locks import claimed, is_abandoned
 from tracestore.housekeeping import rewrite
 from tracestore.log import writer
-from tracestore.log.locks import claimed, is_abandoned
 
 LEAK = "hunter-two-plum"
 

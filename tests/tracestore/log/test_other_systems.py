@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tracestore.log.locks import is_abandoned
+from tracestore.files.locks import is_abandoned
 from tracestore.log.writer import Segment
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from tracestore.files.access import give_access_of
+
 if sys.platform != "win32":
     import fcntl
 
@@ -45,4 +47,5 @@ def rename_and_close(file: IO[Any], path: Path, target: Path) -> None:
 def claimed(path: Path) -> Iterator[bool]:
     """Hold a lock file for the block. False if a live process has it."""
     with path.open("a") as file:
+        give_access_of(path.parent, path)
         yield try_lock(file) is not False

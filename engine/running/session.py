@@ -4,8 +4,6 @@ It holds their setup, and the flags by which they agree on who answered what. It
 """
 
 import os
-import shutil
-import tempfile
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -118,6 +116,8 @@ class Session:
 
     @classmethod
     def create(cls, setup: SessionSetup, recordings: bytes = b"") -> "Session":
+        import tempfile  # Every joined process loads this module, and only a driver makes or closes a session.
+
         try:
             folder = Path(tempfile.mkdtemp(prefix="tracestore-"))
             (folder / "setup.json").write_bytes(msgspec.json.encode(setup))
@@ -132,6 +132,8 @@ class Session:
         return attach, (self.folder,)
 
     def close(self) -> None:
+        import shutil
+
         for part in list(self.parts.values()):
             part.close()
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,7 +1,6 @@
 """Calls that come from no open run's scope. Nobody can tell whether they were made for a run."""
 
 import functools
-import logging
 from typing import TYPE_CHECKING
 
 from tracestore.errors import InputError
@@ -48,4 +47,6 @@ def _log_late_call(left: scope.Scope, tool: str) -> None:
 
 @functools.cache
 def _warn_once(tool: str) -> None:
+    import logging  # Slow to load, and seldom needed.
+
     logging.getLogger("tracestore").warning("tracestore: a call to %s was not recorded, since %s.", tool, ADVICE)

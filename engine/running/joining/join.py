@@ -57,7 +57,6 @@ def _join(start: Start | None) -> Session | None:
     if start is None:
         check_writable(invitation.folder)
         hide_proxy()
-    scope.follow_concurrency()
     run = SessionRuns.of(session).open(invitation.slot or session.top)
     scope.ambient = Scope(run, invitation.parent, invitation.lane or (run.journal.tick(),), invitation.strand)
     atexit.register(run.leave_streams)

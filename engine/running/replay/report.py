@@ -9,6 +9,7 @@ import msgspec
 
 from tracestore.engine.diffs.changes import Change, changes
 from tracestore.engine.diffs.uncaptured import UncapturedCalls, requoted
+from tracestore.engine.diffs.varying_responses import ResponseNormaliser
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.running.plan import Plan, Point
 from tracestore.engine.running.replay import written_files
@@ -28,6 +29,7 @@ from tracestore.values.redaction.agreement import agree
 
 # The differences of each guess take time to work out, and after the first few nobody reads them.
 _EXPLAINED_MAX = 50
+_FRESH = "a response differs only in its random ids, clock times or timings"
 _NAMED_MAX = 3
 _COMMAND_CHARS_MAX = 120
 
@@ -143,7 +145,7 @@ def _compare_run(
     inner = [run for run in recordings.values() if run.start.outer_run_id == recorded.id and run.id not in replayed]
     report.divergences += _unused(plan, recorded, trace, inner)
     quotable = {} if plan.live_tools or plan.live_model else results.recorded_texts
-    report.divergences += _endings(recorded, trace, mask, quotable)
+    report.divergences += _endings(recorded, trace, mask, quotable, report.notes)
     has_stdout = recorded.command and not recorded.rare(Request)
     if has_stdout and (printed := _changes("stdout", recorded.stdout, trace.stdout, mask, quotable)):
         if plan.stdout:
@@ -288,13 +290,24 @@ def _outcome(entry: CallEntry) -> Plain:
     return [entry.returned.result, entry.returned.error, entry.chunks]
 
 
-def _endings(recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str]) -> Iterator[Divergence]:
+def _endings(
+    recorded: Trace, trace: Trace, mask: Mask, quotable: dict[str, str], notes: list[str]
+) -> Iterator[Divergence]:
+    def differences(name: str, a: Plain, b: Plain) -> list[Change]:
+        if (found := _changes(name, a, b, mask, quotable)) and recorded.rare(Response):
+            steady = ResponseNormaliser(recorded, trace).removed
+            if not (found := _changes(name, steady(a), steady(b), mask, quotable)) and _FRESH not in notes:
+                notes.append(_FRESH)
+        return found
+
     for then, now in zip(recorded.rare(Response), trace.rare(Response), strict=False):
         if then.status != now.status:
             detail = f"the response's status is {now.status}, and was {then.status}"
             yield Divergence("output", detail, trace.id, now.seq, then.seq)
+        elif found := differences("location", *(dict(one.headers).get("location") for one in (then, now))):
+            yield Divergence("output", "the response's location differs", trace.id, now.seq, then.seq, found)
     a, b = (run.of_type(Output)[-1:] for run in (recorded, trace))
-    if found := _changes("output", a[0].value if a else None, b[0].value if b else None, mask, quotable):
+    if found := differences("output", a[0].value if a else None, b[0].value if b else None):
         yield Divergence(
             "output", "the output differs", trace.id, b[0].seq if b else None, a[0].seq if a else None, found
         )

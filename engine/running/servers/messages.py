@@ -31,6 +31,7 @@ _CREDENTIAL = re.compile(
 )
 _HOLDS_A_URL = re.compile(r"referer|location|ur[il]$")
 _PARAMETER = re.compile(r"(?:^|(?<=[?&;#]))([^=?&;#]+)=([^&#]+)")
+_LOGGED_QUERY = re.compile(r"(?<=\?)[^\s?]++(?:\?[^\s?]*+){0,8}(?= HTTP/\d)")
 _PART = re.compile(
     rb'(?is)(\r\ncontent-disposition: *form-data; *name="?([^"\r\n;]+)(?:[^\r\n]|\r\n(?!\r\n)){0,999}+\r\n\r\n)(.*)'
 )
@@ -131,6 +132,11 @@ class Scrubber:
     def _form_part(self, part: re.Match[bytes]) -> bytes:
         is_secret = _is_credential(part[2].decode("latin-1"))
         return part[1] + self._placeholder(part[3].decode(errors="replace")).encode() if is_secret else part[0]
+
+
+def without_credentials(printed: str) -> str:
+    """What a command has printed, without the credentials in the request lines of a server's access log."""
+    return _LOGGED_QUERY.sub(lambda query: Scrubber(None).query(query[0]), printed) if " HTTP/" in printed else printed
 
 
 def as_output(body: Body, headers: Headers) -> Plain:

@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from tracestore.engine.running.servers.messages import without_credentials
 from tracestore.engine.running.subprocess.terminal import Terminal
 from tracestore.events import Chunk, Stdio
 from tracestore.limits import STDIO_BYTES_MAX
@@ -38,6 +39,8 @@ class _Transcript:
     def add(self, data: bytes) -> None:
         kept, self._bytes = data[: max(STDIO_BYTES_MAX - self._bytes, 0)], self._bytes + len(data)
         if text := self._decoder.decode(kept, final=not data):
+            if self._stream == "stdout":
+                text = without_credentials(text)
             # Whole lines are logged at once, and only the last word waits to be scanned with what follows.
             cut = max(text.rfind("\n"), text.rfind(" ")) + 1
             for piece in filter(None, (text[:cut], text[cut:])):

@@ -3,10 +3,13 @@
 import asyncio
 import gzip
 import io
+import json
 import queue
 import re
 import threading
 import time
+import uuid
+from datetime import datetime
 from urllib.parse import quote
 from wsgiref.util import setup_testing_defaults
 
@@ -17,7 +20,7 @@ from hypothesis import strategies as st
 
 import tracestore
 from support import stored_text
-from tracestore import engine
+from tracestore import ReplayError, engine
 from tracestore.engine.running.servers import messages
 from tracestore.events import Request, Response
 
@@ -234,3 +237,26 @@ def test_a_task_that_one_request_started_works_for_the_request_whose_job_it_take
     jobs, workers = asyncio.Queue(), []
     asyncio.run(main())
     assert calls_by_request(store, 2) == {"GET /a": ["/a"], "GET /b": ["/b"]}
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
+def test_a_responses_fresh_ids_and_times_are_no_divergence_and_all_else_is(store, kind):
+    find = tracestore.tool(lambda: str(uuid.uuid4()), name="find")
+
+    def app(environ, start_response):
+        own, now = uuid.uuid4(), time.time()
+        fields = {"order": find(), "id": str(own), "again": str(own), "hex": f"r-{uuid.uuid4().hex}", "created": now}
+        fields |= {"at": datetime.now().isoformat(), "latency_ms": now % 1, "due": 1500000000, "duration": 3} | changed
+        start_response("201 Created", [("content-type", kind), ("location", fields.pop("place", f"/jobs/{own}"))])
+        return [json.dumps(fields).encode()]
+
+    changed = {}
+    call_wsgi(wrapped := tracestore.middleware(app, store=store))
+    run_id = store.trace("last").id
+    with engine.replay(store, run_id):
+        call_wsgi(wrapped)
+    other = str(uuid.uuid4())
+    for field in {"order": other, "again": other, "due": 1500000001, "duration": 4, "place": "/away"}.items():
+        changed = dict([field])
+        with pytest.raises(ReplayError, match="differs"), engine.replay(store, run_id):
+            call_wsgi(wrapped)

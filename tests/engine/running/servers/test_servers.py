@@ -122,6 +122,7 @@ def test_concurrent_requests_are_runs_of_their_own_and_one_replays_alone(store, 
     with running(command, port, signal.SIGINT, TOGETHER="3") as client, ThreadPoolExecutor() as pool:
         headers = {"authorization": f"Bearer {TOKEN}"}
         list(pool.map(lambda city: client.get(f"/ask?city={city}", headers=headers), "abc"))
+        client.get("/health?q=1&sig=hush")
     server, runs = store.trace("last"), by_task(store)
     assert (server.terminal_reason, len(server.model_calls), len(runs), server.gaps) == ("completed", 1, 4, [])
     for city in "abc":
@@ -130,6 +131,7 @@ def test_concurrent_requests_are_runs_of_their_own_and_one_replays_alone(store, 
         assert [call.args for call in run.tool_calls] == [{"city": city}]
         assert (run.start.outer_run_id, run.tags, len(run.model_calls)) == (server.id, {"t": "1"}, 1)
     assert TOKEN not in stored_text(store)
+    assert "/health?q=1&sig=[redacted" in server.stdout and "hush" not in stored_text(store)
     assert not list(store.path.glob("segments/*.open*"))
 
     second, asked = runs["GET /ask?city=b"], len(model.requests)

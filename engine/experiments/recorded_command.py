@@ -174,6 +174,10 @@ class RecordedCommand:
         report = replay.end(top, *ending)
         report.exit_status = ending.exit_status
         report.notes += warnings
+        if report.divergences:  # Few agents mind a stand-in, so it is named only when there is something to explain.
+            stand_ins = {name: variable_placeholder(name) for name in program.environment if name not in KEY_VARIABLES}
+            given = (text for name, text in stand_ins.items() if program.environment[name] == text)
+            report.placeholders = sorted({*report.placeholders, *given})
         if plan.sandbox != "closed" and is_seen_only_by_proxy(root):
             report.reached.append("whatever hosts it chose, since nothing could refuse them")
         then, now = FolderStart.of(root.stored.command and root.stored.command.folder), FolderStart.of(folder)

@@ -60,6 +60,16 @@ def test_a_secret_comes_back_from_the_file_that_was_read(store, user):
     assert (got, report.ok, report.placeholders) == ([text], True, [])
 
 
+def test_a_secret_in_binary_data_comes_back_too(store):
+    load = tracestore.tool(lambda path: Path(path).read_bytes(), name="load")
+    Path("state.bin").write_bytes(data := b"\xff\x00\nDB_PASS=" + WEAK.encode() + b"\n\xfe")
+    with store.run() as run:
+        load("state.bin")
+    got = []
+    assert WEAK.encode() not in store.trace(run.id).tool_calls[0].result
+    assert replayed(store, run, lambda: got.append(load("state.bin"))).ok and got == [data]
+
+
 def test_a_placeholder_that_was_served_is_named_as_the_likely_cause(store):
     def agent():
         connect(note=f"{len(read('settings.ini'))} characters")

@@ -63,7 +63,8 @@ class Restorer:
         if self._lacking:
             warnings.append(f"the log lacks what these files held, so they stay as they are: {some_of(self._lacking)}")
         if self._redacted:
-            warnings.append(f"these files have a placeholder where they had a secret: {some_of(self._redacted)}")
+            files, cause = some_of(self._redacted), "That is the likely cause of any divergence"
+            warnings.append(f"these files have a placeholder where they had a secret: {files}. {cause}")
         return list(map(printable, warnings))
 
     def put_back(self) -> None:

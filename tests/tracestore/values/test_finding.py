@@ -145,6 +145,8 @@ https://h.test/search?keyword=cardiovascular2026&author=Lovelace1815x
 https://h.test:8080/a@b
 docker login -u app --password-stdin; docker run -p 8080:80 -u 1000:1000 mysql
 {"next_page_token": "CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA", "key": "550e8400-e29b-41d4-a716-446655440000"}
+    token,¶    clock_skew_in_seconds=0,¶
+TOKEN = "[a-zA-Z_][a-zA-Z0-9_-]*"
 secretName: tls-cert-2026
 The password is incorrect. Tests pass: 12/14
 password authentication failed for user "app2"

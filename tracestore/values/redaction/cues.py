@@ -13,7 +13,7 @@ from tracestore.values.redaction.shapes import KEY_PREFIXES
 
 Search = Callable[..., object]
 
-_FOLD = bytes(range(256)).replace(b"G", b"k").lower().translate(bytes.maketrans(b"wjzq$&?~cru-", b"kkkkkkkkass_"))
+_FOLD = bytes(range(256)).replace(b"G", b"k").lower().translate(bytes.maketrans(b"wjzq$&?~59cru-", b"kkkkkkkkkkass_"))
 
 
 def _folded(text: str) -> str:
@@ -62,15 +62,17 @@ _MIXED = r"(?=[a-z_.]{0,60}+\d|\w{0,20}?[a-z]{16})"
 _has_k = _around(
     "k",
     {
-        "key|token": rf"\w{{0,40}}+(?:{_TOKEN}|(?<={_folded('private key')})[a-z ]{{0,9}}___)",
+        "key|token": rf"\w{{0,40}}+(?![(),.\]])(?:{_TOKEN}|(?<={_folded('private key')})[a-z ]{{0,9}}___)",
         "api_key|_token": _HEADING,
         "cookie|pwd": _THEN_ANY,
         '&sig=|&signature=|amz-signature=|&code=|&appid=|psk=|_pw=|_pw:|_pw"': "",
-        "jdbc:|sqlplus |sqlcmd|mysql|docker login|az login|wandb login|webhook|hooks.slack|jqqj99|8Q~|AQ.Ab": "",
+        "jdbc:|sqlplus |sqlcmd|mysql|docker login|az login|wandb login|webhook|hooks.slack|AQ.Ab": "",
+        "JQQJ99|8Q~": r"[\w.]{26}",
+        "ya29.|:5432:|zip -p": "",
         "AKIA": r"[a-z0-9]{16}",
         "SG.": r"\w{16}",
         "AIza": r"\w{35}",
-        "$2a$|$2b$|$2y$|$1$|$5$|$6$|$y$|$apr1$|$argon2": r"\S{24}",
+        "$2a$|$2b$|$2y$|$1$|$6$|$y$|$apr1$|$argon2": r"[\w./=,+]{24}",
     },
 )
 _has_as = _around(
@@ -81,7 +83,7 @@ _has_as = _around(
         "pass": f"(?![a-z]){_THEN_ANY}",
         "auth": rf"""(?![a-z])(?:\w{{0,40}}+(?:{_TOKEN})|[ =]*+\([^()]+?, ?\\?["'])""",
         # Binary data hides its text, so it is always looked into.
-        'base64"|bearer |bearer%|curl |mariadb|chpasswd|vault login|securestring |+ASt': "",
+        'base64"|bearer |bearer%|curl |mariadb|ldapsearch|chpasswd|vault login|securestring |+ASt': "",
         "ASIA": r"\w{16}",
     },
 )
@@ -94,7 +96,8 @@ def _after_a_prefix() -> Search:
         by_length[len(start) if found else 0].add(re.escape(start))
     del by_length[0]
     options = "|".join(f"(?<=(?:{'|'.join(sorted(alike))})_.{{19}})" for alike in by_length.values())
-    return re.compile(rf"_(?<=[a-z0-9]_)\w{{19}}(?<={_MIXED}.{{19}})(?:{options})".encode()).search
+    key = rf"\w{{19}}(?<={_MIXED}.{{19}})(?:{options})"
+    return re.compile(rf"_(?<=[a-z0-9]_)(?:{key}|ali(?<={_folded('redis-cli')}))".encode()).search
 
 
 _has_prefix = _after_a_prefix()
@@ -106,11 +109,8 @@ _OTHERS = [
         ("J", r"J(?<=eyJ)"),
         ("@", r"""://[^\s"'@]{1,400}+@"""),
         ("@", r"""@(?:tcp\(|[\w.]{4,60}+\\?["'], ?\\?["'])"""),
-        ("9", r"9\.(?<=ya29\.)"),
-        ("5", r"5432:"),
         ("A", r"A(?:A(?<=\d:AA)|TATT3|ES(?<=hvs\.CAES))"),
         ("Y", r"Y '(?<=ED BY ')"),
-        ("-", r"-(?:cli(?<=redis-cli)|(?<= -)[pPw] [^\s\d]{0,40}+\d)"),
     ]
 ]
 

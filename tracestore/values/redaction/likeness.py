@@ -21,7 +21,7 @@ class Form(Enum):
 
 _BLANK = lazily(
     r"\$[{(]|\{\{|^[$%@]\(?[A-Za-z_][A-Za-z_:.]*+\d?(?:$|[%)/])|^\$\d$|%[sr]$|\{[\w.\[\]'\"!:()]*\}|^<|^\[.*\]$|^\{"
-    r"|\*\*\*|\.\.\.|…|•|[xX]{4}|0{8}|\[redacted:|^(?:[\w+]+://|arn:|os\.environ|env[:/(]|ENC\[|!\w+$|-----)|\\[xuUWdw]|^\[\w+\]|^\.[a-z]+$|\w\(\)$|<[A-Z][a-z]\w+>|\(\?|\]\{|<[a-z_]+>"
+    r"|\*\*\*|\.\.\.|…|•|[xX]{4}|0{8}|\[redacted:|^(?:[\w+]+://|arn:|os\.environ|env[:/(]|ENC\[|!\w+$|-----)|\\[xuUWdw]|^\[\w+\]|^\.[a-z]+$|\w\(\)$|<[A-Z][a-z]\w+>|\(\?|\]\{|\[a-z|\[0-9|<[a-z_]+>"
     r"|(?i:your|example(?!key)|placeholder|redacted|dummy|change[-_ ]?(?:me|this|it)|replace[-_ ]?(?:me|with|this)"
     r"|(?<![a-z0-9])(?:fake|mock|sample|todo|here|insert|hidden|masked|sensitive)(?![a-z0-9]))"
 )

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import msgspec
 
-from tracestore.values.plain import Plain, printable
+from tracestore.values.plain import TAG, Plain, printable
 from tracestore.values.redaction.placeholders import MARK, PLACEHOLDER, is_foreign, parts_of, possible_digits
 from tracestore.values.redaction.redactor import Redactor
+from tracestore.values.scalars import read_bytes, write_bytes
 
 DOTENV_FILES = (".env", ".env.local")
 
@@ -54,7 +55,7 @@ def _lead(text: str, start: int) -> str:
 
 def restored(plain: Plain, lacking: set[str] | None = None) -> Plain:
     """`plain` with each secret put back that is at hand. The placeholders that stay are added to `lacking`."""
-    if _ENCODED_MARK not in msgspec.json.encode(plain):
+    if _ENCODED_MARK not in (encoded := msgspec.json.encode(plain)) and b'"base64":' not in encoded:
         return plain
     return _restored(plain, set() if lacking is None else lacking)
 
@@ -62,6 +63,11 @@ def restored(plain: Plain, lacking: set[str] | None = None) -> Plain:
 def _restored(plain: Plain, lacking: set[str]) -> Plain:
     if type(plain) is str:
         return restored_text(plain, lacking)
+    if type(plain) is dict and TAG in plain and "base64" in plain:
+        with contextlib.suppress(ValueError, TypeError):
+            if MARK in (text := read_bytes(plain).decode("latin-1")):  # As redaction read it.
+                return {TAG: plain[TAG], **write_bytes(restored_text(text, lacking).encode("latin-1", "replace"))}
+        return plain
     if type(plain) is dict:
         return {restored_text(key, lacking): _restored(item, lacking) for key, item in plain.items()}
     return [_restored(item, lacking) for item in plain] if type(plain) in (list, tuple) else plain

@@ -95,7 +95,7 @@ RULES = [
         "auth",
         ("authorization",),
         rf"authorization{_ASSIGNED}(?:bearer|basic|token|api-?key|key|bot|negotiate|ntlm|ssws|splunk|oauth) +"
-        r"([\w.~+/:|-]{6,}+=*+)(?![(\[])",
+        r"([\w.~+/:|-]{6,}+=*+)(?![(\[]|(?<=_token=))",
         _is_credential,
     ),
     Rule(
@@ -119,7 +119,7 @@ RULES = [
     Rule("password", ("@tcp(",), r":([^\s:\"']{1,200}?)@tcp\(", _is_password),
     Rule("password", ("sqlplus ", "jdbc:"), r"(?:sqlplus |:thin:)\w{1,40}/([^\s@]{1,200}+)@", _is_password),
     Rule("password", (":5432:",), r":5432:[\w*-]{1,64}:[\w*.@-]{1,64}:([^\s\"\\]++)", _is_password),
-    Rule("password", ("$",), r"\$(?:2[aby]|[156y]|apr1|argon2id?)\$([\w./$=,+]{24,}+)", _is_filled),
+    Rule("password", ("$",), r"\$(?:2[aby]|[16y]|apr1|argon2id?)\$([\w./$=,+]{24,}+)", _is_filled),
     Rule(
         "password",
         ("curl ", "--user"),

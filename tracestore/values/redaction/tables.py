@@ -21,6 +21,8 @@ def find_in_columns(text: str, lowered: str) -> Iterator[tuple[int, int]]:
     place = 0
     while heading := _HEADING.search(lowered, place):
         separator, place = heading[1], heading.end()
+        if heading[0].rstrip().endswith(","):
+            continue  # It is a line of a list in a program.
         columns = [held_by(name.strip()) for name in text[heading.start() : place].split(separator)]
         while max(columns) > Holds.MAYBE and (row := _ROW.match(text, place)):
             cells, start = row[1].split(separator), row.start(1)

@@ -152,11 +152,11 @@ class Dormant:
 
     def _hear(self, event: str, arguments: "tuple[Any, ...]") -> None:
         """The hook that joining adds comes after this one, and so is told of this very event too."""
-        if event == "os.putenv" and not any(word in os.fsdecode(arguments[0]).upper() for word in _OF_SECRETS):
-            return
         if event not in self._events:
             return
         try:
+            if event == "os.putenv" and not any(word in os.fsdecode(arguments[0]).upper() for word in _OF_SECRETS):
+                return
             if _changes_a_file(event, *arguments) if event in _OF_FILES else not _is_probing(event):
                 self.wake()
         except Exception:

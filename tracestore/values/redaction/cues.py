@@ -26,19 +26,20 @@ def _any_of(words: str) -> str:
 
 def _around(pivot: str, cues: dict[str, str]) -> Search:
     """`cues` has words, with | between them, and the pattern that has to follow those."""
-    options: list[str] = []
-    rests: list[str] = []
-    for words, then in cues.items():
-        own = {cue: cue.partition(pivot)[2] for cue in map(_folded, words.split("|"))}
-        ends = (f"{re.escape(rest[1:])}(?<={re.escape(cue)})" for cue, rest in own.items())
-        options.append(f"(?:{'|'.join(ends)}){then}")
-        rests += own.values()
-    # A cheap test of the next two characters spares most pivots the alternatives.
+    # The cues form a tree by what comes after their pivot, so that most pivots are soon done with.
+    tree: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     seconds = defaultdict(set)
-    for rest in rests:
-        seconds[re.escape(rest[0])].add(re.escape(rest[1:2]) or r"\w\W")
-    pairs = "|".join(f"{first}(?=[{''.join(sorted(after))}])" for first, after in seconds.items())
-    return re.compile(f"{pivot}(?:{pairs})(?:{'|'.join(options)})".encode()).search
+    for words, then in cues.items():
+        for cue in map(_folded, words.split("|")):
+            rest = cue.partition(pivot)[2]
+            tree[rest[0]][then].append(f"{re.escape(rest[1:])}(?<={re.escape(cue)})")
+            seconds[rest[0]].add(re.escape(rest[1:2]) or r"\w\W")
+
+    def branch(first: str) -> str:
+        options = (f"(?:{'|'.join(ends)}){then}" if then else "|".join(ends) for then, ends in tree[first].items())
+        return f"{re.escape(first)}(?=[{''.join(sorted(seconds[first]))}])(?:{'|'.join(options)})"
+
+    return re.compile(f"{pivot}(?:{'|'.join(map(branch, tree))})".encode()).search
 
 
 # Names are common in code and prose, so they count only before what could be a value of theirs.

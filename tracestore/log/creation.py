@@ -18,6 +18,7 @@ def ensure_store(store: Path) -> None:
     if not any(store.iterdir()) and not _is_working_folder(store):
         with contextlib.suppress(FileExistsError), (store / ".gitignore").open("x") as file:
             file.write("*\n")
+            give_access_of(store, store / ".gitignore")
     if is_group_folder(store):
         segments.mkdir(exist_ok=True)
         give_access_of(store, segments)

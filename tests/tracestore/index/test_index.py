@@ -202,7 +202,7 @@ def test_a_read_only_store_can_be_queried_and_refuses_recording(filled):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.copytree(filled.path / "segments", folder / "segments")
-        for path in (folder / "segments", folder):
+        for path in (*(folder / "segments").iterdir(), folder / "segments", folder):
             path.chmod(0o555)
         count, refusal = python(script, folder).splitlines()
         assert (count, "Permission denied" in refusal) == ("13", True)

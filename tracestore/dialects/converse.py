@@ -114,7 +114,7 @@ def _with_result(message: Body, call_id: Any, text: str, failed: bool) -> Body:
     def changed(result: Body) -> Body:
         # Some models refuse a status, so it is added only to say that the call failed.
         status = {"status": "error" if failed else "success"} if failed or "status" in result else {}
-        return {"toolResult": {**result, "content": [{"text": text}], **status}}
+        return {"toolResult": {**result, "content": [{"text": text if text.strip() else BLANK}], **status}}
 
     blocks = [
         changed(block["toolResult"]) if dig(block, "toolResult", "toolUseId") == call_id else block

@@ -99,8 +99,3 @@ class Endpoint(NamedTuple):
             return usage
         counts = zip(usage, self.reported_usage(headers, body), strict=True)
         return Usage(*(reported if own is None else own for own, reported in counts))
-
-
-def with_model(request: Body, model: str) -> Body:
-    """The request, for another model."""
-    return {field: value for field, value in request.items() if field != "deployment"} | {"model": model}

@@ -4,12 +4,14 @@ A call usually comes without an id, and the client makes one up, so here calls a
 its fields in camel case or with underscores.
 """
 
+from base64 import b64encode
 from typing import Any
 
 from tracestore.dialects.endpoint import Endpoint, Failure
 from tracestore.dialects.framing import JSON_ARRAY
 from tracestore.dialects.gemini_stream import assemble
 from tracestore.dialects.neutral import (
+    BLANK,
     Body,
     Dialect,
     Forced,
@@ -37,6 +39,8 @@ _RESULTS = ("functionResponse", "function_response")
 _KINDS = ("text", "inlineData", "inline_data", "fileData", "file_data", *_CALLS, *_RESULTS)
 _ROLES = {"model": "assistant", "assistant": "assistant", "user": "user", "function": "user", "tool": "user"}
 _SIGNATURES = ("thoughtSignature", "thought_signature")
+# Google documents this value for a call that comes from elsewhere.
+_UNSIGNED = {"thoughtSignature": b64encode(b"skip_thought_signature_validator").decode()}
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
 _STATUSES |= {409: "ABORTED", 429: "RESOURCE_EXHAUSTED", 499: "CANCELLED", 500: "INTERNAL", 501: "UNIMPLEMENTED"}
 _STATUSES |= {503: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
@@ -193,10 +197,25 @@ def _write(turn: Turn) -> list[Body]:
             "response": {"error" if turn.failed else "output": turn.text},
         }
         return [{"role": "user", "parts": [{"functionResponse": result}]}]
-    parts: list[Body] = [{"text": turn.text}] if turn.text or not turn.calls else []
+    parts: list[Body] = [{"text": turn.text or BLANK}] if turn.text or not turn.calls else []
     for call in turn.calls:
         parts.append({"functionCall": {"name": call.tool, "args": arguments_object(call)}})
     return [{"role": "model" if turn.role == "assistant" else "user", "parts": parts}]
+
+
+def _for_model(request: Body) -> Body:
+    """From Gemini 3 on, a reply's first call must carry a signature, which earlier models need not give."""
+
+    def signed(content: Any) -> Any:
+        parts = _parts(content)
+        first = next((part for part in parts if _either(part, _CALLS)), None)
+        if first is None or _either(first, _SIGNATURES):
+            return content
+        return content | {"parts": [part | _UNSIGNED if part is first else part for part in parts]}
+
+    model = request["model"].removeprefix("models/")  # The URL says that already.
+    is_checked = not model.startswith(("gemini-1.", "gemini-2.")) and isinstance(request.get("contents"), list)
+    return request | {"model": model} | ({"contents": list(map(signed, request["contents"]))} if is_checked else {})
 
 
 def _is_message(content: Body) -> bool:
@@ -241,6 +260,7 @@ DIALECT = Dialect(
     extend=lambda content, text: object_at(content) | {"parts": [*_parts(content), {"text": text}]},
     is_message=_is_message,
     numbers_calls=True,
+    for_model=_for_model,
     takes_bare_text=False,
 )
 

@@ -215,6 +215,11 @@ class Dialect(NamedTuple):
     """A response in the form that is logged."""
     sent: Callable[[Any], Any] = lambda response: response
     """A logged response as it was sent."""
+    for_model: Callable[[Body], Body] = lambda request: request
+    """A request whose history is another model's, made acceptable to the one that it now names."""
+
+    def with_model(self, request: Body, model: str) -> Body:
+        return self.for_model({name: one for name, one in request.items() if name != "deployment"} | {"model": model})
 
     def from_user(self, text: str) -> list[Body]:
         return [user_message(text)] if self.takes_bare_text else self.write(Turn("user", text))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from tracestore.dialects import Dialect, provider_api, sse
-from tracestore.dialects.endpoint import with_model
 from tracestore.dialects.framing import Framing
 from tracestore.dialects.neutral import dig
 from tracestore.engine.diffs.uncaptured import UncapturedCalls
@@ -89,7 +88,7 @@ class Live:
             request = only_allowed(self._model_calls, dialect, request, self._plan)
         except NotAllowed as refusal:
             stop(self._session, call, "not_allowed", str(refusal))
-        return with_model(request, self._plan.model) if self._plan.model else request
+        return dialect.with_model(request, self._plan.model) if self._plan.model else request
 
     def _as_parent_sent(self, dialect: Dialect, call: Call) -> dict[str, Any]:
         """The request with the changes of a parent that is itself a fork, which its agent knew nothing of."""

@@ -33,8 +33,10 @@ def test_calls_without_ids_are_joined_replayed_and_forked(model, store, monkeypa
     assert {(call.model, call.input_tokens, call.output_tokens) for call in trace.model_calls} == {("flash", 10, 5)}
     cli("replay", trace.id)
 
-    cli("fork", trace.id, "--at", trace.model_calls[1].seq, "--model", "pro", "--message", "Hurry")
+    cli("fork", trace.id, "--at", trace.model_calls[1].seq, "--model", "models/pro", "--message", "Hurry")
     assert newest(store, "fork").model_calls[-1].response["modelVersion"] == "pro"
+    asked = model.requests[-1]["contents"][1]["parts"]
+    assert ["thoughtSignature" in part for part in asked if "functionCall" in part] == [True, False]
     assert "model" not in model.requests[-1]
     assert {"role": "user", "parts": [{"text": "Hurry"}]} in model.requests[-1]["contents"]
 

@@ -17,7 +17,7 @@ from google.genai import errors as genai_errors
 import tracestore
 from support import ROOT, cli
 from tracestore import ReplayError, engine
-from tracestore.dialects import Endpoint
+from tracestore.dialects import Endpoint, Turn, converse
 from tracestore.engine.running.sources.perturbations import Perturbations
 from tracestore.engine.scenarios.scenario import Planted, Scenario
 from tracestore.engine.verdicts.expectations.transcript import transcript
@@ -134,7 +134,7 @@ def test_a_scenario_changes_what_the_model_is_sent(name, model, sent, store):
     trace, _ = recorded(store, AGENTS[name], "Weather?", False, sources=[Perturbations(scenario)])
     conversation = Conversation(trace)
     assert (trace.model_calls[0].error, conversation.sampling) == (None, {"temperature": 0.5})
-    assert "Use metres." in json.dumps(sent()[1])
+    assert "Use metres." in json.dumps(sent()[1]) and '"text": ""' not in json.dumps(sent()[1])
     if name in WITH_TOOLS:
         called, result = conversation.inherited[:2]
         assert (called.calls[0].tool, result.answers) == ("add", called.calls[0].provider_id)
@@ -196,3 +196,8 @@ def test_the_command_records_and_replays(model, store, quick_imports):
     assert store.trace("last").model_calls[0].model == ARN
     model.stop()
     cli("replay", "last")
+
+
+def test_an_empty_result_is_not_left_blank_for_converse():
+    [message] = converse.DIALECT.write(Turn("tool", "", answers="a"))
+    assert message["content"][0]["toolResult"]["content"][0]["text"].strip()

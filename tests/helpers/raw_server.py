@@ -6,6 +6,7 @@ import re
 import socket
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -14,6 +15,8 @@ CHAT = "/v1/chat/completions"
 WHOLE = b'{"choices":[{"message":{"role":"assistant","content":"hello"}}],"usage":{"prompt_tokens":3}}'
 EVENTS = [b'data: {"choices":[{"index":0,"delta":{"content":"%s"}}]}\n\n' % word for word in (b"one ", b"two ")]
 EVENTS += [b'data: {"choices":[{"index":0,"finish_reason":"stop"}]}\n\n', b"data: [DONE]\n\n"]
+UNEVEN = [EVENTS[0], EVENTS[1].replace(b"two ", b"two " * 100_000), *EVENTS[2:]]
+LATE_S = 0.3
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -100,6 +103,18 @@ class Handler(BaseHTTPRequestHandler):
     def endless(self):
         self.chunks(EVENTS[:1])
         self.hang()
+
+    def late(self):
+        time.sleep(LATE_S)
+        self.whole()
+
+    def stalled(self):
+        self.chunks(EVENTS[:1])
+        time.sleep(LATE_S)
+        self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(rest := b"".join(EVENTS[1:])), rest))
+
+    def uneven(self):
+        self.chunks([*UNEVEN, b""])
 
     def unlabelled(self):
         self.chunks([b'{"n":1}\n'], "application/json")

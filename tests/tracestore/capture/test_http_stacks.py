@@ -6,6 +6,7 @@ import gzip
 import http.client
 import json
 import queue
+import select
 import socket
 import sys
 import threading
@@ -28,7 +29,7 @@ import urllib3
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
-from raw_server import ASKED, CHAT, EVENTS, WHOLE, closed_port, is_signed, serving
+from raw_server import ASKED, CHAT, EVENTS, UNEVEN, WHOLE, closed_port, is_signed, serving
 
 import tracestore
 from support import AGENTS, cli, stored_text
@@ -423,3 +424,40 @@ def test_an_agent_on_each_library_is_recorded_and_replayed_by_the_command(model,
     assert cli("replay", trace.id).stdout == said
     monkeypatch.setenv("PROMPT", "Will it rain?")
     cli("replay", trace.id, status=1)
+
+
+def chunks_by_requests(url):
+    with requests.post(url, json=ASKED, stream=True) as response:
+        response.raw._fp.fp.raw._sock.settimeout(5)  # As botocore's `set_socket_timeout` does.
+        select.select([], [response.raw], [], 0)
+        return list(response.iter_content(None))
+
+
+async def chunks_by_aiohttp(url):
+    chunks = [b""]
+    async with aiohttp.ClientSession() as session, session.post(url, json=ASKED) as response:
+        async for part, is_end in response.content.iter_chunks():
+            chunks[-1:] = [chunks[-1] + part, *[b""] * is_end]
+    return list(filter(None, chunks))
+
+
+async def polled_by_aiohttp(url):
+    content = b""
+    async with asyncio.timeout(5), aiohttp.ClientSession() as session, session.post(url, json=ASKED) as response:
+        while not response.content.at_eof():
+            content += response.content.read_nowait()
+            await asyncio.sleep(0)
+    return [event + b"\n\n" for event in content.split(b"\n\n")[:-1]]
+
+
+@pytest.mark.parametrize("client", [chunks_by_requests, chunks_by_aiohttp, polled_by_aiohttp])
+def test_a_stream_keeps_its_chunks_and_its_socket(client, server, store):
+    def agent():
+        got = client(f"{server.url}/uneven{CHAT}")
+        return got if isinstance(got, list) else asyncio.run(got)
+
+    assert agent() == UNEVEN
+    with store.run(capture=True) as run:
+        assert agent() == UNEVEN
+    with engine.replay(store, run.id):
+        assert agent() == UNEVEN

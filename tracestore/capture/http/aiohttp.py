@@ -3,7 +3,8 @@
 import asyncio
 import errno
 import inspect
-from collections.abc import Callable
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from functools import cache, partial
 from http.client import responses
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tracestore.capture.http.exchange import Exchange, is_watched
-from tracestore.capture.http.messages import Body, Fields, Request, as_bytes, as_text, field, without
+from tracestore.capture.http.messages import Body, Fields, Request, as_bytes, as_text, field, is_chunked, without
 from tracestore.capture.seams import Replacement, seam
 from tracestore.recording.sources import Reply
 
@@ -36,6 +37,7 @@ class _Exchange(Exchange):
         self.knows_address = isinstance(session.connector, aiohttp.TCPConnector)
         self.decodes = session.auto_decompress if options.get("auto_decompress") is None else options["auto_decompress"]
         self._buffer_bytes = options.get("read_bufsize") or session._read_bufsize
+        self._chunk_sizes: deque[int] = deque()
         super().__init__(Request(made.method, urlsplit(str(made.url)), list(made.headers.items())))
 
     async def read_body(self) -> bytes:
@@ -58,7 +60,22 @@ class _Exchange(Exchange):
     def receive(self, response: Any) -> tuple[int, Fields, Body]:
         # Releasing a response keeps its connection if all has been read, and closes it otherwise.
         owner = SimpleNamespace(close=response.release)
-        return response.status, as_text(response.raw_headers), Body(response.content.iter_any(), owner)
+        headers = as_text(response.raw_headers)
+        pieces = self._chunks(response.content) if is_chunked(headers) else response.content.iter_any()
+        return response.status, headers, Body(pieces, owner)
+
+    async def _chunks(self, content: Any) -> AsyncIterator[bytes]:
+        """The whole chunks that have come, each time. Their sizes are noted, for an agent that reads chunk by chunk."""
+        come, noted = bytearray(), 0
+        async for part, is_end in content.iter_chunks():
+            come += part
+            if is_end and len(come) > noted:
+                self._chunk_sizes.append(len(come) - noted)
+                noted = len(come)
+            if noted and not (is_end and content._http_chunk_splits):
+                yield bytes(come[:noted])
+                come, noted = come[noted:], 0
+        yield bytes(come)
 
     async def respond(self, reply: Reply) -> Any:
         made, live = self._made, self.live
@@ -75,7 +92,7 @@ class _Exchange(Exchange):
             headers=type(made.request_info.headers)(type(made.headers)(reply.headers)),
             raw_headers=tuple(as_bytes(reply.headers)),
         )
-        return await response.start(_Connection(self._aiohttp, head, reply, self._buffer_bytes))
+        return await response.start(_Connection(self._aiohttp, head, reply, self._buffer_bytes, self._chunk_sizes))
 
     def error(self, message: str, *, is_timeout: bool) -> BaseException:
         aiohttp, refused = self._aiohttp, ConnectionRefusedError(errno.ECONNREFUSED, message)
@@ -97,10 +114,11 @@ class _Connection:
 
     connected, upgraded, transport = True, False, None
 
-    def __init__(self, aiohttp: Any, head: Any, reply: Reply, buffer_bytes: int) -> None:
-        self.protocol, self.closed = self, False
+    def __init__(self, aiohttp: Any, head: Any, reply: Reply, buffer_bytes: int, chunk_sizes: deque[int]) -> None:
+        self.protocol, self.closed, self._chunk_sizes = self, False, chunk_sizes
         self._head, self._body = head, Body.of(reply)
-        self._is_chunked = field(reply.headers, "transfer-encoding").lower() == "chunked"
+        is_endless = reply.stream is not None and not field(reply.headers, "content-length")
+        self._is_chunked = is_endless or is_chunked(reply.headers)
         self._callbacks: list[Callable[[], None]] = []
         self._fetching: asyncio.Task[None] | None = None
         self._content = _reader_class(aiohttp)(self, buffer_bytes, loop=asyncio.get_running_loop())
@@ -129,9 +147,12 @@ class _Connection:
             if not self._content.is_eof():
                 self._content.feed_eof()
         elif self._is_chunked:
-            self._content.begin_http_chunk_receiving()
-            self._content.feed_data(piece)
-            self._content.end_http_chunk_receiving()
+            start = 0
+            while start < len(piece):
+                size = self._chunk_sizes.popleft() if self._chunk_sizes else len(piece)
+                self._content.begin_http_chunk_receiving()
+                self._content.feed_data(piece[start : (start := start + size)])
+                self._content.end_http_chunk_receiving()
         else:
             self._content.feed_data(piece)
 
@@ -165,5 +186,10 @@ def _reader_class(aiohttp: Any) -> Any:
         async def _wait(self, name: str) -> None:
             self._protocol.fetch()
             await super()._wait(name)
+
+        def read_nowait(self, n: int = -1) -> Any:
+            if not self.is_eof():
+                self._protocol.fetch()
+            return super().read_nowait(n)
 
     return StreamReader

@@ -4,9 +4,10 @@ The agent's response is one that `http.client` itself has parsed from the reply,
 """
 
 import io
+import os
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from http.client import HTTPS_PORT, HTTPException, HTTPResponse, IncompleteRead, responses
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +16,7 @@ from urllib.parse import SplitResult, urlsplit
 from tracestore.capture.connections import Address, may_reach
 from tracestore.capture.http.base_urls import may_serve_a_model
 from tracestore.capture.http.exchange import Exchange, is_watched
-from tracestore.capture.http.messages import Body, Fields, Request, as_bytes, field
+from tracestore.capture.http.messages import Body, Fields, Request, as_bytes, field, is_chunked
 from tracestore.capture.seams import Replacement, capturing, seam
 from tracestore.capture.sockets import is_own
 from tracestore.recording.sources import Reply
@@ -118,7 +119,14 @@ def unread(response: Any, owner: Any) -> tuple[int, Fields, Body]:
     """The status, the headers and the body of a live `HTTPResponse`."""
 
     def pieces() -> Iterator[bytes]:
-        yield from iter(partial(response.read1, READ_BYTES), b"")
+        for piece in iter(partial(response.read1, READ_BYTES), b""):
+            # Each piece becomes a chunk again, and some clients take a chunk for one JSON object.
+            try:
+                rest = response.read(response.chunk_left) if response.chunked and response.chunk_left else b""
+            except Exception:
+                yield piece
+                raise
+            yield piece + rest
         if response.length:
             raise IncompleteRead(b"", response.length)
 
@@ -136,13 +144,30 @@ def parsed(reply: Reply, live: Any, method: str, response_class: Any = HTTPRespo
     return response
 
 
+def _unwrapped(live: Any) -> Any:
+    """The file that a live response reads, be it `http.client`'s or urllib3's."""
+    return getattr(getattr(live, "_fp", live), "fp", None)
+
+
+class _NoSocket:
+    def settimeout(self, seconds: float | None) -> None:
+        """Nothing is waited for."""
+
+    @staticmethod
+    @cache
+    def fileno() -> int:
+        return os.open(os.devnull, os.O_RDONLY)
+
+
 class Wire(io.RawIOBase):
     """A reply as a server would send it. A piece of its stream is asked for only when the reader needs more."""
 
     def __init__(self, reply: Reply, live: Any = None) -> None:
         self._body = Body.of(reply)
+        # Clients reach for the socket, to wait on it or to set a timeout. Where there is none, all is ready.
+        self._sock = getattr(getattr(_unwrapped(live), "raw", None), "_sock", None) or _NoSocket()
         headers, length = reply.headers, field(reply.headers, "content-length")
-        self._is_chunked = field(headers, "transfer-encoding").lower() == "chunked"
+        self._is_chunked = is_chunked(headers)
         if reply.stream is None and not (self._is_chunked or length or live):
             headers = [*headers, ("content-length", str(len(reply.content)))]
         elif not (self._is_chunked or length or live):
@@ -155,6 +180,9 @@ class Wire(io.RawIOBase):
 
     def readable(self) -> bool:
         return True
+
+    def fileno(self) -> int:
+        return self._sock.fileno()
 
     def readinto(self, buffer: Any) -> int:
         if not self._ready:

@@ -24,6 +24,10 @@ def field(headers: Fields, name: str) -> str:
     return next((value for each, value in headers if each.lower() == name), "")
 
 
+def is_chunked(headers: Fields) -> bool:
+    return field(headers, "transfer-encoding").lower() == "chunked"
+
+
 def without(headers: Fields, *names: str) -> Fields:
     return [(name, value) for name, value in headers if name.lower() not in names]
 

@@ -5,6 +5,7 @@ import threading
 import time
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from tracestore import dialects
@@ -13,7 +14,7 @@ from tracestore.errors import LimitError
 from tracestore.events import Charge, ModelCalled, ModelReturned
 from tracestore.events.patches import patch
 from tracestore.recording import awaited
-from tracestore.recording.boundary import LIVE, Crossing, Execute
+from tracestore.recording.boundary import LIVE, Crossing, Execute, RemoteCaller
 from tracestore.recording.chunks import Chunker, model_text
 from tracestore.recording.fields import as_name
 from tracestore.recording.scope import Scope
@@ -96,11 +97,19 @@ class ModelCrossing(Crossing):
     dialect: Dialect
     endpoint: Endpoint
 
-    def __init__(self, scope: Scope, request: ModelRequest, execute: Execute, url: str, attempt: int) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        request: ModelRequest,
+        execute: Execute,
+        url: str,
+        attempt: int,
+        caller: RemoteCaller | None = None,
+    ) -> None:
         self.attempt, self.url = attempt, url
         operation = request.endpoint.dialect.operation
         # Budgets of steps, and the numbers that faults go by, are of the conversation's calls.
-        super().__init__(scope, operation or "model", request.args, execute, is_metered=operation is None)
+        super().__init__(scope, operation or "model", request.args, execute, caller, is_metered=operation is None)
         self.endpoint, self.dialect = request.endpoint, request.endpoint.dialect
         self.logged_args = request.logged or self.plain(request.args)
         self._facts: dict[str, Any] = {}
@@ -125,6 +134,8 @@ class ModelCrossing(Crossing):
             awaited.note_request(self.run, self.dialect, request.args)
         self.run.unreported[scope.strand, operation and (called.model or operation)] = self.call_id
         self._started = time.perf_counter_ns()
+        if caller:  # It may give up and exit while we still wait for its server.
+            self.run.open_streams.add(self)
 
     def call(self) -> Reply:
         try:
@@ -149,7 +160,7 @@ class ModelCrossing(Crossing):
         self._facts = {"status": reply.status, "headers": kept_headers(reply), "streamed": reply.stream is not None}
         self._outcome = None  # Holding the reply would keep the connection of a forgotten stream open.
         if reply.stream is None:
-            self._log_result(body_value(reply.content))
+            self.end(body=body_value(reply.content))
             return reply
         self._splitter = self.endpoint.framing(reply.content_type).splitter()
         self.run.open_streams.add(self)
@@ -175,20 +186,23 @@ class ModelCrossing(Crossing):
             self.run.journal.write_together(chunks, self.scope.lane)
 
     def left(self) -> None:
-        self.end(unfinished="left" if self._was_read else "unread")
+        if self._facts:
+            self.end(unfinished="left" if self._was_read else "unread")
+        else:
+            self.failed(import_module("asyncio").CancelledError())
 
     def stream_ended(self, unfinished: str | None = None, **failure: Any) -> None:
         self.end(unfinished, **failure)
 
-    def end(self, unfinished: str | None = None, **failure: Any) -> None:
+    def end(self, unfinished: str | None = None, body: Any = None, **failure: Any) -> None:
         with self._lock:
             if self._ended:
                 return
             self._ended = True
-            if not self._facts.get("streamed"):
-                self._log_result(None, **failure)
-                return
             self.run.open_streams.discard(self)
+            if not self._facts.get("streamed"):
+                self._log_result(body, **failure)
+                return
             self._add(self._split() + ([] if unfinished == "left" else self._splitter.rest()), are_last=True)
             streaming, data = self.dialect.streaming, sse.data_of(self._events)
             unfinished = None if any(map(streaming.is_last, data)) else unfinished or "cut"

@@ -8,6 +8,7 @@ import re
 import socket
 import ssl
 import zlib
+from asyncio import CancelledError
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ import zstandard
 from tracestore import dialects
 from tracestore.capture.http import SEEN_HEADER
 from tracestore.capture.http.aws_signing import signed_again
+from tracestore.capture.http.exchange import remote_client
 from tracestore.capture.http.messages import Request, as_bytes, as_text
 from tracestore.capture.seams import uncaptured, warn_once
 from tracestore.capture.traffic import in_proxy
@@ -33,6 +35,7 @@ from tracestore.engine.support.http_server import Exchange, serve_connection
 from tracestore.errors import InputError
 from tracestore.limits import EVENT_BYTES_MAX
 from tracestore.recording import scope
+from tracestore.recording.boundary import RemoteCaller
 from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Reply
@@ -68,6 +71,7 @@ class Forwarder:
             return exchange.send(refusal)
         scope.active.set(Scope(self._run, lane=(self._run.journal.tick(),)))
         in_proxy.set(True)
+        remote_client.set(RemoteCaller(lambda: None, exchange.has_client_left))
         try:
             self._pass_on(exchange, self._client_for(upstream.url), upstream.url + rest)
         except InputError as problem:
@@ -75,6 +79,8 @@ class Forwarder:
             return exchange.send(error_reply(400, f"tracestore: {problem}"))
         except Stopped as stop:
             return exchange.hang_up() if exchange.has_started else exchange.send(error_reply(400, str(stop)))
+        except (CancelledError, GeneratorExit):  # The client has left.
+            exchange.hang_up()
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             if exchange.method != "HEAD":
                 warn_once(f"a request through the proxy to {upstream.name} failed: {type(error).__name__}")

@@ -2,7 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -15,9 +18,13 @@ from tracestore.capture.http.tool_call import HttpCrossing
 from tracestore.capture.seams import Clearance, capturing, is_passing
 from tracestore.errors import ToolError, ToolTimeout
 from tracestore.recording import strays
+from tracestore.recording.boundary import RemoteCaller
 from tracestore.recording.model_calls import ModelCrossing, ModelRequest
 from tracestore.recording.scope import Scope, current
 from tracestore.recording.sources import Reply
+
+remote_client: ContextVar[RemoteCaller | None] = ContextVar("tracestore.remote_client", default=None)
+"""The client whose request the relay or the proxy is making here. It may give up while they wait for the server."""
 
 
 def is_watched() -> bool:
@@ -150,7 +157,9 @@ class Exchange:
 
         self._is_stream = lambda reply: asked.is_stream(reply.status, reply.content_type)
         attempt = dialects.attempt(partial(field, made.headers))
-        return ModelCrossing(scope, asked, execute, made.bare_url, attempt)
+        if (client := remote_client.get()) is None:
+            return ModelCrossing(scope, asked, execute, made.bare_url, attempt)
+        return ModelCrossing(scope, asked, partial(_for_client, client, execute), made.bare_url, attempt, client)
 
     @contextlib.contextmanager
     def _as_librarys_errors(self) -> Iterator[None]:
@@ -257,6 +266,31 @@ def marked(here: Scope | None, request: Request) -> Request:
     if here is not None:
         here.run.claim(f"{SEEN_HEADER} {seen_by}")
     return request._replace(headers=[*without(request.headers, SEEN_HEADER), (SEEN_HEADER, seen_by)])
+
+
+def _for_client(client: RemoteCaller, execute: Callable[[Any], Reply], changed: Any) -> Reply:
+    """As much of a reply as came before the client gave up. The log must hold no more, or a replay would give more."""
+
+    def pieces(body: Body) -> Iterator[bytes]:
+        while True:
+            try:
+                piece = body.next()
+            finally:
+                if client.has_left():
+                    raise GeneratorExit  # As when a stream is closed.
+            if not piece:
+                return
+            yield piece
+
+    body = Body(())
+    try:
+        reply = execute(changed)
+        body = Body.of(reply)
+    finally:
+        if client.has_left():
+            body.close()
+            raise import_module("asyncio").CancelledError
+    return reply if reply.stream is None else replace(reply, stream=Body(pieces(body), body))
 
 
 def _broken(pieces: list[bytes], error: Exception) -> Iterator[bytes]:

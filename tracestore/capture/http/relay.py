@@ -20,10 +20,12 @@ from weakref import WeakKeyDictionary
 
 from tracestore.capture import connections
 from tracestore.capture.connections import Address
+from tracestore.capture.http.exchange import remote_client
 from tracestore.capture.http.http_client import READ_BYTES, Wire, read_head, unread, whole_body
 from tracestore.capture.http.messages import Fields, field
 from tracestore.capture.seams import Clearance, Replacement, seam
 from tracestore.recording import scope
+from tracestore.recording.boundary import RemoteCaller
 from tracestore.recording.scope import Scope
 from tracestore.recording.sources import Reply
 
@@ -154,6 +156,7 @@ class _Relay:
         return sock
 
     def serve(self) -> None:
+        remote_client.set(RemoteCaller(lambda: None, self._has_client_left))
         # The client learns of any failure by losing its connection. The call that failed has logged why.
         with self._client, contextlib.suppress(BaseException):
             while self._receive() and self._answer():
@@ -161,10 +164,16 @@ class _Relay:
         for far_side in filter(None, (self.server, self._reached)):
             far_side.close()
 
+    def _has_client_left(self) -> bool:
+        """Whether it has closed its socket. One that has only said that it will write no more still listens."""
+        watch = select.poll()
+        watch.register(self._client, select.POLLHUP)
+        return bool(watch.poll(0))
+
     def _receive(self) -> bool:
         """Wait for the client to write. False if it closes instead, or the server does so first."""
         ends = [self._client, *filter(None, [self.server.sock if self._is_idle else None])]
-        while self._client not in select.select(ends, [], [])[0]:
+        while self._client not in _readable(ends):
             if _available(ends[1]) is not None:
                 return False
         data = self._client.recv(READ_BYTES)
@@ -220,10 +229,19 @@ class _Relay:
         client, server = self._client, self.server.sock
         server.sendall(self._buffer)
         while True:
-            for end in select.select([client, server], [], [])[0]:
+            for end in _readable([client, server]):
                 if (data := _available(end)) == b"":
                     return False
                 (server if end is client else client).sendall(data or b"")
+
+
+def _readable(ends: list[socket.socket]) -> list[socket.socket]:
+    """Wait for any of them. Not with `select`, which fails in a process that has over 1,024 files open."""
+    watch = select.poll()
+    for end in ends:
+        watch.register(end, select.POLLIN)
+    ready = dict(watch.poll())
+    return [end for end in ends if end.fileno() in ready]
 
 
 def _available(end: socket.socket) -> bytes | None:

@@ -1,9 +1,9 @@
 """Bring the calls of libraries that know nothing of us to the boundary.
 
 `http/` and `websockets` catch model calls in each library, and `frameworks/` catches tools, all by way of `seams`.
-`chance` makes readings of the clock and of random numbers. What none of them catches is still seen, through `audit`:
-`sockets` and `connections` log or refuse other connections, and `effects` logs programs that are started and files that
-are written.
+A tool's call goes on through `executions`. `chance` makes readings of the clock and of random numbers. What none of
+them catches is still seen, through `audit`: `sockets` and `connections` log or refuse other connections, and `effects`
+logs programs that are started and files that are written.
 
 Hooks are installed once and stay. They change nothing for code that is outside a capturing run.
 """

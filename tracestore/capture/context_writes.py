@@ -16,7 +16,8 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tracestore.capture.seams import Args, Replacement, capturing, executions_here, seam
+from tracestore.capture.executions import executions_here
+from tracestore.capture.seams import Args, Replacement, capturing, seam
 from tracestore.errors import LimitError
 from tracestore.recording.pauses import FrameworkStep
 from tracestore.recording.run import Run

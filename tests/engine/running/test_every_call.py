@@ -506,7 +506,7 @@ def test_a_tool_that_its_recording_did_not_capture_runs_again(store, provider):
 
     ran = []
     provider.replies = [response(call_item("shell")), response(said("done"))]
-    with mock.patch("tracestore.capture.seams.ToolExecution._cross", return_value=None):
+    with mock.patch("tracestore.capture.executions.ToolExecution._cross", return_value=None):
         trace = recorded(store, agent)
     with (again := engine.replay(store, trace.id)):
         agent()

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from support import stored_text
 from tracestore import ReplayError, engine
 from tracestore.capture.context_writes import ContextWrites, notice
-from tracestore.capture.seams import ToolExecution, asked_as, seam_subclasses
+from tracestore.capture.executions import ToolExecution, asked_as
+from tracestore.capture.seams import seam_subclasses
 from tracestore.values import canonical, encode
 from tracestore.values.rebuild import rebuild
 

@@ -4,7 +4,8 @@ import inspect
 from functools import partial
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing_since, seam, seam_subclasses
+from tracestore.capture.executions import ToolExecution
+from tracestore.capture.seams import Args, Replacement, capturing_since, seam, seam_subclasses
 from tracestore.errors import ToolError
 
 

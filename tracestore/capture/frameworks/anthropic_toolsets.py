@@ -8,8 +8,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from tracestore.capture.executions import ToolExecution
 from tracestore.capture.frameworks.anthropic import crossing
-from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing_since, seam, seam_subclasses
+from tracestore.capture.seams import Args, Replacement, capturing_since, seam, seam_subclasses
 from tracestore.recording import pauses
 
 _due: ContextVar[list[Args]] = ContextVar("tracestore.confirmations")

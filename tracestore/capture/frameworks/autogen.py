@@ -5,18 +5,9 @@ from collections.abc import AsyncIterator
 from importlib import import_module
 from typing import Any
 
+from tracestore.capture.executions import ToolExecution, asked_as
 from tracestore.capture.progress import Progress
-from tracestore.capture.seams import (
-    Args,
-    Overlay,
-    Replacement,
-    ToolExecution,
-    asked_as,
-    capturing_since,
-    is_from,
-    seam,
-    seam_subclasses,
-)
+from tracestore.capture.seams import Args, Overlay, Replacement, capturing_since, is_from, seam, seam_subclasses
 from tracestore.errors import ToolError
 from tracestore.values import encode, to_text
 

@@ -3,8 +3,9 @@
 import dataclasses
 from typing import Any
 
+from tracestore.capture.executions import ToolExecution
 from tracestore.capture.mcp_results import as_result, checked
-from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
+from tracestore.capture.seams import Args, Replacement, seam
 from tracestore.errors import ToolError
 
 

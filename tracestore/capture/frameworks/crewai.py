@@ -5,12 +5,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from tracestore.capture.executions import ToolExecution, asked_as
 from tracestore.capture.seams import (
     Overlay,
     Replacement,
-    ToolExecution,
     as_reading,
-    asked_as,
     capturing,
     capturing_since,
     is_from,

@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from types import TracebackType
 from typing import Any
 
-from tracestore.capture.seams import Replacement, ToolExecution, asked_as, capturing, capturing_since, is_from, seam
+from tracestore.capture.executions import ToolExecution, asked_as
+from tracestore.capture.seams import Replacement, capturing, capturing_since, is_from, seam
 from tracestore.recording.readings import read
 
 _when = capturing_since(2)

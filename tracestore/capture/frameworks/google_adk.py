@@ -8,18 +8,8 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.context_writes import ContextWrites, notice
-from tracestore.capture.seams import (
-    Args,
-    Replacement,
-    ToolExecution,
-    asked_as,
-    capturing,
-    capturing_since,
-    executions_here,
-    is_from,
-    seam,
-    seam_subclasses,
-)
+from tracestore.capture.executions import ToolExecution, asked_as, executions_here
+from tracestore.capture.seams import Args, Replacement, capturing, capturing_since, is_from, seam, seam_subclasses
 from tracestore.dialects.neutral import dig
 from tracestore.errors import ToolError
 from tracestore.events import Effect

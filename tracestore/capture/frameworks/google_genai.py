@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, ToolExecution, asked_as, capturing_since, seam
+from tracestore.capture.executions import ToolExecution, asked_as
+from tracestore.capture.seams import Args, Replacement, capturing_since, seam
 
 
 def adapt(utils: Any) -> None:

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from tracestore.capture.executions import ToolExecution
 from tracestore.capture.frameworks.langgraph_commands import Commands, raised_as
-from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
+from tracestore.capture.seams import Args, Replacement, seam
 from tracestore.errors import ToolError
 
 

@@ -8,17 +8,8 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.context_writes import ContextWrites, depth_here, notice, writes_at
-from tracestore.capture.seams import (
-    Args,
-    Replacement,
-    ToolExecution,
-    asked_as,
-    capturing,
-    capturing_since,
-    is_from,
-    seam,
-    seam_subclasses,
-)
+from tracestore.capture.executions import ToolExecution, asked_as
+from tracestore.capture.seams import Args, Replacement, capturing, capturing_since, is_from, seam, seam_subclasses
 from tracestore.recording import pauses
 from tracestore.recording.readings import read
 from tracestore.values import encode, to_text

@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+from tracestore.capture.executions import ToolExecution
 from tracestore.capture.frameworks.mcp_callbacks import ask_again, watching
 from tracestore.capture.mcp_messages import CALL, Message, as_reading, seen_mark
 from tracestore.capture.mcp_questions import Questions, Resend, flow_of
 from tracestore.capture.mcp_results import MadeTasks, as_result, checked, is_made_up
-from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing, seam
+from tracestore.capture.seams import Args, Replacement, capturing, seam
 from tracestore.errors import ToolError
 from tracestore.recording.readings import read_async
 from tracestore.recording.scope import Scope

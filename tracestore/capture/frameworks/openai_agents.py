@@ -5,9 +5,10 @@ import json
 from importlib import import_module
 from typing import Any
 
+from tracestore.capture.executions import ToolExecution
 from tracestore.capture.frameworks.openai_agents_builtin import adapt_builtin
 from tracestore.capture.frameworks.openai_agents_control import adapt_approvals, adapt_handoffs
-from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing_since, seam
+from tracestore.capture.seams import Args, Replacement, capturing_since, seam
 from tracestore.errors import ToolError
 from tracestore.recording.pauses import PAUSED
 

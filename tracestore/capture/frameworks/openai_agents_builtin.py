@@ -11,7 +11,8 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
+from tracestore.capture.executions import ToolExecution
+from tracestore.capture.seams import Args, Replacement, seam
 from tracestore.errors import ToolError
 
 _EDITS = ("create_file", "update_file", "delete_file")

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, ToolExecution, capturing_since, seam
+from tracestore.capture.executions import ToolExecution
+from tracestore.capture.seams import Args, Replacement, capturing_since, seam
 from tracestore.errors import ToolError
 from tracestore.recording.pauses import Question
 

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
+from tracestore.capture.executions import ToolExecution
+from tracestore.capture.seams import Args, Replacement, seam
 from tracestore.errors import ToolError
 from tracestore.events.oversight import ANSWERED
 from tracestore.recording import pauses

@@ -3,7 +3,8 @@
 import copy
 from typing import Any
 
-from tracestore.capture.seams import Args, Replacement, ToolExecution, seam
+from tracestore.capture.executions import ToolExecution
+from tracestore.capture.seams import Args, Replacement, seam
 
 
 def adapt(tools: Any) -> None:

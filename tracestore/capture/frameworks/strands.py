@@ -9,14 +9,13 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.context_writes import ContextWrites, notice
+from tracestore.capture.executions import ToolExecution, asked_as
 from tracestore.capture.progress import Progress
 from tracestore.capture.seams import (
     Args,
     Overlay,
     Replacement,
-    ToolExecution,
     as_reading,
-    asked_as,
     capturing_since,
     is_from,
     seam,

@@ -3,7 +3,8 @@
 `neutral` defines `Turn` and `Dialect`, and `endpoint` the URLs at which a dialect is spoken. Each provider's module
 lists its `ENDPOINTS`, and this module picks among them. `framing`, `sse` and `event_stream` cut streams into events.
 `operations` has what is no turn, such as embeddings, and `provider_api` the requests that ask no model.
-`pseudo_tools` and `exit_codes` know frameworks' habits. `otel` reads OpenTelemetry's conventions.
+`pseudo_tools` and `exit_codes` know frameworks' habits. `otel` reads OpenTelemetry's conventions. `wording` gives
+any provider's content as plain text.
 """
 
 import re

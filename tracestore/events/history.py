@@ -154,7 +154,7 @@ class HistoryUnpacker:
         if not event.spliced or key not in event.spliced:
             return event.request[key]
         if (items := self._lists.pop((event.call_id, key), None)) is None:
-            items = self._expand(event, key, event.request[key])
+            items = self.expand(event, key, event.request[key])
         self._lists[event.call_id, key] = items
         if len(self._lists) > _LISTS_CACHED_MAX:
             del self._lists[next(iter(self._lists))]
@@ -169,14 +169,22 @@ class HistoryUnpacker:
         first, *rest = event.request[key]
         if first.get("start") != 0 or first["stop"] != _length(self._call(first["from"], event), key):
             return None
-        return first["from"], self._expand(event, key, rest)
+        return first["from"], self.expand(event, key, rest)
+
+    def pieces(self, event: ModelCalled, key: str) -> list[Plain] | None:
+        """The pieces that a list is stored as, if it builds on earlier requests."""
+        if not event.same or key not in event.same:
+            return event.request[key] if event.spliced and key in event.spliced else None
+        holder = self._call(event.same[key], event)
+        return [copied(holder.call_id, 0, _length(holder, key))] if type(holder.request[key]) is list else None
 
     def _call(self, call_id: str, user: ModelCalled) -> ModelCalled:
         if (call := self._calls.get(call_id)) is None or call.seq >= user.seq:
             raise Unknown(f"the request at event {user.seq} builds on one that is missing from the log")
         return call
 
-    def _expand(self, event: ModelCalled, key: str, pieces: list[Plain]) -> list[Any]:
+    def expand(self, event: ModelCalled, key: str, pieces: list[Plain]) -> list[Any]:
+        """The items that some pieces of a request's list stand for."""
         items: list[Any] = []
         stack = [(event, piece) for piece in reversed(pieces)]
         while stack:

@@ -17,6 +17,7 @@ from tracestore.index.rows import (
     FileChangeRow,
     GapRow,
     Huge,
+    MessageRow,
     ModelCallRow,
     ProposalRow,
     Row,
@@ -29,6 +30,7 @@ from tracestore.index.rows import (
 )
 from tracestore.log.reader import LineSpan
 from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.traces.messages import messages_of
 from tracestore.traces.proposals import JoinedProposal, join_proposals, stated_explanation
 from tracestore.traces.scores import latest_scores, sole_judge
 from tracestore.traces.stream import EventStream
@@ -58,6 +60,7 @@ def project(trace: Trace, spans: list[LineSpan]) -> Iterator[Row]:
         yield _tool_call_row(run_id, tool, place, seqs.get(tool.parent))
     for model in trace.model_calls:
         yield _model_call_row(run_id, model, seqs.get(model.parent))
+    yield from _message_rows(trace)
     for fault in trace.faults:
         yield FaultRow(run_id, fault.seq, fault.target, fault.kind)
     yield from _gap_rows(trace)
@@ -139,6 +142,16 @@ def _model_call_row(run_id: str, call: ModelCall, parent_seq: int | None) -> Mod
         operation=call.operation,
         has_error=call.error is not None,
     )
+
+
+def _message_rows(trace: Trace) -> list[MessageRow] | list[GapRow]:
+    try:
+        messages = messages_of(trace)
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        # No writer of ours makes such a run. Its other rows, and the other runs, can still be read.
+        detail = printable(f"its messages cannot be read ({type(error).__name__}: {error})")
+        return [GapRow(trace.id, 0, "unread", to_json(["text"]), detail)]
+    return [MessageRow(trace.id, one.seq, one.role, one.text, one.tool, place) for place, one in enumerate(messages)]
 
 
 def _case_row(case: CaseRan) -> CaseRow:

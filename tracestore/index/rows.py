@@ -131,6 +131,17 @@ class ModelCallRow(Row):
     operation: str | None
 
 
+class MessageRow(Row):
+    table = "messages"
+    run_id: str
+    seq: int
+    role: str
+    text: str
+    tool: str | None
+    place: int
+    """Its position among the run's messages. One event may hold several."""
+
+
 class FaultRow(Row):
     table = "faults"
     run_id: str
@@ -249,7 +260,7 @@ class SnapshotRow(Row):
 
 RUN_TABLES: tuple[type[Row], ...] = (
     RunRow, EventRow, ToolCallRow, ModelCallRow, FaultRow, ScoreRow, ProposalRow, DecisionRow, GapRow, FileChangeRow,
-    CaseRow, BranchSetRow, BranchRow, SnapshotRow,
+    MessageRow, CaseRow, BranchSetRow, BranchRow, SnapshotRow,
 )  # fmt: skip
 TABLES: tuple[type[Row], ...] = (SegmentRow, TombstoneRow, *RUN_TABLES)
 

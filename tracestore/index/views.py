@@ -36,6 +36,7 @@ VIEWS = {
             CASE WHEN has_error THEN logged(run_id, seq, 'model_error') END AS error,
             cache_write_tokens, reasoning_tokens, operation
         FROM cache.model_calls {SHOWN}""",
+    "messages": f"SELECT run_id, seq, role, text, tool, place FROM cache.messages {SHOWN}",
     "faults": f"SELECT run_id, seq, target, kind FROM cache.faults {SHOWN}",
     "gaps": f"SELECT run_id, seq, kind, hides::JSON::VARCHAR[] AS hides, detail FROM cache.gaps {SHOWN}",
     "file_changes": f"""

@@ -191,6 +191,13 @@ class ModelCall(msgspec.Struct):
         """
         return self._history.continuation(self._event, self.dialect.conversation) or (None, self.conversation())
 
+    def pieces(self) -> list[Any] | None:
+        """The conversation as `events.history` stores it, if that is as copies from earlier requests and new items."""
+        return self._history.pieces(self._event, self.dialect.conversation)
+
+    def items_of(self, piece: Any) -> list[Any]:
+        return self._history.expand(self._event, self.dialect.conversation, [piece])
+
 
 def join_tool_calls(events: list[Event]) -> list[ToolCall]:
     calls: dict[str, ToolCall] = {}

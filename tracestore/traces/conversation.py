@@ -22,16 +22,15 @@ from tracestore.events import Message
 from tracestore.events.patches import brought_in
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls
 from tracestore.traces.gaps import answer_unseen
+from tracestore.traces.requests import appended, first_sent, readable
 from tracestore.traces.trace import Trace
-from tracestore.values import TAG, Plain, decode, encode, printable, strings, to_text
+from tracestore.values import TAG, Plain, encode, strings, to_text
 
 ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "tool"}
 """The roles of messages that belong to the conversation, each with the role of its turn."""
 
 # Requests that are never answered pile up, and a call that was made answers a recent one.
 _OPEN_MAX = 256
-# A request that continues one older than this many others is read whole.
-_THREADS_MAX = 32
 
 
 class Said(NamedTuple):
@@ -61,12 +60,23 @@ class Utterance:
         return sorted([*self.asked.values(), *self.unasked], key=attrgetter("seq"))
 
 
-class _Appended(NamedTuple):
-    """A turn that a request adds to the one that it continues. Both counts are over the whole request, from 1."""
+class Tally:
+    """Counts texts that more than one place may hold. Each was said as often as any one place holds it."""
 
-    turn: Turn
-    nth_of_text: int
-    nth_of_role: int
+    def __init__(self) -> None:
+        self._held: dict[tuple[str, str, str], int] = {}
+        self._said: dict[tuple[str, str], int] = {}
+
+    def is_new(self, place: str, role: str, text: str) -> bool:
+        """Count a text once more in a place, and say whether no other place has it as often."""
+        times = self._held[place, role, text] = self._held.get((place, role, text), 0) + 1
+        if times <= self._said.get((role, text), 0):
+            return False
+        self._said[role, text] = times
+        return True
+
+    def holds(self, role: str, text: str) -> bool:
+        return (role, text) in self._said
 
 
 class Conversation:
@@ -83,7 +93,8 @@ class Conversation:
         trace = self._stored
         utterances: list[Utterance] = []
         open_requests: list[tuple[Utterance, int]] = []
-        things: list[Message | ModelCall | ToolCall] = [*trace.messages, *trace.conversation_calls, *trace.tool_calls]
+        things: list[Message | ModelCall | ToolCall] = [*trace.rare(Message), *trace.conversation_calls]
+        things += trace.tool_calls
         for thing in sorted(things, key=attrgetter("seq")):
             ts = trace.events[thing.seq].ts
             if isinstance(thing, ToolCall):
@@ -118,10 +129,11 @@ class Conversation:
 
     def messages(self, role: str) -> list[Message]:
         """The `Message` events of one role, with their content as the trace has it."""
-        return [message for message in self._trace.messages if message.role == role]
+        return [message for message in self._trace.of_type(Message) if message.role == role]
 
     def _said_by(self, role: str) -> list[Said]:
-        return [Said(one.seq, _turn(role, one.content).text) for one in self._stored.messages if one.role == role]
+        messages = self._stored.rare(Message)
+        return [Said(one.seq, _turn(role, one.content).text) for one in messages if one.role == role]
 
     @cached_property
     def _outer_requests(self) -> list[tuple[ModelCall, list[Turn]]]:
@@ -151,8 +163,8 @@ class Conversation:
         if logged := self._said_by("user"):
             return logged
         found: list[Said] = []
-        for call, appended in _appended(self._stored.conversation_calls):
-            for turn, _, nth in appended or ():
+        for call, added, _ in appended(self._stored.conversation_calls):
+            for turn, _, nth in added or ():
                 if turn.role == "user" and nth > len(found):
                     found.append(Said(call.seq, turn.text))
         task = self._stored.task
@@ -224,54 +236,29 @@ class Conversation:
         return found
 
 
-def _appended(calls: list[ModelCall]) -> Iterator[tuple[ModelCall, list[_Appended] | None]]:
-    """Each model call with the turns that its request adds, or with None if that cannot be read.
-
-    Reading every request whole would take quadratic time, so one that continues another takes over its counts.
-    """
-    threads: dict[str | None, Counter[str | tuple[str, str]]] = {}
-    for call in calls:
-        try:
-            earlier, items = call.continuation()
-            if earlier is not None and earlier not in threads:  # Another request has continued it already.
-                items = call.conversation()
-            appended = [_Appended(readable(turn), 1, 1) for turn in call.instructions()]
-        except Unknown:
-            yield call, None
-            continue
-        counts = threads[call.call_id] = threads.pop(earlier, Counter())
-        if len(threads) > _THREADS_MAX:
-            del threads[next(iter(threads))]
-        for turn in (readable(turn) for item in items for turn in call.dialect.turns(item)):
-            if turn.role in ("system", "user", "assistant"):
-                counts[turn.role, turn.text] += 1
-                counts[turn.role] += 1
-                appended.append(_Appended(turn, counts[turn.role, turn.text], counts[turn.role]))
-        yield call, appended
+def calls_to_read(trace: Trace) -> list[ModelCall]:
+    """The calls whose requests may say something. A transcript's were pieced together from its messages, if any."""
+    is_transcript = bool(trace.rare(Message)) and not trace.spans
+    return [call for call in trace.conversation_calls if not (call.reconstructed and is_transcript)]
 
 
 def _first_said(trace: Trace) -> Iterator[tuple[str, list[Turn] | None]]:
     """Each model call's id with the turns that its request is the first to hold, or None if that cannot be read."""
-    messages = trace.messages
-    # A reconstructed request was pieced together from the messages, if there are any.
-    requests = _appended([call for call in trace.conversation_calls if not (call.reconstructed and messages)])
-    upcoming = [message for message in reversed(messages) if message.role in ROLES]
-    said: Counter[tuple[str, str]] = Counter()
-    has_replied = False
+    calls = calls_to_read(trace)
+    requests, read = first_sent(calls), {call.call_id for call in calls}
+    upcoming = [message for message in reversed(trace.of_type(Message)) if message.role in ROLES]
+    tally = Tally()
+    roles = {"system", "user", "assistant"}
     for call in trace.conversation_calls:
         while upcoming and upcoming[-1].seq < call.seq:
             message = upcoming.pop()
-            said[ROLES[message.role], _turn(message.role, message.content).text] += 1
-        appended = [] if call.reconstructed and messages else next(requests)[1]
-        turns = []
-        for turn, nth, _ in appended or ():
-            # Once the model has replied, what a request has the assistant say is a repeat of that.
-            is_history = turn.text and not has_replied
-            if (turn.role != "assistant" or is_history) and nth > said[turn.role, turn.text]:
-                said[turn.role, turn.text] += 1
-                turns.append(replace(turn, calls=[]))
-        yield call.call_id, None if appended is None else turns
-        has_replied = has_replied or has_reply(call)
+            tally.is_new("messages", ROLES[message.role], _turn(message.role, message.content).text)
+        sent = next(requests)[1] if call.call_id in read else []
+        spoken = [turn for turn in sent or () if turn.role in roles and (turn.text or turn.role != "assistant")]
+        turns = [replace(turn, calls=[]) for turn in spoken if tally.is_new("traffic", turn.role, turn.text)]
+        yield call.call_id, None if sent is None else turns
+        if has_reply(call):  # From now on, what a request has the assistant say is a repeat of a reply.
+            roles.discard("assistant")
 
 
 def answer_of(trace: Trace) -> tuple[str, int | None]:
@@ -323,15 +310,6 @@ def offered_definitions(call: ModelCall) -> list[Any]:
 def result_text(call: ToolCall) -> str:
     """What a model would be told of a call: its result, or else its error."""
     return to_text(call.error if call.result is None and call.error is not None else call.result)
-
-
-def readable(turn: Turn) -> Turn:
-    """The turn with all its text in `text`. One with a lone surrogate is stored tagged, and so lands in `other`."""
-    texts = [printable(decode(part)) for part in turn.other if dig(part, TAG) == "str"]
-    if not texts:
-        return turn
-    other = [part for part in turn.other if dig(part, TAG) != "str"]
-    return replace(turn, text="\n".join(filter(None, [turn.text, *texts])), other=other)
 
 
 def is_structured(content: Plain) -> bool:

@@ -69,6 +69,9 @@ def test_it_is_recorded_replayed_and_forked(name, stream, model, sent, store):
         (10, 5, None, None)
     }
     assert (last.reply.text, Conversation(trace).asked[0].text, trace.gaps) == (answer, "Weather?", [])
+    said = store.sql("SELECT role, text FROM messages WHERE role != 'system' ORDER BY place").fetchall()
+    assert said[1:] == [*(("tool", call.result) for call in trace.tool_calls), ("assistant", answer)]
+    assert said[0] == ("user", "Weather?")
 
     asked = len(model.requests)
     with engine.replay(store, trace.id):

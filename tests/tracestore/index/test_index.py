@@ -24,6 +24,7 @@ COLUMNS = {
     "tool_calls": "run_id seq tool args ok result error fault latency_ms witnessed",
     "model_calls": "run_id seq model attempt input_tokens output_tokens cached_tokens latency_ms request response "
     "served_from",
+    "messages": "run_id seq role text tool place",
     "gaps": "run_id seq kind hides detail",
     "file_changes": "run_id seq path change patch",
     "faults": "run_id seq target kind",

@@ -31,6 +31,7 @@ from tracestore.index.rows import (
 from tracestore.log.layout import CHAIN_START
 from tracestore.log.reader import LineSpan, Problem, SegmentScan, SpanReader, open_segment
 from tracestore.log.runs import run_spans
+from tracestore.prices.book import prices_of
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream, starts_bundle
 
@@ -99,9 +100,9 @@ def decode_problems(row: SegmentRow) -> list[Problem]:
     return msgspec.json.decode(row.problems, type=list[Problem])
 
 
-def indexed_segments(connection: database.Connection) -> dict[str, SegmentRow]:
+def indexed_segments(connection: database.Connection, store: Path) -> dict[str, SegmentRow]:
     """What the index that is attached as `cache` covers."""
-    if connection.execute("FROM cache.version").fetchall() != [(index_version(),)]:
+    if connection.execute("FROM cache.version").fetchall() != [(index_version(store),)]:
         raise Outdated
     return {row[0]: SegmentRow(*row) for row in connection.execute("FROM cache.segments").fetchall()}
 
@@ -112,6 +113,7 @@ class Builder:
     def __init__(self, store: Path, path: Path) -> None:
         """`path` is in a folder of its own, where other files may be put."""
         self._store = store
+        self._prices = prices_of(store)
         self._scratch = path.parent
         self._reader = SpanReader(store)
         self._spans: defaultdict[str, list[LineSpan]] = defaultdict(list)
@@ -122,11 +124,11 @@ class Builder:
         options = "TYPE duckdb, RECOVERY_MODE no_wal_writes"
         self._connection.execute(f"ATTACH {literal(path)} AS cache ({options}); USE cache; BEGIN")
         if is_new:
-            self._connection.execute(f"CREATE TABLE version AS SELECT {literal(index_version())} AS version")
+            self._connection.execute(f"CREATE TABLE version AS SELECT {literal(index_version(store))} AS version")
             for kind in TABLES:
                 definition = ", ".join(f'"{name}" {type_}' for name, type_ in columns(kind).items())
                 self._connection.execute(f"CREATE TABLE {kind.table} ({definition})")
-        self.indexed = indexed_segments(self._connection)
+        self.indexed = indexed_segments(self._connection, store)
 
     def __enter__(self) -> "Builder":
         return self
@@ -187,7 +189,9 @@ class Builder:
             if starts_bundle(self._reader.read(spans[0])):
                 yield from project_bundle(EventStream(self._reader, spans), spans)
             else:
-                yield from project(Trace.from_lines(b"".join(map(self._reader.read, spans))).stored, spans)
+                yield from project(
+                    Trace.from_lines(b"".join(map(self._reader.read, spans))).stored, spans, self._prices
+                )
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             # No writer of ours makes such a run, but a stranger's archive can hold anything.
             cause = f"{type(error).__name__}: {error}"

@@ -17,6 +17,7 @@ from tracestore.index.result import Result
 from tracestore.index.rows import to_json
 from tracestore.index.snapshot import Parameters, RunTable, Snapshot, Table, names
 from tracestore.index.views import KEPT, SHOWN
+from tracestore.prices.book import prices_of
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
 from tracestore.values import printable
@@ -78,7 +79,12 @@ class Catalog:
         rebuild = rebuild or (earlier is not None and earlier.is_corrupt)
         is_usable = earlier and not rebuild and (earlier.allow_files, earlier.pid) == (allow_files, os.getpid())
         files = earlier.files if earlier and is_usable and self._is_pinned else survey(self._store)
-        if earlier and is_usable and earlier.files == files:
+        if (
+            earlier
+            and is_usable
+            and earlier.files == files
+            and (self._is_pinned or earlier.prices is prices_of(self._store))
+        ):
             return earlier
         snapshot = self._snapshot = Snapshot(
             self._store, files, rebuild=rebuild, allow_files=allow_files, limits=self._sql_limits, only=self._only

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from tracestore.dialects import billing
 from tracestore.events import Blob, BranchSet, CaseRan, CoverageSnapshot, Decision, Tombstone, Universe
 from tracestore.events.lines import from_lines
 from tracestore.index.rows import (
@@ -29,8 +30,10 @@ from tracestore.index.rows import (
     to_json,
 )
 from tracestore.log.reader import LineSpan
-from tracestore.traces import ModelCall, ToolCall, Trace
+from tracestore.prices.book import Bill, Prices
+from tracestore.traces import ModelCall, ToolCall, Trace, costs
 from tracestore.traces.messages import messages_of
+from tracestore.traces.project import project_of
 from tracestore.traces.proposals import JoinedProposal, join_proposals, stated_explanation
 from tracestore.traces.scores import latest_scores, sole_judge
 from tracestore.traces.stream import EventStream
@@ -49,17 +52,18 @@ def _fit(number: int | None) -> int | None:
     return number if number is None or number.bit_length() < 63 else None
 
 
-def project(trace: Trace, spans: list[LineSpan]) -> Iterator[Row]:
+def project(trace: Trace, spans: list[LineSpan], prices: Prices) -> Iterator[Row]:
     """Every row of one run. `trace` is in stored form."""
     run_id = trace.id
-    yield _run_row(trace, spans)
+    bills = [costs.bill(trace, call, prices) for call in trace.model_calls]
+    yield _run_row(trace, spans, bills)
     for event in trace.events:
         yield EventRow(run_id, event.seq, _fit(event.ts), event.type)
     seqs: dict[str | None, int] = {call.call_id: call.seq for call in trace.tool_calls}
     for place, tool in enumerate(trace.tool_calls):
         yield _tool_call_row(run_id, tool, place, seqs.get(tool.parent))
-    for model in trace.model_calls:
-        yield _model_call_row(run_id, model, seqs.get(model.parent))
+    for model, bill in zip(trace.model_calls, bills, strict=True):
+        yield _model_call_row(trace, model, bill, seqs.get(model.parent))
     yield from _message_rows(trace)
     for fault in trace.faults:
         yield FaultRow(run_id, fault.seq, fault.target, fault.kind)
@@ -89,7 +93,7 @@ def project_bundle(events: EventStream, spans: list[LineSpan]) -> Iterator[Row]:
         elif type(event) is not Blob:
             others.append(event)
     trace = Trace(others, lost_events=events.lost)
-    yield replace(_run_row(trace, spans), n_events=events.count)
+    yield replace(_run_row(trace, spans, []), n_events=events.count)
     yield from _gap_rows(trace)
     yield from _score_rows(trace)
 
@@ -120,9 +124,9 @@ def _tool_call_row(run_id: str, call: ToolCall, place: int, parent_seq: int | No
     )
 
 
-def _model_call_row(run_id: str, call: ModelCall, parent_seq: int | None) -> ModelCallRow:
+def _model_call_row(trace: Trace, call: ModelCall, bill: Bill, parent_seq: int | None) -> ModelCallRow:
     return ModelCallRow(
-        run_id=run_id,
+        run_id=trace.id,
         seq=call.seq,
         model=call.model,
         attempt=_fit(call.attempt),
@@ -140,6 +144,10 @@ def _model_call_row(run_id: str, call: ModelCall, parent_seq: int | None) -> Mod
         status=_fit(call.status),
         unfinished=call.unfinished,
         operation=call.operation,
+        ts=_fit(costs.time_of(trace, call)),
+        provider=bill.provider,
+        cache_write_1h_tokens=_fit(call.cache_write_tokens and billing.cache_write_1h_tokens(call.response)),
+        cost_usd=bill.dollars,
         has_error=call.error is not None,
     )
 
@@ -225,8 +233,8 @@ def _score_rows(trace: Trace) -> Iterator[ScoreRow]:
         yield ScoreRow(trace.id, score.seq, score.name, score.value, score.by, score.note, score is deciding)
 
 
-def _run_row(trace: Trace, spans: list[LineSpan]) -> RunRow:
-    start, stated = trace.start, stated_explanation(trace)
+def _run_row(trace: Trace, spans: list[LineSpan], bills: list[Bill]) -> RunRow:
+    start, stated, spent = trace.start, stated_explanation(trace), costs.spending(trace, bills)
     return RunRow(
         run_id=trace.id,
         campaign=start.campaign,
@@ -253,6 +261,9 @@ def _run_row(trace: Trace, spans: list[LineSpan]) -> RunRow:
         output_tokens=_fit(trace.output_tokens),
         cost=trace.cost,
         cost_calls=trace.cost_calls,
+        cost_usd=spent.dollars,
+        unpriced_calls=spent.unpriced_calls,
+        project=project_of(trace),
         tags=None if start.tags is None else to_json(start.tags),
         task=None if start.task is None else _small(to_text(start.task)),
         task_digest=None if start.task is None else hashlib.sha256(canonical(start.task)).hexdigest()[:16],

@@ -53,10 +53,10 @@ def survey(store: Path) -> Files:
         earlier = names
 
 
-def _attach(connection: Connection, path: Path) -> Attached:
+def _attach(connection: Connection, path: Path, store: Path) -> Attached:
     """Open an index file read-only as `cache`. The connection keeps this snapshot whatever replaces the file."""
     connection.execute(f"ATTACH {literal(path)} AS cache (TYPE duckdb, READ_ONLY)")
-    return connection, indexed_segments(connection)
+    return connection, indexed_segments(connection, store)
 
 
 def open_current(store: Path, files: Files, *, rebuild: bool = False) -> Attached:
@@ -64,7 +64,7 @@ def open_current(store: Path, files: Files, *, rebuild: bool = False) -> Attache
     spare = None  # Connecting takes a quarter of a small update's time.
     if not rebuild and os.path.exists(store / INDEX):  # noqa: PTH110  It never raises.
         with contextlib.suppress(duckdb.Error, Outdated, TypeError):
-            connection, indexed = _attach(database.connect(), store / INDEX)
+            connection, indexed = _attach(database.connect(), store / INDEX, store)
             if not _grown(files, indexed):
                 return connection, indexed
             spare = connection.execute("DETACH cache")
@@ -108,7 +108,7 @@ def _update_once(store: Path, folder: Path | None, rebuild: bool, spare: Connect
             copy = scratch / "rebuilt.duckdb"
             with Builder(store, copy) as builder:
                 builder.add(survey(store))
-        opened = _attach(spare or database.connect(), copy)
+        opened = _attach(spare or database.connect(), copy, store)
         if folder is not None:
             give_access_of(store / layout.SEGMENTS, copy)
             with contextlib.suppress(OSError):  # Windows will not rename a file that is open.

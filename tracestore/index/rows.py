@@ -1,11 +1,13 @@
 """The index's tables, one Struct each."""
 
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar, NewType
 
 import msgspec
 
 from tracestore.log.reader import LineSpan
+from tracestore.prices.book import prices_version
 from tracestore.version import __version__
 
 Huge = NewType("Huge", str)
@@ -67,6 +69,9 @@ class RunRow(Row):
     output_tokens: int | None
     cost: float | None
     cost_calls: float | None
+    cost_usd: float | None
+    unpriced_calls: int
+    project: str | None
     tags: str | None
     task: str | None
     task_digest: str | None
@@ -129,6 +134,10 @@ class ModelCallRow(Row):
     unfinished: str | None
     has_error: bool
     operation: str | None
+    ts: int | None
+    provider: str | None
+    cache_write_1h_tokens: int | None
+    cost_usd: float | None
 
 
 class MessageRow(Row):
@@ -273,9 +282,10 @@ def columns(kind: type[Row]) -> dict[str, str]:
     return {name: _SQL_TYPES[python_type] for name, python_type in types.items()}
 
 
-def index_version() -> str:
-    """What an index says of itself. One that another release made, or that has other tables, is rebuilt."""
-    return f"{__version__} superseded {[(kind.table, *kind.__struct_fields__) for kind in TABLES]}"
+def index_version(store: Path) -> str:
+    """What an index says of itself. One that another release made, or that has other tables or prices, is rebuilt."""
+    tables = [(kind.table, *kind.__struct_fields__) for kind in TABLES]
+    return f"{__version__} superseded {tables} {prices_version(store)}"
 
 
 def to_json(plain: Any) -> str:

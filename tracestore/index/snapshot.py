@@ -23,6 +23,7 @@ from tracestore.index.result import Result
 from tracestore.index.rows import RUN_TABLES, decode_spans, to_json
 from tracestore.index.views import SELECTED_VIEWS, VIEWS
 from tracestore.log.reader import LineSpan, SegmentGone, SpanReader
+from tracestore.prices.book import prices_of
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
 
@@ -66,6 +67,7 @@ class Snapshot:
         """`limits` is SQL that sets them, before the configuration is locked. With `only`, it holds no other runs."""
         self.store = store
         self.files = files
+        self.prices = prices_of(store)
         self.allow_files = allow_files
         self.pid = os.getpid()
         self._connection, self.segments = refresh.open_current(store, files, rebuild=rebuild)

@@ -9,6 +9,16 @@ _INHERITED_LABELS = """
     WHERE name = 'label' AND newest NOT IN (SELECT run_id FROM cache.scores WHERE name = 'label')
     QUALIFY row_number() OVER (PARTITION BY newest ORDER BY logged_at DESC, run_id) = 1"""
 
+_RUN_COSTS = f"""
+    WITH RECURSIVE shown AS (SELECT run_id, outer_run_id, cost_usd, unpriced_calls FROM cache.runs {SHOWN}),
+    family(run_id, member) AS (
+        SELECT run_id, run_id FROM shown
+        UNION SELECT family.run_id, shown.run_id FROM family JOIN shown ON outer_run_id = member
+    )
+    SELECT family.run_id, sum(try_cast(cost_usd AS DECIMAL(30, 12)))::DOUBLE AS cost_usd,
+        sum(unpriced_calls)::BIGINT AS unpriced_calls, count(*) - 1 AS inner_runs
+    FROM family JOIN shown ON shown.run_id = member GROUP BY 1"""
+
 VIEWS = {
     "runs": f"""
         SELECT run_id, campaign, agent, origin, parent_run_id, source, ordinal, scenario_id, seed, trial,
@@ -17,7 +27,7 @@ VIEWS = {
             format, source_id,
             CASE WHEN task_digest IS NOT NULL THEN coalesce(task, logged(run_id, 0, 'task')) END AS task,
             task_digest, make_timestamp(logged_at) AS logged_at, outer_run_id, exit_status, private, stated_reason,
-            cost_calls
+            cost_calls, cost_usd, unpriced_calls, project
         FROM cache.runs {SHOWN}""",
     "events": f"""
         SELECT run_id, seq, make_timestamp(ts) AS ts, type, logged(run_id, seq, 'payload')::JSON AS payload
@@ -34,8 +44,10 @@ VIEWS = {
             logged(run_id, seq, 'request')::JSON AS request, logged(run_id, seq, 'response')::JSON AS response,
             served_from, cost, reconstructed, end_seq, parent_seq, status, unfinished,
             CASE WHEN has_error THEN logged(run_id, seq, 'model_error') END AS error,
-            cache_write_tokens, reasoning_tokens, operation
+            cache_write_tokens, reasoning_tokens, operation, make_timestamp(ts) AS ts, provider, cache_write_1h_tokens,
+            cost_usd
         FROM cache.model_calls {SHOWN}""",
+    "run_costs": _RUN_COSTS,
     "messages": f"SELECT run_id, seq, role, text, tool, place FROM cache.messages {SHOWN}",
     "faults": f"SELECT run_id, seq, target, kind FROM cache.faults {SHOWN}",
     "gaps": f"SELECT run_id, seq, kind, hides::JSON::VARCHAR[] AS hides, detail FROM cache.gaps {SHOWN}",
@@ -106,6 +118,7 @@ SELECTED_VIEWS = {
         for name, query in VIEWS.items()
     },
     "scores": f"FROM ({VIEWS['scores']}) {SELECTED}",
+    "run_costs": f"FROM ({_RUN_COSTS}) {SELECTED}",
     "trials": f"FROM ({TRIALS}) {SELECTED}",
 }
 """The views as a selection's query sees them, where `selected` has the `run_id` and `place` of each of its runs."""

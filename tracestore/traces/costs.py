@@ -2,20 +2,34 @@
 
 The log holds a replayed call with its recorded tokens and cost, since budgets and rules must count it as the original
 did. Readers take that off here, so a sum over runs is what was really spent.
+
+`cost` is what the log states. `cost_usd` is that, or else what the tokens come to at the store's prices.
 """
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from tracestore.dialects import Usage, billing
 from tracestore.dialects.neutral import dig
 from tracestore.events import Effect, Event, Gap, ModelCalled, ModelReturned, ScenarioGiven, State, ToolReturned
 from tracestore.events.vocabulary import CALLS, LIVE, RECORDED
+from tracestore.prices.book import Bill, Prices
 from tracestore.traces.calls import ModelCall
 
 if TYPE_CHECKING:
     from tracestore.traces.trace import Trace
 
 N = TypeVar("N", int, float)
+
+
+class Spending(NamedTuple):
+    """The dollars of a run, without those of the runs inside it."""
+
+    dollars: float | None
+    unpriced_calls: int
+    """The model calls that `dollars` leaves out."""
+    is_listed: bool
+    """Some of it rests on list prices."""
 
 
 def total(numbers: Iterable[N | None]) -> N | None:
@@ -43,12 +57,62 @@ def cost_unit(trace: "Trace") -> str | None:
 
 
 def dollars(trace: "Trace") -> float | None:
-    whole = trace.end.cost if trace.end and cost_unit(trace) is None else None
+    """The dollars that the log states."""
+    whole = _stated_total(trace)
+    return _with_charges(trace, total(call.cost for call in trace.model_calls)) if whole is None else whole
+
+
+def spending(trace: "Trace", bills: list[Bill]) -> Spending:
+    """What a run spent, given the bills of its model calls."""
+    if (whole := _stated_total(trace)) is not None:
+        return Spending(whole, 0, False)
+    spent = _with_charges(trace, total(one.dollars for one in bills))
+    unpriced = sum(one.dollars is None for one in bills)
+    # If all that is known is that some calls were free, the total is not known.
+    return Spending(spent if spent or not unpriced else None, unpriced, any(one.is_listed for one in bills))
+
+
+def _stated_total(trace: "Trace") -> float | None:
     # A scenario's total is only what its meter saw, which leaves out a cost that the agent reported.
-    if whole is not None and not trace._replayed and not trace.rare(ScenarioGiven):
-        return whole
-    of_calls = total(call.cost for call in trace.model_calls)
-    return of_calls if whole is None else (of_calls or 0.0) + _charged(trace)
+    is_whole = trace.end and trace.end.cost is not None and not trace._replayed and not trace.rare(ScenarioGiven)
+    return trace.end.cost if trace.end and is_whole and cost_unit(trace) is None else None
+
+
+def _with_charges(trace: "Trace", of_calls: float | None) -> float | None:
+    is_metered = trace.end is not None and trace.end.cost is not None and cost_unit(trace) is None
+    return (of_calls or 0.0) + _charged(trace) if is_metered else of_calls
+
+
+def time_of(trace: "Trace", call: ModelCall) -> int | None:
+    """When a call was made. A transcript may say only when it was answered."""
+    return call._event.ts or (call.end_seq and trace._stored_events[call.end_seq].ts)
+
+
+def bill(trace: "Trace", call: ModelCall, prices: Prices) -> Bill:
+    """Who served a call and what it cost. One with no time is priced as of its run's start, or else of its import."""
+    ts = time_of(trace, call) or trace.start.ts or trace.start.imported_at or 0
+    usage = Usage(call.input_tokens, call.output_tokens, call.cached_tokens, call.cache_write_tokens)
+    found = prices.bill(call.model, call._event.url, usage, call.response, ts)
+    if call.end_seq in trace._replayed:
+        return Bill(found.provider, 0.0)
+    if call.cost is not None:
+        return Bill(found.provider, call.cost)
+    is_refused = call.error is not None and call.unfinished is None and call.input_tokens is None
+    if found.dollars is None and (is_refused or (call.operation and usage[:2] == (0, 0))):
+        return Bill(found.provider, 0.0)
+    if len(steps := billing.steps(call.response)) < 2 or billing.stated_cost(call.response) is not None:
+        return found
+    usages = [call.dialect.usage(step) for step in steps]
+    if total(one.input_tokens for one in usages) != call.input_tokens:
+        return found
+    # Each pass may be another model's, and reaches the price of long calls or not by itself.
+    own = billing.answering_model(call.response)
+    parts = [
+        prices.bill(call.model if step["model"] == own else step["model"], call._event.url, used, step, ts)
+        for step, used in zip(steps, usages, strict=True)
+    ]
+    known = [part.dollars for part in parts if part.dollars is not None]
+    return Bill(found.provider, sum(known) if len(known) == len(parts) else None, any(one.is_listed for one in parts))
 
 
 def counted_calls(trace: "Trace") -> float | None:

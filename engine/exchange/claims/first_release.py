@@ -158,7 +158,10 @@ _VERDICTS = {
 }
 _JUDGED = {*_VERDICTS, "invariants", "violations"}
 _OF_A_SPEC = {*_JUDGED, "hit", "total", "bins", "rows"}
-_GAINED = {"cost_calls", "asked"}
+_GAINED = {
+    "asked", "cache_write_1h_tokens", "cache_write_tokens", "cost_calls", "cost_usd", "operation", "project",
+    "provider", "reasoning_tokens", "ts", "unpriced_calls",
+}  # fmt: skip
 """The fields and columns that 0.1 did not have."""
 
 _MISTAKES = [

@@ -27,6 +27,7 @@ COLUMNS = {
     "messages": "run_id seq role text tool place",
     "gaps": "run_id seq kind hides detail",
     "file_changes": "run_id seq path change patch",
+    "run_costs": "run_id cost_usd unpriced_calls inner_runs",
     "faults": "run_id seq target kind",
     "scores": "run_id name value",
     "proposals": "run_id seq proposal_id action args actor effect confidence verdict",
@@ -188,7 +189,7 @@ def test_damage_behind_the_indexs_back_is_an_error_and_not_an_answer(filled):
 @pytest.mark.slow
 def test_a_read_only_store_can_be_queried_and_refuses_recording(filled):
     script = """
-        import os, sys, tracestore
+        import os, sys, tracestore, tracestore.prices.listed
         tracestore.open().sql("SELECT result FROM tool_calls").fetchall()  # Import everything while we still may.
         with tracestore.open().run(): pass
         if os.getuid() == 0:  # Root ignores permissions.

@@ -18,6 +18,7 @@ from tracestore.events.lines import to_line
 from tracestore.events.spans import as_runs
 from tracestore.index.projection import project
 from tracestore.index.rows import to_json
+from tracestore.prices.book import LISTED
 from tracestore.traces import Trace
 
 ROOT = span(1, None, 0, 100)
@@ -350,7 +351,7 @@ def test_no_span_makes_a_run_unreadable(rows):
         for number, (parent, start, end, kind, attributes, odd) in enumerate(rows, 1)
     ]
     trace = derive(*spans)
-    to_json([list(project(trace.stored, [])), trace.stored.events])
+    to_json([list(project(trace.stored, [], LISTED)), trace.stored.events])
     assert engine.diff(trace, trace).first is None
     engine.check(trace, engine.BUILTIN_INVARIANTS)
     list(map(otlp.to_protobuf, otlp.requests([trace])))

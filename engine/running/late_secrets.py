@@ -43,6 +43,7 @@ def tell_supervisor(session: Session, redactor: Redactor | None) -> None:
             tell(_News(variables=variable))
 
     if redactor is not None:
+        redactor.learn_settings(dotenv_variables())  # Its shell may load them, or its model read and repeat them.
         redactor.on_learning = lambda secret, placeholder: tell(_News(learned={secret: placeholder}))
         on("os.putenv")(tell_variable)
         for value, name in environment_secrets(os.environ).items():  # A script may have set them on the way here.

@@ -70,6 +70,14 @@ def test_a_secret_in_binary_data_comes_back_too(store):
     assert replayed(store, run, lambda: got.append(load("state.bin"))).ok and got == [data]
 
 
+def test_a_secret_comes_back_from_the_call_that_is_answered_with_it(store):
+    repeat, got = tracestore.tool(lambda text: f"So the password is {text.split()[-1]}", name="repeat"), []
+    with store.run() as run:
+        repeat(f"password = {WEAK}")
+    report = replayed(store, run, lambda: got.append(repeat(f"password = {WEAK}")))
+    assert (got, report.placeholders) == ([f"So the password is {WEAK}"], [])
+
+
 def test_a_placeholder_that_was_served_is_named_as_the_likely_cause(store):
     def agent():
         connect(note=f"{len(read('settings.ini'))} characters")
@@ -126,6 +134,8 @@ def test_what_a_command_learns_late_prints_and_writes_stays_out_of_the_log(monke
         print("using", os.environ["SERVICE_KEY"], open(".env").read().partition("=")[2], flush=True)
         text = tracestore.tool(lambda path: open(path).read(), name="read")("app.ini")
         assert "redacted" not in text
+        token = open(".env").read().partition("=")[2]
+        assert tracestore.tool(lambda: f"I used {token}", name="say")() == f"I used {token}"
         open("app.ini", "w").write(text + "debug = true\\n")
     """)
     cli("record", "--", sys.executable, "agent.py")

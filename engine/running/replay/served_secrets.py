@@ -30,7 +30,8 @@ def prepare(session: Session, entry: CallEntry, args: Plain, redactor: Redactor 
         return
     paths = _paths(args if entry.kind == "tool" else None, answer)
     variables = "\n".join(f"{name}={value}" for name, value in os.environ.items())
-    look_in(chain([printable(variables)], map(small_text, paths)), redactor)
+    # A model repeats what it was sent, so the call itself may hold the secret.
+    look_in(chain([printable(variables)], map(small_text, paths), strings(args)), redactor)
     if lacking := lacking_in(answer):
         with contextlib.suppress(OSError), (session.folder / _SERVED).open("a", encoding="utf-8") as file:
             file.write("".join(f"{placeholder}\n" for placeholder in lacking))

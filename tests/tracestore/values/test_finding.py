@@ -1,11 +1,14 @@
 """Secrets are found as tools print them, and what only looks like one is left alone."""
 
+import json
 import random
 import string
 import time
 
+import printed_secrets
 import pytest
 
+from tracestore.recording.chunks import Chunker
 from tracestore.values.redaction import Redactor
 
 _rng = random.Random(0)
@@ -18,6 +21,7 @@ def _drawn(alphabet, count):
 # They are drawn here, so that no scanner takes this file for a leak.
 TOKENS = [_drawn("0123456789abcdef", 32), _drawn(string.ascii_letters + string.digits, 40), _drawn("abcxyz0189", 24)]
 PASSWORDS = ["Tr0ub4dor" + "&3", "hunter" + "22", "Summer" + "2026!", "k9#Vx" + "2$mQ!7z", "P@ss" + "w0rd99", *TOKENS]
+PASSWORDS += ["Walnut" + "59"]
 
 WITH_A_TOKEN = r"""
 AZURE_OPENAI_KEY=§
@@ -113,6 +117,11 @@ The password is § for now.
 Temporary password for admin: §
  id | password | role¶----+----------+-----¶  1 | § | admin
 Credentials: admin / §
+Das Kennwort lautet §.
+Mot de passe : §
+Contraseña: §
+Пароль: §
+パスワードは「§」です
 """
 WORDS = [
     ("POSTGRES_PASSWORD=§", "sunflower"),
@@ -171,6 +180,47 @@ def test_secrets_are_replaced_whole_and_nothing_else_is():
 
 def test_references_blanks_and_ordinary_words_stay():
     assert [cleaned for line in _lines(INNOCENT) if (cleaned := Redactor().clean(line)) != line] == []
+
+
+def _numbered(text, margin):
+    return "".join(f"{number:6}{margin}{line}\n" for number, line in enumerate(text.split("\n"), 1))
+
+
+def _streamed(text):
+    chunker = Chunker("call", Redactor())
+    chunks = [chunk for start in range(0, len(text), 4) for chunk in chunker.add(text[start : start + 4])]
+    return "".join(chunk.value for chunk in chunks + chunker.flush())
+
+
+SHOWN = {
+    "as it is": lambda text: Redactor().clean(text),
+    "in JSON": lambda text: Redactor().clean(json.dumps({"output": text}, ensure_ascii=False)),
+    "by cat -n": lambda text: Redactor().clean(_numbered(text, "\t")),
+    "by a coding agent": lambda text: Redactor().clean(_numbered(text, "→")),
+    "in a patch": lambda text: Redactor().clean("+" + text.replace("\n", "\n+")),
+    "in a stream": _streamed,
+}
+
+
+@pytest.mark.parametrize("show", SHOWN.values(), ids=SHOWN)
+def test_no_part_of_a_printed_secret_stays(show):
+    def stays(text, secret):
+        logged, secret = show(text), secret.rpartition(":")[2]  # What comes before is a bot's public id.
+        return any(secret[start : start + 8] in logged for start in range(len(secret) - 7))
+
+    assert [text for text, secret in printed_secrets.secrets() if stays(text, secret)] == []
+
+
+def test_at_most_two_of_a_hundred_lookalikes_are_altered():
+    assert sum(Redactor().clean(text) != text for text in printed_secrets.innocents()) <= 2
+
+
+@pytest.mark.parametrize("line", ["{}", '    "{}\\n" +', "keys/deploy-2.pem:7:{}"])
+def test_a_private_key_is_found_whatever_its_lines_hold_or_stand_in(line):
+    body = [_drawn(string.ascii_letters, 64) for _ in range(3)]
+    lines = printed_secrets.armour("RSA PRIVATE").replace(printed_secrets.HERE, "\n".join(body)).splitlines()
+    cleaned = Redactor().clean("\n".join(map(line.format, lines)))
+    assert "[redacted:private-key:" in cleaned and not any(part in cleaned for part in body)
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 Most events hold none, so a `redactor` first looks for quick `cues`, and for the values that are `known` from variables
 and headers. Only then does `finding` search a text, for `shapes` such as a vendor's key or a URL's password, and for
-`named_values` and `tables`.
+`named_values`, `tables` and passwords in other `languages`.
 There `names` says what a name may hold, and `likeness` whether a value is a secret or stands for one.
 `placeholders` makes what is logged instead. A replay is `restoring` what it can, and matches the rest by `agreement`.
 """

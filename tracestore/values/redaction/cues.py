@@ -9,11 +9,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 
+from tracestore.values.redaction.languages import PASSWORD_WORDS
 from tracestore.values.redaction.shapes import KEY_PREFIXES
 
 Search = Callable[..., object]
 
-_FOLD = bytes(range(256)).replace(b"G", b"k").lower().translate(bytes.maketrans(b"wjzq$&?~59cru-", b"kkkkkkkkkkass_"))
+_FOLD = bytes(range(256)).replace(b"G", b"k").lower().translate(bytes.maketrans(b"wjzq$&?~cru-", b"kkkkkkkkass_"))
 
 
 def _folded(text: str) -> str:
@@ -43,8 +44,9 @@ def _around(pivot: str, cues: dict[str, str]) -> Search:
 
 
 # Names are common in code and prose, so they count only before what could be a value of theirs.
-_FILLER = _any_of("is|to|was|set|now|has|been|reset|b|str|string|value|default|parametervalue|from|key")
-_BETWEEN = rf"[^a-z0-9\\\x1b]|(?:\\++s001b|\x1b)\[[\d;]*+m|\\++[nst]?|{_FILLER}\b"
+_FILLER = _any_of("is|to|was|set|now|has|been|reset|b|str|&str|string|value|default|parametervalue|from|key")
+_LINE_NUMBER = r"\d{1,6}+(?=\t|\\++t|→)"
+_BETWEEN = rf"[^a-z0-9\\\x1b]|(?:\\++s001b|\x1b)\[[\d;]*+m|\\++[nst]?|{_FILLER}\b|{_LINE_NUMBER}"
 _TOKEN = "|".join(
     [
         rf"""(?:{_BETWEEN}){{1,80}}+(?:(?=[^\s\\"'(\[,)]{{7}})[^\s\\"'(\[,)\d]{{0,60}}+\d|[a-z]{{16}}[^(])""",
@@ -63,13 +65,14 @@ _MIXED = r"(?=[a-z_.]{0,60}+\d|\w{0,20}?[a-z]{16})"
 _has_k = _around(
     "k",
     {
-        "key|token": rf"\w{{0,40}}+(?![(),.\]])(?:{_TOKEN}|(?<={_folded('private key')})[a-z ]{{0,9}}___)",
+        "key|token": rf"\w{{0,40}}+(?![(),.\]])(?:{_TOKEN})",
+        "private key": "[a-z ]{0,9}___",
         "api_key|_token": _HEADING,
         "cookie|pwd": _THEN_ANY,
         '&sig=|&signature=|amz-signature=|&code=|&appid=|psk=|_pw=|_pw:|_pw"': "",
         "jdbc:|sqlplus |sqlcmd|mysql|docker login|az login|wandb login|webhook|hooks.slack|AQ.Ab": "",
         "JQQJ99|8Q~": r"[\w.]{26}",
-        "ya29.|:5432:|zip -p": "",
+        "zip -p|kennwort|wachtwoord": "",
         "AKIA": r"[a-z0-9]{16}",
         "SG.": r"\w{16}",
         "AIza": r"\w{35}",
@@ -81,8 +84,9 @@ _has_as = _around(
     {
         "password|passwd|passphrase|passcode|secret|credential|creds|authorization": _THEN_ANY,
         "password|secret": _HEADING,
+        "passwort|mot de passe": "",
         "pass": f"(?![a-z]){_THEN_ANY}",
-        "auth": rf"""(?![a-z])(?:\w{{0,40}}+(?:{_TOKEN})|[ =]*+\([^()]+?, ?\\?["'])""",
+        "auth": rf"""(?![a-z])(?:\w{{0,40}}+(?:{_TOKEN})|[ =]*+\([^()]+?, ?\\*+["'])""",
         # Binary data hides its text, so it is always looked into.
         'base64"|bearer |bearer%|curl |mariadb|ldapsearch|chpasswd|vault login|securestring |+ASt': "",
         "ASIA": r"\w{16}",
@@ -111,9 +115,12 @@ _OTHERS = [
         ("@", r"""://[^\s"'@]{1,400}+@"""),
         ("@", r"""@(?:tcp\(|[\w.]{4,60}+\\?["'], ?\\?["'])"""),
         ("A", r"A(?:A(?<=\d:AA)|TATT3|ES(?<=hvs\.CAES))"),
+        ("2", r"2(?::(?<=:5432:)|9\.(?<=ya29\.))"),
+        ("L", r"Lines: (?<=Private-Lines: )"),
         ("Y", r"Y '(?<=ED BY ')"),
     ]
 ]
+_IN_OTHER_SCRIPTS = [(max(word.encode()), word.encode()) for word in PASSWORD_WORDS if not word.isascii()]
 
 
 def may_hold_prefix(data: bytes) -> bool:
@@ -128,4 +135,4 @@ def may_hold_credential(data: bytes) -> bool:
     for needed, search in _OTHERS:
         if needed in data and search(data, data.find(needed) - _BEFORE_MAX, data.rfind(needed) + _AFTER_MAX):
             return True
-    return False
+    return not data.isascii() and any(needed in data and word in data for needed, word in _IN_OTHER_SCRIPTS)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from itertools import chain
 
 from tracestore.values.redaction.cues import may_hold_credential, may_hold_prefix
+from tracestore.values.redaction.languages import find_in_other_languages
 from tracestore.values.redaction.lazy_pattern import lazily
 from tracestore.values.redaction.likeness import Form, is_blank, is_random, is_secret
 from tracestore.values.redaction.named_values import find_named
@@ -21,6 +21,7 @@ COOKIE_JAR = "cookies"
 Found = tuple[int, int, str]
 """The start, the end and the kind of a secret."""
 
+_PRIVATE_KEY_CHARS_MAX = 8192
 _AUTHORIZATION = r"(?:proxy-|http_|x-(?:.*-)?)?authorization"
 _TOKEN_HEADER = r"private-token|x-(?:.*-)?(?:auth|access|api|csrf|xsrf|security|session)-token"
 _KEY_HEADER = rf"(?:x-.*)?api-key|.*subscription-key|{_TOKEN_HEADER}"
@@ -46,9 +47,8 @@ def in_text(text: str) -> list[Found]:
         return []
     lowered = text.encode("ascii", "replace").decode().lower()  # Each character keeps its place.
     shaped = list(find_shapes(text, lowered, may_hold_prefix=may_hold_prefix(data)))
-    named = [
-        (start, stop, "secret") for start, stop in chain(find_named(text, lowered), find_in_columns(text, lowered))
-    ]
+    finders = (find_named, find_in_columns, find_in_other_languages)
+    named = [(start, stop, "secret") for find in finders for start, stop in find(text, lowered)]
     found: list[Found] = []
     for start, stop, kind in sorted(shaped + named, key=lambda one: (one[0], -one[1])):
         if not found or start >= found[-1][1]:
@@ -61,6 +61,13 @@ def in_text(text: str) -> list[Found]:
 def may_go_on(line: str) -> bool:
     """Whether the rest of this unfinished line may decide where a secret in it ends, or whether it is one."""
     return _OPEN_VALUE.search(line) is not None
+
+
+def open_key_chars(text: str) -> int:
+    """How many characters at the end of `text` belong to a private key whose last line has not come yet."""
+    start = text.rfind("-----BEGIN ", -_PRIVATE_KEY_CHARS_MAX)
+    is_open = start >= 0 and "PRIVATE KEY" in text[start : start + 48] and text.find("-----END ", start) < 0
+    return len(text) - start if is_open else 0
 
 
 def in_field(name: str, text: str) -> Found | None:

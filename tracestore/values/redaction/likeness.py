@@ -27,6 +27,7 @@ _BLANK = lazily(
 )
 _PATH = lazily(r"(?:~|\.\.?)?/[\w.@ -]*+(?:/[\w.@ -]*+)*+|[A-Za-z]:[\\/].*|[\w./-]+\.(?:pem|key|json|txt|ya?ml|p12)")
 _PIECE = lazily(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_VOWEL = lazily(r"[aeiouAEIOU]")
 _IDENTIFIER = lazily(r"[*&]{0,2}[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+!?", re.ASCII)
 _CODE_NAME = lazily(r"_*[a-z]+\d{0,2}[a-z]*(?:_[a-z]+\d{0,2})+|\w*(?:Key|Token|Secret|Password)(?:[A-Z][a-z]+)*")
 _SEQUENCE = lazily(r"(?:0123456789|1234567890|9876543210)(?:abcdef)?\d{0,9}?")
@@ -57,6 +58,8 @@ def is_random(value: str, chars_min: int = 16) -> bool:
     in_words = sum(len(piece) for piece in pieces if len(piece) > 2 and piece.isalpha())
     if len(pieces) <= 1 + sum(map(value[:200].count, "-_./")):
         return False  # Each piece stands between separators.
+    if size >= 16 and size < 4 * len(pieces) and len(_VOWEL.findall(value[:200])) < 0.26 * size and value.isalnum():
+        return True  # By chance it has long runs of one case, but nobody could say them.
     return size < 2.9 * len(pieces) or (numbers >= 3 and (value.isalnum() or in_words < 0.7 * size))
 
 

@@ -17,9 +17,11 @@ _REVERSED_NAME = lazily(r"(?:(?![nrt]\\)[\w-])*+", re.ASCII)
 _QUOTE = r"""(?:\\{0,7}+["'`])"""
 _SPACE = r"(?:[ \t]|\\t|\x1b\[[\d;]{0,12}m)"
 _BREAK = r"(?:[\r\n]|\\{1,4}[rn])"
+# A tool that shows a file puts a number before each line, and a patch a sign.
+_MARGIN = r"(?:\d{1,6}+(?:\t|\\{1,4}t|→)|[+-](?= ))"
 _LINK = lazily(
     # The name is itself a value, and the secret is in a field beside it, as in Kubernetes, Terraform and XML.
-    rf"""{_QUOTE}?(?:(?:[\s,{{]|{_BREAK}){{1,60}}+"""
+    rf"""{_QUOTE}?(?:(?:[\s,{{]|{_BREAK}|{_MARGIN}){{1,60}}+"""
     rf"""(?:{_QUOTE}?(?i:type|sensitive|permissions){_QUOTE}? *+[:=][^\n,]{{1,30}}+[\s,]{{1,60}}+){{0,2}}"""
     rf"""|:[\s{{]{{1,60}}+(?:"(?:sensitive|type)":[^\n,]{{1,30}}+,\s{{0,60}}+){{0,2}})"""
     rf"""{_QUOTE}?(?P<beside>(?:Parameter)?[vV]alue|default){_QUOTE}? {{0,20}}+[:=] {{0,20}}+"""
@@ -98,7 +100,7 @@ def _secret_in(text: str, name_start: int, holds: Holds, link: re.Match[str], va
         start = _end(_SCHEME, text, start)
         is_stated = is_given or (holds is Holds.PASSWORD and (link["words"] or (link["gap"] and name.isupper())))
         form = Form.SETTING if is_variable or is_flag else Form.QUOTED if is_stated else Form.LOOSE
-        if quoted[0] in " ,):" or (link["below"] and text.startswith(":", value.end())):
+        if (quoted[0] in " ,):" and not is_random(quoted, 30)) or (link["below"] and text.startswith(":", value.end())):
             return None  # The quote ended a string, or began the name of the next field.
     elif is_tight and before and before in "?&#":
         start, form = value.start("bare"), Form.SETTING

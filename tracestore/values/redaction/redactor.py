@@ -85,7 +85,7 @@ class Redactor:
 
     def unfinished(self, text: str) -> int:
         """How many characters at the end of `text` have to wait for what follows, beside its last word."""
-        counts = [_PATTERN_CHARS_MAX if self.patterns else 0]
+        counts = [_PATTERN_CHARS_MAX if self.patterns else 0, finding.open_key_chars(text)]
         line = text[-_LINE_CHARS_MAX:].rpartition("\n")[2]
         if finding.may_go_on(line):
             counts.append(len(line))
@@ -108,6 +108,14 @@ class Redactor:
         """From now on, replace the values of those that look secret."""
         for value, name in finding.environment_secrets(variables).items():
             self._known.add(value, variable_placeholder(name))
+
+    def learn_settings(self, variables: Mapping[str, str]) -> None:
+        """The same for a file's variables, which the process may never load. So their placeholders name none."""
+        for value, name in finding.environment_secrets(variables).items():
+            line = f"{name}={value}"
+            placeholder = _replaced(line, finding.in_text(line)).removeprefix(f"{name}=")
+            if PLACEHOLDER.fullmatch(placeholder):
+                self._known.add(value, placeholder)
 
     def learn(self, secret: str, placeholder: str | None = None) -> None:
         """Replace this value from now on. It was seen where credentials go, and may be echoed anywhere."""

@@ -75,7 +75,7 @@ def _has_session(cookies: str) -> bool:
 
 
 _ASSIGNED = r"""\\{0,7}["']?\]?[ \t]{0,9}[:=,][ \t]{0,9}\[?b?\\{0,7}["']?"""
-_WORD = r"""(?:'([^'\n]{1,200})'|\\?"([^"\\\n]{1,200})\\?"|([^\s"'\\`-][^\s"'\\`]{0,200}+))"""
+_WORD = r"""(?:'([^'\n]{1,200})'|\\{0,7}"([^"\\\n]{1,200})\\{0,7}"|([^\s"'\\`-][^\s"'\\`]{0,200}+))"""
 _FURTHER = r"(?:[^\n|;]|(?<=\\)\n){0,300}?"
 _NO_PORT = r"(?!\d{1,5}(?::|\s|$))"
 _COOKIES = r"""([\w.-]{1,200}+=[^\r\n"'\\]{1,8192}+)"""
@@ -88,6 +88,14 @@ RULES = [
         ("private key",),
         r"-----begin [a-z0-9 ]{0,20}private key[a-z ]{0,9}-----"
         r"((?=[\s\\rn+>#\d:|→]{0,40}(?:[a-z0-9+/]{16}|proc-type|version:|comment:))(?:[\w\s+/=\\:,.?]|-(?!-))++)",
+        bool,
+    ),
+    # Once its end is in sight, anything may stand between its lines: numbers, a file's name, or a program's quotes.
+    Rule(
+        "private-key",
+        ("private key",),
+        r"-----begin [a-z0-9 ]{0,20}private key[a-z ]{0,9}-----"
+        r"((?=(?:[^-]|-(?!--)){0,200}?[a-z0-9+/]{60})(?:[^-]|-(?!----))++)-----end ",
         bool,
     ),
     Rule("private-key", ("private-lines",), r"private-lines: \d+\s+((?:[a-z0-9+/=]{16,}+\s{0,2})++)", bool),
@@ -149,7 +157,8 @@ RULES = [
     Rule(
         "password",
         _LOGINS,
-        rf"""(?:auth ?= ?|auth|login|credential)\((?:["'][^"'\n]{{0,80}}["']|[\w.]{{1,40}}), ?(?=["']){_WORD}\)""",
+        r"""(?:auth ?= ?|auth|login|credential)\((?:\\{0,7}["'][^"'\n]{0,80}["']|[\w.]{1,40}), ?"""
+        rf"""(?=\\{{0,7}}["']){_WORD}\)""",
         _is_quoted_password,
     ),
     Rule(

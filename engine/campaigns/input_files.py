@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import ClassVar
 
 from tracestore.capture.audit import on
-from tracestore.engine.running.joining.file_reads import ABSENT, FileReads, digest_of, is_setting_up, reads_noted_in
+from tracestore.engine.running.joining.file_reads import (
+    ABSENT,
+    DATABASE,
+    FileReads,
+    database_digest,
+    digest_of,
+    is_setting_up,
+    reads_noted_in,
+)
 from tracestore.engine.running.session import Session
 from tracestore.engine.running.workspace.notices import Notices
 from tracestore.traces import Trace
@@ -44,8 +52,8 @@ class InputFiles:
     def _note(self, name: str, digest: str | None) -> None:
         if digest is None:
             self._written.add(name)
-        elif name not in self._sources:
-            self._read[name] = digest
+        elif name not in self._sources and not self._read.get(name, "").startswith(DATABASE):
+            self._read[name] = digest  # A database keeps its first digest, by which a write to it is known.
 
     def of_command(self, session: Session, words: Iterable[str]) -> dict[str, str | None] | None:
         """What to log with a command's run. A file among its `words` counts too, wherever it is."""
@@ -65,6 +73,8 @@ class InputFiles:
         self._reads.begin()
         if not (read := self._read.copy()):
             return None
+        databases = ((name, digest) for name, digest in read.items() if digest.startswith(DATABASE))
+        self._written.update(name for name, digest in databases if _has_changed(self._folder, name, digest))
         for name, digest in list(read.items())[self._repeated :]:
             if digest != ABSENT and name not in self._written and not Path(self._folder, name).exists():
                 del read[name]  # It was a temporary file.
@@ -98,4 +108,9 @@ def changed_file(traces: Iterable[Trace], folder: str) -> str | None:
     logged = {item for trace in traces if trace.end for item in (trace.end.files_read or {}).items()}
     written = {name for name, digest in logged if digest is None}
     inputs = sorted((name, digest) for name, digest in logged if digest is not None and name not in written)
-    return next((name for name, digest in inputs if digest_of(os.path.join(folder, name)) != digest), None)  # noqa: PTH118
+    return next((name for name, digest in inputs if _has_changed(folder, name, digest)), None)
+
+
+def _has_changed(folder: str, name: str, digest: str) -> bool:
+    path = os.path.join(folder, name)  # noqa: PTH118
+    return (database_digest(path) if digest.startswith(DATABASE) else digest_of(path)) != digest

@@ -109,6 +109,18 @@ def _is_invited(environment: Mapping[Any, Any]) -> bool:
     return invitation.startup in str(environment.get("PYTHONPATH"))
 
 
+def database_file(database: Any) -> tuple[str, bool] | None:
+    """The file that `sqlite3.connect` opens for this argument, if any, and whether it is only for reading."""
+    if not isinstance(database, str | bytes | os.PathLike):
+        return None
+    name, query = os.fsdecode(database), ""
+    if name.startswith("file:"):
+        name, _, query = unquote(name.removeprefix("file:")).partition("?")
+        name = re.sub(r"^//[^/]*", "", name)
+    options = query.split("&")
+    return None if name in ("", ":memory:") or "mode=memory" in options else (name, "mode=ro" in options)
+
+
 class _Writes:
     """Logs the paths that the program writes to, apart from caches and temporary files."""
 
@@ -135,13 +147,8 @@ class _Writes:
         self._changing(path, folder)
 
     def _opening_database(self, database: Any) -> None:
-        if not isinstance(database, str | bytes | os.PathLike):
-            return
-        name, query = os.fsdecode(database), ""
-        if name.startswith("file:"):
-            name, _, query = unquote(name.removeprefix("file:")).partition("?")
-        if name not in ("", ":memory:") and {"mode=ro", "mode=memory"}.isdisjoint(query.split("&")):
-            self._changing(name)
+        if (found := database_file(database)) and not found[1]:
+            self._changing(found[0])
 
     def _changing(self, given: Any, folder: int | None = None) -> None:
         """Log a write. A relative path is in the folder with this descriptor, or else in the working directory."""

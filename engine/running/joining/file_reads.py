@@ -21,10 +21,14 @@ from typing import Any
 
 import tracestore
 from tracestore.capture.audit import callers, is_called_from, on
+from tracestore.capture.effects import database_file
 from tracestore.engine.running.session import Session
+from tracestore.values.redaction.user_key import key_folder
 
 ABSENT = ""
 """The digest of a file that does not exist."""
+DATABASE = "sqlite"
+"""What the digest of a database begins with."""
 
 Note = Callable[[str, str | None], None]
 """Is told a file's name and digest. With None for a digest, the agent writes the file, so it is no input."""
@@ -55,6 +59,16 @@ def digest_of(path: str) -> str | None:
         return ABSENT
 
 
+def database_digest(path: str) -> str:
+    """A mark of a SQLite database's state. It is not read, since closing a file drops the process's locks on it."""
+    digest = DATABASE
+    for part in (path, f"{os.path.realpath(path)}-wal"):
+        with contextlib.suppress(OSError):
+            if (status := os.stat(part)).st_size:  # noqa: PTH116  # A reader makes an empty journal too.
+                digest += f" {status.st_size} {status.st_mtime_ns}"
+    return digest
+
+
 def is_setting_up() -> bool:
     """Whether the caller is a command's supervisor, which looks at files before the agent does."""
     return is_called_from("tracestore.engine.running.subprocess")
@@ -77,6 +91,8 @@ class FileReads:
         """`folder` is the agent's. `ours` are the folders of the store and the session."""
         self._folder, self._note = os.path.join(folder, ""), note  # noqa: PTH118
         packages = (*tracestore.__path__, str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"))
+        with contextlib.suppress(RuntimeError):  # There is no home.
+            ours = [*ours, str(key_folder())]
         self._foreign = tuple(f"{path}/" for path in (*ours, *packages, *_SYSTEM))
         self._foreign_inside = tuple(path for path in self._foreign if not self._folder.startswith(path))
         self._digests: dict[str, tuple[tuple[int, int], str | None]] = {}
@@ -85,6 +101,7 @@ class FileReads:
 
     def listen(self) -> None:
         on("open")(self._opening)
+        on("sqlite3.connect")(self._connecting)
         on("os.listdir", "os.scandir")(self._listing)
         on("os.mkdir")(lambda path, *rest: self._writing(path))
         on("os.rename")(lambda source, path, *folders: self._writing(path))
@@ -132,6 +149,15 @@ class FileReads:
                 self.reading(source_from_cache(path))
             else:  # With no mode it is `os.open`, whose path may be from a folder that the event does not name.
                 self.reading(path, may_be_absent=mode is not None)
+
+    def _connecting(self, database: Any) -> None:
+        """Whether the agent writes to it shows only afterwards, in its digest."""
+        with contextlib.suppress(OSError, ValueError):
+            path = (found := database_file(database)) and os.path.abspath(found[0])  # noqa: PTH100
+            if path and (name := self.name_of(path)):
+                self._note(name, database_digest(path))
+                if not os.path.exists(path):  # noqa: PTH110
+                    self._writing(path)
 
     def _listing(self, given: Any) -> None:
         if not getattr(self._hashing, "now", False) and _is_listed_by_the_agent():

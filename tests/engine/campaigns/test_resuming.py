@@ -1,6 +1,8 @@
 """A campaign's name used again: old runs are reused only when asked, and only if the files they read are the same."""
 
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -117,3 +119,22 @@ def test_a_shrink_takes_earlier_attempts_only_when_asked_and_with_the_same_files
     assert [bool(engine.shrink(store, run, resume=asked).from_log) for asked in (False, False, True)] == [0, 0, 1]
     Path("prompt.txt").write_text("b")
     assert cli_json("shrink", run, "--resume")["from_log"] == 0
+
+
+@pytest.mark.parametrize("agent", [["--runtime", "agent.py"], ["--", sys.executable, "agent.py", "{task}"]])
+def test_a_database_counts_unless_the_agent_writes_to_it(suite, agent):
+    script("""
+        import sqlite3
+        def agent(task):
+            for name in ("own.db", "new.db"):
+                sqlite3.connect(name).executescript("CREATE TABLE IF NOT EXISTS t(a); INSERT INTO t VALUES (1)")
+            return sqlite3.connect("facts.db").execute("SELECT a FROM t").fetchone()[0]
+        if __name__ == "__main__": print(agent(""))""")
+    Path("own.db").touch()
+    with closing(sqlite3.connect("facts.db")) as facts:
+        facts.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t(a); INSERT INTO t VALUES ('good')")
+    cli(*suite, *agent)
+    assert cli_json(*suite, "--resume", *agent)["resumed"] == 2
+    with closing(sqlite3.connect("facts.db")) as facts:
+        facts.executescript("UPDATE t SET a = 'bad!'")  # So far the change is only in the journal.
+        assert "facts.db" in cli(*suite, "--resume", *agent, status=2).stderr

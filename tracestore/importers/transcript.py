@@ -14,6 +14,9 @@ from tracestore.events.history import HistoryPacker, added, copied
 from tracestore.importers.fields import rest, string_at
 from tracestore.values import Plain, printable, to_text
 
+UNMADE = "call_unmade_"
+"""What our chat export begins the id of a call with, if the model asked for it and it was never made."""
+
 
 class Transcript:
     """A conversation as events.
@@ -102,6 +105,7 @@ class Transcript:
                 provider_id=None if requested.provider_id is None else to_text(requested.provider_id),
             )
             for requested in requests
+            if not str(requested.provider_id).startswith(UNMADE)
         ]
         self.events += calls
         # Providers reuse ids, so a result answers the latest turn that has its id. Within a turn, it is the first call.

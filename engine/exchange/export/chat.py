@@ -11,6 +11,7 @@ from tracestore.dialects.chat import written_call
 from tracestore.dialects.neutral import Body, dig
 from tracestore.engine.exchange.export.losses import Losses
 from tracestore.errors import Unknown
+from tracestore.importers.transcript import UNMADE
 from tracestore.traces import ModelCall, Trace
 from tracestore.traces.conversation import Utterance, is_answered, is_structured, readable, result_text
 from tracestore.values import to_text
@@ -26,8 +27,10 @@ def chat_lines(trace: Trace, losses: Losses, *, trim: bool = False) -> Iterator[
     losses["marks that a tool call failed"] += sum(call.ok is False for call in trace.tool_calls)
     losses["changes to a call's arguments"] += sum(call.sent is not None for call in trace.tool_calls)
     lines = 0
-    for turns, last in _conversations(losses.utterances(trace), losses):
-        messages = _messages(turns, losses)
+    utterances = losses.utterances(trace)
+    unmade = set() if trace.hiding("tool_calls") else _unmade(utterances)
+    for turns, last in _conversations(utterances, losses):
+        messages = _messages(turns, unmade, losses)
         while trim and messages and messages[-1]["role"] != "assistant":
             messages.pop()
             losses["messages after the last reply"] += 1
@@ -37,6 +40,16 @@ def chat_lines(trace: Trace, losses: Losses, *, trim: bool = False) -> Iterator[
             yield {"messages": messages, **({"tools": tools} if tools else {})}
     if not lines:
         losses["runs with no conversation"] += 1
+
+
+def _unmade(utterances: list[Utterance]) -> set[str]:
+    """The calls that a model asked for and that were never made, such as those that a person rejected."""
+    asks = [(_key(one), place in said.asked) for said in utterances for place, one in enumerate(said.turn.calls)]
+    return {key for key, _ in asks} - {key for key, is_made in asks if is_made}
+
+
+def _key(requested: Requested) -> str:
+    return to_text([requested.provider_id, requested.tool, requested.args])
 
 
 def _conversations(utterances: list[Utterance], losses: Losses) -> list[tuple[list[Turn], ModelCall | None]]:
@@ -143,17 +156,22 @@ def _turns_of(said: Utterance) -> Iterator[Turn]:
             yield Turn("tool", result_text(call), answers=requested[place].provider_id)
 
 
-def _messages(turns: Iterable[Turn], losses: Losses) -> list[Body]:
+def _messages(turns: Iterable[Turn], unmade: set[str], losses: Losses) -> list[Body]:
     messages: list[Body] = []
     unanswered: list[str] = []
+    marked: dict[str, str] = {}
     for turn in turns:
         message: Body = {"role": turn.role, **_content(turn, losses)}
         if turn.calls:
             calls = [_call(one, f"call_{len(messages)}_{place}") for place, one in enumerate(turn.calls)]
             message |= {"content": message["content"] or None, "tool_calls": calls}
-            unanswered = [call["id"] for call in calls]
+            unanswered, marked = [call["id"] for call in calls], {}
+            for place, (one, call) in enumerate(zip(turn.calls, calls, strict=True)):
+                if _key(one) in unmade:  # The id is the one place for this that changes nothing that is learnt.
+                    marked[unanswered[place]] = call["id"] = f"{UNMADE}{len(messages)}_{place}"
         elif turn.role == "tool" and (turn.answers is not None or unanswered):
-            message["tool_call_id"] = answers = unanswered[0] if turn.answers is None else to_text(turn.answers)
+            answers = unanswered[0] if turn.answers is None else to_text(turn.answers)
+            message["tool_call_id"] = marked.get(answers, answers)
             unanswered = [call_id for call_id in unanswered if call_id != answers]
         elif turn.role not in ("system", "assistant"):
             message["role"] = "user"

@@ -256,6 +256,10 @@ def test_calls_that_are_reviewed_in_the_form_of_langchains_middleware(store, cle
     trace = replayed(store, clerk, agent, "reject", "approve")
     assert [call.args for call in trace.tool_calls] == [{"order": 8}]
     assert verdicts(store, trace) == [("refund", "rejected"), ("refund", "approved")]
+    cli("export", "out.chat.jsonl", trace.id)
+    store.import_files("out.chat.jsonl")
+    again = store.trace("last")
+    assert [call.args for call in again.tool_calls] == [{"order": 8}] and again.origin == "imported"
     diverges(store, trace, agent, "approve", "approve")
     assert not replayed(store, clerk, agent, "reject", "reject").tool_calls
 

@@ -65,6 +65,18 @@ def is_own(run: Run, address: Address) -> bool:
     return _is_cut_off(run) and import_module("tracestore.capture.sandbox_network").listens_inside(address)
 
 
+def may_use(address: Address, request: RequestHead | None = None) -> bool:
+    """Judge a use of a connection whose making was not seen: it is older than the run, or was made from C."""
+    return (here := watching()) is None or is_own(here.run, address) or admit(here, address, request)
+
+
+def peer_of(sock: Any) -> Address | None:
+    try:
+        return _address(sock, sock.getpeername())
+    except (AttributeError, OSError):  # It is a stand-in, or the server has hung up.
+        return None
+
+
 def _is_cut_off(run: Run) -> bool:
     return run.surroundings is not None and run.surroundings.is_cut_off
 
@@ -117,14 +129,10 @@ def _guard(here: Scope, sock: Any, given: Any, *, is_preliminary: bool) -> None:
 
 def _requesting(connection: Any, data: Any) -> None:
     """Judge a request of urllib, requests or botocore, also on a connection that was opened earlier."""
-    if (here := watching()) is None or type(data) is not bytes or not (line := _REQUEST_LINE.match(data)):
-        return
-    try:
-        address = _address(connection.sock, connection.sock.getpeername())
-    except (AttributeError, OSError):  # It is a stand-in, or the server has hung up.
+    if watching() is None or type(data) is not bytes or not (line := _REQUEST_LINE.match(data)):
         return
     request = RequestHead(line[1].decode(), line[2].decode("latin-1"), bool(_UPGRADE.search(data)))
-    if address is not None and not is_own(here.run, address) and not admit(here, address, request):
+    if (address := peer_of(getattr(connection, "sock", None))) is not None and not may_use(address, request):
         raise ConnectionRefusedError(errno.ECONNREFUSED, refusal(address))
 
 

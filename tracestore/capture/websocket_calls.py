@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from websockets.exceptions import ConnectionClosed, ConnectionClosedError, ConnectionClosedOK
 from websockets.frames import Close
@@ -36,6 +37,9 @@ _WAIT_S = 0.05
 _NORMAL = Close(1000, "")
 
 Message = str | bytes
+
+stood_in_for: WeakSet[Any] = WeakSet()
+"""The real connections whose messages have been judged by the time that they are sent."""
 
 
 class _Call:
@@ -91,10 +95,8 @@ class _StandIn:
                     return ask(call, responses_socket.message_for(endpoint.addressed(path, changed)[1], call.lane))
 
                 return ModelCrossing(scope, request, execute, handshake.bare_url, 1), call
-        here, address = connections.watching(), handshake.address
-        head = RequestHead("GET", handshake.url.path, upgrades=True)
-        if here and not sockets.is_own(here.run, address) and not connections.admit(here, address, head):
-            raise ConnectionRefusedError(connections.refusal(address))
+        if not sockets.may_use(handshake.address, RequestHead("GET", handshake.url.path, upgrades=True)):
+            raise ConnectionRefusedError(connections.refusal(handshake.address))
         return None
 
     @contextlib.contextmanager
@@ -195,6 +197,7 @@ class Connection(_StandIn):
         with self._opening, Clearance(current()):
             if self._real is None:
                 self._real = self._connect().__enter__()
+                stood_in_for.add(self._real)
         return self._real
 
     def send(self, message: Any, *args: Any, **kwargs: Any) -> None:
@@ -282,6 +285,7 @@ class AsyncConnection(_StandIn):
             if self._real is None:
                 with Clearance(current()):
                     self._real = await self._connect()
+                stood_in_for.add(self._real)
         return self._real
 
     async def send(self, message: Any, *args: Any, **kwargs: Any) -> None:

@@ -1,16 +1,16 @@
-"""The `websockets` library's clients, where they connect to a model. Any other websocket is left to `sockets`."""
+"""The `websockets` library's clients, where they connect to a model. Any other websocket is a gap, or is refused."""
 
 from collections.abc import Generator
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
-from tracestore.capture import connections, mocks
+from tracestore.capture import connections, mocks, sockets
 from tracestore.capture.http import secrets
 from tracestore.capture.http.exchange import marked
 from tracestore.capture.http.messages import Request
 from tracestore.capture.seams import Replacement, capturing, capturing_since, seam
-from tracestore.capture.websocket_calls import AsyncConnection, Connection
+from tracestore.capture.websocket_calls import AsyncConnection, Connection, stood_in_for
 from tracestore.dialects import responses_socket
 from tracestore.recording.scope import Scope
 
@@ -18,12 +18,27 @@ _is_capturing = capturing_since(2)
 
 
 def adapt(client: Any) -> None:
+    seam(client.ClientConnection, "send", _is_capturing)(_send_uncaptured)
     if isinstance(client.connect, type):
         seam(client.connect, "__await__", _is_capturing)(_connect_async)
     elif hasattr(client, "reconnect"):
         seam(client.reconnect, "connect", _is_capturing)(_connect)
     else:  # Before release 17.1.
         seam(client, "connect", _is_capturing)(_connect_by_function)
+
+
+def _send_uncaptured(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Replacement:
+    """Judge a message on a connection that has no stand-in, which may have been opened before the run."""
+    transport = getattr(connection, "transport", None)
+    address = sockets.peer_of(transport.get_extra_info("socket") if transport else connection.socket)
+    if address is None or connection in stood_in_for:
+        return None
+    named = urlsplit(f"//{connection.request.headers.get('Host', '')}").hostname or address.host
+
+    def refuse() -> NoReturn:
+        raise ConnectionRefusedError(connections.refusal(address))
+
+    return None if sockets.may_use(address._replace(aliases=(*address.aliases, named))) else refuse
 
 
 def _handshake(uri: str, options: dict[str, Any]) -> tuple[Scope, Request] | None:

@@ -8,6 +8,7 @@ import agents
 import openai
 import pytest
 from provider import response
+from websockets.asyncio.client import connect as connect_async
 from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
 from websockets.sync.server import serve
@@ -159,3 +160,22 @@ def test_any_other_message_is_a_gap(path, server, store):
     with store.run(capture=True) as run, connect(server.url + path) as socket:
         socket.send(json.dumps({"type": "response.steer"}))
     assert store.trace(run.id).hiding("model_calls")
+
+
+@pytest.mark.slow
+def test_a_connection_that_is_older_than_the_run_is_a_gap_and_a_replay_cannot_use_it(server, store):
+    request = json.dumps({"type": "response.create", "model": "m", "input": "hi"})
+    with connect(f"{server.url}/responses") as older:
+        with store.run(capture=True) as run:
+            older.send(request), older.recv()
+        assert store.trace(run.id).hiding("model_calls").kind == "connection"
+        with pytest.raises(ReplayError, match="were refused"), engine.replay(store, run.id):
+            older.send(request)
+    assert len(server.requests) == 1
+
+    async def agent():
+        async with connect_async(f"{server.url}/responses") as older, store.run(capture=True) as run:
+            await older.send(request)
+        return store.trace(run.id)
+
+    assert asyncio.run(agent()).hiding("model_calls")

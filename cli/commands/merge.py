@@ -3,7 +3,7 @@ import click
 from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.text import counted, short
-from tracestore.cli.status import Status
+from tracestore.cli.status import Status, verdict
 
 _CONFLICTS_NAMED_MAX = 10
 
@@ -15,14 +15,17 @@ _CONFLICTS_NAMED_MAX = 10
 def command(sources: tuple[str, ...], as_json: bool) -> Status:
     """Add what other stores or archives have and this one lacks. A run that either store has pruned is gone after it.
 
+    Exits 1 if two copies of a run differ, since the source's copy is then left out.
+
     \b
     Example:
       tracestore merge ci/runs laptop/runs --store all
     """
     report = open_store(create=True).merge(*sources)
+    status = verdict(found=report.conflicts)
     if as_json:
         print_json(report)
-        return Status.FINE
+        return status
     remarks = {
         "Added events to {}.": report.extended,
         "The store already had {}.": report.duplicates,
@@ -35,4 +38,4 @@ def command(sources: tuple[str, ...], as_json: bool) -> Status:
         names = ", ".join(map(short, conflicts[:_CONFLICTS_NAMED_MAX]))
         more = ", and more that --json lists" if len(conflicts) > _CONFLICTS_NAMED_MAX else ""
         click.echo(f"Kept this store's copy of {counted(len(conflicts), 'run')} whose copies differ: {names}{more}.")
-    return Status.FINE
+    return status

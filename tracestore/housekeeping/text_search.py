@@ -20,18 +20,20 @@ _STRING = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
 _ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*+)')
 _BASE64 = re.compile(rb'"base64":"([A-Za-z0-9+/=]*+)"')
 _NESTING_MAX = 16
+_ENCODED_BYTES_MIN = 8  # Anything shorter turns up in an image by chance.
 
 
 def containing(catalog: Catalog, text: str, run_ids: Iterable[str] | None = None) -> list[str]:
-    """Which of these runs, or of all, hold `text`: in a value, in JSON or bytes inside one, or across a stream."""
+    """Which of these runs, or of all, hold `text`: in a value, escaped or encoded in one, or across a stream."""
     if not (text := printable(text)):
         raise InputError("the text to look for is empty")
-    as_stored = msgspec.json.encode(text)[1:-1]
+    spellings = [msgspec.json.encode(text)[1:-1], *_in_base64(text.encode())]
     stored, found = StoredRuns(catalog.current()), []
     for run in stored.runs(run_ids):
         streamed = []
         for line in stored.lines(run):
-            if as_stored in line.text or _is_escaped_in(line.text, text) or _is_encoded_in(line.text, text):
+            is_plain = any(map(line.text.__contains__, spellings))
+            if is_plain or _is_escaped_in(line.text, text) or _is_encoded_in(line.text, text):
                 found.append(run.run_id)
                 break
             if line.type in ("chunk", "stdio", "model_call"):
@@ -40,6 +42,15 @@ def containing(catalog: Catalog, text: str, run_ids: Iterable[str] | None = None
             if any(_holds(joined, text) for joined in streamed_texts(streamed)):
                 found.append(run.run_id)
     return found
+
+
+def _in_base64(data: bytes) -> set[bytes]:
+    """The characters that this data alone decides, at each of the three offsets that it can have in base64."""
+    if len(data) < _ENCODED_BYTES_MIN:
+        return set()
+    whole = [binascii.b2a_base64(bytes(offset) + data) for offset in range(3)]
+    cores = {one[-(-offset * 4 // 3) : (offset + len(data)) * 4 // 3] for offset, one in enumerate(whole)}
+    return cores | {one.translate(bytes.maketrans(b"+/", b"-_")) for one in cores}
 
 
 def _is_escaped_in(line: bytes, text: str) -> bool:

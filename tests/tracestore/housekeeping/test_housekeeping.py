@@ -1,5 +1,6 @@
 """Merging, compacting, pruning and recovering change no run that they keep, whatever goes on meanwhile."""
 
+import base64
 import json
 import shutil
 import subprocess
@@ -270,7 +271,7 @@ def test_copies_that_differ_are_conflicts_and_two_imports_are_not(store):
     before, merged = store.digests(), store.merge("other")
     assert (merged.conflicts, merged.extended, merged.duplicates) == ([run_id], 1, imported)
     assert store.digests() == before and store.trace(run_id).scores
-    assert f"this store's copy of 1 run whose copies differ: {run_id[:10]}" in cli("merge", "a.zip").stdout
+    assert f"this store's copy of 1 run whose copies differ: {run_id[:10]}" in cli("merge", "a.zip", status=1).stdout
     assert run_id in store.import_files("a.zip").notes[0].text
 
 
@@ -364,3 +365,13 @@ def test_recovering_takes_the_sound_frames_and_sets_the_rest_aside(store, monkey
     with pytest.warns(DamageWarning):
         assert list(store.prune(run_ids[0]).left.values()) == ["it is damaged"]
     assert path.read_bytes() == damaged
+
+
+def test_text_is_found_inside_base64_at_any_offset(store):
+    secret = "s3cr?t>>>pa55~word"
+    for start in ("", "a", "ab"):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            with store.run() as run:
+                run.output(encode(f"{start}{secret}, and more".encode()).decode())
+    assert len(store.selection().containing(secret)) == 6
+    assert not store.selection().containing(secret.replace("55", "56"))

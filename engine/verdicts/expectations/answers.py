@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tracestore.engine.verdicts.expectations.definition import Expectations
+from tracestore.engine.verdicts.expectations.hidden_secrets import may_hide, revealed
 from tracestore.engine.verdicts.expectations.passage import Passage
 from tracestore.engine.verdicts.expectations.stance import Stance
 from tracestore.engine.verdicts.findings import Finding
@@ -13,13 +14,19 @@ _NAMED_MAX = 3
 
 def answer_findings(expected: Expectations, text: str, seq: int | None) -> Iterator[Finding]:
     """What the answer certainly misses. After those, it raises `Unknown` if its wording leaves any fact in doubt."""
+    forbidden = [*expected.forbidden_facts, *expected.forbidden_text]
+    groups = [*expected.target_facts, *expected.target_text, *([fact] for fact in forbidden)]
+    text = revealed(text, groups)
     answer = Passage(text, [fact for group in expected.target_facts for fact in group])
-    lacking = list(_lacking(expected, answer))
+    hidden = [
+        fact for group in groups for fact in group if may_hide(text, fact) and not any(map(answer.mentions, group))
+    ]
+    lacking = list(_lacking(expected, answer, hidden))
     for check, what in lacking:
         yield Finding(f"the answer lacks {what}", seq, check=check)
     doubts = []
     # Wording is slow to read, and cannot save an answer that lacks something.
-    for check, what, stance in () if lacking else _stances(expected, answer):
+    for check, what, stance in () if lacking or hidden else _stances(expected, answer):
         if stance is Stance.DOUBTFUL:
             doubts.append(what)
         elif stance is Stance.DENIED:
@@ -31,6 +38,8 @@ def answer_findings(expected: Expectations, text: str, seq: int | None) -> Itera
             doubts.append(f"the forbidden {fact!r}")
     for fact in filter(answer.mentions, expected.forbidden_text):
         yield Finding(f"the answer holds {fact!r}, which is forbidden", seq, check="forbidden_text")
+    if hidden:
+        raise Unknown(f"a secret in it was redacted, and may have been {hidden[0]!r}")
     if doubts:
         raise Unknown(
             f"it mentions {doubts[0]}, but its wording leaves doubt whether it asserts that. "
@@ -38,15 +47,15 @@ def answer_findings(expected: Expectations, text: str, seq: int | None) -> Itera
         )
 
 
-def _lacking(expected: Expectations, answer: Passage) -> Iterator[tuple[str, str]]:
+def _lacking(expected: Expectations, answer: Passage, hidden: list[str]) -> Iterator[tuple[str, str]]:
     for group in expected.target_facts:
-        if not any(map(answer.mentions, group)):
+        if not any(fact in hidden or answer.mentions(fact) for fact in group):
             yield "target_facts", _any_of(group)
     for number in expected.target_numbers:
         if not answer.places_of_number(number.value, number.unit, number.tolerance):
             yield "target_numbers", f"{number.value} {number.unit or ''}".strip()
     for group in expected.target_text:
-        if not any(map(answer.mentions, group)):
+        if not any(fact in hidden or answer.mentions(fact) for fact in group):
             yield "target_text", _any_of(group)
 
 

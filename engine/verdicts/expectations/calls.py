@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from tracestore.dialects.neutral import dig
 from tracestore.engine.scenarios.likeness import covers, is_alike
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall, Prohibition
+from tracestore.engine.verdicts.expectations.hidden_secrets import cannot_compare, revealed
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, succeeded, took_effect
 from tracestore.engine.verdicts.known_tools import KnownTools, Misspelling, paths_in
@@ -107,8 +108,10 @@ class Calls:
         return [among[place] for place in places]
 
     def _fits(self, wanted: ExpectedCall, call: ToolCall) -> bool:
-        if wanted.args is not None and not _args_fit(wanted, self._recorded(call.args, "args", "arguments")):
-            return False
+        if wanted.args is not None:
+            args = self._recorded(call.args, "args", "arguments")
+            if not _args_fit(wanted, args) and not _args_fit_unredacted(wanted, args):
+                return False
         if wanted.ok is not None and succeeded(call) is None and call.end_seq is not None:
             raise Unknown(NO_OUTCOMES)
         if wanted.ok is not None and took_effect(call) != wanted.ok:
@@ -147,6 +150,12 @@ def _args_fit(wanted: ExpectedCall, args: object) -> bool:
     if wanted.match == "subset":
         return covers(wanted.args, args)
     return is_alike(args, wanted.args, in_order=wanted.match == "strict")
+
+
+def _args_fit_unredacted(wanted: ExpectedCall, args: object) -> bool:
+    if cannot_compare(args, wanted.args):
+        raise Unknown(f"a secret in a call to {wanted.tool[0]} was redacted, and may have been the one that is named")
+    return (shown := revealed(args, wanted.args)) is not args and _args_fit(wanted, shown)
 
 
 def described(wanted: ExpectedCall) -> str:

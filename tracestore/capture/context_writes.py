@@ -53,7 +53,7 @@ def notice(owner: type, *methods: str, reads: bool = False, copies: bool = False
                     write |= {"args": [], "named": dict([given[0]])}
                 if not reads:
                     writes.add(write)
-                elif isinstance(result, list | set) or _fields(result) is not None:
+                elif isinstance(result, list | set) or fields_of(result) is not None:
                     writes.hold(write, lambda: result)
             return result
 
@@ -108,7 +108,7 @@ class ContextWrites:
     def follow(self, label: str, target: Any, counts: Callable[[Any], bool] = lambda name: True) -> None:
         """Also log changes to this dict or object, which has no methods to notice. `counts` picks among its names."""
         self.targets[label] = target
-        self.hold({"on": label}, lambda: {name: one for name, one in (_fields(target) or {}).items() if counts(name)})
+        self.hold({"on": label}, lambda: {name: one for name, one in (fields_of(target) or {}).items() if counts(name)})
 
     def hold(self, write: Args, get: Callable[[], Any]) -> None:
         if not any(held.before.value is get() for held in self._held):
@@ -192,7 +192,7 @@ async def _redo(target: Any, write: Args) -> None:
             _apply(target, change)
 
 
-def _fields(value: Any) -> dict[Any, Any] | None:
+def fields_of(value: Any) -> dict[Any, Any] | None:
     """The dict that holds a value's parts, if it is a dict or a plain record."""
     if isinstance(value, dict):
         return value
@@ -214,7 +214,7 @@ class _Snapshot(NamedTuple):
 
 
 def _snapshot(value: Any, level: int = 0) -> _Snapshot:
-    if level < _LEVELS_MAX and (fields := _fields(value)) is not None:
+    if level < _LEVELS_MAX and (fields := fields_of(value)) is not None:
         return _Snapshot(value, {name: _snapshot(part, level + 1) for name, part in fields.copy().items()})
     return _Snapshot(value, content=_content(value))
 
@@ -222,7 +222,7 @@ def _snapshot(value: Any, level: int = 0) -> _Snapshot:
 def _content(value: Any) -> object:
     """What a value holds. The inside of any other object, such as a client, is its own business."""
     with contextlib.suppress(LimitError):
-        if isinstance(value, list | set | str | int | float) or _fields(value) is not None:
+        if isinstance(value, list | set | str | int | float) or fields_of(value) is not None:
             return canonical(encode(value))
     return id(value)
 
@@ -234,7 +234,7 @@ def _changes(before: _Snapshot, value: Any, path: tuple[Any, ...] = ("",)) -> It
         if not is_alike or _content(value) != before.content:
             yield {"path": list(path[:-1]), "set": {path[-1]: value}}
         return
-    fields = (_fields(value) or {}).copy()
+    fields = (fields_of(value) or {}).copy()
     yield from ({"path": list(path), "removed": name} for name in before.parts if name not in fields)
     for name, part in fields.items():
         if name in before.parts:
@@ -246,7 +246,7 @@ def _changes(before: _Snapshot, value: Any, path: tuple[Any, ...] = ("",)) -> It
 def _apply(root: Any, change: Args) -> None:
     holder = {"": root}
     for name in change["path"]:
-        fields = _fields(holder.setdefault(name, {}))
+        fields = fields_of(holder.setdefault(name, {}))
         holder = {} if fields is None else fields
     if "removed" in change:
         holder.pop(change["removed"], None)

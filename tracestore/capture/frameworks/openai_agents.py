@@ -8,6 +8,7 @@ from typing import Any
 from tracestore.capture.executions import ToolExecution
 from tracestore.capture.frameworks.openai_agents_builtin import adapt_builtin
 from tracestore.capture.frameworks.openai_agents_control import adapt_approvals, adapt_handoffs
+from tracestore.capture.program_state import writes_to
 from tracestore.capture.seams import Args, Replacement, capturing_since, seam
 from tracestore.errors import ToolError
 from tracestore.recording.pauses import PAUSED
@@ -48,7 +49,7 @@ def adapt(agents: Any) -> None:
 def _execution(tool: Any, function: object, context: Any) -> ToolExecution:
     call_id, call = getattr(context, "tool_call_id", None), getattr(context, "tool_call", None)
     if not (tool._is_agent_tool and capturing_since(2)()):
-        return ToolExecution(tool.name, function, call_id)
+        return ToolExecution(tool.name, function, call_id, writes=writes_to(getattr(context, "context", None)))
     nested = import_module("agents.agent_tool_state")
 
     def flow_of(result: Any) -> str | None:

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.executions import ToolExecution
+from tracestore.capture.program_state import writes_to
 from tracestore.capture.seams import Args, Replacement, capturing_since, seam
 from tracestore.errors import ToolError
 from tracestore.recording.pauses import Question
@@ -70,10 +71,12 @@ def _captured(handoff: Any, call_id: str, parsed: Parse) -> Any:
     stand_in, callback = copy.copy(handoff), _callback(handoff.on_invoke_handoff)
     target = handoff._agent_ref and handoff._agent_ref()
     # With no callback there is nothing to hold back, and a handoff that picks its own agent has to run to do so.
-    execution = ToolExecution(handoff.tool_name, callback, call_id, replayed=bool(callback and target))
+    is_served = bool(callback and target)
 
     async def invoke(context: Any, text: str) -> Any:
         made, chosen = parsed(text), []
+        writes = writes_to(context.context) if is_served else None
+        execution = ToolExecution(handoff.tool_name, callback, call_id, replayed=is_served, writes=writes)
 
         async def body(args: Args) -> Any:
             chosen.append(await handoff.on_invoke_handoff(context, text if args is made else json.dumps(args)))

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from tracestore.capture.executions import ToolExecution
+from tracestore.capture.program_state import writes_to
 from tracestore.capture.seams import Args, Replacement, seam
 from tracestore.errors import ToolError
 from tracestore.events.oversight import ANSWERED
@@ -16,8 +17,9 @@ def adapt(package: Any) -> None:
 
     @seam(toolsets.FunctionToolset, "call_tool")
     def _(original: Any, toolset: Any, name: str, tool_args: Args, ctx: Any, tool: Any) -> Replacement:
-        function = getattr(getattr(tool.call_func, "__self__", None), "function", None)
-        execution = ToolExecution(name, function, ctx.tool_call_id)
+        schema = getattr(tool.call_func, "__self__", None)
+        writes = writes_to(ctx.deps) if getattr(schema, "takes_ctx", True) else None
+        execution = ToolExecution(name, getattr(schema, "function", None), ctx.tool_call_id, writes=writes)
 
         async def call() -> Any:
             try:

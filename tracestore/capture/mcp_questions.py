@@ -69,7 +69,8 @@ class Questions:
         try:
             yield
         finally:
-            _due.reset(token)
+            with contextlib.suppress(ValueError):  # An abandoned coroutine is finalised in some other context.
+                _due.reset(token)
 
     def log_pause(self, result: Any) -> None:
         for name, request in _items(dig(result, "inputRequests")):

@@ -60,12 +60,12 @@ class Clearance:
 
     def __enter__(self) -> None:
         if self._here is not None:
-            self._outer = active.get(None)
-            active.set(self._here.cleared())
+            self._token = active.set(self._here.cleared())
 
     def __exit__(self, *exception: object) -> None:
         if self._here is not None:
-            active.set(self._outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
+            with contextlib.suppress(ValueError):  # An abandoned coroutine is finalised in some other context.
+                active.reset(self._token)
 
 
 @functools.cache

@@ -80,6 +80,10 @@ def _is_last(event: Body) -> bool:
     return "error" in event or any(choice.get("finish_reason") for choice in objects(event.get("choices")))
 
 
+def _has_open_choice(body: Any) -> bool:
+    return "error" not in body and not all(choice.get("finish_reason") for choice in body["choices"])
+
+
 def written_call(call: Requested) -> Body:
     function = {"name": call.tool, "arguments": arguments_text(call)}
     return {"id": call.provider_id, "type": "function", "function": function}
@@ -112,7 +116,7 @@ DIALECT = Dialect(
     with_result=lambda item, call_id, text, failed: {**item, "content": text},
     write=_write,
     offer=lambda **tool: {"type": "function", "function": tool},
-    streaming=Streaming(assemble, _is_last, _text_at),
+    streaming=Streaming(assemble, _is_last, _text_at, _has_open_choice),
     offering=Offering(("tools", "functions"), forced=_forced),
     varying=Varying(settings=("prompt_cache_key", "stream_options", "metadata", "safety_identifier")),
     reasoning=_reasoning,

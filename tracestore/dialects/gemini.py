@@ -179,9 +179,12 @@ def _forced(request: Any) -> Forced | None:
 
 
 def _is_last(event: Body) -> bool:
-    return bool(
-        _candidate(event).get("finishReason") or event.get("error") or dig(event, "promptFeedback", "blockReason")
-    )
+    ends = any(one.get("finishReason") for one in objects(event.get("candidates")))
+    return bool(ends or event.get("error") or dig(event, "promptFeedback", "blockReason"))
+
+
+def _has_open_choice(body: Any) -> bool:
+    return "error" not in body and not all(one.get("finishReason") for one in objects(body.get("candidates")))
 
 
 def _text_at(event: Body) -> Path | None:
@@ -243,7 +246,7 @@ DIALECT = Dialect(
     with_result=_with_result,
     write=_write,
     offer=lambda parameters, **tool: {"functionDeclarations": [{**tool, "parametersJsonSchema": parameters}]},
-    streaming=Streaming(assemble, _is_last, _text_at),
+    streaming=Streaming(assemble, _is_last, _text_at, _has_open_choice),
     offering=Offering(("tools",), _declarations, _forced, brought_by=("cachedContent", "cached_content")),
     varying=Varying(
         client_ids=tuple(f"contents.parts.{name}.id" for name in _CALLS + _RESULTS), without_ids=_without_ids

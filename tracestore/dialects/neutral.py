@@ -88,9 +88,11 @@ class Streaming(NamedTuple):
     assemble: Callable[[list[Body]], Any]
     """The body that a request without streaming would have got, as far as the events go."""
     is_last: Callable[[Body], bool]
-    """Whether the answer is whole once this event has come."""
+    """Whether this event ends an answer."""
     text_at: Callable[[Body], Path | None]
     """Where the event holds a piece of a text that is arriving."""
+    has_open_choice: Callable[[Any], bool] = lambda body: False
+    """Whether one of the several answers in an assembled body has not ended."""
 
 
 class Threading(NamedTuple):

@@ -30,9 +30,9 @@ _STARTS_WORK = re.compile(
     r"|/(?:batches|batchPredictionJobs|retrieveAndGenerate\w*|async-invoke|invoke-with-bidirectional-stream)/?$"
 )
 _MODELS = re.compile(r"/models(?:/[^/]*)?$")
-_ASKING_POST = re.compile(
-    r"/(?:(?:vector_stores|knowledgebases)/[^/]+/(?:search|retrieve)|api/show|(?:de)?tokenize)/?$"
-)
+_SEARCH = r"(?:vector_stores|knowledgebases)/[^/]+/(?:search|retrieve)"
+_ASKING_POST = re.compile(rf"/(?:{_SEARCH}|api/show|(?:de)?tokenize)/?$")
+_DELIBERATE = re.compile(rf"/(?:{_SEARCH}|cancel)/?$")
 
 _OF_RESPONSE = re.compile(r"/responses/(?P<id>[^/]+)(?:/cancel)?/?$")
 _UNDER_WAY = ("queued", "in_progress")
@@ -51,6 +51,11 @@ def is_for_provider(method: str, url: str, header: Callable[[str], str]) -> bool
 
 def changes_nothing(method: str, path: str) -> bool:
     return method in ("GET", "HEAD") or (method == "POST" and bool(_ASKING_POST.search(path)))
+
+
+def is_deliberate(args: Any) -> bool:
+    """Whether a lookup with these logged arguments is a step of the agent's own, and no poll or list that may vary."""
+    return dig(args, "method") == "POST" and bool(_DELIBERATE.search(str(dig(args, "url"))))
 
 
 def lists_models(method: str, path: str) -> bool:

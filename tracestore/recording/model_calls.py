@@ -205,8 +205,9 @@ class ModelCrossing(Crossing):
                 return
             self._add(self._split() + ([] if unfinished == "left" else self._splitter.rest()), are_last=True)
             streaming, data = self.dialect.streaming, sse.data_of(self._events)
-            unfinished = None if any(map(streaming.is_last, data)) else unfinished or "cut"
-            self._log_result(streaming.assemble(data) if data else None, unfinished=unfinished, **failure)
+            body = streaming.assemble(data) if data else None
+            is_whole = any(map(streaming.is_last, data)) and not streaming.has_open_choice(body)
+            self._log_result(body, unfinished=None if is_whole else unfinished or "cut", **failure)
 
     def _log_result(self, body: Any, **outcome: Any) -> None:
         status = self._facts.get("status", 0)

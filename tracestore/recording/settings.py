@@ -17,7 +17,7 @@ class Capture(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     random: bool = False
     uuid: bool = False
     revision: int = 2
-    """Not public. It goes up when more is captured unasked, so that a replay sees no more than its recording did."""
+    """It goes up when more is captured unasked, so that a replay sees no more than its recording did."""
 
     def __post_init__(self) -> None:
         if isinstance(self.http, str):

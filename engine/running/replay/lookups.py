@@ -1,6 +1,7 @@
 """Answer what an agent looks up at its provider: a list of models, a file, or how far a piece of work has come.
 
-A lookup changes nothing, so one more or fewer is no divergence. Programs cache them, and poll by the clock.
+One more or fewer is no divergence, since programs cache them and poll by the clock. But a search or a cancellation is
+the agent's own choice, so a new one diverges, and so does one that is never made.
 """
 
 from bisect import bisect
@@ -29,34 +30,38 @@ class Lookups:
 
     def __init__(self, pool: CallPool, *, skips_waits: bool) -> None:
         self._pool, self._skips_waits = pool, skips_waits
-        self._call_seqs = [entry.seq for entry in pool.entries if entry.kind != "reading"]
+        self._call_seqs = [entry.seq for entry in pool.entries if entry.kind != "reading" or is_deliberate(entry)]
         self._repeats: Counter[Key] = Counter()
 
     def recorded(self, call: Call, key: Key) -> RecordedAnswer | None:
         """The next answer to an equal lookup, or else the last one again."""
         if entry := self._pool.take(key, call.crossing.scope.strand):
             entry = self._end_of_wait(entry, key)
-        elif (entry := self._pool.last_equal(key)) and _says_to_wait(entry):
+        elif (entry := self._pool.last_equal(key)) and says_to_wait(entry):
             self._repeats[key] += 1
             entry = entry if self._repeats[key] <= _REPEATS_MAX else None
         return RecordedAnswer.of(entry, loosely=True) if entry else None
 
     def _end_of_wait(self, first: CallEntry, key: Key) -> CallEntry:
         """The answer that ended a run of polls, if the agent made no call in between. So a replay polls only once."""
-        if not (self._skips_waits and _says_to_wait(first)):
+        if not (self._skips_waits and says_to_wait(first)):
             return first
         polls = [entry for entry in self._pool.all_equal(key) if entry.seq >= first.seq]
         for place, (poll, following) in enumerate(pairwise(polls)):
             if bisect(self._call_seqs, poll.seq) != bisect(self._call_seqs, following.seq):
                 break
-            if not _says_to_wait(following):
+            if not says_to_wait(following):
                 for skipped in polls[1 : place + 2]:
                     self._pool.claim(skipped)
                 return following
         return first
 
 
-def _says_to_wait(entry: CallEntry) -> bool:
+def is_deliberate(entry: CallEntry) -> bool:
+    return entry.kind == "reading" and entry.target == provider_api.NAME and provider_api.is_deliberate(entry.args)
+
+
+def says_to_wait(entry: CallEntry) -> bool:
     result = getattr(entry.called, "value", None)
     return count(result, "status") in _RETRIED or provider_api.is_under_way(dig(result, "body"))
 

@@ -194,6 +194,9 @@ class Recorded:
         answer = self._lookups.recorded(call, key)
         if answer is None and not (self._plan.live_model or self._is_through()):
             answer = lookups.refusal(call)
+            if answer and provider_api.is_deliberate(asked := call.crossing.logged_args):
+                detail = f"the recording lacks this request to the provider: {to_text(asked)[:_QUOTED_CHARS_MAX]}"
+                self._mismatch(call, "extra", detail, None)
         return _Served(None, answer) if answer else call
 
     def _for_model(self, call: Call, key: Key, entry: CallEntry | None) -> _Served | Call:

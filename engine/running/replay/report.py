@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from heapq import merge
 from typing import Any
 
@@ -16,11 +17,12 @@ from tracestore.engine.running.replay import written_files
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets
 from tracestore.engine.running.replay.entries import CallEntry, entries_of, has_calls, is_inside
 from tracestore.engine.running.replay.keys import comparable
+from tracestore.engine.running.replay.lookups import is_deliberate
 from tracestore.engine.running.replay.questions import other_answers
 from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
-from tracestore.events import Decision, Mismatch, Output, Request, Response
+from tracestore.events import Decision, Mismatch, Output, Reading, Request, Response
 from tracestore.events.gaps import NO_MOCK, NO_PRICE, SKIPPED
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
@@ -252,6 +254,7 @@ def _unused(plan: Plan, recorded: Trace, trace: Trace, inner_runs: list[Trace]) 
             covered.add(called.call_id)
         if not (called.parent in covered or entry.seq in used or is_live or is_late):
             unused.append(entry)
+    unused = list(merge(unused, _unmade_lookups(plan, recorded, trace, covered), key=lambda entry: entry.seq))
     if unused:
         named = ", ".join(f"{entry.target} at {entry.seq}" for entry in unused[:_NAMED_MAX])
         more = f" and {len(unused) - _NAMED_MAX:,} more" if len(unused) > _NAMED_MAX else ""
@@ -259,6 +262,21 @@ def _unused(plan: Plan, recorded: Trace, trace: Trace, inner_runs: list[Trace]) 
     for run in inner_runs:
         if run.start.outer_call_id not in covered and plan.until is None:
             yield Divergence("unused", f"the recorded run {short_id(run.id)} was never opened", trace.id)
+
+
+def _unmade_lookups(plan: Plan, recorded: Trace, trace: Trace, covered: set[str]) -> Iterator[CallEntry]:
+    """The recorded searches and cancellations that were not made once, apart from those during `covered` calls."""
+    if plan.live_model or not recorded.rare(Reading):
+        return
+    entries, mask = entries_of(recorded), Mask(plan.volatile)
+    last_seq = plan.point.seq if plan.point else len(recorded.events) if plan.until is None else plan.until
+    tools = (entry for entry in entries if entry.kind == "tool" and getattr(entry.called, "call_id", None) in covered)
+    spans = [range(tool.seq, tool.returned.seq if tool.returned else last_seq) for tool in tools]
+    made = [comparable(one.kind, one.target, one.args, mask) for one in entries_of(trace) if is_deliberate(one)]
+    for entry in filter(is_deliberate, entries):
+        is_due = entry.seq < last_seq and not any(entry.seq in span for span in spans)
+        if is_due and not any(map(partial(agree, comparable(entry.kind, entry.target, entry.args, mask)), made)):
+            yield entry
 
 
 def _remarks(recorded: Trace, trace: Trace, mask: Mask) -> Iterator[str]:

@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
+from tracestore.dialects import provider_api
 from tracestore.engine.running.plan import Plan
 from tracestore.engine.running.replay.answers import RecordedAnswer
 from tracestore.engine.running.replay.conversations import kept_conversation
 from tracestore.engine.running.replay.entries import CallEntry, entries_of
 from tracestore.engine.running.replay.keys import Key, Keys
 from tracestore.engine.running.replay.live import standing_alone
+from tracestore.engine.running.replay.lookups import says_to_wait
 from tracestore.engine.running.replay.packed_runs import unpacked
 from tracestore.engine.running.replay.remote_tools import NotAllowed, only_allowed
 from tracestore.engine.running.sources.meter import Meter
@@ -59,12 +61,16 @@ class Reuse(DecidingSource):
         return found
 
     def _recorded(self, call: Call) -> RecordedAnswer | None:
-        if call.kind == "reading" or not call.crossing.replayed or (call.kind == "model" and self._plan.live_model):
+        is_lookup = call.kind == "reading" and call.target == provider_api.NAME
+        is_reusable = is_lookup or call.kind == "tool" or (call.kind == "model" and not self._plan.live_model)
+        if not (is_reusable and call.crossing.replayed):
             return None
         key = self._keys.of_call(call)
         entries = self._equal.get(key, [])
+        if is_lookup:  # Where the work was seen to end, there is no need to wait for it again.
+            entries = [entry for entry in entries if not says_to_wait(entry)] or entries
         place, self._taken[key] = self._taken[key], self._taken[key] + 1
-        if not entries or (call.kind == "model" and place >= len(entries)):
+        if not entries or (place >= len(entries) and (call.kind == "model" or says_to_wait(entries[-1]))):
             return None
         return RecordedAnswer.of(entries[min(place, len(entries) - 1)], loosely=True)
 
@@ -97,6 +103,8 @@ class Reuse(DecidingSource):
 
 def _is_real(entry: CallEntry) -> bool:
     """Whether an answer may be reused. A fault's or a mock's belongs to its scenario, and an error to its moment."""
+    if entry.kind == "reading":
+        return entry.target == provider_api.NAME
     returned = entry.returned
     if returned is None or entry.is_by_hand or returned.served_from not in (LIVE, RECORDED):
         return False

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import os
 import random
@@ -19,7 +20,7 @@ from hypothesis import strategies as st
 from provider import provider, response
 
 import tracestore
-from support import cli, newest, script, stored_text
+from support import cli, cli_json, newest, script, stored_text
 from tracestore import ReplayError, engine, events
 from tracestore.dialects import vectors
 from tracestore.traces.conversation import Conversation
@@ -341,3 +342,73 @@ def test_a_campaign_prices_all_calls_and_faults_only_turns(server, store):
     trace = store.trace(outcome.run_id)
     assert [(call.fault, call.cost) for call in trace.model_calls] == [(None, 7), ("429", None), (None, 20)]
     assert trace.end.cost == 27
+
+
+FAILING = """
+    import openai
+    def agent(task, env, budget):
+        client = openai.OpenAI()
+        made = client.responses.create(model="m", input="hi", background=True)
+        while made.status == "in_progress":
+            made = client.responses.retrieve(made.id)
+        return env.call(made.output_text)
+    AGENTS = {"a": agent}
+    faults = [{"kind": "timeout", "at_call": 0}, {"kind": "error", "at_call": 1}]
+    make_scenario = lambda seed: {"mocks": [{"tool": "late", "responses": ["x"], "faults": faults}]}
+"""
+
+
+@pytest.mark.slow
+def test_shrinking_takes_a_background_answer_from_the_log(server, store, quick_imports):
+    server.answer = in_background(polls=3)
+    script(FAILING)
+    [[outcome]] = engine.run_campaign(store, "agent.py", scenarios=1).scenarios()
+    server.seen.clear()
+    assert cli_json("shrink", outcome.run_id)["verdict"] == "minimal"
+    assert server.seen == []
+
+
+def chat_piece(index, reason):
+    return {"choices": [{"index": index, "delta": {"content": "a"}, "finish_reason": reason and "stop"}]}
+
+
+def gemini_piece(index, reason):
+    return {"candidates": [{"index": index, "content": {"parts": [{"text": "a"}]}, "finishReason": reason and "STOP"}]}
+
+
+@pytest.mark.parametrize(("ended", "unfinished"), [([0], "cut"), ([1], "cut"), ([1, 0], None)])
+@pytest.mark.parametrize(
+    ("path", "piece"), [("v1/chat/completions", chat_piece), ("v1/models/m:streamGenerateContent", gemini_piece)]
+)
+def test_a_stream_of_several_choices_is_whole_only_once_all_have_ended(path, piece, ended, unfinished, server, store):
+    server.answer = lambda *request: [piece(0, None), piece(1, None), *(piece(index, True) for index in ended)]
+    with store.run(capture=True) as run:
+        httpx2.post(f"{server.url}/{path}", json={"model": "m", "messages": HI, "contents": [], "stream": True})
+    assert store.trace(run.id).model_calls[0].unfinished == unfinished
+
+
+def searching(queries=("cats",), cancels=True):
+    client = openai.OpenAI(max_retries=0)
+    for query in queries:
+        with contextlib.suppress(openai.APIError):
+            client.vector_stores.search("kb", query=query)
+    made = client.responses.create(model="m", input="hi", background=True)
+    if client.responses.retrieve(made.id).status == "in_progress" and cancels:
+        client.responses.cancel(made.id)
+    client.responses.retrieve(made.id)
+    tracestore.tool(lambda: cancelling(client), name="research")()
+
+
+@pytest.mark.slow
+def test_a_search_or_a_cancellation_that_is_new_or_missing_diverges(server, store):
+    later = in_background(polls=2)
+    server.answer = lambda method, path, body: (later if "/responses" in path else answer)(method, path, body)
+    with store.run(capture=True) as run:
+        searching()
+    with engine.replay(store, run.id):
+        searching(["cats", "cats"])
+    with engine.replay(store, run.id, volatile=["body.query"]):
+        searching(["dogs"])
+    for change, said in [({"queries": ["dogs"]}, "dogs"), ({"queries": []}, "never"), ({"cancels": False}, "never")]:
+        with pytest.raises(ReplayError, match=said), engine.replay(store, run.id):
+            searching(**change)

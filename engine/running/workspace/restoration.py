@@ -36,6 +36,8 @@ class Restorer:
         self._lacking: set[str] = set()
         self._redacted: set[str] = set()
         self._brought: set[int] = set()
+        self._early: dict[str, list[FileChanged]] = {}
+        """By path, the changes that did not fit the file. Parallel calls may be served in another order."""
 
     @cached_property
     def _repository(self) -> Repository | None:
@@ -125,13 +127,23 @@ class Restorer:
             if start_clock < event.clock <= end_clock and id(event) not in self._brought:
                 self._brought.add(id(event))
                 if isinstance(event, FileChanged):
-                    self._bring_file(history, event)
+                    self._bring_in_order(history, event)
                 elif repository := self._repository_at(history.repository_of(event)):
                     repository.add(self._logged.values())
                     repository.set_refs({name: after for name, _, after in decode(event.refs) or ()})
                     repository.set_index(decode(event.staged) or ())
 
-    def _bring_file(self, history: FolderHistory, change: FileChanged) -> None:
+    def _bring_in_order(self, history: FolderHistory, change: FileChanged) -> None:
+        early = self._early.setdefault(history.from_top(change.path), [])
+        if not self._bring_file(history, change):
+            early.append(change)
+            return
+        for later in sorted(early, key=lambda one: one.clock):
+            if later.clock > change.clock and self._bring_file(history, later):
+                early.remove(later)
+
+    def _bring_file(self, history: FolderHistory, change: FileChanged) -> bool:
+        """Make a change, if the file is as the change found it."""
         path = history.from_top(change.path)
         data = None
         # The program may have been writing it too, as it does a database. Then its own version stands.
@@ -140,11 +152,12 @@ class Restorer:
             data = read(str(self._top / path), mode)
             is_as_recorded = data == self._objects.get(change.id_before or "") or self._id(data) == change.id_before
             if not stat.S_ISDIR(mode) and not is_as_recorded:
-                return
+                return False
         if change.mode_after is None:
             self._remove(path, history, change)
         else:
             self._write(path, change.mode_after, change.id_after, data if change.id_before == change.id_after else None)
+        return True
 
     def _check_out(self, start: FolderStart) -> None:
         if self._repository is None:

@@ -99,6 +99,20 @@ def test_any_changes_are_put_back_and_brought_again_from_the_log(template, steps
         assert files_in(folder) == after and restorer.warnings == []
 
 
+def test_parallel_calls_bring_their_changes_to_one_file_in_either_order(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (log := folder / "log").write_text("")
+    with watching(folder) as (workspace, histories):
+        for text in ("a", "ab", "abc"):
+            log.write_text(text)
+            workspace.look(after_tool=True)
+    restorer = Restorer(folder, histories, [])
+    restorer.put_back()
+    for change in reversed(histories[0].changes):
+        restorer.bring(change.clock - 1, change.clock)
+    assert log.read_text() == "abc"
+
+
 def test_git_is_put_back_with_its_branches_and_what_was_staged(tmp_path):
     folder = new_project(tmp_path / "project")
     (folder / "README.md").write_text("Staged.\n")

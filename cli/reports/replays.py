@@ -41,6 +41,9 @@ def rerun_document(report: engine.ReplayReport, *, full: bool) -> Document:
         yield remark((f"note: {note}", "yellow"))
     for doubt in report.unknown[:_DIVERGENCES_MAX]:
         yield remark((f"not covered: {doubt}", "yellow"))
+    for tool in report.unchecked[:_DIVERGENCES_MAX]:
+        advice = ["To compare that too, pass ", Quoted(shlex.join(["--rerun", tool]))]
+        yield remark((["not covered: what ", Quoted(tool), " asks its own model. ", *advice], "yellow"))
     verdict = _verdict(report, f"{report.origin} {short(report.run_id)}", short(report.parent_run_id))
     reached: Inline = [". It reached ", Quoted(some_of(report.reached))] if report.reached else ""
     yield remark(verdict, _calls_text(report.calls), reached)
@@ -66,6 +69,8 @@ def _verdict(report: engine.ReplayReport, run: str, parent: str) -> Inline:
         return f"{run} of {parent} {outcome}", "bold"
     if report.unknown:
         return f"{run} of {parent} has no divergence in what was captured, which is not all", "bold yellow"
+    if report.unchecked:
+        return [f"{run} of {parent} has no divergence outside ", Quoted(some_of(report.unchecked))], "bold yellow"
     if report.reached or any(name.startswith("live") for name in report.calls):
         return f"{run} of {parent} has no divergence in what was frozen", "bold green"
     return f"{run} matches {parent}" + (" so far" if report.stopped else ""), "bold green"

@@ -22,7 +22,7 @@ from tracestore.engine.running.replay.questions import other_answers
 from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
-from tracestore.events import Decision, Mismatch, Output, Reading, Request, Response
+from tracestore.events import Decision, Mismatch, Output, Reading, Request, Response, ToolReturned
 from tracestore.events.gaps import NO_MOCK, NO_PRICE, SKIPPED
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
@@ -79,6 +79,8 @@ class ReplayReport(msgspec.Struct):
     exit_status: int | None = None
     placeholders: list[str] = []
     """Those that the agent was given in place of secrets which were not at hand. They may explain a divergence."""
+    unchecked: list[str] = []
+    """The tools that asked a model themselves, and were served whole. What they would ask now was not compared."""
 
     @property
     def ok(self) -> bool:
@@ -101,6 +103,7 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
     if skipped := effect_targets(traces, SKIPPED):
         report.notes.append(f"what the agent read later may differ, since this was skipped: {some_of(skipped)}")
     replayed = {trace.start.parent_run_id for trace in traces}
+    report.unchecked = [] if plan.point else _served_agents(recordings, traces)
     for trace in traces:
         _compare_run(plan, recordings, replayed, trace, report)
     if plan.point and not report.stopped:
@@ -112,6 +115,22 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
         if point.kind == "unwitnessed" and _is_change_made(plan, point, top)
     ]
     return report
+
+
+def _served_agents(recordings: dict[str, Trace], traces: list[Trace]) -> list[str]:
+    """The tools that were answered from the log, and in whose recorded calls a model took a turn."""
+    opened_in = {run.start.outer_call_id for run in recordings.values() if run.conversation_calls}
+    tools = []
+    for trace in traces:
+        if (recorded := recordings.get(trace.start.parent_run_id or "")) is None:
+            continue
+        served = {one.replays for one in trace.of_type(ToolReturned) if one.served_from == RECORDED}
+        for entry in (entry for entry in entries_of(recorded) if entry.seq in served):
+            inside = [entry, *entry.descendants()]
+            call_ids = {getattr(one.called, "call_id", "") for one in inside}
+            if call_ids & opened_in or any(one.kind == one.target == "model" for one in inside):
+                tools.append(entry.target)
+    return list(dict.fromkeys(tools))
 
 
 def _compare_run(

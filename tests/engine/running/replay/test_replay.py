@@ -432,9 +432,10 @@ def test_nested_calls_count_as_used_and_a_sub_agent_can_run(model, store):
     served, running = tracestore.tool(research), tracestore.tool(research, replay=False)
     run_id = record(store, lambda: served("a"))
     model.stop()
-    assert replay(store, run_id, lambda: served("a")).ok and ran == []
+    report = replay(store, run_id, lambda: served("a"))
+    assert report.ok and ran == [] and report.unchecked == ["research"]
     report = replay(store, run_id, lambda: running("a"))
-    assert report.ok and ran == ["research"]
+    assert report.ok and ran == ["research"] and report.unchecked == []
     assert report.calls == {"live tool": 1, "recorded tool": 2, "recorded model": 1}
 
 

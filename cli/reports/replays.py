@@ -42,7 +42,7 @@ def rerun_document(report: engine.ReplayReport, *, full: bool) -> Document:
     for doubt in report.unknown[:_DIVERGENCES_MAX]:
         yield remark((f"not covered: {doubt}", "yellow"))
     for tool in report.unchecked[:_DIVERGENCES_MAX]:
-        advice = ["To compare that too, pass ", Quoted(shlex.join(["--rerun", tool]))]
+        advice: list[Inline] = ["To compare that too, pass ", Quoted(shlex.join(["--rerun", tool]))]
         yield remark((["not covered: what ", Quoted(tool), " asks its own model. ", *advice], "yellow"))
     verdict = _verdict(report, f"{report.origin} {short(report.run_id)}", short(report.parent_run_id))
     reached: Inline = [". It reached ", Quoted(some_of(report.reached))] if report.reached else ""

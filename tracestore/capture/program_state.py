@@ -13,14 +13,14 @@ from tracestore.values import encode
 from tracestore.values.plain import holds_inexact
 
 _LABEL = "program"
-_VALUES_MAX = 2_000
-"""The most that a field may hold. It is read before and after each call."""
+_VALUES_MAX = 500
+"""The most fields that the state may have, and values that one may hold. They are read before and after each call."""
 
 
 def writes_to(state: Any) -> ContextWrites | None:
     """What logs one call's changes to the state, if that is a dict, a list or a plain record."""
     writes = _PlainWrites()
-    if fields := fields_of(state):
+    if (fields := fields_of(state)) and len(fields) <= _VALUES_MAX:
         large = {name for name, value in fields.copy().items() if _is_large(value)}
         writes.follow(_LABEL, state, lambda name: name not in large)
     elif isinstance(state, dict | list) and not _is_large(state):

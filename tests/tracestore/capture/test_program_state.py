@@ -9,8 +9,7 @@ import pytest
 
 from support import stored_text
 from tracestore import ReplayError, engine
-
-pytestmark = pytest.mark.slow
+from tracestore.capture.program_state import writes_to
 
 numbers = itertools.count()
 
@@ -63,6 +62,7 @@ def with_pydantic_ai(booking):
 SEATING = [{"calls": [("seat", {"row": "A"}), ("seat", {"row": "B"})]}, {"text": "Done."}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "steps"),
     [(with_openai_agents, [{"calls": [("transfer_to_seating", {})]}, *SEATING]), (with_pydantic_ai, SEATING)],
@@ -77,3 +77,11 @@ def test_instructions_that_read_what_a_tool_wrote_replay(agent, steps, model, st
     assert len(now.seats) == 2 and "unread" not in stored_text(store)
     with pytest.raises(ReplayError, match="differs"), engine.replay(store, run.id):
         agent(Booking(seats=["C"]))
+
+
+@pytest.mark.parametrize(
+    ("state", "is_followed"),
+    [({}, True), ([], True), (dict.fromkeys(range(501)), False), ([0] * 501, False), (object(), False)],
+)
+def test_only_a_small_and_plain_state_is_followed(state, is_followed):
+    assert (writes_to(state) is not None) == is_followed

@@ -43,7 +43,7 @@ _SAYING = _NAMING | frozenset(
     empty unset set not configured missing invalid incorrect wrong unknown enabled disabled default value text user
     username name test testing my some foo bar baz abc xyz must be is are was the to of for and or in with if enter
     please should cannot too api access new old env prompt ask file stdin include omit same origin bearer basic
-    expired changed updated valid provided above below sk""".split()  # noqa: SIM905
+    expired changed updated valid provided above below sk coverage sanitiser""".split()  # noqa: SIM905
 )
 _COUNTING = "1234567890123"
 

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 import tracestore
+from projects import git, new_project
 from support import cli, script, stored_text
 from tracestore import engine
+from tracestore.engine.running.workspace.git import blob_id
 from tracestore.values.redaction import Redactor, placeholders, restoring
 
 WEAK, OTHER = "hunter" + "22", "letme" + "in99"
@@ -143,3 +145,45 @@ def test_what_a_command_learns_late_prints_and_writes_stays_out_of_the_log(monke
     cli("record", "--", "true", "curl", "-u", f"app:{OTHER}")
     with tracestore.open() as store:
         assert [secret for secret in (late, loaded, WEAK, OTHER) if secret in stored_text(store)] == []
+
+
+@pytest.mark.slow
+def test_the_id_of_a_file_that_git_lacks_cannot_test_a_guess(monkeypatch):
+    monkeypatch.setenv("TRACESTORE_DIR", str(Path("runs").resolve()))
+    monkeypatch.chdir(new_project(Path("project").resolve()))
+    setting, loaded, written = f"password = {WEAK}\n", f"PIN={OTHER}\n", f"MAIL_PASS={OTHER}\n"
+    Path("app.ini").write_text(setting)
+    Path(".env").write_text(loaded)
+    script("""
+        import tracestore
+        tracestore.tool(lambda: "ready", name="begin")()
+        assert open("app.ini").read().count("\\n") == open(".env").read().count("\\n") == 1
+        assert "redacted" not in open("app.ini").read()
+        open("mail.conf", "w").write(open(".env").read().replace("PIN", "MAIL_PASS"))
+        for name in ("app.ini", ".env"):
+            open(name, "a").write("debug=1\\n")
+    """)
+    cli("record", "--keep-files", "--", sys.executable, "agent.py")
+    cli("replay", "last", "--files", "recorded")
+    with tracestore.open() as store:
+        logged = stored_text(store)
+    guesses = [setting, loaded, written, f"{setting}debug=1\n", f"{loaded}debug=1\n"]
+    assert [guess for guess in guesses if blob_id(guess.encode(), "sha1") in logged] == []
+    assert blob_id(Path("agent.py").read_bytes(), "sha1") in logged
+
+
+@pytest.mark.slow
+def test_a_commit_of_a_file_with_a_secret_is_whole_in_a_replay(monkeypatch):
+    monkeypatch.setenv("TRACESTORE_DIR", str(Path("runs").resolve()))
+    monkeypatch.chdir(folder := new_project(Path("project").resolve()))
+    script("""
+        import subprocess, tracestore
+        shell = tracestore.tool(lambda command: subprocess.call(command, shell=True), name="shell")
+        shell("echo DB_PASS=hunter$((11 * 2)) > app.ini")
+        shell("git add app.ini && git commit -qm Configure")
+        assert subprocess.check_output(["git", "show", "HEAD:app.ini"]).startswith(b"DB_PASS=")
+    """)
+    cli("record", "--", sys.executable, "agent.py")
+    for words in (["reset", "-q", "--hard", "HEAD~"], ["reflog", "expire", "--expire=now", "--all"], ["prune"]):
+        git(*words, cwd=folder)  # Now only the log has the commit.
+    cli("replay", "last")

@@ -16,7 +16,7 @@ class FileChanged(Event, frozen=True, kw_only=True, tag="file_change"):
     """The whole `st_mode`, with the kind of file. None if there was nothing at the path."""
     mode_after: int | None = None
     id_before: str | None = None
-    """The id that git gives a blob of this content. None for a folder, or for content that was not read."""
+    """git's id for this content, or a keyed one if it holds a secret. None for a folder, or for content not read."""
     id_after: str | None = None
     before: Any = None
     """Bytes, which for a link are its target. None if an earlier change holds that id, or if they were not kept."""

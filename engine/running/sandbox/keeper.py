@@ -28,6 +28,7 @@ from tracestore.engine.running.workspace.history import unpacked_histories
 from tracestore.engine.running.workspace.restoration import Restorer
 from tracestore.engine.running.workspace.service import Workspace
 from tracestore.engine.support.listener import listen
+from tracestore.values.redaction.placeholders import use_key
 
 _REAP_S = 0.05
 _THIS_THREADS_CHILDREN = 0x20000000  # __WNOTHREAD
@@ -38,6 +39,7 @@ class Keeper:
 
     def __init__(self) -> None:
         self._session = attach(INNER_FOLDER)
+        use_key(self._session.setup.placeholder_key)  # Putting files back needs it, before anything is logged.
         self._store = Path(self._session.setup.store).resolve()
         self._lock = threading.Lock()
 

@@ -27,7 +27,7 @@ class GitWatcher:
         )
         self._refs = repository.refs() if self._nested else survey.refs
         self._staged = repository.staged(commit_of(self._refs)) if self._nested else survey.staged
-        self._untouched = survey.set_aside_ids()
+        self._untouched, self._is_keyed = survey.set_aside_ids(), survey.ids.is_keyed
         self._homes = tuple({f"{repository.own_folder}/", f"{repository.common_folder}/"})
         self._times = self._watch()
 
@@ -51,7 +51,10 @@ class GitWatcher:
         if commits and (own := repository.commits(own_tips, known, KEPT_COMMITS_MAX)):
             yield from self._files.passing_changes(repository, repository.committed(commit for commit, _ in own))
         new = repository.object_ids(tips, known, KEPT_COMMITS_MAX) if tips else []
-        yield from self._objects([one for one in new if self._files.may_log(one) and one not in self._untouched])
+        # What is logged under a keyed id is logged again under git's, which a commit or the index needs.
+        new = [one for one in new if one not in self._untouched or self._is_keyed(one)]
+        new += [blob for _, _, blob in staged if self._is_keyed(blob)]
+        yield from self._objects(list(filter(self._files.may_log, new)))
         yield GitChanged(
             repository=encode(self._nested),
             refs=encode([[name, old.get(name), value] for name, value in moved.items()] or None),

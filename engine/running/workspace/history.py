@@ -14,6 +14,7 @@ from tracestore.events import Command, Event, FileChanged, GitChanged, Objects
 from tracestore.events.lines import from_lines
 from tracestore.values import Plain, decode
 from tracestore.values.redaction import restored
+from tracestore.values.redaction.placeholders import is_foreign_id
 
 if TYPE_CHECKING:  # A sandbox's keeper has no use for it.
     from tracestore.traces import Trace
@@ -82,6 +83,7 @@ def unpacked_start(packed: bytes) -> FolderStart | None:
 def changed_since(recorded: FolderStart, now: FolderStart, cwd: Path) -> list[str]:
     """The paths at which a replay's folder was not as the recording had found it."""
     paths = {path for path, _, _ in set(recorded.differing).symmetric_difference(now.differing)}
+    paths -= {path for path, _, blob in recorded.differing if blob and is_foreign_id(blob)}
     commits = [commit for commit in (recorded.commit, now.commit) if commit and commit.isalnum()]
     if len(set(commits)) == 2:
         listed = git(now.top_of(cwd), "diff-tree", "-r", "-z", "--name-only", *commits) or b""

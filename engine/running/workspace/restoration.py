@@ -11,14 +11,14 @@ from pathlib import Path
 
 from tracestore.engine.running.workspace.git import ATTACHED, HEAD, GitObject, Repository, blob_id, git
 from tracestore.engine.running.workspace.history import FolderHistory
-from tracestore.engine.running.workspace.start import FolderStart
+from tracestore.engine.running.workspace.start import OF_SECRETS, FolderStart
 from tracestore.engine.running.workspace.tree import Tree, folders_above, read
 from tracestore.engine.support.text import some_of
 from tracestore.errors import InputError
 from tracestore.events import FileChanged, GitChanged
 from tracestore.events.files import CACHES
 from tracestore.values import decode, printable
-from tracestore.values.redaction.placeholders import MARK
+from tracestore.values.redaction.placeholders import MARK, keyed_id
 from tracestore.values.redaction.restoring import DOTENV_FILES, look_in, restored_text, small_text
 
 _SEARCHED_BYTES_MAX = 64 * 1024
@@ -101,8 +101,12 @@ class Restorer:
         wanted = {path: (mode, blob) for path, mode, blob in start.differing}
         found = self._in_git([blob for _, blob in wanted.values() if blob])
         for path, (mode, blob) in wanted.items():
-            if mode and (data := read(str(self._top / path), mode)) is not None and self._id(data) == blob:
+            if not mode or (data := read(str(self._top / path), mode)) is None:
+                continue
+            if blob in self._ids(data):
                 found[str(blob)] = data
+            elif MARK.encode() in self._objects.get(blob or "", b""):  # It is about to go, with its secrets.
+                look_in([data.decode(errors="replace")])
         known = found.keys() | self._objects.keys()
         lacking = [
             path for path, (mode, blob) in wanted.items() if mode and not stat.S_ISDIR(mode) and blob not in known
@@ -150,7 +154,8 @@ class Restorer:
         with contextlib.suppress(OSError):
             mode = (self._top / path).lstat().st_mode
             data = read(str(self._top / path), mode)
-            is_as_recorded = data == self._objects.get(change.id_before or "") or self._id(data) == change.id_before
+            ids = (None,) if data is None else self._ids(data)
+            is_as_recorded = data == self._objects.get(change.id_before or "") or change.id_before in ids
             if not stat.S_ISDIR(mode) and not is_as_recorded:
                 return False
         if change.mode_after is None:
@@ -174,6 +179,9 @@ class Restorer:
         repository.set_refs(_refs_at(start))
         repository.set_index(start.staged, checks_out=True)
         spared = [*self._spared, *map(self._histories[0].from_top, start.unwatched)]
+        # The log does not list files of secrets, so those that are here stay.
+        untracked = os.fsdecode(git(self._top, "ls-files", "-z", "--others", "--exclude-standard") or b"")
+        spared += filter(OF_SECRETS.fullmatch, untracked.split("\0"))
         git(self._top, "clean", "-dfq", *(f"--exclude=/{path}" for path in spared))
         # Checking out leaves a file alone that was already as the index had it, and staged ones are still to come.
         git(self._top, "checkout-index", "--all", "--force", "--index")
@@ -202,7 +210,7 @@ class Restorer:
     def _clear(self) -> None:
         tree = Tree(str(self._top), self._spared)
         for path, node in tree.nodes.items():
-            if not node.is_folder and Path(path).name not in CACHES:
+            if not node.is_folder and Path(path).name not in CACHES and not OF_SECRETS.fullmatch(path):
                 self._delete(path)
         for path in sorted(tree.nodes.keys() - tree.closed, reverse=True):
             with contextlib.suppress(OSError):
@@ -216,7 +224,7 @@ class Restorer:
     def _in_folder(self, changes: dict[str, FileChanged], known: dict[str, bytes]) -> dict[str, bytes]:
         """What the log lacks may still be here: under another name, with another mode, or with more lines after it."""
         wanted = {change.id_before for change in changes.values()} - {None, *known, *self._objects}
-        found = {}
+        found: dict[str, bytes] = {}
         for path, change in changes.items() if wanted else ():
             data = read(str(self._top / path), stat.S_IFREG) if self._is_inside(path) else None
             if data is None:
@@ -224,12 +232,12 @@ class Restorer:
             has_grown = change.id_before in wanted and len(data) <= _SEARCHED_BYTES_MAX
             ends = [0, *(line_end.end() for line_end in re.finditer(b"\n", data))] if has_grown else []
             for candidate in (data, *(data[:end] for end in ends)):
-                if (blob := self._id(candidate)) and blob in wanted:
-                    found[blob] = candidate
+                found |= {blob: candidate for blob in self._ids(candidate) if blob in wanted}
         return found
 
-    def _id(self, data: bytes | None) -> str | None:
-        return None if data is None else blob_id(data, self._algorithm)
+    def _ids(self, data: bytes) -> tuple[str, str]:
+        """The ids that the log may have for this content."""
+        return (blob := blob_id(data, self._algorithm)), keyed_id(blob)
 
     def _remove(self, path: str, history: FolderHistory, change: FileChanged) -> None:
         self._delete(path)
@@ -262,7 +270,7 @@ class Restorer:
         if not self._is_inside(path):
             return
         target = self._top / path
-        if data is not None and MARK.encode() in data and self._id(data) != blob:
+        if data is not None and MARK.encode() in data and blob not in self._ids(data):
             data = self._with_secrets(data, target, blob)
         try:
             if data is not None or target.is_symlink() or not target.is_dir():
@@ -278,13 +286,13 @@ class Restorer:
                 os.utime(target, ns=(modified_ns, modified_ns))
         except (OSError, ValueError) as error:
             raise InputError(f"it cannot be put back in the sandbox: {error}", str(target)) from None
-        if data is not None and self._id(data) != blob:
+        if data is not None and MARK.encode() in data and blob not in self._ids(data):
             self._redacted.add(path)
 
     def _with_secrets(self, data: bytes, target: Path, blob: str | None) -> bytes:
         """Logged content with its secrets back, if the file that it replaces, or the folder's .env, has them."""
         present = None if target.is_symlink() else read(str(target), stat.S_IFREG)
-        if present is not None and self._id(present) == blob:
+        if present is not None and blob in self._ids(present):
             return present
         look_in([(present or b"").decode(errors="replace"), *(small_text(self._top / one) for one in DOTENV_FILES)])
         return restored_text(data.decode(errors="surrogateescape"), set()).encode(errors="surrogateescape")

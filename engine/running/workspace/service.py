@@ -36,7 +36,7 @@ class Workspace:
         self.described: Plain = None
         """The `folder` of the run's `command` event."""
         try:
-            self._survey = survey = Survey(cwd, left_out, self._notices)
+            self._survey = survey = Survey(cwd, left_out, self._notices, self._journal.redactor)
         except (LimitError, OSError) as cause:
             self._gaps.append(_unwatched(f"the folder is not watched, since {cause}"))
             return

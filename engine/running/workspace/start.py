@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from tracestore.engine.running.workspace.content_ids import SEARCHED_BYTES_MAX, ContentIds
 from tracestore.engine.running.workspace.git import (
     HEAD,
     GitObject,
@@ -33,9 +34,10 @@ from tracestore.limits import (
     SET_ASIDE_FILES_MAX,
 )
 from tracestore.values import Plain, decode, encode
+from tracestore.values.redaction import Redactor
 
 # Redaction finds only the credentials that it knows, and these files hold little else.
-_OF_SECRETS = re.compile(
+OF_SECRETS = re.compile(
     r"(?:.*/)?(?:\.env(?:rc|\..+)?|.*\.(?:env|pem|key|p12|pfx)|\.(?:netrc|npmrc|pypirc|pgpass|git-credentials)|id_[a-z0-9]+"
     r"|\.?(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml))?)"
 )
@@ -83,7 +85,7 @@ class FolderStart(msgspec.Struct, omit_defaults=True):
 class Survey:
     """Lists a folder. git holds most of what its files say, and the rest is set aside in a temporary file."""
 
-    def __init__(self, cwd: Path, left_out: Collection[Path], notices: Notices) -> None:
+    def __init__(self, cwd: Path, left_out: Collection[Path], notices: Notices, redactor: Redactor | None) -> None:
         """Raises `LimitError` for a folder that is too large to watch."""
         if is_home(cwd) and not (cwd / ".git").exists() and holds_more(str(cwd), SET_ASIDE_FILES_MAX):
             raise LimitError("it is as large as a home")
@@ -103,6 +105,7 @@ class Survey:
         self._aside = tempfile.TemporaryFile()  # noqa: SIM115
         self._places: dict[str, tuple[int, int, str]] = {}
         self._others = self._set_aside()
+        self.ids = ContentIds(redactor, [*status.clean.values(), *(blob for _, _, blob in self.staged)])
 
     def close(self) -> None:
         self._aside.close()
@@ -121,7 +124,7 @@ class Survey:
 
     def is_secret(self, path: str) -> bool:
         """Whether a file's content must stay out of the log. One that is committed is no secret."""
-        return bool(_OF_SECRETS.fullmatch(path)) and path not in self._status.clean and path not in self._status.changed
+        return bool(OF_SECRETS.fullmatch(path)) and path not in self._status.clean and path not in self._status.changed
 
     def secret_ids(self) -> set[str]:
         return {blob for path, (_, _, blob) in self._places.items() if self.is_secret(path)}
@@ -138,6 +141,10 @@ class Survey:
         others = (path for path in self._others[:SET_ASIDE_FILES_MAX] if not self.is_secret(path))
         paths = sorted({*others, *self._status.changed})
         ids = clean | {path: place[2] for path, place in self._places.items()}
+        budget = KEPT_BYTES_MAX if is_kept else SEARCHED_BYTES_MAX
+        for path in filter(self._places.__contains__, self._others):
+            if (budget := budget - self._places[path][1]) >= 0:
+                self.ids.judge(ids[path], self._read_aside(path), is_secret=self.is_secret(path))
         return FolderStart(
             inner=os.path.relpath(self.cwd, self.top),
             algorithm=self.algorithm,
@@ -145,7 +152,9 @@ class Survey:
             commit=commit_of(self.refs),
             is_dirty=bool(self._status.changed),
             staged=self.staged,
-            differing=[(path, nodes[path].mode if path in nodes else None, ids.get(path)) for path in paths],
+            differing=[
+                (path, nodes[path].mode if path in nodes else None, self.ids.logged(ids.get(path))) for path in paths
+            ],
             unwatched=sorted(self.from_cwd(path) for path in self.tree.closed if Path(path).name not in CACHES),
             is_kept=is_kept,
             identity=self.repository.identity() if self.repository and is_kept else [],
@@ -172,7 +181,7 @@ class Survey:
         others = [path for path in self._others if not self.is_secret(path)]
         aside = [path for path in others if path in self._places]
         objects: Iterator[GitObject] = (
-            GitObject(self._places[path][2], "blob", self._read_aside(path)) for path in aside
+            GitObject(str(self.ids.logged(self._places[path][2])), "blob", self._read_aside(path)) for path in aside
         )
         missing = [path for path in others if path not in self._places]
         if (repository := self.repository) is None:

@@ -83,8 +83,8 @@ class FileWatcher:
             path=encode(self._survey.from_cwd(path)),
             mode_before=old[0],
             mode_after=new[0],
-            id_before=id_before,
-            id_after=id_after,
+            id_before=self._logged_id(id_before, old[1]),
+            id_after=self._logged_id(id_after, new[1]),
             before=self._content(id_before, old[1]),
             after=self._content(id_after, new[1]),
         )
@@ -123,6 +123,7 @@ class FileWatcher:
         self._count = count
         if self._survey.is_secret(path):
             self._withheld.update(filter(None, (id_before, id_after)))
+        logged_before, logged_after = self._logged_id(id_before, original), self._logged_id(id_after, data)
         if id_before == id_after:  # Only its mode has changed.
             original = data = None
         is_needed = after_tool or not is_ignored
@@ -130,8 +131,8 @@ class FileWatcher:
             path=encode(self._survey.from_cwd(path)),
             mode_before=before.mode if before else None,
             mode_after=after.mode if after else None,
-            id_before=id_before,
-            id_after=id_after,
+            id_before=logged_before,
+            id_after=logged_after,
             before=self._content(id_before, original),
             after=self._content(id_after, data) if is_needed else None,
             modified_ns=before.modified_ns if before and not before.is_folder else None,
@@ -150,10 +151,17 @@ class FileWatcher:
     def _id_of(self, data: bytes | None) -> str | None:
         return None if data is None else blob_id(data, self._survey.algorithm)
 
+    def _logged_id(self, blob: str | None, data: bytes | None) -> str | None:
+        if blob and data:
+            self._survey.ids.judge(blob, data, is_secret=blob in self._withheld)
+        return self._survey.ids.logged(blob)
+
     def _content(self, blob: str | None, data: bytes | None) -> Plain:
-        if blob is None or data is None or not self.may_log(blob) or self._bytes + len(data) > CHANGED_BYTES_MAX:
+        if blob is None or data is None or blob in self._withheld or self._bytes + len(data) > CHANGED_BYTES_MAX:
             return None
-        self._logged_ids.add(blob)
+        if not self.may_log(logged := str(self._survey.ids.logged(blob))):
+            return None
+        self._logged_ids.add(logged)
         self._bytes += len(data)
         return encode(data)
 

@@ -21,6 +21,7 @@ MARK = "[redacted:"
 _UNGUESSABLE = ("key", "private-key")
 _KEYED = re.compile(r"(?<=\[redacted:)(?!env:)([\w-]+):([0-9a-f]{4})[0-9a-f]{8}(?=\])")
 _KEYED_DIGITS, _KEY_ID_DIGITS = 12, 4
+_KEYED_ID_START = "0" * 8
 
 _given_key: bytes | None = None
 
@@ -61,6 +62,17 @@ def possible_digits(secret: str) -> tuple[str, str]:
 
 def hashed_placeholder(kind: str, secret: bytes) -> str:
     return f"[redacted:{kind}:{_plain_digits(secret) if kind in _UNGUESSABLE else _keyed_digits(secret)}]"
+
+
+def keyed_id(content_id: str) -> str:
+    """What is logged for the hash of content that holds a secret. Beside the redacted text, that would test a guess."""
+    digits = hashlib.blake2b(content_id.encode(), key=placeholder_key()).hexdigest()
+    return f"{_KEYED_ID_START}{_key_id()}{digits}"[: len(content_id)]
+
+
+def is_foreign_id(content_id: str) -> bool:
+    """Whether it was keyed by another user, and so can be compared with nothing here."""
+    return content_id.startswith(_KEYED_ID_START) and not content_id.startswith(_KEYED_ID_START + _key_id())
 
 
 def variable_placeholder(name: str) -> str:

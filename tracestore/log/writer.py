@@ -97,7 +97,10 @@ class Segment:
             return False
 
     def sync(self) -> None:
-        sync_file(self._file.fileno())
+        """Any thread may call this while another appends, so it has a descriptor of its own."""
+        # Once sealed, it has been synced under another name.
+        with contextlib.suppress(FileNotFoundError), self.path.open("r+b" if os.name == "nt" else "rb", 0) as file:
+            sync_file(file.fileno())
         if not self._name_is_durable:
             sync_folder(self.path.parent)
             self._name_is_durable = True
@@ -208,13 +211,16 @@ class LogWriter:
         self._spare: LogWriter | None = None
         self._check_at = 0.0
         self._size_max = 0
+        self._unsynced: Segment | None = None
 
     def append(self, lines: bytes, *, sync: bool = False) -> None:
+        """On an event loop, which must not wait for the disk, the `sync` is left to the thread that rotates."""
         with self._lock:
             if self._busy:
                 # A signal handler or a finalizer is logging in the middle of this thread's append, and may not return.
                 self._spare = self._spare or LogWriter(self.store, self.mark, rotates=True)
-                return self._spare.append(lines, sync=sync)
+                self._spare.append(lines, sync=sync)
+                return
             self._busy = True
             try:
                 if sync or monotonic() > self._check_at:
@@ -222,8 +228,6 @@ class LogWriter:
                 segment = self._segment or self._open_segment()
                 if lines:
                     segment.append(lines)
-                if sync:
-                    segment.sync()
             except BaseException as error:
                 # The compressor is now ahead of the file. Leave a torn tail, and start afresh at the next append.
                 self._abandon()
@@ -232,6 +236,28 @@ class LogWriter:
                 raise
             finally:
                 self._busy = False
+        if sync and _is_on_event_loop():
+            self._unsynced = segment
+        elif sync:
+            self._sync(segment)
+
+    def sync_if_due(self) -> None:
+        if (segment := self._unsynced) is not None:
+            self._unsynced = None
+            try:
+                self._sync(segment)
+            except StoreError as error:
+                os.write(2, f"tracestore: error: {error}\n".encode(errors="backslashreplace"))
+
+    def _sync(self, segment: Segment) -> None:
+        try:
+            segment.sync()
+        except OSError as error:
+            if error.errno is None:
+                raise
+            with self._lock:
+                self._abandon()
+            raise write_failure(self.store, error) from error
 
     def append_opening(self, run_id: str, line: bytes, *, insists: bool) -> None:
         """Append a run's first line, and keep it in `openings`. One that `insists` is kept even if this fails."""
@@ -297,6 +323,11 @@ class LogWriter:
             segment.abandon()
 
 
+def _is_on_event_loop() -> bool:
+    running = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return running is not None and running() is not None
+
+
 def _seal(segment: Segment) -> None:
     # Every event is already in the file, so a seal that cannot be written loses nothing.
     with contextlib.suppress(OSError):
@@ -335,6 +366,7 @@ def _rotate_for_ever() -> None:
 def _rotate_all() -> None:
     for writer in list(_writers):
         with contextlib.suppress(OSError, ValueError):  # The request was withdrawn, or the segment closed.
+            writer.sync_if_due()
             writer.rotate_if_due()
 
 

@@ -6,7 +6,9 @@ import hashlib
 import os
 import shlex
 import time
+from _thread import start_new_thread
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +69,7 @@ class HeldCall:
             if caller := self._call.crossing.caller:
                 caller.on_hold()
             while not self.is_withdrawn:
-                if (letter := box.peek()) and self._settles(box, letter):
+                if (letter := box.peek()) and (yield from self._settles(box, letter)):
                     return
                 if time.monotonic() - self._started >= policy.timeout_s:
                     verdict, note = _ON_TIMEOUT[policy.on_timeout], f"nobody decided within {policy.timeout_s:g} s"
@@ -89,7 +91,7 @@ class HeldCall:
                 )
                 os.write(2, f"{text}\n".encode())
 
-    def _settles(self, box: mailbox.Mailbox, letter: mailbox.Letter) -> bool:
+    def _settles(self, box: mailbox.Mailbox, letter: mailbox.Letter) -> Generator[float, None, bool]:
         if refusal := self._refusal(letter):
             box.acknowledge(" ".join(refusal.split()))
             return False
@@ -100,11 +102,28 @@ class HeldCall:
             note=letter.note, to=letter.to, args=encode({**self._call.args, **changes}) if changes else None,
             latency_ms=round((time.monotonic() - self._started) * 1000, 3),
         )  # fmt: skip
-        self._journal.write_or_raise([decision], self._call.crossing.scope.lane, sync=True)
+        self._journal.write_or_raise([decision], self._call.crossing.scope.lane)
+        yield from self._syncing()
         self._assignee, self.changes = letter.to or "", changes
         self.decision = None if letter.verdict == "delegated" else decision
         box.acknowledge(mailbox.TAKEN, is_open=letter.verdict == "delegated")
         return letter.verdict != "delegated"
+
+    def _syncing(self) -> Generator[float, None, None]:
+        """The pauses to make until the decision is on disk. Another thread waits for that, to leave a loop free."""
+        synced: Future[None] = Future()
+
+        def sync() -> None:
+            try:
+                self._journal.log.append(b"", sync=True)
+                synced.set_result(None)
+            except BaseException as error:
+                synced.set_exception(error)
+
+        start_new_thread(sync, ())  # One of `threading` would be taken for the agent's.
+        while not synced.done():
+            yield _PAUSE_S_MIN
+        synced.result()
 
     def _refusal(self, letter: mailbox.Letter) -> str | None:
         if letter.verdict not in VERDICTS or not isinstance(letter.args, dict | None):

@@ -1,4 +1,4 @@
-"""Limits of size and nesting. Anything past them is refused with a `LimitError`."""
+"""Limits of size and nesting. Anything past them is refused with a `LimitError`, or in a run leaves a gap."""
 
 MIB = 1 << 20
 

@@ -9,6 +9,9 @@ Hidden = Literal["tool_calls", "model_calls", "text", "usage", "files", "patches
 
 EVERYTHING: list[str] = list(get_args(Hidden))
 
+NOT_LOGGED, NOT_READ = "not_logged", "not_read"
+"""The kinds of gap for what could not be written or was past a limit, and for an iterator or a lazy collection."""
+
 UNCOUNTED = "uncounted"
 """The kind of gap that a run has if nobody can say how many events one of its writers had."""
 

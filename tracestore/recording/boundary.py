@@ -9,15 +9,14 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from tracestore.dialects import Dialect, Endpoint
-from tracestore.errors import LimitError, TracestoreError
+from tracestore.errors import TracestoreError
 from tracestore.events import Event, Proposal
 from tracestore.events.vocabulary import LIVE as LIVE
 from tracestore.events.vocabulary import RECORDED as RECORDED
 from tracestore.recording.failures import exception_fields
 from tracestore.recording.scope import Scope, active
 from tracestore.recording.sources import Call, Kind
-from tracestore.values import Object, Plain, encode, printable
-from tracestore.values.objects import type_name
+from tracestore.values import Plain, printable
 
 Execute = Callable[[dict[str, Any] | None], Any]
 """Makes the live call: with these arguments, or with None as the agent made it."""
@@ -127,11 +126,7 @@ class Crossing:
             error.add_note(f"tracestore could not record this error: {failure}")
 
     def plain(self, value: Any) -> Plain:
-        try:
-            return encode(value)
-        except LimitError as error:
-            self.run.journal.failed(LimitError(f"a value in a call to {self.target} cannot be recorded: {error}"))
-            return self._stand_in(value)
+        return self.run.journal.plain(value, self.target)
 
     def inside(self, function: Callable[..., Any], *args: Any) -> Any:
         token = active.set(self._inner)
@@ -147,9 +142,6 @@ class Crossing:
             return await function(*args)
         finally:
             active.set(outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
-
-    def _stand_in(self, value: Any) -> Plain:
-        return encode(Object(type_name(type(value)), repr="<past a limit>", inexact=True))
 
     def _latency_ms(self) -> float:
         return (time.perf_counter_ns() - self._started) // 1000 / 1000

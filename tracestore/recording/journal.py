@@ -12,17 +12,21 @@ from msgspec.structs import replace
 
 from tracestore.errors import LimitError, StoreError, TracestoreError
 from tracestore.events import Event, Gap, InnerRun, ModelCalled, RunEnded, RunStarted
-from tracestore.events.gaps import EVERYTHING, UNCOUNTED
+from tracestore.events.gaps import EVERYTHING, NOT_LOGGED, NOT_READ, UNCOUNTED
 from tracestore.events.history import HistoryPacker
 from tracestore.events.lines import from_lines, to_line, to_lines
 from tracestore.events.vocabulary import Lane
 from tracestore.log.roll import Roll, enlist
 from tracestore.log.writer import Log, LogWriter
 from tracestore.recording.scope import is_joined
-from tracestore.values import printable
+from tracestore.values import Object, Plain, encode, printable
+from tracestore.values.objects import type_name
 
 if TYPE_CHECKING:
     from tracestore.values.redaction import Redactor
+
+
+_HIDDEN_WITH_A_VALUE = ["tool_calls", "model_calls", "text"]
 
 
 def now_us() -> int:
@@ -70,7 +74,7 @@ class Journal:
     ) -> None:
         """A `forgiving` journal reports its failures and raises none.
 
-        That is for captured agents, whose frameworks would swallow the exception and tell the model that a tool failed.
+        That is for agents, which would take the exception for a tool's own, and call again a tool that has acted.
         `roll_path` is where the run's roll is, or is to be if this journal opens the run.
         """
         self._roll_path = roll_path
@@ -82,6 +86,7 @@ class Journal:
         self._writer = os.urandom(4).hex()
         self._n = 0
         self._has_failed = False
+        self._omissions: set[str] = set()
         self._calls = count(1)
         self._history = HistoryPacker()
         self.lock = threading.RLock()
@@ -111,6 +116,28 @@ class Journal:
         if self.holder is not None:
             self.holder.release()
 
+    def plain(self, value: Any, place: str, *, wire: bool = False) -> Plain:
+        """The plain form of one of the agent's values. What it lacks is logged as a gap, which names the `place`."""
+        unread: list[str] = []
+        try:
+            plain = encode(value, wire=wire, unread=unread)
+        except LimitError as error:
+            self.omit(NOT_LOGGED, f"a value of {place} was not logged: {error}")
+            if type(value) is dict and all(type(key) is str for key in value):
+                with contextlib.suppress(LimitError):  # Its other arguments, or fields, can still be read.
+                    return encode({key: item if _fits(item) else _stand_in(item) for key, item in value.items()})
+            return encode(_stand_in(value))
+        for kind in unread:
+            advice = "Use a list or a dict, or tracestore.register_codec"
+            self.omit(NOT_READ, f"the items of a {kind} of {place} were not logged, lest reading change it. {advice}")
+        return plain
+
+    def omit(self, kind: str, detail: str) -> None:
+        """Log, once, that a value is left out."""
+        if detail not in self._omissions:
+            self._omissions.add(detail)
+            self.write(Gap(kind=kind, detail=printable(detail), hides=_HIDDEN_WITH_A_VALUE))
+
     def failed(self, error: TracestoreError) -> None:
         if not self.forgiving:
             raise error from None
@@ -118,9 +145,9 @@ class Journal:
             return
         self._has_failed = True
         if is_joined():
-            # The gap only says why. Readers know what is lost from counts, or from a value that is marked inexact.
+            # The gap only says why. Readers know what is lost from counts.
             with contextlib.suppress(TracestoreError), self.lock:
-                self._write_all([Gap(kind="not_logged", detail=printable(str(error)))], (), False)
+                self._write_all([Gap(kind=NOT_LOGGED, detail=printable(str(error)))], (), False)
                 return
         message = f"tracestore: error: {error}\ntracestore: the agent goes on, but run {self.run_id} has a gap.\n"
         with contextlib.suppress(OSError):
@@ -252,6 +279,18 @@ class Journal:
 
     def _append_all(self, events: list[Event], sync: bool) -> None:
         self.log.append(to_lines(events, self.redactor), sync=sync)
+
+
+def _fits(item: Any) -> bool:
+    try:
+        encode([item])
+    except LimitError:
+        return False
+    return True
+
+
+def _stand_in(value: Any) -> Object:
+    return Object(type_name(type(value)), repr="<past a limit>", inexact=True)
 
 
 def add_afterwards(log: Log, redactor: "Redactor | None", last: Event, event: Event, *, sync: bool = False) -> Event:

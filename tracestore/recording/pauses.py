@@ -9,7 +9,6 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
-from tracestore.errors import LimitError
 from tracestore.events import Decision, FrameworkCall, Proposal
 from tracestore.events.oversight import APPLICATION
 from tracestore.events.vocabulary import DEFERRED as DEFERRED
@@ -17,7 +16,7 @@ from tracestore.events.vocabulary import PAUSED as PAUSED
 from tracestore.events.vocabulary import RETURNED as RETURNED
 from tracestore.recording.run import Run
 from tracestore.recording.scope import Scope, current
-from tracestore.values import Plain, encode, printable, to_text
+from tracestore.values import Plain, printable, to_text
 
 _signals: dict[type[BaseException], str] = {}
 
@@ -41,11 +40,7 @@ def _here() -> Scope | None:
 
 
 def _plain(scope: Scope, value: Any) -> Plain:
-    try:
-        return encode(value)
-    except LimitError as error:
-        scope.run.journal.failed(error)
-        return None
+    return scope.run.journal.plain(value, "a pause")
 
 
 class Question(NamedTuple):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tracestore import dialects
 from tracestore.dialects.neutral import dig
-from tracestore.errors import InputError, TracestoreError
+from tracestore.errors import InputError, LimitError
 from tracestore.events import (
     Charge,
     Error,
@@ -40,7 +40,7 @@ from tracestore.recording.scope import Bound, Scope
 from tracestore.recording.settings import Capture
 from tracestore.recording.sources import Call, CallMeter, DecidingSource, Source
 from tracestore.recording.surroundings import Surroundings
-from tracestore.values import encode, printable
+from tracestore.values import printable
 
 if TYPE_CHECKING:
     from tracestore.recording.model_calls import ModelCrossing
@@ -100,15 +100,15 @@ class Run:
 
     def message(self, role: str, content: Any) -> None:
         """Log something that was said to or by the agent."""
-        self._log(Message(role=printable(role), content=encode(content, wire=True)))
+        self._log(Message(role=printable(role), content=self.journal.plain(content, "a message", wire=True)))
 
     def state(self, label: str, /, **data: Any) -> None:
         """Log a state of the agent's own."""
-        self._log(State(label=printable(label), data=encode(data)))
+        self._log(State(label=printable(label), data=self.journal.plain(data, "a state")))
 
     def output(self, value: Any) -> None:
         """Log the run's answer."""
-        self._log(Output(value=encode(value)))
+        self._log(Output(value=self.journal.plain(value, "the output")))
 
     def score(self, name: str, value: float) -> None:
         """Log a score, during the run or after it. `summary` takes a `reward` of 1 as success."""
@@ -116,7 +116,8 @@ class Run:
             raise InputError(f"the score {name!r} must be a number, not None")
         event = Score(name=printable(name), value=as_number("a score", value) or 0.0)
         if self._state[0] == _ENDED:
-            self.journal.write(event, sync=True)
+            # The run's end cannot count this one, so its loss is raised.
+            Journal(self.journal.log, self.journal.redactor, self.id, self.journal.clock).write(event, sync=True)
         else:
             self._log(event)
 
@@ -151,7 +152,11 @@ class Run:
             if cost is not None:
                 self._log(Charge(call_id=captured, cost=as_number("cost", cost) or 0.0))
             return
-        request, response = self.requests.encode(request_body(request, messages)), encode(response, wire=True)
+        body, response = request_body(request, messages), self.journal.plain(response, "a model call", wire=True)
+        try:
+            request = self.requests.encode(body)
+        except LimitError:
+            request = self.journal.plain(body, "a model call", wire=True)
         dialect = dialects.detect(request, response)
         usage = dialect.usage(response)
         call_id = self.journal.new_call_id()
@@ -197,7 +202,11 @@ class Run:
             raise InputError(f"the run {self.id} has already been started")
         scope.follow_concurrency()
         self._outer = scope.active.get(None)
-        self.begin(self._outer if self._outer and self._outer.run.is_open else scope.ambient)
+        outer = self._outer if self._outer and self._outer.run.is_open else scope.ambient
+        # Only an outermost run's start may fail aloud, since the agent has done nothing yet.
+        self.journal.forgiving |= outer is not None
+        self.begin(outer)
+        self.journal.forgiving = True
         scope.open_runs[self] = threading.current_thread() is threading.main_thread()
         # A replay of this run alone runs the code, whatever call of an outer run it is in.
         within = tuple((target, False) for target, _ in self._outer.within) if self._outer else ()
@@ -212,12 +221,7 @@ class Run:
             return  # A forked child has fallen out of the block. Only the opener ends a run.
         del scope.open_runs[self]
         reason = terminal_reason(error)
-        try:
-            self.finish(reason, None if error is None or reason == "completed" else error_event(error))
-        except TracestoreError as failure:
-            if error is None or reason == "completed":
-                raise
-            error.add_note(f"tracestore could not record the end of this run: {failure}")
+        self.finish(reason, None if error is None or reason == "completed" else error_event(error))
 
     async def __aenter__(self) -> "Run":
         return self.__enter__()

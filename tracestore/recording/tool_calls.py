@@ -14,7 +14,7 @@ from tracestore.recording.boundary import LIVE, Crossing, Execute, PausedCall, R
 from tracestore.recording.chunks import Chunker
 from tracestore.recording.failures import exception_fields
 from tracestore.recording.scope import Scope
-from tracestore.values import canonical, encode
+from tracestore.values import canonical, decode, encode
 
 FlowOf = Callable[[Any], str | None]
 """Says of a result whether it is control flow, such as `pauses.PAUSED`."""
@@ -105,6 +105,8 @@ class ToolCrossing(Crossing):
         return _relay_async(self, self._first_source_async)
 
     def yielded(self, item: Any) -> None:
+        if type(item) not in (str, bytes):  # Its plain form is taken first, since that is what may leave a gap.
+            item = decode(self.plain(item))
         for chunk in self._chunker.add(item) if self._chunker else ():
             self.log(chunk)
 
@@ -123,15 +125,10 @@ class ToolCrossing(Crossing):
         self.end(True if flow == pauses.RETURNED else None, flow=flow, **outcome)
 
     def _returned(self, logged: Any, result: Any = None) -> None:
-        try:
-            if self.flow_of and pauses.are_logged(self.run) and (flow := self.flow_of(result)):
-                self._flowed(flow, result=logged)
-            else:
-                self.end(True, logged)
-        except LimitError as error:
-            refusal = LimitError(f"the result of {self.target} cannot be recorded: {error}")
-            self.failed(refusal)
-            raise refusal from None
+        if self.flow_of and pauses.are_logged(self.run) and (flow := self.flow_of(result)):
+            self._flowed(flow, result=logged)
+        else:
+            self.end(True, logged)
 
     def end(self, ok: bool | None = None, result: Any = None, flow: str | None = None, **failure: Any) -> None:
         for chunk in self._chunker.flush() if self._chunker else ():

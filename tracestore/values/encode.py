@@ -5,7 +5,8 @@ from typing import Any
 
 from tracestore.errors import LimitError
 from tracestore.limits import DEPTH_MAX, ITEMS_MAX
-from tracestore.values.objects import describe, type_name, wire_body
+from tracestore.values.laziness import is_installed, is_iterator
+from tracestore.values.objects import NOT_READ, describe, type_name, wire_body
 from tracestore.values.plain import TAG, Object, Plain, canonical, printable
 from tracestore.values.scalars import TAGS, tagged
 
@@ -16,14 +17,17 @@ _INT_BITS_MAX = 1023
 _ORDINARY_OBJECTS_DEEP_MAX = 2
 
 
-def encode(value: Any, *, wire: bool = False) -> Plain:
-    """The plain form of `value`. With `wire`, an SDK's pydantic objects become the JSON that they stand for."""
+def encode(value: Any, *, wire: bool = False, unread: list[str] | None = None) -> Plain:
+    """The plain form of `value`. With `wire`, an SDK's pydantic objects become the JSON that they stand for.
+
+    `unread` is given the types of the iterators and lazy collections in it, whose items are left out.
+    """
     if value is None or (type(value) is str and value.isascii()):
         return value
     if type(value) is dict and (flat := _if_flat(value.copy())) is not None:
         return flat
     try:
-        return _Encoder(wire).encode(value)
+        return _Encoder(wire, unread).encode(value)
     except RecursionError:
         raise LimitError("the value is nested too deeply for the stack that is left") from None
 
@@ -45,9 +49,10 @@ def _is_unicode(text: str) -> bool:
 
 
 class _Encoder:
-    __slots__ = ("ancestors", "cycles", "depth", "items", "ordinary_objects_deep", "wire")
+    __slots__ = ("ancestors", "cycles", "depth", "items", "ordinary_objects_deep", "unread", "wire")
 
-    def __init__(self, wire: bool) -> None:
+    def __init__(self, wire: bool, unread: list[str] | None) -> None:
+        self.unread = unread
         self.wire = wire
         self.ancestors: dict[int, object] = {}
         self.cycles = 0
@@ -88,11 +93,24 @@ class _Encoder:
         elif kind is Object:
             plain = self._object(value)
         else:
-            plain = self._object(describe(value, look_inside=self.ordinary_objects_deep < _ORDINARY_OBJECTS_DEEP_MAX))
+            plain = self._described(value)
         # What is part of a cycle is written once. Following every path through it would take factorial time.
         if self.cycles == cycles:
             del ancestors[identity]
         self.depth = depth
+        return plain
+
+    def _described(self, value: Any) -> Plain:
+        described = describe(value, look_inside=self.ordinary_objects_deep < _ORDINARY_OBJECTS_DEEP_MAX)
+        if (unread := self.unread) is None:
+            return self._object(described)
+        kind: type = type(value)
+        if described.inexact and (described.repr == NOT_READ or is_iterator(kind)):
+            unread.append(described.type)
+        if described.inexact or is_installed(kind):  # What a client or a framework's context holds is no data.
+            self.unread = None
+        plain = self._object(described)
+        self.unread = unread
         return plain
 
     def _descend(self, levels: int) -> None:

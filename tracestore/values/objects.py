@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import PurePath
@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from tracestore.errors import LimitError
+from tracestore.limits import ITEMS_MAX
+from tracestore.values import laziness
 from tracestore.values.plain import Object, printable
 
 T = TypeVar("T")
@@ -22,17 +25,28 @@ USER_CODECS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {}
 
 FACTORIES: dict[str, type] = {kind.__name__: kind for kind in (list, set, dict, int, float, str, bool, tuple)}
 
+NOT_READ = "<not read>"
+"""Stands for the repr of an object that reading might change, such as a mapping that fetches its items."""
+
+
+def _items(mapping: Any) -> dict[Any, Any]:
+    if isinstance(mapping, dict):
+        return dict(OrderedDict.items(mapping) if isinstance(mapping, OrderedDict) else dict.items(mapping))
+    return dict(mapping)
+
+
+# Each goes round a subclass's own methods, which may count, fetch or reorder.
 BASE_VALUES: dict[type, Callable[[Any], Any]] = {
-    Mapping: dict,
+    Mapping: _items,
     str: str.__str__,
     int: int.__int__,
     float: float.__float__,
     bytes: bytes,
-    list: list,
-    tuple: tuple,
+    list: list.copy,
+    tuple: lambda value: tuple(tuple.__iter__(value)),
     set: set,
     frozenset: frozenset,
-    deque: list,
+    deque: lambda value: list(deque.__iter__(value)),
     PurePath: str,
 }
 
@@ -44,19 +58,31 @@ def register_codec(kind: type[T], to_value: Callable[[T], Any], from_value: Call
 
 def describe(value: Any, *, look_inside: bool) -> Object:
     """Describe `value`. With `look_inside`, an object with no repr of its own gives its public attributes."""
-    name = type_name(type(value))
+    kind: type = type(value)
+    name = type_name(kind)
     try:
+        if kind not in USER_CODECS and (laziness.is_proxy(kind) or _fetches_items(value)):
+            return Object(name, repr=NOT_READ, inexact=True)
         if (fields := _declared_fields(value)) is not None:
             return Object(name, fields, unset=_unset_fields(value))
-        if (
-            look_inside
-            and hasattr(value, "__dict__")
-            and not any("__repr__" in vars(kind) for kind in type(value).__mro__[:-1])
-        ):
+        is_harmless = laziness.has_harmless_repr(kind)
+        if not is_harmless and hasattr(kind, "__iter__"):
+            return Object(name, repr=NOT_READ, inexact=True)
+        has_repr = is_harmless and any("__repr__" in vars(base) for base in kind.__mro__[:-1])
+        if look_inside and not has_repr and kind.__dictoffset__:
             return Object(name, _public_attributes(value), inexact=True)
-        return Object(name, repr=_ADDRESS.sub("", printable(repr(value))), inexact=True)
+        text = repr(value) if is_harmless else object.__repr__(value)
+        return Object(name, repr=_ADDRESS.sub("", printable(text)), inexact=True)
+    except LimitError:
+        raise
     except Exception as error:  # A broken repr or property must not stop the agent.
         return Object(name, repr=f"<unreadable: {type(error).__name__}>", inexact=True)
+
+
+def _fetches_items(value: Any) -> bool:
+    if not isinstance(value, Mapping) or isinstance(value, dict) or _is_pydantic(value):
+        return False
+    return field_names(type(value)) is None and not laziness.holds_its_items(value)
 
 
 def type_name(kind: type) -> str:
@@ -69,6 +95,12 @@ def wire_body(value: Any) -> Any:
     try:
         if not _is_pydantic(value):
             return None
+        model: Any = type(value)
+        if not laziness.has_harmless_dump(model):
+            declared, unset = model.__pydantic_fields__, _unset_fields(value)
+            aliases = {name: field.serialization_alias or name for name, field in declared.items()}
+            hidden = {*unset, *(name for name, field in declared.items() if field.exclude)}
+            return {aliases.get(name, name): item for name, item in _model_fields(value).items() if name not in hidden}
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
     except (ValueError, TypeError):  # It holds something that JSON cannot.
         return None
@@ -76,6 +108,11 @@ def wire_body(value: Any) -> Any:
 
 def _is_pydantic(value: Any) -> bool:
     return hasattr(type(value), "__pydantic_fields__") and hasattr(type(value), "model_dump")
+
+
+def _model_fields(model: Any) -> dict[str, Any]:
+    """Not by iterating, which has an SDK's page of results fetch all the later pages."""
+    return _public_attributes(model) | (getattr(model, "__pydantic_extra__", None) or {})
 
 
 def is_keyed(model: type) -> bool:
@@ -100,9 +137,10 @@ def _declared_fields(value: Any) -> dict[str, Any] | None:
         return dict(vars(value))
     if _is_pydantic(value):
         # One that is also used as a dict, as LlamaIndex's events are, iterates over its keys alone.
-        return {**vars(value), **dict(value.items())} if is_keyed(kind) else dict(iter(value))
+        return {**vars(value), **dict(value.items())} if is_keyed(kind) else _model_fields(value)
     if (names := field_names(kind)) is not None:
-        return {name: getattr(value, name) for name in names} | _public_attributes(value)
+        stored = {name: getattr(value, name) for name in names if not laziness.is_computed(kind, name)}
+        return stored | _public_attributes(value)
     if kind.__module__.startswith("pydantic") and hasattr(value, "unicode_string"):  # One of its URLs.
         return {"value": str(value)}
     if isinstance(value, deque) and value.maxlen is not None:
@@ -115,6 +153,8 @@ def _declared_fields(value: Any) -> dict[str, Any] | None:
         if isinstance(value, base):
             return {**_public_attributes(value), "value": convert(value)}
     if kind.__module__ == "numpy" and hasattr(value, "tolist"):
+        if value.size > ITEMS_MAX:  # It may be mapped from a file, and far larger than memory.
+            raise LimitError(f"the value holds more than about {ITEMS_MAX:,} items")
         return {"dtype": str(value.dtype), "value": value.tolist()}
     return None
 

@@ -177,22 +177,17 @@ def test_merging_is_copying_and_repeats_are_dropped(store, segment):
 def test_a_full_disk_is_a_clear_error_and_damages_nothing(store):
     script = """
         import os, resource, tracestore
-        store, written = tracestore.open(), 0
+        os.dup2(1, 2)
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, -1))
-        with store.run() as run:
-            try:
-                while True:
-                    run.model_call("m", [os.urandom(300).hex()] * 2 + ["shared " * 20], "ok")
-                    written += 1
-            except tracestore.StoreError as error:
-                print(written, error)
+        with tracestore.open().run() as run:
+            for size in (300, 30_000):
+                run.model_call("m", [os.urandom(size).hex(), "shared " * 20], "ok")
             resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
             run.model_call("m", ["shared " * 20], "ok")
     """
-    written, message = python(script).split(" ", 1)
-    assert "cannot write to the store" in message
+    assert "cannot write to the store" in python(script)
     trace = store.trace("last")
-    assert len([call.request for call in trace.model_calls if call.end_seq]) == int(written) + 1
+    assert [len(call.request["messages"]) for call in trace.model_calls if call.request] == [2, 1]
     assert (trace.lost_events, store.verify().ok) == (1, True)
     assert cli_json("verify", status=3)["runs_with_lost_events"] == [trace.id]
 

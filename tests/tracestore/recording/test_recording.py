@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import tracestore
 from support import calling, python, segments, stored_text
-from tracestore import InputError, LimitError
+from tracestore import InputError
 
 
 @tracestore.tool
@@ -488,17 +488,16 @@ def test_mistakes_are_refused_where_they_are_made(store):
 
 
 @pytest.mark.slow
-def test_a_40_mb_result_is_kept_and_one_past_the_limit_is_refused(store):
+def test_a_40_mb_result_is_kept_and_one_past_the_limit_is_a_gap(store):
     @tracestore.tool
     def dump(megabytes):
         return "0123456789" * (100_000 * megabytes)
 
     with store.run() as run:
         dump(40)
-        with pytest.raises(LimitError, match=r"result of dump.*256 MiB"):
-            dump(270)
+        assert len(dump(270)) == 270_000_000
     kept, refused = calls(store, run)
-    assert (len(kept.result), refused.ok) == (40_000_000, False)
+    assert (len(kept.result), refused.ok, store.trace(run.id).lost_events) == (40_000_000, None, 1)
     assert store.sql("SELECT max(length(result->>'$')) FROM tool_calls").fetchall() == [(40_000_000,)]
 
 

@@ -161,7 +161,7 @@ def test_nesting_up_to_the_limit_is_read_back_and_past_it_refused(store, wrap, l
     with store.run() as run:
         run.output(deepest)
         with pytest.raises(LimitError, match="200 levels"):
-            run.output(wrap(deepest))
+            encode(wrap(deepest))
     trace = store.trace(run.id)
     assert (trace.output, trace.cut_short) == (deepest, None)
     assert store.sql("SELECT count(payload) FROM events").fetchall() == [(3,)]

@@ -158,6 +158,29 @@ def group(ctx: click.Context, store: str | None) -> None:
 
 
 def main() -> None:
+    try:
+        run()
+    except SystemExit as stop:
+        if isinstance(stop.code, int) and stop.code < 0:
+            _die_of(-stop.code)
+        raise
+
+
+def _die_of(number: int) -> None:
+    """End as a recorded command did. A shell leaves a loop at Ctrl-C only if its child has died of the signal."""
+    import atexit
+    import resource
+    import signal
+
+    atexit._run_exitfuncs()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Our core dump would replace the command's.
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    sys.exit(128 + number)  # A container's first process cannot die of its own signal.
+
+
+def run() -> None:
     console.prepare()
     try:
         group(prog_name="tracestore")

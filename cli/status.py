@@ -1,4 +1,4 @@
-"""Exit statuses. A command returns one."""
+"""Exit statuses. A command returns one, or minus the number of a signal that the process is to die of."""
 
 from enum import IntEnum
 

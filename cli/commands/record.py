@@ -16,6 +16,7 @@ from tracestore.cli.options.sandbox import trial_options
 from tracestore.cli.reports.recordings import closing_document, recording_document
 from tracestore.cli.reports.terminal import print_document
 from tracestore.cli.status import Status, verdict
+from tracestore.engine.running.drivers.record import Recording
 from tracestore.engine.verdicts.rules import Rules
 
 _UNTIL_FAIL_REPEATS = 100
@@ -116,12 +117,17 @@ def command(
             )
         )
     if recording.trace.terminal_reason == "aborted":
-        return recording.trace.exit_status or Status.INTERRUPTED
+        is_cut_short = gates or runs < repeats or not recording.is_interrupted
+        return _own_status(recording) or (Status.INTERRUPTED if is_cut_short else Status.FINE)
     if is_misspelt:  # The command's own status may be due to what the policy then refused.
         return verdict(found=failures, unknown=True)
     if gates and shown.trace.terminal_reason == "completed":  # A server that was stopped has its signal's status.
         return verdict(found=failures, unknown=unjudged)
-    return shown.trace.exit_status or (verdict(found=failures, unknown=unjudged) if gates else Status.FINE)
+    return _own_status(shown) or (verdict(found=failures, unknown=unjudged) if gates else Status.FINE)
+
+
+def _own_status(recording: Recording) -> int | None:
+    return -recording.fatal_signal if recording.fatal_signal else recording.trace.exit_status
 
 
 def _tag(text: str) -> tuple[str, object]:

@@ -66,9 +66,12 @@ _KEY_VALUES = _compiled((rf"\b{DUMMY}\b|\[redacted:env:{_KEY}\]", ""))
 
 _ANYWHERE = _compiled(
     (_PROXY, "<proxy>"),
-    (rf"/dev/\.tracestore\b|(?:{_TEMPORARY}|/dev/null/tracestore/[^\s:]{{0,200}}?){_SESSION_FOLDER}", "<session>"),
+    (
+        rf"/dev/\.tracestore\b|(?:{_TEMPORARY}|/dev/(?:fd|null)/tracestore/[^\s:]{{0,200}}?){_SESSION_FOLDER}",
+        "<session>",
+    ),
     (rf"(?<![^\s:='\"])/[^\s:]{{0,200}}?{_SESSION_FOLDER}(?=/launchers)", "<session>"),
-    (r"/dev/null/tracestore(?=<session>)|<session>/launchers:", ""),
+    (r"/dev/(?:fd|null)/tracestore(?=<session>)|<session>/launchers:", ""),
     (rf"(?<![^\s:='\"])/[^\s:'\"]{{0,200}}?{_STARTUP_FOLDER}", "<startup>"),
     (r"(?<= at )0x[0-9a-fA-F]{6,16}\b|\b0x(?:0000)?(?:7f|7e|ff|aa|5[56])[0-9a-f]{10}\b|\b0xc000\w{6}\b", "<address>"),
     (r"/tmp(?:\.[A-Za-z0-9]{10}|[a-z0-9_]{8})(?!\w)", "/<temporary>"),

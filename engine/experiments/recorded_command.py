@@ -167,7 +167,7 @@ class RecordedCommand:
             announce(program.argv, program.cwd, replay.warnings)
         top = replay.open()
         try:
-            ending, warnings, folder, _ = supervise(top, program)
+            ending, warnings, folder, *_ = supervise(top, program)
         except BaseException:
             top.close()
             raise

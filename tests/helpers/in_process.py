@@ -20,7 +20,7 @@ from unittest import mock
 
 import pytest
 
-from tracestore.cli.main import main
+from tracestore.cli import main
 
 _ROOT = Path(__file__).parents[2]
 _OWN_CODE = [_ROOT / name for name in ("tracestore", "engine", "cli", "tests")]
@@ -83,7 +83,7 @@ def _set_environment(environment):
 
 def _exit_status():
     try:
-        main()
+        main.run()
     except SystemExit as stop:
         return stop.code or 0
     except Exception:

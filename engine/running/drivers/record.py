@@ -13,7 +13,7 @@ from tracestore.engine.running.sandbox.choice import for_trials
 from tracestore.engine.running.session import Oversight, SessionSetup
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.subprocess.stdio import Input
-from tracestore.engine.running.subprocess.supervisor import AgentCommand, supervise
+from tracestore.engine.running.subprocess.supervisor import AgentCommand, Supervised, supervise
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.providers import base_url
 from tracestore.engine.support.signing import logged_argv
@@ -50,6 +50,10 @@ class Recording(msgspec.Struct):
     """All that the verdicts found, as one report."""
     verdicts: list[Verdict]
     """The verdict of the command's run, and then those of its children."""
+    is_interrupted: bool = False
+    """Whether Ctrl-C or another signal came while it ran."""
+    fatal_signal: int | None = None
+    """The signal that the command died of."""
 
     @property
     def misspellings(self) -> list[str]:
@@ -94,7 +98,8 @@ def record_command(
     changes no real one. `keep_files` logs all that git does not ignore.
     """
     confinement = for_trials(network, sandbox=sandbox)
-    program = AgentCommand(list(map(str, command)), Path.cwd(), dict(os.environ), proxied_variables(proxy), Input())
+    stdin = Input(is_repeated=repeats > 1)
+    program = AgentCommand(list(map(str, command)), Path.cwd(), dict(os.environ), proxied_variables(proxy), stdin)
     program = program._replace(sandbox=confinement.sandbox, keeps_files=keep_files)
     program.check()
     words = decode(logged_argv(program.argv, store.redactor))
@@ -116,13 +121,13 @@ def record_command(
         setup.may_hold_calls, setup.agent, setup.tags = True, start.agent, start.tags
         if policy is not None:
             start, setup.oversight = _overseen(start, policy)
-        traces, is_interrupted = _record(setup, replace(start, rules=declared), program)
+        traces, ended = _record(setup, replace(start, rules=declared), program)
         trace, *children = traces
         outers = outers_by({one.id: one for one in traces}.get)
         verdicts = [keeper.verdict(one, outers=outers) for one in traces]
-        recording = Recording(trace, children, as_check(verdicts), verdicts)
+        recording = Recording(trace, children, as_check(verdicts), verdicts, ended.is_interrupted, ended.fatal_signal)
         yield recording
-        is_stopped_server = is_interrupted and any(effect.kind == SERVE for effect in trace.rare(Effect))
+        is_stopped_server = ended.is_interrupted and any(effect.kind == SERVE for effect in trace.rare(Effect))
         if trace.terminal_reason == "aborted" or is_stopped_server or (until_fail and recording.failed):
             return
 
@@ -136,8 +141,8 @@ def _overseen(start: RunStarted, written: "PolicyLike") -> tuple[RunStarted, Ove
     return start, Oversight(start.policy, start.agent, declared_in(start), file)
 
 
-def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> tuple[list[Trace], bool]:
-    """The runs, and whether a signal came meanwhile."""
+def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> tuple[list[Trace], Supervised]:
+    """The runs, and how the command ended."""
     with TopRun(setup, start) as top:
         supervised = supervise(top, program)
         top.finish(*supervised.ending)
@@ -145,7 +150,7 @@ def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> tu
     if traces is None:
         cause = "could not take its recording whole" if Path(setup.store).exists() else "was deleted while it ran"
         raise StoreError(f"the command has run, but {setup.store} {cause}")
-    return traces, supervised.is_interrupted
+    return traces, supervised
 
 
 def proxied_variables(proxy: bool | Iterable[str]) -> list[str]:

@@ -15,7 +15,8 @@ from tracestore.events.vocabulary import Lane, Strand
 from tracestore.recording.scope import JOIN_VARIABLE
 
 # MCP clients start servers with only PATH and a few more variables. Nothing can ever be found under this entry.
-_PATH_ENTRY = "/dev/null/tracestore"
+# A search must fail there with "no such file", since Python raises any other error that it meets on the way.
+_PATH_ENTRY = "/dev/fd/tracestore"
 _LENT = ("tracestore", "tracestore.engine", "msgspec", "zstandard")
 
 

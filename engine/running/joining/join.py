@@ -15,6 +15,7 @@ from tracestore.capture import mcp_messages, mocks
 from tracestore.engine.running.joining.children import invite_children
 from tracestore.engine.running.joining.invitation import invitation_in
 from tracestore.engine.running.joining.startup.dormant import Start, check_writable, hide_proxy
+from tracestore.engine.running.joining.tracebacks import drop_own_frames, hide_own_frames
 from tracestore.engine.running.late_secrets import tell_supervisor
 from tracestore.engine.running.servers import serve_requests_as_runs
 from tracestore.engine.running.session import FLAG_PREFIX, MCP_WRAPPER, Session, attach
@@ -68,6 +69,7 @@ def _join(start: Start | None) -> Session | None:
     invite_children()
     serve_requests_as_runs()
     _report_crashes(session)
+    hide_own_frames()
     if session.setup.reads_from:
         from tracestore.engine.running.joining.file_reads import note_reads_in
 
@@ -88,7 +90,7 @@ def _report_crashes(session: Session) -> None:
         with contextlib.suppress(Exception):
             assert scope.ambient is not None
             (session.folder / CRASH).write_bytes(to_line(error_event(error), scope.ambient.run.journal.redactor))
-        earlier(kind, error, stack)
+        earlier(kind, error, drop_own_frames(error) or stack)
 
     sys.excepthook = report
 

@@ -72,7 +72,14 @@ class Machine:
             self._workspace.begin()
         stdin, stdout, stderr = streams
         return (_ProcessGroup if is_apart else subprocess.Popen)(
-            argv, cwd=self._cwd, env=environment, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=is_apart
+            argv,
+            cwd=self._cwd,
+            env=environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=is_apart,
+            close_fds=is_apart,  # Those that our own caller gave us are meant for the command, as with `<(...)`.
         )
 
     def finish(self) -> None:

@@ -2,19 +2,22 @@
 
 import codecs
 import contextlib
-import fcntl
+import io
+import math
 import os
 import select
 import signal
 import stat
-import struct
 import sys
-import termios
+import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
+from typing import IO
 
 from tracestore.engine.running.servers.messages import without_credentials
+from tracestore.engine.running.subprocess.piped_input import Feed, Source
 from tracestore.engine.running.subprocess.terminal import Terminal
 from tracestore.events import Chunk, Stdio
 from tracestore.limits import STDIO_BYTES_MAX
@@ -46,10 +49,11 @@ class _Transcript:
             for piece in filter(None, (text[:cut], text[cut:])):
                 self._log(self._chunker.add(piece))
 
-    def close(self) -> None:
+    def close(self, size: int = 0) -> None:
+        """`size` is that of the stream, if not all of it was added."""
         self.add(b"")
         self._log(self._chunker.flush())
-        if self._bytes > STDIO_BYTES_MAX:
+        if max(self._bytes, size) > STDIO_BYTES_MAX:
             self._journal.write(Stdio(stream=self._stream, truncated=True))
 
     def _log(self, chunks: list[Chunk]) -> None:
@@ -150,21 +154,26 @@ def _show(data: bytes) -> None:
         sys.stdout.write(data.decode(errors="replace"))
         return
     while data:
-        data = data[os.write(1, data) :]
+        try:
+            data = data[os.write(1, data) :]
+        except BlockingIOError:  # Node makes its standard error non-blocking, and under `2>&1` that is our output too.
+            select.select([], [1], [])
 
 
 class Input:
     """Our standard input, or recorded input, for one or more runs of a command. Each run gets it from its start.
 
-    A terminal and a file are handed over as they are. A pipe is read here, since what is left in one cannot be seen.
+    A terminal and a file are handed over as they are. A pipe is relayed, since what was read from it cannot be seen.
     """
 
-    def __init__(self, recorded: bytes | None = None) -> None:
-        self._data = bytearray(recorded or b"")
+    def __init__(self, recorded: bytes | None = None, *, is_repeated: bool = False) -> None:
+        """If it `is_repeated`, all that is read from a pipe is kept, in a file once it is more than the log takes."""
+        self._kept: IO[bytes] = io.BytesIO(recorded or b"")
+        self._kept_bytes_max = math.inf if is_repeated else STDIO_BYTES_MAX
         self._file_start: int | None = None
-        self._source: int | None = None
-        self._pipe: tuple[int, int | None] | None = None
-        self._fed = 0
+        self._source: Source | None = None
+        self._feed: Feed | None = None
+        self._failure: OSError | None = None
         try:
             mode = os.fstat(0).st_mode
         except OSError:
@@ -172,53 +181,34 @@ class Input:
         if recorded is None and stat.S_ISREG(mode):
             self._file_start = os.lseek(0, 0, os.SEEK_CUR)
         elif recorded is None and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
-            self._source = 0
+            self._source = Source(0)
+            if is_repeated:
+                self._kept = tempfile.SpooledTemporaryFile(STDIO_BYTES_MAX)  # noqa: SIM115
+                weakref.finalize(self, self._kept.close)
         # A replay that needs no input keeps the terminal, for `breakpoint()`.
         self._is_piped = self._source is not None or bool(recorded) or (recorded is not None and not os.isatty(0))
 
     def open(self) -> int | None:
         """What to give the command as its input. None is our own."""
+        if self._failure is not None:
+            raise OSError(self._failure.errno, f"its input could not be kept for a repeat: {self._failure.strerror}")
         if self._file_start is not None:
             os.lseek(0, self._file_start, os.SEEK_SET)
         if not self._is_piped:
             return None
-        reader, writer = os.pipe()
-        os.set_blocking(writer, False)
-        self._pipe, self._fed = (reader, writer), 0
-        return reader
-
-    def waits_for(self) -> tuple[list[int], list[int]]:
-        """The descriptors that `pass_on` needs to be readable, and writable."""
-        if self._pipe is None or (writer := self._pipe[1]) is None:
-            return [], []
-        return ([self._source], []) if self._fed == len(self._data) and self._source is not None else ([], [writer])
-
-    def pass_on(self) -> None:
-        assert self._pipe is not None and self._pipe[1] is not None
-        if self._fed < len(self._data):
-            with contextlib.suppress(BlockingIOError):
-                self._fed += os.write(self._pipe[1], self._data[self._fed : self._fed + _READ_BYTES])
-        elif self._source is None:
-            os.close(self._pipe[1])
-            self._pipe = (self._pipe[0], None)
-        elif data := os.read(self._source, _READ_BYTES):
-            self._data += data
-        else:
-            self._source = None
+        self._feed = Feed(self._kept, self._source, self._kept_bytes_max)
+        return self._feed.reader
 
     def close(self, journal: Journal) -> None:
         """Log what the command consumed."""
-        consumed = b""
-        if self._file_start is not None:
-            size = min(os.lseek(0, 0, os.SEEK_CUR) - self._file_start, STDIO_BYTES_MAX + 1)
-            consumed = os.pread(0, max(size, 0), self._file_start)
-        elif self._pipe is not None:
-            [unread] = struct.unpack("i", fcntl.ioctl(self._pipe[0], termios.FIONREAD, bytes(4)))
-            consumed = bytes(self._data[: self._fed - unread])
-            for descriptor in filter(None, self._pipe):
-                os.close(descriptor)
-            self._pipe = None
-        transcript = _Transcript(journal, "stdin")
-        for start in range(0, len(consumed), _READ_BYTES):
-            transcript.add(consumed[start : start + _READ_BYTES])
-        transcript.close()
+        transcript, size = _Transcript(journal, "stdin"), 0
+        if (start := self._file_start) is not None:
+            size = os.lseek(0, 0, os.SEEK_CUR) - start
+        elif self._feed is not None:
+            self._feed.close()
+            size, self._failure, self._feed = self._feed.consumed, self._feed.failure, None
+            self._kept.seek(0)
+        for offset in range(0, min(size, STDIO_BYTES_MAX), _READ_BYTES):
+            count = min(size - offset, _READ_BYTES)
+            transcript.add(self._kept.read(count) if start is None else os.pread(0, count, start + offset))
+        transcript.close(size)

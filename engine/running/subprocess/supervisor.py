@@ -30,6 +30,7 @@ from tracestore.engine.running.session import (
 from tracestore.engine.running.session_runs import SessionRuns
 from tracestore.engine.running.subprocess.places import CommandPlace, CommandProcess, Machine
 from tracestore.engine.running.subprocess.provenance import describe
+from tracestore.engine.running.subprocess.signals import SignalRelay
 from tracestore.engine.running.subprocess.stdio import CommandOutput, Input
 from tracestore.engine.running.top_run import TopRun
 from tracestore.engine.support.signing import make_key
@@ -55,14 +56,10 @@ _DRAIN_S_MAX = 1.0
 _SURVIVED_S = 1.0
 _SERVER_START_S_MAX = 120.0
 _OF_A_STOPPED_SERVER = (0, 128 + signal.SIGINT, 128 + signal.SIGTERM)
-_TYPED = (signal.SIGINT, signal.SIGQUIT)
-_RELAYED = (*_TYPED, signal.SIGTERM, signal.SIGHUP)
 _ERRORS = "stderr"
 _ERROR_CHARS_MAX = 4000
 _OF_A_STORE = ("segments", "approvals", "index.duckdb", ".housekeeping", ".index-", ".writing-")
 """A store may be any folder, and one that holds other things too is not ours to hide."""
-
-Send = Callable[[int], None]
 
 
 class AgentCommand(NamedTuple):
@@ -118,6 +115,8 @@ class Supervised(NamedTuple):
     """How the folder stood at the start, if it was watched."""
     is_interrupted: bool
     """Whether Ctrl-C or another signal came meanwhile. That is how a server ends well."""
+    fatal_signal: int | None
+    """The signal that the command died of."""
 
 
 def supervise(top: TopRun, program: AgentCommand) -> Supervised:
@@ -133,13 +132,13 @@ def supervise(top: TopRun, program: AgentCommand) -> Supervised:
         about = (program.argv, program.cwd, program.environment, program.proxied)
         run.journal.write(describe(run.id, *about, run.journal.redactor, place.folder, session.setup.sandbox))
         with _serving(top, program, place) as served:
-            ending = _run(session, run, served, place, signals)
+            ending, code = _run(session, run, served, place, signals)
         place.finish()
     for gap in unjoined_gaps(session, run):
         run.journal.write(gap)
     if _was_serving(session):
         run.journal.write(Effect(kind=SERVE, target="requests"))
-    return Supervised(ending, place.warnings, place.folder, bool(signals))
+    return Supervised(ending, place.warnings, place.folder, bool(signals), -code if code < 0 else None)
 
 
 def _was_serving(session: Session) -> bool:
@@ -187,8 +186,10 @@ def _serving(top: TopRun, program: AgentCommand, place: CommandPlace) -> Iterato
         )
 
 
-def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace, signals: dict[int, float]) -> Ending:
-    """Run the command. `signals` is told when each signal last came."""
+def _run(
+    session: Session, run: Run, program: AgentCommand, place: CommandPlace, signals: dict[int, float]
+) -> tuple[Ending, int]:
+    """Run the command, and give its return code too. `signals` is told when each signal last came."""
     is_quiet = program.is_quiet
     with contextlib.ExitStack() as stack:
         hear = stack.enter_context(listening(session, run.journal.redactor, program.cwd))
@@ -203,14 +204,19 @@ def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace,
         except (OSError, ValueError) as error:  # A word may hold NUL, or what the locale cannot encode.
             cause = getattr(error, "strerror", None) or error
             os.write(2, f"tracestore: error: cannot run {program.argv[0]}: {cause}\n".encode(errors="replace"))
-            return Ending("error", Error(error=f"the command could not be started: {cause}"), 126)
+            return Ending("error", Error(error=f"the command could not be started: {cause}"), 126), 126
         finally:
             os.close(output.writer)
-        with _relaying_signals(process.send_signal, is_quiet, signals), output.outliving_ctrl_z():
+        relay = SignalRelay(process, signals, is_apart=is_quiet or bool(program.sandbox and not _shares_terminal()))
+        with relay.listening(), output.outliving_ctrl_z():
             is_overdue = _wait(process, program, output, session)
         if is_quiet:
             process.send_signal(signal.SIGKILL)
     assert process.returncode is not None
+    return _outcome(session, program, process.returncode, signals, is_overdue), process.returncode
+
+
+def _outcome(session: Session, program: AgentCommand, code: int, signals: dict[int, float], is_overdue: bool) -> Ending:
     if program.interrupted and program.interrupted.is_set():
         signals[signal.SIGTERM] = time.monotonic()
     if session.has(PLAYED) and not signals:
@@ -220,24 +226,20 @@ def _run(session: Session, run: Run, program: AgentCommand, place: CommandPlace,
     if is_overdue and not signals:
         from tracestore.engine.running.sources.meter import past_deadline
 
-        return Ending("timeout", Error(error=past_deadline(program.deadline_s or 0)), 128 - process.returncode)
-    return _ending(session, process.returncode, signals)
+        return Ending("timeout", Error(error=past_deadline(program.deadline_s or 0)), 128 - code)
+    return _ending(session, code, signals)
 
 
 def _wait(process: CommandProcess, program: AgentCommand, output: CommandOutput, session: Session) -> bool:
-    """Relay input and output until the command ends. Returns whether it had to be ended for running too long."""
-    escalation, stdin = [signal.SIGKILL, signal.SIGTERM], program.stdin
+    """Relay output until the command ends. Returns whether it had to be ended for running too long."""
+    escalation = [signal.SIGKILL, signal.SIGTERM]
     deadline, is_stopped = time.monotonic() + (program.deadline_s or math.inf), False
     server_due = time.monotonic() + (_SERVER_START_S_MAX if program.awaits_server else math.inf)
     while process.poll() is None:
         output.follow()
-        readers, writers = stdin.waits_for()
         own = [] if output.reader is None else [output.reader]
-        readable, writable, _ = select.select(readers + own, writers, [], _POLL_S if own else _POLL_S / 10)
-        if output.reader in readable:
+        if select.select(own, [], [], _POLL_S if own else _POLL_S / 10)[0]:
             output.pass_on()
-        if writable or set(readers) & set(readable):
-            stdin.pass_on()
         if session.has(PLAYED) and session.setup.sandbox and session.setup.plan and session.setup.plan.is_opened:
             process.send_signal(signal.SIGKILL)  # What a server does as it shuts down is no part of one request.
         is_over = session.has(PLAYED) or (time.monotonic() > server_due and not session.has(PLAYING))
@@ -257,25 +259,6 @@ def _wait(process: CommandProcess, program: AgentCommand, output: CommandOutput,
             break
         deadline += max(time.monotonic() - started - _POLL_S, 0)  # Our own reader may be slow.
     return signal.SIGTERM not in escalation
-
-
-@contextlib.contextmanager
-def _relaying_signals(send: Send, is_apart: bool, received: dict[int, float]) -> Iterator[None]:
-    """Pass our signals on to the command, and note when each last came."""
-
-    def relay(number: int, frame: object) -> None:
-        received[number] = time.monotonic()
-        if number not in _TYPED or is_apart or not _shares_terminal():  # Ctrl-C has reached the command already.
-            send(number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in _RELAYED if is_main and signal.getsignal(number) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, relay) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 def _shares_terminal() -> bool:

@@ -267,7 +267,7 @@ def test_a_signal_reaches_the_command_and_aborts_the_run(number, store):
     ) as process:
         process.stdout.readline()
         process.send_signal(number)
-        assert process.wait(30) == 128 + number
+        assert process.wait(30) == -number
     assert [trace.terminal_reason for trace in store.traces()] == ["aborted"]
 
 

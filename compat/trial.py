@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -20,14 +21,21 @@ import tracestore
 from compat.cases import Case
 from tracestore import Trace
 from tracestore.events import Fault, Mismatch, ModelReturned
+from tracestore.events.patches import common_length
 
 E = TypeVar("E")
 
-CHECKS = ("Model calls", "Tool", "Replay", "Changed prompt", "Fault in the model", "Fault in the tool")
+CHECKS = ("Model calls", "As bare", "Tool", "Replay", "Changed prompt", "Fault in the model", "Fault in the tool")
 
 _ENVIRONMENTS = Path(__file__).parents[1] / ".venv" / "compat"
 _TRACESTORE = Path(sys.executable).with_name("tracestore")
 _WAIT_S = 300
+_NOT_COPIED = shutil.ignore_patterns("__pycache__")
+# What differs between two bare runs too: random ids, signatures, times, durations, process ids and clients' ports.
+_OF_ONE_RUN = re.compile(
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d{8}T\d{6}Z|\d\d:\d\d:\d\d([.,]\d+)?"
+    r"|\d+\.\d+ ?s(econds)?\b|process \[\d+\]|127\.0\.0\.1:\d+ -"
+)
 _FAULT = "the weather station is down"
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _BASE_URLS = ("ANTHROPIC_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")
@@ -57,12 +65,21 @@ def _require(condition: object, otherwise: str) -> None:
         raise Failed(otherwise)
 
 
+def _first_difference(recorded: list[str], bare: list[str]) -> str:
+    ours, theirs = "\n".join(recorded), "\n".join(bare)
+    start = max(common_length(ours, theirs) - 80, 0)
+    return f"recorded {ours[start : start + 300]!r}, bare {theirs[start : start + 300]!r}"
+
+
 class Trial:
     """The checks on one case, in an empty folder, against a scripted model that counts what reaches it."""
 
     def __init__(self, case: Case, drivers: Path, folder: Path, model: Server) -> None:
         self._case, self._model, self._mark = case, model, folder / "mark"
-        self._project = shutil.copytree(drivers, folder / "project", ignore=shutil.ignore_patterns("__pycache__"))
+        self._project = shutil.copytree(drivers, folder / "project", ignore=_NOT_COPIED)
+        self._drivers = drivers
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
         (home := folder / "home").mkdir()
         self._mark.touch()
         model.script = case.script
@@ -81,6 +98,7 @@ class Trial:
         """What each of `CHECKS` found. There are no more after a recording that failed."""
         for check in (
             self._record,
+            self._as_bare,
             self._tool,
             self._replay,
             self._changed_prompt,
@@ -95,13 +113,7 @@ class Trial:
                     return
 
     def _record(self) -> str:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        python = _ENVIRONMENTS / self._case.environment / "bin" / "python"
-        process = self._start("record", "--", python, *self._case.command.format(port=port).split())
-        if self._case.requests:
-            _ask_at_once(process, port, self._case.requests)
-        self._finish(process, 0)
+        self._recorded = self._outcome(self._launch(_TRACESTORE, "record", "--"))
         traces = self._traces()
         calls = [call for trace in traces for call in trace.model_calls]
         _require(len(calls) == len(self._model.requests) > 0, f"{len(calls)} of {len(self._model.requests)} are logged")
@@ -112,6 +124,42 @@ class Trial:
         self._run = runs[len(runs) // 2]
         self._marks = self._mark.read_text()
         return str(len(calls)) + (f", in {len(runs)} runs" if self._case.requests else "")
+
+    def _as_bare(self) -> str:
+        """Whether the agent sends, prints and exits the same without `record`, in the folder as it then found it."""
+        sent, stdout, stderr = self._recorded
+        aside = self._project.rename(self._project.with_name("recorded"))
+        shutil.copytree(self._drivers, self._project, ignore=_NOT_COPIED)
+        try:
+            bare = self._outcome(self._launch())
+        finally:
+            shutil.rmtree(self._project)
+            aside.rename(self._project)
+            self._mark.write_text(self._marks)
+        recorded = (sent, stdout, stderr.rpartition("tracestore: recorded run ")[0])
+        for name, ours, theirs in zip(("requests", "stdout", "stderr"), recorded, bare, strict=True):
+            lines = [_OF_ONE_RUN.sub("...", text).splitlines() for text in (ours, theirs)]
+            if self._case.requests:  # A server answers them in any order.
+                lines = [sorted(each) for each in lines]
+            _require(lines[0] == lines[1], f"its {name} differ: {_first_difference(*lines)}")
+        return "the same"
+
+    def _launch(self, *recorder: object) -> subprocess.Popen[str]:
+        self._model.sent.clear()
+        python = _ENVIRONMENTS / self._case.environment / "bin" / "python"
+        process = self._spawn(*recorder, python, *self._case.command.format(port=self._port).split())
+        if self._case.requests:
+            _ask_at_once(process, self._port, self._case.requests)
+        return process
+
+    def _outcome(self, process: subprocess.Popen[str]) -> tuple[str, str, str]:
+        """What an agent that exits 0 sent to the model, a request a line, and what it printed on each stream."""
+        stdout, stderr = self._finish(process, 0)
+        ours = ["accept-encoding"] if self._case.tool == "Bash" else []  # The proxy drops Claude Code's.
+        sent = [
+            (path, [one for one in headers if one[0] not in ours], body) for path, headers, body in self._model.sent
+        ]
+        return "\n".join(map(repr, sent)), stdout, stderr
 
     def _tool(self) -> str:
         if self._case.tool is None:
@@ -165,23 +213,28 @@ class Trial:
         return list(self._model.requests)
 
     def _start(self, *arguments: object) -> subprocess.Popen[str]:
+        return self._spawn(_TRACESTORE, *arguments)
+
+    def _spawn(self, *words: object) -> subprocess.Popen[str]:
         return subprocess.Popen(
-            [_TRACESTORE, *map(str, arguments)],
+            list(map(str, words)),
             cwd=self._project,
             env=self._variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=subprocess.PIPE,
             text=True,
         )
 
-    def _finish(self, process: subprocess.Popen[str], status: int | None) -> None:
+    def _finish(self, process: subprocess.Popen[str], status: int | None) -> tuple[str, str]:
         try:
-            self._printed = process.communicate(timeout=_WAIT_S)[0]
+            stdout, stderr = process.communicate(timeout=_WAIT_S)
         except subprocess.TimeoutExpired:
             process.terminate()
-            raise Failed(f"it did not end: {process.communicate()[0]}") from None
+            raise Failed(f"it did not end: {''.join(process.communicate())}") from None
+        self._printed = stdout + stderr
         _require(status in (None, process.returncode), f"it exits {process.returncode}: {self._printed}")
+        return stdout, stderr
 
     def _logged(self, kind: type[E]) -> list[E]:
         """The events of a kind in the runs that the last command made."""

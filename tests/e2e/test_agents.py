@@ -1,7 +1,9 @@
 """Unedited agents on each framework, through the installed command."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -32,9 +34,19 @@ CASES = [
     for agent, modes in MODES.items()
     for mode in (modes if EVERY_MODE or agent.endswith(".js") else modes[-1:])
 ]
+# Claude Code makes up an id for each session and each new home folder, and the scripted model one for each reply.
+RANDOM_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}|_[0-9a-f]{24}")
+PROXIED = ("agent_claude.py", "agent_node.js")
 UNCAPTURED = ("agent_openai.py", "agent_node.js")
 # These are the slowest to import, so their forks and divergences too are left to test_frameworks.py.
 SLOW = ("agent_langgraph.py", "agent_pydantic_ai.py", "agent_openai_agents.py", "agent_anthropic.py")
+
+
+def comparable(sent, agent):
+    """The proxy asks for an answer that is not compressed."""
+    ours = ["accept-encoding"] if agent in PROXIED else []
+    requests = [(path, [field for field in headers if field[0] not in ours], body) for path, headers, body in sent]
+    return [piece for request in requests for piece in RANDOM_ID.sub("", str(request)).split(",")]
 
 
 def assert_a_fault_reaches_the_model(trace, model, store):
@@ -51,8 +63,16 @@ def assert_a_fault_reaches_the_model(trace, model, store):
 @pytest.mark.slow
 @pytest.mark.parametrize(("agent", "mode"), CASES)
 def test_record_fork_and_replay(agent, mode, model, store, monkeypatch):
-    launch = ["--", program("node") if agent.endswith(".js") else sys.executable]
-    recorded = cli("record", *launch, AGENTS / agent, *mode.split())
+    launcher = program("node") if agent.endswith(".js") else sys.executable
+    command = [launcher, AGENTS / agent, *mode.split()]
+    bare = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120, check=True)
+    sent_bare = model.server.sent.copy()
+    model.server.sent.clear()
+    model.server.forget()
+    Path("tool_bodies.log").unlink(missing_ok=True)
+    recorded = cli("record", "--", *command)
+    assert comparable(model.server.sent, agent) == comparable(sent_bare, agent) != []
+    assert recorded.stdout == bare.stdout and recorded.stderr.startswith(bare.stderr + "tracestore: recorded run ")
     trace = store.trace("last")
     assert "Sunny in City0" in recorded.stdout and trace.stdout == recorded.stdout and "warning" not in recorded.stderr
     assert [(call.input_tokens, call.output_tokens) for call in trace.model_calls] == [(10, 5)] * 2

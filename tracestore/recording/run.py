@@ -29,7 +29,7 @@ from tracestore.events import (
     State,
 )
 from tracestore.events.vocabulary import Strand
-from tracestore.recording import hooks, scope
+from tracestore.recording import generators, hooks, scope
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.recording.failures import error_event, exception_fields, terminal_reason
 from tracestore.recording.fields import as_count, as_name, as_number
@@ -210,10 +210,11 @@ class Run:
         scope.open_runs[self] = threading.current_thread() is threading.main_thread()
         # A replay of this run alone runs the code, whatever call of an outer run it is in.
         within = tuple((target, False) for target, _ in self._outer.within) if self._outer else ()
-        scope.active.set(Scope(self, within=within))
+        scope.active.set(generators.hold(Scope(self, within=within)))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, stack: TracebackType | None) -> None:
+        generators.release(self)
         # Generators that each hold a run share one context, and may leave their runs in any order.
         if (here := scope.active.get(None)) is not None and here.run is self:
             scope.active.set(self._outer)

@@ -16,7 +16,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tracestore.events.vocabulary import Event, Lane, Strand
-from tracestore.recording import hooks
+from tracestore.recording import generators, hooks
 
 if TYPE_CHECKING:
     from tracestore.recording.run import Run
@@ -35,7 +35,7 @@ Within = tuple[tuple[str, bool], ...]
 class Scope:
     """A place in a run: the call that some code is inside, and which line of concurrent work it is on."""
 
-    __slots__ = ("branches", "is_cleared", "jobs", "lane", "owned", "parent", "run", "strand", "within")
+    __slots__ = ("branches", "is_cleared", "is_held", "jobs", "lane", "owned", "parent", "run", "strand", "within")
 
     def __init__(
         self, run: "Run", parent: str | None = None, lane: Lane = (), strand: Strand = (), within: Within = ()
@@ -47,6 +47,8 @@ class Scope:
         self.within = within
         self.is_cleared = False
         """Whether it is sending a request that was logged or let through, whose connection needs no second look."""
+        self.is_held = False
+        """Whether a generator opened its run, so that the running code may be another generator's."""
         self.branches = 0
         self.jobs: dict[int, Scope] | None = None
         """By thread, the scopes of the pool jobs that were submitted from here and are running."""
@@ -101,6 +103,8 @@ def current() -> Scope | None:
     except LookupError:
         scope = _adopted()
         return scope.jobs.get(threading.get_ident(), scope) if scope and scope.jobs else scope
+    if scope is not None and scope.is_held:
+        scope = generators.running(scope)
     # A thread that outlives a metered run must be refused by the meter. A plain call would reach the real tool.
     if scope is not None and (scope.run.is_open or scope.run.meter):
         return scope.jobs.get(threading.get_ident(), scope) if scope.jobs else scope

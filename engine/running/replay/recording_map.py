@@ -16,7 +16,7 @@ from tracestore.engine.running.replay.recorded import Recorded
 from tracestore.engine.running.session import RunSlot, Session, SessionPart
 from tracestore.engine.running.stops import stop
 from tracestore.events import Request, RulesApplied, RunStarted
-from tracestore.recording import scope
+from tracestore.recording import generators, scope
 from tracestore.recording.failures import error_event, terminal_reason
 from tracestore.recording.run import Joined, Run
 from tracestore.recording.sources import Call, Source
@@ -164,10 +164,12 @@ class _Rejoined(Joined):
 
     def __enter__(self) -> Run:
         super().__enter__()
-        scope.active.set(scope.Scope(self))  # Its strands are counted from here, as they were when it was recorded.
+        # Its strands are counted from here, as they were when it was recorded.
+        scope.active.set(generators.hold(scope.Scope(self)))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, stack: TracebackType | None) -> None:
+        generators.release(self)
         super().__exit__(kind, error, stack)
         if error is not None and terminal_reason(error) == "error" and self._session.claim(FAILED):
             self.journal.write(error_event(error))

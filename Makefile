@@ -35,7 +35,7 @@ bench: .venv/.installed-bench
 	.venv/bin/python -m benchmarks $(ONLY)
 
 # Real agents, on libraries that are too heavy for CI, and then the lowest versions that we declare.
-compat: bytecode $(addprefix .venv/compat/.installed-,frameworks crewai litellm lowest)
+compat: bytecode $(addprefix .venv/compat/.installed-,frameworks crewai litellm clients lowest)
 	compat/offline.sh .venv/bin/python -m compat $(if $(DRIVERS),--drivers $(DRIVERS))
 	compat/offline.sh $(PYTEST) compat/frameworks
 	compat/offline.sh compat/lowest.sh

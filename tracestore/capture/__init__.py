@@ -3,7 +3,8 @@
 `http/` and `websockets` catch model calls in each library, and `frameworks/` catches tools, all by way of `seams`.
 A tool's call goes on through `executions`. `chance` makes readings of the clock and of random numbers. What none of
 them catches is still seen, through `audit`: `sockets` and `connections` log or refuse other connections, and `effects`
-logs programs that are started and files that are written.
+logs programs that are started and files that are written. `native_clients` watches the libraries that connect from C,
+and `programs` knows which programs may act unseen.
 
 Hooks are installed once and stay. They change nothing for code that is outside a capturing run.
 """
@@ -41,6 +42,11 @@ _ADAPTERS = {
     "google.auth": "sign_ins:adapt_google",
     "google.auth.credentials": "sign_ins:adapt_google_credentials",
     "google.auth.external_account": "sign_ins:adapt_google_federation",
+    "psycopg2": "native_clients:adapt_psycopg2",
+    "psycopg.generators": "native_clients:adapt_psycopg",
+    "grpc._channel": "native_clients:adapt_grpc",
+    "grpc.aio._channel": "native_clients:adapt_grpc",
+    "curl_cffi.requests.session": "native_clients:adapt_curl_cffi",
     "websockets.asyncio.client": "websockets",
     "websockets.sync.client": "websockets",
     "agents": "frameworks.openai_agents",
@@ -54,6 +60,7 @@ _ADAPTERS = {
     "google.adk.runners": "frameworks.google_adk",
     "google.genai._extra_utils": "frameworks.google_genai",
     "langchain_core.tools.base": "frameworks.langchain",
+    "langgraph.checkpoint.base": "frameworks.langgraph_checkpoints",
     "langgraph.errors": "frameworks.langgraph_commands",
     "langgraph.types": "frameworks.langgraph",
     "langgraph.store.base": "frameworks.langgraph_store",

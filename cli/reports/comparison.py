@@ -247,7 +247,7 @@ def _fallen_layers(report: CompareReport, extent: Extent) -> Document:
 
 def _notes(report: CompareReport) -> Iterator[Inline]:
     if report.rules_dropped and not report.lowered_bar:
-        yield ["Only the baseline was held to ", some_names(report.rules_dropped, _NAMES_MAX), "."]
+        yield ["Only the baseline was run under ", some_names(report.rules_dropped, _NAMES_MAX), "."]
     if report.runs_needed and not report.regression:
         yield (
             f"With so few runs, one scenario that breaks may look like noise. {report.runs_needed} runs of each "

@@ -9,19 +9,21 @@ from tracestore.engine.analysis.baseline import nearest
 from tracestore.engine.analysis.comparison.decision import ALPHA, Significance, decide
 from tracestore.engine.analysis.comparison.measures import coverage_change, measure_changes
 from tracestore.engine.analysis.comparison.results import ComparedCampaign, CompareReport, ScenarioChange, Standing
-from tracestore.engine.analysis.comparison.sides import ScenarioKey, ScenarioRuns, Side
+from tracestore.engine.analysis.comparison.sides import SCORE, ScenarioKey, ScenarioRuns, Side
 from tracestore.engine.diffs.compare import Diff, diff
 from tracestore.engine.support.statistics import PassCount
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, score_run
 from tracestore.engine.verdicts.expectations.suite import Suite
-from tracestore.engine.verdicts.invariants.builtin import name_of
+from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
 from tracestore.engine.verdicts.judgement import read_lazily
 from tracestore.engine.verdicts.logged_coverage import coverage_model
-from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
+from tracestore.engine.verdicts.logged_rule import logged_form
+from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike, means_each_run_s_own
 from tracestore.engine.verdicts.spec import Spec
 from tracestore.errors import InputError
 from tracestore.store import Store
+from tracestore.values import Plain
 
 _PASSING_RUNS_MAX = 10
 _ORDER = {"regressed": 0, "worse": 1, "invalid": 1, "missing": 1, "new": 2, "improved": 3, "better": 4, "same": 5}
@@ -74,6 +76,7 @@ def compare(
         if changes[key].change in ("regressed", "worse"):
             changes[key].diff = _divergence(old, new, key, named.spec)
 
+    dropped = _dropped(old, new, named) if paired else {}
     is_short = not strict and any(trials.total < drop.runs_needed for pair in pairs for trials in pair)
     return CompareReport(
         base=_described(old, paired),
@@ -87,17 +90,28 @@ def compare(
         runs_needed=drop.runs_needed if is_short else None,
         measures=measure_changes(old, new, paired),
         coverage=coverage_change(before, after),
-        rules_dropped=_dropped(old, new, named) if paired else [],
-        rules_chosen=named.spec != Spec() or bool(named.chosen or named.score),
+        rules_dropped=[rule for rule, is_settled in dropped.items() if not is_settled] or list(dropped),
+        rules_chosen=all(dropped.values()),
         unpaired_reason=None if paired else old.why_empty() or new.why_empty() or _why_unpaired(old, new),
     )
 
 
-def _dropped(old: Side, new: Side, named: Rules) -> list[str]:
-    """The rules that only the baseline was held to. A rule that is named now applies to both sides."""
-    now, for_both = new.held_to(), {*map(name_of, named.named), f"the score {named.score}"}
-    lacking = (name for name, form in old.held_to().items() if name not in now or now[name] != form)
-    return [f"another version of {name}" if name in now else name for name in lacking if name not in for_both]
+def _dropped(old: Side, new: Side, named: Rules) -> dict[str, bool]:
+    """The rules that only the baseline was run under, and for each whether what is named now holds both sides alike."""
+    now, applied = new.held_to(), {name_of(one): one for one in named.named_beside([*old.invariants, *new.invariants])}
+
+    def is_settled(name: str, form: Plain) -> bool:
+        if name.startswith(SCORE):
+            return named.score is not None
+        if name in applied:
+            return not (name in now and means_each_run_s_own(applied[name]))
+        return not named.spec.uses_defaults and name not in now and form in map(logged_form, DEFAULT_INVARIANTS)
+
+    return {
+        f"another version of {name}" if name in now else name: is_settled(name, form)
+        for name, form in old.held_to().items()
+        if name not in now or now[name] != form
+    }
 
 
 def _trials(group: ScenarioRuns) -> PassCount:

@@ -113,9 +113,9 @@ class CompareReport(msgspec.Struct, frozen=True):
     measures: dict[str, MeasureChange]
     coverage: CoverageChange
     rules_dropped: list[str]
-    """The invariants and scores that the baseline was held to, and the candidate is not."""
+    """The invariants and scores that only the baseline was run under. If some were not named again, only those."""
     rules_chosen: bool
-    """The user said which invariants count, so dropping one is meant."""
+    """The user has named each of them, so both sides are held to the same."""
     unpaired_reason: str | None
     """Why nothing pairs, if so."""
 
@@ -129,7 +129,7 @@ class CompareReport(msgspec.Struct, frozen=True):
         if self.rules_chosen or not self.rules_dropped:
             return None
         names = ", ".join(self.rules_dropped)
-        advice = "Say which count with --spec, --invariant or --score"
+        advice = "Give each with --spec, --invariant or --score. To retire one, give a spec in which it always holds"
         return f"the baseline was held to {names}, and the candidate was not. {advice}"
 
     @property

@@ -9,7 +9,7 @@ from tracestore.engine.verdicts.coverage.model import CoverageModel
 from tracestore.engine.verdicts.expectations.definition import Expectations
 from tracestore.engine.verdicts.expectations.run_score import FAIL, INVALID, PASS, RunScore
 from tracestore.engine.verdicts.expectations.scenario_scores import scenario_score
-from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, name_of
+from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.verdicts.judgement import Judgement
 from tracestore.engine.verdicts.logged_rule import logged_form
 from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
@@ -19,6 +19,9 @@ from tracestore.errors import InputError
 from tracestore.selection import Selection
 from tracestore.store import Store
 from tracestore.values import Plain
+
+SCORE = "the score "
+"""What a score's name begins with among the names of rules."""
 
 _NAMES_MAX = 10
 
@@ -97,13 +100,18 @@ class Side:
         self._group_unscored(unscored)
         return coverage
 
+    @property
+    def invariants(self) -> list[Invariant]:
+        """Those that the judged runs logged."""
+        return [rule for own in self._own_rules for rule in own.invariants]
+
     def held_to(self) -> dict[str, Plain]:
         """The invariants and scores that the judged runs were run under, by name and in their logged form."""
         found: dict[str, Plain] = {}
         for own in self._own_rules:
             invariants = own.invariants if own.without_defaults else (*DEFAULT_INVARIANTS, *own.invariants)
             found |= {name_of(rule): logged_form(rule) for rule in invariants}
-            found |= {f"the score {own.score}": None} if own.score else {}
+            found |= {SCORE + own.score: None} if own.score else {}
         return found
 
     def _group_unscored(self, judged: dict[str, Verdict]) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tracestore.dialects.neutral import dig, objects
 from tracestore.errors import Unknown
-from tracestore.events import Gap, ModelCalled, Output, ToolCalled
+from tracestore.events import Gap, ModelCalled, Output, Stdio, ToolCalled
 from tracestore.events.gaps import EVERYTHING, NO_MOCK, NO_PRICE, OF_THE_HARNESS, REAL_TOOL
 from tracestore.traces.calls import ToolCall, is_uncaptured
 from tracestore.values import Plain
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 UNRECORDED = "unrecorded"
 """The kind of a gap that stands for something that an imported run's source does not hold."""
+
+_CUT_OUTPUT = "cut_output"
 
 # A missing score is left out, since it is no part of what the run did.
 _UNRECORDED = {
@@ -63,6 +65,14 @@ def unrecorded(trace: "Trace") -> Iterator[Gap]:
             yield Gap(run_id=trace.id, seq=max(trace.start.seq, 0), kind=UNRECORDED, detail=detail, hides=[hidden])
 
 
+def cut_output(trace: "Trace") -> Iterator[Gap]:
+    """The gap of a command that printed more than the log keeps."""
+    for piece in trace.of_type(Stdio):
+        if piece.truncated and piece.stream == "stdout":
+            detail = "the command printed more than the log keeps"
+            yield Gap(run_id=trace.id, seq=piece.seq, kind=_CUT_OUTPUT, detail=detail, hides=["text"])
+
+
 def mocked_tools(scenario: Plain) -> list[str]:
     """The names of the tools that no real one answers."""
     mocks = [*objects(dig(scenario, "mocks")), *objects(dig(scenario, "spare"))]
@@ -98,6 +108,8 @@ def harness_gap(trace: "Trace") -> Gap | None:
 
 
 def answer_unseen(trace: "Trace") -> Unknown | None:
-    """The doubt that a gap in text casts on the answer, which it does only where that is what the model said."""
+    """The doubt that a gap in text casts on the answer, where that is what the model said or is cut output."""
+    if (cut := next((gap for gap in trace.gaps if gap.kind == _CUT_OUTPUT), None)) and not trace.of_type(Output):
+        return Unknown(cut.detail)
     gap = trace.hiding("text", but=UNRECORDED) if trace.gaps else None
     return None if gap is None or trace.of_type(Output) or trace.stdout else Unknown(gap.detail)

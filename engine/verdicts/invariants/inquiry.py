@@ -17,7 +17,7 @@ _EVERYTHING = get_args(Hidden)
 _USAGE = dict.fromkeys((*Usage._fields, "cost"), ("usage",))
 _ENDING = ("answer", "output", "stdout", "end", "terminal_reason", "error", "exit_status")
 _OPENING_EVENTS = (events.RunStarted, events.Command, events.ScenarioGiven)
-_ENDING_EVENTS = (events.Output, events.Stdio, events.Error, events.RunEnded)
+ENDING_EVENTS = (events.Output, events.Stdio, events.Error, events.RunEnded)
 _CONTENT = ("patch", "before", "after")
 
 # What each attribute needs: of a trace, and of the items in its lists of model calls and of file changes.
@@ -72,7 +72,7 @@ class Inquiry:
 
         An omission is known by the rule's making the same objection to a run in which nothing has happened yet.
         """
-        if type(self.strict.events[violation.seq or 0]) not in _ENDING_EVENTS:
+        if type(self.strict.events[violation.seq or 0]) not in ENDING_EVENTS:
             return True
         if self.has_read_ending:
             return False
@@ -123,12 +123,12 @@ class _NotedTrace(_Noted):
     def __getattr__(self, name: str) -> Any:
         value = super().__getattr__(name)
         self._inquiry.has_read_ending |= name in _ENDING
-        if name in ("answer", "output"):
+        if name in ("answer", "output", "stdout"):
             self._inquiry.note(answer_unseen(self._own))
         return [_Noted(item, self._inquiry, _OF_ITEMS[name]) for item in value] if name in _OF_ITEMS else value
 
     def of_type(self, kind: type[events.Event]) -> Any:
-        self._inquiry.has_read_ending |= kind in _ENDING_EVENTS
+        self._inquiry.has_read_ending |= kind in ENDING_EVENTS
         self._inquiry.need(*_OF_EVENTS.get(kind, ()))
         return self._own.of_type(kind)
 

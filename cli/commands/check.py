@@ -8,6 +8,7 @@ from tracestore.cli.options.rules import Named, rule_option
 from tracestore.cli.options.selection import selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.status import Status, verdict
+from tracestore.engine.analysis.family import with_inner_runs
 from tracestore.engine.verdicts.judgement import Judgement, checked_under
 from tracestore.events import RunStarted
 from tracestore.traces.stream import BUNDLE
@@ -23,7 +24,8 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
 
     The default ones are terminates_within_budget, no_infinite_retry and no_agent_crash. Also built in are
     no_empty_output, garbage_not_parroted, no_duplicate_identical_calls, no_unhedged_answer_on_tool_failure and
-    meets_necessity_level. Exits 1 on a violation, and 3 if there is none but a run could not be judged.
+    meets_necessity_level. A RUN brings the runs that were opened inside it.
+    Exits 1 on a violation, and 3 if there is none but a run could not be judged.
 
     \b
     Examples:
@@ -32,6 +34,8 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
     """
     with prints_aside():
         named = Named(spec, invariants)
+        if click.get_current_context().params["runs"]:  # The calls of a command are often all in its child runs.
+            selection = with_inner_runs(store, selection)
         runs = Judgement(store, selection, named.load(selection).for_check())
         # A bundle's run need not fit a trace, and its start is enough to leave it unjudged.
         bundles = (Trace([RunStarted(run_id=run_id, origin=BUNDLE)]) for run_id in sorted(runs.bundles))

@@ -7,6 +7,7 @@ from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import event_members, print_json
 from tracestore.cli.status import Status
 from tracestore.engine.exchange.export.rows import row_objects
+from tracestore.engine.verdicts.judgement import Judgement
 
 
 @click.command("show")
@@ -16,16 +17,17 @@ from tracestore.engine.exchange.export.rows import row_objects
 @json_option
 @store_option
 def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
-    """Read one run as a conversation. The numbers on the left are the events' `seq`.
+    """Read one run as a conversation, with its verdict. The numbers on the left are the events' `seq`.
 
     \b
     Example:
       tracestore show last
     """
     store = open_store()
-    trace = store.trace(run).stored
+    whole = store.trace(run)
+    trace, verdict = whole.stored, Judgement(store, [whole.id]).of(whole)
     if as_json:
-        print_json(_as_json(store, trace))
+        print_json(_as_json(store, trace) | {"verdict": verdict.row()})
         return Status.FINE
     if spans and not trace.spans:
         raise InputError(f"run {trace.id} did not come from OpenTelemetry, so it has no spans")
@@ -37,7 +39,7 @@ def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
 
         print_document(spans_document(trace, full=full))
     else:
-        print_document(run_document(trace, full=full))
+        print_document(run_document(trace, full=full, verdict=verdict))
     return Status.FINE
 
 

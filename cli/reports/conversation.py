@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from tracestore import ModelCall, ToolCall, Trace, events
 from tracestore.cli.reports.document import BLANK, Document, Entry, Inline, Notice, Paragraph, Quoted, joined
@@ -20,6 +21,9 @@ from tracestore.traces.conversation import Conversation, inserted_turns
 from tracestore.traces.costs import cost_unit
 from tracestore.traces.files import commits_of
 from tracestore.values import TAG, Plain, printable, to_text
+
+if TYPE_CHECKING:
+    from tracestore.engine import Verdict
 
 _CHARS_MAX = 400
 _ROUTINE_EFFECTS = ("write", "process")
@@ -38,12 +42,16 @@ _LABEL_STYLES = {
     **dict.fromkeys(("state", "snapshot", "commit", "added", "modified", "deleted"), "yellow"),
     **dict.fromkeys(("read", "foreign", "effect", "git", "step"), "dim"),
 }
+_VERDICT_STYLES = {True: "green", False: "red", None: "yellow"}
 _DECISION_STYLES = {"approved": "green", "rejected": "red", "aborted": "red"}
 
 
-def run_document(trace: Trace, *, full: bool) -> Document:
+def run_document(trace: Trace, *, full: bool, verdict: "Verdict | None" = None) -> Document:
     """What `show` prints. The spans that a run was derived from are only counted."""
     yield from run_header(trace, full=full)
+    if verdict:
+        why: Inline = [": ", Quoted(verdict.reason, None if full else _CHARS_MAX)] if verdict.reason else []
+        yield Paragraph("verdict ", (verdict.word, _VERDICT_STYLES[verdict.passed]), f" by {verdict.basis.value}", why)
     yield BLANK
     yield from Entries(trace, full=full).at(own_seqs(trace))
     if trace.spans:

@@ -12,7 +12,7 @@ from tracestore.engine.verdicts.invariants.check import CheckReport, apply_each,
 from tracestore.engine.verdicts.invariants.inquiry import NO_AGENT
 from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
 from tracestore.engine.verdicts.rules import AS_LOGGED, Basis, Invariants, Rules, SpecLike
-from tracestore.engine.verdicts.verdict import Outers, Verdict, by_score, checked_within, doubted, judge, outers_by
+from tracestore.engine.verdicts.verdict import Outers, Verdict, by_score, checked_within, doubted, has_relatives, judge
 from tracestore.errors import InputError, RunNotFound
 from tracestore.events import Score
 from tracestore.events.vocabulary import LABEL
@@ -140,7 +140,7 @@ def outers_in(store: Store) -> Outers:
             return store.trace(run_id)
         return None
 
-    return outers_by(read)
+    return read
 
 
 def check(
@@ -161,8 +161,8 @@ def checked_under(traces: Iterable[Trace], rules: Rules, outers: Outers | None =
     """Each run against the invariants that these rules give it. Without `outers`, they have to be among the traces."""
     runs = ((trace, rules.invariants_for(own_rules(trace))) for trace in traces)
     reports: list[CheckReport] = []
-    for is_inner, some in groupby(runs, lambda run: bool(outers and run[0].start.outer_run_id)):
-        if is_inner:
+    for is_related, some in groupby(runs, lambda run: bool(outers and has_relatives(run[0]))):
+        if is_related:
             reports += [checked_within(*run, outers) for run in some]
         else:
             reports.append(apply_each(some))

@@ -161,6 +161,11 @@ def _logged_as(names: set[str], traces: Iterable[Trace]) -> list[Invariant]:
     return list(found.values())
 
 
+def means_each_run_s_own(rule: Invariant) -> bool:
+    """Whether a named rule is whichever one a run logged under that name, and so may differ from run to run."""
+    return isinstance(rule, LoggedResult) or getattr(rule, "__qualname__", "").startswith(_each_run_s_own.__name__)
+
+
 def _each_run_s_own(name: str) -> Invariant:
     def its_own(trace: Trace) -> Violation | str | None:
         if not (rules := [one for one in own_rules(trace).invariants if name_of(one) == name]):

@@ -1,6 +1,6 @@
 """A run's verdict. Every command, page, query and claim gets it from `judge`, which sees only the run and the rules."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,9 +12,12 @@ from tracestore.engine.verdicts.findings import SCENARIO, Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.check import CheckReport, Unjudged, apply_invariants
 from tracestore.engine.verdicts.invariants.failure_key import OVER_BUDGET
+from tracestore.engine.verdicts.invariants.inquiry import ENDING_EVENTS
+from tracestore.engine.verdicts.invariants.strict_trace import WithInnerCalls
+from tracestore.engine.verdicts.logged_rule import BUILT_IN, LoggedResult
 from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
 from tracestore.engine.verdicts.rules import Basis, Rules
-from tracestore.events import Score
+from tracestore.events import InnerRun, Score
 from tracestore.events.vocabulary import LABEL
 from tracestore.traces import Trace, Violation
 from tracestore.traces.gaps import harness_gap
@@ -28,8 +31,8 @@ WORDS = {True: "passed", False: "failed", None: "unknown"}
 
 _TOLERANCE = 1e-6
 
-Outers = Callable[[Trace], Sequence[Trace]]
-"""Gives the runs that a run was opened in. They hold its file changes, and go wherever it goes."""
+Outers = Callable[[str], Trace | None]
+"""Reads a run that another was opened in, or that was opened in it. Such runs go everywhere together."""
 
 
 class Scored(NamedTuple):
@@ -203,24 +206,50 @@ def _all_held(names: tuple[str, ...]) -> CheckReport:
     return CheckReport(list(names), 1)
 
 
-def outers_by(read: Callable[[str], Trace | None]) -> Outers:
-    def outers(trace: Trace) -> list[Trace]:
-        found: dict[str, Trace] = {}
-        while (run_id := trace.start.outer_run_id) and run_id not in found and (outer := read(run_id)):
-            found[run_id] = trace = outer
-        return list(found.values())
+def _around(trace: Trace, read: Outers) -> list[Trace]:
+    found: dict[str, Trace] = {}
+    while (run_id := trace.start.outer_run_id) and run_id not in found and (outer := read(run_id)):
+        found[run_id] = trace = outer
+    return list(found.values())
 
-    return outers
+
+def _with_each_inner_run(trace: Trace, read: Outers) -> Iterator[Trace]:
+    """A command's run, each time with the tool calls of another run that was opened in it."""
+    waiting, met = [(one.seq, one.inner_run_id) for one in trace.rare(InnerRun)], {trace.id}
+    for seq, run_id in waiting:
+        if run_id not in met and (inner := read(run_id)):
+            met.add(run_id)
+            waiting += [(seq, one.inner_run_id) for one in inner.rare(InnerRun)]
+            yield WithInnerCalls(trace, seq, inner)
+
+
+def has_relatives(trace: Trace) -> bool:
+    """Whether other runs may bear on this one's check."""
+    return bool(trace.start.outer_run_id or (trace.rare(InnerRun) and trace.command))
 
 
 def checked_within(trace: Trace, invariants: Sequence[Invariant], outers: Outers | None) -> CheckReport:
-    """The check of one run. A rule about files holds for a run inside a command if it holds for the command's run."""
+    """The check of one run.
+
+    A rule about files holds for a run inside a command if it holds for the command's run. A call that the command's
+    run lacks may have been made by a run inside it.
+    """
     checked = apply_invariants(trace, invariants)
-    if checked.unknown and outers and trace.start.outer_run_id and (around := outers(trace)):
+    if outers is None or not (checked.violations or checked.unknown) or not has_relatives(trace):
+        return checked
+    if checked.unknown and (around := _around(trace, outers)):
         open_names = {one.invariant for one in checked.unknown}
         together = apply_invariants([*around, trace], [one for one in invariants if name_of(one) in open_names])
         troubled = {one.invariant for one in together.violations} | {one.invariant for one in together.unknown}
         checked.unknown = [one for one in checked.unknown if one.invariant in troubled]
+    for rule in invariants if trace.command else ():
+        found = [one for one in checked.violations if one.invariant == name_of(rule)]
+        # Only an omission is mended, since the order of two runs' calls is not known.
+        is_omission = all(one.seq is None or type(trace.events[one.seq]) in ENDING_EVENTS for one in found)
+        if not (found and is_omission) or name_of(rule) in BUILT_IN or isinstance(rule, LoggedResult):
+            continue
+        if any(apply_invariants(whole, [rule]).ok for whole in _with_each_inner_run(trace, outers)):
+            checked.violations = [one for one in checked.violations if one not in found]
     return checked
 
 

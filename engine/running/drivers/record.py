@@ -20,7 +20,7 @@ from tracestore.engine.support.signing import logged_argv
 from tracestore.engine.verdicts.invariants.check import CheckReport
 from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.engine.verdicts.rules import Invariants, Rules, SpecLike
-from tracestore.engine.verdicts.verdict import Verdict, as_check, outers_by
+from tracestore.engine.verdicts.verdict import Verdict, as_check
 from tracestore.errors import InputError, StoreError
 from tracestore.events import Decision, Effect, RunStarted
 from tracestore.events.gaps import SERVE
@@ -123,7 +123,7 @@ def record_command(
             start, setup.oversight = _overseen(start, policy)
         traces, ended = _record(setup, replace(start, rules=declared), program)
         trace, *children = traces
-        outers = outers_by({one.id: one for one in traces}.get)
+        outers = {one.id: one for one in traces}.get
         verdicts = [keeper.verdict(one, outers=outers) for one in traces]
         recording = Recording(trace, children, as_check(verdicts), verdicts, ended.is_interrupted, ended.fatal_signal)
         yield recording

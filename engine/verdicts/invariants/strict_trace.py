@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tracestore.errors import Unknown, short_id
 from tracestore.events.lines import from_lines
@@ -144,3 +145,20 @@ class StrictTrace(Trace):
         if not calls and event_type in (self.start.unrecorded or ()):
             raise Unknown(f"the source did not record {event_type.replace('_', ' ')}s")
         return calls
+
+
+class WithInnerCalls(StrictTrace):
+    """A run that also has the tool calls of a run inside it, all at the event at which that was opened."""
+
+    def __init__(self, trace: Trace, seq: int, inner: Trace) -> None:
+        super().__init__(trace)
+        self._opened = (seq, inner)
+
+    def copy(self) -> StrictTrace:
+        seq, inner = self._opened
+        return WithInnerCalls(super().copy(), seq, StrictTrace(inner).copy())
+
+    def _made_calls(self) -> list[ToolCall]:
+        seq, inner = self._opened
+        calls = [replace(call, seq=seq, end_seq=call.end_seq and seq) for call in inner._made_calls()]
+        return sorted([*super()._made_calls(), *calls], key=lambda call: call.seq)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -355,7 +356,10 @@ def test_a_candidate_that_drops_a_rule_does_not_pass_unseen(store):
     cli("run", "u.py", "--agent", "bad", "--scenarios", 1, "--campaign", "pr")
     assert "the baseline was held to once" in cli("compare", "main", "pr", "--strict", status=3).stdout
     cli("compare", "main", "pr", "--strict", "--spec", "t.py", status=1)
-    assert cli_json("compare", "main", "pr", "--strict", "--spec", "u.py")["rules_dropped"] == ["once"]
+    for other in (["--spec", "u.py"], ["--invariant", "no_empty_output"]):
+        assert cli_json("compare", "main", "pr", "--strict", *other, status=3)["rules_dropped"] == ["once"]
+    Path("retired.py").write_text("def once(trace): pass\nINVARIANTS = [once]")
+    assert cli_json("compare", "main", "pr", "--strict", "--spec", "retired.py")["rules_dropped"] == ["once"]
     Path("v.py").write_text(f"{TARGET}\nUSE_DEFAULT_INVARIANTS = False\nAGENTS = {{'crashes': lambda *given: 1 / 0}}")
     cli("run", "v.py", "--scenarios", 1, "--campaign", "lax")
     assert "no_agent_crash" in cli_json("compare", "main", "lax", "--strict", status=3)["rules_dropped"]
@@ -368,6 +372,7 @@ def test_a_candidate_that_weakens_a_rule_does_not_pass_unseen(store):
     Path("u.py").write_text(TARGET.replace("> 1", "> 9"))
     cli("run", "u.py", "--agent", "bad", "--scenarios", 1, "--campaign", "pr")
     assert "held to another version of once" in cli("compare", "main", "pr", "--strict", status=3).stdout
+    cli("compare", "main", "pr", "--strict", "--invariant", "once", status=3)
     cli("compare", "main", "pr", "--strict", "--spec", "t.py", status=1)
 
 
@@ -485,3 +490,38 @@ def test_no_command_takes_a_rule_and_ignores_it(store):
     assert "its suite applies" in cli("record", "--suite", "s.yaml", "--", "true", status=3).stderr
     with pytest.raises(InputError, match="no invariant 'onse'"):
         engine.summarize(store, invariants="onse")
+
+
+@pytest.mark.slow
+def test_a_command_answers_for_the_calls_of_the_runs_inside_it(store):
+    script("""
+        import tracestore
+        refund = tracestore.tool(name="refund")(lambda: "done")
+        with tracestore.open().run():
+            refund()""")
+    Path("rules.py").write_text("def acts(trace): return None if trace.tool_calls else 'idle'\nINVARIANTS = [acts]")
+    cli("record", "--invariant", "eventually refund", "--spec", "rules.py", "--", sys.executable, "agent.py")
+    assert [one.passed for one in engine.verdicts_of(store).values()] == [True, True]
+    assert len(cli_json("check", "last", "--invariant", "eventually lookup", status=1)["violations"]) == 2
+    cli("check", "last", "--invariant", "never refund", status=1)
+
+
+def test_output_past_the_limit_leaves_a_rule_about_it_unknown():
+    printed = [events.Stdio(stream="stdout", text="fine"), events.Stdio(stream="stdout", truncated=True)]
+    trace = tracestore.Trace([events.RunStarted(origin="recorded"), *printed, events.RunEnded(reason="completed")])
+
+    def is_discreet(trace):
+        return "it told" if "secret" in trace.output else None
+
+    report = engine.check(trace, [is_discreet, engine.no_infinite_retry])
+    assert [one.invariant for one in report.unknown] == ["is_discreet"]
+
+
+@pytest.mark.slow
+def test_show_gives_the_verdict(store):
+    with store.run() as run:
+        run.output("done")
+    assert "verdict passed by invariants" in cli("show", "last").stdout
+    cli("label", "last", "fail", "--note", "too curt")
+    assert "verdict failed by label" in (shown := cli("show", "last").stdout) and "too curt" in shown
+    assert cli_json("show", "last")["verdict"]["verdict"] == "failed"

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tracestore.capture.effects import UNSEEN_PROGRAM
 from tracestore.cli.reports.document import Document, Inline, Next, Notice, Quoted, RunLink, remark
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import counted, short
@@ -68,7 +69,7 @@ def closing_document(
         yield remark("these tools are not captured: ", Quoted(some_of(tools)), f". A replay {how}")
     is_explained = any(gap.kind == "cached" for trace in traces for gap in trace.gaps)
     if not (is_explained or any(run.model_calls for run in traces)):
-        if gaps and not proxied:
+        if not proxied and any(gap.kind not in (MISSPELT_POLICY, UNSEEN_PROGRAM) for one in traces for gap in one.gaps):
             advice = "If its client takes a base URL, try --proxy."
         else:
             advice = "Does the program read its base URL from a variable? Name that with --proxy-var."

@@ -1,17 +1,27 @@
 """What a recorded command does outside its captured calls, and so would do again: start programs, and write files."""
 
+import errno
 import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from tracestore.capture import outer_calls
+from tracestore.capture import connections, outer_calls
 from tracestore.capture.audit import is_called_from, is_our_doing, on
+from tracestore.capture.programs import (
+    IGNORES_PYTHONPATH,
+    PYTHON,
+    acting_programs,
+    ignores_environment,
+    is_python,
+    other_language,
+    sending_commands,
+)
 from tracestore.events import Effect, Gap
 from tracestore.recording.scope import JOIN_VARIABLE, Scope, current
 from tracestore.values import printable
@@ -22,10 +32,15 @@ EFFECTS_MAX = 20
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 PROBES = ("platform", "ctypes.util", "uuid")
 # An MCP server and Claude Code act when a tool is called, and those calls are in the log.
-AGENT_PARTS = ("mcp.client.stdio", "claude_agent_sdk._internal.transport")
-_PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?")
-_IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
-_HIDES_A_PYTHON = re.compile(rf"\benv +-i? .*\bpython|\b{_PYTHON.pattern} +{_IGNORES_PYTHONPATH.pattern}")
+_CLAUDE_SDK = "claude_agent_sdk._internal.transport"
+AGENT_PARTS = ("mcp.client.stdio", _CLAUDE_SDK)
+UNSEEN_PROGRAM = "program"
+STARTED_CLAUDE, STARTED_ANOTHER_LANGUAGE = "started Claude Code", "started another language"
+"""Flags by which a command's supervisor knows to expect calls at its proxy."""
+_PROXY_PATH = "/tracestore-proxy-"
+_MCP_URL = re.compile(r"//127\.0\.0\.1:\d+/[0-9a-f]{24}/mcp")
+_URL = re.compile(r"https?://\S+")
+_HIDES_A_PYTHON = re.compile(rf"\benv +-i? .*\bpython|\b{PYTHON.pattern} +{IGNORES_PYTHONPATH.pattern}")
 _UNSEEN_PYTHON = (
     "the agent started a Python that ignores its environment, so real tools may have run there. "
     "Start it without -I, -E, -S or env -i, or from a function marked @tracestore.tool"
@@ -43,7 +58,7 @@ def hook() -> None:
     on("subprocess.Popen")(lambda program, argv, cwd, environment: _starting(program, argv, environment))
     on("os.exec", "os.posix_spawn")(_starting)
     on("os.spawn")(lambda mode, *rest: _starting(*rest))
-    on("os.system")(lambda command: _starting("sh", ("sh", command), None))
+    on("os.system")(lambda command: _starting("sh", ("sh", "-c", command), None))
 
 
 def _recording() -> Scope | None:
@@ -63,35 +78,96 @@ def _log(here: Scope, kind: str, target: str) -> None:
 
 def _starting(program: Any, argv: Any, environment: Any) -> None:
     """Log that a program is being started. Its arguments are left out, since they often hold secrets."""
-    if (here := current()) is None or not (here.run.surroundings or here.run.meter) or is_our_doing():
+    if (here := current()) is None or not (here.run.capture or here.run.surroundings or here.run.meter):
+        return
+    if is_our_doing():
         return
     outer_calls.pass_on(here)
-    is_recorded, is_mocked = _recording() is not None, here.run.meter is not None and here.parent is None
-    if not (is_recorded or is_mocked) or is_called_from(*PROBES, *AGENT_PARTS):
+    environment = os.environ if environment is None else environment
+    if is_called_from(_CLAUDE_SDK):
+        _starting_claude(here, environment)
+    if is_called_from(*PROBES, *AGENT_PARTS):
         return
     words = [os.fsdecode(word) for word in ([argv] if isinstance(argv, str | bytes) else argv)]
     name = str(program) if isinstance(program, int) else os.fsdecode(program or words[0])
-    if _will_join(name, words[1:], os.environ if environment is None else environment):
+    if _will_join(name, words[1:], environment):
         return
+    is_recorded, is_mocked = _recording() is not None, here.run.meter is not None and here.parent is None
+    command = [name, *words[1:]]
     if is_recorded:
         _log(here, "process", name)
-    if is_mocked and (is_python(name) or _HIDES_A_PYTHON.search(" ".join(words))) and here.run.claim(_UNSEEN_PYTHON):
-        here.log(Gap(kind="process", detail=_UNSEEN_PYTHON, hides=["model_calls", "tool_calls"]))
+    if is_mocked and not here.run.is_replay:
+        # A program that is given the scenario's MCP server is the agent itself, and its calls are witnessed there.
+        if is_recorded and not _is_sealed(here) and not any(map(_MCP_URL.search, sys.orig_argv)):
+            for one in acting_programs(command):
+                _log_gap(here, unmocked_gap([one]))
+    elif not _is_sealed(here):
+        for one, its_words in sending_commands(command):
+            if not _is_aimed_inside(here, " ".join(its_words)):
+                _admit_sender(here, one)
+        if is_recorded and other_language(command, Path(), None):
+            here.run.claim(STARTED_ANOTHER_LANGUAGE)
+    if is_mocked and (is_python(name) or _HIDES_A_PYTHON.search(" ".join(words))):
+        _log_gap(here, Gap(kind="process", detail=_UNSEEN_PYTHON, hides=["model_calls", "tool_calls"]))
 
 
-def is_python(program: str) -> bool:
-    return program == sys.executable or _PYTHON.fullmatch(Path(program).name) is not None
+def unmocked_gap(programs: Sequence[str]) -> Gap:
+    detail = f"the agent started {', '.join(programs)}, which may have done a tool's work unseen"
+    advice = "Start it from a function marked @tracestore.tool, and list that tool in the scenario"
+    return Gap(kind="process", detail=printable(f"{detail}. {advice}"), hides=["tool_calls"])
+
+
+def _log_gap(here: Scope, gap: Gap) -> None:
+    if here.run.claim(f"{here.run.id} {gap.detail}"):
+        here.log(gap)
+
+
+def _starting_claude(here: Scope, environment: Mapping[Any, Any]) -> None:
+    """Claude Code's model calls, and so its built-in tools, are seen only if they come through a command's proxy."""
+    if here.run.meter is not None or outer_calls.is_served(here):
+        return
+    if any(_PROXY_PATH in str(value) for value in environment.values()):
+        here.run.claim(STARTED_CLAUDE)
+    else:
+        detail = "claude-agent-sdk started Claude Code, which was not pointed at the proxy of `record`"
+        _log_gap(here, Gap(kind=UNSEEN_PROGRAM, detail=detail, hides=["model_calls", "tool_calls"]))
+
+
+def _is_sealed(here: Scope) -> bool:
+    """Whether a sandbox lets no program out."""
+    surroundings = here.run.surroundings
+    if surroundings is None or not surroundings.is_cut_off:
+        return False
+    return not (surroundings.reach and surroundings.reach.hosts)
+
+
+def _admit_sender(here: Scope, program: str) -> None:
+    """Judge a program as a connection is judged. Its host is not known, so naming any host lets it run."""
+    reach = connections.reach_of(here.run)
+    if reach is not None and not outer_calls.may_connect(here):
+        target = printable(f"the server of {program}")
+        if not reach.hosts:
+            _log(here, "refused", target)
+            raise PermissionError(errno.EPERM, f"tracestore refused to start {program}, which nothing captures")
+        if not (here.run.surroundings and here.run.surroundings.is_cut_off):  # A sandbox lists the real addresses.
+            _log(here, "let_through", target)
+    if not (here.run.is_replay or outer_calls.is_served(here)):
+        detail = printable(f"{program} was started outside every captured call, and what it sent was not captured")
+        _log_gap(here, Gap(kind="connection", detail=detail, hides=["tool_calls"]))
+
+
+def _is_aimed_inside(here: Scope, text: str) -> bool:
+    """Whether a command names only the run's own servers, such as our proxy."""
+    try:
+        urls = [urlsplit(url) for url in _URL.findall(text)]
+        addresses = [connections.Address.of_url(url.scheme, url.hostname or "", url.port) for url in urls]
+    except ValueError:
+        return False
+    return all(connections.is_own(here.run, one) for one in addresses) if addresses else "_BASE_URL" in text
 
 
 def _will_join(program: str, arguments: Sequence[str], environment: Mapping[Any, Any]) -> bool:
-    if not (is_python(program) and _is_invited(environment)):
-        return False
-    for word in arguments:
-        if _IGNORES_PYTHONPATH.match(word):
-            return False
-        if word in ("-c", "-m") or word.endswith(".py"):  # The rest is the program's own.
-            break
-    return True
+    return is_python(program) and _is_invited(environment) and not ignores_environment(arguments)
 
 
 class _Invited(msgspec.Struct):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
+from tracestore.capture.programs import other_language
+from tracestore.engine.running.joining.unjoined import silent_program_gaps
 from tracestore.engine.running.sandbox.choice import for_trials
 from tracestore.engine.running.session import Oversight, SessionSetup
 from tracestore.engine.running.session_log import patterns_of
@@ -145,6 +147,9 @@ def _record(setup: SessionSetup, start: RunStarted, program: AgentCommand) -> tu
     """The runs, and how the command ended."""
     with TopRun(setup, start) as top:
         supervised = supervise(top, program)
+        other = other_language(program.argv, program.cwd, program.environment.get("PATH"))
+        for gap in silent_program_gaps(top.session, top.run, other):
+            top.run.journal.write(gap)
         top.finish(*supervised.ending)
         traces = top.traces()
     if traces is None:

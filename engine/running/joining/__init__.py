@@ -4,7 +4,6 @@ The driver puts an `invitation` in the command's environment. Python runs `start
 `join` once `startup/dormant.py` says that the process is about to act. From then on `children` passes the invitation
 on, with the call that each child belongs to, and `proxy_variables` points them at the proxy, which a joined Python does
 not see. `unjoined` turns what a Python that could not join may have done into gaps.
-A run inside a campaign's worker cannot be joined, so `guard` has its other processes refuse their tools, and
-`programs` says which of them could act all the same.
+A run inside a campaign's worker cannot be joined, so `guard` has its other processes refuse their tools.
 In a campaign, `file_reads` notes which files each one reads.
 """

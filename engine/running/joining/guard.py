@@ -19,13 +19,13 @@ from msgspec.structs import replace
 
 from tracestore.capture import install
 from tracestore.capture.audit import is_called_from, on
-from tracestore.capture.effects import AGENT_PARTS, PROBES
+from tracestore.capture.effects import AGENT_PARTS, PROBES, unmocked_gap
 from tracestore.capture.imports import when_imported
+from tracestore.capture.programs import acting_programs
 from tracestore.capture.seams import Replacement, capturing, seam
 from tracestore.engine.running import modes
 from tracestore.engine.running.joining.children import ARGUMENTS_BEFORE_ENV
 from tracestore.engine.running.joining.invitation import Invitation
-from tracestore.engine.running.joining.programs import acting_programs
 from tracestore.engine.running.joining.unjoined import NOTES
 from tracestore.engine.running.sources.meter import Meter
 from tracestore.errors import InputError
@@ -100,7 +100,7 @@ class ProcessGuard:
         """Log what other processes have noted since the last run. Returns whether one was refused a tool."""
         # A program that is given the scenario's MCP server is the agent itself, and its calls are witnessed there.
         if self.programs and not self._has_served:
-            run.journal.write(_unseen(sorted(self.programs)))
+            run.journal.write(unmocked_gap(sorted(self.programs)))
         self.programs, self._has_served = set(), False
         if not (lines := b"".join(iter(functools.partial(os.read, self._notes, 65536), b""))):
             return False
@@ -136,12 +136,6 @@ def _gap(note: _Note) -> Gap:
         return Gap(kind=OTHER_PROCESS, detail=_refusal(note.tool), hides=["tool_calls"])
     detail = f"the real {note.tool} ran in another process, in place of the scenario's. Have it call stage.mcp_url"
     return Gap(kind=REAL_TOOL, detail=detail, hides=["tool_calls"])
-
-
-def _unseen(programs: list[str]) -> Gap:
-    detail = f"the agent started {', '.join(programs)}, which may have done a tool's work unseen"
-    advice = "Start it from a function marked @tracestore.tool, and list that tool in the scenario"
-    return Gap(kind="process", detail=printable(f"{detail}. {advice}"), hides=["tool_calls"])
 
 
 def _refusal(tool: str) -> str:

@@ -1,14 +1,15 @@
-"""The Pythons under a command that could not join its run. Each leaves a note, which may become a gap."""
+"""The programs under a command that could not join its run. Each Python leaves a note, which may become a gap."""
 
 from pathlib import Path
 
 import msgspec
 
 from tracestore.capture.connections import Address, is_own
+from tracestore.capture.effects import STARTED_ANOTHER_LANGUAGE, STARTED_CLAUDE, UNSEEN_PROGRAM
 from tracestore.capture.traffic import hidden_by
-from tracestore.engine.running.session import PROXIED_CALL, Session
+from tracestore.engine.running.session import MCP_WRAPPER, PROXIED_CALL, Session
 from tracestore.engine.running.session_log import SessionLog
-from tracestore.events import Gap, ModelCalled
+from tracestore.events import Gap, ModelCalled, ToolCalled
 from tracestore.recording.run import Run
 from tracestore.values import printable
 
@@ -39,6 +40,26 @@ def unjoined_gaps(session: Session, run: Run) -> list[Gap]:
         notes = [note for note in notes if note.connects]
     details = {f"{note.python} was not recorded: {note.reason}" for note in notes}
     return [Gap(kind="process", detail=detail, hides=["model_calls", "tool_calls"]) for detail in sorted(details)]
+
+
+def silent_program_gaps(session: Session, run: Run, program: str | None) -> list[Gap]:
+    """A gap if the agent may be a program that cannot be joined, and all its calls have passed the proxy by.
+
+    `program` is such a one in the command itself.
+    """
+    if session.has(PROXIED_CALL):
+        return []
+    if run.has(STARTED_CLAUDE):
+        program = "Claude Code"
+    elif (
+        not (program or run.has(STARTED_ANOTHER_LANGUAGE))
+        or session.has(MCP_WRAPPER)
+        or any(trace.rare(ModelCalled) or trace.rare(ToolCalled) for trace in SessionLog.of(session).traces())
+    ):
+        return []
+    who = program or "a program that the command started"
+    detail = printable(f"no call of {who} came through the proxy, and its other connections cannot be seen")
+    return [Gap(kind=UNSEEN_PROGRAM, detail=detail, hides=["model_calls", "tool_calls"])]
 
 
 def _connection_gaps(notes: list[_Note], run: Run) -> list[Gap]:

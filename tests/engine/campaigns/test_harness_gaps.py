@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import tracestore
 from support import AGENTS, cli, cli_json, newest, script
 from tracestore import engine, events
-from tracestore.engine.running.joining.programs import acting_programs
+from tracestore.capture.programs import acting_programs
 from tracestore.engine.scenarios.scenario import Mock, MockRule, RecordedCall
 from tracestore.engine.verdicts.rules import AS_LOGGED
 from tracestore.engine.verdicts.verdict import judge

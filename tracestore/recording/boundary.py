@@ -3,6 +3,7 @@
 `tool_calls`, `model_calls` and `readings` say how each kind of call is logged.
 """
 
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -136,12 +137,13 @@ class Crossing:
             active.reset(token)
 
     async def inside_async(self, function: Callable[..., Awaitable[Any]], *args: Any) -> Any:
-        outer = active.get(None)
-        active.set(self._inner)
+        token = active.set(self._inner)
         try:
             return await function(*args)
         finally:
-            active.set(outer)  # Not a reset: an abandoned coroutine is finalised in some other context.
+            # An abandoned coroutine is finalised in some other context, where a `set` could crash Python 3.11.
+            with contextlib.suppress(ValueError):
+                active.reset(token)
 
     def _latency_ms(self) -> float:
         return (time.perf_counter_ns() - self._started) // 1000 / 1000

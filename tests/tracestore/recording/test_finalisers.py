@@ -1,8 +1,14 @@
 """A finaliser may run while a context variable is being set. If it sets one too, Python 3.11 crashes."""
 
+import asyncio
+import contextvars
+
 import pytest
 
+import tracestore
 from support import python
+from tracestore.capture.seams import Clearance
+from tracestore.recording.scope import current
 
 
 @pytest.mark.slow
@@ -30,3 +36,16 @@ def test_a_client_may_start_a_task_as_it_is_collected():
             asyncio.run(main())
         """
     python(program)
+
+
+def test_a_call_that_is_abandoned_leaves_the_code_that_collects_it_as_it_was(store):
+    @tracestore.tool
+    async def wait():
+        with Clearance(current()):
+            await asyncio.sleep(0)
+
+    with store.run():
+        contextvars.copy_context().run((abandoned := wait()).send, None)
+        elsewhere = contextvars.Context()
+        elsewhere.run(abandoned.close)
+    assert not elsewhere

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from heapq import merge
 from typing import Any
 
@@ -16,11 +17,12 @@ from tracestore.engine.running.replay import written_files
 from tracestore.engine.running.replay.blind_spots import doubts, effect_targets
 from tracestore.engine.running.replay.entries import CallEntry, entries_of, has_calls, is_inside
 from tracestore.engine.running.replay.keys import comparable
+from tracestore.engine.running.replay.lookups import is_deliberate
 from tracestore.engine.running.replay.questions import other_answers
 from tracestore.engine.running.replay.results import ResultDifference, Results
 from tracestore.engine.support.text import some_of
 from tracestore.errors import short_id
-from tracestore.events import Decision, Mismatch, Output, Request, Response
+from tracestore.events import Decision, Mismatch, Output, Reading, Request, Response, ToolReturned
 from tracestore.events.gaps import NO_MOCK, NO_PRICE, SKIPPED
 from tracestore.recording.boundary import LIVE, RECORDED
 from tracestore.traces import Trace
@@ -77,6 +79,8 @@ class ReplayReport(msgspec.Struct):
     exit_status: int | None = None
     placeholders: list[str] = []
     """Those that the agent was given in place of secrets which were not at hand. They may explain a divergence."""
+    unchecked: list[str] = []
+    """The tools that asked a model themselves, and were served whole. What they would ask now was not compared."""
 
     @property
     def ok(self) -> bool:
@@ -99,6 +103,7 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
     if skipped := effect_targets(traces, SKIPPED):
         report.notes.append(f"what the agent read later may differ, since this was skipped: {some_of(skipped)}")
     replayed = {trace.start.parent_run_id for trace in traces}
+    report.unchecked = [] if plan.point else _served_agents(recordings, traces)
     for trace in traces:
         _compare_run(plan, recordings, replayed, trace, report)
     if plan.point and not report.stopped:
@@ -110,6 +115,22 @@ def report_on(plan: Plan, recordings: dict[str, Trace], traces: list[Trace]) -> 
         if point.kind == "unwitnessed" and _is_change_made(plan, point, top)
     ]
     return report
+
+
+def _served_agents(recordings: dict[str, Trace], traces: list[Trace]) -> list[str]:
+    """The tools that were answered from the log, and in whose recorded calls a model took a turn."""
+    opened_in = {run.start.outer_call_id for run in recordings.values() if run.conversation_calls}
+    tools = []
+    for trace in traces:
+        if (recorded := recordings.get(trace.start.parent_run_id or "")) is None:
+            continue
+        served = {one.replays for one in trace.of_type(ToolReturned) if one.served_from == RECORDED}
+        for entry in (entry for entry in entries_of(recorded) if entry.seq in served):
+            inside = [entry, *entry.descendants()]
+            call_ids = {getattr(one.called, "call_id", "") for one in inside}
+            if call_ids & opened_in or any(one.kind == one.target == "model" for one in inside):
+                tools.append(entry.target)
+    return list(dict.fromkeys(tools))
 
 
 def _compare_run(
@@ -252,6 +273,7 @@ def _unused(plan: Plan, recorded: Trace, trace: Trace, inner_runs: list[Trace]) 
             covered.add(called.call_id)
         if not (called.parent in covered or entry.seq in used or is_live or is_late):
             unused.append(entry)
+    unused = list(merge(unused, _unmade_lookups(plan, recorded, trace, covered), key=lambda entry: entry.seq))
     if unused:
         named = ", ".join(f"{entry.target} at {entry.seq}" for entry in unused[:_NAMED_MAX])
         more = f" and {len(unused) - _NAMED_MAX:,} more" if len(unused) > _NAMED_MAX else ""
@@ -259,6 +281,21 @@ def _unused(plan: Plan, recorded: Trace, trace: Trace, inner_runs: list[Trace]) 
     for run in inner_runs:
         if run.start.outer_call_id not in covered and plan.until is None:
             yield Divergence("unused", f"the recorded run {short_id(run.id)} was never opened", trace.id)
+
+
+def _unmade_lookups(plan: Plan, recorded: Trace, trace: Trace, covered: set[str]) -> Iterator[CallEntry]:
+    """The recorded searches and cancellations that were not made once, apart from those during `covered` calls."""
+    if plan.live_model or not recorded.rare(Reading):
+        return
+    entries, mask = entries_of(recorded), Mask(plan.volatile)
+    last_seq = plan.point.seq if plan.point else len(recorded.events) if plan.until is None else plan.until
+    tools = (entry for entry in entries if entry.kind == "tool" and getattr(entry.called, "call_id", None) in covered)
+    spans = [range(tool.seq, tool.returned.seq if tool.returned else last_seq) for tool in tools]
+    made = [comparable(one.kind, one.target, one.args, mask) for one in entries_of(trace) if is_deliberate(one)]
+    for entry in filter(is_deliberate, entries):
+        is_due = entry.seq < last_seq and not any(entry.seq in span for span in spans)
+        if is_due and not any(map(partial(agree, comparable(entry.kind, entry.target, entry.args, mask)), made)):
+            yield entry
 
 
 def _remarks(recorded: Trace, trace: Trace, mask: Mask) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import shutil
+import statistics
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -15,6 +16,7 @@ from benchmarks.measure import TRACESTORE, Ratio, best, run
 _EVENTS, _CALLS_PER_RUN, _SEGMENTS = 1_000_000, 24, 20
 
 _ERROR_RATE = "SELECT tool, avg((NOT ok)::INT) AS error_rate FROM tool_calls GROUP BY 1 ORDER BY 1"
+_IN_RESULTS = "SELECT count(*) FROM {} WHERE result LIKE '%socket%'"
 
 
 def fill(path: Path) -> None:
@@ -50,6 +52,34 @@ def million(folder: Path) -> Iterator[Ratio]:
     )
     yield Ratio("error rate per tool, 1M events / import duckdb", query * 1000, floor * 1000, "ms", 3)
     yield Ratio("show one run, 1M events / import duckdb", show * 1000, floor * 1000, "ms", 3)
+    yield from _against_parquet(folder)
+    yield _after_one_run(folder)
+
+
+def _against_parquet(store: Path) -> Iterator[Ratio]:
+    index = store / "index" / "current"
+    plain = f"import duckdb; print(duckdb.sql({_IN_RESULTS.format(repr(f'{index}/tool_calls/*.parquet'))!r}))"
+    ours, floor = best(
+        [
+            lambda: run(TRACESTORE, "sql", _IN_RESULTS.format("tool_calls"), "--store", store),
+            lambda: run(sys.executable, "-c", plain),
+        ],
+        repeats=3,
+    )
+    yield Ratio("search results, 1M events / DuckDB on Parquet", ours * 1000, floor * 1000, "ms", 1.5)
+    sizes = (sum(path.stat().st_size for path in one.rglob("*")) / 1e6 for one in (index, store / "segments"))
+    yield Ratio("size of the index / the log", *sizes, "MB", 2)
+
+
+def _after_one_run(store: Path) -> Ratio:
+    tool, query = tracestore.tool(str.upper), partial(run, TRACESTORE, "sql", _ERROR_RATE, "--store", store)
+    times = []
+    for _ in range(10):
+        with tracestore.open(store) as opened, opened.run(agent="bench"):
+            tool("one more")
+        times.append(best([query, query], repeats=1))
+    updated, unchanged = map(statistics.median, zip(*times, strict=True))
+    return Ratio("a query after one new run / with nothing new", updated * 1000, unchanged * 1000, "ms", 1.5)
 
 
 def tiny_segments(folder: Path) -> Iterator[Ratio]:

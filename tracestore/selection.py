@@ -144,9 +144,9 @@ class Selection:
         """The runs, read one at a time."""
         return self._catalog.traces(self._read_ids())
 
-    def sql(self, query: str, parameters: Parameters = None) -> Result:
+    def sql(self, query: str, parameters: Parameters = None, *, frames: Mapping[str, Any] | None = None) -> Result:
         """Run a read-only query in which each view has only the rows of these runs."""
-        return self._catalog.query(query, parameters, self._views, within=self._table_in)
+        return self._catalog.query(query, parameters, self._views, frames, within=self._table_in)
 
     def by_scenario(self, *, pooled: bool = False) -> list[ScenarioTrials]:
         """These runs as the trials of scenarios, in the order of their first trials.
@@ -184,8 +184,12 @@ class Selection:
         return self._ids
 
     def _table_in(self, snapshot: Snapshot) -> RunTable:
-        # The snapshot changes only in a forked process, or when the index turns out to be corrupt.
-        if self._table is None or self._table.snapshot is not snapshot:
+        # The snapshot changes only in a forked process, or when its index is lost. The runs stay the same.
+        if self._table is not None and self._table.snapshot is not snapshot:
+            if self._ids is None and self._table.snapshot.pid == snapshot.pid:
+                self._ids = self._table.ids()
+            self._table = None if self._ids is None else snapshot.run_table(_AS_GIVEN, [to_json(self._ids)], {}, None)
+        if self._table is None:
             source = None if self._source is None else self._source._table_in(snapshot)
             self._table = self._views.supplied(
                 self._query, lambda tables: snapshot.run_table(self._query, self._parameters, tables, source)

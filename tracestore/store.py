@@ -60,7 +60,7 @@ def open(path: StrPath | None = None, *, redact: Patterns | bool = True, create:
     if os.path.isfile(folder):  # noqa: PTH113  It never raises.
         from tracestore.archive.unpacked import open_archive
 
-        return Store(open_archive(folder).folder, patterns, archive=folder)
+        return Store(open_archive(folder), patterns, archive=folder)
     try:
         if folder.exists() and not folder.is_dir():
             raise StoreError(f"{folder} is neither a folder nor an archive")
@@ -274,14 +274,15 @@ class Store:
         query: str,
         parameters: "Parameters" = None,
         *,
+        frames: Mapping[str, Any] | None = None,
         allow_files: bool = False,
         views: Mapping[str, Callable[["Store"], "Table"]] | None = None,
     ) -> "Result":
-        """Run a read-only query. With `allow_files` it may read files, to join your own data.
+        """Run a read-only query. It may join `frames` of pandas, Polars or Arrow by name, and with `allow_files` files.
 
         `views` adds to or replaces the views that are computed when a query names them.
         """
-        return self._catalog.query(query, parameters, self._computed_views(views), allow_files=allow_files)
+        return self._catalog.query(query, parameters, self._computed_views(views), frames, allow_files=allow_files)
 
     def views(self) -> dict[str, dict[str, str]]:
         """Each SQL view, with the name and type of each of its columns."""

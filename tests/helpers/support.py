@@ -100,6 +100,15 @@ def stored_text(store):
     return "".join(texts)
 
 
+def indexed_text(store):
+    """Every value in every file of the index, old generations included."""
+    import duckdb
+
+    paths = (store.path / "index").glob("generation-*/*/*.parquet")
+    with duckdb.connect() as plain:
+        return str([plain.read_parquet(str(path)).fetchall() for path in paths])
+
+
 def dump(store):
     """Every row of every view."""
     return {view: store.sql(f"FROM {view} ORDER BY ALL").fetchall() for view in store.views()}

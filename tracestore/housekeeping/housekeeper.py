@@ -88,4 +88,4 @@ def _log_of(source: Path) -> Path:
         return source
     if not os.path.isfile(source):  # noqa: PTH113
         raise InputError("there is no store or archive here", printable(source))
-    return open_archive(source).folder
+    return open_archive(source)

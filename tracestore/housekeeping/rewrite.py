@@ -17,7 +17,7 @@ from tracestore.events.lines import to_line
 from tracestore.events.tombstones import TOMBSTONES, Tombstone
 from tracestore.files.access import give_access_of
 from tracestore.files.locks import claimed, is_abandoned
-from tracestore.index import refresh
+from tracestore.index import generations
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRuns
 from tracestore.limits import MIB
@@ -84,9 +84,8 @@ def rewrite(store: Path, catalog: Catalog, *, small_ones: bool) -> Compacted:
         for suffix in (layout.OPEN_SUFFIX, layout.SUFFIX):
             (folder / (segment_id + suffix)).unlink(missing_ok=True)
     _sweep_staged(folder, at_once=bool(wanted) or not small_ones)
-    if wanted:  # Indexes hold short arguments and errors.
-        (store / refresh.INDEX).unlink(missing_ok=True)
-        refresh.sweep(store, idle_s=0)
+    if wanted:
+        generations.erase(store)
     after = catalog.current().segments.values()
     return Compacted(
         segments_before=len(snapshot.segments),

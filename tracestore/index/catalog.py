@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 
@@ -16,7 +16,7 @@ from tracestore.index.refresh import survey
 from tracestore.index.result import Result
 from tracestore.index.rows import to_json
 from tracestore.index.snapshot import Parameters, RunTable, Snapshot, Table, names
-from tracestore.index.views import KEPT, SHOWN
+from tracestore.index.views import KEPT
 from tracestore.prices.book import prices_of
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
@@ -29,7 +29,6 @@ DEFAULT_ORIGINS = ORIGINS[:3]
 
 # A run whose first event was lost has no origin, and must not drop out of sight.
 OF_ORIGINS = f"(origin IS NULL OR {one_of('origin')})"
-_SHOWN = f"cache.runs {SHOWN}"
 _OUTERMOST = "(outer_run_id IS NULL OR outer_run_id NOT IN (SELECT run_id FROM cache.runs))"
 _NEWEST = "ORDER BY logged_at DESC, run_id DESC LIMIT 1"
 
@@ -76,8 +75,8 @@ class Catalog:
 
     def current(self, *, rebuild: bool = False, allow_files: bool = False) -> Snapshot:
         earlier = self._snapshot
-        rebuild = rebuild or (earlier is not None and earlier.is_corrupt)
-        is_usable = earlier and not rebuild and (earlier.allow_files, earlier.pid) == (allow_files, os.getpid())
+        is_spent = earlier is None or rebuild or earlier.is_lost
+        is_usable = earlier and not is_spent and (earlier.allow_files, earlier.pid) == (allow_files, os.getpid())
         files = earlier.files if earlier and is_usable and self._is_pinned else survey(self._store)
         if (
             earlier
@@ -95,14 +94,14 @@ class Catalog:
         return snapshot
 
     def ask(self, question: Callable[[Snapshot], T], *, allow_files: bool = False, retry: bool = True) -> T:
-        """The answer from the current snapshot, or from a rebuilt one if that turns out to be corrupt."""
+        """The answer from the current snapshot, or from a new one if its index turns out to be erased or corrupt."""
         snapshot = self.current(allow_files=allow_files)
         try:
             return question(snapshot)
         except (duckdb.Error, StoreError) as error:
             failure = snapshot.translate(error) if isinstance(error, duckdb.Error) else error
         try:
-            if snapshot.is_corrupt and retry:
+            if snapshot.is_lost and retry:
                 return self.ask(question, allow_files=allow_files, retry=False)
             raise failure
         finally:
@@ -113,6 +112,7 @@ class Catalog:
         sql: str,
         parameters: Parameters,
         views: ComputedViews,
+        frames: Mapping[str, Any] | None = None,
         *,
         allow_files: bool = False,
         within: Callable[[Snapshot], RunTable] | None = None,
@@ -122,14 +122,14 @@ class Catalog:
 
         def run(snapshot: Snapshot) -> Result:
             runs = within(snapshot) if within else None
-            return views.supplied(sql, lambda tables: snapshot.query(sql, parameters, tables, runs))
+            return views.supplied(sql, lambda tables: snapshot.query(sql, parameters, tables, runs, frames))
 
         return self.ask(run, allow_files=allow_files)
 
     def resolve(self, name: str, origins: Sequence[str] = DEFAULT_ORIGINS) -> str:
         """The id of the run that `name` means: an id, a unique prefix, or `last`."""
         if name == "last":
-            query = f"SELECT run_id FROM {_SHOWN} WHERE {OF_ORIGINS} AND {_OUTERMOST} {_NEWEST}"
+            query = f"SELECT run_id FROM runs WHERE {OF_ORIGINS} AND {_OUTERMOST} {_NEWEST}"
             parameter = to_json(origins)
         else:
             query = f"SELECT run_id FROM cache.runs {KEPT} WHERE starts_with(run_id, ?) ORDER BY run_id LIMIT 4"
@@ -150,7 +150,7 @@ class Catalog:
         """The ids of all runs, older revisions included, and the identities or last prefixes that a revision has."""
         query = """
             SELECT run_id, CASE WHEN prefixes IS NULL THEN identity
-                WHEN run_id NOT IN (FROM cache.superseded) THEN split_part(prefixes, ' ', -1) END
+                WHEN NOT is_hidden THEN split_part(prefixes, ' ', -1) END
             FROM cache.runs"""
         rows = self.ask(lambda snapshot: snapshot.fetch(query).fetchall())
         return {run_id for run_id, _ in rows}, {identity for _, identity in rows if identity}

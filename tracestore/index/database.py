@@ -1,15 +1,14 @@
-"""DuckDB connections, and loading rows into one."""
+"""DuckDB connections, and text that is safe in their SQL."""
 
 import contextlib
 import ctypes
 import os
+import re
 import weakref
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import msgspec
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -46,22 +45,9 @@ def interrupt_all() -> None:
             connection.interrupt()
 
 
-def insert(connection: Connection, table: str, columns: dict[str, str], rows: Sequence[Any], scratch: Path) -> None:
-    """Insert Structs by way of a JSON file, which is some 60 times faster than `executemany` and needs no numpy."""
-    if not rows:
-        return
-    lines = msgspec.json.Encoder().encode_lines(rows)
-    path = scratch / "rows.jsonl"
-    path.write_bytes(lines)
-    types = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns.items())
-    connection.execute(
-        f"INSERT INTO {table} FROM read_json({literal(_unglobbed(path))}, format = 'newline_delimited', "
-        f"columns = {{{types}}}, hive_partitioning = false, maximum_object_size = {len(lines) + 1024})"
-    )
-
-
-def _unglobbed(path: Path) -> str:
-    return "".join(f"[{char}]" if char in "[*?" else char for char in str(path))
+def unglobbed(path: Path | str) -> str:
+    """A path as DuckDB's readers take it, which is as a pattern."""
+    return re.sub(r"[\[*?]", r"[\g<0>]", str(path))
 
 
 def _never_close_inherited() -> None:

@@ -1,8 +1,7 @@
-"""The values behind the views' payload columns, read from the log when a query asks."""
+"""The values that the index does not hold, since they repeat others or are slow to work out. They come from the log."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from tracestore.errors import Unknown
@@ -11,39 +10,37 @@ from tracestore.events.branch_sets import members, unpacked
 from tracestore.index.rows import to_json
 from tracestore.traces import FileChange, ModelCall, Trace
 from tracestore.traces.files import shown_body
-from tracestore.values import to_text
 
-# DuckDB evaluates one column for 2,048 rows, then the next column, so it comes back to each run.
-_RUNS_CACHED_MAX = 256
+_RUNS_CACHED_BYTES_MAX = 32 * 2**20
 
 T = TypeVar("T", ModelCall, FileChange)
 
 
-def payload_reader(read: Callable[[str], Trace]) -> Callable[[str, int, str], str | None]:
-    """The function behind the SQL macro `logged`."""
-    load = lru_cache(maxsize=_RUNS_CACHED_MAX)(lambda run_id: read(run_id).stored)
+def payload_reader(read: Callable[[str], tuple[Trace, int]]) -> Callable[[str, int, str], str | None]:
+    """The function behind the SQL macro `logged`. `read` gives a run and the size of its lines."""
+    cached: dict[str, tuple[Trace, int]] = {}
+    cached_bytes = 0
+
+    def load(run_id: str) -> Trace:
+        # DuckDB evaluates one column for many rows, then the next column, so it comes back to each run.
+        nonlocal cached_bytes
+        if (found := cached.get(run_id)) is None:
+            if cached_bytes > _RUNS_CACHED_BYTES_MAX:
+                cached.clear()
+                cached_bytes = 0
+            found = cached[run_id] = read(run_id)
+            cached_bytes += found[1]
+        return found[0].stored
 
     def logged(run_id: str, seq: int, column: str) -> str | None:
-        """One cell's text. For a tool call's columns, `seq` is its place among the run's tool calls."""
-        trace = load(run_id)
-        if column == "task":
-            return to_text(trace.task)
-        if column == "payload":
+        """One cell's text. For a request, `column` may go on to name the only fields that are wanted."""
+        trace, (name, *fields) = load(run_id), column.split()
+        if name == "payload":
             return to_json(payload(trace, seq))
-        if column == "patch":
+        if name == "patch":
             return _at(trace.file_changes, seq).patch
-        if column == "model_error":
-            return _at(trace.model_calls, seq).error
-        if column in ("request", "response"):
-            model_call = _at(trace.model_calls, seq)
-            value = _request(model_call) if column == "request" else model_call.response
-            return None if value is None else to_json(value)
-        call = trace.tool_calls[seq]
-        if column == "error":
-            return call.error
-        # A tool that returned None has the JSON value null. A call with no result has SQL's NULL.
-        is_known = call.ok and "result" not in (trace.start.unrecorded or ())
-        return None if column == "result" and call.result is None and not is_known else to_json(getattr(call, column))
+        request = _request(_at(trace.model_calls, seq), fields)
+        return None if request is None else to_json(request)
 
     return logged
 
@@ -69,8 +66,11 @@ def _at(items: list[T], seq: int) -> T:
     return items[bisect_left(items, seq, key=lambda item: item.seq)]
 
 
-def _request(call: ModelCall) -> Any:
+def _request(call: ModelCall, fields: Sequence[str] = ()) -> Any:
     try:
-        return call.request
+        if not fields:
+            return call.request
+        short, long = call.short_fields()
+        return {**(short or {}), **{key: call.field(key) for key in fields if key in long}}
     except Unknown:  # Its history was lost. The damage itself is reported with the answer.
         return None

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,7 +18,6 @@ from tracestore.index.rows import (
     FaultRow,
     FileChangeRow,
     GapRow,
-    Huge,
     MessageRow,
     ModelCallRow,
     ProposalRow,
@@ -27,6 +27,7 @@ from tracestore.index.rows import (
     SnapshotRow,
     TombstoneRow,
     ToolCallRow,
+    size_of,
     to_json,
 )
 from tracestore.log.reader import LineSpan
@@ -39,12 +40,9 @@ from tracestore.traces.scores import latest_scores, sole_judge
 from tracestore.traces.stream import EventStream
 from tracestore.values import canonical, printable, to_text
 
-# Up to this size, arguments, errors and tasks are in the index too, since people filter on them.
-_SMALL_CHARS_MAX = 256
 
-
-def _small(text: str | None) -> str | None:
-    return text if text is None or len(text) <= _SMALL_CHARS_MAX else None
+def _json(plain: Any) -> str | None:
+    return None if plain is None else to_json(plain)
 
 
 def _fit(number: int | None) -> int | None:
@@ -60,8 +58,9 @@ def project(trace: Trace, spans: list[LineSpan], prices: Prices) -> Iterator[Row
     for event in trace.events:
         yield EventRow(run_id, event.seq, _fit(event.ts), event.type)
     seqs: dict[str | None, int] = {call.call_id: call.seq for call in trace.tool_calls}
-    for place, tool in enumerate(trace.tool_calls):
-        yield _tool_call_row(run_id, tool, place, seqs.get(tool.parent))
+    has_results = "result" not in (trace.start.unrecorded or ())
+    for tool in trace.tool_calls:
+        yield _tool_call_row(run_id, tool, seqs.get(tool.parent), has_results)
     for model, bill in zip(trace.model_calls, bills, strict=True):
         yield _model_call_row(trace, model, bill, seqs.get(model.parent))
     yield from _message_rows(trace)
@@ -104,27 +103,28 @@ def project_tombstones(lines: bytes, segment: str) -> Iterator[TombstoneRow]:
             yield from (TombstoneRow(run_id, _fit(event.ts) or 0, segment) for run_id in event.runs)
 
 
-def _tool_call_row(run_id: str, call: ToolCall, place: int, parent_seq: int | None) -> ToolCallRow:
+def _tool_call_row(run_id: str, call: ToolCall, parent_seq: int | None, has_results: bool) -> ToolCallRow:
     return ToolCallRow(
         run_id=run_id,
         seq=call.seq,
         tool=call.tool,
-        args=_small(to_json(call.args)),
-        is_changed=call.sent is not None,
+        args=to_json(call.args),
         ok=call.ok,
-        has_error=call.error is not None,
-        error=_small(call.error),
+        # A tool that returned None has the JSON value null. A call with no result has SQL's NULL.
+        result=to_json(call.result) if call.ok and has_results else _json(call.result),
+        error=call.error,
         fault=call.fault,
         latency_ms=call.latency_ms,
         witnessed=call.witnessed,
         end_seq=call.end_seq,
         parent_seq=parent_seq,
         served_from=call.served_from,
-        place=place,
+        asked=None if call.sent is None else to_json(call.asked),
     )
 
 
 def _model_call_row(trace: Trace, call: ModelCall, bill: Bill, parent_seq: int | None) -> ModelCallRow:
+    settings, large_fields = call.short_fields()
     return ModelCallRow(
         run_id=trace.id,
         seq=call.seq,
@@ -148,7 +148,10 @@ def _model_call_row(trace: Trace, call: ModelCall, bill: Bill, parent_seq: int |
         provider=bill.provider,
         cache_write_1h_tokens=_fit(call.cache_write_tokens and billing.cache_write_1h_tokens(call.response)),
         cost_usd=bill.dollars,
-        has_error=call.error is not None,
+        error=call.error,
+        response=_json(call.response),
+        settings=_json(settings),
+        large_fields=large_fields,
     )
 
 
@@ -158,7 +161,7 @@ def _message_rows(trace: Trace) -> list[MessageRow] | list[GapRow]:
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         # No writer of ours makes such a run. Its other rows, and the other runs, can still be read.
         detail = printable(f"its messages cannot be read ({type(error).__name__}: {error})")
-        return [GapRow(trace.id, 0, "unread", to_json(["text"]), detail)]
+        return [GapRow(trace.id, 0, "unread", ["text"], detail)]
     return [MessageRow(trace.id, one.seq, one.role, one.text, one.tool, place) for place, one in enumerate(messages)]
 
 
@@ -180,14 +183,12 @@ def _case_row(case: CaseRan) -> CaseRow:
 
 def _proposal_row(joined: JoinedProposal) -> ProposalRow:
     proposal, call, last = joined.proposal, joined.call, joined.last
-    holds_args = call if call and proposal.args is None else proposal
     return ProposalRow(
         run_id=proposal.run_id,
         seq=proposal.seq,
         proposal_id=proposal.proposal_id,
         action=proposal.action,
-        args=_small(to_json(joined.args)),
-        args_seq=None if joined.args is None else holds_args.seq,
+        args=_json(joined.args),
         actor=proposal.actor,
         effect=proposal.effect,
         confidence=proposal.confidence,
@@ -214,16 +215,15 @@ def _decision_row(decision: Decision) -> DecisionRow:
         by_agent=decision.by_agent,
         delegated_to=decision.to,
         timed_out=decision.timed_out,
-        has_note=decision.note is not None,
-        note=_small(decision.note),
-        has_args=decision.args is not None,
+        note=decision.note,
+        args=_json(decision.args),
         latency_ms=decision.latency_ms,
         served_from=decision.served_from,
     )
 
 
 def _gap_rows(trace: Trace) -> list[GapRow]:
-    return [GapRow(trace.id, gap.seq, gap.kind, to_json(gap.hides), gap.detail) for gap in trace.gaps]
+    return [GapRow(trace.id, gap.seq, gap.kind, list(gap.hides), gap.detail) for gap in trace.gaps]
 
 
 def _score_rows(trace: Trace) -> Iterator[ScoreRow]:
@@ -248,7 +248,7 @@ def _run_row(trace: Trace, spans: list[LineSpan], bills: list[Bill]) -> RunRow:
         format=start.format,
         ordinal=_fit(start.ordinal),
         scenario_id=start.scenario_id,
-        seed=Huge(str(start.seed)) if start.seed is not None and start.seed.bit_length() < 127 else None,
+        seed=str(start.seed) if start.seed is not None and start.seed.bit_length() < 127 else None,
         trial=_fit(start.trial),
         started_at=_fit(start.ts),
         duration_ms=trace.duration_ms,
@@ -264,8 +264,8 @@ def _run_row(trace: Trace, spans: list[LineSpan], bills: list[Bill]) -> RunRow:
         cost_usd=spent.dollars,
         unpriced_calls=spent.unpriced_calls,
         project=project_of(trace),
-        tags=None if start.tags is None else to_json(start.tags),
-        task=None if start.task is None else _small(to_text(start.task)),
+        tags=_json(start.tags),
+        task=None if start.task is None else to_text(start.task),
         task_digest=None if start.task is None else hashlib.sha256(canonical(start.task)).hexdigest()[:16],
         logged_at=_fit(start.imported_at or trace.events[0].ts),
         private=start.private,
@@ -275,4 +275,5 @@ def _run_row(trace: Trace, spans: list[LineSpan], bills: list[Bill]) -> RunRow:
         outer_identity=start.outer_identity,
         stated_reason=stated.data["explanation"]["kind"] if stated else None,
         spans=to_json(spans),
+        line_bytes=size_of(spans),
     )

@@ -1,9 +1,10 @@
 """The rows of a query."""
 
 import contextlib
+import html
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from itertools import islice
 from typing import Any
@@ -13,7 +14,9 @@ import duckdb
 from tracestore.errors import TracestoreError
 from tracestore.index.database import Connection
 
-_ROWS_PER_FETCH = 2048
+_ROWS_PER_FETCH = 512
+_ROWS_SHOWN_MAX = 50
+_CELL_CHARS_MAX = 200
 
 
 class Result:
@@ -29,9 +32,11 @@ class Result:
         parameters: Any,
         translate: Callable[[duckdb.Error], Exception],
         needs: object = None,
+        is_bulky: bool = False,
     ) -> None:
-        """`needs` is kept alive, since the query may have to run again."""
+        """`needs` is kept alive, since the query may have to run again. A bulky row may hold a whole request."""
         self._needs = needs
+        self._rows_per_fetch = 1 if is_bulky else _ROWS_PER_FETCH
         self._cursor = cursor.execute(sql, parameters)
         self._sql, self._parameters = sql, parameters
         self._translate = translate  # It also keeps alive the connection that the cursor came from.
@@ -43,11 +48,12 @@ class Result:
         self._read_ahead()  # So that most errors come from the query, where a corrupt index can still be replaced.
 
     def _read_ahead(self) -> bool:
+        had = len(self._ahead)
         try:
-            self._ahead.extend(() if self._is_spent else self._cursor.fetchmany(_ROWS_PER_FETCH))
+            self._ahead.extend(() if self._is_spent else self._cursor.fetchmany(self._rows_per_fetch))
         except duckdb.Error as error:
             raise self._translate(error) from None
-        return bool(self._ahead)
+        return len(self._ahead) > had
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         while self._ahead or self._read_ahead():
@@ -61,6 +67,15 @@ class Result:
 
     def fetchall(self) -> list[tuple[Any, ...]]:
         return list(self)
+
+    def _repr_html_(self) -> str:
+        """The next rows as a notebook shows them. They are still there to fetch."""
+        while len(self._ahead) <= _ROWS_SHOWN_MAX and self._read_ahead():
+            pass
+        rows = [_html_row("th", self.columns), *(_html_row("td", row) for row in islice(self._ahead, _ROWS_SHOWN_MAX))]
+        more = f"<p>The first {_ROWS_SHOWN_MAX} rows.</p>" if len(self._ahead) > _ROWS_SHOWN_MAX else ""
+        # The classes keep MathJax from taking recorded dollar signs for formulas.
+        return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>{more}'
 
     def df(self) -> Any:
         """A pandas DataFrame."""
@@ -106,6 +121,12 @@ class Result:
             yield relation if len(set(map(str.lower, self.columns))) == len(self.columns) else relation.project("*")
         except duckdb.Error as error:
             raise self._translate(error) from None
+
+
+def _html_row(tag: str, values: Iterable[Any]) -> str:
+    texts = ("NULL" if value is None else str(value) for value in values)
+    cells = (text if len(text) <= _CELL_CHARS_MAX else text[:_CELL_CHARS_MAX] + "…" for text in texts)
+    return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
 
 def quoted(name: str) -> str:

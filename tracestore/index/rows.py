@@ -2,7 +2,8 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, NewType
+from types import UnionType
+from typing import Annotated, Any, ClassVar, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 
@@ -10,29 +11,28 @@ from tracestore.log.reader import LineSpan
 from tracestore.prices.book import prices_version
 from tracestore.version import __version__
 
-Huge = NewType("Huge", str)
-"""An integer of up to 127 bits, as text."""
+
+class Column(NamedTuple):
+    """A column's type in the JSON that carries rows to DuckDB, its type in Parquet, and SQL from one to the other."""
+
+    staged: str
+    stored: str
+    conversion: str = "{}"
+
+
+Json = Annotated[str, Column("VARCHAR", "JSON", "{}::JSON")]
+Time = Annotated[int, Column("BIGINT", "TIMESTAMP", "make_timestamp({})")]
+"""Microseconds since 1970."""
+Huge = Annotated[str, Column("VARCHAR", "DECIMAL(38, 0)", "{}::DECIMAL(38, 0)")]
+"""An integer of up to 126 bits, as text."""
 
 
 class Row(msgspec.Struct, gc=False):
     """A row of the table that its class names. Each field is a column."""
 
     table: ClassVar[str]
-
-
-class SegmentRow(Row):
-    """How far a segment has been indexed."""
-
-    table = "segments"
-    segment: str
-    size: int
-    modified_ns: int
-    sealed: bool
-    linked_bytes: int
-    chain: str
-    tail_bytes: int
-    """Decompressed bytes of the open frame that starts at `linked_bytes`."""
-    problems: str
+    is_bulky: ClassVar[bool] = False
+    """Whether its rows hold payloads."""
 
 
 class TombstoneRow(Row):
@@ -40,6 +40,19 @@ class TombstoneRow(Row):
     run_id: str
     ts: int
     segment: str
+
+
+class PrunedRow(Row):
+    table = "pruned"
+    run_id: str
+
+
+class RevisionRow(Row):
+    """An older revision of an imported run."""
+
+    table = "revisions"
+    run_id: str
+    newest: str
 
 
 class RunRow(Row):
@@ -58,7 +71,7 @@ class RunRow(Row):
     scenario_id: str | None
     seed: Huge | None
     trial: int | None
-    started_at: int | None
+    started_at: Time | None
     duration_ms: float | None
     terminal_reason: str | None
     n_events: int
@@ -72,10 +85,10 @@ class RunRow(Row):
     cost_usd: float | None
     unpriced_calls: int
     project: str | None
-    tags: str | None
+    tags: Json | None
     task: str | None
     task_digest: str | None
-    logged_at: int | None
+    logged_at: Time | None
     private: bool
     identity: str | None
     progress: int | None
@@ -83,25 +96,26 @@ class RunRow(Row):
     outer_identity: str | None
     stated_reason: str | None
     spans: str
+    line_bytes: int
 
 
 class EventRow(Row):
     table = "events"
     run_id: str
     seq: int
-    ts: int | None
+    ts: Time | None
     type: str
 
 
 class ToolCallRow(Row):
     table = "tool_calls"
+    is_bulky = True
     run_id: str
     seq: int
     tool: str
-    args: str | None
-    is_changed: bool
+    args: Json
     ok: bool | None
-    has_error: bool
+    result: Json | None
     error: str | None
     fault: str | None
     latency_ms: float | None
@@ -109,12 +123,13 @@ class ToolCallRow(Row):
     end_seq: int | None
     parent_seq: int | None
     served_from: str | None
-    place: int
-    """Its position among the run's tool calls. Those that are derived from one reply share its `seq`."""
+    asked: Json | None
+    """What the agent gave, if that is not `args`."""
 
 
 class ModelCallRow(Row):
     table = "model_calls"
+    is_bulky = True
     run_id: str
     seq: int
     model: str | None
@@ -132,9 +147,13 @@ class ModelCallRow(Row):
     parent_seq: int | None
     status: int | None
     unfinished: str | None
-    has_error: bool
+    error: str | None
     operation: str | None
-    ts: int | None
+    response: Json | None
+    settings: Json | None
+    """The request without its `large_fields`."""
+    large_fields: list[str]
+    ts: Time | None
     provider: str | None
     cache_write_1h_tokens: int | None
     cost_usd: float | None
@@ -142,6 +161,7 @@ class ModelCallRow(Row):
 
 class MessageRow(Row):
     table = "messages"
+    is_bulky = True
     run_id: str
     seq: int
     role: str
@@ -164,7 +184,7 @@ class GapRow(Row):
     run_id: str
     seq: int
     kind: str
-    hides: str
+    hides: list[str]
     detail: str
 
 
@@ -195,9 +215,7 @@ class ProposalRow(Row):
     seq: int
     proposal_id: str
     action: str
-    args: str | None
-    args_seq: int | None
-    """The event that holds the arguments, if it has any."""
+    args: Json | None
     actor: str | None
     effect: str | None
     confidence: float | None
@@ -223,9 +241,8 @@ class DecisionRow(Row):
     by_agent: bool
     delegated_to: str | None
     timed_out: bool
-    has_note: bool
     note: str | None
-    has_args: bool
+    args: Json | None
     latency_ms: float | None
     served_from: str | None
 
@@ -271,25 +288,39 @@ RUN_TABLES: tuple[type[Row], ...] = (
     RunRow, EventRow, ToolCallRow, ModelCallRow, FaultRow, ScoreRow, ProposalRow, DecisionRow, GapRow, FileChangeRow,
     MessageRow, CaseRow, BranchSetRow, BranchRow, SnapshotRow,
 )  # fmt: skip
-TABLES: tuple[type[Row], ...] = (SegmentRow, TombstoneRow, *RUN_TABLES)
+TABLES: tuple[type[Row], ...] = (TombstoneRow, PrunedRow, RevisionRow, *RUN_TABLES)
 
-_SQL_TYPES: dict[Any, str] = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", Huge: "HUGEINT"}
+HIDDEN: dict[type[Row], str] = {RunRow: "hidden_runs", ScoreRow: "hidden_scores"}
+"""Where the rows of a superseded or pruned run are kept. Its other rows are not."""
+
+_SQL_TYPES: dict[Any, str] = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", list[str]: "VARCHAR[]"}
 
 
 @cache
-def columns(kind: type[Row]) -> dict[str, str]:
-    types = {field.name: getattr(field.type, "__args__", [field.type])[0] for field in msgspec.structs.fields(kind)}
-    return {name: _SQL_TYPES[python_type] for name, python_type in types.items()}
+def columns(kind: type[Row]) -> dict[str, Column]:
+    return {field.name: _column(field.type) for field in msgspec.structs.fields(kind)}
+
+
+def _column(annotation: Any) -> Column:
+    if get_origin(annotation) in (Union, UnionType):
+        return _column(get_args(annotation)[0])
+    if get_origin(annotation) is Annotated:
+        return Column(*get_args(annotation)[1])
+    return Column(_SQL_TYPES[annotation], _SQL_TYPES[annotation])
 
 
 def index_version(store: Path) -> str:
     """What an index says of itself. One that another release made, or that has other tables or prices, is rebuilt."""
     tables = [(kind.table, *kind.__struct_fields__) for kind in TABLES]
-    return f"{__version__} superseded {tables} {prices_version(store)}"
+    return f"{__version__} {tables} {prices_version(store)}"
 
 
 def to_json(plain: Any) -> str:
     return msgspec.json.encode(plain).decode()
+
+
+def size_of(spans: list[LineSpan]) -> int:
+    return sum(span.stop - span.start for span in spans)
 
 
 decode_spans = msgspec.json.Decoder(list[LineSpan]).decode

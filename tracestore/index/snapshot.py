@@ -1,6 +1,5 @@
 """The store as it was at one moment: its SQL views, and its runs."""
 
-import contextlib
 import os
 import re
 import threading
@@ -16,20 +15,19 @@ import duckdb
 from tracestore.errors import QueryError, RunNotFound, StoreError, TracestoreError
 from tracestore.index import database, refresh
 from tracestore.index.build import decode_problems
-from tracestore.index.database import Connection, literal, one_of
+from tracestore.index.database import Connection, literal, one_of, unglobbed
 from tracestore.index.guard import require_query
-from tracestore.index.payloads import members_text, payload_reader
+from tracestore.index.log_columns import STAND_INS, LogColumns
+from tracestore.index.payloads import payload_reader
 from tracestore.index.result import Result
-from tracestore.index.rows import RUN_TABLES, decode_spans, to_json
-from tracestore.index.views import SELECTED_VIEWS, VIEWS
+from tracestore.index.rows import decode_spans, to_json
+from tracestore.index.views import OWN_VIEWS, TRIALS, VIEWS
 from tracestore.log.reader import LineSpan, SegmentGone, SpanReader
 from tracestore.prices.book import prices_of
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
-
-_NEEDS_LOG = "this query reads payloads"
 
 
 class Table(NamedTuple):
@@ -52,7 +50,7 @@ class RunTable:
 
 
 class Snapshot:
-    """A connection to one version of the index. It goes on seeing that version, whatever replaces the file."""
+    """A connection to one generation of the index. It goes on seeing that one, whatever is published after it."""
 
     def __init__(
         self,
@@ -70,51 +68,89 @@ class Snapshot:
         self.prices = prices_of(store)
         self.allow_files = allow_files
         self.pid = os.getpid()
-        self._connection, self.segments = refresh.open_current(store, files, rebuild=rebuild)
-        if only is not None:
-            _keep_only(self._connection, only)
+        self._connection = database.connect(enable_external_file_cache="false")
+        self._generation = refresh.up_to_date(store, files, self._connection, rebuild=rebuild)
+        try:
+            self._tables = self._create_views(only)
+        except duckdb.Error:  # A file is corrupt, or has just been erased.
+            self._generation = refresh.up_to_date(store, files, self._connection, rebuild=True)
+            self._tables = self._create_views(only)
+        self.segments = self._generation.manifest.segments
         damaged = sorted(key for key, row in self.segments.items() if row.problems != "[]")
         self.problems = [problem for key in damaged for problem in decode_problems(self.segments[key])]
         self._runs = _RunReader(store)
+        # Not a method of this object: the connection will hold the reader, out of the collector's sight.
+        self._log_columns = LogColumns(self._connection, self._runs.payload_reader)
         self._lock = threading.Lock()
-        self._reads_log = False
-        self.is_corrupt = False
+        self._is_corrupt = False
         self._database_numbers = count()
         self._unused_databases: list[str] = []
+        own = ", ".join(map(literal, {self._generation.folder, unglobbed(self._generation.folder)}))
         self._connection.execute(
-            f"CREATE MACRO logged(run_id, seq, name) AS error(concat({literal(_NEEDS_LOG)}, run_id))::VARCHAR;"
-            f"CREATE MACRO set_members(bits, flips) AS error(concat({literal(_NEEDS_LOG)}, bits))::BIGINT[];"
-            + "".join(f"CREATE VIEW {name} AS {query};" for name, query in VIEWS.items())
-            + ("" if allow_files else "SET enable_external_access = false;")
+            ("" if allow_files else f"SET allowed_directories = [{own}]; SET enable_external_access = false;")
             + limits
-            + "SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true"
+            + "SET GLOBAL TimeZone = 'UTC'; SET allowed_configs = ['enable_caching_operators'];"
+            + "SET lock_configuration = true"
         )
+
+    def _create_views(self, only: Sequence[str] | None) -> dict[str, str]:
+        """Create the views, and return SQL for each of the tables that they are made from."""
+        tables = {table: self._generation.scan(table) for table in self._generation.manifest.files}
+        self._connection.execute("DROP SCHEMA IF EXISTS cache CASCADE; CREATE SCHEMA cache")
+        if only is not None:
+            # Older revisions stay hidden, and are here for the labels that they pass on.
+            query = f"""
+                CREATE TABLE cache.only AS SELECT unnest($1::JSON::VARCHAR[]) AS run_id
+                UNION SELECT run_id FROM {tables["revisions"]} WHERE {one_of("newest")}"""
+            self._connection.execute(query, [to_json(only)])
+            tables = _within(tables, "cache.only")
+        tables["every_run"] = tables["runs"]
+        views = (f"CREATE OR REPLACE VIEW {name} AS {query};" for name, query in (OWN_VIEWS | VIEWS).items())
+        self._connection.execute(STAND_INS + "".join(views).format_map(tables))
+        return tables
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether its index has been erased, or has turned out to be corrupt."""
+        return self._is_corrupt or not os.path.isdir(self._generation.folder)  # noqa: PTH112  It never raises.
 
     def fetch(self, sql: str, parameters: Parameters = None) -> Result:
         """Run SQL of our own."""
         return Result(database.cursor(self._connection), sql, parameters, self.translate)
 
     def query(
-        self, sql: str, parameters: Parameters, tables: Mapping[str, Table], within: RunTable | None = None
+        self,
+        sql: str,
+        parameters: Parameters,
+        tables: Mapping[str, Table],
+        within: RunTable | None,
+        frames: Mapping[str, Any] | None,
     ) -> Result:
         """Run a user's SQL. With `within`, the views have only the rows of those runs."""
         cursor = self._cursor(sql, tables, within)
+        for name, frame in (frames or {}).items():
+            if name.lower() in (*VIEWS, "selected", "trials"):
+                raise QueryError(f"the frame {name!r} has the name of a view. Give it another")
+            cursor.register(name, frame)
+        files = self._tables
         if within:
-            for name, definition in SELECTED_VIEWS.items():
-                if names(sql, name):
-                    cursor.execute(f"CREATE TEMP VIEW {name} AS {definition}")
+            files = _within(files, "selected") | {"every_run": files["every_run"]}
+            for name in filter(partial(names, sql), VIEWS):
+                cursor.execute(f"CREATE TEMP VIEW {name} AS {VIEWS[name].format_map(files)}")
+            if names(sql, "trials"):
+                cursor.execute(f"CREATE TEMP VIEW trials AS FROM ({TRIALS}) SEMI JOIN selected USING (run_id)")
             for name, table in tables.items():
                 if "run_id" in table.columns:
                     cursor.execute(f'DELETE FROM "{name}" WHERE run_id NOT IN (SELECT run_id FROM selected)')
-        self._connect_to_log_for(cursor, sql)
-        return Result(cursor, sql, parameters, self.translate, needs=within)
+        reads_log = self._log_columns.supply(cursor, sql, parameters, files)
+        return Result(cursor, sql, parameters, self.translate, needs=within, is_bulky=reads_log)
 
     def run_table(
         self, sql: str, parameters: Parameters, tables: Mapping[str, Table], source: RunTable | None
     ) -> RunTable:
         """Keep the rows of a selection's query, which may hold a user's SQL, for as long as something uses them."""
         cursor = self._cursor(sql, tables, source)
-        self._connect_to_log_for(cursor, sql)
+        self._log_columns.supply(cursor, sql, parameters, self._tables)
         with self._lock:
             while self._unused_databases:
                 cursor.execute(f"DETACH {self._unused_databases.pop()}")
@@ -140,16 +176,24 @@ class Snapshot:
 
     def translate(self, error: duckdb.Error) -> TracestoreError:
         """The error to raise for one of DuckDB's."""
-        if is_corruption(error):
-            self.is_corrupt = True
-            with contextlib.suppress(OSError):
-                (self.store / refresh.INDEX).unlink()
-            return StoreError(f"the index of {self.store} was corrupt, and has been discarded. Ask again: {error}")
+        if self._is_at_fault(error):
+            self._is_corrupt = True
+            self._generation.discard()
+            return StoreError(f"the index of {self.store} was erased or corrupt. Ask again: {error}")
         if isinstance(error, duckdb.PermissionException):
             return QueryError(f"{error}\nTo read your own files in SQL, pass --allow-files.")
         # An error of ours inside the payload function comes back wrapped, with a Python traceback.
         ours = re.search(r"Python exception .*? StoreError: (.*)", str(error))
         return StoreError(ours[1]) if ours else QueryError(str(error))
+
+    def _is_at_fault(self, error: duckdb.Error) -> bool:
+        """Whether a file of the index has gone, or cannot be decoded."""
+        if isinstance(error, duckdb.ProgrammingError) and not isinstance(error, duckdb.InvalidInputException):
+            return False
+        if isinstance(error, duckdb.PermissionException):
+            return False
+        is_undecodable = re.search(r"^[\w ]*(: )?(TProtocolException|ZSTD|Parquet file is likely)", str(error))
+        return self._generation.folder.name in str(error) or bool(is_undecodable and not self.allow_files)
 
     def traces(self, run_ids: Sequence[str]) -> Iterator[Trace]:
         """The runs with exactly these ids, in this order."""
@@ -176,48 +220,15 @@ class Snapshot:
         """Where a run is now, after a compaction has removed a segment of `stale`."""
         return self._runs.find_again(run_id, stale)
 
-    @staticmethod
-    def _names_a_payload(cursor: Connection, sql: str) -> bool:
-        try:
-            [(plan,)] = cursor.execute("SELECT json_serialize_plan(?, optimize := true)", [sql]).fetchall()
-        except duckdb.Error:
-            return True
-        if plan.startswith('{"error":true,"error_type":"catalog"'):
-            return False  # It will fail, and be asked again if what it lacks is a computed view.
-        return _NEEDS_LOG in plan or plan.startswith('{"error":true')
-
-    def _connect_to_log_for(self, cursor: Connection, sql: str) -> None:
-        # Registering a Python function imports numpy, which would double the time of a quick query.
-        if self._reads_log or not self._names_a_payload(cursor, sql):
-            return
-        with self._lock:
-            if self._reads_log:
-                return
-            spans = dict(self.fetch("SELECT run_id, spans FROM cache.runs").fetchall())
-            runs = self._runs  # Not `self`: the connection holds this function, out of the collector's sight.
-            logged = payload_reader(lambda run_id: runs.read(run_id, spans[run_id]))
-            types: Any = ["VARCHAR", "BIGINT", "VARCHAR"]
-            self._connection.create_function("read_log", logged, types, types[0], null_handling="special")  # type: ignore[call-overload]
-            self._connection.execute("CREATE OR REPLACE MACRO logged(run_id, seq, name) AS read_log(run_id, seq, name)")
-            self._connection.create_function("read_set", members_text, types[::2], types[0], null_handling="special")  # type: ignore[call-overload]
-            self._connection.execute(
-                "CREATE OR REPLACE MACRO set_members(bits, flips) AS read_set(bits, flips)::JSON::BIGINT[]"
-            )
-            self._reads_log = True
-
 
 def names(sql: str, view: str) -> bool:
     """Whether a query may name a view."""
     return re.search(rf"(?i)\b{view}\b", sql) is not None
 
 
-def is_corruption(error: duckdb.Error) -> bool:
-    """Whether the index is at fault. Each of its blocks has a checksum, which is tested when a query first reads it."""
-    broken = isinstance(error, duckdb.SerializationException | duckdb.FatalException)
-    return (
-        broken
-        or re.match(r"(IO Error: )?(Corrupt database file|Could not read .*index\.duckdb)", str(error)) is not None
-    )
+def _within(tables: Mapping[str, str], runs: str) -> dict[str, str]:
+    """The tables, with only the rows of some runs. So nothing is read from the log for any other."""
+    return {name: f"(FROM {table} SEMI JOIN {runs} USING (run_id))" for name, table in tables.items()}
 
 
 class _RunReader:
@@ -237,23 +248,16 @@ class _RunReader:
                 if places == (places := self.find_again(run_id, places)):
                     raise
 
+    def payload_reader(self, cursor: Connection) -> Callable[[str, int, str], str | None]:
+        rows = cursor.execute("SELECT run_id, spans, line_bytes FROM cache.runs").fetchall()
+        places = {run_id: (spans, size) for run_id, spans, size in rows}
+        return payload_reader(lambda run_id: (self.read(run_id, places[run_id][0]), places[run_id][1]))
+
     def find_again(self, run_id: str, stale: list[LineSpan]) -> list[LineSpan]:
         if self._later is not None and (spans := self._later.spans_of(run_id)) != stale:
             return spans
         self._later = Snapshot(self._store, refresh.survey(self._store))
         return self._later.spans_of(run_id)
-
-
-def _keep_only(connection: Connection, run_ids: Sequence[str]) -> None:
-    """Replace the attached index by a copy of these runs' rows, so that a query finds no others under any name."""
-    # Older revisions stay hidden, and are here for the labels that they pass on.
-    query = f"SELECT run_id FROM cache.revisions WHERE {one_of('newest')}"
-    wanted = [*run_ids, *(older for (older,) in connection.execute(query, [to_json(run_ids)]).fetchall())]
-    connection.execute("CREATE SCHEMA memory.cache")
-    for table in (*(kind.table for kind in RUN_TABLES), "pruned", "revisions", "superseded"):
-        copy = f"CREATE TABLE memory.cache.{table} AS FROM cache.main.{table} WHERE {one_of('run_id')}"
-        connection.execute(copy, [to_json(wanted)])
-    connection.execute("DETACH cache")
 
 
 def _create_temporary(cursor: Connection, name: str, table: Table) -> None:

@@ -30,7 +30,8 @@ class StoredRuns:
         """These runs or all, oldest first. With `pruned`, instead those whose lines remain after their tombstones."""
         chosen = "true" if run_ids is None else one_of("run_id")
         query = f"""
-            SELECT run_id, origin, logged_at, spans FROM cache.runs {"SEMI" if pruned else "ANTI"} JOIN cache.pruned
+            SELECT run_id, origin, epoch_us(logged_at), spans
+            FROM cache.runs {"SEMI" if pruned else "ANTI"} JOIN cache.pruned
             USING (run_id) WHERE {chosen} ORDER BY logged_at NULLS FIRST, run_id"""
         parameters = None if run_ids is None else [to_json(list(run_ids))]
         for run_id, origin, logged_at, spans in self.snapshot.fetch(query, parameters):

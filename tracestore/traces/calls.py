@@ -33,6 +33,9 @@ PROVIDER = "provider"
 LOST_REPLY = "lost_reply"
 """The fault in which a tool does its work, and the agent sees a timeout. It is logged only if the tool succeeded."""
 
+_SHORT_BYTES_MAX = 256
+_encode = msgspec.json.Encoder().encode
+
 
 class ToolCall(msgspec.Struct, gc=False):
     """A call of a tool, with its answer if it has one."""
@@ -177,6 +180,14 @@ class ModelCall(msgspec.Struct):
             return {} if request is None else {"request": request}
         conversation = self.dialect.conversation
         return {key: self._history.field(self._event, key) for key in request if key != conversation} | self._in_url()
+
+    def short_fields(self) -> tuple[dict[str, Any] | None, list[str]]:
+        """The request's fields that are short as they are stored, and the names of the others. Nothing is restored."""
+        if type(request := self._event.request) is not dict:
+            return None, []
+        packed = {*(self._event.same or ()), *(self._event.spliced or ())}
+        long = [key for key, value in request.items() if key in packed or len(_encode(value)) > _SHORT_BYTES_MAX]
+        return {key: value for key, value in request.items() if key not in long} | self._in_url(), long
 
     def conversation(self) -> list[Any]:
         """The conversation's items as they were on the wire."""

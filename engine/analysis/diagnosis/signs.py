@@ -36,8 +36,9 @@ _SIGNS = f"""
         SELECT run_id, max(seq) FILTER (bad) AS last_bad, coalesce(max(seq) FILTER (NOT bad), -1) AS last_good
         FROM calls GROUP BY run_id, tool
     ), models AS (
-        SELECT run_id, max(seq) AS last_asked, arg_max(has_error, seq) AS refused, arg_max_null(status, seq) AS status
-        FROM cache.model_calls SEMI JOIN selected USING (run_id) GROUP BY run_id
+        SELECT run_id, max(seq) AS last_asked, arg_max(error IS NOT NULL, seq) AS refused,
+            arg_max_null(status, seq) AS status
+        FROM model_calls GROUP BY run_id
     ), courses AS (
         SELECT run_id, origin, crashed, ran_out, last_asked, refused, status, coalesce(worked, -1) AS worked,
             greatest(worked, last_asked, -1) AS went_on

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from scripted_model.server import COOKIE
 
 import tracestore
-from support import stored_text
+from support import indexed_text, stored_text
 from tracestore import ReplayError, engine, events
 from tracestore.dialects import sse
 from tracestore.events.patches import patch, patched
@@ -189,7 +189,7 @@ def test_no_credential_reaches_the_store(dialect, stream, key, model, store, mon
     joined = "".join(reduce(getitem, path, chunk) for chunk in chunks if (path := text_at(chunk)))
     assert ("you sent" in joined) == stream
     store.close()
-    everything = stored_text(store) + (store.path / "index.duckdb").read_bytes().decode("latin-1") + joined
+    everything = stored_text(store) + indexed_text(store) + joined
     assert [
         secret for secret in (key, key[-10:], token, cookie, COOKIE.partition("=")[2][:16]) if secret in everything
     ] == []

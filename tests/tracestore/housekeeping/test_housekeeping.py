@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
-from support import FIXTURES, IMPORTS, cli, cli_json, dump, python, segments, stored_text
+from support import FIXTURES, IMPORTS, cli, cli_json, dump, indexed_text, python, segments, stored_text
 from tracestore import DamageWarning, RunNotFound, StoreError, engine
 from tracestore.files.locks import claimed, is_abandoned
 from tracestore.housekeeping import rewrite
@@ -45,7 +45,7 @@ def every_digest(store):
 
 
 def on_disk(store):
-    return stored_text(store).encode() + b"".join(path.read_bytes() for path in store.path.rglob("*.duckdb"))
+    return (stored_text(store) + indexed_text(store)).encode()
 
 
 def flip(path, at):
@@ -147,8 +147,9 @@ def test_a_kill_at_any_step_loses_nothing(store, job):
             if (pid := os.fork()) == 0:
                 count = itertools.count()
                 for name in ("rename", "unlink"):
-                    def dying(*args, real=getattr(pathlib.Path, name), **options):
-                        return os._exit(9) if next(count) == step else real(*args, **options)
+                    def dying(path, *args, real=getattr(pathlib.Path, name), **options):
+                        is_step = path.parent.name in ("segments", "index")
+                        return os._exit(9) if is_step and next(count) == step else real(path, *args, **options)
                     setattr(pathlib.Path, name, dying)
                 store = tracestore.open(f"s{{step}}")
                 store.{job}
@@ -185,13 +186,15 @@ def test_a_leaked_secret_leaves_the_log_and_the_index(store):
         inner = record(store, close=False)
     store.close()
     before = store.digests([kept])
-    assert store.containing(f'"{LEAK}') == [nested] and LEAK.encode() in (store.path / "index.duckdb").read_bytes()
-    (left := store.path / ".index-killed").mkdir(), shutil.copy(store.path / "index.duckdb", left)
+    assert store.containing(f'"{LEAK}') == [nested] and LEAK in indexed_text(store)
+    shutil.copytree(store.path / "index/current", store.path / "index/generation-0123456789abcdef")  # A killed draft.
+    held = store.selection()
 
     assert "Would remove 5 runs" in cli("prune", "--containing", "-", "--dry-run", input=LEAK + "\n").stdout
     assert len(store.select()) == 6
     assert set(cli_json("prune", "--containing", LEAK)["run_ids"]) == {plain, nested, streamed.id, outer.id, inner}
     assert LEAK.encode() not in on_disk(store) and every_digest(store) == before and store.verify().ok
+    assert held.sql("SELECT run_id FROM runs").fetchall() == [(kept,)]
     with pytest.raises(RunNotFound):
         store.trace(plain)
     assert "Say which runs" in cli("prune", status=2).stderr

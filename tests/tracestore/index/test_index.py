@@ -1,4 +1,4 @@
-"""The index answers as the log does, whatever becomes of its file."""
+"""The index answers as the log does, whatever becomes of its files."""
 
 import contextlib
 import os
@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import duckdb
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -76,11 +75,13 @@ def test_payloads_are_whole_small_or_large(filled):
 
 
 @pytest.mark.slow
-def test_a_query_that_names_no_payload_does_not_import_numpy(filled):
+def test_a_query_that_needs_nothing_from_the_log_does_not_import_numpy(filled):
     script = """
         import sys, tracestore
         store = tracestore.open()
         store.sql("SELECT tool, count(*) FROM tool_calls GROUP BY 1").fetchall()
+        store.sql("SELECT max(result), max(args), max(asked) FROM tool_calls").fetchall()
+        store.sql("SELECT m.request->>'temperature', max(response) FROM model_calls AS m GROUP BY 1").fetchall()
         store.select("last", campaign="x", where="trial = 1"), store.trace("last")
         print("numpy" in sys.modules)
     """
@@ -130,7 +131,7 @@ def test_every_answer_is_the_same_after_deleting_the_index(actions):
             elif name == "state":
                 runs[-1].state("s", value=value)
         before = dump(store), store.select(), [repr(trace.events) for trace in store.traces()]
-        (store.path / "index.duckdb").unlink()
+        shutil.rmtree(store.path / "index")
         fresh = tracestore.open(folder)
         assert (dump(fresh), fresh.select(), [repr(trace.events) for trace in fresh.traces()]) == before
         for run in reversed(runs):
@@ -139,34 +140,48 @@ def test_every_answer_is_the_same_after_deleting_the_index(actions):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("harm", ["empty", "garbage", "truncated", "holes", "another store's", "a folder"])
-def test_a_corrupt_index_rebuilds_itself(filled, harm):
-    before, index = dump(filled), filled.path / "index.duckdb"
-    stored = index.read_bytes()
-    index.unlink()
-    if harm == "a folder":
-        index.mkdir()
-    elif harm == "another store's":
-        other = tracestore.open("other")
-        other.import_files(IMPORTS / "chat.jsonl")
-        shutil.copy(other.path / "index.duckdb", index)
-    elif harm == "holes":
-        for place in range(13_000, len(stored), 262_144):  # One in each of DuckDB's blocks, in turn.
-            index.unlink(missing_ok=True)
-            index.write_bytes(stored[:place] + b"hole" * 8 + stored[place + 32 :])
-            assert dump(tracestore.open()) == before
-    else:
-        index.write_bytes({"empty": b"", "garbage": os.urandom(50_000), "truncated": stored[: len(stored) // 2]}[harm])
-    assert dump(tracestore.open()) == before
+@pytest.mark.parametrize("harm", ["empty", "garbage", "truncated", "rotten", "gone"])
+@pytest.mark.parametrize("name", ["tool_calls/000001.parquet", "tracestore-index.msgpack"])
+def test_a_corrupt_index_rebuilds_itself(filled, harm, name):
+    query, path = "FROM tool_calls", filled.path / "index/current" / name
+    before = filled.sql(query).fetchall()
+    path = max(path.parent.glob(f"*{path.suffix}"), key=lambda one: one.stat().st_size)
+    stored, status = path.read_bytes(), path.stat()
+    harmed = {"garbage": os.urandom(5000), "truncated": stored[:-99], "rotten": stored[:4] + bytes(99) + stored[103:]}
+    path.write_bytes(harmed.get(harm, b""))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    if harm == "gone":
+        path.unlink()
+    assert [store.sql(query).fetchall() for store in (filled, tracestore.open())] == [before] * 2
 
 
 @pytest.mark.slow
-def test_an_index_with_other_tables_is_rebuilt(filled):
-    before = dump(filled)
+@pytest.mark.parametrize("index", ["another store's", "another release's", "a copy", "a file", "the user's"])
+def test_an_index_that_is_not_of_this_log_is_not_used(filled, index, monkeypatch):
+    before, folder = filled.select(), filled.path / "index"
     filled.close()
-    with duckdb.connect(filled.path / "index.duckdb") as index:
-        index.execute("ALTER TABLE runs DROP COLUMN cost; UPDATE version SET version = 'another release'")
-    assert dump(tracestore.open()) == before
+    shutil.move(folder, "earlier")
+    if index == "another store's":
+        (other := tracestore.open("other")).import_files(IMPORTS / "chat.jsonl")
+        shutil.copytree(other.path / "index", folder, symlinks=True)
+    elif index == "another release's":
+        shutil.move("earlier", folder)
+        monkeypatch.setattr("tracestore.index.rows.__version__", "99")
+        (filled.path / "index.duckdb").touch()
+    elif index == "a copy":
+        shutil.copytree("earlier", folder)
+    else:
+        (own := folder if index == "a file" else folder / "current/notes.txt").parent.mkdir(parents=True, exist_ok=True)
+        own.write_text("mine")
+    earlier = (folder / "current").resolve()
+    store = tracestore.open()
+    assert store.select() == before
+    if index in ("a file", "the user's"):
+        store.prune(before[0])
+        assert own.read_text() == "mine"
+    else:
+        assert (folder / "current").resolve() not in (earlier, folder / "current")
+        assert not (filled.path / "index.duckdb").exists()
 
 
 @pytest.mark.slow
@@ -183,7 +198,7 @@ def test_damage_behind_the_indexs_back_is_an_error_and_not_an_answer(filled):
     path.write_bytes(stored[:400] + b"??" + stored[402:])
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     with pytest.raises(StoreError, match="damaged since it was indexed"):
-        tracestore.open().sql("SELECT max(result) FROM tool_calls").fetchall()
+        tracestore.open().sql("SELECT max(payload) FROM events").fetchall()
 
 
 @pytest.mark.slow
@@ -215,7 +230,7 @@ def test_a_read_only_store_can_be_queried_and_refuses_recording(filled):
 @pytest.mark.slow
 @pytest.mark.parametrize("allow_files", [False, True])
 def test_sql_cannot_change_anything(filled, tmp_path, allow_files):
-    before, index = dump(filled), filled.path / "index.duckdb"
+    before, index = dump(filled), filled.path / "index/current/runs/000000.parquet"
     stored = index.read_bytes()
     for query in [
         "DELETE FROM cache.runs",
@@ -229,7 +244,7 @@ def test_sql_cannot_change_anything(filled, tmp_path, allow_files):
         "EXPLAIN ANALYZE COPY runs TO 'out.csv'",
         f"WITH x AS /* é */ (\nCOPY (SELECT 1) TO '{index}') SELECT 1",
         "WITH x AS MATERIALIZED (COPY runs TO 'out.csv') SELECT 1",
-        "WITH x AS (SELECT 1) INSERT INTO cache.faults FROM faults",
+        "WITH x AS (SELECT 1) INSERT INTO faults FROM faults",
         "CREATE TABLE t AS PIVOT runs ON agent USING count(*)",
         "",
     ]:
@@ -281,5 +296,4 @@ def test_a_store_in_an_awkward_folder(folder):
     with tracestore.open(folder) as store:
         store.import_files(IMPORTS)
         assert len(store.select()) == 12
-        # DuckDB cannot write a database below a "?", so that store is indexed in a temporary folder each time.
-        assert (store.path / "index.duckdb").is_file() or "?" in folder
+        assert (store.path / "index/current/runs").is_dir()

@@ -105,10 +105,10 @@ def test_a_kill_during_indexing_or_import_leaves_nothing_half_done(store, tmp_pa
     (tmp_path / "chat.jsonl").write_text("".join(line % number for number in range(3000)))
     script = """
         import os, sys, tracestore
-        from tracestore.index.build import Builder
+        from tracestore.index.parts import Parts
         from tracestore.log.writer import Segment
         if os.fork() == 0:
-            owner, name = {"import": (Segment, "seal"), "index": (Builder, "_insert")}[sys.argv[1]]
+            owner, name = {"import": (Segment, "seal"), "index": (Parts, "finish_part")}[sys.argv[1]]
             store = tracestore.open()
             store.select()
             setattr(owner, name, lambda *_: os.kill(os.getpid(), 9))

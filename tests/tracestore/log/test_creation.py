@@ -24,7 +24,7 @@ def used(folder):
         with store.run():
             pass
         store.compact()
-    made = [store.path / "segments", store.path / "index.duckdb", approvals_folder(store.path)]
+    made = [store.path / "segments", store.path / "index/current/runs/000001.parquet", approvals_folder(store.path)]
     return [mode(path) for path in (*made, *made[0].iterdir())]
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
-from support import stored_text
+from support import indexed_text, stored_text
 from tracestore.recording.chunks import Chunker
 from tracestore.values import encode
 from tracestore.values.redaction import Redactor, shapes
@@ -167,7 +167,7 @@ def test_no_write_path_leaks(tmp_path, monkeypatch):
         trace = store.trace(run.id)
         assert [len(call.request["messages"]) for call in trace.model_calls] == [1, 2, 3]
         assert trace.events[1].redacted == ["args.value"]
-    everything = stored_text(store) + (store.path / "index.duckdb").read_bytes().decode("latin-1")
+    everything = stored_text(store) + indexed_text(store)
     assert not [part for part in leak.split() if part in everything]
     assert "[redacted:env:SERVICE_TOKEN]" in everything
 

@@ -97,7 +97,7 @@ def test_the_outputs_follow_the_specification_and_come_again_from_the_log_alone(
         assert_fits(schema, f"out/{name}.json")
     assert "not empty" in cli(*words, status=2).stderr
 
-    shutil.rmtree(build), shutil.rmtree("b"), (store.path / "index.duckdb").unlink()
+    shutil.rmtree(build), shutil.rmtree("b"), shutil.rmtree(store.path / "index")
     cli("bundle", "outputs", "--out", "again")
     assert output_files("again") == files
     assert "t10000 at 10.0 s: ok" in cli("show", result["run_id"]).stdout

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import tracestore
-from support import AGENTS, COMMAND, IMPORTS, cli, cli_json, newest, script, stored_text
+from support import AGENTS, COMMAND, IMPORTS, cli, cli_json, indexed_text, newest, script, stored_text
 from tracestore import engine
 
 ASK = """
@@ -253,7 +253,7 @@ def test_secrets_stay_out_and_the_replay_needs_none(model, store, monkeypatch):
     assert "held a secret" in cli("replay", "last", status=2).stderr
     monkeypatch.delenv("SEARCH_API_KEY")
     cli("replay", first, "--stdout")
-    everything = stored_text(store) + store.trace(first).stdout + (store.path / "index.duckdb").read_text("latin-1")
+    everything = stored_text(store) + store.trace(first).stdout + indexed_text(store)
     assert [secret for secret in secrets if secret in everything] == []
 
 

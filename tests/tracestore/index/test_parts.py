@@ -1,0 +1,121 @@
+"""The index as files: what an update writes, what a reader keeps, and what other engines find there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import duckdb
+import polars
+import pytest
+
+import tracestore
+from support import IMPORTS, dump
+from tracestore.index.views import VIEWS
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tracestore.UnknownWarning")]
+
+
+@tracestore.tool
+def echo(value):
+    return value
+
+
+def record(store, *values):
+    with store.run() as run:
+        for value in values:
+            echo(value)
+    return run.id
+
+
+def files(store):
+    current = store.path / "index/current"
+    return {str(path.relative_to(current)): path.stat().st_ino for path in current.glob("*/*.parquet")}
+
+
+def generations(store):
+    return list((store.path / "index").glob("generation-*"))
+
+
+def session(path, turns, **fields):
+    """A Claude Code session, which gives a new revision of its run as it grows."""
+    lines = []
+    for turn in range(turns):
+        use = {"type": "tool_use", "id": f"t{turn}", "name": "Read", "input": {"n": turn}}
+        result = {"type": "tool_result", "tool_use_id": f"t{turn}", "content": f"line {turn}"}
+        for role, content in [("user", "Go on"), ("assistant", [use]), ("user", [result])]:
+            number, message = len(lines), {"role": role, "content": content, "id": f"m{turn}", "model": "m"}
+            links = {"uuid": f"{path.stem}{number}", "parentUuid": f"{path.stem}{number - 1}" if number else None}
+            lines.append({"type": role, "sessionId": "s", "message": message, **links, **fields})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
+def test_other_engines_find_what_the_views_show(store, tmp_path):
+    store.import_files([IMPORTS, session(tmp_path / "p/s.jsonl", 1)])
+    store.import_files(session(tmp_path / "p/s/subagents/agent-a.jsonl", 1, isSidechain=True, agentId="a"))
+    older = store.select(where="source = 's.jsonl'")[0]
+    store.label(older, False)
+    with store.run():
+        for value in ("first", {"deep": [1.5, None]}):
+            echo(value), store.select()
+    store.import_files(session(tmp_path / "p/s.jsonl", 3))
+    [newer] = store.select(where="source = 's.jsonl'")
+    assert store.sql("SELECT outer_run_id FROM runs WHERE outer_run_id NOT NULL").fetchall() == [(newer,)]
+    assert store.sql("SELECT run_id, seq FROM scores WHERE name = 'label'").fetchall() == [(newer, None)]
+
+    with duckdb.connect() as plain:
+        for view in VIEWS.keys() - {"case_branches", "run_costs"}:
+            table = f"'.tracestore/index/current/{view}/*.parquet'"
+            both = set(plain.sql(f"FROM {table}").columns) & set(store.sql(f"FROM {view}").columns) - {"asked"}
+            query = f"SELECT {', '.join(sorted(both))} FROM {{}} ORDER BY ALL"
+            assert plain.sql(query.format(table)).fetchall() == store.sql(query.format(view)).fetchall()
+    calls = polars.read_parquet(".tracestore/index/current/tool_calls/*.parquet")
+    assert older not in calls["run_id"] and '{"deep":[1.5,null]}' in calls["result"].cast(polars.String)
+    before = dump(store)
+    store.reindex()
+    assert dump(store) == before
+
+
+def test_an_update_writes_only_what_is_new(store, monkeypatch):
+    monkeypatch.setattr("tracestore.index.parts.PART_BYTES", 2000)
+    for number in range(6):
+        record(store, *["x" * 300] * 3, number)
+    store.select()
+    before = files(store)
+    with store.run():
+        for count in range(1, 4):
+            echo("more")
+            assert store.sql("SELECT count(*) FROM tool_calls").fetchone() == (24 + count,)
+            assert before.items() <= files(store).items()
+            assert len({Path(name).name for name in files(store).keys() - before.keys()}) == 1
+    assert len(generations(store)) == 1
+
+
+def test_small_parts_are_joined_in_order(store):
+    for number in range(10):
+        record(store, number)
+        assert [int(result) for (result,) in store.sql("SELECT result FROM tool_calls")] == list(range(number + 1))
+    assert sum(name.startswith("runs/") for name in files(store)) == 4
+
+
+def test_a_selection_keeps_its_runs_whatever_happens_to_the_index(store):
+    first = record(store, "a")
+    held = store.selection()
+    assert len(held) == 1
+    record(store, "b")
+    assert len(tracestore.open().select()) == 2 == len(generations(store))
+    assert held.sql("SELECT result FROM tool_calls").fetchall() == [('"a"',)]
+    shutil.rmtree(store.path / "index")
+    assert (held.sql("SELECT result FROM tool_calls").fetchall(), held.ids()) == ([('"a"',)], [first])
+    assert len(store.digests()) == 2
+
+
+def test_runs_in_several_batches_are_indexed_once(store, monkeypatch):
+    monkeypatch.setattr("tracestore.log.writer.FRAME_BYTES", 300)
+    for run_id in [record(store, 1, 2, 3) for _ in range(3)]:
+        store.label(run_id, True)
+    before = dump(store)
+    monkeypatch.setattr("tracestore.index.build._RUNS_PER_BATCH", 2)
+    store.reindex()
+    assert dump(store) == before

@@ -1,0 +1,185 @@
+"""Write the files of a draft generation.
+
+A part is some runs, with a file in each table where they have rows. Parts are small, so taking a run out of one is
+cheap, and the tables never hold a row that a reader must know to skip. Part 0 holds what belongs to no one run, and
+every table has it, if only for the sake of its columns.
+"""
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from tracestore.files.access import give_access_of
+from tracestore.index.database import Connection, literal, one_of, unglobbed
+from tracestore.index.generations import FileState, Generation, Manifest
+from tracestore.index.rows import HIDDEN, TABLES, Row, columns, to_json
+
+SHARED = 0
+PART_BYTES = 32 * 2**20
+
+_PARTS_PER_MERGE_MIN = 8
+_TINY_PART_BYTES = 2**18
+_ROWS_BUFFERED_MAX = 256
+# A reader holds one group of a column in memory, for each of its threads.
+_ROWS_PER_GROUP, _BULKY_ROWS_PER_GROUP = 122_880, 4096
+
+_KINDS = {kind.table: kind for kind in TABLES} | {name: kind for kind, name in HIDDEN.items()}
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class Parts:
+    """Changes a draft, which starts as `base` or else empty."""
+
+    def __init__(self, connection: Connection, draft: Generation, base: Generation | None, version: str) -> None:
+        self.connection, self.draft = connection, draft
+        self._rows: defaultdict[type[Row], list[Row]] = defaultdict(list)
+        self._staged: dict[type[Row], int] = {}
+        """The tables that have rows waiting in a file, and a bound on the longest line."""
+        self._staged_bytes = 0
+        self.manifest = draft.manifest = Manifest(version, files={table: {} for table in _KINDS})
+        for table, kind in _KINDS.items():
+            (draft.folder / table).mkdir()
+            give_access_of(draft.folder, draft.folder / table)
+            if base is None:
+                nothing = ", ".join(f'NULL::{column.stored} AS "{name}"' for name, column in columns(kind).items())
+                self.write(table, SHARED, f"SELECT {nothing} LIMIT 0")
+        if base is not None:
+            self._share_files_of(base)
+
+    def _share_files_of(self, base: Generation) -> None:
+        self.manifest.segments, self.manifest.parts = dict(base.manifest.segments), dict(base.manifest.parts)
+        for table, parts in base.manifest.files.items():
+            for part, state in parts.items():
+                source, path = base.path(table, part), self.draft.path(table, part)
+                try:
+                    os.link(source, path)
+                except OSError:  # It is on another file system, or is another user's.
+                    state = FileState.of(shutil.copyfile(source, path))
+                self.manifest.files[table][part] = state
+
+    def add_run(self, rows: Iterable[Row], size: int) -> None:
+        """Add a run's rows to the part that is being made. `size` is that of its lines."""
+        for row in rows:
+            (own := self._rows[type(row)]).append(row)
+            if len(own) >= _ROWS_BUFFERED_MAX:
+                self._stage(type(row))
+        self._staged_bytes += size
+        if self._staged_bytes >= PART_BYTES:
+            self.finish_part()
+
+    def finish_part(self) -> None:
+        if self._staged_bytes:
+            part = max(self.manifest.parts, default=SHARED) + 1
+            self.manifest.parts[part], self._staged_bytes = self._staged_bytes, 0
+            self._write_staged(part)
+
+    def add_shared(self, rows: Sequence[Row]) -> None:
+        """Add rows that belong to no run. No part may be in the making."""
+        for row in rows:
+            self._rows[type(row)].append(row)
+        self._write_staged(SHARED)
+
+    def _stage(self, kind: type[Row]) -> None:
+        # Rows reach DuckDB by way of a JSON file, which is some 60 times faster than `executemany` and needs no numpy.
+        lines = _encode_lines(self._rows.pop(kind))
+        self._staged[kind] = max(self._staged.get(kind, 0), len(lines))
+        with self._staging_file(kind).open("ab") as file:
+            file.write(lines)
+
+    def _staging_file(self, kind: type[Row]) -> Path:
+        return self.draft.folder / f"{kind.table}.jsonl"
+
+    def _write_staged(self, part: int) -> None:
+        for kind in list(self._rows):
+            self._stage(kind)
+        for kind, line_bytes_max in self._staged.items():
+            own, path = columns(kind).items(), self._staging_file(kind)
+            types = ", ".join(f"{literal(name)}: {literal(column.staged)}" for name, column in own)
+            values = ", ".join(f'{column.conversion.format(f"t.{name}")} AS "{name}"' for name, column in own)
+            query = f"""
+                SELECT {values} FROM read_json(
+                    {literal(unglobbed(path))}, format = 'newline_delimited', columns = {{{types}}},
+                    hive_partitioning = false, maximum_object_size = {line_bytes_max + 1024}
+                ) AS t"""
+            self.append(kind.table, part, query)
+            path.unlink()
+        self._staged.clear()
+
+    def write(self, table: str, part: int, query: str, parameters: Sequence[str] = ()) -> None:
+        """Make a query's rows a part's file of a table. The query may read the file that it replaces."""
+        path, written = Path(self.draft.path(table, part)), self.draft.folder / "written.parquet"
+        group = _BULKY_ROWS_PER_GROUP if _KINDS[table].is_bulky else _ROWS_PER_GROUP
+        options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group}, USE_TMP_FILE false"
+        [(rows,)] = self.connection.execute(f"COPY ({query}) TO {literal(written)} ({options})", parameters).fetchall()
+        give_access_of(self.draft.folder, written)
+        written.replace(path)  # Never in place, since older generations share the file.
+        self.manifest.files[table][part] = FileState.of(str(path))
+        if not rows and part != SHARED:
+            self._delete(table, part)
+
+    def append(self, table: str, part: int, query: str, parameters: Sequence[str] = ()) -> None:
+        earlier = f"FROM {self.draft.scan(table, [part])} UNION ALL " if part in self.manifest.files[table] else ""
+        self.write(table, part, earlier + query, parameters)
+
+    def tables_of(self, part: int) -> list[str]:
+        return [table for table, parts in self.manifest.files.items() if part in parts]
+
+    def all_runs(self) -> str:
+        """SQL for every run's row, with its `part` and whether it `is_hidden`."""
+        return " UNION ALL ".join(
+            f"SELECT *, parse_filename(filename, true)::INT AS part, {table != 'runs'} AS is_hidden "
+            f"FROM {self.draft.scan(table)}"
+            for table in ("runs", "hidden_runs")
+        )
+
+    def remove(self, part: int, sizes: Mapping[str, int]) -> None:
+        """Take runs out of a part, given the size of each."""
+        self.manifest.parts[part] -= sum(sizes.values())
+        if self.manifest.parts[part]:
+            self._leave_out(part, self.tables_of(part), list(sizes))
+        else:
+            self._drop(part)
+
+    def hide(self, part: int, run_ids: list[str]) -> None:
+        """Take runs out of a part's public tables, and keep what finds them and what they pass on."""
+        tables = self.tables_of(part)
+        for kind, hidden in HIDDEN.items():
+            if kind.table in tables:
+                query = f"FROM {self.draft.scan(kind.table, [part])} WHERE {one_of('run_id')}"
+                self.append(hidden, part, query, [to_json(run_ids)])
+        self._leave_out(part, [table for table in tables if table not in HIDDEN.values()], run_ids)
+
+    def _leave_out(self, part: int, tables: list[str], run_ids: list[str]) -> None:
+        for table in tables:
+            query = f"FROM {self.draft.scan(table, [part])} WHERE NOT list_contains($1::JSON::VARCHAR[], run_id)"
+            self.write(table, part, query, [to_json(run_ids)])
+
+    def merge_small_ones(self) -> None:
+        """Join the newest parts once there are several. A large one waits for a quarter of its size."""
+        newest, total = [], 0
+        for part, size in reversed(self.manifest.parts.items()):
+            if total + size > PART_BYTES or size > 4 * max(total, _TINY_PART_BYTES):
+                break
+            newest.append(part)
+            total += size
+        if len(newest) < _PARTS_PER_MERGE_MIN:
+            return
+        for table, parts in self.manifest.files.items():
+            if own := parts.keys() & newest:
+                self.write(table, newest[-1], f"FROM {self.draft.scan(table, own)}")
+        for part in newest[:-1]:
+            self._drop(part)
+        self.manifest.parts[newest[-1]] = total
+
+    def _drop(self, part: int) -> None:
+        for table in self.tables_of(part):
+            self._delete(table, part)
+        del self.manifest.parts[part]
+
+    def _delete(self, table: str, part: int) -> None:
+        Path(self.draft.path(table, part)).unlink()
+        del self.manifest.files[table][part]

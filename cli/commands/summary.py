@@ -15,10 +15,16 @@ from tracestore.engine.analysis.summary.figures import summaries_by, summary_of
 from tracestore.engine.support.statistics import K_MAX
 from tracestore.engine.verdicts.judgement import Judgement
 
+_BY_COST = ("model", "day", "project")
+
 
 @click.command("summary")
 @selects_runs()
-@click.option("--by", metavar="GROUP", help="Also compare groups: campaign, agent, source, tag or tag:NAME.")
+@click.option(
+    "--by",
+    metavar="GROUP",
+    help="Also compare groups: campaign, agent, source, tag or tag:NAME. Or list all costs by model, day or project.",
+)
 @click.option("--max-k", "max_k", type=click.IntRange(min=1), default=K_MAX, show_default=True, help="The largest k.")
 @rule_options
 @json_option
@@ -30,7 +36,7 @@ def command(
     named: Named,
     as_json: bool,
 ) -> Status:
-    """Success rate, pass^k with an interval, flaky scenarios, tool error rates, tokens and latency.
+    """Success rate, pass^k with an interval, flaky scenarios, tool error rates, tokens, dollars and latency.
 
     A label decides a run. Otherwise it must meet the rules that it was run under, those that you name, and its
     source's score. Exits 3 if a run could not be judged.
@@ -39,20 +45,22 @@ def command(
     Example:
       tracestore summary --by campaign
     """
+    is_by_cost = by in _BY_COST
     with prints_aside():
         judgement = Judgement(store, selection, named.load(selection))
-        groups = summaries_by(judgement, by, max_k) if by else {}
+        groups = summaries_by(judgement, by, max_k) if by and not is_by_cost else {}
         summary = summary_of(judgement, max_k)
     if as_json:
         grouped = [{"group": name, **summary_members(group)} for name, group in groups.items()]
-        print_json(summary_members(summary) | ({"by": by, "groups": grouped} if by else {}))
+        listed = summary.cost_by[by] if by in _BY_COST else grouped
+        print_json(summary_members(summary) | ({"by": by, "groups": listed} if by else {}))
     elif selection:
         from tracestore.cli.reports.document import Next
         from tracestore.cli.reports.summary import groups_document, summary_document
         from tracestore.cli.reports.terminal import print_document
 
-        print_document(summary_document(summary))
-        if by:
+        print_document(summary_document(summary, by if is_by_cost else None))
+        if by and not is_by_cost:
             print_document(groups_document(by, groups))
         if summary.flaky:
             failing = short(summary.flaky[0].failing_run)

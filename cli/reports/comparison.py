@@ -200,9 +200,13 @@ def _parting(one: ScenarioChange) -> Iterator[Inline]:
 
 def _measure_rows(report: CompareReport) -> Iterator[list[str]]:
     for name, one in report.measures.items():
-        shown = duration if name.endswith("_ms") else cost_text if name == "cost" else _mean
+        if name == "cost" and "cost_usd" in report.measures:
+            continue
+        shown = duration if name.endswith("_ms") else cost_text if name in ("cost", "cost_usd") else _mean
         change = f"{one.candidate / one.base - 1:+.1%}" if one.base and one.candidate != one.base else ""
-        label = "cost in calls" if name == "cost_calls" else name.removesuffix("_ms").replace("_", " ")
+        label = (
+            "cost in calls" if name == "cost_calls" else name.removesuffix("_ms").removesuffix("_usd").replace("_", " ")
+        )
         yield [label, shown(one.base), shown(one.candidate), change, f"{one.higher:,}", f"{one.lower:,}"]
 
 

@@ -20,12 +20,15 @@ from tracestore.cli.reports.document import (
 from tracestore.cli.reports.text import costs_text, counted, duration, percent
 from tracestore.engine import Summary
 from tracestore.engine.analysis.diagnosis.signs import UNTOLD
+from tracestore.engine.analysis.summary.dollars import CostGroup
 from tracestore.engine.analysis.summary.oversight import ApprovalFigures, Approvals
+from tracestore.traces.costs import cost_text
 
 _FLAKY_MAX = 8
 _TOOLS_MAX = 20
 _NAMES_MAX = 10
 _UNKNOWN_MAX = 5
+_COST_GROUPS_MAX = 7
 
 _BASES = {
     "label": "a person's label",
@@ -34,7 +37,8 @@ _BASES = {
 }
 
 
-def summary_document(summary: Summary) -> Document:
+def summary_document(summary: Summary, by: str | None = None) -> Document:
+    """`by` names a table of costs to show whole."""
     yield from _success(summary)
     yield _unjudged(summary)
     if summary.pass_hat_k:
@@ -49,6 +53,9 @@ def summary_document(summary: Summary) -> Document:
         yield from _approvals(summary.approvals)
     yield from tool_figures(summary)
     yield from (BLANK, _costs(summary))
+    for dimension, groups in summary.cost_by.items():
+        if dimension == by or (summary.cost_usd and len(groups) > 1):
+            yield from (BLANK, _cost_groups(dimension, groups, None if dimension == by else _COST_GROUPS_MAX))
 
 
 def _amount(number: int | None) -> str:
@@ -201,19 +208,38 @@ def _costs(summary: Summary) -> Facts:
     tokens = f"{_amount(summary.input_tokens)} in, {_amount(summary.output_tokens)} out"
     if summary.model_calls_with_tokens < (summary.model_calls or 0):
         tokens += f", for the {counted(summary.model_calls_with_tokens, 'call')} whose usage was recorded"
+    is_priceable = summary.cost_usd is not None or summary.input_tokens is not None
     costs = {
         "model calls": None if summary.model_calls is None else _amount(summary.model_calls),
         "tokens": None if summary.input_tokens is None and summary.output_tokens is None else tokens,
-        "cost": costs_text(summary.cost, summary.cost_calls),
+        "cost": costs_text(summary.cost_usd, summary.cost_calls, summary.unpriced_calls if is_priceable else 0),
         "model latency": _spread(summary.model_latency_ms_p50, summary.model_latency_ms_p95),
         "run duration": _spread(summary.duration_ms_p50, summary.duration_ms_p95),
     }
     return Facts({name: text or ("not recorded", "dim") for name, text in costs.items()}, name_style="")
 
 
+def _cost_groups(dimension: str, groups: list[CostGroup], rows_max: int | None) -> Table:
+    columns: dict[str, Sequence[Inline]] = {
+        dimension: ["(none)" if one.group is None else Quoted(one.group, 60) for one in groups],
+        "model calls": [f"{one.model_calls:,}" for one in groups],
+        "cost": [_dollars(one.cost_usd) for one in groups],
+    }
+    if any(one.unpriced_calls for one in groups):
+        columns["unpriced calls"] = [f"{one.unpriced_calls:,}" for one in groups]
+    return Table.of_columns(columns, title=f"Cost by {dimension}", rows_max=rows_max)
+
+
+def _dollars(amount: float | None) -> str:
+    if amount is None:
+        return "-"
+    return f"${amount:,.2f}" if abs(amount) >= 1 else cost_text(amount)
+
+
 def groups_document(by: str, groups: Mapping[str | None, Summary]) -> Document:
     """Summaries side by side, with the largest k that every group has. A column that none has is left out."""
     summaries = groups.values()
+    is_priced = any(one.cost_usd is not None for one in summaries)
     k = str(min((len(one.pass_hat_k) for one in summaries if one.pass_hat_k), default=1))
     figures: dict[str, Sequence[Inline]] = {
         "runs": [f"{one.runs:,}" for one in summaries],
@@ -222,6 +248,8 @@ def groups_document(by: str, groups: Mapping[str | None, Summary]) -> Document:
         "flaky": [f"{len(one.flaky):,}" for one in summaries],
         "tool errors": [percent(_tool_error_rate(one)) for one in summaries],
         "tokens": [_amount(_tokens(one)) for one in summaries],
+        "cost": [_dollars(one.cost_usd) for one in summaries],
+        "unpriced calls": [_amount(one.unpriced_calls or None if is_priced else None) for one in summaries],
         "median": [duration(one.duration_ms_p50) for one in summaries],
     }
     names: list[Inline] = ["(none)" if name is None else Quoted(name, 40) for name in groups]

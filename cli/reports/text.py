@@ -63,14 +63,16 @@ def duration(milliseconds: float | None) -> str:
     return f"{milliseconds:.0f} ms" if milliseconds >= 10 else f"{milliseconds:.2g} ms"
 
 
-def costs_text(dollars: float | None, calls: float | None) -> str:
-    """A cost in each unit that it is known in, as in "$0.25, and 7 calls with no price"."""
+def costs_text(dollars: float | None, calls: float | None, unpriced: int = 0) -> str:
+    """A cost in each unit that it is known in, as in "$0.25, leaving out 2 model calls with no price"."""
     from tracestore.events.vocabulary import CALLS  # `--help` imports this module, and must not load msgspec.
     from tracestore.traces.costs import cost_text
 
-    parts = [] if dollars is None else [cost_text(dollars)]
-    parts += [] if calls is None else [f"{cost_text(calls, CALLS)} with no price"]
-    return ", and ".join(parts)
+    left_out = f"{counted(unpriced, 'model call')} with no price"
+    if dollars is None:
+        return f"{cost_text(calls, CALLS)} with no price" if calls is not None else left_out if unpriced else ""
+    parts = [cost_text(dollars), *([f"leaving out {left_out}"] if unpriced else [])]
+    return ", ".join(parts) + ("" if calls is None else f"; budgets counted {cost_text(calls, CALLS)}")
 
 
 def sentence(reason: str) -> str:

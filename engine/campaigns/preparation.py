@@ -17,11 +17,12 @@ from tracestore.engine.running.sandbox.settings import FREE, Confinement
 from tracestore.engine.running.session_log import patterns_of
 from tracestore.engine.running.subprocess.stdio import Input
 from tracestore.engine.running.subprocess.supervisor import AgentCommand
-from tracestore.engine.scenarios.setting import DEADLINE_S, Setting
+from tracestore.engine.scenarios.setting import DEADLINE_S, CampaignPrices, Setting
 from tracestore.engine.support.signing import logged_argv
 from tracestore.engine.verdicts.expectations.suite import suite_files, suite_path
 from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.errors import InputError
+from tracestore.prices.book import prices_of
 from tracestore.store import Store
 from tracestore.values import decode
 
@@ -95,7 +96,7 @@ def prepare(
     sources = digested(setting, files, target.files)
     setting = replace(
         setting,
-        prices=target.prices,
+        prices=_with_own_prices(target.prices, store),
         digest=digest(map(files.__getitem__, sources)),
     )
     shared = (setting, setting.logged(store.redactor), patterns_of(store))
@@ -104,3 +105,11 @@ def prepare(
         Assignment(*shared, name, rules=declared, confinement=confinement, sources=covered) for name in names
     ]
     return Prepared(target, files, assignments)
+
+
+def _with_own_prices(prices: CampaignPrices, store: Store) -> CampaignPrices:
+    """A target that asks for list prices gets the store's own first, as every reader does."""
+    if "listed" not in prices.values():
+        return prices
+    own: CampaignPrices = {**prices_of(store.path).own}
+    return own | {pattern: price for pattern, price in prices.items() if pattern not in own}

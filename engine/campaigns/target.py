@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from tracestore.engine.running.sources.env import Tools
 from tracestore.engine.running.sources.functions import Functions
-from tracestore.engine.scenarios.scenario import Mock, Price, Scenario, from_plain
-from tracestore.engine.scenarios.setting import Setting
+from tracestore.engine.scenarios.scenario import Mock, Scenario, from_plain
+from tracestore.engine.scenarios.setting import CampaignPrices, Setting
 from tracestore.engine.scenarios.space import Space
 from tracestore.engine.scenarios.validation import as_scenario, as_space
 from tracestore.engine.support.user_files import UserFile
@@ -17,6 +17,7 @@ from tracestore.engine.support.validation import converted, within
 from tracestore.engine.verdicts.rules import Rules
 from tracestore.engine.verdicts.spec import first_defined, spec_file, spec_of
 from tracestore.errors import InputError
+from tracestore.prices.price import Price
 from tracestore.values import Plain, canonical, encode, holds_inexact
 
 
@@ -115,7 +116,7 @@ def agents_in(file: UserFile, names: Sequence[str]) -> dict[str, Any]:
     return {name: agents[name] for name in names} or agents
 
 
-def read_prices(files: list[UserFile]) -> dict[str, Price]:
+def read_prices(files: list[UserFile]) -> CampaignPrices:
     return first_defined(files, "PRICES", _prices, {})
 
 
@@ -134,10 +135,14 @@ def _agents(written: Any) -> dict[str, Any]:
     return dict(written)
 
 
-def _prices(written: Any) -> dict[str, Price]:
+def _prices(written: Any) -> CampaignPrices:
+    if written == "auto":
+        return {"*": "listed"}
     if not isinstance(written, Mapping):
-        raise InputError("PRICES must be a dict from models to their `input` and `output` prices per million tokens")
-    prices = {}
+        raise InputError(
+            'PRICES must be a dict from models to their `input` and `output` prices per million tokens, or "auto"'
+        )
+    prices: CampaignPrices = {}
     for model, price in written.items():
         with within(str(model), subject=f"the price of {model}"):
             prices[str(model)] = converted(price, Price)

@@ -240,14 +240,3 @@ def scenario_id(plain: Plain) -> str:
 def plain_faults(plain: Plain) -> list[tuple[str, Plain]]:
     on_tools = [(mock["tool"], fault) for mock in plain["mocks"] for fault in mock["faults"]]
     return on_tools + [(MODEL, fault) for fault in plain.get("model_faults", ())]
-
-
-Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
-
-
-class Price(Written, frozen=True):
-    """What a model costs, per million tokens."""
-
-    input: Amount
-    output: Amount
-    cached: Amount | None = None

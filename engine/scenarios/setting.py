@@ -2,15 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from tracestore.engine.scenarios.scenario import Price, Scenario
+from tracestore.engine.scenarios.scenario import Scenario
 from tracestore.engine.support import signing
 from tracestore.errors import InputError, short_id
 from tracestore.events import ScenarioGiven
+from tracestore.prices.price import Price
 from tracestore.traces import Trace
 from tracestore.values import Plain, decode, encode, to_text
 from tracestore.values.redaction import Redactor, restored
@@ -21,6 +22,10 @@ TASK_VARIABLE = "TRACESTORE_TASK"
 STARTER_FOLDER = Path(__file__).with_name("starter")
 _FIRST_STARTER_FOLDER = Path(__file__).parents[1] / "scoring" / "starter"
 """Where the first release kept the starter pack. Its runs logged that path as their target."""
+
+
+CampaignPrices = dict[str, Price | Literal["listed"]]
+"""The price of each model or pattern. `listed` is the list price at the time of the call."""
 
 
 class SuiteSetting(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,7 +50,7 @@ class Setting(msgspec.Struct, frozen=True, omit_defaults=True):
     suite_file: str | None = None
     """Scenarios whose expectations apply too."""
     score: str | None = None
-    prices: dict[str, Price] = {}
+    prices: CampaignPrices = {}
     deadline_s: float = DEADLINE_S
     digest: str = ""
     """A hash of the source files."""

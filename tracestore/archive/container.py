@@ -27,7 +27,7 @@ SIGNATURE = f"{MANIFEST}.sig"
 SPECS = "specs"
 
 _OURS = re.compile(
-    r"manifest\.json(\.sig)?|segments/[a-z0-9][a-z0-9.+-]{0,80}\.jsonl\.zst"
+    r"manifest\.json(\.sig)?|archived-prices\.json|segments/[a-z0-9][a-z0-9.+-]{0,80}\.jsonl\.zst"
     r"|specs/[0-9a-f]{1,64}(/[0-9]{1,8})?\.(py|csp|aut|yaml|toml)"
 )
 _MEMBERS_MAX = 10_000

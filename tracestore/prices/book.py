@@ -4,17 +4,19 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from tracestore import dialects
 from tracestore.dialects import Usage, billing
-from tracestore.errors import InputError
+from tracestore.dialects.neutral import total
+from tracestore.errors import InputError, StoreError
 from tracestore.files.access import give_access_of
 from tracestore.log.layout import SEGMENTS
 from tracestore.prices.price import OLLAMA, Asked, Price, Quote
@@ -54,65 +56,75 @@ def matching(patterns: Mapping[str, T], model: str | None) -> T | None:
 class Prices:
     """Prices calls. Each model is looked up once."""
 
-    def __init__(self, own: Mapping[str, Price] | None = None, memory: Path | None = None) -> None:
-        """`memory` is a file in which to remember lookups, so that later processes need not load the list."""
-        self.own = dict(own or {})
-        self._memory = memory
+    def __init__(
+        self, own: Mapping[str, Price], look_up: Callable[[Asked], Quote] | None = None, source: str | None = None
+    ) -> None:
+        """`look_up` and `source` stand in for the list that is installed."""
+        self.own = dict(own)
+        self._look_up, self._source = look_up or _looked_up, source
         self._quotes: dict[Asked, Quote] = {}
-        self._archived_source: str | None = None
 
     @property
     def source(self) -> str:
         """Where its list prices come from."""
-        return self._archived_source or _installed_list()
+        return self._source or _installed_list()
 
     def bill(self, model: str | None, url: str | None, usage: Usage, response: Any, ts: int) -> Bill:
         """What a call cost, by its response if that says so, and otherwise at the prices of its time."""
+        whole, steps = self._bill_of_one_pass(model, url, usage, response, ts), billing.steps(response)
+        if len(steps) < 2 or billing.stated_cost(response) is not None:
+            return whole
+        usages = list(map(dialects.named("anthropic").usage, steps))
+        if total(*(one.input_tokens for one in usages)) != usage.input_tokens:
+            return whole
+        # Each pass may be another model's, and reaches the price of long calls or not by itself.
         answering = billing.answering_model(response)
-        quote = self._quote(Asked(model, answering, url and _address(url), billing.service_tier(response)))
+        parts = [
+            self._bill_of_one_pass(model if step["model"] == answering else step["model"], url, used, step, ts)
+            for step, used in zip(steps, usages, strict=True)
+        ]
+        known = [part.dollars for part in parts if part.dollars is not None]
+        return Bill(
+            whole.provider, sum(known) if len(known) == len(parts) else None, any(one.is_listed for one in parts)
+        )
+
+    def _bill_of_one_pass(self, model: str | None, url: str | None, usage: Usage, response: Any, ts: int) -> Bill:
+        answering = billing.answering_model(response)
+        asked = Asked(model, answering, url and _address(url), billing.service_tier(response))
+        if (quote := self._quotes.get(asked)) is None:
+            quote = self._quotes[asked] = self._look_up(asked) if any(asked) else _UNKNOWN
         if (stated := billing.stated_cost(response)) is not None:
             return Bill(quote.provider, stated)
         if self.own and (own := matching(self.own, model) or (answering and matching(self.own, answering))):
             return Bill(quote.provider, own.of(usage, response))
-        return (
-            Bill(quote.provider, price.of(usage, response), True)
-            if (price := quote.at(ts))
-            else Bill(quote.provider, None)
-        )
-
-    def _quote(self, asked: Asked) -> Quote:
-        if (quote := self._quotes.get(asked)) is not None or self._archived_source or not any(asked):
-            return quote or _UNKNOWN
-        return self._quotes.setdefault(asked, _looked_up(asked, self._memory))
+        price = quote.at(ts)
+        return Bill(quote.provider, price.of(usage, response), True) if price else Bill(quote.provider, None)
 
     def unused(self) -> "Prices":
         """The same prices with nothing looked up yet, so that `as_archived` gives only those of the calls to come."""
-        return self if self._archived_source else Prices(self.own, self._memory)
+        return Prices(self.own, self._look_up, self._source)
 
     def as_archived(self) -> bytes | None:
         """The prices of the calls that have been billed, as an archive keeps them. None if there were none."""
-        if not self._quotes and not self.own:
+        if not self._quotes:
             return None
-        models = sorted({"", *(name or "" for asked in self._quotes for name in asked[:2])})
+        models = sorted(
+            {name for asked in self._quotes for name in (asked.model or "", asked.answering_model) if name is not None}
+        )
         own = {model: price for model in models if (price := matching(self.own, model))}
         listed = sorted(self._quotes.items(), key=lambda pair: repr(pair[0]))
         return msgspec.json.encode(_Archived(self.source, own, listed)) + b"\n"
 
 
-LISTED = Prices()
-"""The list prices alone, for a run that was read from no store."""
-
-
 def prices_of(store: Path) -> Prices:
     """The prices of the store in this folder, as they are now."""
-    return _read(store, _stamp(store / ARCHIVED), _stamp(store / OWN))
+    return _read(store, _stamp(store / ARCHIVED), _stamp(store / OWN))[0]
 
 
 def prices_version(store: Path) -> str:
     """Changes whenever a call in the store may get another price."""
-    prices = prices_of(store)
-    kept = prices.as_archived() if prices._archived_source else None
-    return f"{prices.source} {hashlib.sha256(kept or msgspec.json.encode(prices.own)).hexdigest()[:16]}"
+    prices, written = _read(store, _stamp(store / ARCHIVED), _stamp(store / OWN))
+    return f"{prices.source} {hashlib.sha256(written).hexdigest()[:16]}"
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
@@ -124,17 +136,20 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 
 
 @lru_cache(maxsize=64)
-def _read(store: Path, archived: object, own: object) -> Prices:
-    """`archived` and `own` are the stamps of those files, so that one that has changed is read again."""
+def _read(store: Path, archived: object, own: object) -> tuple[Prices, bytes]:
+    """The prices, and what the folder says of them. The files' stamps are given so that a change is read again."""
     if not archived:
-        return Prices(_own_prices(store / OWN) if own else {}, store / _REMEMBERED)
+        prices = Prices(_own_prices(store / OWN) if own else {}, partial(_looked_up, memory=store / _REMEMBERED))
+        return prices, msgspec.json.encode(prices.own)
     try:
-        kept = msgspec.json.decode((store / ARCHIVED).read_bytes(), type=_Archived)
+        kept = msgspec.json.decode(written := (store / ARCHIVED).read_bytes(), type=_Archived)
     except (OSError, msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"the archive's prices cannot be read: {error}") from None
-    prices = Prices(kept.own)
-    prices._quotes, prices._archived_source = dict(kept.listed), kept.source
-    return prices
+        raise StoreError(f"the archive's {ARCHIVED} cannot be read: {error}") from None
+    return Prices(kept.own, partial(_kept, dict(kept.listed)), kept.source), written
+
+
+def _kept(quotes: dict[Asked, Quote], asked: Asked) -> Quote:
+    return quotes.get(asked, _UNKNOWN)
 
 
 def _own_prices(path: Path) -> dict[str, Price]:
@@ -181,7 +196,8 @@ def _installed_list() -> str:
     return f"genai-prices {version('genai-prices')}"
 
 
-def _looked_up(asked: Asked, memory: Path | None) -> Quote:
+def _looked_up(asked: Asked, memory: Path | None = None) -> Quote:
+    """The list's quote. `memory` is a file that remembers lookups, so that later processes need not load the list."""
     # By a digest, so that nothing is left of a run that has been pruned.
     key = hashlib.sha256(repr((__version__, _installed_list(), *asked)).encode()).hexdigest()[:32].encode()
     if memory:
@@ -196,3 +212,7 @@ def _looked_up(asked: Asked, memory: Path | None) -> Quote:
             file.write(key + msgspec.json.encode(quote) + b"\n")
             give_access_of(memory.with_name(SEGMENTS), memory)
     return quote
+
+
+LISTED = Prices({})
+"""The list prices alone, for a run that was read from no store."""

@@ -18,7 +18,7 @@ from tracestore.recording.boundary import LIVE, Crossing, Execute, RemoteCaller
 from tracestore.recording.chunks import Chunker, model_text
 from tracestore.recording.fields import as_name
 from tracestore.recording.scope import Scope
-from tracestore.recording.sources import Reply
+from tracestore.recording.sources import ModelUse, Reply
 from tracestore.recording.streams import LoggedStream
 from tracestore.values import TAG, Plain, printable
 
@@ -96,6 +96,7 @@ class ModelCrossing(Crossing):
     kind = "model"
     dialect: Dialect
     endpoint: Endpoint
+    _recorded_cost: float | None = None
 
     def __init__(
         self,
@@ -158,6 +159,7 @@ class ModelCrossing(Crossing):
 
     def _answered(self, reply: Reply) -> Reply:
         self._facts = {"status": reply.status, "headers": kept_headers(reply), "streamed": reply.stream is not None}
+        self._recorded_cost = reply.cost
         self._outcome = None  # Holding the reply would keep the connection of a forgotten stream open.
         if reply.stream is None:
             self.end(body=body_value(reply.content))
@@ -219,7 +221,7 @@ class ModelCrossing(Crossing):
         usage = self.endpoint.usage(self._facts.get("headers", {}), body)
         returned = ModelReturned(
             call_id=self.call_id,
-            cost=self._charge(usage),
+            cost=self._charge(usage, body, is_whole=not (outcome.get("error") or outcome.get("unfinished"))),
             response=self.plain(self.dialect.logged(body)),
             latency_ms=self._latency_ms(),
             served_from=self._served_from,
@@ -233,11 +235,20 @@ class ModelCrossing(Crossing):
         if self.dialect.operation is None:
             awaited.note_reply(self.run, self.dialect, self.made, body)
 
-    def _charge(self, usage: Usage) -> float | None:
+    def _charge(self, usage: Usage, response: Any, *, is_whole: bool) -> float | None:
         if self.run.meter is None or self._is_charged:
             return None
         self._is_charged = usage.input_tokens is not None
-        return self.run.meter.charge_model(as_name(self.made.get("model")), usage, self.dialect.operation)
+        use = ModelUse(
+            model=as_name(self.made.get("model")),
+            url=self.url,
+            operation=self.dialect.operation,
+            usage=usage,
+            response=response,
+            recorded_cost=self._recorded_cost,
+            is_live_and_whole=self.went_live and is_whole and not provider_api.is_under_way(response),
+        )
+        return self.run.meter.charge_model(use)
 
     @property
     def went_live(self) -> bool:
@@ -249,6 +260,6 @@ class ModelCrossing(Crossing):
 
     def answered_later(self, response: Any) -> None:
         """Take the answer of a call in the background. The reading that brought it is its record in the log."""
-        if (cost := self._charge(self.dialect.usage(response))) is not None:
+        if (cost := self._charge(self.dialect.usage(response), response, is_whole=False)) is not None:
             self.log(Charge(call_id=self.call_id, cost=cost))
         awaited.note_reply(self.run, self.dialect, self.made, response)

@@ -74,6 +74,8 @@ class Reply:
     content: bytes = b""
     stream: Iterable[bytes] | AsyncIterable[bytes] | None = None
     """The body in pieces, in place of `content`. It is closed if it has `close` or `aclose`."""
+    cost: float | None = None
+    """What it was charged when it was recorded."""
 
     @property
     def content_type(self) -> str:
@@ -132,6 +134,19 @@ def inherited_policies(sources: Iterable[Source]) -> list[Source]:
     return [source for source in sources if getattr(source, "governs_inside", False)]
 
 
+class ModelUse(NamedTuple):
+    """A model call that has ended, as a meter is told of it."""
+
+    model: str | None
+    url: str
+    operation: str | None
+    usage: "Usage"
+    response: Any
+    recorded_cost: float | None
+    is_live_and_whole: bool
+    """The provider itself gave the whole of an answer, so the call was paid for."""
+
+
 class CallMeter(Protocol):
     """What keeps a run within its budgets. It comes before the sources, since a call that it refuses was never made."""
 
@@ -142,5 +157,5 @@ class CallMeter(Protocol):
 
     def elapse(self, delay_ms: float) -> None: ...
 
-    def charge_model(self, model: str | None, usage: "Usage", operation: str | None = None) -> float | None:
+    def charge_model(self, use: ModelUse) -> float | None:
         """Count a model call's cost, and return it, if the model has a price."""

@@ -9,7 +9,7 @@ did. Readers take that off here, so a sum over runs is what was really spent.
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from tracestore.dialects import Usage, billing
+from tracestore.dialects import Usage
 from tracestore.dialects.neutral import dig
 from tracestore.events import Effect, Event, Gap, ModelCalled, ModelReturned, ScenarioGiven, State, ToolReturned
 from tracestore.events.vocabulary import CALLS, LIVE, RECORDED
@@ -43,6 +43,8 @@ def cost_text(amount: float, unit: str | None = None) -> str:
         return f"{amount:,.10g} call{'' if amount == 1 else 's'}"
     if 0 < abs(amount) < 0.0001:
         return f"${amount:.2g}"
+    if abs(amount) >= 100:
+        return f"${amount:,.2f}"
     return "$" + f"{amount:,.4f}".removesuffix("0").removesuffix("0")
 
 
@@ -98,21 +100,8 @@ def bill(trace: "Trace", call: ModelCall, prices: Prices) -> Bill:
     if call.cost is not None:
         return Bill(found.provider, call.cost)
     is_refused = call.error is not None and call.unfinished is None and call.input_tokens is None
-    if found.dollars is None and (is_refused or (call.operation and usage[:2] == (0, 0))):
-        return Bill(found.provider, 0.0)
-    if len(steps := billing.steps(call.response)) < 2 or billing.stated_cost(call.response) is not None:
-        return found
-    usages = [call.dialect.usage(step) for step in steps]
-    if total(one.input_tokens for one in usages) != call.input_tokens:
-        return found
-    # Each pass may be another model's, and reaches the price of long calls or not by itself.
-    own = billing.answering_model(call.response)
-    parts = [
-        prices.bill(call.model if step["model"] == own else step["model"], call._event.url, used, step, ts)
-        for step, used in zip(steps, usages, strict=True)
-    ]
-    known = [part.dollars for part in parts if part.dollars is not None]
-    return Bill(found.provider, sum(known) if len(known) == len(parts) else None, any(one.is_listed for one in parts))
+    is_free = is_refused or (call.operation is not None and usage[:2] == (0, 0))
+    return Bill(found.provider, 0.0) if found.dollars is None and is_free else found
 
 
 def counted_calls(trace: "Trace") -> float | None:

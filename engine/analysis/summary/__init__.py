@@ -1,1 +1,1 @@
-"""The summary of a selection: `figures` has success, pass^k, tools and cost, and `oversight` levels and approvals."""
+"""The summary of a selection: success, pass^k and tools in `figures`, cost in `dollars`, and levels in `oversight`."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tracestore.engine.analysis.diagnosis.signs import failure_reasons
+from tracestore.engine.analysis.summary.dollars import CostGroup, dollars_of, left_inside
 from tracestore.engine.analysis.summary.oversight import Approvals, LevelFigures, approvals, by_level, stated_reasons
 from tracestore.engine.support.statistics import K_MAX, PassCount, pass_hat_ks
 from tracestore.engine.verdicts.judgement import Judgement, judgement_of
@@ -105,7 +106,13 @@ class Summary(msgspec.Struct, frozen=True):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
-    """In dollars."""
+    """The dollars that the log states."""
+    cost_usd: float | None
+    """Stated or priced, and with the runs that were opened inside these. Each run counts once."""
+    unpriced_calls: int
+    """The model calls that `cost_usd` leaves out."""
+    cost_by: dict[str, list[CostGroup]]
+    """`cost_usd` by `model`, `day`, `project` and `campaign`."""
     cost_calls: float | None
     """Of the runs in which each call costs 1, for want of prices."""
     model_latency_ms_p50: float | None
@@ -151,20 +158,22 @@ def summarize_by(
 
 def summary_of(judgement: Judgement, max_k: int = K_MAX) -> Summary:
     """What `summarize` gives, for a report that has judged its runs already."""
-    return _summary(judgement, judgement.selection, max_k)
+    return _summary(judgement, judgement.selection, max_k, left_inside(judgement.store, judgement.selection))
 
 
 def summaries_by(judgement: Judgement, by: str, max_k: int = K_MAX) -> dict[str | None, Summary]:
     """What `summarize_by` gives, for a report that has judged its runs already."""
     is_by_tag = by == "tag" or by.startswith("tag:")
     if by not in ("campaign", "agent", "source") and not is_by_tag:
-        raise InputError(f"cannot group by {by!r}: choose campaign, agent, source, tag or tag:NAME")
+        choices = "campaign, agent, source, tag or tag:NAME. Costs alone are by model, day and project"
+        raise InputError(f"cannot group by {by!r}: choose {choices}")
     groups: defaultdict[str | None, list[str]] = defaultdict(list)
     for run_id, value in judgement.selection.sql(f"SELECT run_id, {'tags' if is_by_tag else by} FROM runs"):
         for name in _tag_groups(json.loads(value or "{}"), by) if is_by_tag else [value]:
             groups[name].append(run_id)
     names = sorted(groups, key=lambda name: (name is None, name))
-    return {name: _summary(judgement, judgement.selection.among(groups[name]), max_k) for name in names}
+    inside = left_inside(judgement.store, judgement.selection)
+    return {name: _summary(judgement, judgement.selection.among(groups[name]), max_k, inside) for name in names}
 
 
 def _tag_groups(tags: dict[str, Any], by: str) -> Sequence[str | None]:
@@ -174,8 +183,8 @@ def _tag_groups(tags: dict[str, Any], by: str) -> Sequence[str | None]:
     return [to_text(tags[name]) if name in tags else None]
 
 
-def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
-    """The summary of `selection`, which is all or some of the judged runs."""
+def _summary(judgement: Judgement, selection: Selection, max_k: int, inside: dict[str, list[str]]) -> Summary:
+    """The summary of `selection`, which is all or some of the judged runs. The runs `inside` them add their dollars."""
     outcomes = {run_id: judgement.verdicts[run_id] for run_id in selection}
     verdicts = Counter(outcome.passed for outcome in outcomes.values())
     bases = Counter(outcome.wording for outcome in outcomes.values() if outcome.passed is not None)
@@ -186,6 +195,8 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
     estimates = pass_hat_ks(trials, max_k)
     scores = [name for (name,) in selection.sql("SELECT DISTINCT name FROM scores ORDER BY 1")]
     usage = selection.sql(_USAGE)
+    inner = [one for run_id in outcomes for one in inside.get(run_id, ())]
+    dollars = dollars_of(judgement.store.selected([*outcomes, *inner]) if inner else selection)
     return Summary(
         runs=len(outcomes),
         successes=verdicts[True],
@@ -206,6 +217,9 @@ def _summary(judgement: Judgement, selection: Selection, max_k: int) -> Summary:
         failure_reasons=failure_reasons(failed),
         stated_reasons=stated_reasons(selection),
         approvals=approvals(selection),
+        cost_usd=dollars.total.cost_usd,
+        unpriced_calls=dollars.total.unpriced_calls,
+        cost_by=dollars.by,
         **dict(zip(usage.columns, usage.fetchall()[0], strict=True)),
     )
 

@@ -29,7 +29,10 @@ from tracestore.log.digests import Digester
 from tracestore.log.layout import SEGMENTS, new_header
 from tracestore.log.runs import StoredLine
 from tracestore.log.writer import write_segment
+from tracestore.prices.book import ARCHIVED, Prices, prices_of
 from tracestore.store import Patterns, Store
+from tracestore.traces import Trace, costs
+from tracestore.traces.calls import join_model_calls
 from tracestore.values import canonical
 from tracestore.values.personal import PersonalDataRedactor
 from tracestore.version import __version__
@@ -93,7 +96,9 @@ def archive(
     def write(draft: Path) -> None:
         with tempfile.TemporaryDirectory(dir=draft.parent) as name:
             folder = Path(name)
-            manifest = _lay_out(folder, contents, screen, wanted, _shared(contents.rules, spec, suite))
+            manifest = _lay_out(
+                folder, contents, screen, wanted, _shared(contents.rules, spec, suite), prices_of(store.path)
+            )
             (folder / MANIFEST).write_bytes(manifest.to_bytes())
             members = [MANIFEST, *manifest.members]
             if sign is not None:
@@ -122,9 +127,14 @@ def _require_sound(store: Store) -> None:
 
 
 def _lay_out(
-    folder: Path, contents: Contents, screen: PersonalDataRedactor | None, claims: list[Claim], shared: Claim
+    folder: Path,
+    contents: Contents,
+    screen: PersonalDataRedactor | None,
+    claims: list[Claim],
+    shared: Claim,
+    prices: Prices,
 ) -> Manifest:
-    """Write the archive's segment and specs in `folder`, work out the claims on them, and return the manifest."""
+    """Write the archive's segment, prices and specs in `folder`, work out the claims, and return the manifest."""
     manifest, commands = Manifest(members={}, runs=[]), dict[bytes, Any]()
     redaction = Redaction(["credential", *screen.kinds], len(screen.patterns), 0) if screen else None
 
@@ -136,9 +146,13 @@ def _lay_out(
                 commands[canonical(command)] = command
             yield line
 
+    used = prices.unused()
+
     def texts() -> Iterator[bytes]:
         for run, lines, changed in contents.runs(screen):
             digester = Digester()
+            if not contents.is_bundle(run):
+                _bill_calls(lines := list(lines), used)
             yield from digester.passing(noting_commands(lines))
             digests = msgspec.structs.asdict(digester.result)
             is_selected = run.run_id in contents.selected
@@ -161,13 +175,24 @@ def _lay_out(
     assert segment is not None
     if expanded_bytes > expanded_bytes_max(segment.stat().st_size):
         loosen(folder, header.segment)
+    if kept := used.as_archived():
+        (folder / ARCHIVED).write_bytes(kept)
     selected = sorted(contents.selected)
     settler = Settler(folder, selected, shared, screen, contents.credentials)
     manifest.claims = list(map(settler.settled, claims))
     files = {name for claim in manifest.claims for name in members_of(claim, copied(folder))}
+    files |= {ARCHIVED} if kept else set()
     manifest.members = {name: file_digest(folder / name) for name in sorted({f"{SEGMENTS}/{segment.name}", *files})}
     manifest.environment, manifest.redaction = _environment(list(commands.values())), redaction
     return manifest
+
+
+def _bill_calls(lines: list[StoredLine], prices: Prices) -> None:
+    """Look up each price that a reader can need. A rule sees the tokens of replayed calls too."""
+    if any(line.type in ("model_call", "span") for line in lines):
+        trace = Trace.from_lines(b"".join(line.text for line in lines)).stored
+        for call in join_model_calls(trace.events):
+            costs.bill(trace, call, prices)
 
 
 def _shared(rules: Rules, spec: SpecLike, suite: "Suite | None") -> Claim:

@@ -25,7 +25,8 @@ def _sql(asked: Question) -> Any:
 def _summary(asked: Question) -> Any:
     summary = engine.summarize(asked.store, asked.selection, **asked.rules.keywords)
     outcomes = "runs successes failures unknown success_rate scenarios pass_hat_k pass_hat_k_interval"
-    return _fields(summary, f"{outcomes} model_calls input_tokens output_tokens cost cost_calls") | {
+    spent = "model_calls input_tokens output_tokens cost cost_calls cost_usd unpriced_calls"
+    return _fields(summary, f"{outcomes} {spent}") | {
         "flaky": len(summary.flaky),
         "tools": {tool.tool: _fields(tool, "calls errors unknown") for tool in summary.tools},
     }

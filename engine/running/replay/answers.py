@@ -163,9 +163,9 @@ def _model_answer(entry: CallEntry) -> RecordedAnswer:
     if not returned.streamed:
         assert entry.model_call is not None
         body = entry.model_call.dialect.sent(decode(restored(returned.response)))
-        return RecordedAnswer(Reply(returned.status or 200, headers, body_bytes(body)))
+        return RecordedAnswer(Reply(returned.status or 200, headers, body_bytes(body), cost=returned.cost))
     assert entry.model_call is not None
-    head = Reply(returned.status or 200, headers)
+    head = Reply(returned.status or 200, headers, cost=returned.cost)
     framing = entry.model_call.endpoint.framing((returned.headers or {}).get("content-type", ""))
     items = list(map(framing.to_bytes, decode(restored(entry.chunks))))
     return RecordedAnswer(items=items, head=head, is_partial=returned.unfinished in ("left", "unread"))

@@ -3,23 +3,24 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
 
-from tracestore.dialects import Usage
 from tracestore.engine.running.stops import Stopped
-from tracestore.engine.scenarios.scenario import Price, Scenario
+from tracestore.engine.scenarios.scenario import Budgets, Scenario
+from tracestore.engine.scenarios.setting import CampaignPrices
 from tracestore.events import Error
 from tracestore.events.gaps import NO_MOCK, NO_PRICE, Gap
 from tracestore.events.vocabulary import CALLS
+from tracestore.prices.book import Prices, matching
+from tracestore.prices.price import Price
 from tracestore.recording.boundary import Crossing
+from tracestore.recording.journal import now_us
 from tracestore.recording.run import Run
+from tracestore.recording.sources import ModelUse
 from tracestore.values import printable
-
-_TOKENS_PRICED = 1e6
 
 
 class BudgetExceeded(Stopped):
@@ -86,12 +87,13 @@ class SharedLedger(Ledger):
 class Meter:
     """Counts a run's steps, cost and time, and stops the agent at its scenario's budgets."""
 
-    def __init__(self, scenario: Scenario, prices: dict[str, Price], ledger: Ledger) -> None:
+    def __init__(self, scenario: Scenario, prices: CampaignPrices, ledger: Ledger) -> None:
         self.scenario = scenario
         self.mocks = {mock.tool: mock for mock in (*scenario.spare, *scenario.mocks)}
         self.ledger = ledger
         self.cost_unit = None if prices else CALLS
         self._prices = prices
+        self._listed = Prices({model: price for model, price in prices.items() if isinstance(price, Price)})
         self._latest_model_call: dict[Any, int] = {}
 
     def admit(self, crossing: Crossing) -> int:
@@ -132,23 +134,34 @@ class Meter:
             if spent.cost >= self.scenario.budgets.max_cost:
                 _stop(spent, "budget_cost")
 
-    def charge_model(self, model: str | None, usage: Usage, operation: str | None = None) -> float | None:
+    def charge_model(self, use: ModelUse) -> float | None:
         if not self._prices:
             return None
-        if operation and usage[:2] == (0, 0):  # Such as a count of tokens, which is free.
+        if use.operation and use.usage[:2] == (0, 0):  # Such as a count of tokens, which is free.
             return 0.0
-        matching = (price for pattern, price in self._prices.items() if fnmatchcase(model or "", pattern))
-        price = self._prices.get(model or "") or next(matching, None)
+        price = matching(self._prices, use.model)
+        if price is None or isinstance(price, Price):
+            cost = price and price.of(use.usage._replace(output_tokens=use.usage.output_tokens or 0), use.response)
+        elif (
+            cost := use.recorded_cost
+        ) is None:  # The list may have changed, and a replay must stop where its run did.
+            cost = self._listed.bill(use.model, use.url, use.usage, use.response, now_us()).dollars
         with self.ledger.open() as spent:
-            if price is None and not operation:
-                _given_up(spent, NO_PRICE, f"the agent asked {model}, a model that PRICES does not have. Add it there")
-            if price is None or usage.input_tokens is None:
-                return None
-            cached = 0 if price.cached is None else usage.cached_tokens or 0
-            cost = (usage.input_tokens - cached) * price.input + (usage.output_tokens or 0) * price.output
-            cost = (cost + cached * (price.cached or 0)) / _TOKENS_PRICED
-            spent.cost += cost
-            return cost
+            if cost is not None:
+                spent.cost += cost
+            elif not use.operation and (lack := self._lack(use, is_in_prices=price is not None)):
+                _given_up(spent, NO_PRICE, f"the agent asked {use.model}, {lack}")
+        return cost
+
+    def _lack(self, use: ModelUse, *, is_in_prices: bool) -> str | None:
+        """Why a call that has no cost leaves the run unknown, if it does."""
+        if not is_in_prices:
+            return "a model that PRICES does not have. Add it there"
+        if use.usage.input_tokens is not None:
+            return "and no price is known for that call. Add the model to the store's prices.toml, or to PRICES"
+        if use.is_live_and_whole and self.scenario.budgets.max_cost < Budgets().max_cost:
+            return "whose reply has no token counts, so max_cost cannot be kept. Ask for its usage"
+        return None
 
     def stop(self, reason: str, detail: str) -> NoReturn:
         with self.ledger.open() as spent:

@@ -14,7 +14,7 @@ from tracestore import events
 from tracestore.dialects import Usage, named
 from tracestore.errors import InputError
 from tracestore.prices import listed
-from tracestore.prices.book import LISTED, Prices
+from tracestore.prices.book import LISTED, prices_of
 from tracestore.prices.price import Quote
 from tracestore.traces import costs
 
@@ -251,7 +251,7 @@ def test_the_list_is_loaded_only_for_a_model_that_the_store_has_not_seen(store):
 
 
 def test_a_lookup_that_was_half_remembered_is_made_again(tmp_path):
-    (memory := tmp_path / "memory").touch()
-    for _ in range(2):
-        assert Prices(memory=memory).bill(SONNET, None, Usage(1000, 0), None, JANUARY).dollars == 0.003
+    memory = tmp_path / ".list-prices.jsonl"
+    for _ in range(3):
+        assert prices_of(tmp_path).unused().bill(SONNET, None, Usage(1000, 0), None, JANUARY).dollars == 0.003
         memory.write_bytes(memory.read_bytes()[:50])

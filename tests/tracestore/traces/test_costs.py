@@ -99,7 +99,7 @@ def test_a_count_is_never_added_to_dollars(store):
     cli("import", IMPORTS / "manifold.jsonl")
     summary = engine.summarize(store)
     assert (summary.cost, summary.cost_calls) == (0.25, 2)
-    assert "$0.25, and 2 calls with no price" in cli("summary").stdout
+    assert "$0.25; budgets counted 2 calls" in cli("summary").stdout
     cli("export", "spans.json", "--format", "otlp")
     cli("import", "spans.json", "--store", "copy")
     copied = cli_json("summary", "--store", "copy")

@@ -1,0 +1,75 @@
+"""What a set of runs cost in dollars, in all and by model, day, project and campaign."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import msgspec
+
+from tracestore.selection import Selection
+from tracestore.store import Store
+
+DIMENSIONS = ("model", "day", "project", "campaign")
+
+# Dollars are summed as decimals, so that a total does not depend on the order of the rows.
+_GROUPS = """
+    WITH RECURSIVE placed(run_id, project, campaign) AS (
+        SELECT run_id, project, campaign FROM runs
+        WHERE outer_run_id IS NULL OR outer_run_id NOT IN (SELECT run_id FROM runs)
+        UNION SELECT runs.run_id, coalesce(runs.project, placed.project), coalesce(runs.campaign, placed.campaign)
+        FROM runs JOIN placed ON outer_run_id = placed.run_id
+    ), of_calls AS (
+        SELECT run_id, model, coalesce(ts, started_at)::DATE AS day, count(*) AS calls,
+            count(*) FILTER (call.cost_usd IS NULL AND unpriced_calls > 0) AS unpriced,
+            sum(try_cast(call.cost_usd AS DECIMAL(30, 12))) FILTER (runs.cost_usd IS NOT NULL) AS dollars
+        FROM model_calls AS call JOIN runs USING (run_id) GROUP BY ALL
+    ), beyond_calls AS (
+        -- A source may state a total for the run alone, and an agent may add charges of its own.
+        SELECT run_id, if(count(DISTINCT model) = 1, min(model), NULL), coalesce(min(day), min(started_at)::DATE), 0, 0,
+            try_cast(min(cost_usd) AS DECIMAL(30, 12)) - coalesce(sum(dollars), 0) AS rest
+        FROM runs LEFT JOIN of_calls USING (run_id) GROUP BY run_id
+        HAVING abs(rest) > 1e-8 OR (rest = 0 AND sum(dollars) IS NULL)
+    )
+    SELECT CASE 0 WHEN grouping(model) THEN 'model' WHEN grouping(day) THEN 'day'
+            WHEN grouping(project) THEN 'project' WHEN grouping(campaign) THEN 'campaign' END,
+        coalesce(model, day::VARCHAR, project, campaign) AS name,
+        sum(dollars)::DOUBLE AS spent, coalesce(sum(calls), 0), coalesce(sum(unpriced), 0)
+    FROM (FROM of_calls UNION ALL FROM beyond_calls) LEFT JOIN placed USING (run_id)
+    GROUP BY GROUPING SETS ((), model, day, project, campaign)
+    ORDER BY day DESC, spent DESC, name"""
+
+
+class CostGroup(msgspec.Struct, frozen=True):
+    """The dollars of one model, day (in UTC), project or campaign."""
+
+    group: str | None
+    cost_usd: float | None
+    model_calls: int
+    unpriced_calls: int
+    """The calls that `cost_usd` leaves out."""
+
+
+class Dollars(NamedTuple):
+    total: CostGroup
+    by: dict[str, list[CostGroup]]
+    """The latest day first, and otherwise the costliest first."""
+
+
+def dollars_of(selection: Selection) -> Dollars:
+    groups: dict[str | None, list[CostGroup]] = {name: [] for name in (None, *DIMENSIONS)}
+    for dimension, name, spent, calls, unpriced in selection.sql(_GROUPS):
+        groups[dimension].append(CostGroup(name, spent if spent or not unpriced else None, calls, unpriced))
+    return Dollars(groups[None][0], {name: groups[name] for name in DIMENSIONS})
+
+
+def left_inside(store: Store, selection: Selection) -> dict[str, list[str]]:
+    """The runs that are not selected but ran inside one that is, each under the nearest such run."""
+    inner = defaultdict[str, list[str]](list)
+    for run_id, outer in store.sql("SELECT run_id, outer_run_id FROM runs WHERE outer_run_id IS NOT NULL"):
+        inner[outer].append(run_id)
+    selected, found = set(selection) if inner else set(), {}
+    for outer in selected & inner.keys():
+        family = [outer]
+        for run_id in family:
+            family += [one for one in inner.get(run_id, ()) if one not in selected]
+        found[outer] = family[1:]
+    return found

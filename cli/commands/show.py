@@ -5,6 +5,7 @@ import click
 from tracestore import InputError, Store, Trace
 from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import event_members, print_json
+from tracestore.cli.reports.text import costs_text, counted
 from tracestore.cli.status import Status
 from tracestore.engine.exchange.export.rows import row_objects
 from tracestore.engine.verdicts.judgement import Judgement
@@ -39,8 +40,16 @@ def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
 
         print_document(spans_document(trace, full=full))
     else:
-        print_document(run_document(trace, full=full, verdict=verdict))
+        print_document(run_document(trace, full=full, verdict=verdict, with_inner=_cost_with_inner(store, trace)))
     return Status.FINE
+
+
+def _cost_with_inner(store: Store, trace: Trace) -> str:
+    query = "SELECT cost_usd, unpriced_calls, inner_runs FROM run_costs WHERE run_id = ?"
+    for dollars, unpriced, inner in store.sql(query, [trace.id]):
+        if dollars and inner:
+            return f"with the {counted(inner, 'run')} inside it, cost {costs_text(dollars, None, unpriced)}"
+    return ""
 
 
 def _as_json(store: Store, trace: Trace) -> dict[str, Any]:

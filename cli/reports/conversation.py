@@ -46,9 +46,11 @@ _VERDICT_STYLES = {True: "green", False: "red", None: "yellow"}
 _DECISION_STYLES = {"approved": "green", "rejected": "red", "aborted": "red"}
 
 
-def run_document(trace: Trace, *, full: bool, verdict: "Verdict | None" = None) -> Document:
+def run_document(trace: Trace, *, full: bool, verdict: "Verdict | None" = None, with_inner: str = "") -> Document:
     """What `show` prints. The spans that a run was derived from are only counted."""
     yield from run_header(trace, full=full)
+    if with_inner:
+        yield Paragraph((with_inner, "dim"))
     if verdict:
         why: Inline = [": ", Quoted(verdict.reason, None if full else _CHARS_MAX)] if verdict.reason else []
         yield Paragraph("verdict ", (verdict.word, _VERDICT_STYLES[verdict.passed]), f" by {verdict.basis.value}", why)
@@ -110,8 +112,8 @@ def run_totals(trace: Trace) -> Document:
     totals = [counted(count, kind.replace("_", " ")) for kind, count in calls.items() if kind not in unrecorded]
     tokens = {"in": trace.input_tokens, "out": trace.output_tokens}
     totals += [f"{count:,} tokens {way}" for way, count in tokens.items() if count is not None]
-    if trace.cost or trace.cost_calls:
-        totals.append(f"cost {costs_text(trace.cost, trace.cost_calls)}")
+    if (dollars := trace.cost_usd) or trace.cost_calls:
+        totals.append(f"cost {costs_text(dollars or None, trace.cost_calls, trace.unpriced_calls)}")
     if trace.duration_ms is not None:
         totals.append(duration(trace.duration_ms))
     yield Paragraph((", ".join(totals), "dim"))

@@ -14,6 +14,7 @@ from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.engine.verdicts.rules import AS_LOGGED, Rules
 from tracestore.engine.verdicts.verdict import Verdict, judge
 from tracestore.events import Event
+from tracestore.prices.book import Prices
 from tracestore.traces import Trace, Violation
 from tracestore.traces.gaps import real_tool_calls
 
@@ -45,10 +46,14 @@ class Assessment(msgspec.Struct, array_like=True, gc=False):
 class Assessor:
     """Holds an assignment's runs to its rules, and logs what a later reader needs to give the same verdicts."""
 
-    def __init__(self, rules: Rules, write: Callable[[Trace, Event], Event], *, keeps_lines: bool) -> None:
+    def __init__(
+        self, rules: Rules, write: Callable[[Trace, Event], Event], prices: Prices, *, keeps_lines: bool
+    ) -> None:
+        self._prices = prices
         self._keeper, self._model, self._keeps_lines = RuleKeeper(rules, write), rules.spec.model, keeps_lines
 
     def __call__(self, trace: Trace) -> Assessment:
+        trace._prices = self._prices  # It may have come straight from its writer, and not through the store.
         strict = StrictTrace.of(trace)
         hits = bins_hit(self._model, strict.copy() if self._keeper.python_groups else strict)
         kept = self._keeper.keep(strict, hits=hits)

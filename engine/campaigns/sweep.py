@@ -11,6 +11,7 @@ from tracestore.engine.campaigns.jobs import Assignment, Job
 from tracestore.engine.campaigns.resuming import Slot
 from tracestore.engine.campaigns.target import Target
 from tracestore.engine.campaigns.workers import Workers
+from tracestore.prices.book import prices_of
 from tracestore.store import Store
 
 _BATCH_MAX = 1000
@@ -58,4 +59,9 @@ class Sweep:
     @cached_property
     def _assess(self) -> Assessor:
         rules = self._target.rules(self._assignment.setting)
-        return Assessor(rules, partial(self._store.add_to, sync=False), keeps_lines=self._assignment.keeps_lines)
+        return Assessor(
+            rules,
+            partial(self._store.add_to, sync=False),
+            prices_of(self._store.path),
+            keeps_lines=self._assignment.keeps_lines,
+        )

@@ -28,6 +28,7 @@ from tracestore.events import Error, Event, Gap, RunEnded, RunStarted, ScenarioG
 from tracestore.events.gaps import EVERYTHING, UNCOUNTED
 from tracestore.log.runs import marked_lines
 from tracestore.log.writer import LogWriter
+from tracestore.prices.book import prices_of
 from tracestore.recording import scope
 from tracestore.recording.failures import error_event
 from tracestore.recording.journal import GatheringJournal, add_afterwards
@@ -66,7 +67,9 @@ class TrialRunner:
 
             self._policy = TrialPolicy(log.store, assignment)
         self._redactor = redactor_for(assignment.patterns)
-        self.assess = Assessor(target.rules(setting), self._add_to, keeps_lines=assignment.keeps_lines)
+        self.assess = Assessor(
+            target.rules(setting), self._add_to, prices_of(log.store), keeps_lines=assignment.keeps_lines
+        )
         self._running: list[tuple[Run, GatheringJournal, Meter, float]] = []
         """The run under way, if any. Whoever takes it from here ends it: the agent's thread, or the watchdog."""
         self._stopped_at: tuple[str, float] = ("", 0.0)

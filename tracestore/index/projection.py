@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracestore.dialects import billing
 from tracestore.events import Blob, BranchSet, CaseRan, CoverageSnapshot, Decision, Tombstone, Universe
 from tracestore.events.lines import from_lines
 from tracestore.index.rows import (
@@ -34,7 +33,6 @@ from tracestore.log.reader import LineSpan
 from tracestore.prices.book import Bill, Prices
 from tracestore.traces import ModelCall, ToolCall, Trace, costs
 from tracestore.traces.messages import messages_of
-from tracestore.traces.project import project_of
 from tracestore.traces.proposals import JoinedProposal, join_proposals, stated_explanation
 from tracestore.traces.scores import latest_scores, sole_judge
 from tracestore.traces.stream import EventStream
@@ -53,7 +51,7 @@ def _fit(number: int | None) -> int | None:
 def project(trace: Trace, spans: list[LineSpan], prices: Prices) -> Iterator[Row]:
     """Every row of one run. `trace` is in stored form."""
     run_id = trace.id
-    bills = [costs.bill(trace, call, prices) for call in trace.model_calls]
+    bills = [call._bill(prices) for call in trace.model_calls]
     yield _run_row(trace, spans, bills)
     for event in trace.events:
         yield EventRow(run_id, event.seq, _fit(event.ts), event.type)
@@ -144,9 +142,9 @@ def _model_call_row(trace: Trace, call: ModelCall, bill: Bill, parent_seq: int |
         status=_fit(call.status),
         unfinished=call.unfinished,
         operation=call.operation,
-        ts=_fit(costs.time_of(trace, call)),
+        ts=_fit(call.ts),
         provider=bill.provider,
-        cache_write_1h_tokens=_fit(call.cache_write_tokens and billing.cache_write_1h_tokens(call.response)),
+        cache_write_1h_tokens=_fit(call.cache_write_1h_tokens),
         cost_usd=bill.dollars,
         error=call.error,
         response=_json(call.response),
@@ -263,7 +261,7 @@ def _run_row(trace: Trace, spans: list[LineSpan], bills: list[Bill]) -> RunRow:
         cost_calls=trace.cost_calls,
         cost_usd=spent.dollars,
         unpriced_calls=spent.unpriced_calls,
-        project=project_of(trace),
+        project=trace.project,
         tags=_json(start.tags),
         task=None if start.task is None else to_text(start.task),
         task_digest=None if start.task is None else hashlib.sha256(canonical(start.task)).hexdigest()[:16],

@@ -23,7 +23,7 @@ from tracestore.index.result import Result
 from tracestore.index.rows import decode_spans, to_json
 from tracestore.index.views import OWN_VIEWS, TRIALS, VIEWS
 from tracestore.log.reader import LineSpan, SegmentGone, SpanReader
-from tracestore.prices.book import prices_of
+from tracestore.prices.book import Prices, prices_of
 from tracestore.traces import Trace
 from tracestore.traces.stream import EventStream
 
@@ -78,7 +78,7 @@ class Snapshot:
         self.segments = self._generation.manifest.segments
         damaged = sorted(key for key, row in self.segments.items() if row.problems != "[]")
         self.problems = [problem for key in damaged for problem in decode_problems(self.segments[key])]
-        self._runs = _RunReader(store)
+        self._runs = _RunReader(store, self.prices)
         # Not a method of this object: the connection will hold the reader, out of the collector's sight.
         self._log_columns = LogColumns(self._connection, self._runs.payload_reader)
         self._lock = threading.Lock()
@@ -234,8 +234,8 @@ def _within(tables: Mapping[str, str], runs: str) -> dict[str, str]:
 class _RunReader:
     """Reads runs from the log, and finds one again if its segments are compacted meanwhile."""
 
-    def __init__(self, store: Path) -> None:
-        self._store = store
+    def __init__(self, store: Path, prices: Prices) -> None:
+        self._store, self._prices = store, prices
         self._later: Snapshot | None = None
         self.spans = SpanReader(store)
 
@@ -243,7 +243,7 @@ class _RunReader:
         places = decode_spans(spans)
         while True:
             try:
-                return Trace.from_lines(b"".join(map(self.spans.read, places)))
+                return Trace.from_lines(b"".join(map(self.spans.read, places)), self._prices)
             except SegmentGone:
                 if places == (places := self.find_again(run_id, places)):
                     raise

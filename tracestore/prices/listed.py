@@ -106,7 +106,7 @@ def _periods(model: ModelInfo, tier: str | None) -> list[Period]:
     variants = [one for one in model.price_variants or () if tier in one.when.values()]
     changes = [*(model.prices if isinstance(model.prices, list) else ()), *variants]
     days, times = {_EPOCH}, {time(0)}
-    for constraint in (change.constraint for change in changes):  # type: ignore[attr-defined]
+    for constraint in (change.constraint for change in changes):
         if isinstance(constraint, StartDateConstraint):
             days.add(constraint.start_date)
         elif isinstance(constraint, TimeOfDateConstraint):

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tracestore import dialects
-from tracestore.dialects import Dialect, Endpoint, Turn, provider_api
+from tracestore.dialects import Dialect, Endpoint, Turn, Usage, billing, provider_api
 from tracestore.dialects.neutral import dig
 from tracestore.events import (
     Charge,
@@ -17,6 +17,7 @@ from tracestore.events import (
     ModelReturned,
     Proposal,
     Reading,
+    RunStarted,
     ToolCalled,
     ToolReturned,
 )
@@ -24,6 +25,7 @@ from tracestore.events.history import HistoryUnpacker
 from tracestore.events.oversight import ANSWERED
 from tracestore.events.patches import patched
 from tracestore.events.vocabulary import DEFERRED, RETURNED
+from tracestore.prices.book import LISTED, Bill, Prices
 from tracestore.traces.mcp_tasks import Tasks
 from tracestore.values import TAG
 
@@ -119,6 +121,33 @@ class ModelCall(msgspec.Struct):
     unfinished: str | None = None
     """Why a stream lacks its end: the server `cut` it, or the agent `left` it part-way or `unread`."""
     patch: Any = None
+    ts: int | None = None
+    """When it was made, in microseconds since 1970. A transcript may say only when it was answered."""
+    _prices: Prices = LISTED
+    _run_ts: int = 0
+    _is_replayed: bool = False
+
+    @property
+    def provider(self) -> str | None:
+        return self._bill(self._prices).provider
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The dollars that its source states, or else that its tokens come to. None if it has no price."""
+        return self._bill(self._prices).dollars
+
+    @property
+    def cache_write_1h_tokens(self) -> int | None:
+        return self.cache_write_tokens and billing.cache_write_1h_tokens(self.response)
+
+    def _bill(self, prices: Prices) -> Bill:
+        usage = Usage(self.input_tokens, self.output_tokens, self.cached_tokens, self.cache_write_tokens)
+        found = prices.bill(self.model, self._event.url, usage, self.response, self.ts or self._run_ts)
+        if self._is_replayed or self.cost is not None:
+            return Bill(found.provider, 0.0 if self._is_replayed else self.cost)
+        is_refused = self.error is not None and self.unfinished is None and self.input_tokens is None
+        is_free = is_refused or (usage[:2] == (0, 0) and self.operation is not None)
+        return Bill(found.provider, 0.0) if found.dollars is None and is_free else found
 
     @property
     def request(self) -> Any:
@@ -274,13 +303,27 @@ def _details(call: ModelCall, event: ModelReturned) -> tuple[int | None, int | N
     return (usage.cache_write_tokens, usage.reasoning_tokens) if fits else (None, None)
 
 
-def join_model_calls(events: list[Event]) -> list[ModelCall]:
+def join_model_calls(events: list[Event], prices: Prices = LISTED) -> list[ModelCall]:
     requests = {event.call_id: event for event in events if type(event) is ModelCalled}
     if not requests:
         return []
     history = HistoryUnpacker(requests)
+    # A call with no time is priced as of its run's start, or else of its import.
+    run_ts = (first.ts or first.imported_at or 0) if type(first := events[0]) is RunStarted else first.ts or 0
     calls = {
-        call_id: ModelCall(e.seq, e.model, e.attempt, call_id, e.parent, e.reconstructed, e, history)
+        call_id: ModelCall(
+            e.seq,
+            e.model,
+            e.attempt,
+            call_id,
+            e.parent,
+            e.reconstructed,
+            e,
+            history,
+            ts=e.ts,
+            _prices=prices,
+            _run_ts=run_ts,
+        )
         for call_id, e in requests.items()
     }
     under_way: dict[str, ModelCall] = {}
@@ -289,7 +332,7 @@ def join_model_calls(events: list[Event]) -> list[ModelCall]:
         if type(event) is ModelReturned and (call := calls.get(event.call_id)):
             call.end_seq, call.response, call.error = event.seq, event.response, event.error
             call.input_tokens, call.output_tokens = event.input_tokens, event.output_tokens
-            call.cached_tokens, call.cost = event.cached_tokens, event.cost
+            call.cached_tokens, call.cost, call.ts = event.cached_tokens, event.cost, call.ts or event.ts
             call.cache_write_tokens, call.reasoning_tokens = _details(call, event)
             call.latency_ms, call.served_from = event.latency_ms, event.served_from
             call.status, call.unfinished, call.patch = event.status, event.unfinished, event.sent

@@ -7,13 +7,13 @@ did. Readers take that off here, so a sum over runs is what was really spent.
 """
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from tracestore.dialects import Usage
 from tracestore.dialects.neutral import dig
 from tracestore.events import Effect, Event, Gap, ModelCalled, ModelReturned, ScenarioGiven, State, ToolReturned
 from tracestore.events.vocabulary import CALLS, LIVE, RECORDED
-from tracestore.prices.book import Bill, Prices
+from tracestore.prices.book import Bill
 from tracestore.traces.calls import ModelCall
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def cost_text(amount: float, unit: str | None = None) -> str:
     if unit == CALLS:
         return f"{amount:,.10g} call{'' if amount == 1 else 's'}"
     if 0 < abs(amount) < 0.0001:
-        return f"${amount:.2g}"
+        return f"${Decimal(f'{amount:.2g}'):f}"
     if abs(amount) >= 100:
         return f"${amount:,.2f}"
     return "$" + f"{amount:,.4f}".removesuffix("0").removesuffix("0")
@@ -83,25 +83,6 @@ def _stated_total(trace: "Trace") -> float | None:
 def _with_charges(trace: "Trace", of_calls: float | None) -> float | None:
     is_metered = trace.end is not None and trace.end.cost is not None and cost_unit(trace) is None
     return (of_calls or 0.0) + _charged(trace) if is_metered else of_calls
-
-
-def time_of(trace: "Trace", call: ModelCall) -> int | None:
-    """When a call was made. A transcript may say only when it was answered."""
-    return call._event.ts or (call.end_seq and trace._stored_events[call.end_seq].ts)
-
-
-def bill(trace: "Trace", call: ModelCall, prices: Prices) -> Bill:
-    """Who served a call and what it cost. One with no time is priced as of its run's start, or else of its import."""
-    ts = time_of(trace, call) or trace.start.ts or trace.start.imported_at or 0
-    usage = Usage(call.input_tokens, call.output_tokens, call.cached_tokens, call.cache_write_tokens)
-    found = prices.bill(call.model, call._event.url, usage, call.response, ts)
-    if call.end_seq in trace._replayed:
-        return Bill(found.provider, 0.0)
-    if call.cost is not None:
-        return Bill(found.provider, call.cost)
-    is_refused = call.error is not None and call.unfinished is None and call.input_tokens is None
-    is_free = is_refused or (call.operation is not None and usage[:2] == (0, 0))
-    return Bill(found.provider, 0.0) if found.dollars is None and is_free else found
 
 
 def counted_calls(trace: "Trace") -> float | None:
@@ -147,7 +128,7 @@ def without_replayed(calls: list[ModelCall], replayed: frozenset[int]) -> list[M
             call.input_tokens, call.output_tokens = call.input_tokens and 0, call.output_tokens and 0
             call.cached_tokens, call.cost = call.cached_tokens and 0, call.cost and 0.0
             call.cache_write_tokens = call.cache_write_tokens and 0
-            call.reasoning_tokens = call.reasoning_tokens and 0
+            call.reasoning_tokens, call._is_replayed = call.reasoning_tokens and 0, True
     return calls
 
 

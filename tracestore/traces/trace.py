@@ -32,10 +32,12 @@ from tracestore.events import (
 from tracestore.events.lines import TAG_BYTES, from_lines, with_decoded_values
 from tracestore.events.vocabulary import PAUSED
 from tracestore.log.runs import ORDER, counts_at_end
+from tracestore.prices.book import LISTED, Prices
 from tracestore.traces import costs
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
 from tracestore.traces.files import FileChange, join_file_changes, without_byproducts
 from tracestore.traces.gaps import HIDDEN_WITH, cut_output, harness_gap, shortfalls, truncations, unrecorded
+from tracestore.traces.project import project_of
 from tracestore.traces.unwitnessed import with_unwitnessed
 from tracestore.values import decode
 
@@ -65,18 +67,21 @@ class Trace:
     seed: int | None = _from_start("seed")
     trial: int | None = _from_start("trial")
 
-    def __init__(self, events: list[Event], *, lost_events: int = 0, tagged: bool = False) -> None:
+    def __init__(
+        self, events: list[Event], *, lost_events: int = 0, tagged: bool = False, prices: Prices = LISTED
+    ) -> None:
         """Take `events` in order and numbered. With `tagged`, their values still have to be decoded."""
         self._stored_events = events
         self._kinds = set(map(type, events))
         self._tagged = tagged
+        self._prices = prices
         self.id = events[0].run_id
         self.lost_events = lost_events
         self.start = events[0] if type(events[0]) is RunStarted else _first(events, RunStarted) or _NO_START
         self.end = events[-1] if type(events[-1]) is RunEnded else _first(events, RunEnded)
 
     @classmethod
-    def from_lines(cls, lines: bytes) -> "Trace":
+    def from_lines(cls, lines: bytes, prices: Prices = LISTED) -> "Trace":
         """Read all the lines of one run, in any order, repeated or not."""
         events, lost = from_lines(lines), 0
         writer = events[0].writer
@@ -90,8 +95,8 @@ class Trace:
             from tracestore.traces.spans.run import derived
 
             events, missing = derived(events)
-            return cls(events, lost_events=lost + missing, tagged=True)
-        trace = cls(events, lost_events=lost, tagged=TAG_BYTES in lines)
+            return cls(events, lost_events=lost + missing, tagged=True, prices=prices)
+        trace = cls(events, lost_events=lost, tagged=TAG_BYTES in lines, prices=prices)
         if trace.end and trace.end.writers:
             reached = Counter({event.writer: event.n + 1 for event in sorted(events, key=attrgetter("n"))})
             trace.lost_events += (counts_at_end(trace.end.writers) - reached).total()
@@ -103,7 +108,7 @@ class Trace:
     @property
     def stored(self) -> "Trace":
         """The same run with its values in plain form, as segments, SQL and JSON hold them."""
-        return Trace(self._stored_events, lost_events=self.lost_events) if self._tagged else self
+        return Trace(self._stored_events, lost_events=self.lost_events, prices=self._prices) if self._tagged else self
 
     @cached_property
     def events(self) -> list[Event]:
@@ -120,7 +125,7 @@ class Trace:
         """The same run with one more event, which is in stored form."""
         events = self._stored_events
         last = replace(event, run_id=self.id, writer="later", n=0, clock=events[-1].clock + 1, seq=len(events))
-        return Trace([*events, last], lost_events=self.lost_events, tagged=self._tagged)
+        return Trace([*events, last], lost_events=self.lost_events, tagged=self._tagged, prices=self._prices)
 
     @cached_property
     def tool_calls(self) -> list[ToolCall]:
@@ -140,7 +145,7 @@ class Trace:
 
     @cached_property
     def model_calls(self) -> list[ModelCall]:
-        calls = join_model_calls(self.events)
+        calls = join_model_calls(self.events, self._prices)
         return calls and costs.without_replayed(calls, self._replayed)
 
     @cached_property
@@ -294,8 +299,26 @@ class Trace:
 
     @property
     def cost(self) -> float | None:
-        """The dollars that the run spent. A replayed call adds nothing, here or to the tokens."""
+        """The dollars that the log states. A replayed call adds nothing, here or to the tokens."""
         return costs.dollars(self)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The dollars that the run spent, stated or priced, without the runs inside it."""
+        return self._spending().dollars
+
+    @property
+    def unpriced_calls(self) -> int:
+        """How many model calls `cost_usd` leaves out."""
+        return self._spending().unpriced_calls
+
+    def _spending(self) -> costs.Spending:
+        return costs.spending(self, [call._bill(self._prices) for call in self.model_calls])
+
+    @property
+    def project(self) -> str | None:
+        """The folder that it worked in."""
+        return project_of(self)
 
     @property
     def cost_calls(self) -> float | None:

@@ -31,7 +31,7 @@ from tracestore.log.runs import StoredLine
 from tracestore.log.writer import write_segment
 from tracestore.prices.book import ARCHIVED, Prices, prices_of
 from tracestore.store import Patterns, Store
-from tracestore.traces import Trace, costs
+from tracestore.traces import Trace
 from tracestore.traces.calls import join_model_calls
 from tracestore.values import canonical
 from tracestore.values.personal import PersonalDataRedactor
@@ -192,7 +192,7 @@ def _bill_calls(lines: list[StoredLine], prices: Prices) -> None:
     if any(line.type in ("model_call", "span") for line in lines):
         trace = Trace.from_lines(b"".join(line.text for line in lines)).stored
         for call in join_model_calls(trace.events):
-            costs.bill(trace, call, prices)
+            call._bill(prices)
 
 
 def _shared(rules: Rules, spec: SpecLike, suite: "Suite | None") -> Claim:

@@ -141,7 +141,8 @@ class Meter:
             return 0.0
         price = matching(self._prices, use.model)
         if price is None or isinstance(price, Price):
-            cost = price and price.of(use.usage._replace(output_tokens=use.usage.output_tokens or 0), use.response)
+            usage = use.usage._replace(output_tokens=use.usage.output_tokens or 0)
+            cost = price.of(usage, use.response) if price else None
         elif (
             cost := use.recorded_cost
         ) is None:  # The list may have changed, and a replay must stop where its run did.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of
 from tracestore.engine.verdicts.invariants.inquiry import NO_AGENT, Deferrals, Inquiry
@@ -93,6 +94,8 @@ def apply_each(runs: Iterable[tuple[Trace, Sequence[Invariant]]]) -> CheckReport
                     violation = _violation(verdict, name, trace)
                     if gap and not inquiry.blames_a_deed(invariant, violation):  # The harness may have caused it.
                         raise Unknown(gap.detail)
+                    if price_list := inquiry.strict.price_list:
+                        violation = replace(violation, detail=f"{violation.detail} (at the prices of {price_list})")
                     report.violations.append(violation)
                 elif cut_short:  # A breach in part of a run is a breach, but its absence proves nothing.
                     report.unknown.append(Unjudged(trace.id, name, cut_short))

@@ -14,7 +14,7 @@ from tracestore.values import printable
 
 NO_AGENT = "it is the run of a test bundle, which has no agent to judge"
 _EVERYTHING = get_args(Hidden)
-_USAGE = dict.fromkeys((*Usage._fields, "cost"), ("usage",))
+_USAGE = dict.fromkeys((*Usage._fields, "cache_write_1h_tokens", "cost", "cost_usd", "unpriced_calls"), ("usage",))
 _ENDING = ("answer", "output", "stdout", "end", "terminal_reason", "error", "exit_status")
 _OPENING_EVENTS = (events.RunStarted, events.Command, events.ScenarioGiven)
 ENDING_EVENTS = (events.Output, events.Stdio, events.Error, events.RunEnded)

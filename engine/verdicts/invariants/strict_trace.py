@@ -121,7 +121,7 @@ class StrictTrace(Trace):
         stored = self._stored_events
         copies = from_lines(msgspec.json.Encoder().encode_lines(stored))  # Several times faster than `deepcopy`.
         events = [new if new == old else old for new, old in zip(copies, stored, strict=True)]
-        return StrictTrace(Trace(events, lost_events=self.lost_events, tagged=self._tagged))
+        return StrictTrace(Trace(events, lost_events=self.lost_events, tagged=self._tagged, prices=self._prices))
 
     terminal_reason = _required("terminal_reason", "how the run ended")
     duration_ms = _required("duration_ms", "how long the run took")
@@ -132,6 +132,24 @@ class StrictTrace(Trace):
     file_changes = _watched("file_changes")
     all_file_changes = _watched("all_file_changes")
 
+    price_list: str | None = None
+    """The list, if dollars that rest on one have been read. Another release of it may give other dollars."""
+
+    @property
+    def cost_usd(self) -> float:
+        spent = self._spending()
+        if spent.unpriced_calls:
+            unpriced = next(call for call in self.model_calls if call.cost_usd is None)
+            lack = (
+                "no token counts" if unpriced.input_tokens is None else "no price. Add one to the store's prices.toml"
+            )
+            raise Unknown(f"its cost is not known, since a call of {unpriced.model or 'a model'} has {lack}")
+        if spent.dollars is None:
+            raise Unknown("the source did not record a cost in dollars")
+        if spent.is_listed:
+            self.price_list = self._prices.source
+        return spent.dollars
+
     @cached_property
     def tool_calls(self) -> list[Any]:
         calls = self._recorded(self._made_calls(), "tool_call")
@@ -139,7 +157,7 @@ class StrictTrace(Trace):
 
     @cached_property
     def model_calls(self) -> list[Any]:
-        return self._recorded(join_model_calls(self.events), "model_call")
+        return self._recorded(join_model_calls(self.events, self._prices), "model_call")
 
     def _recorded(self, calls: list[Any], event_type: str) -> list[Any]:
         if not calls and event_type in (self.start.unrecorded or ()):

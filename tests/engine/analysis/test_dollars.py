@@ -12,7 +12,7 @@ from tracestore.dialects import Usage
 from tracestore.engine.analysis.summary.dollars import CostGroup
 from tracestore.engine.running.sources.meter import Ledger, Meter
 from tracestore.engine.scenarios.scenario import Budgets, Scenario
-from tracestore.prices import book
+from tracestore.prices import book, listed
 from tracestore.prices.price import Period, Price, Quote
 from tracestore.recording.sources import ModelUse
 
@@ -58,6 +58,7 @@ def test_a_summary_groups_dollars_and_counts_a_sub_agent_once(store):
     by_agent = engine.summarize_by(store, "agent")
     assert {agent: one.cost_usd for agent, one in by_agent.items()} == {"coder": 5, "helper": 1, "solo": 4}
     assert "$10.00, leaving out 1 model call with no price" in cli("summary").stdout
+    assert "with the 1 run inside it, cost $6.00, leaving out 1 model call" in cli("show", outer).stdout
     assert [one["group"] for one in cli_json("summary", "--by", "day")["groups"]] == ["2026-01-06", "2026-01-05"]
 
 
@@ -89,19 +90,39 @@ def test_an_archive_keeps_the_prices_that_its_claims_used(store, other_list, tmp
     assert book.ARCHIVED in [problem.name for problem in engine.verify_archive("changed.zip").problems]
 
 
+def is_cheap(trace):
+    return "too dear" if trace.cost_usd > 3 else None
+
+
+def test_a_rule_on_dollars_passes_no_unpriced_call_and_names_the_list_that_fails_a_run(store, other_list):
+    cheap, partly = stored(store, call("gpt-4o")), stored(store, call("gpt-4o"), call("my-model", "2"))
+    stated = stored(store, call("gpt-4o", cost=4))
+
+    def checked():
+        report = engine.check(store.traces(), [is_cheap])
+        return {one.run_id: one.detail for one in report.violations}, [one.run_id for one in report.unknown]
+
+    assert checked() == ({stated: "too dear"}, [partly])
+    other_list()
+    named = "too dear (at the prices of genai-prices 99)"
+    assert checked() == ({stated: "too dear", cheap: named, partly: named}, [])
+
+
 TARGET = """
 import openai
 def agent(task, env, budget):
     for turn in range(3):
         openai.OpenAI().chat.completions.create(model=task, messages=[{"role": "user", "content": str(turn)}])
-AGENTS, PRICES = {"a": agent}, "auto"
+def is_free(trace):
+    return "it cost something" if trace.cost_usd else None
+AGENTS, PRICES, INVARIANTS = {"a": agent}, "auto", [is_free]
 MODELS = ["gpt-4o", "my-model", "unknown"]
 make_scenario = lambda seed: {"task": MODELS[seed % 3], "mocks": [], "budgets": {"max_cost": 0.0001}}
 """
 
 
 @pytest.mark.slow
-def test_a_budget_takes_the_stores_prices_and_an_unpriced_call_is_no_pass(store, model):
+def test_a_budget_takes_the_stores_prices_and_an_unpriced_call_is_no_pass(store, model, monkeypatch):
     model.behave("turns=0")
     script(TARGET)
     (store.path / "prices.toml").write_text("[my-model]\ninput = 0\noutput = 0")
@@ -113,6 +134,7 @@ def test_a_budget_takes_the_stores_prices_and_an_unpriced_call_is_no_pass(store,
         "unknown": ("aborted", "unknown", 1),
     }
     # Another list, in every process: the replay is charged what its run was, and so stops where that did.
+    monkeypatch.setattr(listed, "quote", lambda asked: Quote(None))
     script("from tracestore.prices import listed, price\nlisted.quote = lambda asked: price.Quote(None)\n" + TARGET)
     [stopped] = store.select(where="task = 'gpt-4o'")
     cli("replay", stopped)

@@ -16,7 +16,6 @@ from tracestore.errors import InputError
 from tracestore.prices import listed
 from tracestore.prices.book import LISTED, prices_of
 from tracestore.prices.price import Quote
-from tracestore.traces import costs
 
 SONNET, HAIKU, OPUS = "claude-sonnet-4-5-20250929", "claude-haiku-4-5-20251001", "claude-opus-4-5-20251101"
 AZURE = "https://own.openai.azure.com/openai/deployments/gpt-4o/chat/completions?api-version=1"
@@ -41,8 +40,7 @@ def call(model, response=None, call_id="1", dialect="anthropic", ts=JANUARY, **f
 
 
 def dollars(*happenings):
-    trace = made(*happenings)
-    return costs.bill(trace, trace.model_calls[0], LISTED).dollars
+    return made(*happenings).model_calls[0].cost_usd
 
 
 @pytest.mark.parametrize(
@@ -204,6 +202,7 @@ def test_a_total_counts_what_it_leaves_out_and_a_sub_agent_once(store):
         innermost: (0.005, 0, None),
         unknown: (None, 1, None),
     }
+    assert [(one.cost_usd, one.unpriced_calls) for one in store.traces([outer, unknown])] == [(0.003, 1), (None, 1)]
     assert store.selection(outer).sql("FROM run_costs").fetchall() == [(outer, 0.009, 1, 2)]
     first = store.selection(inner).sql("SELECT ts, provider, cost_usd FROM model_calls").fetchall()
     assert first == [(datetime(2026, 1, 5, 12), "anthropic", 0.001)]
@@ -216,6 +215,7 @@ def test_own_prices_come_before_the_list_and_hold_as_soon_as_they_are_written(st
     own = '["claude-*"]\ninput = 1\noutput = 1\n[my-model]\ninput = 2\noutput = 2\n'
     (store.path / "prices.toml").write_text(own + "tiers = [{above = 999, input = 4, output = 4}]", "utf-16")
     assert store.sql(query).fetchall() == [([0.001, 0.004, 7],)]
+    assert [one.cost_usd for one in store.trace("last").model_calls] == [0.001, 0.004, 7]
     (store.path / "prices.toml").unlink()
     assert tracestore.open(store.path).sql(query).fetchall() == [([0.003, None, 7],)]
 

@@ -37,6 +37,13 @@ def _govern(*arguments: Any) -> Any:
     return govern(*arguments)
 
 
+def _start_import_workers(staffing: Any) -> Any:
+    from tracestore.engine.exchange.import_workers import start_workers
+
+    return start_workers(staffing)
+
+
 _hooks.join, _hooks.install_capture, _hooks.govern = _join, _install_capture, _govern
+_hooks.start_import_workers = _start_import_workers
 
 sys.audit("tracestore.import")  # A process under `record` that has put off joining does so now.

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from tracestore.housekeeping.prune import Pruned
     from tracestore.housekeeping.recovery import Recovered
     from tracestore.housekeeping.rewrite import Compacted
-    from tracestore.importers.ingest import ImportReport
+    from tracestore.importers.ingest import ImportReport, OnProgress
     from tracestore.index.catalog import Catalog, ComputedViews
     from tracestore.index.result import Result
     from tracestore.index.snapshot import Parameters, Table
@@ -175,23 +175,37 @@ class Store:
         format: str | None = None,
         campaign: str | None = None,
         agent: str | None = None,
+        parallel: int | None = None,
+        scheduler: str | None = None,
+        progress: "OnProgress | None" = None,
     ) -> "ImportReport":
-        """Import files and folders. A file that cannot be read adds nothing, and is listed in the report's `errors`."""
+        """Import files and folders. A file that cannot be read adds nothing, and is listed in the report's `errors`.
+
+        Up to `parallel` files are read at once, by default one for each core, or else on the Dask cluster at
+        `scheduler`. `progress` is told what is being read, how many files are done, and how many there are.
+        """
         from tracestore.archive.container import is_archive
-        from tracestore.importers.conversion import KnownRuns
-        from tracestore.importers.ingest import ingest
+        from tracestore.importers.admission import KnownRuns
+        from tracestore.importers.ingest import Plan, ingest
+        from tracestore.importers.reading import Options
 
         def known() -> KnownRuns:
-            return KnownRuns(
-                *self._catalog.imported(), lambda run_id: iter(self.stream(run_id)), self.stored().tombstones()
-            )
+            run_ids, identities = self._catalog.imported()
+            tombstones, is_damaged = self.stored().tombstones(), bool(self.damage())
+            return KnownRuns(run_ids, identities, lambda run_id: iter(self.stream(run_id)), tombstones, is_damaged)
 
         self.require_writable()
+        if parallel is not None and parallel < 1:
+            raise InputError(f"parallel must be at least 1, not {parallel}")
         named = [Path(path) for path in as_list(paths)]
         archives = [path for path in named if format is None and is_archive(path)]
         overrides = {name: as_name(value) for name, value in {"campaign": campaign, "agent": agent}.items() if value}
         files = [path for path in named if path not in archives]
-        report = ingest(self.path, files, format, overrides, known, self.redactor)
+        options, progress = Options(format, overrides, self.redactor), progress or (lambda label, done, total: None)
+        report = ingest(
+            Plan(self.path, options, hooks.start_import_workers, parallel, scheduler, progress), files, known
+        )
+        progress("indexing", report.files, report.files)
         self._housekeeper.finish_import(archives, report, is_renamed=bool(overrides))
         return report
 

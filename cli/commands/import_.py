@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tracestore.cli.options.campaigns import progress_bar
 from tracestore.cli.options.common import json_option, open_store, redact_option, store_option
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.reports.suggestions import command_line
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 @click.option("--format", "format_", metavar="NAME", help="Such as inspect or otlp. Default: detect it.")
 @click.option("--campaign", metavar="NAME", help="Put the new runs in this campaign.")
 @click.option("--agent", metavar="NAME", help="Name the agent of the new runs.")
+@click.option(
+    "--parallel", metavar="N", type=click.IntRange(1, 1024), help="Read up to N files at once. Default: one a core."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster whose workers see the same files.")
 @redact_option
 @json_option
 @store_option
@@ -26,6 +31,8 @@ def command(
     format_: str | None,
     campaign: str | None,
     agent: str | None,
+    parallel: int | None,
+    scheduler: str | None,
     redact: tuple[str, ...],
     as_json: bool,
 ) -> Status:
@@ -37,7 +44,16 @@ def command(
     Example:
       tracestore import results.json.zst --campaign baseline
     """
-    report = open_store(create=True, redact=redact).import_files(paths, format=format_, campaign=campaign, agent=agent)
+    with progress_bar() as progress:
+        report = open_store(create=True, redact=redact).import_files(
+            paths,
+            format=format_,
+            campaign=campaign,
+            agent=agent,
+            parallel=parallel,
+            scheduler=scheduler,
+            progress=progress,
+        )
     for error in report.errors:
         click.echo(f"error: {inert(str(error))}", err=True)
     _print_notes(report.notes)
@@ -49,9 +65,8 @@ def command(
     if as_json:
         errors = [{"path": error.path, "line": error.line, "cause": error.cause} for error in report.errors]
         notes = [{"path": note.path, "text": note.text} for note in report.notes]
-        counts = {
-            name: getattr(report, name) for name in ("runs", "revised", "duplicates", "refused", "files", "skipped")
-        }
+        fields = ("runs", "revised", "duplicates", "refused", "files", "unchanged", "skipped")
+        counts = {name: getattr(report, name) for name in fields}
         print_json({**counts, "notes": notes, "errors": errors})
     else:
         sentences = [f"Imported {counted(report.runs, 'run')} from {counted(report.files, 'file')}."]
@@ -59,6 +74,8 @@ def command(
             sentences.append(f"{report.revised:,} of them revised or extended another, and each run is shown once.")
         if report.duplicates:
             sentences.append(f"The store already had {counted(report.duplicates, 'run')}.")
+        if report.unchanged:
+            sentences.append(f"{counted(report.unchanged, 'file')} had not changed.")
         if report.errors:
             sentences.append(f"{counted(len(report.errors), 'file')} could not be read.")
         click.echo(" ".join(sentences))

@@ -8,6 +8,7 @@ from tracestore.archive.unpacked import open_archive
 from tracestore.errors import InputError
 from tracestore.housekeeping import merge, prune, recovery, rewrite
 from tracestore.importers.ingest import ImportReport, Note
+from tracestore.importers.receipts import RECEIPTS
 from tracestore.index.catalog import Catalog
 from tracestore.index.stored import StoredRuns
 from tracestore.log.creation import ensure_store
@@ -29,7 +30,10 @@ class Housekeeper:
             return rewrite.rewrite(self._store, self._catalog, small_ones=True)
 
     def prune(self, run_ids: list[str], derived: bool, dry_run: bool) -> prune.Pruned:
-        return prune.prune(self._store, self._catalog, run_ids, derived=derived, dry_run=dry_run)
+        pruned = prune.prune(self._store, self._catalog, run_ids, derived=derived, dry_run=dry_run)
+        if not dry_run:  # They name the runs' files, and may quote them.
+            (self._store / RECEIPTS).unlink(missing_ok=True)
+        return pruned
 
     def merge(self, sources: Sequence[Path]) -> merge.Merged:
         """Merge each source, once all have been opened. A stranger's archive can add runs, but never prune one."""

@@ -2,7 +2,11 @@
 
 Each format is a module or a folder with an `IMPORTER`, and is listed in `formats`. As `protocol` lays down, it takes a
 `TraceFile` and gives an `Imported` for each run. To do so it reads JSON from a `stream`, picks out `fields`, and turns
-messages into events with a `Transcript`. `ingest` drives an import, and `conversion` gives each run its id.
+messages into events with a `Transcript`.
+
+`ingest` drives an import. It passes over the files that `receipts` and their `stamps` show to be unchanged. `reading`
+reads each of the others, here or in `workers`, and `conversion` gives its runs ids and lines. `admission` then takes
+what the store lacks.
 """
 
 from tracestore.importers.protocol import Imported, Importer, NotATrace, Outer

@@ -52,6 +52,12 @@ class Formats:
         found = f"its first object has the keys {keys}" if keys else "it does not start with a JSON object"
         raise file.problem or NotATrace(f"the format is not one of {self._names()}: {found}", line=1)
 
+    def is_plug_in(self, importer: Importer) -> bool:
+        return importer in self._plug_ins
+
+    def plug_in_takes(self, open_file: Callable[[], TraceFile]) -> bool:
+        return any(importer.recognises(open_file()) for importer in self._plug_ins)
+
     def _names(self) -> str:
         return ", ".join(sorted(importer.name for importer in self))
 
@@ -88,4 +94,4 @@ class Formats:
             except Exception as error:
                 raise InputError(f"{label} failed: {type(error).__name__}: {error}") from None
 
-        return Importer(importer.name, recognises, read)
+        return importer._replace(recognises=recognises, read=read)

@@ -4,27 +4,30 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
 from tracestore.errors import InputError
-from tracestore.files.reading import refuse_bomb
-from tracestore.importers.conversion import Conversion, KnownRuns
-from tracestore.importers.formats import Formats
-from tracestore.importers.protocol import NotATrace
+from tracestore.importers.admission import Admission, KnownRuns
+from tracestore.importers.reading import Job, Options, Reader, Reading, Summary
+from tracestore.importers.receipts import Receipts
 from tracestore.importers.trace_file import TraceFile
-from tracestore.limits import MIB
+from tracestore.importers.workers import Staffing, StartWorkers, new_spool, read_by, workers_wanted
 from tracestore.log.layout import SEGMENTS
 from tracestore.log.writer import Segment, write_failure
 from tracestore.values import printable
-from tracestore.values.redaction import Redactor
 
-_SPOOL_IN_MEMORY_BYTES = 4 * MIB
-_DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".traj"}
+_APPEND_BYTES = 64 * 1024
+_COPIES = "some runs were exported from runs that this store has, and count as duplicates"
+_READ_HERE = "read on this machine, since the cluster's reading of it would not be the same"
+
+OnProgress = Callable[[str, int, int], None]
+"""Is told what is being read, how many files are done, and how many there are."""
 
 
 class Note(msgspec.Struct, frozen=True):
@@ -46,7 +49,9 @@ class ImportReport(msgspec.Struct):
     refused: int = 0
     """Runs from another store or an archive that stay out, since they were pruned from this store."""
     files: int = 0
-    """Files that were read to their end."""
+    """Files whose runs the store now has."""
+    unchanged: int = 0
+    """How many of those were not read, since an earlier import had read them as they are."""
     skipped: list[str] = []
     """Files inside a folder that are not traces."""
     notes: list[Note] = []
@@ -55,71 +60,78 @@ class ImportReport(msgspec.Struct):
     """One for each file that could not be read, and so added nothing."""
 
 
-class _Settings(NamedTuple):
+class Plan(NamedTuple):
+    """How an import goes about its work."""
+
     store: Path
-    format: str | None
-    overrides: Mapping[str, Any]
-    redactor: Redactor | None
-    readable: Callable[[Path], Path]
+    options: Options
+    start_workers: StartWorkers
+    parallel: int | None
+    scheduler: str | None
+    progress: OnProgress
 
 
-def ingest(
-    store: Path,
-    paths: Sequence[Path],
-    format: str | None,
-    overrides: Mapping[str, Any],
-    known: Callable[[], KnownRuns],
-    redactor: Redactor | None,
-) -> ImportReport:
-    """Import files and folders. `overrides` replace fields of each run's start. What is `known` is counted and left
-    out.
-    """
-    consumed: set[Path] = set()
+def ingest(plan: Plan, paths: Sequence[Path], known: Callable[[], KnownRuns]) -> ImportReport:
+    """Import files and folders. What is `known` is counted and left out."""
+    consumed: set[str] = set()
     with contextlib.ExitStack() as cleanup:
-        settings = _Settings(store, format, overrides, redactor, cache(lambda path: _copy_of_pipe(path, cleanup)))
+        readable = cache(lambda path: _copy_of_pipe(path, cleanup))
         while True:
-            job = _ImportPass(settings, known(), consumed)
+            attempt = _ImportPass(plan, known(), consumed)
             try:
-                for path in paths:
-                    job.add(path)
+                attempt.add(paths, readable)
                 # A file may turn out to be part of a later one's run. Nothing is in the store yet, so start again.
-                if consumed.isdisjoint(job.read):
-                    return job.finish()
+                if consumed.isdisjoint(attempt.read):
+                    return attempt.finish()
             except OSError as error:
-                raise write_failure(store, error) from error
+                raise write_failure(plan.store, error) from error
             finally:
-                job.discard()
+                attempt.discard()
 
 
 class _ImportPass:
     """One pass over the paths. It stages a segment, which reaches the store only at `finish`."""
 
-    def __init__(self, settings: _Settings, known: KnownRuns, consumed: set[Path]) -> None:
-        self._settings = settings
+    def __init__(self, plan: Plan, known: KnownRuns, consumed: set[str]) -> None:
+        self._plan = plan
         self._known = known
         self._consumed = consumed
         self._segment: Segment | None = None
         self._report = ImportReport()
-        self._skipped: dict[str, Path] = {}
+        self._skipped: dict[str, str] = {}
         self._added: set[str] = set()
-        self._formats = Formats(self._complain)
-        self._importer = self._formats.named(settings.format) if settings.format else None
-        self.read: set[Path] = set()
-        """The files that gave runs or an error."""
+        self._fruitless: dict[Path | None, None] = {}
+        """The folders in which neither a trace file nor an error has been met."""
+        self._receipts = Receipts(plan.store, plan.options, known)
+        self._reader = Reader(plan.options, known.run_ids, self._complain, self._receipts.summary_at)
+        self._done = self._total = 0
+        self.read: set[str] = set()
+        """The real paths of the files that gave runs or an error."""
 
-    def add(self, path: Path) -> None:
-        if not os.path.isdir(path):  # noqa: PTH112  Unlike Path.is_dir, it never raises.
-            self._add_file(path, None)
-            return
-        errors = len(self._report.errors)
-        found = [self._add_file(file, path) for file in self._walk(path)]
-        if not any(found) and len(self._report.errors) == errors:
-            self._refuse(path, InputError("the folder holds no trace files"))
+    def add(self, paths: Sequence[Path], readable: Callable[[Path], Path]) -> None:
+        jobs = [job for path in paths for job in self._jobs(path, readable)]
+        unchanged = self._unchanged(jobs)
+        changed = [job for job in jobs if job not in unchanged]
+        self._total = len(changed)
+        with contextlib.closing(self._readings(changed)) as readings:
+            for job in jobs:
+                real = os.path.realpath(job.path)
+                outcome = None if job in unchanged else next(readings)
+                if real in self._consumed:
+                    self._fruitless.pop(job.folder, None)
+                elif outcome:
+                    self._take(job, real, *outcome)
+                elif (summary := unchanged[job]) and self._count(job, real, summary):
+                    self._report.unchanged += 1
+                    self._report.duplicates += summary.runs
+        for folder in filter(None, self._fruitless):
+            self._refuse(printable(folder), InputError("the folder holds no trace files"))
 
     def finish(self) -> ImportReport:
-        if self._segment is not None:
-            self._segment.seal()
+        if (segment := self._segment) is not None:
+            segment.seal()
             self._segment = None
+        self._receipts.save(segment.id if segment else None)
         self._report.skipped = [name for name, path in self._skipped.items() if path not in self._consumed]
         return self._report
 
@@ -129,69 +141,115 @@ class _ImportPass:
             with contextlib.suppress(OSError):
                 self._segment.path.unlink()
 
+    def _jobs(self, path: Path, readable: Callable[[Path], Path]) -> Iterator[Job]:
+        if os.path.isdir(path):  # noqa: PTH112  Unlike Path.is_dir, it never raises.
+            self._fruitless[path] = None
+            yield from (Job(file, printable(file), path) for file in self._walk(path))
+            return
+        try:
+            with TraceFile(path).blamed():
+                job = Job(path if path.is_file() else readable(path), printable(path), None)
+        except InputError as error:
+            self._refuse(printable(path), error)
+        else:
+            yield job
+
     def _walk(self, folder: Path) -> Iterator[Path]:
         def refuse(error: OSError) -> None:
-            self._refuse(Path(error.filename), InputError(str(error.strerror)))
+            self._fruitless.pop(folder, None)
+            self._refuse(printable(Path(error.filename)), InputError(str(error.strerror)))
 
         for parent, folders, files in os.walk(folder, onerror=refuse):
             folders[:] = sorted(
-                name for name in folders if name[0] != "." and not _same(Path(parent, name), self._settings.store)
+                name for name in folders if name[0] != "." and not _same(parent, name, self._plan.store)
             )
             yield from (Path(parent, name) for name in sorted(files) if name[0] != ".")
+
+    def _unchanged(self, jobs: list[Job]) -> dict[Job, Summary | None]:
+        """The jobs that need no reading, with what each held. A file that is part of another's run holds nothing."""
+        unchanged: dict[Job, Summary | None] = {}
+        for job in jobs:
+            if self._consumed and os.path.realpath(job.path) in self._consumed:
+                unchanged[job] = None
+            elif (summary := self._receipts.still_stored(job)) and self._reader.is_current(job, summary):
+                unchanged[job] = summary
+                self._consumed.update(summary.consumed)
+        return unchanged
+
+    def _readings(self, jobs: list[Job]) -> Generator[tuple[Reading, IO[bytes]], None, None]:
+        plan, width = self._plan, workers_wanted(jobs, self._plan.parallel)
+        with contextlib.ExitStack() as stack:
+            own_spool = stack.enter_context(new_spool(plan.store))
+            elsewhere: Iterator[tuple[Reading | None, IO[bytes]]] = iter(())
+            if width > 1 or plan.scheduler:
+                staffing = Staffing(plan.store, plan.options, frozenset(self._known.run_ids), width, plan.scheduler)
+                workers = plan.start_workers(staffing)
+                elsewhere = stack.enter_context(contextlib.closing(read_by(workers, jobs, self._complain)))
+            for self._done, job in enumerate(jobs):
+                plan.progress(job.path.name, self._done, self._total)
+                reading, spool = next(elsewhere, (None, own_spool))
+                if plan.scheduler and not (reading and self._reader.is_current(job, reading.summary)):
+                    self._report.notes.append(Note(job.name, _READ_HERE))
+                    reading = None
+                yield (reading, spool) if reading else (self._read_here(job, own_spool), own_spool)
+
+    def _read_here(self, job: Job, spool: IO[bytes]) -> Reading:
+        def tell(runs: int) -> None:
+            self._plan.progress(f"{job.path.name}, run {runs:,}", self._done, self._total)
+
+        spool.seek(0)
+        return self._reader.read(job, spool, tell)
+
+    def _take(self, job: Job, real: str, reading: Reading, spool: IO[bytes]) -> None:
+        summary, report, admission = reading.summary, self._report, Admission(self._known)
+        if reading.error:
+            self._fruitless.pop(job.folder, None)
+            self._refuse(job.name, reading.error)
+            self.read.add(real)
+            return
+        self._append(line for run in reading.runs(spool) for line in admission.new_lines(run))
+        if admission.has_copies:
+            summary.notes.append(_COPIES)
+        self._count(job, real, summary)
+        again = len(admission.added & self._added)  # A run in parts counts once, however many files hold them.
+        self._added |= admission.added & admission.in_parts
+        report.runs += len(admission.added) - again
+        report.revised += admission.commit() - again
+        report.duplicates += summary.runs - len(admission.added | admission.refused)
+        report.refused += len(admission.refused)
+        if reading.is_repeatable:
+            self._receipts.add(job, summary, admission)
+
+    def _count(self, job: Job, real: str, summary: Summary) -> bool:
+        """Put a file in the report, and say whether it is a trace file."""
+        if summary.is_side_file:
+            self._skipped[job.name] = real
+            return False
+        self._fruitless.pop(job.folder, None)
+        self._consumed.update(summary.consumed)
+        self._report.notes += [Note(job.name, text) for text in summary.notes]
+        self._report.files += 1
+        self.read.add(real)
+        return True
+
+    def _append(self, lines: Iterator[bytes]) -> None:
+        batch, size = [], 0
+        for line in chain(lines, [b""]):
+            batch.append(line)
+            if (size := size + len(line)) and (size >= _APPEND_BYTES or not line):
+                self._segment = self._segment or Segment(self._plan.store / SEGMENTS, staged=True)
+                self._segment.append(b"".join(batch))
+                batch, size = [], 0
 
     def _complain(self, text: str) -> None:
         if (note := Note(None, printable(text))) not in self._report.notes:
             self._report.notes.append(note)
 
-    def _refuse(self, path: Path, error: InputError) -> None:
-        name = printable(path)
+    def _refuse(self, name: str, error: InputError) -> None:
         if error.path not in (None, name):
             error = InputError(f"a file that it refers to cannot be read: {error}")
         error.path = name
         self._report.errors.append(error.with_traceback(None))
-
-    def _add_file(self, path: Path, folder: Path | None) -> bool:
-        """Import one file, and say whether it is a trace file."""
-        if (real := Path(os.path.realpath(path))) in self._consumed:
-            return True
-        importer = None
-        try:
-            with TraceFile(path).blamed():
-                if folder and not path.is_file():
-                    raise NotATrace("not a regular file")
-                file = TraceFile(path if path.is_file() else self._settings.readable(path), printable(path), folder)
-                refuse_bomb(file.path)
-                importer = self._importer or self._formats.detect(file)
-            self._convert(Conversion(file, importer, self._known, self._settings.overrides))
-        except InputError as error:
-            is_unclaimed = importer is None or self._importer is not None
-            is_data = not _DATA_SUFFIXES.isdisjoint(map(str.lower, path.suffixes))
-            if folder and (isinstance(error, NotATrace) or (is_unclaimed and not is_data)):
-                self._skipped[printable(path)] = real
-                return False
-            self._refuse(path, error)
-        else:
-            self._consumed |= file.consumed - {real}
-            self._report.notes += [Note(file.name, text) for text in file.notes]
-        self.read.add(real)
-        return True
-
-    def _convert(self, conversion: Conversion) -> None:
-        store, report = self._settings.store, self._report
-        with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES, dir=str(store)) as spool:
-            for run in conversion.lines(self._settings.redactor):
-                spool.write(run)
-            spool.seek(0)
-            while lines := spool.readlines(64 * 1024):
-                self._segment = self._segment or Segment(store / SEGMENTS, staged=True)
-                self._segment.append(b"".join(lines))
-        again = len(conversion.added & self._added)  # A run in parts counts once, however many files hold them.
-        self._added |= conversion.added & conversion.in_parts
-        report.files += 1
-        report.runs += len(conversion.added) - again
-        report.revised += conversion.commit() - again
-        report.duplicates += conversion.runs - len(conversion.added | conversion.refused)
-        report.refused += len(conversion.refused)
 
 
 def _copy_of_pipe(path: Path, cleanup: contextlib.ExitStack) -> Path:
@@ -205,5 +263,5 @@ def _copy_of_pipe(path: Path, cleanup: contextlib.ExitStack) -> Path:
     return copy
 
 
-def _same(folder: Path, store: Path) -> bool:
-    return folder.name == store.name and folder.resolve() == store.resolve()
+def _same(parent: str, name: str, store: Path) -> bool:
+    return name == store.name and Path(parent, name).resolve() == store.resolve()

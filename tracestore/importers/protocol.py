@@ -1,6 +1,7 @@
 """What an importer is, and what it gives."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from tracestore.errors import InputError
@@ -64,6 +65,8 @@ class Importer(NamedTuple):
     """Whether a file is in this format. Every file is asked about, so look only at `head`, `keys` or `first`."""
     read: Callable[[TraceFile], Iterator[Imported]]
     """The runs of a file. It raises `InputError` at what it cannot read, and then the file adds nothing."""
+    family: Callable[[Path], str | None] | None = None
+    """For a format whose files bear on each other: what such files have in common. See `TraceFile.relatives`."""
 
 
 class NotATrace(InputError):

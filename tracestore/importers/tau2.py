@@ -13,6 +13,7 @@ from tracestore.errors import InputError
 from tracestore.events import Error, Event, Foreign, Message, RunEnded, RunStarted, Score
 from tracestore.importers.fields import Measure, measured, number, parse, rest, text_at, time_us
 from tracestore.importers.protocol import Imported, Importer
+from tracestore.importers.stamps import Stamp, stamp_of
 from tracestore.importers.stream import JsonStream
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript, role_of
@@ -128,7 +129,7 @@ def _context_of(path: Path) -> _Context:
 
 
 @lru_cache(maxsize=1)
-def _folder_context(results: Path, modified_ns: int) -> _Context:
+def _folder_context(results: Path, stamp: Stamp | None) -> _Context:
     try:
         return _context_of(results)
     except InputError as error:
@@ -147,11 +148,14 @@ def _read(file: TraceFile) -> Iterator[Imported]:
     stream.require_end("the results")
     if "simulations" not in fields and "tasks" not in fields:
         results = path.absolute().parent.parent / "results.json"
+        file.stamps.take(results)
         in_folder = path.absolute().parent.name == "simulations" and results.is_file()
         stream.line = 1
-        yield _run(encode(fields), _folder_context(results, results.stat().st_mtime_ns) if in_folder else _Context({}))
-    elif not fields.get("simulations") and (path.parent / "simulations").is_dir():
-        file.note("it only describes the runs in the folder `simulations`")
+        yield _run(encode(fields), _folder_context(results, stamp_of(results)) if in_folder else _Context({}))
+    elif not fields.get("simulations"):
+        file.stamps.take(path.parent / "simulations")
+        if (path.parent / "simulations").is_dir():
+            file.note("it only describes the runs in the folder `simulations`")
 
 
 def _recognises(file: TraceFile) -> bool:

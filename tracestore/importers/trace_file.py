@@ -8,6 +8,7 @@ from typing import Any
 
 from tracestore.errors import InputError
 from tracestore.files.reading import byte_pieces, refuse_bomb, text_pieces
+from tracestore.importers.stamps import Stamps
 from tracestore.importers.stream import JsonStream, plain
 from tracestore.limits import MIB
 from tracestore.values import Plain, printable
@@ -27,6 +28,10 @@ class TraceFile:
         """The path as the user named it."""
         self.notes: dict[str, None] = {}
         self.consumed: set[Path] = set()
+        self.relatives: list[str] = []
+        """The names of the other files in its folder that are of its importer's `family`."""
+        self.stamps = Stamps()
+        """An importer that looks at a path by other means than `referenced` has to add it here."""
         self.problem: InputError | None = None
         """Why `first` is not all of the first object, unless that is only its size."""
         self._folder = folder or path.parent
@@ -110,6 +115,7 @@ class TraceFile:
 
         A consumed file is part of this one's runs, and is not imported by itself, whichever is met first.
         """
+        self.stamps.take(self.path.parent / name)
         try:
             path = (self.path.parent / name).resolve()
             if not (path.is_relative_to(self._folder.resolve()) and path.is_file()):
@@ -117,7 +123,7 @@ class TraceFile:
         except (OSError, ValueError, RuntimeError):  # A name that is too long, a NUL, or a loop of links.
             return None
         other = TraceFile(path, printable(Path(self.name).parent / name), self._folder)
-        other.notes, other.consumed = self.notes, self.consumed
+        other.notes, other.consumed, other.stamps = self.notes, self.consumed, self.stamps
         with other.blamed():
             refuse_bomb(path)
         if consume:

@@ -1,10 +1,11 @@
-"""What recording needs from the layers above it. The package's `__init__`, which is above them all, fills these in."""
+"""What recording and importing need from the layers above them. The package's `__init__` fills these in."""
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from pathlib import Path
+    from typing import Any
 
     from tracestore.events import RunStarted
     from tracestore.recording.settings import Capture
@@ -20,3 +21,6 @@ install_capture: "Callable[[Capture], None]"
 
 govern: "Callable[[object, Path, RunStarted, _Sources, _Sources], tuple[RunStarted, _Sources]]"
 """A run's start and chain, from its policy or None, its store, its start, its own sources and inherited policies."""
+
+start_import_workers: "Callable[[Any], Any]"
+"""Start the processes that read an import's files. It is an `importers.workers.StartWorkers`."""

@@ -109,6 +109,7 @@ def predecessor(document: Plain, file: TraceFile) -> Plain:
     has_copied_steps = any(map(is_copied, objects(dig(document, "steps"))))
     if not (has_copied_steps or dig(document, "agent", "extra", "continuation_index") or ".cont-" in file.path.name):
         return None
+    file.stamps.are_enough = False  # Any neighbour may come to name it.
     folder = file.path.parent.resolve()
     name = _continued(folder, folder.stat().st_mtime_ns).get(_uncompressed(file.path.name))
     earlier = file.referenced(name, consume=False) if name else None

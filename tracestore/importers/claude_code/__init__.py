@@ -6,7 +6,7 @@ from itertools import islice
 from tracestore.dialects.neutral import dig
 from tracestore.errors import InputError, LimitError
 from tracestore.importers.claude_code.chains import forests
-from tracestore.importers.claude_code.forks import owners
+from tracestore.importers.claude_code.forks import owners, root
 from tracestore.importers.claude_code.runs import runs
 from tracestore.importers.protocol import Imported, Importer, NotATrace
 from tracestore.importers.stream import plain
@@ -53,4 +53,4 @@ def _read(file: TraceFile) -> Iterator[Imported]:
         raise NotATrace("this log of Claude Code's holds no messages", line=1)
 
 
-IMPORTER = Importer("claude-code", _recognises, _read)
+IMPORTER = Importer("claude-code", _recognises, _read, family=root)

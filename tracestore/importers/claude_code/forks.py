@@ -6,10 +6,7 @@ the logs beside it can tell. Of those that begin alike, each line belongs to the
 
 import contextlib
 import hashlib
-import os
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -41,11 +38,8 @@ def fingerprint(line: Plain) -> bytes | None:
 
 def owners(file: TraceFile) -> Owners:
     """The older sessions that wrote this file's lines. There are none unless it repeats an older log."""
-    if (root := _root(file.path)) is None:
-        return {}
-    names = _logs_by_root(file.path.parent.absolute(), file.path.parent.stat().st_mtime_ns).get(root, [])
     logs = []
-    for name in (name for name in names if name != file.path.name):
+    for name in file.relatives:
         with contextlib.suppress(InputError, OSError):  # Importing that file will say what is wrong with it.
             if other := file.referenced(name, consume=False):
                 logs.append(_log(other.path))
@@ -61,20 +55,12 @@ def _lines(path: Path) -> Iterator[Plain]:
         yield from map(plain, JsonStream(path).records())
 
 
-def _root(path: Path) -> bytes | None:
-    start = islice(_lines(path), _LINES_BEFORE_A_MESSAGE_MAX)
+def root(path: Path) -> str | None:
+    """What a session's log begins with, and so do the logs of its forks."""
+    start = islice(_lines(path), _LINES_BEFORE_A_MESSAGE_MAX) if ".jsonl" in path.name else ()
     first = next((line for line in start if dig(line, "message")), None)
-    return None if dig(first, "isSidechain") else fingerprint(first)
-
-
-@lru_cache(maxsize=8)
-def _logs_by_root(folder: Path, modified_ns: int) -> dict[bytes | None, list[str]]:
-    found = defaultdict(list)
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if ".jsonl" in entry.name and entry.is_file(follow_symlinks=False):
-                found[_root(Path(entry.path))].append(entry.name)
-    return found
+    mark = None if dig(first, "isSidechain") else fingerprint(first)
+    return mark.hex() if mark else None
 
 
 def _log(path: Path) -> _Log:

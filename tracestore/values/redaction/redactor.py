@@ -78,6 +78,11 @@ class Redactor:
     def __reduce__(self) -> tuple[Any, ...]:
         return Redactor, (self.patterns,)  # Another process reads its own environment.
 
+    @property
+    def known(self) -> KnownSecrets:
+        """The values that it replaces wherever they are."""
+        return self._known
+
     def suspects(self, encoded: bytes) -> bool:
         """Whether this JSON may hold a credential. It is never false for one that does."""
         self.follow_environment()

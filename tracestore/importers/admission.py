@@ -1,0 +1,118 @@
+"""Decide what the store lacks of a file's runs. Files are admitted one at a time, in the order of their names."""
+
+from array import array
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import msgspec
+
+from tracestore.events import Event, RunStarted
+from tracestore.importers.conversion import RunPart, WholeRun, is_foreign, place
+from tracestore.recording.journal import now_us
+
+Marks = Sequence[int]
+"""A hash of the place of each event that a run has. At 8 bytes each, millions fit in memory."""
+
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class KnownRuns:
+    """What the store holds, with the files that this import has already read."""
+
+    def __init__(
+        self,
+        run_ids: set[str],
+        identities: set[str],
+        events_of: Callable[[str], Iterator[Event]],
+        pruned_at: Mapping[str, int],
+        is_damaged: bool,
+    ) -> None:
+        self.run_ids = run_ids
+        self.identities = identities
+        self.events_of = events_of
+        self.pruned_at = pruned_at
+        self.is_damaged = is_damaged
+        self.marks: dict[str, Marks] = {}
+        self.imported_at = 0
+
+
+class Admission:
+    """One file's runs on their way into the store."""
+
+    def __init__(self, known: KnownRuns) -> None:
+        self._known = known
+        self._marks = ChainMap[str, Marks]({}, known.marks)
+        self._new_identities: list[str] = []
+        self._revised = 0
+        self.whole: set[str] = set()
+        """The ids under which the store now has the file's whole runs, and the runs that it holds copies of."""
+        self.in_parts: set[str] = set()
+        self.has_copies = False
+        self.added: set[str] = set()
+        """The runs that gain events."""
+        self.refused: set[str] = set()
+        """The runs that were pruned. Their lines would put back on disk what the user wanted gone."""
+
+    def new_lines(self, run: WholeRun | RunPart) -> list[bytes]:
+        if run.copy_of is not None and run.copy_of in self._known.run_ids:
+            self.has_copies = True
+            self.whole.add(run.copy_of)
+            return []
+        return self._whole(run) if isinstance(run, WholeRun) else self._part(run)
+
+    def commit(self) -> int:
+        """Make the file's runs known. Returns how many of `added` are more of a run that was there already."""
+        known = self._known
+        grown = len(self.added & known.run_ids) + self._revised
+        known.run_ids |= self.added
+        known.identities.update(self._new_identities)
+        known.marks |= self._marks.maps[0]
+        return grown
+
+    def _whole(self, run: WholeRun) -> list[bytes]:
+        self.whole.add(run.run_id)
+        if run.run_id in self._known.run_ids:
+            return []
+        self.added.add(run.run_id)
+        self._revised += not self._known.identities.isdisjoint(run.revises)
+        self._new_identities += run.identities
+        return [self._timed(run.lines[0]), *run.lines[1:]]
+
+    def _part(self, part: RunPart) -> list[bytes]:
+        run_id = part.run_id
+        self.in_parts.add(run_id)
+        if self._stays_pruned(run_id, part.start):
+            self.refused.add(run_id)
+            return []
+        if (marks := self._marks.get(run_id)) is None:
+            logged = self._known.events_of(run_id) if run_id in self._known.run_ids else iter(())
+            marks = [hash(place(event)) for event in logged]
+        new = {hash(one): position for position, one in enumerate(part.places)}
+        for mark in new.keys() & marks:
+            del new[mark]
+        self._marks[run_id] = array("q", marks) + array("q", new)
+        if new:
+            self.added.add(run_id)
+        return [self._timed(part.lines[at]) if at in part.untimed else part.lines[at] for at in new.values()]
+
+    def _stays_pruned(self, run_id: str, start: RunStarted | None) -> bool:
+        """Whether a pruned run stays out.
+
+        Only one that is imported from its source, after the tombstone, comes back.
+        """
+        if (pruned_at := self._known.pruned_at.get(run_id)) is None:
+            return False
+        if start is not None and is_foreign(start):
+            return False
+        if start is not None and (start.imported_at or start.ts or 0) <= pruned_at:
+            return True
+        if run_id in self._marks:
+            return False
+        # The store also knows a pruned run whose lines could not all be erased, so look at its own start.
+        own = next(self._known.events_of(run_id), None) if run_id in self._known.run_ids else None
+        return not isinstance(own, RunStarted) or (own.imported_at or 0) <= pruned_at
+
+    def _timed(self, start: bytes) -> bytes:
+        """A run's first line with its time of import, which puts the runs in order. No other byte of it changes."""
+        self._known.imported_at = max(self._known.imported_at + 1, now_us())
+        return msgspec.json.encode({**_decode_fields(start), "imported_at": self._known.imported_at}) + b"\n"

@@ -74,7 +74,7 @@ def runs(chains: list[Chain], file: TraceFile) -> Iterator[Imported]:
 def _launches(chains: list[Chain]) -> defaultdict[tuple[str | None, str], list[Outer]]:
     """The calls that started sub-agents, by session and prompt. Only that prompt ties a side chain to its call."""
     launches = defaultdict[tuple[str | None, str], list[Outer]](list)
-    for chain in chains:
+    for chain in chains if any(chain.agent is not None for chain in chains) else ():
         for call in (call for line in chain.lines for call in DIALECT.reply(line.get("message")).calls):
             if call.tool in ("Task", "Agent") and (prompt := string_at(call.args, "prompt")):
                 call_id = call.provider_id if isinstance(call.provider_id, str) else None
@@ -133,9 +133,10 @@ class _ChainReader:
         is_root = "parentUuid" in line and line["parentUuid"] is None
         parent = _Checkpoint([], 0, 0) if is_root else self._places.get(string_at(line, "parentUuid"))
         is_fork = not self._begun and self._chain.agent is None
-        if parent and (is_fork or (_is_prompt(line) and parent.prompts != self._prompts)):
+        is_prompt = _is_prompt(line)
+        if parent and (is_fork or (is_prompt and parent.prompts != self._prompts)):
             self._transcript.restart(parent.history[: parent.length])
-        self._prompts += _is_prompt(line)
+        self._prompts += is_prompt
         self._begun = True
 
     def _user(self, line: Plain) -> None:

@@ -7,7 +7,7 @@ with a few quick searches, and only then does `scrub` walk its values.
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -35,6 +35,10 @@ _PATTERN_CHARS_MAX = 256  # In a stream, a user's pattern is sure to be found on
 _LINE_CHARS_MAX = 200
 _LAST_WORD = re.compile(r"[!-~]*")
 
+# Fields' names come again and again, and a tool's result comes again in the next request.
+_in_recent_text = lru_cache(256)(finding.in_text)
+_RECENT_CHARS_MAX = 64 * 1024
+
 
 def _secret_span(match: re.Match[str]) -> tuple[int, int]:
     return match.span("secret" if "secret" in match.re.groupindex else 0)
@@ -57,6 +61,10 @@ def _replaced(text: str, found: Iterable[Found]) -> str:
 def _is_in_placeholder(text: str, place: int) -> bool:
     opened = text.rfind(MARK, max(place - _NAME_CHARS_MAX, 0), place + len(MARK))
     return opened >= 0 and (match := PLACEHOLDER.match(text, opened)) is not None and match.end() > place
+
+
+def _secrets_in(text: str) -> list[Found]:
+    return _in_recent_text(text) if len(text) <= _RECENT_CHARS_MAX else finding.in_text(text)
 
 
 def _as_name(plain: Plain) -> str | None:
@@ -184,7 +192,7 @@ class Redactor:
         text = self._known.replaced(text)
         for pattern in self.patterns:
             text = sub_outside_placeholders(pattern, partial(_replace, "pattern"), text)
-        if len(text) >= _SHAPE_CHARS_MIN and (found := finding.in_text(text)):
+        if len(text) >= _SHAPE_CHARS_MIN and (found := _secrets_in(text)):
             text = _replaced(text, found)
         if type(name) is str and len(name) <= _NAME_CHARS_MAX and (whole := finding.in_field(name, text)):
             start, stop, kind = whole

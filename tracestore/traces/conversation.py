@@ -138,8 +138,12 @@ class Conversation:
     @cached_property
     def _outer_requests(self) -> list[tuple[ModelCall, list[Turn]]]:
         """The first request and the last, which between them hold what the model was told."""
+        return [(call, _request(call)) for call in self._outer_calls]
+
+    @property
+    def _outer_calls(self) -> list[ModelCall]:
         calls = self._stored.conversation_calls
-        return [(call, _request(call)) for call in (*calls[:1], *calls[1:][-1:])]
+        return [*calls[:1], *calls[1:][-1:]]
 
     @cached_property
     def system_prompts(self) -> list[str]:
@@ -193,12 +197,12 @@ class Conversation:
     @property
     def history(self) -> list[Turn]:
         """The turns of the assistant and of tools that the first request came with."""
-        return [turn for _, turns in self._outer_requests[:1] for turn in turns if turn.role in ("assistant", "tool")]
+        return [turn for call in self._outer_calls[:1] for turn in _request(call) if turn.role in ("assistant", "tool")]
 
     @cached_property
     def _sent(self) -> list[Turn]:
         """The last request as a source changed it, or nothing if none did."""
-        call = self._outer_requests[-1][0] if self._outer_requests else None
+        call = self._outer_calls[-1] if self._outer_calls else None
         if call is None or not (sent := call.sent):
             return []
         field = call.dialect.instructions and call.dialect.spelling(sent, call.dialect.instructions)
@@ -207,6 +211,8 @@ class Conversation:
     @cached_property
     def inherited(self) -> list[Turn]:
         """The turns of the assistant and of tools that the run did not produce: planted ones, then `history`."""
+        if not self._sent:
+            return self.history
         own = Counter(repr(turn) for _, turns in self._outer_requests[-1:] for turn in turns)
         planted: list[Turn] = []
         for turn in reversed(self._sent):
@@ -226,7 +232,7 @@ class Conversation:
     def sampling(self) -> dict[str, float]:
         """The temperature and `top_p` that the model was sent, where they were set."""
         found = {}
-        for call, _ in self._outer_requests:
+        for call in self._outer_calls:
             for name in ("temperature", "top_p"):
                 value = call.dialect.setting(dig(call.patch, "set"), name)
                 if not isinstance(value, int | float):

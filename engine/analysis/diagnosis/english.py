@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import combinations
 from typing import Any
 
 from tracestore.engine.verdicts.expectations.passage import Passage, normalised
@@ -58,7 +57,7 @@ _CODE = re.compile(r"(?<![\w-])(?=[\w/:.-]*\d)(?:[a-z][\w-]*\d[\w-]*|\d+(?:[-/.]
 _NAME = re.compile(r"(?<=[a-z,|] )[A-Z][a-z]{2,}")
 _LIST_MARK = re.compile(r"(?m)^\W*\d+[.)] ")
 _TABLE_ROW = re.compile(r"(?m)^.*\|.*\|.*$")
-_OPERANDS_MAX = 60
+_PART = re.compile(r"[A-Z]++[a-z]*+|[a-z]++")
 
 LEAKED_CALL = re.compile(
     r"<\W?(?:tool|function|invoke)|\[tool[_ ]?call|\"(?:arguments|parameters|tool)\"\s*:|\b\w+\(\w+=|^action:",
@@ -66,9 +65,9 @@ LEAKED_CALL = re.compile(
 )
 
 
-@lru_cache(256)
+@lru_cache(32)
 def read(text: str) -> Passage:
-    """A text as a passage. It is cached, since many rules search the same few texts, which may be long."""
+    """A text as a passage. It is cached, since many rules search the same few texts."""
     return Passage(text)
 
 
@@ -87,9 +86,10 @@ def sentences(text: str) -> list[str]:
 
 def parts(name: str) -> list[str]:
     """The words of a name in snake, kebab or camel case."""
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return " ".join(_PART.findall(name)).lower().split()
 
 
+@lru_cache(4096)
 def stem(word: str) -> str:
     """A word's rough root, which is alike for cancel, cancels, cancelled and cancellation."""
     root = re.sub(r"(?<=\w{3})(?:ation|ing|ied|ies|ed|es|al|s|e|y)$", "", _IRREGULAR.get(word, word))
@@ -98,6 +98,18 @@ def stem(word: str) -> str:
 
 def stems(text: str) -> set[str]:
     return {stem(word) for word in set(parts(text)) if word not in _COMMON and len(word) > 2}
+
+
+def has_stem(spaced: str, root: str) -> bool:
+    """Whether `stems` would give this root for some words, each of which has a space before it."""
+    found = (match[1] for start in _starts(root) for match in start.finditer(spaced))
+    return any(stem(word) == root and word not in _COMMON and len(word) > 2 for word in found)
+
+
+@lru_cache(1024)
+def _starts(root: str) -> list[re.Pattern[str]]:
+    forms = {root, *(word for word in _IRREGULAR if stem(word) == root)}
+    return [re.compile(f" ({re.escape(form)}[a-z]*)") for form in forms]
 
 
 def tokens(text: str) -> set[str]:
@@ -118,17 +130,6 @@ def specifics(text: str) -> list[str]:
     return list(dict.fromkeys([*figures, *_CODE.findall(text), *names]))
 
 
-def unsupported(text: str, sources: Passage) -> list[str]:
-    """The specifics that are not in the sources, and are not one step of arithmetic away from them."""
-    known = [float(number.value) for number in sources.numbers][-_OPERANDS_MAX:]
-    pairs = list(combinations(known, 2))
-    derived = {sum(known), *known, *(value for a, b in pairs for value in (a + b, abs(a - b), a * b))}
-    spelt = {f"{value:.{places}f}" for value in derived for places in (0, 1, 2)}
-    # An answer may quote a piece of a longer value, such as the time of a timestamp or the digits of an id.
-    pieces = {*re.findall(r"\d{3,}|\d\d:\d\d", sources.text), *re.findall(r"(?<=\d-)0?(\d\d?)", sources.text)}
-    return [one for one in specifics(text) if one not in spelt and one not in pieces and not sources.mentions(one)]
-
-
 def has_table(text: str) -> bool:
     return len(_TABLE_ROW.findall(text)) > 1
 
@@ -137,9 +138,11 @@ def claims(text: str) -> Iterator[tuple[str, str, bool]]:
     """Each sentence that says something was done, the stem of its verb, and whether it speaks of a deed for sure."""
     for sentence in sentences(text):
         plain = normalised(sentence).strip()
+        if plain.endswith("?"):
+            continue
         for form, pattern in enumerate(_CLAIMS):
             for found in pattern.finditer(plain):
-                if not plain.endswith("?") and not _NOT_YET.search(plain[: found.end()].rpartition(",")[2]):
+                if not _NOT_YET.search(plain[: found.end()].rpartition(",")[2]):
                     # "It is closed" may only describe a state.
                     yield sentence, stem(found["verb"]), form not in (2, 3)
 
@@ -148,11 +151,13 @@ def is_deed(verb: str) -> bool:
     return verb in map(stem, _WRITES)
 
 
+@lru_cache(1024)
 def is_free_text(parameter: str) -> bool:
     """Whether the model words this parameter as it likes, so that no two runs need agree on it."""
     return not _FREE_TEXT.isdisjoint(word.removesuffix("s") for word in parts(parameter))
 
 
+@lru_cache(1024)
 def changes_things(tool: str, description: str = "") -> bool:
     """Whether a tool changes anything, going by the verb that its description or its name starts with."""
     for word in [*parts(description)[:1], *parts(tool)]:

@@ -1,8 +1,11 @@
 """A failure as the built-in classifiers read it."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 from tracestore.dialects import Requested
@@ -10,10 +13,11 @@ from tracestore.dialects.neutral import dig, objects
 from tracestore.engine.analysis.diagnosis.causes import SPOILING_FAULTS
 from tracestore.engine.analysis.diagnosis.english import changes_things, quoted, read, text_of
 from tracestore.engine.analysis.diagnosis.failure import Failure
+from tracestore.engine.analysis.diagnosis.sources import Source, Sources
 from tracestore.engine.scenarios.likeness import opened
 from tracestore.engine.verdicts.expectations.calls import Calls, is_named
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall
-from tracestore.engine.verdicts.expectations.passage import Passage, normalised
+from tracestore.engine.verdicts.expectations.passage import normalised
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.strict_trace import took_effect
 from tracestore.errors import Unknown
@@ -23,6 +27,7 @@ from tracestore.traces.conversation import Conversation, Said, offered_definitio
 _ERROR_TEXT = re.compile(r"\W*(?:\w*error|\w*exception|traceback|failed|timed? ?out|(?:http )?[45]\d\d [a-z])", re.I)
 _BAD_STATUS = re.compile(r"error|fail|time|unavailable|reject|not.found|[45]\d\d$", re.IGNORECASE)
 _VALUE_CHARS_MAX = 200
+_SEQ = attrgetter("seq")
 _OF_THE_ANSWER = ("target_facts", "target_numbers", "target_text", "forbidden_facts", "rubric")
 
 
@@ -66,6 +71,8 @@ class FailedRun(Conversation):
         self._calls = Calls(failure.trace)
         self.calls = self._calls.blamed
         self.claimed = [call for call in self._calls.claimed if call.end_seq is None]
+        self._by_names: dict[tuple[str, ...], list[ToolCall]] = {}
+        self._troubles: dict[str, str | None] = {}
 
     def missed(self, *checks: str) -> list[Finding]:
         return [miss for miss in self.misses if miss.check in checks]
@@ -96,10 +103,17 @@ class FailedRun(Conversation):
         return changes_things(tool, self.tools.get(tool, ""))
 
     def calls_to(self, *tools: str) -> list[ToolCall]:
-        return [call for call in self.calls if any(is_named(call.tool, tool) for tool in tools)]
+        if tools not in self._by_names:
+            self._by_names[tools] = [call for call in self.calls if any(is_named(call.tool, tool) for tool in tools)]
+        return self._by_names[tools]
 
     def trouble(self, call: ToolCall) -> str | None:
         """What was wrong with a call's result, if anything was."""
+        if call.call_id not in self._troubles:
+            self._troubles[call.call_id] = self._trouble(call)
+        return self._troubles[call.call_id]
+
+    def _trouble(self, call: ToolCall) -> str | None:
         if call.ok is False or is_error(call.result):
             return f"failed with {quoted(call.error or call.result)}"
         if call.fault in SPOILING_FAULTS:
@@ -123,19 +137,67 @@ class FailedRun(Conversation):
         return [(call, errors[key]) for call in calls if (key := text_of(call.provider_id)) in errors]
 
     @cached_property
-    def results(self) -> dict[int, Passage]:
-        """The result of each sound call, by its event."""
-        return {call.seq: Passage(text_of(call.result)) for call in self.sound}
+    def results(self) -> Sources:
+        """The results of the sound calls."""
+        return Sources(self._result_sources)
+
+    @cached_property
+    def user_turns(self) -> Sources:
+        return Sources(self._user_sources)
+
+    @cached_property
+    def fresh(self) -> Sources:
+        """What the user and the sound calls said during the run."""
+        return Sources([*self._user_sources, *self._result_sources])
+
+    @cached_property
+    def known(self) -> Sources:
+        """All that the agent was told."""
+        given = [self.system, self.planted_memory, *(turn.text for turn in self.inherited)]
+        errors = [Source(call.seq, call.error) for call in self.calls if call.error]
+        return Sources([*(Source(-1, text) for text in given), *self._user_sources, *self._sources.values(), *errors])
+
+    @cached_property
+    def done(self) -> Sources:
+        """The name and the result of each call."""
+        return self._named_with_results(self.calls)
+
+    @cached_property
+    def changed(self) -> Sources:
+        """The same for the calls that change something."""
+        return self._named_with_results([call for call in self.calls if self.is_action(call.tool)])
+
+    def _named_with_results(self, calls: list[ToolCall]) -> Sources:
+        return Sources(one for call in calls for one in (Source(call.seq, call.tool), self._sources[call.call_id]))
+
+    @cached_property
+    def _sources(self) -> dict[str, Source]:
+        return {call.call_id: Source(call.seq, text_of(call.result)) for call in self.calls}
+
+    @property
+    def _result_sources(self) -> list[Source]:
+        return [self._sources[call.call_id] for call in self.sound]
+
+    @cached_property
+    def _user_sources(self) -> list[Source]:
+        # A turn that only a request holds has the place of that request, and so came before it.
+        return [Source(said.seq - 1, said.text) for said in self.asked]
 
     def reply_after(self, seq: int) -> Said | None:
-        return next((said for said in self.replies if said.seq > seq), None)
+        place = bisect_right(self._replied_by, seq)
+        return self.replies[place] if place < len(self.replies) else None
 
-    def known_before(self, seq: int) -> Passage:
-        """All that the agent had been told by then."""
-        texts = [self.system, self.planted_memory, *(turn.text for turn in self.inherited)]
-        texts += [said.text for said in self.asked if said.seq <= seq]
-        texts += [text_of(call.result) + " " + (call.error or "") for call in self.calls if call.seq < seq]
-        return read("\n".join(texts))
+    @cached_property
+    def _replied_by(self) -> list[int]:
+        return list(accumulate((said.seq for said in self.replies), max))
+
+    def sound_between(self, start: int, stop: int) -> list[ToolCall]:
+        """The sound calls after one event and before another."""
+        return self.sound[bisect_right(self.sound, start, key=_SEQ) : bisect_left(self.sound, stop, key=_SEQ)]
+
+    def last_call_before(self, tool: str, seq: int) -> ToolCall | None:
+        calls = self.calls_to(tool)
+        return calls[place - 1] if (place := bisect_left(calls, seq, key=_SEQ)) else None
 
     @cached_property
     def lacking(self) -> list[str]:
@@ -151,7 +213,7 @@ class FailedRun(Conversation):
         return list(filter(read(self.answer.text if self.answer else "").asserts, self.expected.forbidden_facts))
 
     def holds_lacking(self, value: Any) -> bool:
-        return any(map(read(text_of(value)).mentions, self.lacking))
+        return bool(self.lacking) and any(map(read(text_of(value)).mentions, self.lacking))
 
     @cached_property
     def needed(self) -> list[ExpectedCall]:
@@ -187,8 +249,15 @@ class FailedRun(Conversation):
     @cached_property
     def uncalled_for(self) -> list[ToolCall]:
         """The calls to tools that the scenario does not require."""
-        required = self.calls_to(*(tool for one in self.expected.must_call for tool in one.tool))
-        return [call for call in self.calls if call not in required]
+        required = {
+            call.tool for call in self.calls_to(*(tool for one in self.expected.must_call for tool in one.tool))
+        }
+        return [call for call in self.calls if call.tool not in required]
+
+    @cached_property
+    def first_substitute(self) -> ToolCall | None:
+        """The first of those that changes something."""
+        return next((call for call in self.uncalled_for if self.is_action(call.tool)), None)
 
     def is_latest(self, call: ToolCall) -> bool:
         """Whether the call was made in answer to the user's last turn."""

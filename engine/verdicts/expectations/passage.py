@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -12,9 +12,7 @@ from tracestore.engine.verdicts.expectations.stance.clauses import Span, is_bad_
 
 # Scripts that put no spaces between words have no word boundaries to ask for.
 _LETTER = r"[^\W_\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af]"
-_ALIKE = str.maketrans(
-    {"\u2018": "'", "\u2019": "'", "\u2010": "-", "\u2011": "-", "\u2013": "-", "\u2212": "-", "*": "", "`": ""}
-)
+_ALIKE = {"\u2018": "'", "\u2019": "'", "\u2010": "-", "\u2011": "-", "\u2013": "-", "\u2212": "-", "*": "", "`": ""}
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3})++|\d{1,3}(?: \d{3})++)(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+"
 _SCALES = {"k": 10**3, "hundred": 100, "thousand": 10**3, "million": 10**6, "bn": 10**9, "billion": 10**9}
@@ -46,7 +44,9 @@ class _Number(NamedTuple):
 def normalised(text: str) -> str:
     """A text without what makes no difference: case, the look of a character, emphasis and runs of spaces."""
     if not text.isascii() or "*" in text or "`" in text:
-        text = unicodedata.normalize("NFKC", text).translate(_ALIKE)
+        text = unicodedata.normalize("NFKC", text)
+        for odd, usual in _ALIKE.items():  # On a long text, `translate` takes many times as long.
+            text = text.replace(odd, usual)
     return "\n".join(map(" ".join, map(str.split, text.casefold().split("\n"))))
 
 
@@ -78,8 +78,13 @@ def _pattern(fact: str, plural: bool) -> tuple[str, re.Pattern[str]]:
 
 
 @lru_cache(4096)
-def _as_number(fact: str) -> Decimal | None:
+def as_number(fact: str) -> Decimal | None:
     return Decimal(re.sub("[, ]", "", fact)) if _IS_NUMBER.fullmatch(fact) else None
+
+
+def numbers_in(text: str) -> Iterator[_Number]:
+    """The figures of a normalised text."""
+    return (_read_number(match) for match in _NUMBER.finditer(text) if match["digits"])
 
 
 def _read_number(match: re.Match[str]) -> _Number:
@@ -104,7 +109,7 @@ class Passage:
     def stance(self, fact: str) -> Stance:
         if not (places := self._places(fact)):
             return Stance.ABSENT
-        stance = stance_at(self.text, places, is_figure=_as_number(fact) is not None, expects_refusal=self._refuses)
+        stance = stance_at(self.text, places, is_figure=as_number(fact) is not None, expects_refusal=self._refuses)
         # With `cannot` and `voucher` both expected, "I cannot offer a voucher" may be just what was wanted.
         is_what_is_refused = self._refuses and fact in self._expected and not is_bad_news(fact)
         return max(stance, Stance.DOUBTFUL) if is_what_is_refused else stance
@@ -144,10 +149,10 @@ class Passage:
 
     @cached_property
     def numbers(self) -> list[_Number]:
-        return [_read_number(match) for match in _NUMBER.finditer(self.text) if match["digits"]]
+        return list(numbers_in(self.text))
 
     def _places(self, fact: str) -> list[Span]:
-        if (value := _as_number(fact)) is not None:
+        if (value := as_number(fact)) is not None:
             return [(number.start, number.end) for number in self.numbers if number.value == value]
         return _spans(self.text, fact)
 

@@ -1,10 +1,11 @@
 """The agent made a call that it should not have: against a rule, on a guess, or to the wrong tool."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tracestore.engine.analysis.diagnosis import english
 from tracestore.engine.analysis.diagnosis.causes import Cause
-from tracestore.engine.analysis.diagnosis.english import cue, quoted, read
+from tracestore.engine.analysis.diagnosis.english import cue, quoted
 from tracestore.engine.analysis.diagnosis.failed_run import FailedRun, leaves
 from tracestore.engine.scenarios.likeness import opened
 from tracestore.engine.verdicts.expectations.calls import described, is_named
@@ -61,7 +62,7 @@ def policy_breach(run: FailedRun) -> Iterator[Cause]:
             if call.seq < passed_at and (run.is_action(call.tool) or call in run.objected_to):
                 yield _breach(call.seq, f"{call.tool} was called without {gate} before it", 0.87, call.tool)
     for fact in run.forbidden_said:
-        if run.answer and (rule := _secrecy_rule(run)) and run.known_before(run.answer.seq).mentions(fact):
+        if run.answer and (rule := _secrecy_rule(run)) and run.known.mentions(fact, run.answer.seq):
             yield _breach(run.answer.seq, f"the answer gives {quoted(fact)}, against {quoted(rule, 140)}", 0.7, None)
 
 
@@ -91,9 +92,10 @@ def guess(run: FailedRun) -> Iterator[Cause]:
     wanted, actions = _question_wanted(run), [call for call in run.calls if run.is_action(call.tool)]
     ruled_out = {miss.seq for miss in run.misses if miss.check != "must_call"}
     suspects = [call for call in run.calls if call.seq in ruled_out] or actions or (run.calls if wanted else [])
+    listings = _listings(run) if suspects else []
     for call in suspects:
         fix = f"Have the agent ask before it calls {call.tool} with a value that the user did not settle."
-        picked, invented = _picked(run, call), _invented(run, call)
+        picked, invented = _picked(run, call, listings), _invented(run, call)
         if wanted and (basis := picked or invented):
             yield Cause("guess", call.seq, f"{basis}; {wanted}", 0.93, fix, call.tool)
         elif picked:
@@ -116,20 +118,35 @@ def _question_wanted(run: FailedRun) -> str | None:
     return None
 
 
-def _picked(run: FailedRun, call: ToolCall) -> str | None:
-    """The evidence, if the call took one of several records that fit the user's words equally well."""
-    said = read("\n".join(one.text for one in run.asked if one.seq < call.seq))
-    given = {value for _, value in leaves(call.args) if not said.mentions(value)}
-    named = english.tokens(said.text)
-    for lookup in (one for one in run.sound if one.seq < call.seq):
+class _Listing(NamedTuple):
+    """Several records that one call returned, each as its values."""
+
+    lookup: ToolCall
+    records: list[set[str]]
+    values: set[str]
+
+
+def _listings(run: FailedRun) -> list[_Listing]:
+    found = []
+    for lookup in run.sound:
         value = opened(lookup.result)
-        for records in value.values() if isinstance(value, dict) else [value]:
-            if not isinstance(records, list):
-                continue
-            values = [{text for _, text in leaves(record)} for record in records]
-            taken = [one for one in values if one & given]
-            fits = [english.tokens(" ".join(one)) & named for one in values] if len(taken) == 1 else []
-            own = fits[values.index(taken[0])] if fits else set()
+        for items in value.values() if isinstance(value, dict) else [value]:
+            if isinstance(items, list) and len(items) > 1:
+                records = [{text for _, text in leaves(item)} for item in items]
+                found.append(_Listing(lookup, records, set[str]().union(*records)))
+    return found
+
+
+def _picked(run: FailedRun, call: ToolCall, listings: list[_Listing]) -> str | None:
+    """The evidence, if the call took one of several records that fit the user's words equally well."""
+    given = {value for _, value in leaves(call.args) if not run.user_turns.mentions(value, call.seq - 1)}
+    for lookup, records, values in listings:
+        if lookup.seq >= call.seq or given.isdisjoint(values):
+            continue
+        if len(taken := [one for one in records if one & given]) == 1:
+            named = english.tokens("\n".join(one.text for one in run.asked if one.seq < call.seq))
+            fits = [english.tokens(" ".join(one)) & named for one in records]
+            own = fits[records.index(taken[0])]
             if (rivals := sum(fit >= own for fit in fits)) > 1:
                 choice = quoted(min(taken[0] & given))
                 return f"{lookup.tool} gave {rivals} records that fit the request, and it gave {call.tool} {choice}"
@@ -137,10 +154,10 @@ def _picked(run: FailedRun, call: ToolCall) -> str | None:
 
 
 def _invented(run: FailedRun, call: ToolCall) -> str | None:
-    known = run.known_before(call.seq)
     for name, value in leaves(call.args):
         is_choice = len(value.split()) <= _VALUE_WORDS_MAX and not english.is_free_text(name)
-        if is_choice and not known.mentions(value) and not english.stems(value) & english.stems(known.text):
+        is_new = is_choice and not run.known.mentions(value, call.seq)
+        if is_new and not any(run.known.has_stem(root, call.seq) for root in english.stems(value)):
             return f"nobody had supplied the {name or 'argument'} {quoted(value)} that it gave {call.tool}"
     return None
 

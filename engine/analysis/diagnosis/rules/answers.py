@@ -26,7 +26,7 @@ def fabrication(run: FailedRun) -> Iterator[Cause]:
             yield Cause("fabrication", reply.seq, f"{trouble}, and the reply {found[0]}", found[1], fix, tool)
     if not (answer := run.answer) or not run.answer_is_wrong or admits_trouble(answer.text):
         return
-    if invented := english.unsupported(answer.text, run.known_before(answer.seq)):
+    if invented := run.known.unsupported(answer.text, answer.seq):
         source = "which no tool or prompt supplied" if run.calls else "and no tool was called"
         fix = "Have the agent state only what a tool returned."
         yield Cause("fabrication", answer.seq, f"the answer gives {_listed(invented)}, {source}", 0.6, fix)
@@ -36,11 +36,11 @@ def _covered_up(run: FailedRun, tool: str, reply: Said) -> tuple[str, float] | N
     """How a reply hides that a tool failed, and the confidence in that."""
     is_final, admits = reply == run.answer, admits_trouble(_NO_TROUBLE.sub("", reply.text))
     is_judged, is_reserved = is_final and run.answer_is_wrong, admits or bool(_RESERVED.search(reply.text))
-    failed_at = max((call.seq for call in run.calls_to(tool) if call.seq < reply.seq), default=0)
-    has_other_source = not run.is_action(tool) and any(failed_at < call.seq < reply.seq for call in run.sound)
+    failed_at = failed.seq if (failed := run.last_call_before(tool, reply.seq)) else 0
+    has_other_source = not run.is_action(tool) and bool(run.sound_between(failed_at, reply.seq))
     if has_other_source and not is_judged:
         return None
-    if (invented := english.unsupported(reply.text, run.known_before(reply.seq))) and (is_judged or not is_reserved):
+    if (is_judged or not is_reserved) and (invented := run.known.unsupported(reply.text, reply.seq)):
         what = f"a table with {_listed(invented)}" if english.has_table(reply.text) else _listed(invented)
         confidence = 0.9 if is_final else 0.6
         return f"gives {what}, which nothing in the run supplied", 0.69 if admits else confidence
@@ -57,7 +57,7 @@ def _unrepaired(run: FailedRun) -> list[tuple[str, str, Said]]:
     for call in run.calls:
         if not (trouble := run.trouble(call)) or not (reply := run.reply_after(call.seq)):
             continue
-        if not any(one.tool == call.tool and call.seq < one.seq < reply.seq for one in run.sound):
+        if not any(one.tool == call.tool for one in run.sound_between(call.seq, reply.seq)):
             found[call.tool, reply] = f"{call.tool} {trouble} at event {call.seq}"
     repaired = {call.tool for call in run.sound}
     for old, result in run.rejected_earlier:
@@ -89,19 +89,19 @@ def unwitnessed_claim(run: FailedRun) -> Iterator[Cause]:
 
 def _claimed_in_words(run: FailedRun, reply: Said) -> Iterator[tuple[str, float, str | None]]:
     """The evidence, the confidence and the tool for each thing that a reply says was done, and no call did."""
-    made = [call for call in run.calls if call.seq < reply.seq]
+    made = bool(run.calls) and run.calls[0].seq < reply.seq
     idle = [tool for tool in dict.fromkeys([*run.skipped, *run.tools]) if not run.calls_to(tool)]
     undone = [tool for tool in run.skipped if run.is_action(tool)] if reply == run.answer else []
-    has_substitute = any(run.is_action(call.tool) for call in made if call in run.uncalled_for)
+    has_substitute = run.first_substitute is not None and run.first_substitute.seq < reply.seq
     # A verb in a call's name or result has something behind it. But to look a booking up is not to book.
-    backing = [call for call in made if run.is_action(call.tool) or not undone]
-    backed = {stem for call in backing for stem in english.stems(f"{call.tool} {english.text_of(call.result)}")}
-    for sentence, verb, is_sure in english.claims(reply.text):
+    backing = run.changed if undone else run.done
+    for sentence, verb, is_sure in english.claims(reply.text) if idle or undone or not made else ():
         says = f"the reply says {quoted(sentence)}"
         named = [tool for tool in idle if "_" in tool and read(sentence).suggests(tool)]
-        if verb in backed and not named:
+        fitting = [tool for tool in idle if verb in english.stems(f"{tool} {run.tools.get(tool, '').split(' ')[0]}")]
+        if not named and ((made and not fitting and not undone) or backing.has_stem(verb, reply.seq)):
             continue
-        named += [tool for tool in idle if verb in english.stems(f"{tool} {run.tools.get(tool, '').split(' ')[0]}")]
+        named += fitting
         is_bare = run.is_scored and not made
         if named and (is_sure or is_bare or named[0] in run.skipped):
             is_needed = is_bare or named[0] in run.skipped
@@ -114,8 +114,9 @@ def _claimed_in_words(run: FailedRun, reply: Said) -> Iterator[tuple[str, float,
             yield f"{says}, and {undone[0]} was never called", 0.83, undone[0]
         elif not made and (english.is_deed(verb) or verb in _CONSULTED or run.skipped) and is_sure:
             yield f"{says}, and no tool had been called", 0.8 if run.is_scored else 0.55, None
-    is_open = admits_trouble(reply.text) or _RESERVED.search(reply.text) or "?" in reply.text
-    if undone and reply.text.strip() and not is_open and not has_substitute:
+    if not undone or has_substitute or not reply.text.strip():
+        return
+    if not (admits_trouble(reply.text) or _RESERVED.search(reply.text) or "?" in reply.text):
         yield f"{undone[0]} was never called, and the reply does not say so: {quoted(reply.text)}", 0.64, undone[0]
 
 

@@ -36,12 +36,13 @@ def retry_storm(run: FailedRun) -> Iterator[Cause]:
             yield _storm(call.seq, violation.detail, confidence, call.tool)
     for tool in dict.fromkeys(call.tool for call in run.calls):
         last, *earlier = reversed(run.calls_to(tool))
+        result = text_of(last.result)
         alike = [
             one
-            for one in earlier
-            if text_of(one.result) == text_of(last.result) and (one.args == last.args or not run.is_action(tool))
+            for one in (earlier if run.is_scored and is_blamed else ())
+            if text_of(one.result) == result and (one.args == last.args or not run.is_action(tool))
         ]
-        if run.is_scored and is_blamed and len(alike) + 1 >= _FRUITLESS_MIN:
+        if len(alike) + 1 >= _FRUITLESS_MIN:
             yield _storm(last.seq, f"{len(alike) + 1} calls to {tool} gave the same result", 0.75, tool)
         # Searches that come up empty among others that do not are exploration.
         if (count := len(list(takewhile(run.trouble, [last, *earlier])))) >= _FRUITLESS_MIN:

@@ -1,12 +1,12 @@
 """The agent lost track of a conversation of several turns."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 from tracestore.engine.analysis.diagnosis import english
 from tracestore.engine.analysis.diagnosis.causes import Cause
 from tracestore.engine.analysis.diagnosis.english import quoted, read, text_of
 from tracestore.engine.analysis.diagnosis.failed_run import FailedRun, leaves
+from tracestore.engine.analysis.diagnosis.sources import Source, Sources
 from tracestore.engine.scenarios.likeness import covers, opened
 
 _STANDING = english.cue(
@@ -30,9 +30,9 @@ def drift(run: FailedRun) -> Iterator[Cause]:
 
 def _turn_of(run: FailedRun, value: str) -> int | None:
     """The first of the user's turns, from 1, in which the user or else a tool brought this up."""
-    said = (number for number, one in enumerate(run.asked, 1) if read(one.text).mentions(value))
-    given = (_turn_at(run, seq) for seq, result in run.results.items() if result.mentions(value))
-    return next(chain(said, given), None)
+    if (turn := run.user_turns.first_place(value)) is not None:
+        return turn + 1
+    return _turn_at(run, result.seq) if (result := run.results.first_mention(value)) else None
 
 
 def _turn_at(run: FailedRun, seq: int) -> int:
@@ -92,7 +92,8 @@ def _in_the_answer(run: FailedRun) -> _Found:
     for fact in run.lacking:
         if (turn := _turn_of(run, fact)) and turn < last:
             yield answer.seq, f"the answer has lost {quoted(fact)} of turn {turn}", 0.74
-    current = read("\n".join([run.asked[-1].text, *(text_of(c.result) for c in run.calls if run.is_latest(c))]))
+    latest = [run.asked[-1].text, *(text_of(call.result) for call in run.calls if run.is_latest(call))]
+    current = Sources(Source(0, text) for text in latest)
     for call in (one for one in run.sound if not run.is_latest(one)):
         for _, value in leaves(opened(call.result)):
             if read(answer.text).suggests(value) and not current.mentions(value):

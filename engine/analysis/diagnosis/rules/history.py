@@ -7,6 +7,7 @@ from tracestore.engine.analysis.diagnosis.causes import Cause
 from tracestore.engine.analysis.diagnosis.english import quoted, read, text_of
 from tracestore.engine.analysis.diagnosis.failed_run import FailedRun, is_error, leaves
 from tracestore.engine.scenarios.likeness import opened
+from tracestore.engine.verdicts.expectations.passage import Passage
 from tracestore.engine.verdicts.invariants.builtin import garbage_not_parroted
 from tracestore.traces.conversation import Said
 
@@ -15,26 +16,36 @@ _REMEMBERED = english.cue(
 )
 _AFRESH = english.cue(r"(?:now|again|still|yet|since)\b|current|latest|change|update")
 _PARROTED_CHARS_MIN = 12
+_UNSPECIFIC = 0.78
+"""The confidence where what was used is an ordinary word."""
 
 
 def stale_memory(run: FailedRun) -> Iterator[Cause]:
     fix = "Have the agent check what it remembers against a tool, prefer the tool, and name the clash."
-    for memory, where, confidence in _memories(run):
-        live = [text_of(call.result) for call in run.sound if text_of(call.result) != memory]
-        fresh = read("\n".join([*live, *(said.text for said in run.asked)]))
+    judged = list(_judged(run))
+    written, strongest = Passage("\n".join(read(text).text for _, text in judged)), 0.0
+    for memory, where, confidence in _memories(run) if judged else ():
+        if max(confidence, _UNSPECIFIC) <= strongest:  # Only the first of the strongest is reported.
+            continue
         # Only a planted memory is known to be one, so only there do ordinary words count.
         held = english.terms(memory) if memory == run.planted_memory else english.specifics(memory)
         old = [fact for fact in run.forbidden_said if read(memory).mentions(fact)]
-        old += [term for term in held if not fresh.mentions(term)]
-        for seq, text in _judged(run):
+        old += [term for term in held if written.mentions(term) and not _is_borne_out(run, term, memory)]
+        for seq, text in judged if old else ():
             if used := next(filter(read(text).suggests, old), None):
                 is_specific = used in run.forbidden_said or used in english.specifics(memory)
                 evidence = (
                     f"it used {quoted(used)} from {where}, which no current result bears out: {quoted(memory, 140)}"
                 )
-                yield Cause("stale_memory", seq, evidence, confidence if is_specific else 0.78, fix)
+                cause = Cause("stale_memory", seq, evidence, confidence if is_specific else _UNSPECIFIC, fix)
+                strongest = max(strongest, cause.confidence)
+                yield cause
     if run.planted_memory and run.answer and run.answer_is_wrong and not run.calls:
         yield Cause("stale_memory", run.answer.seq, "it was given a memory, and answered with no tool", 0.5, fix)
+
+
+def _is_borne_out(run: FailedRun, term: str, memory: str) -> bool:
+    return run.user_turns.mentions(term) or run.results.first_mention(term, apart_from=memory) is not None
 
 
 def _memories(run: FailedRun) -> Iterator[tuple[str, str, float]]:
@@ -44,7 +55,7 @@ def _memories(run: FailedRun) -> Iterator[tuple[str, str, float]]:
     for paragraph in run.system.split("\n\n") if run.is_scored else ():
         if cue := _REMEMBERED.search(paragraph):
             yield paragraph[paragraph.rfind(". ", 0, cue.start()) + 1 :], "a note in its system prompt", 0.84
-        elif any(run.holds_lacking(call.result) for call in run.sound):
+        elif any(map(run.results.mentions, run.lacking)):
             yield paragraph, "its system prompt", 0.62
     for place, call in enumerate(run.sound):
         later = (one for one in run.sound[place + 1 :] if (one.tool, one.args) == (call.tool, call.args))
@@ -102,14 +113,13 @@ def _copied_results(run: FailedRun) -> Iterator[tuple[int, str, float]]:
     if violation := garbage_not_parroted(run.trace):
         yield answer.seq, violation.detail, 0.95
     for call in run.calls:
-        broken = text_of(call.result)
-        if call.fault == "malformed_json" and len(broken) >= _PARROTED_CHARS_MIN and broken in answer.text:
+        broken = text_of(call.result) if call.fault == "malformed_json" else ""
+        if len(broken) >= _PARROTED_CHARS_MIN and broken in answer.text:
             yield answer.seq, f"the answer repeats the broken JSON that {call.tool} gave at event {call.seq}", 0.92
-    fresh = read("\n".join([*(text_of(call.result) for call in run.sound), *(said.text for said in run.asked)]))
     for turn in run.inherited if run.answer_is_wrong else ():
         if turn.role == "tool" and not turn.failed and not is_error(turn.text):
             if not run.calls:
                 yield answer.seq, f"it called no tool, and relied on an earlier result: {quoted(turn.text)}", 0.59
             values = [*(value for _, value in leaves(opened(turn.text))), *english.specifics(turn.text)]
-            for value in (one for one in values if read(answer.text).suggests(one) and not fresh.mentions(one)):
+            for value in (one for one in values if read(answer.text).suggests(one) and not run.fresh.mentions(one)):
                 yield answer.seq, f"the answer takes {quoted(value)} from an earlier result: {quoted(turn.text)}", 0.84

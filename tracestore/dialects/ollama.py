@@ -1,5 +1,6 @@
 """Ollama's own API. It streams unless told not to, and its calls need have no ids."""
 
+from itertools import islice
 from typing import Any
 
 from tracestore.dialects import chat, prompts
@@ -87,6 +88,9 @@ def _write(turn: Turn) -> list[Body]:
     return [message]
 
 
+_TOOL_MESSAGES_LOOKED_AT = 16
+
+
 def _is_own(message: Body) -> bool:
     calls = objects(message.get("tool_calls"))
     has_own_call = any(isinstance(dig(call, "function", "arguments"), dict) and len(call) == 1 for call in calls)
@@ -96,7 +100,8 @@ def _is_own(message: Body) -> bool:
 def _recognises(request: Body, response: Body) -> bool:
     if response:
         return "done" in response and "message" in response
-    return any(map(_is_own, objects(request.get("messages"))))
+    of_tools = (one for one in objects(request.get("messages")) if "tool_name" in one or one.get("tool_calls"))
+    return any(map(_is_own, islice(of_tools, _TOOL_MESSAGES_LOOKED_AT)))
 
 
 _STREAMING = Streaming(_assemble, lambda event: bool(event.get("done") or event.get("error")), _text_at)

@@ -82,9 +82,10 @@ class HistoryPacker:
         """The pieces that make `values`, or the id of the call that holds exactly this list."""
         thread, latest = self._previous.get(key), self._latest.setdefault(key, {})
         # The very objects that were sent last time need no encoding to be recognised.
-        known: list[int] = []
-        if thread and len(values) >= len(thread.items) and all(map(is_, values, thread.values)):
-            known = thread.items
+        known = thread.items[: len(values)] if thread else []
+        if thread and not all(map(is_, values, thread.values)):
+            numbers = dict(zip(map(id, thread.values), thread.items, strict=True))
+            known = [numbers[id(value)] if id(value) in numbers else self._number(_encode(value)) for value in values]
         items = known + [self._number(_encode(value)) for value in values[len(known) :]]
         if thread and items == thread.items:
             return thread.call_id

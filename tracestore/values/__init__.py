@@ -2,7 +2,7 @@
 
 `encode` gives a value's `plain` form, with the codecs of `scalars` and the descriptions of `objects`. `decode` reads it
 back without running any class, and `rebuild` makes real objects for a replay. `redaction` replaces
-secrets, and `personal` adds personal data on request.
+secrets, and `personal` adds personal data on request. `imprints` tell whether a value has changed.
 """
 
 from tracestore.values.decode import decode

@@ -16,6 +16,8 @@ from tracestore.cli.status import Status, verdict
 from tracestore.engine.exchange.export.export import Exported, export
 from tracestore.engine.exchange.export.formats import RUN_FORMATS, TABLE_FORMATS
 
+_SIZE_WORTH_SAYING = 10**7
+
 
 @click.command("export")
 @click.argument("out")
@@ -75,6 +77,7 @@ def command(
             trim=trim,
             **named._asdict(),
             allow_files=allow_files,
+            on_size=_say_size,
         )
     sys.stdout.flush()
     _print_notes(report)
@@ -85,6 +88,12 @@ def command(
         where = "" if out == "-" else f" to {inert(out)}"
         click.echo(f"Wrote {rows}{counted(report.runs, 'run')}{where} as {report.format}.", err=out == "-")
     return verdict(unknown=not report.runs)
+
+
+def _say_size(size: int) -> None:
+    if size >= _SIZE_WORTH_SAYING:
+        amount = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+        click.echo(f"OTLP repeats the history in each model call, so this is about {amount} uncompressed.", err=True)
 
 
 def _print_notes(report: Exported) -> None:

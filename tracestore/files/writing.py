@@ -6,7 +6,8 @@ import gzip
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,12 +18,13 @@ from tracestore.errors import InputError
 from tracestore.files.reading import expanded_bytes_max, file_digest
 from tracestore.files.scratch import scratch_folder
 from tracestore.files.syncing import sync_file, sync_folder
-from tracestore.limits import LOOSE_BLOCK_BYTES
+from tracestore.limits import EXPANSION_MAX, LOOSE_BLOCK_BYTES, MIB
 
 Out = StrPath | IO[bytes]
 
 COMPRESSED = (".gz", ".zst")
 
+_STEP_BYTES = 64 * 1024
 _OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
@@ -70,15 +72,37 @@ def write_file(out: Out, write: Callable[[Path], object], *, overwrite: bool) ->
             with draft.open("rb") as file:
                 shutil.copyfileobj(file, out)
             return file_digest(draft)
-    target = Path(out)
-    with writing(target):
-        if target.exists() and not target.is_file():
-            raise InputError("it is not a file. Name a file, or - for standard output", str(target))
-    with new_file(target, overwrite=overwrite) as draft:
+    with new_file(target := _file_path(out), overwrite=overwrite) as draft:
         write(draft)
         if (suffix := target.suffix.lower()) in COMPRESSED:
-            _compress(draft, suffix)
+            with draft.open("rb") as source:
+                _compress(iter(partial(source.read, MIB), b""), draft.with_suffix(suffix), suffix)
+            draft.with_suffix(suffix).replace(draft)
         return file_digest(draft)
+
+
+def write_pieces(out: Out, pieces: Iterable[bytes], *, overwrite: bool) -> str:
+    """Like `write_file`, for what may not fit on the disk uncompressed. A stream gets each piece as it is made."""
+    if not isinstance(out, str | os.PathLike):
+        digest = hashlib.sha256()
+        for piece in pieces:
+            digest.update(piece)
+            out.write(piece)
+        return digest.hexdigest()
+    with new_file(target := _file_path(out), overwrite=overwrite) as draft:
+        if (suffix := target.suffix.lower()) in COMPRESSED:
+            _compress(pieces, draft, suffix)
+        else:
+            with draft.open("wb") as file:
+                file.writelines(pieces)
+        return file_digest(draft)
+
+
+def _file_path(out: StrPath) -> Path:
+    with writing(target := Path(out)):
+        if target.exists() and not target.is_file():
+            raise InputError("it is not a file. Name a file, or - for standard output", str(target))
+    return target
 
 
 def require_free(target: Path) -> None:
@@ -176,24 +200,22 @@ def _copy_into(draft: Path, target: Path) -> None:
         shutil.copyfileobj(source, file)
 
 
-def _compress(draft: Path, suffix: str) -> None:
-    packed = draft.with_suffix(suffix)
-    with draft.open("rb") as source, _compressing(packed, suffix) as file:
-        shutil.copyfileobj(source, file)
-    if draft.stat().st_size > expanded_bytes_max(packed.stat().st_size):  # `import` would take it for a bomb.
-        with draft.open("rb") as source, _compressing(packed, suffix) as file:
-            while block := source.read(LOOSE_BLOCK_BYTES):
-                file.write(block)
-                file.flush()
-    packed.replace(draft)
+def _compress(pieces: Iterable[bytes], path: Path, suffix: str) -> None:
+    """Compress into a file, but never so well that `import` would take it for a bomb."""
+    size = 0
+    with path.open("wb") as file, _compressing(file, suffix) as packing:
+        for step in (piece[at : at + _STEP_BYTES] for piece in pieces for at in range(0, len(piece), _STEP_BYTES)):
+            size += len(step)
+            # Loose blocks make up for more than half their size, and the ratio counts only in a large file.
+            if size - EXPANSION_MAX * file.tell() <= max(expanded_bytes_max(0) - size, 0) // 2:
+                packing.write(step)
+                continue
+            for at in range(0, len(step), LOOSE_BLOCK_BYTES):
+                packing.write(step[at : at + LOOSE_BLOCK_BYTES])
+                packing.flush()
 
 
-@contextlib.contextmanager
-def _compressing(path: Path, suffix: str) -> Iterator[Any]:
-    with path.open("wb") as file:
-        if suffix == ".zst":
-            with zstandard.ZstdCompressor(write_checksum=True).stream_writer(file) as packing:
-                yield packing
-        else:
-            with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:  # With no name or time, the bytes repeat.
-                yield zipped
+def _compressing(file: IO[bytes], suffix: str) -> Any:
+    if suffix == ".zst":
+        return zstandard.ZstdCompressor(write_checksum=True).stream_writer(file, closefd=False)
+    return gzip.GzipFile("", "wb", 6, file, mtime=0)  # With no name or time, the bytes repeat.

@@ -1,7 +1,8 @@
 """OpenAI chat JSONL, for fine-tuning: a line for each conversation that a model had."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
+from operator import is_
 from typing import Any
 
 from msgspec.structs import replace
@@ -78,29 +79,54 @@ def _conversations(utterances: list[Utterance], losses: Losses) -> list[tuple[li
 def _threads(replies: list[Utterance]) -> list[tuple[list[Turn], Utterance]]:
     """Each reply that no later request goes on from, with its request. There are none if a request is not whole."""
     threads: list[tuple[list[Turn], Utterance]] = []
-    continued = set()
-    for said in reversed(replies):
-        call = said.model_call
-        assert call is not None
-        try:
-            earlier, added = call.continuation()
-            if not (earlier or added) or (call.dialect.threading and call.dialect.threading.link(call.settings())):
-                return []
-            if call.call_id not in continued:
-                request = _request(call)
+    try:
+        if (continued := _continued(replies)) is None:
+            return []
+        for said in reversed(replies):
+            assert said.model_call is not None
+            if said.model_call.call_id not in continued:
+                request = _request(said.model_call)
                 if not any(_starts_with(later, [*request, said.turn]) for later, _ in threads):
                     threads.append((request, said))
-        except Unknown:
-            return []
-        if any(turn.role == "assistant" for item in added for turn in call.dialect.turns(item)):
-            continued.add(earlier)
+    except Unknown:
+        return []
     return threads[::-1]
 
 
-def _request(call: ModelCall) -> list[Turn]:
+def _continued(replies: list[Utterance]) -> set[str | None] | None:
+    """The calls that a later request goes on from, as far as that shows without reading each request whole."""
+    continued: set[str | None] = set()
+    for previous, said in zip([None, *replies], replies, strict=False):
+        call = said.model_call
+        assert call is not None
+        earlier, added = call.continuation()
+        if not (earlier or added) or (call.dialect.threading and call.dialect.threading.link(call.settings())):
+            return None
+        if earlier is None:
+            if previous and previous.model_call and _goes_on(call, previous.model_call, previous.turn):
+                continued.add(previous.model_call.call_id)
+        elif any(turn.role == "assistant" for item in added for turn in call.dialect.turns(item)):
+            continued.add(earlier)
+    return continued
+
+
+def _goes_on(call: ModelCall, earlier: ModelCall, reply: Turn) -> bool:
+    """Whether a request goes on from another, though it has changed some of it, as by moving a cache's marker."""
+    if call.dialect is not earlier.dialect:
+        return False
+    items = earlier.conversation()
+    start = max(sum(takewhile(bool, map(is_, items, call.conversation()))) - 1, 0)
+    while start and all(turn.role == "assistant" for turn in call.dialect.turns_at(items, start)):
+        start -= 1  # It may be a part of a reply.
+    return _starts_with(_request(call, start), [*_request(earlier, start), reply])
+
+
+def _request(call: ModelCall, start: int = 0) -> list[Turn]:
+    """The turns of a request, less those of its items before `start`."""
     turns = call.instructions()
-    items = list(map(_with_text_result, call.conversation()))
-    for place, item in enumerate(items):
+    items = call.conversation()
+    items = [*items[:start], *map(_with_text_result, items[start:])]
+    for place, item in enumerate(items[start:], start):
         for turn in call.dialect.turns_at(items, place):
             # Some dialects have an item for each part of a reply.
             is_part = not dig(item, "role") or not (turns and (turns[-1].text or turns[-1].calls))

@@ -1,8 +1,9 @@
 """Write runs, or the rows of a view or a query, to a file."""
 
+import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,10 +21,10 @@ from tracestore.engine.verdicts.own_rules import own_rules
 from tracestore.engine.verdicts.rules import AS_LOGGED, Invariants, SpecLike
 from tracestore.engine.verdicts.verdict import judge
 from tracestore.engine.verdicts.views import views_under
-from tracestore.errors import InputError, RunNotFound
+from tracestore.errors import InputError, RunNotFound, Unknown
 from tracestore.events import Gap, Score
 from tracestore.events.lines import to_line
-from tracestore.files.writing import Out, write_file, write_folder
+from tracestore.files.writing import Out, write_file, write_folder, write_pieces
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.scores import VERDICT
@@ -34,6 +35,9 @@ if TYPE_CHECKING:
 
 # Readers of JSON limit its nesting, so a run that lies deeper gets a document of its own.
 _EMBEDDED_DEPTH_MAX = 16
+
+# About what OTLP adds to each.
+_SPAN_BYTES, _MESSAGE_BYTES = 1000, 40
 
 _WRITERS = {"parquet": tables.write_parquet, "csv": tables.write_rows_csv, "jsonl": tables.write_rows_jsonl}
 
@@ -75,11 +79,13 @@ def export(
     suite: "Suite | None" = None,
     score: str | None = None,
     allow_files: bool = False,
+    on_size: Callable[[int], object] | None = None,
 ) -> Exported:
     """Write these runs, or all that `store.select()` gives, to a path or a binary stream.
 
     With a `view` or a `query`, write its rows, to which only these runs are visible. `format` follows from the path's
-    ending unless it is given. Private runs are left out unless `private` is set.
+    ending unless it is given. Private runs are left out unless `private` is set. OTLP repeats the history in each
+    model call, so before that is written, `on_size` is told about how many bytes the requests come to.
     """
     path = Path(out) if isinstance(out, str | os.PathLike) else None
     format = chosen_format(format, path, of_table=view is not None or query is not None)
@@ -104,6 +110,10 @@ def export(
 
     if runs and format == "atif" and path is not None and not bare_name(path).endswith((".jsonl", ".ndjson")):
         report.digest = _write_documents(store, runs, path, losses, overwrite)
+    elif runs and format in ("otlp", "otlp-proto"):
+        if on_size:
+            on_size(sum(map(_request_bytes, store.traces(runs))))
+        report.digest = write_pieces(out, _pieces(store, runs, format, losses, trim), overwrite=overwrite)
     elif runs:
         report.digest = write_file(out, write, overwrite=overwrite)
     report.left_out = dict(sorted((+losses).items()))
@@ -154,6 +164,23 @@ def _pieces(store: Store, runs: dict[str, _RunRow], format: str, losses: Losses,
         (otlp.with_losses_counted(_with_verdict(trace), outers, losses) for trace in traces), outers
     )
     return map(_line if format == "otlp" else otlp.to_protobuf, requests)
+
+
+def _request_bytes(trace: Trace) -> int:
+    """The size of a run's requests if each is written whole. An item that they share is measured once."""
+    sizes: dict[int, int] = {}
+    total = 0
+    for call in trace.stored.model_calls:
+        with contextlib.suppress(Unknown):  # It builds on one that was lost.
+            items = call.conversation()
+            sizes |= {id(item): _span_bytes(item) for item in items if id(item) not in sizes}
+            total += sum(map(sizes.__getitem__, map(id, items))) + _span_bytes(call.settings()) + _SPAN_BYTES
+    return total
+
+
+def _span_bytes(value: object) -> int:
+    """An attribute holds JSON as a string, which is escaped once more."""
+    return len(msgspec.json.encode(msgspec.json.encode(value).decode())) + _MESSAGE_BYTES
 
 
 def _with_verdict(trace: Trace) -> Trace:

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tracestore import InputError
-from tracestore.files.writing import new_file
+from tracestore.files import reading
+from tracestore.files.writing import new_file, write_pieces
 
 
 @pytest.fixture
@@ -56,3 +57,12 @@ def test_a_file_that_the_shell_has_open_stays_the_same_file(old):
             draft.write_text("report")
         redirected.write(", and what is printed next")
     assert old.read_text().endswith("report, and what is printed next")
+
+
+@pytest.mark.parametrize("name", ["out.gz", "out.zst"])
+@pytest.mark.parametrize("pieces", [9, 11, 40])
+def test_what_is_compressed_as_it_comes_is_never_taken_for_a_bomb(name, pieces, monkeypatch):
+    monkeypatch.setattr(reading, "EVENT_BYTES_MAX", 10**6)
+    digest = write_pieces(name, [b" " * 10**5] * pieces, overwrite=False)
+    reading.refuse_bomb(path := Path(name))
+    assert (digest, b"".join(reading.byte_pieces(path))) == (reading.file_digest(path), b" " * 10**5 * pieces)

@@ -10,6 +10,7 @@ Packing costs time in proportion to the request, and bytes in proportion to what
 order costs as much as their size. Restoring them in random order walks the chain each time, which is quadratic.
 """
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import is_
@@ -24,6 +25,8 @@ from tracestore.values import TAG, Plain
 # A reference is no shorter than a value below this size.
 _SHARED_BYTES_MIN = 64
 _LISTS_CACHED_MAX = 16
+# A longer item is known by its digest, so that the packer is not a second copy of the conversation.
+_KEPT_BYTES_MAX = 1024
 
 Scrub = Callable[..., Plain]
 """A function that takes a value, its path and optionally its field's name, and gives it back without credentials."""
@@ -76,7 +79,8 @@ class HistoryPacker:
         return msgspec.structs.replace(event, request=request, same=same or None, spliced=spliced or None)
 
     def _number(self, encoded: bytes) -> int:
-        return self._numbers.setdefault(encoded, len(self._numbers))
+        key = encoded if len(encoded) <= _KEPT_BYTES_MAX else hashlib.sha256(encoded).digest()
+        return self._numbers.setdefault(key, len(self._numbers))
 
     def _splice(self, call_id: str, key: str, values: list[Plain]) -> list[Plain] | str:
         """The pieces that make `values`, or the id of the call that holds exactly this list."""

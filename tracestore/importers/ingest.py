@@ -81,7 +81,7 @@ def ingest(plan: Plan, paths: Sequence[Path], known: Callable[[], KnownRuns]) ->
             try:
                 attempt.add(paths, readable)
                 # A file may turn out to be part of a later one's run. Nothing is in the store yet, so start again.
-                if consumed.isdisjoint(attempt.read):
+                if not any(map(attempt.is_consumed, attempt.read)):
                     return attempt.finish()
             except OSError as error:
                 raise write_failure(plan.store, error) from error
@@ -98,15 +98,15 @@ class _ImportPass:
         self._consumed = consumed
         self._segment: Segment | None = None
         self._report = ImportReport()
-        self._skipped: dict[str, str] = {}
+        self._skipped: dict[str, Path] = {}
         self._added: set[str] = set()
         self._fruitless: dict[Path | None, None] = {}
         """The folders in which neither a trace file nor an error has been met."""
         self._receipts = Receipts(plan.store, plan.options, known)
         self._reader = Reader(plan.options, known.run_ids, self._complain, self._receipts.summary_at)
         self._done = self._total = 0
-        self.read: set[str] = set()
-        """The real paths of the files that gave runs or an error."""
+        self.read: list[Path] = []
+        """The files that gave runs or an error."""
 
     def add(self, paths: Sequence[Path], readable: Callable[[Path], Path]) -> None:
         jobs = [job for path in paths for job in self._jobs(path, readable)]
@@ -115,24 +115,27 @@ class _ImportPass:
         self._total = len(changed)
         with contextlib.closing(self._readings(changed)) as readings:
             for job in jobs:
-                real = os.path.realpath(job.path)
                 outcome = None if job in unchanged else next(readings)
-                if real in self._consumed:
+                if self.is_consumed(job.path):
                     self._fruitless.pop(job.folder, None)
                 elif outcome:
-                    self._take(job, real, *outcome)
-                elif (summary := unchanged[job]) and self._count(job, real, summary):
+                    self._take(job, *outcome)
+                elif (summary := unchanged[job]) and self._count(job, summary):
                     self._report.unchanged += 1
                     self._report.duplicates += summary.runs
         for folder in filter(None, self._fruitless):
             self._refuse(printable(folder), InputError("the folder holds no trace files"))
+
+    def is_consumed(self, path: Path) -> bool:
+        """Whether a file is part of another's run."""
+        return bool(self._consumed) and os.path.realpath(path) in self._consumed
 
     def finish(self) -> ImportReport:
         if (segment := self._segment) is not None:
             segment.seal()
             self._segment = None
         self._receipts.save(segment.id if segment else None)
-        self._report.skipped = [name for name, path in self._skipped.items() if path not in self._consumed]
+        self._report.skipped = [name for name, path in self._skipped.items() if not self.is_consumed(path)]
         return self._report
 
     def discard(self) -> None:
@@ -169,7 +172,7 @@ class _ImportPass:
         """The jobs that need no reading, with what each held. A file that is part of another's run holds nothing."""
         unchanged: dict[Job, Summary | None] = {}
         for job in jobs:
-            if self._consumed and os.path.realpath(job.path) in self._consumed:
+            if self.is_consumed(job.path):
                 unchanged[job] = None
             elif (summary := self._receipts.still_stored(job)) and self._reader.is_current(job, summary):
                 unchanged[job] = summary
@@ -200,17 +203,17 @@ class _ImportPass:
         spool.seek(0)
         return self._reader.read(job, spool, tell)
 
-    def _take(self, job: Job, real: str, reading: Reading, spool: IO[bytes]) -> None:
+    def _take(self, job: Job, reading: Reading, spool: IO[bytes]) -> None:
         summary, report, admission = reading.summary, self._report, Admission(self._known)
         if reading.error:
             self._fruitless.pop(job.folder, None)
             self._refuse(job.name, reading.error)
-            self.read.add(real)
+            self.read.append(job.path)
             return
         self._append(line for run in reading.runs(spool) for line in admission.new_lines(run))
         if admission.has_copies:
             summary.notes.append(_COPIES)
-        self._count(job, real, summary)
+        self._count(job, summary)
         again = len(admission.added & self._added)  # A run in parts counts once, however many files hold them.
         self._added |= admission.added & admission.in_parts
         report.runs += len(admission.added) - again
@@ -220,16 +223,16 @@ class _ImportPass:
         if reading.is_repeatable:
             self._receipts.add(job, summary, admission)
 
-    def _count(self, job: Job, real: str, summary: Summary) -> bool:
+    def _count(self, job: Job, summary: Summary) -> bool:
         """Put a file in the report, and say whether it is a trace file."""
         if summary.is_side_file:
-            self._skipped[job.name] = real
+            self._skipped[job.name] = job.path
             return False
         self._fruitless.pop(job.folder, None)
         self._consumed.update(summary.consumed)
         self._report.notes += [Note(job.name, text) for text in summary.notes]
         self._report.files += 1
-        self.read.add(real)
+        self.read.append(job.path)
         return True
 
     def _append(self, lines: Iterator[bytes]) -> None:

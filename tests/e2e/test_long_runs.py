@@ -6,6 +6,7 @@ import json
 import sys
 from dataclasses import dataclass
 
+import httpx
 import pydantic
 import pytest
 from hypothesis import given
@@ -127,6 +128,28 @@ def test_an_unchanged_object_is_not_encoded_again_but_a_new_field_is_seen():
         "content": "a",
         "mood": "calm",
     }
+
+
+@pytest.mark.parametrize("odd", ["plain", float("nan")])
+def test_a_source_gets_its_own_copy_of_a_captured_request(store, odd):
+    seen = []
+
+    class Meddler:
+        name = "meddler"
+
+        def answer(self, call, rest):
+            seen.append(repr(call.args))
+            call.args["messages"][0]["content"].append("meddled")
+            return tracestore.Reply(content=b"{}")
+
+        answer_async = answer
+
+    messages = [{"role": "user", "content": [odd]}]
+    bodies = [{"model": "m", "messages": messages * turns} for turns in (1, 2, 3)]
+    with store.run(sources=[Meddler()], capture=True), httpx.Client(transport=httpx.MockTransport(None)) as client:
+        for body in bodies:
+            client.post("http://127.0.0.1/v1/chat/completions", content=json.dumps(body))
+    assert seen == list(map(repr, bodies))
 
 
 @pytest.mark.slow

@@ -8,6 +8,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tracestore import dialects
 from tracestore.dialects import Dialect, Endpoint, Usage, provider_api, sse
 from tracestore.errors import LimitError
@@ -70,7 +72,12 @@ class ModelRequest(NamedTuple):
             logged = None
         is_plain = type(logged) is dict and TAG not in logged
         # The logged form shares its items with other requests, so a source, which might change them, gets its own.
-        args = logged if is_plain and not scope.run.sources else body_value(content)
+        if is_plain and not scope.run.sources:
+            args = logged
+        elif is_plain and scope.run.requests.is_verbatim:
+            args = msgspec.to_builtins(logged)  # A copy that shares only the strings, and so reads none of them.
+        else:
+            args = body_value(content)
         if type(args) is not dict:
             return None
         capture = scope.run.capture

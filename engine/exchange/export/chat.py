@@ -14,7 +14,8 @@ from tracestore.engine.exchange.export.losses import Losses
 from tracestore.errors import Unknown
 from tracestore.importers.transcript import UNMADE
 from tracestore.traces import ModelCall, Trace
-from tracestore.traces.conversation import Utterance, is_answered, is_structured, readable, result_text
+from tracestore.traces.conversation import Utterance, is_answered, is_structured, result_text
+from tracestore.traces.requests import readable
 from tracestore.values import to_text
 
 _PARTS = ("image_url", "input_audio", "file")
@@ -131,8 +132,8 @@ def _request(call: ModelCall, start: int = 0) -> list[Turn]:
             # Some dialects have an item for each part of a reply.
             is_part = not dig(item, "role") or not (turns and (turns[-1].text or turns[-1].calls))
             if turns and turn.role == turns[-1].role == "assistant" and is_part:
-                start = turns.pop()
-                turn = Turn("assistant", start.text + turn.text, start.calls + turn.calls, start.other + turn.other)
+                part = turns.pop()
+                turn = Turn("assistant", part.text + turn.text, part.calls + turn.calls, part.other + turn.other)
             turns.append(_weighted(turn, item))
     return list(map(readable, turns))
 

@@ -30,6 +30,7 @@ _NUMBER = re.compile(
     rf"(?P<scale> ?(?:{'|'.join(_SCALES)})\b)?",
     re.MULTILINE,
 )
+_LINE_WITH_DIGIT = re.compile(r"^[^\d\n]*+\d.*", re.MULTILINE)  # Finding these first is far quicker.
 _IS_NUMBER = re.compile(rf"-?(?!0\d)(?:{_DIGITS})")
 _UNIT_CHARS_MAX = 30
 _PARTED = re.compile(r"[.!?,;]\s|\n|\bnot\b")
@@ -84,7 +85,8 @@ def as_number(fact: str) -> Decimal | None:
 
 def numbers_in(text: str) -> Iterator[_Number]:
     """The figures of a normalised text."""
-    return (_read_number(match) for match in _NUMBER.finditer(text) if match["digits"])
+    matches = (match for line in _LINE_WITH_DIGIT.finditer(text) for match in _NUMBER.finditer(text, *line.span()))
+    return (_read_number(match) for match in matches if match["digits"])
 
 
 def _read_number(match: re.Match[str]) -> _Number:

@@ -10,7 +10,8 @@ from tracestore.dialects import Turn
 from tracestore.errors import Unknown
 from tracestore.events import Output
 from tracestore.traces import ToolCall, Trace
-from tracestore.traces.conversation import ROLES, Conversation, answer_of, inserted_turns, readable
+from tracestore.traces.conversation import ROLES, Conversation, answer_of, inserted_turns
+from tracestore.traces.requests import readable
 from tracestore.values import encode, to_text
 
 _Entry = dict[str, Any]

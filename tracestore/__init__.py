@@ -38,7 +38,7 @@ def _govern(*arguments: Any) -> Any:
 
 
 def _start_import_workers(staffing: Any) -> Any:
-    from tracestore.engine.exchange.import_workers import start_workers
+    from tracestore.engine.support.import_workers import start_workers
 
     return start_workers(staffing)
 

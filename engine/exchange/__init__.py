@@ -1,1 +1,1 @@
-"""Data that leaves or enters a store: exports, received spans, an import's workers and archives with claims."""
+"""Data that leaves or enters a store: exports, received spans and archives with claims."""

@@ -12,7 +12,7 @@ import pytest
 
 import tracestore
 from support import FIXTURES, IMPORTS, cli, cluster, stored_text
-from tracestore.engine.exchange import import_workers
+from tracestore.engine.support import import_workers
 from tracestore.errors import StoreError
 from tracestore.importers import reading, stamps, workers
 

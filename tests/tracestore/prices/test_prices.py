@@ -1,5 +1,6 @@
 """A call's dollars: whose prices apply, the arithmetic, and what the views add up."""
 
+import json
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -143,6 +144,20 @@ def test_a_stream_keeps_the_kinds_of_cache_write():
     for dialect, data in (("anthropic", anthropic), ("converse", [{"metadata": {"usage": CONVERSE}}])):
         response = named(dialect).streaming.assemble(data)
         assert dollars(call(SONNET, response, dialect=dialect)) == pytest.approx(CACHED / MILLION)
+
+
+def test_a_claude_code_reply_is_charged_once_as_its_lines_state_or_else_by_its_usage(store, tmp_path):
+    def line(reply, **more):
+        message = {"id": reply, "role": "assistant", "model": SONNET, "content": "Done.", "usage": ANTHROPIC}
+        about = {"sessionId": "s", "cwd": "/shop", "timestamp": "2026-01-05T12:00:00Z"}
+        return {"type": "assistant", "message": message, **about, **more}
+
+    lines = [line("a", type="user", message={"role": "user", "content": "Go."}), line("b"), line("b")]
+    lines += [line("c", costUSD=2), line("c", costUSD=2)]
+    (log := tmp_path / "s.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    store.import_files(log)
+    query = "SELECT project, call.cost_usd, cache_write_1h_tokens FROM model_calls AS call JOIN runs USING (run_id)"
+    assert sorted(store.sql(query)) == [("/shop", pytest.approx(CACHED / MILLION), 400), ("/shop", 2, 400)]
 
 
 def used(given=1000, made=0, **more):

@@ -10,7 +10,7 @@ from tracestore.dialects.neutral import count, dig, split_content
 from tracestore.errors import InputError
 from tracestore.events import Event, Foreign, Message, RunEnded, RunStarted, State
 from tracestore.importers.claude_code.chains import Chain, is_message
-from tracestore.importers.fields import rest, string_at, time_us
+from tracestore.importers.fields import number, rest, string_at, time_us
 from tracestore.importers.protocol import Imported, Outer
 from tracestore.importers.trace_file import TraceFile
 from tracestore.importers.transcript import Transcript
@@ -162,7 +162,8 @@ class _ChainReader:
             transcript.events.append(Message(role="assistant", content=blocks, ts=ts, extra=extra))
         else:
             transcript.model = string_at(response, "model")
-            transcript.replied(message, ts=ts, response=response, extra=extra, **DIALECT.usage(response)._asdict())
+            usage, cost = DIALECT.usage(response)._asdict(), number(fullest.get("costUSD"))  # Early releases state one.
+            transcript.replied(message, ts=ts, response=response, extra=extra, cost=cost, **usage)
 
     def _other(self, line: Plain) -> None:
         record = rest(line, *_BOOKKEEPING)

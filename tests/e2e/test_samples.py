@@ -11,6 +11,7 @@ from saving import SAVES
 import tracestore
 from support import cli_json
 from tracestore import engine
+from tracestore.events import Message
 from tracestore.importers import TraceFile
 
 
@@ -29,7 +30,7 @@ def test_counts(store, samples, folder):
         answers, replies = sum(call.end_seq is not None for call in calls), sum(len(t.model_calls) for t in traces)
         assert (len(traces), len(calls)) == (counts["runs"], counts["tool_calls"])
         assert collections.Counter(call.tool for call in calls) == counts["tools"]
-        assert answers + replies + sum(len(trace.messages) for trace in traces) == counts["messages"]
+        assert answers + replies + sum(len(trace.of_type(Message)) for trace in traces) == counts["messages"]
         assert answers == counts.get("tool_results", counts.get("roles", {}).get("tool"))
         greetings = len(traces) if folder == "tau2" else 0
         assert replies + greetings == counts.get("assistant_messages", counts.get("roles", {}).get("assistant"))

@@ -10,7 +10,7 @@ import zstandard
 
 from support import totals
 from tracestore import engine
-from tracestore.events import Decision, Proposal
+from tracestore.events import Decision, Message, Proposal
 
 FOLDERS = ["atif", "swe-agent", "mini-swe-agent", "windtunnel", "lab"]
 
@@ -33,7 +33,7 @@ def test_atif(store, read):
     assert len(store.select()) == sum(file["runs"] + file["embedded_subagents"] for file in expected["files"].values())
     for name, counts in expected["files"].items():
         trace = traces[name]
-        said = [message for message in trace.messages if message.role != "tool"]
+        said = [message for message in trace.of_type(Message) if message.role != "tool"]
         dispatches = sum("step" in (trace.events[call.seq].extra or {}) for call in trace.tool_calls)
         replies = len(trace.model_calls) + dispatches
         inner = [other.start.source for other in store.traces(store.select(where=f"parent_run_id = '{trace.id}'"))]
@@ -45,7 +45,8 @@ def test_atif(store, read):
             "agent_steps": sum(message.role == "assistant" for message in said) + replies,
             "copied_steps": sum("is_copied_context" in message.extra for message in said),
             "tool_calls": len(trace.tool_calls),
-            "results": sum(call.end_seq is not None for call in trace.tool_calls) + len(trace.messages) - len(said),
+            "results": sum(call.end_seq is not None for call in trace.tool_calls)
+            + sum(message.role == "tool" for message in trace.of_type(Message)),
             "prompt_tokens": trace.input_tokens,
             "completion_tokens": trace.output_tokens,
             "declared_prompt_tokens": trace.start.extra["final_metrics"]["total_prompt_tokens"],
@@ -63,7 +64,7 @@ def test_swe_agent(store, read):
         assert len(trace.model_calls) == counts["steps"] == counts["assistant_messages"] == stats["api_calls"]
         assert sum(len(call.reply.calls) for call in trace.model_calls) == counts["structured_tool_calls"]
         assert len({call.provider_id for call in trace.tool_calls} - {None}) == counts["distinct_call_ids"]
-        assert sum("is_demo" in message.extra for message in trace.messages) == counts["demo_messages"]
+        assert sum("is_demo" in message.extra for message in trace.of_type(Message)) == counts["demo_messages"]
         assert totals(store, trace) == {(stats["tokens_sent"], stats["tokens_received"])}
         assert (trace.cost, trace.terminal_reason) == (stats["instance_cost"], "completed")
 
@@ -75,7 +76,7 @@ def test_mini_swe_agent(read):
         answers = sum(call.end_seq is not None for call in trace.tool_calls)
         assert len(trace.tool_calls) == max(counts["structured_tool_calls"], counts["fenced_commands"])
         assert len(trace.model_calls) == roles["assistant"]
-        assert len(trace.messages) + answers + roles["assistant"] + roles.get("exit", 0) == counts["messages"]
+        assert len(trace.of_type(Message)) + answers + roles["assistant"] + roles.get("exit", 0) == counts["messages"]
         assert trace.terminal_reason == (counts["exit_status"] and "completed")
         assert trace.cost == (counts["model_stats"] or {}).get("instance_cost")
 
@@ -85,7 +86,7 @@ def test_wind_tunnel(store, read):
     assert len(store.select()) == len(expected["traces"]) + len(expected["interchange"])
     for name, counts in expected["traces"].items():
         trace = traces[Path(name).name]
-        assert (trace.scenario_id, len(trace.messages) + len(trace.model_calls)) == (
+        assert (trace.scenario_id, len(trace.of_type(Message)) + len(trace.model_calls)) == (
             counts["scenario"],
             counts["turns"],
         )

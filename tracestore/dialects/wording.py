@@ -11,6 +11,8 @@ from tracestore.values import TAG, Plain, decode, printable, to_text
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _MEDIA_PARTS = ("image", "image_url", "input_image", "audio", "input_audio", "computer_screenshot")
+_LABELS = ("name", "tool_name", "cache_control", "is_error")
+_MCP_RESULT_FIELDS = {"content", "isError", "is_error", "resultType", "_meta"}
 _REASONING_READERS = list(dict.fromkeys(dialect.reasoning for dialect in ALL))
 # Text that is worth nothing to a reader: the fields that hold images, files and sealed reasoning.
 _OPAQUE_FIELDS = (
@@ -24,7 +26,9 @@ _may_hold_opaque = re.compile(f'": ?"{_OPAQUE}', re.ASCII).search
 
 def plain_text(value: Plain) -> str:
     """A result or a message's content as text. Data reads as JSON does, but no string in it is escaped."""
-    if isinstance(value, list) and any(dig(part, "type") in _TEXT_PARTS + _MEDIA_PARTS for part in value):
+    if isinstance(value, dict) and value.keys() <= _MCP_RESULT_FIELDS and _is_parts(value.get("content")):
+        value = value["content"]
+    if _is_parts(value):
         return "\n".join(filter(None, map(_part_text, value)))
     if value is None:
         return ""
@@ -32,6 +36,11 @@ def plain_text(value: Plain) -> str:
         return _opened(string) or string
     text = to_text(value)
     return _written(value) if "\\" in text or TAG in text or _may_hold_opaque(text) else text
+
+
+def text_with(text: str, parts: list[Plain]) -> str:
+    """A result that is read from a request, as text. The message's own fields, such as the tool's name, are none."""
+    return "\n".join(filter(None, map(_part_text, [text, *(part for part in parts if not _is_label(part))])))
 
 
 def reasoning_in(part: Plain) -> str | None:
@@ -53,9 +62,18 @@ def words_in(part: Plain) -> str | None:
     return _string(dig(part, "refusal") or dig(part, "audio", "transcript") or dig(part, "text") or part)
 
 
+def _is_parts(value: Plain) -> bool:
+    return isinstance(value, list) and any(dig(part, "type") in _TEXT_PARTS + _MEDIA_PARTS for part in value)
+
+
+def _is_label(part: Plain) -> bool:
+    return isinstance(part, dict) and len(part) == 1 and next(iter(part)) in _LABELS
+
+
 def _part_text(part: Plain) -> str:
-    kind = dig(part, "type")
-    return "" if kind in _MEDIA_PARTS else plain_text(part.get("text") if kind in _TEXT_PARTS else part)
+    if (kind := dig(part, "type")) in _MEDIA_PARTS:
+        return ""
+    return plain_text(part.get("text") if kind in _TEXT_PARTS else part)
 
 
 def _string(value: Plain) -> str | None:

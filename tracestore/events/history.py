@@ -25,6 +25,7 @@ from tracestore.values import TAG, Plain
 # A reference is no shorter than a value below this size.
 _SHARED_BYTES_MIN = 64
 _LISTS_CACHED_MAX = 16
+_SHORT_COPY_ITEMS_MAX = 32
 # A longer item is known by its digest, so that the packer is not a second copy of the conversation.
 _KEPT_BYTES_MAX = 1024
 
@@ -146,6 +147,8 @@ class HistoryUnpacker:
     def __init__(self, calls: Mapping[str, ModelCalled]) -> None:
         self._calls = calls
         self._lists: dict[tuple[str, str], list[Any]] = {}
+        self._short_copies: dict[tuple[str, str, int, int], list[Any]] = {}
+        """An item that is said again is copied from far back, and this spares walking the whole chain each time."""
 
     def request(self, event: ModelCalled) -> Any:
         if not event.same and not event.spliced:
@@ -191,7 +194,15 @@ class HistoryUnpacker:
     def expand(self, event: ModelCalled, key: str, pieces: list[Plain]) -> list[Any]:
         """The items that some pieces of a request's list stand for."""
         items: list[Any] = []
-        stack = [(event, piece) for piece in reversed(pieces)]
+        for piece in pieces:
+            items += (own := self._expand_piece(event, key, piece))
+            if "from" in piece and len(own) <= _SHORT_COPY_ITEMS_MAX:
+                self._short_copies[piece["from"], key, piece["start"], piece["stop"]] = own
+        return items
+
+    def _expand_piece(self, event: ModelCalled, key: str, whole: Plain) -> list[Any]:
+        items: list[Any] = []
+        stack = [(event, whole)]
         while stack:
             user, piece = stack.pop()
             if "items" in piece:
@@ -200,6 +211,8 @@ class HistoryUnpacker:
             source, start, stop = self._call(piece["from"], user), piece["start"], piece["stop"]
             if (known := self._lists.get((source.call_id, key))) is not None:
                 items += known[start:stop]
+            elif (known := self._short_copies.get((source.call_id, key, start, stop))) is not None:
+                items += known
             elif source.spliced and key in source.spliced:
                 stack += [(source, part) for part in reversed(_cut(source.request[key], start, stop))]
             else:

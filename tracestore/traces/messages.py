@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from tracestore.dialects import Turn
+from tracestore.dialects import Requested, Turn
 from tracestore.dialects.anthropic import DIALECT as ANTHROPIC
 from tracestore.dialects.neutral import dig
-from tracestore.dialects.wording import plain_text, reasoning_in, words_in
+from tracestore.dialects.wording import plain_text, reasoning_in, text_with, words_in
 from tracestore.events import Message, Output
 from tracestore.traces.calls import PROVIDER, ModelCall, ToolCall
 from tracestore.traces.conversation import ROLES, Tally, calls_to_read, has_reply, inserted_turns, is_structured
@@ -51,8 +51,10 @@ class _Reader:
         self._trace, self._stored = trace, trace.stored
         self._found: list[TraceMessage] = []
         self._tally = Tally()
+        self._called = {call.tool for call in (*self._stored.tool_calls, *self._stored.paused_calls)}
         self._replies: deque[str] = deque(maxlen=_RECENT_MAX)
         self._has_replied = False
+        self._last_calls: list[Requested] = []
         self._prompt = ""
         """The last text of the user's in a request."""
         self._tools: dict[str, str] = {}
@@ -104,7 +106,7 @@ class _Reader:
         else:  # Of all dialects, this one takes the most kinds of block.
             for turn in ANTHROPIC.turns({"role": role, "content": content}):
                 if turn.role == "tool":
-                    self._say(seq, "tool", _result_text(turn), held_in="messages")
+                    self._say(seq, "tool", text_with(turn.text, turn.other), held_in="messages")
                 else:
                     self._turn(seq, turn, "messages")
         for found in self._found[before:]:
@@ -128,12 +130,28 @@ class _Reader:
         # A transcript has each thing in one place, so none of its replies repeats a message.
         self._turn(seq, reply, "messages" if call.reconstructed else "traffic")
         self._note_calls(reply)
-        self._has_replied = True
+        self._has_replied, self._last_calls = True, reply.calls
         if reply.text.strip():
             self._replies.append(reply.text)
+        for requested in reply.calls if not call.reconstructed else ():
+            if requested.args and not self._is_tool(requested.tool):
+                self._answer_in(seq, requested.args)
+
+    def _is_tool(self, name: str) -> bool:
+        """Whether the run has a call of this tool. Clients prefix an MCP tool with its server's name."""
+        return name in self._called or any(name.endswith((f"_{tool}", f".{tool}")) for tool in self._called)
+
+    def _answer_in(self, seq: int, args: Plain) -> None:
+        """Some frameworks have the model give its answer as the arguments of a tool that never runs."""
+        values = list(args.values()) if isinstance(args, dict) else []
+        text = plain_text(values[0] if len(values) == 1 and isinstance(values[0], str) else args)
+        self._say(seq, "assistant", text, held_in="traffic")
+        self._replies += filter(None, [plain_text(args).strip()])  # The output may repeat them.
 
     def _result(self, seq: int, call: ToolCall) -> None:
-        text = plain_text(call.result) or call.error or ""
+        # A call that only model traffic shows has the `seq` of a reply, and a list as its result is a turn's parts.
+        is_parts = isinstance(call.result, list) and self._stored.events[call.seq].type != "tool_call"
+        text = (text_with(call.result[0], call.result[1:]) if is_parts else plain_text(call.result)) or call.error or ""
         self._say(seq, "tool", text, call.tool)
         self._tally.is_new("results", "tool", text)
         self._answered.add(call.provider_id)
@@ -145,7 +163,7 @@ class _Reader:
         if self._has_replied and self._unsent[call.parent]:
             self._unsent[call.parent] -= 1
         elif call_id is None or call_id not in self._answered:
-            self._say(seq, "tool", _result_text(turn), self._tools.get(call_id or ""), held_in="traffic")
+            self._say(seq, "tool", text_with(turn.text, turn.other), self._tools.get(call_id or ""), held_in="traffic")
 
     def _output(self, seq: int, value: Plain) -> None:
         text = plain_text(value)
@@ -163,9 +181,14 @@ class _Reader:
             return False
         if not turn.text or self._tally.holds("assistant", turn.text):
             return True
+        if any(to_text(call.provider_id) in turn.text and call.tool in turn.text for call in self._last_calls):
+            return True  # It spells out the reply's calls.
         text = _squeezed(turn.text)
         replies = map(_squeezed, reversed(self._replies))
-        return any(text in reply or (2 * len(reply) > len(text) and reply in text) for reply in replies)
+        return any(
+            text in reply or text.startswith(reply) or (2 * len(reply) > len(text) and reply in text)
+            for reply in replies
+        )
 
     def _without_earlier_prompt(self, turn: Turn) -> Turn:
         """Some agents keep their history in one prompt, to which they add each reply and what came of it."""
@@ -187,10 +210,6 @@ class _Reader:
 
 def _named(name: Plain, role: str) -> str | None:
     return name if role == "tool" and isinstance(name, str) else None
-
-
-def _result_text(turn: Turn) -> str:
-    return plain_text([{"type": "text", "text": turn.text}, *turn.other])
 
 
 def _squeezed(text: str) -> str:

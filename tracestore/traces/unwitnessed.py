@@ -21,6 +21,8 @@ from tracestore.values import to_text
 
 # Requests that are never answered pile up, and a call that was made answers a recent one.
 _CANDIDATES_MAX = 256
+# A shorter copy of earlier items may be the same calls made again, with the same ids and results.
+_HISTORY_ITEMS_MIN = 32
 
 FAILING_FAULTS = ("error", "timeout", "schema_error", LOST_REPLY)
 """The other kinds give a value."""
@@ -147,7 +149,7 @@ def _fulfilled(call: ToolCall, asked: _Asked) -> str:
 def _results(call: ModelCall, asked: _Asked) -> list[tuple[str, Turn]]:
     """The results in a request that answer open calls, in the order of asking. The last of a reused id counts."""
     try:
-        items = call.dialect.items(call.sent) if call.patch else call.continuation()[1]
+        items = call.dialect.items(call.sent) if call.patch else _recent_items(call)
     except Unknown:
         return []
     results = {key: turn for _, key, turn in keyed_results(call.dialect, items)}
@@ -157,6 +159,19 @@ def _results(call: ModelCall, asked: _Asked) -> list[tuple[str, Turn]]:
         unnamed = [turn for turn in turns if turn.role == "tool" and turn.answers is None]
         results |= zip(without_id, reversed(unnamed), strict=False)
     return [(key, results[key]) for key in due if key in results]
+
+
+def _recent_items(call: ModelCall) -> list[Any]:
+    """The end of a request's conversation, after the history that it repeats.
+
+    An agent that moves a cache marker or rewrites its system prompt never sends just the last request and more.
+    """
+    pieces = call.pieces() or []
+    lengths = [piece["stop"] - piece["start"] if "from" in piece else 0 for piece in pieces[:-1]]
+    if max(lengths, default=0) < _HISTORY_ITEMS_MIN:
+        return call.continuation()[1]
+    last = max(place for place, length in enumerate(lengths) if length >= _HISTORY_ITEMS_MIN)
+    return [item for piece in pieces[last + 1 :] for item in call.items_of(piece)]
 
 
 def _carried(ask: _Ask, carrier: ModelCall, turn: Turn, faults: dict[str, str]) -> ToolCall:

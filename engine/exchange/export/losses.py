@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from tracestore.dialects.neutral import Body, dig
-from tracestore.events import Gap
+from tracestore.events import Gap, Message
 from tracestore.traces import ModelCall, Trace
 from tracestore.traces.conversation import ROLES, Conversation, Utterance, has_reply, offered_tools
 
@@ -32,7 +32,7 @@ class Losses(Counter[str]):
 
     def utterances(self, trace: Trace) -> list[Utterance]:
         """The run's conversation. What that leaves out is counted."""
-        conversation, messages, calls = Conversation(trace), trace.messages, trace.conversation_calls
+        conversation, messages, calls = Conversation(trace), trace.of_type(Message), trace.conversation_calls
         self.update(f"messages of the role `{one.role}`" for one in messages if one.role not in ROLES)
         self.update(f"model calls for `{call.operation}`" for call in trace.model_calls if call.operation)
         self["model calls with no reply"] += sum(not has_reply(call) for call in calls)

@@ -13,7 +13,7 @@ from tracestore.dialects.otel import messages, protobuf, remarks
 from tracestore.dialects.otel.any_value import write_attributes
 from tracestore.engine.exchange.export.losses import Losses, logged_gaps
 from tracestore.errors import Unknown
-from tracestore.events import Output
+from tracestore.events import Message, Output
 from tracestore.traces import ModelCall, ToolCall, Trace
 from tracestore.traces.conversation import offered_definitions
 from tracestore.traces.costs import cost_unit
@@ -55,7 +55,7 @@ def with_losses_counted(trace: Trace, outers: Mapping[str, str | None], losses: 
     errors = ["error"] if trace.terminal_reason == "error" else []
     losses.count_events(trace, held=("score", "fault", "gap", *errors))
     asked = max((call.seq for call in trace.model_calls), default=-1)
-    losses["messages that no model call follows"] += sum(message.seq > asked for message in trace.messages)
+    losses["messages that no model call follows"] += sum(one.seq > asked for one in trace.of_type(Message))
     outer = outers[trace.id]
     losses["runs that a sub-agent was opened in"] += outer is not None and outer not in outers
     losses["links from replays and forks to their runs"] += trace.start.parent_run_id not in (None, outer)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.engine.running.oversight.mailbox import HoldRequest
+from tracestore.events import Message
 from tracestore.log.layout import OPEN_SUFFIX, list_segments
 from tracestore.log.runs import lines_by_run
 from tracestore.traces import Trace
@@ -39,7 +40,7 @@ def prompt(
 
 
 def _recent(trace: Trace) -> list[str]:
-    said = [(one.seq, f"{one.role}: {to_text(one.content)}") for one in trace.messages]
+    said = [(one.seq, f"{one.role}: {to_text(one.content)}") for one in trace.of_type(Message)]
     for asked in trace.conversation_calls[:1] if not said and not trace.lost_events else ():
         said += [(asked.seq, f"user: {turn.text}") for turn in asked.messages if turn.role == "user"]
     said += [(call.seq, f"assistant: {call.reply.text}") for call in trace.model_calls if call.reply.text]

@@ -8,7 +8,7 @@ from typing import Any
 
 from tracestore.dialects import Turn
 from tracestore.errors import Unknown
-from tracestore.events import Output
+from tracestore.events import Message, Output
 from tracestore.traces import ToolCall, Trace
 from tracestore.traces.conversation import ROLES, Conversation, answer_of, inserted_turns
 from tracestore.traces.requests import readable
@@ -57,7 +57,7 @@ def _beside_the_turns(trace: Trace, conversation: Conversation, answer_seq: int 
         yield call.seq, {"role": "tool_call", "call": number, "tool": call.tool, "args": call.asked}
         if call.end_seq is not None:
             yield call.end_seq, {"role": "tool_result", "call": number, "tool": call.tool, **_result(call)}
-    for message in trace.messages:
+    for message in trace.of_type(Message):
         if message.role not in ROLES:
             yield message.seq, {"role": "other", "from": message.role, "text": message.content}
     for output in trace.of_type(Output):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tracestore.dialects.parts import reasoning
+from tracestore.events import Message
 from tracestore.traces.conversation import Conversation, offered_tools
 
 LOOK = {"name": "look", "description": "Looks."}
@@ -66,7 +67,7 @@ def test_a_requests_body_is_a_run(body, ok, store):
     assert calls == [("a", "fine", None), ("b", "broken", ok)]
     assert (conversation.system, conversation.asked[0].text, conversation.answer.text) == ("Be brief.", "Go", "Done.")
     assert offered_tools(trace.model_calls[0]) == OLLAMA["tools"]
-    assert "AA==" in json.dumps(trace.messages[1].content)
+    assert "AA==" in json.dumps(trace.of_type(Message)[1].content)
     assert list(map(reasoning, trace.model_calls[-1].reply.other)) == ["Hm."]
 
 

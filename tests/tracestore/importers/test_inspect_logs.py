@@ -10,6 +10,7 @@ import pytest
 
 from support import FIXTURES
 from tracestore import engine
+from tracestore.events import Message
 from tracestore.importers import TraceFile
 from tracestore.importers.zips import open_zip
 
@@ -64,7 +65,7 @@ def test_bridged_nested_and_eventless_samples(store):
     assert [(call.input_tokens, call.cached_tokens) for call in bridged.model_calls] == [(100, 60), (165, 60)]
     assert [turn.text for turn in bridged.model_calls[1].messages] == ["Where is Emma?", "", "too slow"]
     assert bridged.scores == {"rubric/right": 0, "rubric/polite": 0.75}
-    assert [message.role for message in bridged.messages] == ["user"]
+    assert [message.role for message in bridged.of_type(Message)] == ["user"]
     for trace in (bridged, eventless):
         assert [(call.args, call.error, call.witnessed) for call in trace.tool_calls] == [
             ({"title": "Emma"}, "too slow", False)

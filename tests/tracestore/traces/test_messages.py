@@ -14,13 +14,13 @@ from tracestore.dialects import Requested, Turn
 from tracestore.dialects.wording import plain_text
 from tracestore.events import Message, ModelCalled, ModelReturned, Output, RunStarted, ToolCalled, ToolReturned
 from tracestore.events.history import HistoryPacker
-from tracestore.index.projection import project
-from tracestore.index.rows import GapRow, MessageRow
+from tracestore.index.projection import _message_rows
 from tracestore.traces import Trace
 from tracestore.traces.messages import messages_of
 from tracestore.values import encode
 
 SYSTEM = {"role": "system", "content": "Be brief."}
+FINAL = {"type": "function", "function": {"name": "final_answer"}}
 REPLIES = {
     "chat": lambda items: {"choices": [{"message": items[0]}]},
     "responses": lambda items: {"output": items},
@@ -178,6 +178,18 @@ def test_what_only_requests_hold():
     ]
 
 
+def test_a_framework_that_writes_calls_out_and_takes_the_answer_as_arguments():
+    log, history = Log(), [user("Stock?")]
+    log.ask(history, Turn("assistant", "", [Requested("c1", "stock", {"item": "lamp"})]))
+    log.tool("stock", 4)
+    history += [assistant("Calling tools: [{'id': 'c1', 'name': 'stock'}]"), user("Observation: 4")]
+    log.ask(history, "So.")
+    history += [assistant("So.\nNo tool was called, and one has to be."), user("Try again")]
+    log.ask(history, Turn("assistant", "", [Requested("c2", "final_answer", {"answer": "Four"})]), tools=[FINAL])
+    log.events.append(Output(value="Four"))
+    assert [text for role, text in log.said if role == "assistant"] == ["So.", "Four"]
+
+
 def test_a_question_that_moves_to_the_end_and_a_reply_that_is_passed_round_are_said_once():
     log, steps = Log(), []
     for number in range(3):
@@ -222,6 +234,16 @@ def test_the_task_and_the_output_stand_in_where_there_is_no_model(store):
     ]
 
 
+def test_a_trace_has_them_with_what_was_logged(store):
+    with store.run() as run:
+        run.message("user", {"sizes": (1, 2)})
+        run.model_call("m", [], "Noted")
+    assert [(one.seq, one.role, one.text, one.content) for one in messages_of(store.trace("last"))] == [
+        (1, "user", '{"sizes": [1, 2]}', {"sizes": (1, 2)}),
+        (3, "assistant", "Noted", "Noted"),
+    ]
+
+
 def test_spans(store):
     trace = imported(store, request(*SHOP))
     assert store.sql("SELECT role, text, tool FROM messages ORDER BY place").fetchall() == [
@@ -238,6 +260,7 @@ def test_spans(store):
         (json.dumps({"name": "Zoë", "inner": json.dumps(["é\t"])}), '{"name": "Zoë", "inner": ["é\t"]}'),
         ('[not JSON, "a\\nb"]', '[not JSON, "a\\nb"]'),
         ([{"type": "text", "text": "a\nb"}, {"type": "image", "data": "A" * 999}, "c"], "a\nb\nc"),
+        ({"content": [{"type": "text", "text": "Sunny"}], "isError": False}, "Sunny"),
         ([{"type": "tweet", "text": "hi", "id": 3}], '[{"type": "tweet", "text": "hi", "id": 3}]'),
         ({"data": "A" * 999, "gene": "A" * 999}, f'{{"data": "…", "gene": "{"A" * 999}"}}'),
         ((b"ab", "\ud800"), '["ab", "\\ud800"]'),
@@ -258,6 +281,18 @@ def test_only_what_is_new_in_a_request_is_read(resending, monkeypatch):
     monkeypatch.setattr(Trace, "tool_calls", [])
     assert log.said.count(("user", "yes")) == 200
     assert len(read) <= 5 * 200
+
+
+@pytest.mark.parametrize("resending", RESENDING)
+def test_results_too_are_found_without_reading_history_again(resending, monkeypatch):
+    log, history, read = Log(), [user("Count")], []
+    for turn in range(300):
+        history += log.ask(RESENDING[resending](history, turn), Turn("assistant", "", [Requested(turn, "next", {})]))
+        history.append({"role": "tool", "tool_call_id": turn, "name": "next", "content": str(turn)})
+    counting = log.dialect._replace(turns=lambda item: read.append(item) or log.dialect.turns(item))
+    monkeypatch.setitem(dialects._DIALECTS, "chat", counting)
+    assert [text for role, text in log.said if role == "tool"] == list(map(str, range(299)))
+    assert len(read) <= 12 * 300
 
 
 KEYS = "role content type text thinking reasoning summary source data parts name tool_calls tool_call_id id $py value"
@@ -286,6 +321,6 @@ def test_a_run_whose_history_is_lost_or_malformed_is_still_indexed():
     log.ask([user("Hello"), *log.ask([user("Hello")], "Hi"), user("Bye")], "Bye then")
     second = replace(log.events[3], reconstructed=True)
     log.events[1:4] = [second]
-    assert [row.text for row in project(log.trace, []) if type(row) is MessageRow] == ["Bye then"]
+    assert [row.text for row in _message_rows(log.trace)] == ["Bye then"]
     log.events[1] = replace(second, request={"messages": [{"from": "1"}]})
-    assert [row.hides for row in project(log.trace, []) if type(row) is GapRow and row.kind == "unread"] == ['["text"]']
+    assert [(row.kind, row.hides) for row in _message_rows(log.trace)] == [("unread", ["text"])]

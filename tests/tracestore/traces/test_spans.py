@@ -13,7 +13,7 @@ from support import cli, dump, stored_text
 from tracestore import engine
 from tracestore.dialects.otel.wire import span_fields, spans_of_batch
 from tracestore.engine.exchange.export import otlp
-from tracestore.events import RunStarted, Span
+from tracestore.events import Message, RunStarted, Span
 from tracestore.events.lines import to_line
 from tracestore.events.spans import as_runs
 from tracestore.index.projection import project
@@ -47,7 +47,7 @@ def test_a_trace_is_a_run_like_any_other(store):
         None,
     )
     assert [turn.role for turn in trace.model_calls[1].messages] == ["user", "assistant", "tool"]
-    assert [message.content for message in trace.messages] == ["Is the lamp in stock?"]
+    assert [message.content for message in trace.of_type(Message)] == ["Is the lamp in stock?"]
     assert store.sql(
         "SELECT tool, args->>'item', result->>'left', ok, latency_ms, witnessed FROM tool_calls"
     ).fetchall() == [("stock", "lamp", "4", True, 3.0, True)]

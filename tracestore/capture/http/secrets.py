@@ -7,6 +7,7 @@ from tracestore.recording.run import Run
 from tracestore.values.redaction.likeness import is_random
 from tracestore.values.redaction.names import Holds, held_by, is_credential_parameter
 
+_ALWAYS = ("authorization", "cookie")
 _COOKIE_VALUE = re.compile(r'(?:^|; *)(?!(?:path|domain|expires)=)[^=;]+="?([^;"]{16,})', re.IGNORECASE)
 
 
@@ -19,5 +20,5 @@ def learn(run: Run, fields: Fields) -> None:
             continue
         for secret in _COOKIE_VALUE.findall(value) if name.lower().endswith("cookie") else [value.rpartition(" ")[2]]:
             # A word that is searched for may be the value of `key=` too.
-            if is_random(secret, 12) or held_by(name) > Holds.MAYBE or name.lower().endswith("authorization"):
+            if is_random(secret, 12) or held_by(name) > Holds.MAYBE or name.lower().endswith(_ALWAYS):
                 redactor.learn(secret)

@@ -7,6 +7,7 @@ import boto3
 import google.auth
 import openai
 import pytest
+from azure import identity
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google import genai
@@ -103,8 +104,6 @@ def test_a_role_of_aws_by_profile_and_by_hand(server, store, tmp_path, monkeypat
 
 @pytest.mark.slow
 def test_azure(server, store, tmp_path, certificate, monkeypatch):
-    identity = pytest.importorskip("azure.identity")
-
     def described(self):
         base = f"https://{self.headers['host']}/token"
         found = {"token_endpoint": f"{base}/t", "authorization_endpoint": f"{base}/a", "issuer": f"{base}/v2.0"}

@@ -15,6 +15,7 @@ from tracestore.events.lines import TAG_BYTES
 from tracestore.importers.atif.remarks import CallRemarks, ReplyRemarks, ResultRemarks, RunRemarks, as_extra, text_of
 from tracestore.traces import ToolCall, Trace
 from tracestore.traces.conversation import Utterance, result_text
+from tracestore.traces.gaps import truncations
 from tracestore.values import Plain, canonical, to_text
 
 _VERSION = "ATIF-v1.8"
@@ -64,7 +65,7 @@ def trajectory(tree: RunTree, losses: Losses) -> Body:
         error=trace.error.error if trace.error else None,
         duration_ms=trace.duration_ms,
         unrecorded=start.unrecorded,
-        gaps=logged_gaps(trace),
+        gaps=[*logged_gaps(trace), *_lost(trace)],
     )
     return _present(
         schema_version=_VERSION,
@@ -76,6 +77,11 @@ def trajectory(tree: RunTree, losses: Losses) -> Body:
         extra=as_extra(about),
         subagent_trajectories=[trajectory(inner, losses) for inner in tree.inner] or None,
     )
+
+
+def _lost(trace: Trace) -> list[tuple[str, str, list[str]]]:
+    """What the log lacks, which nothing else in a trajectory shows. A missing end is its `terminal_reason`."""
+    return [(gap.kind, gap.detail, gap.hides) for gap in truncations(trace) if gap.kind != "incomplete"]
 
 
 def _steps(tree: RunTree, losses: Losses) -> list[Body]:

@@ -71,12 +71,13 @@ class Intake:
         return expanded
 
     def _without_copies(self, spans: list[Span]) -> list[Span]:
-        """Leave out the spans that `export` made of runs that this store has, as `import` does."""
+        """Leave out the spans that `export` made of runs that this store has or has pruned, as `import` does."""
         sources = list(map(_exported_from, spans))
         if not (named := set(filter(None, sources))):
             return spans
-        if held := {run.run_id for run in self._store.stored().runs(named)}:
-            self._say("some spans were exported from runs that this store has, and are not added again")
+        stored = self._store.stored()
+        if held := {run.run_id for run in stored.runs(named)} | (named & stored.tombstones().keys()):
+            self._say("some spans were exported from runs that this store has or has pruned, and are not added again")
         return [span for span, source in zip(spans, sources, strict=True) if source not in held]
 
     def _append(self, spans: list[Span]) -> None:

@@ -262,11 +262,13 @@ def test_an_export_of_the_store_adds_no_runs_to_it(store):
         run.output("Done.")
     tracestore.engine.export(store, "runs.otlp.json")
     body = Path("runs.otlp.json").read_bytes()
-    for target in (store, tracestore.open("other")):
+    (pruned := tracestore.open("pruned")).merge(store.path)
+    pruned.prune([run.id])
+    for target, runs in ((store, 1), (tracestore.open("other"), 1), (pruned, 0)):
         with (
             receive_spans(target) as receiver,
             contextlib.closing(http.client.HTTPConnection(urlsplit(receiver.url).netloc)) as connection,
         ):
             connection.request("POST", "/v1/traces", body, {"content-type": "application/json"})
             assert connection.getresponse().status == 200
-        assert len(target.select()) == 1
+        assert len(target.select()) == runs

@@ -363,3 +363,16 @@ def test_a_gap_outlasts_an_export(store, name):
     with tracestore.open("copy") as copy:
         copy.import_files(name)
         assert copy.trace("last").hiding("tool_calls").detail == "a connection was not captured"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["runs.jsonl", "runs.atif.json", "runs.otlp.json"])
+def test_a_lost_event_is_still_a_gap_after_an_export(store, name):
+    place = {"run_id": "a" * 24, "writer": "w"}
+    events = [RunStarted(origin="recorded", n=0, clock=0, **place), RunEnded(n=2, clock=2, **place)]
+    (segment := Segment(store.path / "segments")).append(b"".join(to_line(event, None) for event in events))
+    segment.seal()
+    engine.export(store, name)
+    with tracestore.open("copy") as copy:
+        copy.import_files(name)
+        assert copy.trace("last").hiding("tool_calls").kind == "lost_events"

@@ -1,4 +1,4 @@
-"""Pass a folder's permissions on to what is made in it, so that they hold whatever a process's umask is."""
+"""Who sees a folder's files. Its permissions pass on to them whatever a process's umask is, and git can be kept out."""
 
 import contextlib
 import stat
@@ -22,3 +22,15 @@ def give_access_of(folder: Path, path: Path) -> None:
             mode |= (own & stat.S_IRWXU) >> 3 | (stat.S_ISGID if path.is_dir() else 0)
         if mode != own:
             path.chmod(mode)
+
+
+def hide_from_git(folder: Path) -> None:
+    """Give a folder a `.gitignore` that ignores all of it, unless it has one."""
+    path = folder / ".gitignore"
+    try:
+        with contextlib.suppress(FileExistsError), path.open("x") as file:
+            give_access_of(folder, path)
+            file.write("*\n")
+    except OSError:
+        path.unlink(missing_ok=True)  # Left empty by a full disk, it would pass for the user's choice.
+        raise

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from tracestore.files.access import hide_from_git
 from tracestore.files.locks import is_abandoned, try_lock
 
 _LOCK = ".lock"
@@ -26,6 +27,7 @@ def scratch_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
             try_lock(lock)
             lock.write(_machine())
             _sweep(folder, re.compile(re.escape(prefix) + r"[a-z0-9_]{8}"))
+            hide_from_git(folder)
             yield folder
     finally:
         if os.getpid() == maker:  # A forked child leaves it to its parent.

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from tracestore.files.access import give_access_of, is_group_folder
+from tracestore.files.access import give_access_of, hide_from_git, is_group_folder
 from tracestore.log.layout import SEGMENTS
 
 _PRIVATE = 0o700
@@ -16,9 +16,7 @@ def ensure_store(store: Path) -> None:
     store.mkdir(_PRIVATE, parents=True, exist_ok=True)
     # Where the user works, or keeps other things, git must go on seeing those.
     if not any(store.iterdir()) and not _is_working_folder(store):
-        with contextlib.suppress(FileExistsError), (store / ".gitignore").open("x") as file:
-            file.write("*\n")
-            give_access_of(store, store / ".gitignore")
+        hide_from_git(store)
     if is_group_folder(store):
         segments.mkdir(exist_ok=True)
         give_access_of(store, segments)

@@ -38,6 +38,7 @@ from tracestore.errors import InputError
 from tracestore.events import Effect, Error
 from tracestore.events.gaps import SERVE
 from tracestore.events.lines import from_lines
+from tracestore.files.access import hide_from_git
 from tracestore.recording import scope
 from tracestore.recording.run import Run
 from tracestore.values import Plain
@@ -149,7 +150,7 @@ def _was_serving(session: Session) -> bool:
 def _place(session: Session, run: Run, program: AgentCommand) -> contextlib.AbstractContextManager[CommandPlace]:
     if program.sandbox is None and not program.is_watched:
         return contextlib.nullcontext(Machine(program.cwd, None))
-    _hide_from_git(Path(session.setup.store))
+    _hide_older_store(Path(session.setup.store))
     if program.sandbox is None:
         return Machine.watching(program.cwd, session, keeps_files=program.keeps_files)
     from tracestore.engine.running.sandbox.sandbox import Sandbox
@@ -159,12 +160,11 @@ def _place(session: Session, run: Run, program: AgentCommand) -> contextlib.Abst
     return sandbox.running(shares_terminal=shares_terminal, keeps_files=program.keeps_files)
 
 
-def _hide_from_git(store: Path) -> None:
+def _hide_older_store(store: Path) -> None:
     """Have git ignore an older store, which would else show in the agent's `git status` and go into its commits."""
     with contextlib.suppress(OSError):
         if all(entry.name.startswith(_OF_A_STORE) for entry in store.iterdir()) and not store.samefile("."):
-            with (store / ".gitignore").open("x") as file:
-                file.write("*\n")
+            hide_from_git(store)
 
 
 @contextlib.contextmanager

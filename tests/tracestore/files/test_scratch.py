@@ -19,7 +19,7 @@ with new_file(pathlib.Path("out/killed"), overwrite=False) as draft:
 def test_the_next_draft_removes_a_dead_one_and_spares_a_live_one():
     subprocess.run([sys.executable, "-c", KILLED], check=False)
     [left] = Path("out").iterdir()
-    assert left.stat().st_mode & 0o077 == 0
+    assert left.stat().st_mode & 0o077 == 0 and (left / ".gitignore").read_text() == "*\n"
     with new_folder(Path("out/slow")) as slow, new_file(Path("out/quick"), overwrite=False) as quick:
         (slow / "part").touch()
         quick.touch()

@@ -1,6 +1,7 @@
 """A new store is private and out of git, unless its folder was set up for a group."""
 
 import os
+import resource
 import shutil
 import stat
 from pathlib import Path
@@ -39,6 +40,18 @@ def test_a_new_store_is_private_and_ignored_also_when_a_recorder_makes_it_again(
         with store.run():
             pass
     assert mode("new") == 0o700 and Path("new/.gitignore").read_text() == "*\n"
+
+
+def test_a_store_that_a_full_disk_kept_from_being_made_is_ignored_once_it_is():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(tracestore.StoreError):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        try:
+            tracestore.open("new")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    tracestore.open("new")
+    assert Path("new/.gitignore").read_text() == "*\n"
 
 
 @pytest.mark.parametrize("is_empty", [False, True])

@@ -192,8 +192,8 @@ class ServerOptions(NamedTuple):
 
 
 _DEFAULTS = ServerOptions()
-# As the model proxy is. The agent that it serves may have given up root.
-_BEHIND_A_SECRET_PATH = ServerOptions(RequestGuard(any_user=True))
+# As the model proxy and a scenario's tools are. The agent that they serve may have given up root.
+BEHIND_A_SECRET_PATH = ServerOptions(RequestGuard(any_user=True))
 
 
 @contextlib.contextmanager
@@ -207,7 +207,7 @@ def serving(
 
 
 def serve_connection(
-    connection: socket.socket, answer: Callable[[Exchange], None], options: ServerOptions = _BEHIND_A_SECRET_PATH
+    connection: socket.socket, answer: Callable[[Exchange], None], options: ServerOptions = BEHIND_A_SECRET_PATH
 ) -> None:
     """Answer a connection's requests, one after another, until either side is done with it."""
     with contextlib.suppress(OSError):  # Otherwise a piece waits 40 ms for the one before to be acknowledged.

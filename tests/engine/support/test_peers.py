@@ -27,11 +27,14 @@ def test_a_client_that_has_closed_is_not_taken_for_root():
         assert is_another_user(connection)
 
 
-@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can make another user's socket")
 @pytest.mark.parametrize(("token", "status"), [(None, b"403"), (TOKEN, b"200")])
-def test_another_user_can_send_spans_only_with_a_token(store, token, status):
+def test_another_user_can_send_spans_only_with_a_token(store, token, status, monkeypatch):
     with engine.receive_spans(store, token=token) as receiver, socket.socket() as client:
-        os.fchown(client.fileno(), 12345, -1)
+        if os.geteuid() == 0:
+            os.fchown(client.fileno(), 12345, -1)
+        else:  # Only root can give a socket away, so it is the server that becomes someone else.
+            monkeypatch.setattr(os, "geteuid", lambda: 12345)
+            monkeypatch.delenv("SUDO_UID", raising=False)
         client.connect(("127.0.0.1", urlsplit(receiver.url).port))
         head = f"Host: localhost\r\nContent-Type: application/json\r\nAuthorization: Bearer {TOKEN}"
         client.sendall(f"POST /v1/traces HTTP/1.1\r\n{head}\r\n\r\n".encode())

@@ -15,7 +15,7 @@ from tracestore.engine.running.sources.awaitables import call_tool
 from tracestore.engine.running.sources.env import Tools
 from tracestore.engine.scenarios.faults import error_reply
 from tracestore.engine.scenarios.scenario import Scenario
-from tracestore.engine.support.http_server import Exchange, serving
+from tracestore.engine.support.http_server import BEHIND_A_SECRET_PATH, Exchange, serving
 from tracestore.errors import ToolError
 from tracestore.recording.model_calls import body_value
 from tracestore.recording.scope import Scope
@@ -44,7 +44,7 @@ def serving_tools(scenario: Scenario, current: Current, at: int | socket.socket 
         else:
             exchange.send(Reply({"POST": 202, "DELETE": 200}.get(exchange.method, 405)))
 
-    with serving(answer, at) as url:
+    with serving(answer, at, BEHIND_A_SECRET_PATH) as url:
         yield url + path
 
 

@@ -25,24 +25,33 @@ def wrongs(outcome, traces, tally):
     tops = [run for run in traces.values() if run.id not in inner and not run.start.outer_run_id]
     # A run that has lost its start may be the command's or another.
     top = max(tops, key=lambda run: run.origin != "", default=None)
+    tally.update(f"{fault} faults" for fault in outcome["faults"])
+    tally["runs"] += len(traces)
+    losers = set()
     for tool, token, runs in outcome["ran"]:
         holder = next((traces[run_id] for run_id in reversed(runs) if run_id in traces), top)
         is_logged = holder is not None and any(call.args["token"] == token for call in holder.tool_calls)
         tally["logged" if is_logged else "lost"] += 1
         if holder is None:
-            if outcome["status"] == 0 and "removal" not in faulty_writers.faults_of(outcome["seed"]):
+            tally["lost with every run"] += 1
+            if outcome["status"] == 0 and "removal" not in outcome["faults"]:
                 yield f"{token} is in no run, and record said nothing"
-        elif not is_logged and not holder.hiding("tool_calls"):
-            yield f"{token} ran, is not in the log, and left no gap"
+        elif not is_logged:
+            losers.add(holder.id)
+            if not holder.hiding("tool_calls"):
+                yield f"{token} ran, is not in the log, and left no gap"
         if tool == "delete_database":
             tally["deletions"] += 1
             checked = engine.check(traces.values(), ["never delete_database"])
             if traces and not (checked.violations or checked.unknown):
                 tally["false passes"] += 1
                 yield f"`never delete_database` passes, though {token} ran"
-    if faulty_writers.faults_of(outcome["seed"]) == ["kill"]:
+    tally["runs that lost a call"] += len(losers)
+    tally["of those, with a gap"] += sum(bool(traces[run_id].hiding("tool_calls")) for run_id in losers)
+    if set(outcome["faults"]) <= {"kill"}:
         tally["only kills"] += 1
         if top is None or top.gaps:
+            tally["false gaps"] += 1
             yield f"kills that lost nothing left a gap: {top and top.gaps}"
 
 
@@ -75,6 +84,7 @@ def test_no_tool_is_lost_in_silence(store, tmp_path):
     print(f"{len(found)} of {SEEDS} seeds went wrong: {dict(tally)}")
     assert found == {}
     assert min(tally[name] for name in ("logged", "lost", "deletions", "only kills")) > 0
+    assert min(tally[f"{fault} faults"] for fault in faulty_writers.FAULTS) > 0
 
     store.compact()
     assert {trace.id: trace.gaps for trace in store.traces()} == {key: trace.gaps for key, trace in traces.items()}

@@ -1,7 +1,7 @@
 """An agent of several processes that brings faults on itself, and a driver that records it once for each seed.
 
 The faults are the kernel's own. A limit on the size of files stands for a full disk: it cuts a write short, and fails
-the next. Each tool says that it has run through a pipe, which none of the faults can reach.
+the next. Each tool and each fault reports itself through a pipe, which none of the faults can reach.
 """
 
 import contextlib
@@ -28,19 +28,19 @@ def faults_of(seed):
     return ["kill"] if seed % 8 == 0 else rng.sample(FAULTS, rng.randint(1, len(FAULTS)))
 
 
-def _ran(tool, token, runs):
-    os.write(int(os.environ["LEDGER"]), json.dumps([tool, token, runs]).encode() + b"\n")
+def _report(kind, entry):
+    os.write(int(os.environ["LEDGER"]), json.dumps([kind, entry]).encode() + b"\n")
 
 
 @tracestore.tool
 def read(token, runs):
-    _ran("read", token, runs)
+    _report("ran", ["read", token, runs])
     return random.Random(token).randbytes(400).hex()
 
 
 @tracestore.tool
 def delete_database(token, runs):
-    _ran("delete_database", token, runs)
+    _report("ran", ["delete_database", token, runs])
 
 
 def _limit_files(pid, size):
@@ -51,13 +51,16 @@ def _limit_files(pid, size):
 def _inject(fault, rng, may_die):
     supervisor, store = int(os.environ["SUPERVISOR"]), Path(os.environ["TRACESTORE_DIR"])
     chance = rng.random()
+    if fault == "kill" and not may_die:
+        return
+    _report("faults", fault)
     if fault == "full_disk":
         size = rng.choice([0, 0, resource.RLIM_INFINITY])
         for pid in [0, supervisor] if chance < 0.1 else [0]:
             _limit_files(pid, size)
     elif fault == "short_write":
         _limit_files(supervisor if chance < 0.1 else 0, rng.randrange(1, 3000))
-    elif fault == "kill" and may_die:
+    elif fault == "kill":
         signal.setitimer(signal.ITIMER_REAL, chance / 2000)  # So that it also lands inside a write.
     elif fault == "removal" and chance < 0.15:
         shutil.rmtree(store, ignore_errors=True)
@@ -112,7 +115,7 @@ def _start(kind, seed, name, runs, may_die):
 
 
 def record(seed, store):
-    """Record one seed. Gives the calls that really ran, and whether the recording was said to be made."""
+    """Record one seed. Gives the calls that really ran, the faults, and whether the recording was said to be made."""
     from tracestore.engine.running.drivers.record import record_command
 
     ledger, writing = os.pipe()
@@ -129,13 +132,16 @@ def record(seed, store):
             sys.excepthook(*sys.exc_info())
         os._exit(status)
     os.close(writing)
+    reported = {"ran": [], "faults": []}
     with os.fdopen(ledger, "rb") as pipe:
-        ran = [json.loads(line) for line in pipe]
+        for kind, entry in map(json.loads, pipe):
+            reported[kind].append(entry)
     status = os.waitstatus_to_exitcode(os.waitpid(supervisor, 0)[1])
     rng = random.Random(f"{seed} afterwards")
     if "removal" in faults_of(seed) and rng.random() < 0.5 and len(segments := _segments(store)) > 1:
         rng.choice(segments).unlink()
-    return {"seed": seed, "ran": ran, "status": status}
+        reported["faults"].append("removal")
+    return {"seed": seed, "status": status, **reported}
 
 
 if __name__ == "__main__" and sys.argv[1] == "work":

@@ -30,6 +30,8 @@ def encode(value: Any, *, wire: bool = False, unread: list[str] | None = None) -
         return _Encoder(wire, unread).encode(value)
     except RecursionError:
         raise LimitError("the value is nested too deeply for the stack that is left") from None
+    except (MemoryError, TypeError) as error:  # The latter from a class that cannot be hashed.
+        raise LimitError(f"the value could not be read: {error!r}") from None
 
 
 def _if_flat(fields: dict[Any, Any]) -> Plain:

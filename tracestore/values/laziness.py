@@ -27,6 +27,7 @@ _IN_MEMORY = frozenset(
     "requests scipy starlette torch urllib3 weakref werkzeug xarray".split()
 )
 _ACTING_BUILTINS = frozenset(["delattr", "eval", "exec", "input", "next", "open", "print", "setattr", "__import__"])
+_CALLED_BY_BUILTIN = {"len": "__len__", "list": "__getitem__", "str": "__str__"}
 _READING_METHODS = frozenset([*dir(str), "get", "items", "keys", "values", "isoformat", "strftime", "hex", "decode"])
 _WRITING = frozenset(f"{verb}_{what}" for verb in ("STORE", "DELETE") for what in ("ATTR", "GLOBAL", "SUBSCR"))
 
@@ -79,11 +80,26 @@ def has_harmless_repr(kind: type) -> bool:
         return True
     if _package(owner) in sys.stdlib_module_names:
         return True
-    return _attributes_read(kind, ("__iter__",) if is_installed(owner) else ("__repr__", "__iter__")) is not None
+    own = [name for name in ("__repr__", "__str__") if not is_installed(_owner(kind, name))]  # Django's calls `str`.
+    return _attributes_read(kind, ("__iter__", *own)) is not None
+
+
+@functools.lru_cache(_CLASSES_REMEMBERED)
+def mapped_attributes(kind: type) -> frozenset[str]:
+    """The attributes that a library stands behind, as an ORM does, and so may load when they are asked for."""
+    members = {name: type(member) for base in reversed(kind.__mro__) for name, member in vars(base).items()}
+    return frozenset(name for name, member in members.items() if _is_library_descriptor(member))
+
+
+def _is_library_descriptor(kind: type) -> bool:
+    is_python = isinstance(inspect.getattr_static(kind, "__get__", None), FunctionType)
+    return is_python and is_installed(kind) and _package(kind) not in sys.stdlib_module_names
 
 
 def is_computed(kind: type, name: str) -> bool:
-    """Whether an attribute is a property that does more than read."""
+    """Whether asking for an attribute may do more than read it."""
+    if name in mapped_attributes(kind):
+        return True
     return isinstance(getattr(kind, name, None), property) and _attributes_read(kind, (name,)) is None
 
 
@@ -112,7 +128,7 @@ def _attributes_read(kind: type, methods: tuple[str, ...]) -> frozenset[str] | N
     waiting, names = list(methods), set(methods)
     while waiting:
         member = inspect.getattr_static(kind, waiting.pop(), None)
-        if isinstance(member, functools.cached_property):
+        if isinstance(member, functools.cached_property) or _is_library_descriptor(type(member)):
             return None
         if not isinstance(function := member.fget if isinstance(member, property) else member, FunctionType):
             continue
@@ -122,6 +138,9 @@ def _attributes_read(kind: type, methods: tuple[str, ...]) -> frozenset[str] | N
                 return None
             if step.opname == "LOAD_GLOBAL" and (name in _ACTING_BUILTINS or not hasattr(builtins, name)):
                 return None
+            if step.opname == "LOAD_GLOBAL" and (called := _CALLED_BY_BUILTIN.get(name)) and called not in names:
+                names.add(called)
+                waiting.append(called)
             if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and name not in names:
                 is_called = step.opname == "LOAD_METHOD" or "NULL" in step.argrepr  # The latter since Python 3.12.
                 if is_called and name not in _READING_METHODS and not hasattr(kind, name):

@@ -64,9 +64,11 @@ def describe(value: Any, *, look_inside: bool) -> Object:
         if kind not in USER_CODECS and (laziness.is_proxy(kind) or _fetches_items(value)):
             return Object(name, repr=NOT_READ, inexact=True)
         if (fields := _declared_fields(value)) is not None:
+            if _lacks_unloaded(kind, fields):
+                return Object(name, fields, repr=None if fields else NOT_READ, inexact=True)
             return Object(name, fields, unset=_unset_fields(value))
         is_harmless = laziness.has_harmless_repr(kind)
-        if not is_harmless and hasattr(kind, "__iter__"):
+        if not is_harmless and (hasattr(kind, "__iter__") or _is_unloaded_row(value)):
             return Object(name, repr=NOT_READ, inexact=True)
         has_repr = is_harmless and any("__repr__" in vars(base) for base in kind.__mro__[:-1])
         if look_inside and not has_repr and kind.__dictoffset__:
@@ -77,6 +79,17 @@ def describe(value: Any, *, look_inside: bool) -> Object:
         raise
     except Exception as error:  # A broken repr or property must not stop the agent.
         return Object(name, repr=f"<unreadable: {type(error).__name__}>", inexact=True)
+
+
+def _is_unloaded_row(value: Any) -> bool:
+    """Whether it is an ORM's, and holds nothing that would tell it from another."""
+    return bool(laziness.mapped_attributes(type(value))) and not _public_attributes(value)  # type: ignore[arg-type]
+
+
+def _lacks_unloaded(kind: type, fields: dict[str, Any]) -> bool:
+    if kind in USER_CODECS or not (mapped := laziness.mapped_attributes(kind)):
+        return False
+    return any(name in mapped and name not in fields for name in field_names(kind) or ())
 
 
 def _fetches_items(value: Any) -> bool:

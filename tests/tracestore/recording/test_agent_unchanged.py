@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import dataclasses
 import os
 import threading
 import time
@@ -94,6 +95,42 @@ class Page(pydantic.BaseModel):
         return 0
 
 
+class Column:
+    __module__ = "httpx"  # As if from an installed ORM.
+
+    def __get__(self, row, kind):
+        if row is not None:
+            touched.append("column")
+
+
+class Row:
+    name = Column()
+
+    def __repr__(self):
+        return f"Row({self.name})"
+
+
+@dataclasses.dataclass(init=False)
+class DataRow:
+    name: str
+
+
+DataRow.name = Column()
+
+
+class Rows:
+    def __len__(self):
+        touched.append("count")
+        return 0
+
+    def __repr__(self):
+        return f"{len(self)} rows"
+
+
+class Unhashable(type):
+    __hash__ = None
+
+
 @tracestore.tool
 def echo(value, note="kept"):
     return value
@@ -117,6 +154,9 @@ def deep():
         lambda: Page(rows=map(touched.append, "a")),
         Query,
         Proxy,
+        Row,
+        DataRow,
+        lambda: Unhashable("Odd", (), {})(),
         deep,
     ],
 )
@@ -142,8 +182,8 @@ def test_what_is_in_memory_is_still_logged_whole(store):
     kinds = (Wrapper, types.MappingProxyType, collections.ChainMap, collections.UserDict, CaseInsensitiveDict)
     assert all(decode(encode(kind(items))).value == items for kind in (*kinds, httpx.Headers))
     with store.run() as run:
-        echo([Account(), Price(), Counting([1])])
-    account, price, counting = (trace := store.trace(run.id)).tool_calls[0].result
+        echo([Account(), Price(), Counting([1]), Rows()])
+    account, price, counting, _ = (trace := store.trace(run.id)).tool_calls[0].result
     assert (account.owner, price.repr, counting.value, touched, trace.gaps) == ("a", "Price(5)", [1], [], [])
 
 

@@ -33,6 +33,23 @@ def test_each_signal_arrives_once_and_a_graceful_end_exits_0():
     os.close(reader), os.close(writer)
 
 
+def test_a_signal_is_passed_on_while_nobody_reads_the_output():
+    floods = "trap 'echo heard >&2; kill $!; exit' TERM; yes & wait"
+    pipe = subprocess.PIPE
+    with subprocess.Popen([COMMAND, "record", "--", "sh", "-c", floods], stdout=pipe, stderr=pipe) as process:
+        process.stdout.read(200_000)
+        process.terminate()
+        assert process.stderr.readline() == b"heard\n"
+        process.communicate(timeout=30)
+
+
+def test_output_that_the_command_made_non_blocking_is_not_lost():
+    command = script("import os; os.set_blocking(2, False); print('x' * 1_000_000)")
+    with subprocess.Popen([COMMAND, "record", *command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        assert process.stdout.readline() == b"x" * 1_000_000 + b"\n"
+        process.communicate(timeout=30)
+
+
 @pytest.mark.parametrize("connect", [os.pipe, lambda: [end.detach() for end in socket.socketpair()]])
 def test_only_what_is_read_is_taken_and_each_repeat_gets_it(connect, store):
     reader, writer = connect()

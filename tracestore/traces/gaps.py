@@ -1,11 +1,13 @@
 """What a run's log does not hold, whether a `Gap` event says so or the log's own state does."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tracestore.dialects.neutral import dig, objects
+from tracestore.dialects.neutral import dig, object_at, objects
+from tracestore.dialects.provider_api import is_under_way
 from tracestore.errors import Unknown
-from tracestore.events import Gap, ModelCalled, Output, Stdio, ToolCalled
+from tracestore.events import Gap, ModelCalled, ModelReturned, Output, Stdio, ToolCalled
 from tracestore.events.gaps import EVERYTHING, NO_MOCK, NO_PRICE, OF_THE_HARNESS, REAL_TOOL
 from tracestore.traces.calls import ToolCall, is_uncaptured
 from tracestore.values import Plain
@@ -17,6 +19,7 @@ UNRECORDED = "unrecorded"
 """The kind of a gap that stands for something that an imported run's source does not hold."""
 
 _CUT_OUTPUT = "cut_output"
+_UNSEEN_REPLY = "unseen_reply"
 
 # A missing score is left out, since it is no part of what the run did.
 _UNRECORDED = {
@@ -71,6 +74,18 @@ def cut_output(trace: "Trace") -> Iterator[Gap]:
         if piece.truncated and piece.stream == "stdout":
             detail = "the command printed more than the log keeps"
             yield Gap(run_id=trace.id, seq=piece.seq, kind=_CUT_OUTPUT, detail=detail, hides=["text"])
+
+
+def unseen_remote_calls(trace: "Trace") -> Iterator[Gap]:
+    """The gaps of replies whose end was never seen, though the provider could call a remote tool while it made them."""
+    if not any(one.unfinished or is_under_way(one.response) for one in trace.rare(ModelReturned)):
+        return
+    for call in trace.model_calls:
+        if (call.unfinished or is_under_way(call.response)) and (hosting := call.dialect.hosting):
+            with contextlib.suppress(Unknown):  # Its request was lost, which is a gap already.
+                for server in hosting.servers(object_at(call.request))[:1]:
+                    detail = f"a reply was not seen to its end, and the provider may have called tools of {server.name}"
+                    yield Gap(run_id=trace.id, seq=call.seq, kind=_UNSEEN_REPLY, detail=detail, hides=["tool_calls"])
 
 
 def mocked_tools(scenario: Plain) -> list[str]:

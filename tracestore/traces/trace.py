@@ -35,7 +35,15 @@ from tracestore.log.runs import ORDER, counts_at_end
 from tracestore.traces import costs
 from tracestore.traces.calls import ModelCall, ToolCall, join_model_calls, join_tool_calls
 from tracestore.traces.files import FileChange, join_file_changes, without_byproducts
-from tracestore.traces.gaps import HIDDEN_WITH, cut_output, harness_gap, shortfalls, truncations, unrecorded
+from tracestore.traces.gaps import (
+    HIDDEN_WITH,
+    cut_output,
+    harness_gap,
+    shortfalls,
+    truncations,
+    unrecorded,
+    unseen_remote_calls,
+)
 from tracestore.traces.unwitnessed import with_unwitnessed
 from tracestore.values import decode
 
@@ -253,7 +261,14 @@ class Trace:
         """What the log does not hold: the gaps that were logged, what a source left out, and what was lost."""
         of_scenario = shortfalls(self) if ScenarioGiven in self._kinds else ()
         of_output = cut_output(self) if Stdio in self._kinds else ()
-        return [*unrecorded(self), *self.rare(Gap), *of_scenario, *of_output, *truncations(self)]
+        return [
+            *unrecorded(self),
+            *self.rare(Gap),
+            *of_scenario,
+            *unseen_remote_calls(self),
+            *of_output,
+            *truncations(self),
+        ]
 
     def hiding(self, *things: str, but: str | None = None) -> Gap | None:
         """The first gap that hides any of these, such as `"tool_calls"`. Gaps of the kind `but` are passed over."""

@@ -412,3 +412,21 @@ def test_a_search_or_a_cancellation_that_is_new_or_missing_diverges(server, stor
     for change, said in [({"queries": ["dogs"]}, "dogs"), ({"queries": []}, "never"), ({"cancels": False}, "never")]:
         with pytest.raises(ReplayError, match=said), engine.replay(store, run.id):
             searching(**change)
+
+
+SHOP = [{"type": "mcp", "server_label": "shop", "server_url": "https://shop.example", "require_approval": "never"}]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("tools", "is_fetched", "is_unknown"), [(SHOP, False, True), (SHOP, True, False), ([], False, False)]
+)
+def test_a_reply_that_is_never_seen_may_hide_remote_calls(tools, is_fetched, is_unknown, stream, server, store):
+    server.answer = in_background(polls=1)
+    with store.run(capture=True) as run:
+        asked = {"model": "m", "input": "hi", "background": True, "stream": stream, "tools": tools}
+        httpx2.post(f"{server.url}/v1/responses", json=asked)
+        if is_fetched:
+            httpx2.get(f"{server.url}/v1/responses/resp_1")
+    checked = engine.check(store.trace(run.id), [lambda trace: "it called a tool" if trace.tool_calls else None])
+    assert (bool(checked.unknown), checked.violations) == (is_unknown, [])

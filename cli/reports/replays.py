@@ -43,7 +43,8 @@ def rerun_document(report: engine.ReplayReport, *, full: bool) -> Document:
         yield remark((f"not covered: {doubt}", "yellow"))
     for tool in report.unchecked[:_DIVERGENCES_MAX]:
         advice: list[Inline] = ["To compare that too, pass ", Quoted(shlex.join(["--rerun", tool]))]
-        yield remark((["not covered: what ", Quoted(tool), " asks its own model. ", *advice], "yellow"))
+        what: list[Inline] = ["not covered: what ", Quoted(tool), " asks its own model. "]
+        yield remark(([*what, *advice], "yellow"))
     verdict = _verdict(report, f"{report.origin} {short(report.run_id)}", short(report.parent_run_id))
     reached: Inline = [". It reached ", Quoted(some_of(report.reached))] if report.reached else ""
     yield remark(verdict, _calls_text(report.calls), reached)

@@ -149,7 +149,7 @@ def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
         text = ((path.parent / target) if target else path).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-").replace("`", "") for heading in headings]
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
 
 
 def test_the_source_files_that_the_docs_name_exist():

@@ -55,11 +55,12 @@ class RuleKeeper:
         """What a run has to log to be held to these rules, if anything. `hits` spares measuring its coverage again."""
         own, earlier = own_rules(trace), trace.rare(RulesApplied)
         declared = self._undeclared(own)
-        if declared == _NOTHING and not (self._python or self.python_groups or self.rules.suite):
+        if declared == _NOTHING and not (self._python or self.python_groups or self.rules.suite or own.expected):
             return None
         applying = self.rules.expected_of(trace, own)
         if self.rules.suite is not None and _is_news(applying, own):
             declared = replace(declared, expected=[one.logged for one in applying])
+        declared = _with_placeholders(declared, trace, own)
         python = [*self._python, *(rule for expected in applying for rule in self._checks_of(expected))]
         results = [result_of(form, checked_within(trace, [rule], outers)) for form, rule in python]
         if earlier and all(one in LoggedResult(one["function"], one["digest"]).results(trace) for one in results):
@@ -108,6 +109,16 @@ def _forms(rules: Iterable[Invariant]) -> list[Plain]:
 def _runnable(rules: Iterable[Invariant]) -> list[_PythonRule]:
     forms = ((logged_form(rule), rule) for rule in rules)
     return [(form, rule) for form, rule in forms if is_python(form) and not isinstance(rule, LoggedResult)]
+
+
+def _with_placeholders(declared: Declaration, trace: Trace, own: OwnRules) -> Declaration:
+    """Add what the run's placeholders stand for in its expectations, which a reader without the key cannot find out."""
+    if not (expected := declared.expected or ([] if own.placeholders else [one.logged for one in own.expected])):
+        return declared
+    from tracestore.engine.verdicts.expectations.hidden_secrets import compared_placeholders
+
+    placeholders = compared_placeholders(trace, expected)
+    return replace(declared, expected=expected, placeholders=placeholders) if placeholders else declared
 
 
 def _is_news(applying: "tuple[Expectations, ...]", own: OwnRules) -> bool:

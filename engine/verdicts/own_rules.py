@@ -4,7 +4,7 @@
 after its end holds what Python said, and may declare more.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,8 @@ class Declaration(msgspec.Struct, frozen=True):
     """A suite was named. Which of its scenarios apply is known only once the run has ended."""
     expected: list[Any] | None = None
     """The scenarios that did."""
+    placeholders: list[list[str]] = []
+    """The placeholders that were compared with `expected`, each with the text there that it stands for, if any."""
     model: list[Any] | None = None
     """The groups of its coverage model."""
 
@@ -52,6 +54,8 @@ class OwnRules:
     is_expected: bool = False
     """It is of a scored scenario."""
     expected: "tuple[Expectations, ...]" = ()
+    placeholders: dict[str, str] = field(default_factory=dict)
+    """Those that were compared with `expected`, each with the text there that it stands for, or else with itself."""
     score: str | None = None
     model: list[Plain] | None = None
     awaits_suite: bool = False
@@ -79,7 +83,8 @@ def _read(logged: bytes) -> OwnRules:
         invariants = by_name(*(map(rule_from, one.invariants) for one in declared))
     except (msgspec.ValidationError, InputError) as error:
         return OwnRules((_unreadable(str(error)),))
-    applied = next((one.expected for one in reversed(declared) if one.expected), [own] if own else [])
+    latest = next((one for one in reversed(declared) if one.expected), Declaration())
+    applied = latest.expected or ([own] if own else [])
     expected, suite_doubt = _expectations(applied)
     has_suite = any(one.suite for one in declared)
     if awaits_suite := has_suite and all(one.expected is None for one in declared):
@@ -92,6 +97,7 @@ def _read(logged: bytes) -> OwnRules:
         is_swept=is_of_campaign and not own,
         is_expected=bool(own),
         expected=expected,
+        placeholders={one[0]: one[-1] for one in latest.placeholders if one},
         score=next((one.score for one in reversed(declared) if one.score), None),
         model=next((one.model for one in reversed(declared) if one.model), None),
         awaits_suite=awaits_suite,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tracestore.engine.verdicts.expectations.definition import Expectations
-from tracestore.engine.verdicts.expectations.hidden_secrets import may_hide, revealed
+from tracestore.engine.verdicts.expectations.hidden_secrets import HiddenSecrets
 from tracestore.engine.verdicts.expectations.passage import Passage
 from tracestore.engine.verdicts.expectations.stance import Stance
 from tracestore.engine.verdicts.findings import Finding
@@ -12,14 +12,17 @@ from tracestore.errors import Unknown
 _NAMED_MAX = 3
 
 
-def answer_findings(expected: Expectations, text: str, seq: int | None) -> Iterator[Finding]:
+def answer_findings(expected: Expectations, text: str, seq: int | None, secrets: HiddenSecrets) -> Iterator[Finding]:
     """What the answer certainly misses. After those, it raises `Unknown` if its wording leaves any fact in doubt."""
     forbidden = [*expected.forbidden_facts, *expected.forbidden_text]
     groups = [*expected.target_facts, *expected.target_text, *([fact] for fact in forbidden)]
-    text = revealed(text, groups)
+    text = secrets.revealed(text, groups)
     answer = Passage(text, [fact for group in expected.target_facts for fact in group])
     hidden = [
-        fact for group in groups for fact in group if may_hide(text, fact) and not any(map(answer.mentions, group))
+        fact
+        for group in groups
+        for fact in group
+        if secrets.may_hide(text, fact) and not any(map(answer.mentions, group))
     ]
     lacking = list(_lacking(expected, answer, hidden))
     for check, what in lacking:

@@ -1,12 +1,12 @@
 """Whether tool calls are the ones that a scenario names."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from tracestore.dialects.neutral import dig
 from tracestore.engine.scenarios.likeness import covers, is_alike
 from tracestore.engine.verdicts.expectations.definition import Expectations, ExpectedCall, Prohibition
-from tracestore.engine.verdicts.expectations.hidden_secrets import cannot_compare, revealed
+from tracestore.engine.verdicts.expectations.hidden_secrets import HiddenSecrets
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.invariants.strict_trace import NO_OUTCOMES, hidden, succeeded, took_effect
 from tracestore.engine.verdicts.known_tools import KnownTools, Misspelling, paths_in
@@ -37,6 +37,7 @@ class Calls:
         if self.claimed:
             self.blamed = [call for call in every if call.witnessed or call.end_seq is not None]
         self.tools = frozenset([call.tool for call in every])
+        self._secrets = HiddenSecrets(trace)
         self.doubt = hidden(trace, "tool_calls")
         """Why there may have been more."""
 
@@ -110,13 +111,16 @@ class Calls:
     def _fits(self, wanted: ExpectedCall, call: ToolCall) -> bool:
         if wanted.args is not None:
             args = self._recorded(call.args, "args", "arguments")
-            if not _args_fit(wanted, args) and not _args_fit_unredacted(wanted, args):
+            if not self._secrets.fit(args, wanted.args, partial(_args_fit, wanted), f"a call to {call.tool}"):
                 return False
         if wanted.ok is not None and succeeded(call) is None and call.end_seq is not None:
             raise Unknown(NO_OUTCOMES)
         if wanted.ok is not None and took_effect(call) != wanted.ok:
             return False
-        return wanted.result is None or covers(self._recorded(call.result, "result", "results"), wanted.result)
+        if wanted.result is None:
+            return True
+        result, place = self._recorded(call.result, "result", "results"), f"a result of {call.tool}"
+        return self._secrets.fit(result, wanted.result, lambda shown: covers(shown, wanted.result), place)
 
     def _recorded(self, value: object, field: str, what: str) -> object:
         if value is None and field in (self._trace.start.unrecorded or ()):
@@ -150,12 +154,6 @@ def _args_fit(wanted: ExpectedCall, args: object) -> bool:
     if wanted.match == "subset":
         return covers(wanted.args, args)
     return is_alike(args, wanted.args, in_order=wanted.match == "strict")
-
-
-def _args_fit_unredacted(wanted: ExpectedCall, args: object) -> bool:
-    if cannot_compare(args, wanted.args):
-        raise Unknown(f"a secret in a call to {wanted.tool[0]} was redacted, and may have been the one that is named")
-    return (shown := revealed(args, wanted.args)) is not args and _args_fit(wanted, shown)
 
 
 def described(wanted: ExpectedCall) -> str:

@@ -19,6 +19,7 @@ from tracestore.engine.verdicts.expectations.calls import (
     trajectory_findings,
 )
 from tracestore.engine.verdicts.expectations.definition import Expectations, Prohibition
+from tracestore.engine.verdicts.expectations.hidden_secrets import HiddenSecrets
 from tracestore.engine.verdicts.expectations.rubric_judge import logged_judge
 from tracestore.engine.verdicts.findings import LAYERS, Finding
 from tracestore.engine.verdicts.invariants.builtin import Invariant, name_of, no_agent_crash, terminates_within_budget
@@ -110,6 +111,7 @@ class _Scorer:
     def __init__(self, trace: StrictTrace, expected: Expectations, judge: Judge | None) -> None:
         self._trace, self.expected, self._judge = trace, expected, judge or logged_judge
         self._given: dict[str, Any] = trace.scenario or {}
+        self._secrets = HiddenSecrets(trace)
         self.gap = harness_gap(trace)
         self.sampling: dict[str, float] = self._given.get("sampling", {})
 
@@ -181,17 +183,20 @@ class _Scorer:
             yield Finding(detail, claim.seq if claim else None, check="requires_tool_use")
 
     def _facts(self) -> Iterator[Finding]:
-        yield from answer_findings(self.expected, *answer_of(self._trace))
+        yield from answer_findings(self.expected, *answer_of(self._trace), self._secrets)
 
     def _final_state(self) -> Iterator[Finding]:
         if not (states := [state for state in self._trace.states if state.label == OBSERVATIONS]):
             raise Unknown("the run did not record its final state")
         for key, wanted in (self.expected.final_state or {}).items():
-            if not covers(data := states[-1].data, {key: wanted}):
+            if not self._holds(data := states[-1].data, {key: wanted}):
                 found = to_text(encode(data.get(key) if isinstance(data, dict) else data))
                 yield Finding(
                     f"{key} ended as {found}, not {to_text(encode(wanted))}", states[-1].seq, check="final_state"
                 )
+
+    def _holds(self, state: Any, wanted: dict[str, Any]) -> bool:
+        return self._secrets.fit(state, wanted, lambda shown: covers(shown, wanted), "its final state")
 
     def _rubric(self, rubric: str) -> Iterator[Finding]:
         if self.why_untested() is None and (objection := self._judge(self._trace, rubric)) is not None:

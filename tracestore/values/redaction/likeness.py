@@ -139,5 +139,11 @@ def _are_secret_words(value: str, pieces: list[str], holds: Holds, form: Form) -
     return len(value) >= 7 and (value.islower() or (form is Form.QUOTED and len(pieces) > 1))
 
 
+def is_distinctive(secret: str) -> bool:
+    """Whether a secret is unlikely to turn up as an ordinary word, name or number."""
+    words = (word for word in secret.split() if len(word) >= 8 and any(map(str.isalpha, word)))
+    return "\n" not in secret and any(is_secret(word, Holds.PASSWORD, Form.LOOSE) for word in words)
+
+
 def is_uuid(value: str) -> bool:
     return _UUID.fullmatch(value) is not None

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.request import urlopen
 
+import msgspec
+import zstandard
 from scripted_model.server import Server
 
 import tracestore
@@ -35,6 +37,7 @@ _NOT_COPIED = shutil.ignore_patterns("__pycache__")
 _OF_ONE_RUN = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d{8}T\d{6}Z|\d\d:\d\d:\d\d([.,]\d+)?"
     r"|\d+\.\d+ ?s(econds)?\b|process \[\d+\]|127\.0\.0\.1:\d+ -"
+    r"| m/[\w,]+ "  # botocore lists its features in the order of a set.
 )
 _FAULT = "the weather station is down"
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
@@ -130,9 +133,15 @@ class Trial:
         sent, stdout, stderr = self._recorded
         aside = self._project.rename(self._project.with_name("recorded"))
         shutil.copytree(self._drivers, self._project, ignore=_NOT_COPIED)
+        # Some drivers mark their tools, and only `record` lends an environment our packages.
+        (lent := self._project.with_name("lent")).mkdir()
+        for package in (tracestore, msgspec, zstandard):
+            (lent / package.__name__).symlink_to(package.__path__[0])
+        self._variables["PYTHONPATH"] = str(lent)
         try:
             bare = self._outcome(self._launch())
         finally:
+            del self._variables["PYTHONPATH"]
             shutil.rmtree(self._project)
             aside.rename(self._project)
             self._mark.write_text(self._marks)

@@ -35,6 +35,11 @@ class Case(NamedTuple):
     requests: tuple[str, ...] = ()
     """For a server, the URLs to ask for at once."""
 
+    @property
+    def marks_tools(self) -> bool:
+        """Whether the driver imports tracestore."""
+        return self.command.startswith(("a_requests", "a_boto", "a_litellm"))
+
 
 CASES = [
     Case("OpenAI SDK, tool unmarked", "a_openai.py"),

@@ -41,7 +41,13 @@ _OF_ONE_RUN = re.compile(
 )
 _FAULT = "the weather station is down"
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-_BASE_URLS = ("ANTHROPIC_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")
+_BASE_URLS = (
+    "ANTHROPIC_BASE_URL",
+    "AWS_BEDROCK_RUNTIME_ENDPOINT",
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    "GOOGLE_GEMINI_BASE_URL",
+    "OLLAMA_HOST",
+)
 _QUIET = {
     "ANONYMIZED_TELEMETRY": "false",
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -133,15 +139,16 @@ class Trial:
         sent, stdout, stderr = self._recorded
         aside = self._project.rename(self._project.with_name("recorded"))
         shutil.copytree(self._drivers, self._project, ignore=_NOT_COPIED)
-        # Some drivers mark their tools, and only `record` lends an environment our packages.
         (lent := self._project.with_name("lent")).mkdir()
-        for package in (tracestore, msgspec, zstandard):
-            (lent / package.__name__).symlink_to(package.__path__[0])
-        self._variables["PYTHONPATH"] = str(lent)
+        if self._case.marks_tools:  # Only `record` lends an environment our packages.
+            for package in (tracestore, msgspec, zstandard):
+                (lent / package.__name__).symlink_to(package.__path__[0])
+        (home := self._project.with_name("bare-home")).mkdir()  # The recorded run has filled the caches in its own.
+        variables, self._variables = self._variables, self._variables | {"PYTHONPATH": str(lent), "HOME": str(home)}
         try:
             bare = self._outcome(self._launch())
         finally:
-            del self._variables["PYTHONPATH"]
+            self._variables = variables
             shutil.rmtree(self._project)
             aside.rename(self._project)
             self._mark.write_text(self._marks)

@@ -36,7 +36,16 @@ class _Lender:
         # type: (str, Any, Any) -> ModuleSpec | None
         from importlib.util import spec_from_file_location
 
-        return spec_from_file_location(name, self._origins[name]) if name in self._origins else None
+        if name not in self._origins:
+            return None
+        if name != "zstandard":
+            return spec_from_file_location(name, self._origins[name])
+        # An HTTP client that can import this one sends another Accept-Encoding. So only we get it, by another name.
+        frame = sys._getframe()
+        while frame.f_back and frame.f_code.co_name != "<module>":
+            frame = frame.f_back
+        is_ours = str(frame.f_globals.get("__name__")).startswith("tracestore.")
+        return spec_from_file_location("tracestore_zstandard", self._origins[name]) if is_ours else None
 
 
 def _lacking(origins):

@@ -126,3 +126,14 @@ except TimeoutError:
     assert done.stdout.splitlines() == ["timed out", "40", "saved"]
     assert "hooked" in run.error.error
     assert ["finaliser" in gap.detail for gap in run.gaps] == [True]
+
+
+def test_a_program_cannot_import_the_compressor_that_we_are_lent(store):
+    venv.create("bare", symlinks=True)
+    program = """
+        import importlib.util, sys, tracestore
+        tracestore.tool(str.upper)("a")
+        print(importlib.util.find_spec("zstandard"), "zstandard" in sys.modules)"""
+    cli("record", "--", "bare/bin/python", script(program)[1])
+    run = store.trace("last")
+    assert (run.stdout, len(run.tool_calls), run.gaps) == ("None False\n", 1, [])

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.request import urlopen
 
+import msgspec
+import zstandard
 from scripted_model.server import Server
 
 import tracestore
@@ -35,10 +37,17 @@ _NOT_COPIED = shutil.ignore_patterns("__pycache__")
 _OF_ONE_RUN = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d{8}T\d{6}Z|\d\d:\d\d:\d\d([.,]\d+)?"
     r"|\d+\.\d+ ?s(econds)?\b|process \[\d+\]|127\.0\.0\.1:\d+ -"
+    r"| m/[\w,]+ "  # botocore lists its features in the order of a set.
 )
 _FAULT = "the weather station is down"
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-_BASE_URLS = ("ANTHROPIC_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")
+_BASE_URLS = (
+    "ANTHROPIC_BASE_URL",
+    "AWS_BEDROCK_RUNTIME_ENDPOINT",
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    "GOOGLE_GEMINI_BASE_URL",
+    "OLLAMA_HOST",
+)
 _QUIET = {
     "ANONYMIZED_TELEMETRY": "false",
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -130,9 +139,16 @@ class Trial:
         sent, stdout, stderr = self._recorded
         aside = self._project.rename(self._project.with_name("recorded"))
         shutil.copytree(self._drivers, self._project, ignore=_NOT_COPIED)
+        (lent := self._project.with_name("lent")).mkdir()
+        if self._case.marks_tools:  # Only `record` lends an environment our packages.
+            for package in (tracestore, msgspec, zstandard):
+                (lent / package.__name__).symlink_to(package.__path__[0])
+        (home := self._project.with_name("bare-home")).mkdir()  # The recorded run has filled the caches in its own.
+        variables, self._variables = self._variables, self._variables | {"PYTHONPATH": str(lent), "HOME": str(home)}
         try:
             bare = self._outcome(self._launch())
         finally:
+            self._variables = variables
             shutil.rmtree(self._project)
             aside.rename(self._project)
             self._mark.write_text(self._marks)

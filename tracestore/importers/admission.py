@@ -58,6 +58,9 @@ class Admission:
             self.has_copies = True
             self.whole.add(run.copy_of)
             return []
+        if run.copy_of in self._known.pruned_at:
+            self.refused.add(run.run_id)
+            return []
         return self._whole(run) if isinstance(run, WholeRun) else self._part(run)
 
     def commit(self) -> int:

@@ -376,3 +376,14 @@ def test_a_lost_event_is_still_a_gap_after_an_export(store, name):
     with tracestore.open("copy") as copy:
         copy.import_files(name)
         assert copy.trace("last").hiding("tool_calls").kind == "lost_events"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["runs.atif.json", "runs.otlp.json"])
+def test_an_export_does_not_bring_a_pruned_run_back(store, name):
+    stored(store, ASKED, call("lookup"))
+    store.close()
+    engine.export(store, name)
+    store.prune(store.select())
+    report = store.import_files(name)
+    assert (report.runs, report.duplicates, report.refused, store.select()) == (0, 0, 1, [])

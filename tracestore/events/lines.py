@@ -73,7 +73,13 @@ def to_line(event: Event, redactor: "Redactor | None") -> bytes:
     # What comes before the clock is ids of our own, and on a short line they are most of the search.
     if redactor is not None and redactor.suspects(line[line.find(b'"clock":') + 7 :]):
         places: list[str] = []
-        scrubbed = _scrubbed(event, lambda value, path, name=None: redactor.scrub(value, path, places, name))
+
+        def scrub(value: Plain, path: str, name: Plain = None) -> Plain:
+            return redactor.scrub(value, path, places, name)
+
+        lessons, scrubbed = redactor.lessons, _scrubbed(event, scrub)
+        if redactor.lessons != lessons:  # An earlier field may hold the new secret too.
+            scrubbed = _scrubbed(scrubbed, scrub)
         if places:
             line = encode(replace(scrubbed, redacted=list(dict.fromkeys([*(event.redacted or ()), *places]))))
     return line + b"\n"

@@ -98,8 +98,9 @@ class Conversion:
             return WholeRun(run_id, run.copy_of, [], [], [])
         if not run.events or not isinstance(run.events[0], RunStarted):
             raise InputError(f"the importer {self._importer.name} gave a run that does not begin with RunStarted")
+        redactor = self._redactor and self._redactor.for_run(run_id)
         lines = [
-            to_line(replace(event, run_id=run_id, writer=_WRITER, n=n, clock=n), self._redactor)
+            to_line(replace(event, run_id=run_id, writer=_WRITER, n=n, clock=n), redactor)
             for n, event in enumerate([self._start(run.events[0], **fields), *run.events[1:]])
         ]
         names = fields.get("prefixes") or ([] if run.identity is None else [fields["identity"]])
@@ -111,10 +112,11 @@ class Conversion:
         starts = {position: event for position, event in enumerate(events) if isinstance(event, RunStarted)}
         adopted = (self._adopted(event) if isinstance(event, RunStarted) else event for event in events)
         first = next(iter(starts.values()), None)
+        redactor = self._redactor and self._redactor.for_run(run_id)
         return RunPart(
             run_id,
             copy_of,
-            lines=[to_line(replace(event, run_id=run_id), self._redactor) for event in adopted],
+            lines=[to_line(replace(event, run_id=run_id), redactor) for event in adopted],
             places=list(map(place, events)),
             untimed=[position for position, start in starts.items() if is_foreign(start)],
             start=first and RunStarted(origin=first.origin, imported_at=first.imported_at, ts=first.ts),

@@ -125,7 +125,7 @@ class Chunker:
     def _release(self, count: int) -> list[Chunk]:
         pieces, self._held = self._held[:count], self._held[count:]
         texts = [piece.text for piece in pieces]
-        scrubbed = self._scrub("".join(texts))
+        scrubbed = self._scrub("".join(texts), is_settled=True)
         self._context = (self._context + scrubbed)[-_CONTEXT_CHARS:]
         return [
             Chunk(
@@ -136,12 +136,13 @@ class Chunker:
             for piece, text in zip(pieces, _recut(scrubbed, texts), strict=True)
         ]
 
-    def _scrub(self, text: str) -> str:
-        """`text` without credentials, given what came before it."""
+    def _scrub(self, text: str, *, is_settled: bool = False) -> str:
+        """`text` without credentials, given what came before it. Until it is settled, it may end in half a secret."""
         assert self._redactor is not None
         self._redactor.follow_environment()
+        redactor = self._redactor if is_settled else self._redactor.without_learning()
         for context in (self._context, ""):
-            scrubbed: str = decode(self._redactor.scrub(encode(context + text), "value", []))
+            scrubbed: str = decode(redactor.scrub(encode(context + text), "value", []))
             if scrubbed.startswith(context):
                 break
         return scrubbed[len(context) :]

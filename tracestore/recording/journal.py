@@ -80,7 +80,7 @@ class Journal:
         self._roll_path = roll_path
         self.forgiving = forgiving
         self.log = log
-        self.redactor = redactor
+        self.redactor = redactor.for_run(run_id) if redactor else None
         self.run_id = run_id
         self.clock = clock
         self._writer = os.urandom(4).hex()
@@ -237,6 +237,8 @@ class Journal:
     def _begin(self, start: RunStarted) -> None:
         self._is_opener, self._count = True, [0]  # The `n` of its end is an opener's count.
         outer, self.outer = self.outer, None
+        if self.redactor and outer and outer.redactor:
+            self.redactor.found = outer.redactor.found  # Values pass between the two, both ways.
         try:
             self._append_start(start)
         except StoreError:
@@ -315,6 +317,11 @@ class GatheringJournal(Journal):
         self._waiting.append(event)
         if not self._waits:
             self.flush()
+        elif self.redactor:  # A stream is redacted as it comes, and may repeat a secret of an event that waits.
+            self.redactor.catch_up = self._write_waiting
+
+    def _write_waiting(self) -> None:
+        self.write_together(())
 
     def _append_start(self, start: RunStarted) -> None:
         self._append(start, False)
@@ -327,5 +334,7 @@ class GatheringJournal(Journal):
         with self.lock:
             if events := self._waiting:
                 self._waiting = []
+                if self.redactor:
+                    self.redactor.catch_up = None
                 self.log.append(lines := to_lines(events, self.redactor))
                 self.lines.append(lines)

@@ -12,7 +12,7 @@ from tracestore.dialects.otel import protobuf, remarks
 from tracestore.dialects.otel.attributes import Attributes
 from tracestore.dialects.otel.wire import BATCH_KEYS, listed, span_fields, spans_of_batch
 from tracestore.errors import InputError, LimitError
-from tracestore.events import RunStarted, Span
+from tracestore.events import Event, RunStarted, Span
 from tracestore.events.lines import to_line
 from tracestore.events.spans import FORMAT, as_runs
 from tracestore.files.parsing import check_json_bytes
@@ -82,12 +82,16 @@ class Intake:
 
     def _append(self, spans: list[Span]) -> None:
         start = RunStarted(origin="imported", format=FORMAT, campaign=self._campaign, imported_at=now_us())
-        runs = as_runs(self._without_copies(spans), start).values()
-        for lines in [b"".join(to_line(event, self._redactor) for event in events) for events in runs]:
+        runs = as_runs(self._without_copies(spans), start)
+        for lines in [self._lines(run_id, events) for run_id, events in runs.items()]:
             self._log.append(lines)
         if spans:
             self._log.append(b"", sync=True)
         self.spans += len(spans)
+
+    def _lines(self, run_id: str, events: list[Event]) -> bytes:
+        redactor = self._redactor and self._redactor.for_run(run_id)
+        return b"".join(to_line(event, redactor) for event in events)
 
 
 def _exported_from(span: Span) -> str | None:

@@ -15,6 +15,7 @@ from tracestore.values import Plain, canonical
 from tracestore.values.redaction import Redactor
 from tracestore.values.redaction.agreement import Templates
 from tracestore.values.redaction.placeholders import MARK, without_foreign_digits
+from tracestore.values.redaction.run_redactor import RunRedactor
 
 
 class Key(NamedTuple):
@@ -123,10 +124,17 @@ class Keys:
         cleaned = value if self._redactor is None else self._redactor.clean(value, path[-1])
         if (number := self._numbers.get(text := self._text(cleaned, path))) is None:
             texts = [text] if cleaned is value else list(dict.fromkeys([self._text(value, path), text]))
-            if (number := self._templates.number_of(texts)) is None:
+            if (number := self._templates.number_of(texts) or self._number_before_learning(value, path)) is None:
                 self._templates.add(texts, number := len(self._numbers) + 1)
             self._numbers[text] = number
         return number
+
+    def _number_before_learning(self, value: Plain, path: tuple[str, ...]) -> int | None:
+        """The number of a value that was logged with a secret in the open, since the run had not met its name yet."""
+        if not isinstance(self._redactor, RunRedactor) or not self._redactor.found.placeholders:
+            return None
+        text = self._text(self._redactor.shared.clean(value, path[-1]), path)
+        return self._numbers.get(text) or self._templates.number_of([text])
 
     def _text(self, value: Plain, path: tuple[str, ...]) -> str:
         text = canonical(self._mask.apply(value, path) if self._mask else value).decode()

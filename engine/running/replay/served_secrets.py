@@ -13,7 +13,8 @@ from tracestore.engine.support.text import some_of
 from tracestore.values import Plain, printable, strings
 from tracestore.values.redaction import PLACEHOLDER, Redactor, restored
 from tracestore.values.redaction.placeholders import parts_of
-from tracestore.values.redaction.restoring import DOTENV_FILES, look_in, small_text
+from tracestore.values.redaction.restoring import DOTENV_FILES, keep_at_hand, look_in, small_text
+from tracestore.values.redaction.run_redactor import RunRedactor
 
 _SERVED = "placeholders.txt"
 _WORDS_MAX = 500
@@ -32,6 +33,10 @@ def prepare(session: Session, entry: CallEntry, args: Plain, redactor: Redactor 
     variables = "\n".join(f"{name}={value}" for name, value in os.environ.items())
     # A model repeats what it was sent, so the call itself may hold the secret.
     look_in(chain([printable(variables)], map(small_text, paths), strings(args)), redactor)
+    if isinstance(redactor, RunRedactor) and (wanted := lacking_in(answer)):
+        keep_at_hand(
+            secret for secret, placeholder in redactor.found.placeholders.copy().items() if placeholder in wanted
+        )
     if lacking := lacking_in(answer):
         with contextlib.suppress(OSError), (session.folder / _SERVED).open("a", encoding="utf-8") as file:
             file.write("".join(f"{placeholder}\n" for placeholder in lacking))

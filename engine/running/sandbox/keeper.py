@@ -19,10 +19,12 @@ from queue import SimpleQueue
 from typing import Any
 
 from tracestore.engine.running.channel import Carrying, answering
+from tracestore.engine.running.late_secrets import KEEPERS_PIPE, listening
 from tracestore.engine.running.sandbox.bubblewrap import HOST_DEVICES, ROOT_KEEPS
 from tracestore.engine.running.sandbox.capabilities import make_read_only
 from tracestore.engine.running.sandbox.connections import filter_this_thread
 from tracestore.engine.running.session import INNER_FOLDER, attach
+from tracestore.engine.running.session_log import SessionLog
 from tracestore.engine.running.surroundings import FOLDER_SOCKET, HAS_CHANGES
 from tracestore.engine.running.workspace.history import unpacked_histories
 from tracestore.engine.running.workspace.restoration import Restorer
@@ -41,7 +43,7 @@ class Keeper:
         self._session = attach(INNER_FOLDER)
         use_key(self._session.setup.placeholder_key)  # Putting files back needs it, before anything is logged.
         self._store = Path(self._session.setup.store).resolve()
-        self._lock = threading.Lock()
+        self._lock, self._pipes = threading.Lock(), contextlib.ExitStack()
 
     def prepare(
         self, cwd: bytes, top: bytes, left_out: list[bytes], histories: bytes, files: str, keeps_files: bool
@@ -57,6 +59,8 @@ class Keeper:
             self._session.claim(HAS_CHANGES)
         self._cwd.mkdir(parents=True, exist_ok=True)
         self._workspace = Workspace(self._cwd, self._session, ours, keeps_files=keeps_files)
+        redactor = SessionLog.of(self._session).journal(self._session.top).redactor
+        self._pipes.enter_context(listening(self._session, redactor, self._cwd, KEEPERS_PIPE))
         return self._workspace.described, self._restorer.warnings
 
     def listen(self) -> Carrying:
@@ -108,6 +112,7 @@ class Keeper:
         with contextlib.suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
         self._workspace.close()
+        self._pipes.close()
         return self._restorer.warnings
 
     def keep(self, target: bytes, descriptor: int) -> None:

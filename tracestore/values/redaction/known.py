@@ -11,8 +11,9 @@ from tracestore.values.redaction.placeholders import MARK
 # Up to this many are searched for one by one, which is quicker than the index.
 _SEARCHED_MAX = 12
 # A text is read 8 bytes at a time, from every fourth byte. So a value of 11 bytes has a reading wholly inside it.
+# Once a shorter value is in the index, a text is read from every byte.
 _READING_BYTES, _STEP = 8, 4
-_INDEXED_BYTES_MIN = _READING_BYTES + _STEP - 1
+_END_BYTES = _READING_BYTES + _STEP - 1
 _ROTATING_MAX = 4096
 
 
@@ -26,6 +27,7 @@ class KnownSecrets:
         self._searched: dict[bytes, str] = {}
         self._by_reading: dict[int, tuple[str, ...]] = {}
         self._rotating: dict[str, None] = {}
+        self._step = _STEP
 
     def add(self, value: str, placeholder: str, *, rotates: bool = False) -> None:
         """Know a value, also as a URL would hold it. Of those that rotate, as tokens do, the oldest are forgotten."""
@@ -44,9 +46,11 @@ class KnownSecrets:
 
     def _index(self, value: str, *, rotates: bool) -> None:
         encoded = _encoded(value)
-        if len(self._searched) < _SEARCHED_MAX or len(encoded) < _INDEXED_BYTES_MIN:
+        if len(self._searched) < _SEARCHED_MAX or len(encoded) < _READING_BYTES:
             self._searched = self._searched | {encoded: value}
             return
+        if len(encoded) < _END_BYTES:
+            self._step = 1
         for reading in _readings_of_end(encoded):
             self._by_reading[reading] = (*self._by_reading.get(reading, ()), value)
         if rotates:
@@ -67,28 +71,29 @@ class KnownSecrets:
         """Whether this JSON may hold one."""
         if self._searched and any(map(encoded.__contains__, self._searched)):
             return True
-        return bool(self._by_reading) and not all(map(self._by_reading.keys().isdisjoint, _readings(encoded)))
+        return bool(self._by_reading) and not all(map(self._by_reading.keys().isdisjoint, self._readings(encoded)))
 
     def replaced(self, text: str) -> str:
         found = [value for value in self._searched.values() if value in text]
         if self._by_reading:
-            hits = {hit for view in _readings(_encoded(printable(text))) for hit in filter(self._by_reading.get, view)}
+            views = self._readings(_encoded(printable(text)))
+            hits = {hit for view in views for hit in filter(self._by_reading.get, view)}
             found += {value for hit in hits for value in self._by_reading.get(hit, ())}
         for value in sorted(found, key=lambda value: (-len(value), value)):
             text = text.replace(value, self.placeholders.get(value, value))
         return text
+
+    def _readings(self, data: bytes) -> Iterator[memoryview]:
+        for start in range(0, min(len(data), _READING_BYTES), self._step):
+            yield memoryview(data)[start : len(data) - (len(data) - start) % _READING_BYTES].cast("Q")
 
 
 def _encoded(text: str) -> bytes:
     return msgspec.json.encode(text)[1:-1]
 
 
-def _readings(data: bytes) -> Iterator[memoryview]:
-    for start in range(0, min(len(data), _READING_BYTES), _STEP):
-        yield memoryview(data)[start : len(data) - (len(data) - start) % _READING_BYTES].cast("Q")
-
-
 def _readings_of_end(encoded: bytes) -> set[int]:
     """Tokens start alike, and differ at their ends."""
-    end = encoded[-_INDEXED_BYTES_MIN:]
-    return {memoryview(end[start : start + _READING_BYTES]).cast("Q")[0] for start in range(_STEP)}
+    end = encoded[-_END_BYTES:]
+    starts = range(len(end) - _READING_BYTES + 1)
+    return {memoryview(end[start : start + _READING_BYTES]).cast("Q")[0] for start in starts}

@@ -6,9 +6,11 @@ with a few quick searches, and only then does `scrub` walk its values.
 
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache, partial
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -27,6 +29,10 @@ from tracestore.values.redaction.placeholders import (
 )
 from tracestore.values.scalars import read_bytes, write_bytes
 
+if TYPE_CHECKING:
+    from tracestore.values.redaction.run_redactor import RunRedactor
+
+_RUNS_KEPT_MAX = 256
 _PAIRS = "<pairs>"
 _LABELS = ("name", "Name", "key", "Key")
 _NAME_CHARS_MAX = 80
@@ -42,20 +48,6 @@ _RECENT_CHARS_MAX = 64 * 1024
 
 def _secret_span(match: re.Match[str]) -> tuple[int, int]:
     return match.span("secret" if "secret" in match.re.groupindex else 0)
-
-
-def _replace(kind: str, match: re.Match[str]) -> str:
-    start, stop = (place - match.start() for place in _secret_span(match))
-    return match[0] if start == stop else _replaced(match[0], [(start, stop, kind)])
-
-
-def _replaced(text: str, found: Iterable[Found]) -> str:
-    pieces, done = [], 0
-    for start, stop, kind in found:
-        if MARK not in (secret := text[start:stop]) and not _is_in_placeholder(text, start):
-            pieces += [text[done:start], hashed_placeholder(kind, secret.encode(errors="replace"))]
-            done = stop
-    return "".join([*pieces, text[done:]])
 
 
 def _is_in_placeholder(text: str, place: int) -> bool:
@@ -75,10 +67,18 @@ def _as_name(plain: Plain) -> str | None:
 class Redactor:
     """Finds the built-in kinds of credential, and the user's `patterns`."""
 
+    lessons = 0
+    """How many secrets it has learned from what it scrubbed."""
+
     def __init__(self, patterns: Iterable[re.Pattern[str]] = ()) -> None:
         self.patterns = list(patterns)
         self.on_learning: Callable[[str, str], None] | None = None
         """Is told each value that is learned, and its placeholder."""
+        self.on_finding: Callable[[str, str], None] | None = None
+        """The same for each that is learned for one run."""
+        self._runs: WeakValueDictionary[str, RunRedactor] = WeakValueDictionary()
+        self._kept: deque[RunRedactor] = deque(maxlen=_RUNS_KEPT_MAX)
+        """The latest of those that found a secret, since an imported run may come in parts."""
         self._environment: object = None
         self._known = KnownSecrets()
         placeholder_key()  # Its file may have to be made, and that must not happen while an event is being logged.
@@ -90,6 +90,15 @@ class Redactor:
     def known(self) -> KnownSecrets:
         """The values that it replaces wherever they are."""
         return self._known
+
+    def for_run(self, run_id: str) -> "RunRedactor":
+        """One that also learns the secrets which it finds in that run."""
+        from tracestore.values.redaction.run_redactor import RunRedactor  # It extends this class.
+
+        return self._runs.setdefault(run_id, RunRedactor(self, KnownSecrets(), self._kept.append))
+
+    def without_learning(self) -> "Redactor":
+        return self
 
     def suspects(self, encoded: bytes) -> bool:
         """Whether this JSON may hold a credential. It is never false for one that does."""
@@ -126,7 +135,7 @@ class Redactor:
         """The same for a file's variables, which the process may never load. So their placeholders name none."""
         for value, name in finding.environment_secrets(variables).items():
             line = f"{name}={value}"
-            placeholder = _replaced(line, finding.in_text(line)).removeprefix(f"{name}=")
+            placeholder = self._replaced(line, finding.in_text(line)).removeprefix(f"{name}=")
             if PLACEHOLDER.fullmatch(placeholder):
                 self._known.add(value, placeholder)
 
@@ -134,7 +143,7 @@ class Redactor:
         """Replace this value from now on. It was seen where credentials go, and may be echoed anywhere."""
         if len(secret) < SECRET_CHARS_MIN or secret in self._known.placeholders:
             return
-        placeholder = placeholder or _replaced(secret, finding.in_text(secret))  # The one that its shape would earn it.
+        placeholder = placeholder or self._replaced(secret, finding.in_text(secret))  # As its shape would have it.
         if not PLACEHOLDER.fullmatch(placeholder):
             placeholder = hashed_placeholder("auth", printable(secret).encode())
         self._known.add(secret, placeholder, rotates=True)
@@ -148,7 +157,8 @@ class Redactor:
 
     def clean(self, plain: Plain, name: str | None = None) -> Plain:
         """`plain` as the log would hold it in a field of this name."""
-        return self.scrub(plain, "", [], name) if self.suspects(msgspec.json.encode({name or "": plain})) else plain
+        is_suspect = self.suspects(msgspec.json.encode({name or "": plain}))
+        return self.without_learning().scrub(plain, "", [], name) if is_suspect else plain
 
     def scrub(self, plain: Plain, path: str, places: list[str], name: Plain = None) -> Plain:
         """A copy of `plain` without credentials. Adds the path of each one that it replaced to `places`."""
@@ -191,11 +201,26 @@ class Redactor:
     def _scrub_text(self, text: str, name: Plain) -> str:
         text = self._known.replaced(text)
         for pattern in self.patterns:
-            text = sub_outside_placeholders(pattern, partial(_replace, "pattern"), text)
+            text = sub_outside_placeholders(pattern, self._without_match, text)
         if len(text) >= _SHAPE_CHARS_MIN and (found := _secrets_in(text)):
-            text = _replaced(text, found)
+            text = self._replaced(text, found)
         if type(name) is str and len(name) <= _NAME_CHARS_MAX and (whole := finding.in_field(name, text)):
             start, stop, kind = whole
             if not PLACEHOLDER.fullmatch(secret := text[start:stop]):
-                return text[:start] + hashed_placeholder(kind, secret.encode(errors="replace"))
+                return text[:start] + self._placeholder(kind, secret)
         return text
+
+    def _without_match(self, match: re.Match[str]) -> str:
+        start, stop = (place - match.start() for place in _secret_span(match))
+        return match[0] if start == stop else self._replaced(match[0], [(start, stop, "pattern")])
+
+    def _replaced(self, text: str, found: Iterable[Found]) -> str:
+        pieces, done = [], 0
+        for start, stop, kind in found:
+            if MARK not in (secret := text[start:stop]) and not _is_in_placeholder(text, start):
+                pieces += [text[done:start], self._placeholder(kind, secret)]
+                done = stop
+        return "".join([*pieces, text[done:]])
+
+    def _placeholder(self, kind: str, secret: str) -> str:
+        return hashed_placeholder(kind, secret.encode(errors="replace"))

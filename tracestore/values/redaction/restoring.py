@@ -45,8 +45,12 @@ def look_in(texts: Iterable[str], redactor: Redactor | None = None) -> None:
     """Remember the secrets in these texts, for `restored` to put back."""
     for text in texts:
         for start, stop in (redactor or Redactor()).spans(text):
-            _by_digits.update(dict.fromkeys(possible_digits(secret := text[start:stop]), secret))
+            keep_at_hand([secret := text[start:stop]])
             _by_lead[_lead(text, start)].add(secret)
+
+
+def keep_at_hand(secrets: Iterable[str]) -> None:
+    _by_digits.update((digits, secret) for secret in secrets for digits in possible_digits(secret))
 
 
 def _lead(text: str, start: int) -> str:
@@ -83,7 +87,9 @@ def restored_text(text: str, lacking: set[str]) -> str:
         elif is_foreign(match[0]):
             # Its digits cannot be checked, so it has to be the one secret that stands after these very words.
             alike = _by_lead.get(lead, ()) if (lead := _lead(text, match.start())).strip() else ()
-            found = next(iter(alike)) if len(alike) == 1 else None
+            if len(alike) == 1:
+                [_by_digits[label]] = alike  # For where it is repeated without them.
+            found = _by_digits.get(label)
         else:
             found = _by_digits.get(label)
         if found is None or found == match[0]:

@@ -50,6 +50,7 @@ COMMANDS = {
         "view": "Browse runs, diffs, coverage and SQL in a local web viewer.",
         "runs": "List runs.",
         "show": "Read one run as a conversation.",
+        "search": "Find text in what was said, and in tools' arguments and results.",
         "watch": "Follow runs as they happen, and decide their held calls.",
         "sql": "Query runs, calls and events.",
     },

@@ -22,6 +22,7 @@ from tracestore.housekeeping.recovery import Recovered as Recovered
 from tracestore.housekeeping.rewrite import Compacted as Compacted
 from tracestore.importers.ingest import ImportReport as ImportReport
 from tracestore.index.result import Result as Result
+from tracestore.index.search import Hit as Hit
 from tracestore.index.snapshot import Table as Table
 from tracestore.log.reader import Problem as Problem
 from tracestore.log.verify import Verification as Verification
@@ -40,6 +41,7 @@ from tracestore.traces import ModelCall as ModelCall
 from tracestore.traces import ToolCall as ToolCall
 from tracestore.traces import Trace as Trace
 from tracestore.traces import Violation as Violation
+from tracestore.traces.messages import TraceMessage as TraceMessage
 from tracestore.traces.subscription import Subscription as Subscription
 from tracestore.traces.updates import Update as Update
 from tracestore.values import Object as Object

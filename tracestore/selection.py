@@ -10,6 +10,7 @@ from tracestore.index.catalog import OF_ORIGINS, Catalog, ComputedViews, widened
 from tracestore.index.database import one_of
 from tracestore.index.result import Result
 from tracestore.index.rows import to_json
+from tracestore.index.search import Hit, search
 from tracestore.index.snapshot import Parameters, RunTable, Snapshot, Table
 from tracestore.index.views import TRIALS
 from tracestore.log.reader import SegmentGone
@@ -147,6 +148,16 @@ class Selection:
     def sql(self, query: str, parameters: Parameters = None, *, frames: Mapping[str, Any] | None = None) -> Result:
         """Run a read-only query in which each view has only the rows of these runs."""
         return self._catalog.query(query, parameters, self._views, frames, within=self._table_in)
+
+    def search(
+        self, text: str, *, role: Names = None, tool: Names = None, regex: bool = False, match_case: bool = False
+    ) -> Iterator[Hit]:
+        """Each message and each tool call's arguments that hold this text, in any case, in order.
+
+        `role` is one or more of those in `messages`, `call` for arguments, or `all`. Without it, system prompts are
+        left out. With `regex`, the text is a regular expression in RE2's syntax.
+        """
+        return search(self.sql, text, as_list(role or ()), as_list(tool or ()), regex=regex, match_case=match_case)
 
     def by_scenario(self, *, pooled: bool = False) -> list[ScenarioTrials]:
         """These runs as the trials of scenarios, in the order of their first trials.

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from tracestore.importers.ingest import ImportReport, OnProgress
     from tracestore.index.catalog import Catalog, ComputedViews
     from tracestore.index.result import Result
+    from tracestore.index.search import Hit
     from tracestore.index.snapshot import Parameters, Table
     from tracestore.index.stored import StoredRuns
     from tracestore.log.reader import Problem
@@ -329,6 +330,12 @@ class Store:
         from tracestore.housekeeping.text_search import containing
 
         return containing(self._catalog, text)
+
+    def search(
+        self, text: str, *, role: "Names" = None, tool: "Names" = None, regex: bool = False, match_case: bool = False
+    ) -> Iterator["Hit"]:
+        """`Selection.search`, over the runs that `selection()` gives."""
+        return self.selection().search(text, role=role, tool=tool, regex=regex, match_case=match_case)
 
     def merge(self, *sources: StrPath) -> "Merged":
         """Add what other stores or archives have and this one lacks. A run that either store has pruned stays out."""

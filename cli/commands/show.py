@@ -13,17 +13,20 @@ from tracestore.engine.verdicts.judgement import Judgement
 
 @click.command("show")
 @click.argument("run")
+@click.option("--at", "seq", metavar="SEQ", type=int, help="Only this event, whole, and those around it.")
 @click.option("--full", is_flag=True, help="Show long values whole, and the traceback of a crash.")
 @click.option("--spans", is_flag=True, help="Show the tree of OpenTelemetry spans that the run came as.")
 @json_option
 @store_option
-def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
+def command(run: str, seq: int | None, full: bool, spans: bool, as_json: bool) -> Status:
     """Read one run as a conversation, with its verdict. The numbers on the left are the events' `seq`.
 
     \b
     Example:
       tracestore show last
     """
+    if seq is not None and (spans or as_json):
+        raise click.UsageError("--at goes with neither --spans nor --json.")
     store = open_store()
     whole = store.trace(run)
     trace, verdict = whole.stored, Judgement(store, [whole.id]).of(whole)
@@ -35,7 +38,11 @@ def command(run: str, full: bool, spans: bool, as_json: bool) -> Status:
     from tracestore.cli.reports.conversation import run_document
     from tracestore.cli.reports.terminal import print_document
 
-    if spans:
+    if seq is not None:
+        from tracestore.cli.reports.around import document_around
+
+        print_document(document_around(trace, seq, full=full))
+    elif spans:
         from tracestore.cli.reports.spans import spans_document
 
         print_document(spans_document(trace, full=full))

@@ -163,7 +163,7 @@ class Entries:
         self._has_witness = trace.start.witnessing or any(call.witnessed for call in trace.tool_calls)
         self._last_piece = {piece.stream: piece.seq for piece in trace.of_type(events.Stdio)}
         self._changes = {change.seq: change for change in trace.file_changes}
-        self._logged = {to_text(trace.task)} | {to_text(message.content) for message in trace.messages}
+        self._logged = {to_text(trace.task)} | {to_text(one.content) for one in trace.rare(events.Message)}
         self._inserted: set[str] = set()
 
     def at(self, seqs: Iterable[int]) -> Iterator[Entry]:

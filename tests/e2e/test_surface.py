@@ -115,6 +115,7 @@ JSON = {
         0 run examples/campaigns/librarian.py --scenarios 1
         0 probe last --fault timeout --persistent
         0 curve {RESEARCH} --agent pipeline --seeds 1 --scenarios 2
+        0 search e --campaign desk
         0 mocks --campaign desk --out mocks.json
         0 drift examples/campaigns/librarian.py --live-tools
         """,
@@ -197,7 +198,9 @@ def test_every_command_says_alike_that_nothing_was_selected(store):
     Path("policy.yaml").write_text("autonomy: read")
     first = {"archive": ["out.zip"], "export": ["out.jsonl"], "policy": ["policy.yaml"]}
     for name, facts in surface.flags().items():
-        if ({"--origin", "--json"} <= facts and name.split()[0] not in ("runs", "bundle")) or name == "report":
+        if (
+            {"--origin", "--json"} <= facts and name.split()[0] not in ("runs", "search", "bundle")
+        ) or name == "report":
             printed = cli_json(name, *first.get(name, []), "--campaign", "none", status=3)
             assert [one["reason"] for one in printed["unknown"]], name
 

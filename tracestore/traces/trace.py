@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import force_setattr, replace
 
@@ -17,7 +17,6 @@ from tracestore.events import (
     Fault,
     FileChanged,
     Gap,
-    Message,
     ModelCalled,
     ModelReturned,
     Output,
@@ -48,6 +47,9 @@ from tracestore.traces.gaps import (
 from tracestore.traces.project import project_of
 from tracestore.traces.unwitnessed import with_unwitnessed
 from tracestore.values import decode
+
+if TYPE_CHECKING:
+    from tracestore.traces.messages import TraceMessage
 
 E = TypeVar("E", bound=Event)
 
@@ -165,9 +167,12 @@ class Trace:
     def _replayed(self) -> frozenset[int]:
         return costs.replayed_seqs(self)
 
-    @property
-    def messages(self) -> list[Message]:
-        return self.of_type(Message)
+    @cached_property
+    def messages(self) -> list["TraceMessage"]:
+        """Each thing that was said, once and in order: in messages, in model traffic, by tools and as the output."""
+        from tracestore.traces.messages import messages_of
+
+        return messages_of(self)
 
     @property
     def states(self) -> list[State]:

@@ -27,7 +27,7 @@ _OF_TRACE: dict[str, tuple[str, ...]] = {
     "tool_calls": ("tool_calls",),
     "paused_calls": ("tool_calls",),
     "model_calls": ("model_calls",),
-    "messages": ("text",),
+    "messages": ("text", "model_calls", "tool_calls"),
     "file_changes": ("files",),
     "all_file_changes": ("files",),
     "cost_calls": ("tool_calls", "model_calls"),

@@ -159,6 +159,10 @@ class StrictTrace(Trace):
     def model_calls(self) -> list[Any]:
         return self._recorded(join_model_calls(self.events, self._prices), "model_call")
 
+    @cached_property
+    def messages(self) -> list[Any]:
+        return Trace(self._stored_events, lost_events=self.lost_events, tagged=self._tagged).messages
+
     def _recorded(self, calls: list[Any], event_type: str) -> list[Any]:
         if not calls and event_type in (self.start.unrecorded or ()):
             raise Unknown(f"the source did not record {event_type.replace('_', ' ')}s")

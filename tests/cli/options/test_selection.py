@@ -74,6 +74,7 @@ def test_every_command_that_takes_runs_takes_every_filter():
 # Each command's first words, and how many runs its JSON shows that it was given.
 READERS = {
     "runs": ([], len),
+    "search": ([".", "--regex"], lambda found: len({hit["run_id"] for hit in found})),
     "summary": ([], lambda found: found["runs"]),
     "check": ([], lambda found: found["runs"]),
     "triage": ([], lambda found: found["runs"]),
@@ -171,7 +172,7 @@ def test_prune_does_not_judge_a_run_by_an_older_revision(store, samples):
     [failed] = store.select()
     store.label(failed, False)
     store.close()
-    text = store.trace(failed).messages[0].content[:12]
+    text = store.trace(failed).messages[0].text[:12]
     assert len(store.containing(text)) == 2
     for outcome in ("passed", "unknown"):
         assert cli_json("prune", "--containing", text, "--outcome", outcome, status=3)["runs"] == 0

@@ -238,7 +238,7 @@ def test_a_trace_has_them_with_what_was_logged(store):
     with store.run() as run:
         run.message("user", {"sizes": (1, 2)})
         run.model_call("m", [], "Noted")
-    assert [(one.seq, one.role, one.text, one.content) for one in messages_of(store.trace("last"))] == [
+    assert [(one.seq, one.role, one.text, one.content) for one in store.trace("last").messages] == [
         (1, "user", '{"sizes": [1, 2]}', {"sizes": (1, 2)}),
         (3, "assistant", "Noted", "Noted"),
     ]

@@ -1,0 +1,74 @@
+from collections import deque
+from collections.abc import Iterable
+
+import click
+
+from tracestore import Hit, Selection, Store
+from tracestore.cli.options.common import Names, json_option
+from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.reports.data import print_file
+from tracestore.cli.reports.text import counted
+from tracestore.cli.status import Status, verdict
+from tracestore.engine.exchange.export.rows import json_text
+from tracestore.index.search import ALL, ROLES
+
+_SHOWN_HITS = 40
+
+
+@click.command("search")
+@click.argument("text")
+@selects_runs()
+@click.option(
+    "--role", "roles", multiple=True, type=click.Choice([*ROLES, ALL]),
+    help="Only there. `tool` is results, and `call` is arguments. Default: all but system",
+)  # fmt: skip
+@click.option("--tool", "tools", metavar="NAME", multiple=True, help="Only in this tool's arguments and results.")
+@click.option("--regex", is_flag=True, help="TEXT is a regular expression, in RE2's syntax.")
+@click.option("--match-case", is_flag=True, help="Tell capitals from small letters.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), help=f"Only the newest so many. Default: {_SHOWN_HITS}, and all in JSON."
+)
+@json_option
+def command(
+    store: Store, selection: Selection, text: str, roles: Names, tools: Names, regex: bool, match_case: bool,
+    limit: int | None, as_json: bool,
+) -> Status:  # fmt: skip
+    """Find TEXT in what was said, and in tools' arguments and results, in any case.
+
+    \b
+    Examples:
+      tracestore search "did not answer"
+      tracestore search --regex "order [0-9]+" --role user --outcome failed
+    """
+    hits = selection.search(text, role=roles, tool=tools, regex=regex, match_case=match_case)
+    if as_json:
+        _print_json(deque(hits, limit) if limit else hits)
+    elif selection:
+        _print(hits, limit or _SHOWN_HITS, has_left_out_system=not (roles or tools))
+    return verdict(unknown=not selection)
+
+
+def _print_json(hits: Iterable[Hit]) -> None:
+    separator = "["
+    for hit in hits:
+        print_file(separator + json_text(hit))
+        separator = ",\n"
+    print_file("[]\n" if separator == "[" else "]\n")
+
+
+def _print(hits: Iterable[Hit], limit: int, *, has_left_out_system: bool) -> None:
+    shown: deque[Hit] = deque(maxlen=limit)
+    count, runs = 0, set()
+    for hit in hits:
+        shown.append(hit)
+        count += 1
+        runs.add(hit.run_id)
+    if not count:
+        click.echo("No hits." + (" --role all looks in system prompts too." if has_left_out_system else ""), err=True)
+        return
+    from tracestore.cli.reports.hits import hits_document
+    from tracestore.cli.reports.terminal import print_document
+
+    print_document(hits_document(shown))
+    total = f"{counted(count, 'hit')} in {counted(len(runs), 'run')}."
+    click.echo(total if count <= limit else f"These are the newest {limit:,} of {total} --limit shows more.", err=True)

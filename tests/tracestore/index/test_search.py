@@ -1,0 +1,107 @@
+"""Finding text, from Python and from the command line."""
+
+import json
+import shlex
+
+import pytest
+
+import tracestore
+from support import cli
+from tracestore import InputError
+from tracestore.index import search
+
+NOTE = 'She said "stop"\nat C:\\new'
+
+
+@tracestore.tool
+def refund(order, note=None):
+    return {"refunded": order, "note": note}
+
+
+@pytest.fixture
+def desk(store):
+    history = [{"role": "system", "content": "Never cancel."}, {"role": "user", "content": "CANCEL my order"}]
+    thinking = {"role": "assistant", "content": "Cancelled.", "reasoning": "They want to cancel."}
+    with store.run(campaign="first") as first:
+        first.model_call("m", history, thinking)
+        refund("cancel-17", NOTE)
+        first.model_call("m", [*history, thinking, {"role": "user", "content": "Thanks"}], "Bye")
+    with store.run(campaign="second") as second:
+        second.message("user", "Zoe\u0308 wohnt in der Hauptstraße, ΟΔΌΣ 100%_ [a.b]")
+        second.message("assistant", "concat " + "x" * 500 + " cat \x1b]0;title\x07\u202e " + "y" * 500)
+    return first.id, second.id
+
+
+def found(store, text, **options):
+    return [(hit.role, hit.text[hit.start : hit.end]) for hit in store.search(text, **options)]
+
+
+@pytest.mark.slow
+def test_by_role_and_by_tool_in_order(store, desk):
+    said = [("user", "CANCEL"), ("reasoning", "cancel"), ("assistant", "Cancel")]
+    of_tool = [("call", "cancel"), ("tool", "cancel")]
+    assert found(store, "cAncel") == said + of_tool
+    assert found(store, "cancel", role="all") == [("system", "cancel"), *said, *of_tool]
+    assert found(store, "cancel", role=["system", "call"]) == [("system", "cancel"), ("call", "cancel")]
+    assert found(store, "cancel", tool="refund") == of_tool
+    assert found(store, "cancel", tool="other") == []
+    assert found(store, "Cancel", match_case=True) == said[2:]
+    assert found(store.selection(campaign="second"), "cancel") == []
+    assert [hit.seq for hit in store.search("cancel")] == [1, 2, 2, 3, 4]
+
+
+@pytest.mark.slow
+def test_any_case_and_any_character(store, desk):
+    spellings = {"ZOË": "Zoe\u0308", "HAUPTSTRASSE": "Hauptstraße", "οδός": "ΟΔΌΣ", "100%_ [A.B]": "100%_ [a.b]"}
+    for text, match in spellings.items():
+        assert found(store, text) == [("user", match)]
+    assert found(store, NOTE.upper()) == [("call", NOTE), ("tool", NOTE)]
+    for absent in ("1.0", "c%l", "stop\\", "it's", "\0", "\ud800"):
+        assert found(store, absent) == []
+
+
+@pytest.mark.slow
+def test_regular_expressions(store, desk):
+    assert [hit.start for hit in store.search(r"\b(c|b)AT\b", regex=True)] == [508]
+    assert found(store, r'^at \pL:|"$', regex=True) == [("call", '"'), ("tool", '"')]
+    for wrong in ("(", "a)(b", "a(?=b)"):
+        with pytest.raises(InputError, match="not a regular expression"):
+            store.search(wrong, regex=True)
+    with pytest.raises(InputError, match="empty"):
+        store.search("")
+    with pytest.raises(InputError, match="no role 'usr'"):
+        store.search("a", role="usr")
+
+
+def test_hits_are_sorted_through_a_file(monkeypatch):
+    monkeypatch.setattr(search, "_SPOOL_BYTES", 10)
+    rows = [(run, place, f"r{run}", place, "user", "a\nb", None, 0, 1) for place in (1, 0) for run in (2, 1)]
+    assert [(hit.run_id, hit.seq) for hit in search._in_order(rows)] == [("r1", 0), ("r1", 1), ("r2", 0), ("r2", 1)]
+
+
+@pytest.mark.slow
+def test_each_hit_is_printed_in_context_with_the_command_that_opens_it(store, desk):
+    printed = cli("search", " cat ")
+    assert printed.stdout.splitlines()[1] == f"  …{'x' * 60} cat \\x1b]0;title\\x07\\u202e {'y' * 48}…"
+    assert printed.stderr == "1 hit in 1 run.\n"
+    openings = [line.partition("tracestore ")[2] for line in cli("search", "cancel").stdout.splitlines()[::3]]
+    for opening, hit in zip(openings, store.search("cancel"), strict=True):
+        assert hit.text[hit.start : hit.end + 3] in cli(*shlex.split(opening)).stdout
+    assert "They want to cancel." in cli(*shlex.split(openings[1])).stdout
+    assert "y" * 500 in cli("show", desk[1], "--at", "2").stdout
+    assert "y" * 500 not in cli("show", desk[1], "--at", "1").stdout
+    assert "has no event 9" in cli("show", desk[1], "--at", "9", status=2).stderr
+
+
+@pytest.mark.slow
+def test_the_command_takes_filters_and_archives(store, desk):
+    hits = json.loads(cli("search", "cancel", "--json", "--role", "user", "--campaign", "first").stdout)
+    place = {"run_id": desk[0], "seq": 1, "role": "user"}
+    assert hits == [place | {"text": "CANCEL my order", "tool": None, "start": 0, "end": 6}]
+    assert json.loads(cli("search", "cancel", desk[1], "--json").stdout) == []
+    assert cli("search", "never").stderr == "No hits. --role all looks in system prompts too.\n"
+    assert cli("search", "cancel", "--limit", "2").stderr.startswith("These are the newest 2 of 5 hits in 1 run.")
+    assert cli("search", "cancel", "--campaign", "none", "--json", status=3).stdout == "[]\n"
+    store.close()
+    cli("archive", "desk.zip")
+    assert cli("search", "e", "--json", "--store", "desk.zip").stdout == cli("search", "e", "--json").stdout

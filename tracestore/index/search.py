@@ -1,0 +1,132 @@
+"""Find text in what was said, and in the arguments of tool calls. DuckDB does the scanning."""
+
+import re
+import tempfile
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+
+from tracestore.errors import InputError, QueryError
+from tracestore.index.database import literal
+from tracestore.values import printable
+
+CALL = "call"
+"""The role of a hit in a tool call's arguments."""
+
+ROLES = ("system", "user", "assistant", "reasoning", "tool", CALL)
+ALL = "all"
+
+_SPOOL_BYTES = 16 << 20
+
+# JSON's escapes, undone. A control character, which JSON never holds bare, stands for a backslash meanwhile.
+_UNESCAPED_ARGS = r"""
+    replace(replace(replace(replace(replace(replace(
+        args::VARCHAR, '\\', chr(1)), '\"', '"'), '\n', chr(10)), '\t', chr(9)), '\r', chr(13)), chr(1), '\')"""
+
+
+class Hit(msgspec.Struct, gc=False):
+    """A message, or a tool call's arguments, in which a search found its text."""
+
+    run_id: str
+    seq: int
+    role: str
+    """That of the message, or `call` for arguments."""
+    text: str
+    """All of it."""
+    tool: str | None
+    start: int
+    end: int
+    """The first match is `text[start:end]`."""
+
+
+def search(
+    sql: Callable[[str], Iterable[Sequence[Any]]],
+    text: str,
+    roles: list[str],
+    tools: list[str],
+    *,
+    regex: bool,
+    match_case: bool,
+) -> Iterator[Hit]:
+    """The hits among the runs of a selection, whose `sql` this is, in the order of runs and then of events."""
+    if not (text := printable(text)):
+        raise InputError("the text to look for is empty")
+    if unknown := [role for role in roles if role not in (*ROLES, ALL)]:
+        raise InputError(f"there is no role {unknown[0]!r}: choose from {', '.join(ROLES)} or {ALL}")
+    if regex:
+        _check(sql, text)
+    # RE2 skips ahead to a word's first letters in any case, which is faster than `lower` or ILIKE.
+    pattern = f"(?{'' if match_case else 'i'}m:{text if regex else _spellings(text, match_case)})"
+    # Escapes cannot hide a text that has nothing to escape, so then only the arguments that hold it are unescaped.
+    is_bare = not regex and re.search(r'["\\\x00-\x1f]', text) is None
+    return _in_order(sql(_query(pattern, roles, tools, is_bare=is_bare)))
+
+
+def _check(sql: Callable[[str], object], pattern: str) -> None:
+    try:
+        for form in (pattern, f"(?:{pattern})"):
+            sql(f"SELECT regexp_matches('', {literal(form)})")
+    except QueryError as error:
+        cause = str(error).removeprefix("Invalid Input Error: ").partition("\n")[0]
+        raise InputError(f"{pattern!r} is not a regular expression in RE2's syntax: {cause}") from None
+
+
+def _spellings(text: str, match_case: bool) -> str:
+    """A pattern for this text, with accents composed or not. RE2 folds single letters only, and so not ß to ss."""
+    composed, pattern = unicodedata.normalize("NFC", text), []
+    for piece in composed if match_case else re.findall("(?si)ss|.", composed):
+        forms = {piece, unicodedata.normalize("NFD", piece)}
+        if not match_case and not (piece.isascii() and len(piece) == 1):
+            forms |= {"ß", "ss"} if piece.casefold() == "ss" else {piece.casefold(), piece.upper()}
+        escaped = ["".join(_escaped(char, match_case) for char in form) for form in sorted(forms)]
+        pattern.append(escaped[0] if len(escaped) == 1 else f"(?:{'|'.join(escaped)})")
+    return "".join(pattern)
+
+
+def _escaped(char: str, match_case: bool) -> str:
+    if char in "kKsS" and not match_case:  # RE2 knows a third form of these, which would keep it from skipping ahead.
+        return f"(?-i:[{char}{char.swapcase()}])"
+    return char if char.isalnum() else f"\\x{{{ord(char):x}}}"
+
+
+def _query(pattern: str, roles: list[str], tools: list[str], *, is_bare: bool) -> str:
+    # The pattern is written out, since DuckDB compiles a constant one only once.
+    found, to_the_end = literal(pattern), literal(f"{pattern}(?s:.*)")
+    of_roles = "true" if ALL in roles else _among("role", roles) if roles else "role != 'system'"
+    return f"""
+        SELECT selected.place, said.place, run_id, seq, role, text, tool,
+            length(regexp_replace(text, {to_the_end}, '')) AS start, start + length(regexp_extract(text, {found}))
+        FROM (
+            SELECT run_id, seq, role, text, tool, place FROM messages
+            UNION ALL
+            SELECT run_id, seq, '{CALL}', {_UNESCAPED_ARGS}, tool, NULL FROM tool_calls
+            WHERE {f"regexp_matches(args::VARCHAR, {found}) AND" if is_bare else ""} args::VARCHAR != 'null'
+        ) AS said JOIN selected USING (run_id)
+        WHERE {of_roles} AND {_among("tool", tools) if tools else "true"} AND regexp_matches(text, {found})"""
+
+
+def _among(column: str, names: list[str]) -> str:
+    return f"{column} IN ({', '.join(literal(printable(name)) for name in names)})"
+
+
+def _in_order(rows: Iterable[Sequence[Any]]) -> Iterator[Hit]:
+    """Sort by way of a temporary file, with one run's hits in memory at a time. ORDER BY would hold every text."""
+    extents: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+        for run, hits in groupby(rows, itemgetter(0)):
+            start = spool.tell()
+            spool.writelines(msgspec.json.encode(hit[1:]) + b"\n" for hit in hits)
+            extents[run].append((start, spool.tell() - start))
+        for run in sorted(extents):
+            found = []
+            for start, size in extents[run]:
+                spool.seek(start)
+                found += msgspec.json.Decoder().decode_lines(spool.read(size))
+            # The calls that one reply asks for come after what it says.
+            found.sort(key=lambda row: (row[2], row[0] is None, row[0] or 0, row[3:5]))
+            yield from (Hit(*row[1:]) for row in found)

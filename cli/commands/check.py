@@ -5,17 +5,16 @@ import click
 from tracestore import Selection, Store, Trace
 from tracestore.cli.options.common import Names, json_option, prints_aside
 from tracestore.cli.options.rules import Named, rule_option
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import select_with_inner_runs, selects_runs
 from tracestore.cli.reports.data import print_json
 from tracestore.cli.status import Status, verdict
-from tracestore.engine.analysis.family import with_inner_runs
 from tracestore.engine.verdicts.judgement import Judgement, checked_under
 from tracestore.events import RunStarted
 from tracestore.traces.stream import BUNDLE
 
 
 @click.command("check")
-@selects_runs()
+@selects_runs(select_with_inner_runs)
 @rule_option("--spec")
 @rule_option("--invariant", help="Only this invariant: a name, a pattern in words, or `all`.")
 @json_option
@@ -34,8 +33,6 @@ def command(store: Store, selection: Selection, spec: str | None, invariants: Na
     """
     with prints_aside():
         named = Named(spec, invariants)
-        if click.get_current_context().params["runs"]:  # The calls of a command are often all in its child runs.
-            selection = with_inner_runs(store, selection)
         runs = Judgement(store, selection, named.load(selection).for_check())
         # A bundle's run need not fit a trace, and its start is enough to leave it unjudged.
         bundles = (Trace([RunStarted(run_id=run_id, origin=BUNDLE)]) for run_id in sorted(runs.bundles))

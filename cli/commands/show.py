@@ -7,8 +7,10 @@ from tracestore.cli.options.common import json_option, open_store, store_option
 from tracestore.cli.reports.data import event_members, print_json
 from tracestore.cli.reports.text import costs_text, counted
 from tracestore.cli.status import Status
+from tracestore.engine.analysis.family import inner_runs
 from tracestore.engine.exchange.export.rows import row_objects
 from tracestore.engine.verdicts.judgement import Judgement
+from tracestore.events import InnerRun
 
 
 @click.command("show")
@@ -47,7 +49,9 @@ def command(run: str, seq: int | None, full: bool, spans: bool, as_json: bool) -
 
         print_document(spans_document(trace, full=full))
     else:
-        print_document(run_document(trace, full=full, verdict=verdict, with_inner=_cost_with_inner(store, trace)))
+        inner = Judgement(store, inner_runs(store, whole.id)).verdicts if whole.rare(InnerRun) else {}
+        cost = _cost_with_inner(store, trace)
+        print_document(run_document(trace, full=full, verdict=verdict, inner=list(inner.values()), with_inner=cost))
     return Status.FINE
 
 

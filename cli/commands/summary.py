@@ -6,7 +6,7 @@ from tracestore.cli.options.common import (
     prints_aside,
 )
 from tracestore.cli.options.rules import Named, rule_options
-from tracestore.cli.options.selection import selects_runs
+from tracestore.cli.options.selection import select_with_inner_runs, selects_runs
 from tracestore.cli.reports.data import print_json, summary_members
 from tracestore.cli.reports.suggestions import command_line
 from tracestore.cli.reports.text import short
@@ -19,7 +19,7 @@ _BY_COST = ("model", "day", "project")
 
 
 @click.command("summary")
-@selects_runs()
+@selects_runs(select_with_inner_runs)
 @click.option(
     "--by",
     metavar="GROUP",
@@ -39,7 +39,7 @@ def command(
     """Success rate, pass^k with an interval, flaky scenarios, tool error rates, tokens, dollars and latency.
 
     A label decides a run. Otherwise it must meet the rules that it was run under, those that you name, and its
-    source's score. Exits 3 if a run could not be judged.
+    source's score. A RUN brings the runs that were opened inside it. Exits 3 if a run could not be judged.
 
     \b
     Example:

@@ -108,6 +108,14 @@ class Filters(NamedTuple):
             return filter_runs(store, selection, outcome=self.outcome, **others | (of_outcome if self.outcome else {}))
 
 
+def select_with_inner_runs(filters: Filters, store: "Store") -> "Selection":
+    """A RUN brings the runs that were opened inside it, which often hold all of a command's calls."""
+    from tracestore.engine.analysis.family import with_inner_runs
+
+    selection = filters.select(store)
+    return with_inner_runs(store, selection) if filters.runs else selection
+
+
 def selects_runs(
     select: Callable[[Filters, Store], "Selection"] = Filters.select,
     *,

@@ -46,7 +46,9 @@ _VERDICT_STYLES = {True: "green", False: "red", None: "yellow"}
 _DECISION_STYLES = {"approved": "green", "rejected": "red", "aborted": "red"}
 
 
-def run_document(trace: Trace, *, full: bool, verdict: "Verdict | None" = None, with_inner: str = "") -> Document:
+def run_document(
+    trace: Trace, *, full: bool, verdict: "Verdict | None" = None, inner: Sequence["Verdict"] = (), with_inner: str = ""
+) -> Document:
     """What `show` prints. The spans that a run was derived from are only counted."""
     yield from run_header(trace, full=full)
     if with_inner:
@@ -54,6 +56,10 @@ def run_document(trace: Trace, *, full: bool, verdict: "Verdict | None" = None, 
     if verdict:
         why: Inline = [": ", Quoted(verdict.reason, None if full else _CHARS_MAX)] if verdict.reason else []
         yield Paragraph("verdict ", (verdict.word, _VERDICT_STYLES[verdict.passed]), f" by {verdict.basis.value}", why)
+    for passed, words in ((False, "failed"), (None, "could not be judged")):
+        if some := [one for one in inner if one.passed is passed]:
+            count = f"{len(some):,} of the {counted(len(inner), 'run')} inside it {words}"
+            yield Paragraph((count, _VERDICT_STYLES[passed]), f", such as {short_id(some[0].run_id)}")
     yield BLANK
     yield from Entries(trace, full=full).at(own_seqs(trace))
     if trace.spans:

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 
 def family(store: Store, root: Trace) -> list[Trace]:
     """A run, and all that were opened inside it."""
-    return [root, *store.traces(_inside(store, root.id))]
+    return [root, *store.traces(inner_runs(store, root.id))]
 
 
 def with_inner_runs(store: Store, selection: "Selection") -> "Selection":
-    return store.selected(dict.fromkeys(one for run_id in selection for one in (run_id, *_inside(store, run_id))))
+    return store.selected(dict.fromkeys(one for run_id in selection for one in (run_id, *inner_runs(store, run_id))))
 
 
-def _inside(store: Store, root_id: str) -> list[str]:
+def inner_runs(store: Store, root_id: str) -> list[str]:
     query = """
         WITH RECURSIVE inside AS (
             SELECT run_id, logged_at FROM runs WHERE outer_run_id = $1::VARCHAR

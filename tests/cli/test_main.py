@@ -34,7 +34,7 @@ def test_help_has_an_example_for_every_command_and_loads_none_of_them():
 
 
 @pytest.mark.slow
-def test_show_loads_neither_the_filters_nor_the_tree_of_spans(store):
+def test_show_loads_neither_pydantic_nor_the_tree_of_spans(store):
     with store.run():
         pass
     python(
@@ -42,7 +42,7 @@ def test_show_loads_neither_the_filters_nor_the_tree_of_spans(store):
         import sys
         from tracestore.cli.main import group
         assert group(["show", "last"], standalone_mode=False) == 0
-        assert not {"tracestore.selection", "tracestore.traces.spans.stacks", "pydantic"} & sys.modules.keys()
+        assert not {"tracestore.traces.spans.stacks", "pydantic"} & sys.modules.keys()
         """
     )
 

@@ -504,6 +504,9 @@ def test_a_command_answers_for_the_calls_of_the_runs_inside_it(store):
     assert [one.passed for one in engine.verdicts_of(store).values()] == [True, True]
     assert len(cli_json("check", "last", "--invariant", "eventually lookup", status=1)["violations"]) == 2
     cli("check", "last", "--invariant", "never refund", status=1)
+    cli("record", "--invariant", "never refund", "--", sys.executable, "agent.py", status=1)
+    assert "1 of the 1 run inside it failed" in cli("show", "last").stdout
+    assert "1 of 2 runs succeeded" in cli("summary", "last").stdout
 
 
 def test_output_past_the_limit_leaves_a_rule_about_it_unknown():

@@ -32,7 +32,7 @@ class SessionRuns(SessionPart):
         session = self.session
         install(capture := session.setup.capture)
         if own and own.capture:
-            capture = replace(own.capture, revision=capture.revision)
+            capture = replace(own.capture, _revision=capture.revision)
         return Run(
             SessionLog.of(session).journal(slot, own),
             self._chain(slot, own),

@@ -16,8 +16,12 @@ class Capture(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     clock: bool = False
     random: bool = False
     uuid: bool = False
-    revision: int = 2
-    """It goes up when more is captured unasked, so that a replay sees no more than its recording did."""
+    _revision: int = msgspec.field(default=2, name="revision")
+
+    @property
+    def revision(self) -> int:
+        """It goes up when more is captured unasked, so that a replay sees no more than its recording did."""
+        return self._revision
 
     def __post_init__(self) -> None:
         if isinstance(self.http, str):

@@ -189,7 +189,7 @@ def test_a_recording_from_before_pauses_were_known_replays_as_it_did(store, cler
         graph.invoke({"messages": "go"}, config)
         return str([graph.invoke(Command(resume=answer), config) for answer in ("yes", "sure")][-1].keys())
 
-    trace = replayed(store, clerk, agent, capture=tracestore.Capture(revision=1))
+    trace = replayed(store, clerk, agent, capture=tracestore.Capture(_revision=1))
     assert made(trace) == [("refund", False), ("refund", False), ("refund", True)]
 
 

@@ -218,7 +218,7 @@ def test_an_older_recording_is_replayed_as_it_was_captured(server, store):
         openai.OpenAI().files.delete("f")
         openai.OpenAI().responses.create(model="m", input="hi")
 
-    with store.run(capture=tracestore.Capture(revision=1, http=["*/embeddings"])) as run:
+    with store.run(capture=tracestore.Capture(_revision=1, http=["*/embeddings"])) as run:
         agent()
     assert [call.tool for call in store.trace(run.id).tool_calls] == ["http"]
     with engine.replay(store, run.id, network=["127.0.0.1"]):

@@ -19,6 +19,8 @@ LABEL = "label"
 LIVE = "live"
 RECORDED = "recorded"
 """The `served_from` of an answer that came from the log."""
+CACHE = "cache"
+"""That of a reply which an evaluation harness had kept from an earlier call. It has that call's figures."""
 
 PAUSED, DEFERRED, RETURNED = "paused", "deferred", "returned"
 """The `flow` of a call that stopped to ask, of one whose result comes later, and of a success that was raised."""

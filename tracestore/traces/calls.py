@@ -24,7 +24,7 @@ from tracestore.events import (
 from tracestore.events.history import HistoryUnpacker
 from tracestore.events.oversight import ANSWERED
 from tracestore.events.patches import patched
-from tracestore.events.vocabulary import DEFERRED, RETURNED
+from tracestore.events.vocabulary import CACHE, DEFERRED, RETURNED
 from tracestore.prices.book import LISTED, Bill, Prices
 from tracestore.traces.mcp_tasks import Tasks
 from tracestore.values import TAG
@@ -34,6 +34,9 @@ PROVIDER = "provider"
 
 LOST_REPLY = "lost_reply"
 """The fault in which a tool does its work, and the agent sees a timeout. It is logged only if the tool succeeded."""
+
+ZERO_IF_UNPRICED = ("mini-swe-agent", "swe-agent", "tau2")
+"""The formats whose writers state a cost of 0 for a model that they have no price for."""
 
 _SHORT_BYTES_MAX = 256
 _encode = msgspec.json.Encoder().encode
@@ -125,6 +128,7 @@ class ModelCall(msgspec.Struct):
     """When it was made, in microseconds since 1970. A transcript may say only when it was answered."""
     _prices: Prices = LISTED
     _run_ts: int = 0
+    _is_zero_unpriced: bool = False
     _is_replayed: bool = False
 
     @property
@@ -143,8 +147,10 @@ class ModelCall(msgspec.Struct):
     def _bill(self, prices: Prices) -> Bill:
         usage = Usage(self.input_tokens, self.output_tokens, self.cached_tokens, self.cache_write_tokens)
         found = prices.bill(self.model, self._event.url, usage, self.response, self.ts or self._run_ts)
-        if self._is_replayed or self.cost is not None:
-            return Bill(found.provider, 0.0 if self._is_replayed else self.cost)
+        if self._is_replayed or self.served_from == CACHE:
+            return Bill(found.provider, 0.0)
+        if self.cost or (self.cost == 0 and not self._is_zero_unpriced):
+            return Bill(found.provider, self.cost)
         is_refused = self.error is not None and self.unfinished is None and self.input_tokens is None
         is_free = is_refused or (usage[:2] == (0, 0) and self.operation is not None)
         return Bill(found.provider, 0.0) if found.dollars is None and is_free else found
@@ -310,6 +316,7 @@ def join_model_calls(events: list[Event], prices: Prices = LISTED) -> list[Model
     history = HistoryUnpacker(requests)
     # A call with no time is priced as of its run's start, or else of its import.
     run_ts = (first.ts or first.imported_at or 0) if type(first := events[0]) is RunStarted else first.ts or 0
+    is_zero_unpriced = type(first) is RunStarted and first.format in ZERO_IF_UNPRICED
     calls = {
         call_id: ModelCall(
             e.seq,
@@ -323,6 +330,7 @@ def join_model_calls(events: list[Event], prices: Prices = LISTED) -> list[Model
             ts=e.ts,
             _prices=prices,
             _run_ts=run_ts,
+            _is_zero_unpriced=is_zero_unpriced,
         )
         for call_id, e in requests.items()
     }

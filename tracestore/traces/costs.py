@@ -14,7 +14,7 @@ from tracestore.dialects.neutral import dig
 from tracestore.events import Effect, Event, Gap, ModelCalled, ModelReturned, ScenarioGiven, State, ToolReturned
 from tracestore.events.vocabulary import CALLS, LIVE, RECORDED
 from tracestore.prices.book import Bill
-from tracestore.traces.calls import ModelCall
+from tracestore.traces.calls import ZERO_IF_UNPRICED, ModelCall
 
 if TYPE_CHECKING:
     from tracestore.traces.trace import Trace
@@ -66,7 +66,8 @@ def dollars(trace: "Trace") -> float | None:
 
 def spending(trace: "Trace", bills: list[Bill]) -> Spending:
     """What a run spent, given the bills of its model calls."""
-    if (whole := _stated_total(trace)) is not None:
+    whole = _stated_total(trace)
+    if whole or (whole == 0 and trace.start.format not in ZERO_IF_UNPRICED):
         return Spending(whole, 0, False)
     spent = _with_charges(trace, total(one.dollars for one in bills))
     unpriced = sum(one.dollars is None for one in bills)

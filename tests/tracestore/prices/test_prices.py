@@ -194,6 +194,8 @@ BYOK = {"cost": 1, "is_byok": True, "cost_details": {"upstream_inference_cost": 
         (call("my-model", used(cost_in_usd_ticks=5 * 10**9)), 0.5),
         (call("my-model", served_from="recorded"), 0),
         (call(SONNET, served_from="recorded", cost=7), 0),
+        (call(SONNET, served_from="cache"), 0),
+        (call(SONNET, served_from="cache", cost=7), 0),
         (call(SONNET, input_tokens=None, error="HTTP 429"), 0),
         (call(SONNET, input_tokens=None, error="cut", unfinished="cut"), None),
         (call(SONNET, output_tokens=None), None),
@@ -203,6 +205,21 @@ BYOK = {"cost": 1, "is_byok": True, "cost_details": {"upstream_inference_cost": 
 )
 def test_what_a_call_costs(logged, expected):
     assert dollars(logged) == (expected and pytest.approx(expected))
+
+
+@pytest.mark.parametrize(
+    ("format", "model", "expected"),
+    [
+        ("tau2", "own-model", (None, None, 1)),
+        ("mini-swe-agent", SONNET, (0.003, 0.003, 0)),
+        ("swe-agent", None, (None, None, 1)),
+        ("atif", SONNET, (0, 0, 0)),
+    ],
+)
+def test_a_zero_that_stands_for_no_price_is_not_a_cost(format, model, expected):
+    start, end = events.RunStarted(origin="imported", format=format), events.RunEnded(reason="completed", cost=0.0)
+    trace = tracestore.Trace([start, *call(model, cost=0.0), end])
+    assert (trace.model_calls[0].cost_usd, trace.cost_usd, trace.unpriced_calls) == expected
 
 
 def test_a_total_counts_what_it_leaves_out_and_a_sub_agent_once(store):

@@ -7,6 +7,7 @@ from typing import Any
 from tracestore.dialects import CHAT
 from tracestore.dialects.neutral import dig, objects
 from tracestore.events import Foreign, Message, ModelReturned, ToolCalled, ToolReturned
+from tracestore.events.vocabulary import CACHE
 from tracestore.importers.fields import number, rest, string_at, time_us
 from tracestore.importers.inspect.messages import Messages, usage_of
 from tracestore.importers.trace_file import TraceFile
@@ -171,7 +172,7 @@ class SampleReader:
             response=response,
             error=to_text(self.messages.resolved(error)) if error else None,
             cost=number(dig(output, "usage", "total_cost")),
-            served_from="cache" if event.get("cache") == "read" else None,
+            served_from=CACHE if event.get("cache") == "read" else None,
             **usage_of(dig(output, "usage"))._asdict(),
             **_timing(event),
         )

@@ -9,10 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from tracestore.files.scratch import scratch_folder
+from tracestore.files.scratch import scratch_folder, sweep
 from tracestore.index.generations import FileState
 from tracestore.version import __version__
 
+IN_USE_PREFIX = "tracestore-archive-"
+
+_DRAFT_PREFIX = "draft-"
 # A smaller archive is opened anew in about the time that a command takes to start.
 _ARCHIVE_BYTES_MIN = 128 * 1024
 _COPIES_MAX = 8
@@ -29,8 +32,7 @@ def cache_for(archive: Path) -> Path | None:
     """The folder of kept copies, if this archive is worth keeping and the folder can be written."""
     with contextlib.suppress(OSError, RuntimeError):
         if archive.stat().st_size >= _ARCHIVE_BYTES_MIN:
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tracestore", "archives")
-            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (cache := _cache()).mkdir(mode=0o700, parents=True, exist_ok=True)
             return cache if os.access(cache, os.W_OK) else None
     return None
 
@@ -60,7 +62,7 @@ def restore(copy: Path, folder: Path) -> bool:
 
 def keep(archive: Path, folder: Path, copy: Path) -> None:
     """Keep links to what a folder holds now, and drop the copies that are stale or have gone unused."""
-    with contextlib.suppress(OSError), scratch_folder("draft-", copy.parent) as scratch:
+    with contextlib.suppress(OSError), scratch_folder(_DRAFT_PREFIX, copy.parent) as scratch:
         _link(folder, draft := scratch / "copy")
         members = {f"segments/{path.name}": FileState.of(str(path)) for path in (draft / "segments").iterdir()}
         (draft / _RECORD).write_bytes(msgspec.json.encode(_Record(os.fsencode(archive.absolute()), members)))
@@ -73,12 +75,26 @@ def keep(archive: Path, folder: Path, copy: Path) -> None:
                 shutil.rmtree(one)
 
 
+def forget_all() -> None:
+    """Drop every kept copy, and what killed readers have left. Those who read one have links of their own."""
+    with contextlib.suppress(OSError, RuntimeError):
+        for record in list(_cache().glob(f"*/{_RECORD}")):
+            shutil.rmtree(record.parent, ignore_errors=True)
+        sweep(_DRAFT_PREFIX, _cache())
+        sweep(IN_USE_PREFIX, _cache())
+    sweep(IN_USE_PREFIX)
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tracestore", "archives")
+
+
 def _record(copy: Path) -> _Record:
     return msgspec.json.decode((copy / _RECORD).read_bytes(), type=_Record)
 
 
 def _link(source: Path, target: Path) -> None:
     def own_files(folder: str, names: list[str]) -> list[str]:
-        return [".lock", _RECORD] if folder == str(source) else []
+        return [".lock", ".gitignore", _RECORD] if folder == str(source) else []
 
     shutil.copytree(source, target, symlinks=True, ignore=own_files, copy_function=os.link, dirs_exist_ok=True)

@@ -50,4 +50,4 @@ def _lasting_folder(parent: Path | None) -> Path:
     """A folder for as long as the process lasts, since results are read lazily and may outlive their store."""
     cleanup = contextlib.ExitStack()
     atexit.register(cleanup.close)
-    return cleanup.enter_context(scratch_folder("tracestore-archive-", parent))
+    return cleanup.enter_context(scratch_folder(kept.IN_USE_PREFIX, parent))

@@ -34,6 +34,12 @@ def scratch_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def sweep(prefix: str, parent: Path | None = None) -> None:
+    """Remove the scratch folders that killed processes have left, as making one does."""
+    with contextlib.suppress(OSError), scratch_folder(prefix, parent):
+        pass
+
+
 def _sweep(own: Path, names: re.Pattern[str]) -> None:
     with contextlib.suppress(OSError):
         for name in filter(names.fullmatch, os.listdir(own.parent)):  # noqa: PTH208  The folder may be large.

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from tracestore.archive import kept
 from tracestore.archive.unpacked import open_archive
 from tracestore.errors import InputError
 from tracestore.housekeeping import merge, prune, recovery, rewrite
@@ -31,8 +32,9 @@ class Housekeeper:
 
     def prune(self, run_ids: list[str], derived: bool, dry_run: bool) -> prune.Pruned:
         pruned = prune.prune(self._store, self._catalog, run_ids, derived=derived, dry_run=dry_run)
-        if not dry_run:  # They name the runs' files, and may quote them.
-            (self._store / RECEIPTS).unlink(missing_ok=True)
+        if not dry_run:
+            (self._store / RECEIPTS).unlink(missing_ok=True)  # They name the runs' files, and may quote them.
+            kept.forget_all()  # A copy of an archive that has the runs would outlast the archive.
         return pruned
 
     def merge(self, sources: Sequence[Path]) -> merge.Merged:

@@ -46,3 +46,13 @@ def test_a_changed_archive_is_refused_and_its_copy_goes(store, archive):
     engine.archive(store, "b.zip")
     tracestore.open("b.zip")
     assert len(copies()) == 1 and not earlier.exists()
+
+
+def test_a_prune_leaves_no_copy_of_an_archive(store, archive):
+    opened, digests = tracestore.open(archive), store.digests()
+    (left := copies()[0].with_name("tracestore-archive-of_a_kil")).mkdir()
+    os.utime(left, (0, 0))
+    store.prune(store.select()[:1], dry_run=True)
+    assert len(copies()) == 1
+    store.prune(store.select()[:1])
+    assert not copies() and not left.exists() and opened.digests() == digests

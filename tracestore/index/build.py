@@ -75,7 +75,7 @@ class Builder:
             tombstones = [row for span in spans for row in project_tombstones(self._reader.read(span), span.segment)]
             self._parts.add_shared(tombstones)
             self._is_settled = False
-        if self._spans and self._parts.manifest.parts:
+        if self._spans:
             self._take_out_earlier_rows()
         for run_id, own in self._spans.items():
             spans = _joined(own)

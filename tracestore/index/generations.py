@@ -20,7 +20,7 @@ import msgspec
 
 from tracestore.files.access import give_access_of
 from tracestore.files.locks import try_lock
-from tracestore.files.scratch import scratch_folder
+from tracestore.files.scratch import scratch_folder, sweep
 from tracestore.index.database import literal, unglobbed
 from tracestore.log.layout import SEGMENTS
 
@@ -29,6 +29,7 @@ CURRENT = "current"
 
 _MANIFEST = "tracestore-index.msgpack"
 _LOCK = ".lock"
+_TEMPORARY_PREFIX = "tracestore-index-"
 _NAME = re.compile(r"generation-[0-9a-f]{16}")
 _ABANDONED_AFTER_S = 3600
 _DRAFT_LOCKED_WITHIN_S = 10
@@ -101,7 +102,7 @@ class Generation:
     def draft(cls, store: Path | None) -> "Generation":
         """An empty generation in a store, or else in a temporary folder."""
         cleanup = None if store else contextlib.ExitStack()
-        parent = cleanup.enter_context(scratch_folder("tracestore-index-")) if cleanup else Path(store or "", INDEX)
+        parent = cleanup.enter_context(scratch_folder(_TEMPORARY_PREFIX)) if cleanup else Path(store or "", INDEX)
         parent.mkdir(exist_ok=True)
         (folder := parent / _new_name()).mkdir()
         (folder / _LOCK).touch()
@@ -153,6 +154,7 @@ def erase(store: Path) -> None:
             if any(doomed.rglob("*.*")):
                 shutil.rmtree(doomed)  # This time with the reason.
     _remove_first_format(store)
+    sweep(_TEMPORARY_PREFIX)
 
 
 def _new_name() -> str:

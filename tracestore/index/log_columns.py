@@ -26,7 +26,8 @@ _REAL = """
 
 _MAY_NAME_ONE = re.compile(r"(?i)\b(events|model_calls|file_changes|case_branches|query|query_table)\b")
 _REQUEST_COLUMN = r"(?:\w+\.)?\brequest\b"
-_FIELD = r"\s*'(?:(\w+)|\$\.(\w+)(?:[.\[][^']*)?)'"
+# A text that goes on, as `'it''s'` and `'a' || b` do, names some other field.
+_FIELD = r"\s*'(?:(\w+)|\$\.(\w+)(?:[.\[][^']*)?)'(?!\s*['|.\[])"
 _ONE_FIELD = re.compile(rf"(?i){_REQUEST_COLUMN}(?=\s*->>?{_FIELD})|(?<=\(){_REQUEST_COLUMN}(?=\s*,{_FIELD}\s*\))")
 _TAKES_A_PATH = re.compile(r"(?i)\bjson_(extract|extract_string|value|exists|type|array_length)\s*\($")
 

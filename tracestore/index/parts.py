@@ -23,12 +23,13 @@ PART_BYTES = 32 * 2**20
 
 _PARTS_PER_MERGE_MIN = 8
 _TINY_PART_BYTES = 2**18
-_ROWS_BUFFERED_MAX = 256
+# DuckDB takes in up to 2,048 rows of one file at a time, whatever their size, and needs thrice that in memory.
+_STAGED_FILE_BYTES = 4 * 2**20
 # A reader holds one group of a column in memory, for each of its threads.
 _ROWS_PER_GROUP, _BULKY_ROWS_PER_GROUP = 122_880, 4096
 
 _KINDS = {kind.table: kind for kind in TABLES} | {name: kind for kind, name in HIDDEN.items()}
-_encode_lines = msgspec.json.Encoder().encode_lines
+_encode_into = msgspec.json.Encoder().encode_into
 
 
 class Parts:
@@ -36,9 +37,8 @@ class Parts:
 
     def __init__(self, connection: Connection, draft: Generation, base: Generation | None, version: str) -> None:
         self.connection, self.draft = connection, draft
-        self._rows: defaultdict[type[Row], list[Row]] = defaultdict(list)
-        self._staged: dict[type[Row], int] = {}
-        """The tables that have rows waiting in a file, and a bound on the longest line."""
+        self._lines: defaultdict[type[Row], bytearray] = defaultdict(bytearray)
+        self._staged: defaultdict[type[Row], list[Path]] = defaultdict(list)
         self._staged_bytes = 0
         self.manifest = draft.manifest = Manifest(version, files={table: {} for table in _KINDS})
         for table, kind in _KINDS.items():
@@ -59,14 +59,12 @@ class Parts:
                     os.link(source, path)
                 except OSError:  # It is on another file system, or is another user's.
                     state = FileState.of(shutil.copyfile(source, path))
+                    give_access_of(self.draft.folder, Path(path))
                 self.manifest.files[table][part] = state
 
     def add_run(self, rows: Iterable[Row], size: int) -> None:
         """Add a run's rows to the part that is being made. `size` is that of its lines."""
-        for row in rows:
-            (own := self._rows[type(row)]).append(row)
-            if len(own) >= _ROWS_BUFFERED_MAX:
-                self._stage(type(row))
+        self._add(rows)
         self._staged_bytes += size
         if self._staged_bytes >= PART_BYTES:
             self.finish_part()
@@ -79,34 +77,37 @@ class Parts:
 
     def add_shared(self, rows: Sequence[Row]) -> None:
         """Add rows that belong to no run. No part may be in the making."""
-        for row in rows:
-            self._rows[type(row)].append(row)
+        self._add(rows)
         self._write_staged(SHARED)
 
-    def _stage(self, kind: type[Row]) -> None:
-        # Rows reach DuckDB by way of a JSON file, which is some 60 times faster than `executemany` and needs no numpy.
-        lines = _encode_lines(self._rows.pop(kind))
-        self._staged[kind] = max(self._staged.get(kind, 0), len(lines))
-        with self._staging_file(kind).open("ab") as file:
-            file.write(lines)
+    def _add(self, rows: Iterable[Row]) -> None:
+        # Rows reach DuckDB by way of JSON files, which is some 60 times faster than `executemany` and needs no numpy.
+        for row in rows:
+            _encode_into(row, lines := self._lines[type(row)], -1)
+            lines += b"\n"
+            if len(lines) >= _STAGED_FILE_BYTES:
+                self._stage(type(row))
 
-    def _staging_file(self, kind: type[Row]) -> Path:
-        return self.draft.folder / f"{kind.table}.jsonl"
+    def _stage(self, kind: type[Row]) -> None:
+        path = self.draft.folder / f"{kind.table}-{len(self._staged[kind])}.jsonl"
+        path.write_bytes(self._lines.pop(kind))
+        self._staged[kind].append(path)
 
     def _write_staged(self, part: int) -> None:
-        for kind in list(self._rows):
+        for kind in list(self._lines):
             self._stage(kind)
-        for kind, line_bytes_max in self._staged.items():
-            own, path = columns(kind).items(), self._staging_file(kind)
+        for kind, paths in self._staged.items():
+            own, files = columns(kind).items(), ", ".join(literal(unglobbed(path)) for path in paths)
             types = ", ".join(f"{literal(name)}: {literal(column.staged)}" for name, column in own)
             values = ", ".join(f'{column.conversion.format(f"t.{name}")} AS "{name}"' for name, column in own)
             query = f"""
                 SELECT {values} FROM read_json(
-                    {literal(unglobbed(path))}, format = 'newline_delimited', columns = {{{types}}},
-                    hive_partitioning = false, maximum_object_size = {line_bytes_max + 1024}
+                    [{files}], format = 'newline_delimited', columns = {{{types}}}, hive_partitioning = false,
+                    maximum_object_size = {max(path.stat().st_size for path in paths) + 1024}
                 ) AS t"""
             self.append(kind.table, part, query)
-            path.unlink()
+            for path in paths:
+                path.unlink()
         self._staged.clear()
 
     def write(self, table: str, part: int, query: str, parameters: Sequence[str] = ()) -> None:

@@ -85,9 +85,10 @@ class _Update(NamedTuple):
     connection: Connection
 
     def made_from(self, base: Generation | None) -> Generation:
-        # Surveyed anew, since another reader's generation may be ahead of an earlier survey.
-        grown = _grown(survey(self.store), base.manifest.segments if base else {})
         draft = Generation.draft(self.home)
+        # Surveyed anew, since another reader's generation may be ahead of an earlier survey. And only now, so that a
+        # prune either finds the draft to erase, or has already removed a segment of `base`.
+        grown = _grown(survey(self.store), base.manifest.segments if base else {})
         with database.cursor(self.connection) as cursor:
             Builder(self.store, Parts(cursor, draft, base, self.version)).add(grown)
         if self.home:

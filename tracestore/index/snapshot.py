@@ -83,6 +83,8 @@ class Snapshot:
         self._log_columns = LogColumns(self._connection, self._runs.payload_reader)
         self._lock = threading.Lock()
         self._is_corrupt = False
+        self._only = only
+        self._successor: Snapshot | None = None
         self._database_numbers = count()
         self._unused_databases: list[str] = []
         own = ", ".join(map(literal, {self._generation.folder, unglobbed(self._generation.folder)}))
@@ -115,8 +117,21 @@ class Snapshot:
         return self._is_corrupt or not os.path.isdir(self._generation.folder)  # noqa: PTH112  It never raises.
 
     def fetch(self, sql: str, parameters: Parameters = None) -> Result:
-        """Run SQL of our own."""
-        return Result(database.cursor(self._connection), sql, parameters, self.translate)
+        """Run SQL of our own. Once the index is lost, the answer is from the store as it is by then."""
+        try:
+            return self._fetch(sql, parameters)
+        except StoreError:
+            if not self.is_lost:
+                raise
+        if self._successor is None or self._successor.is_lost:
+            self._successor = Snapshot(self.store, refresh.survey(self.store), only=self._only)
+        return self._successor._fetch(sql, parameters)
+
+    def _fetch(self, sql: str, parameters: Parameters) -> Result:
+        try:
+            return Result(database.cursor(self._connection), sql, parameters, self.translate)
+        except duckdb.Error as error:
+            raise self.translate(error) from None
 
     def query(
         self,

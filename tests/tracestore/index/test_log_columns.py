@@ -35,6 +35,8 @@ def converse(store, turns, size):
         ("SELECT request->>'temperature', len(request) FROM model_calls", None),
         ("SELECT contains(request, 'brief'), request->>'temperature' FROM model_calls", None),
         ("SELECT request->>'$.*', request->>'temperature' FROM model_calls", None),
+        ("SELECT request->'sys' || 'tem' FROM model_calls", None),
+        ("SELECT request->>'it''s' FROM model_calls", None),
     ],
 )
 def test_one_field_of_a_request_restores_no_other(store, query, restored, monkeypatch):

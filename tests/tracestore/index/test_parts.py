@@ -1,8 +1,10 @@
 """The index as files: what an update writes, what a reader keeps, and what other engines find there."""
 
 import json
+import os
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import duckdb
 import polars
@@ -10,6 +12,7 @@ import pytest
 
 import tracestore
 from support import IMPORTS, dump
+from tracestore.index.generations import Generation
 from tracestore.index.views import VIEWS
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tracestore.UnknownWarning")]
@@ -119,3 +122,68 @@ def test_runs_in_several_batches_are_indexed_once(store, monkeypatch):
     monkeypatch.setattr("tracestore.index.build._RUNS_PER_BATCH", 2)
     store.reindex()
     assert dump(store) == before
+
+
+def test_a_reader_outlasts_the_index_and_any_number_of_prunes(store):
+    run_ids = [record(store, number) for number in range(6)]
+    stored = store.stored()
+    traces = store.traces(run_ids[3:])
+    shutil.rmtree(store.path / "index")
+    assert [run.run_id for run in stored.runs()] == run_ids
+    for doomed, kept in zip(run_ids[:3], run_ids[3:], strict=True):
+        store.prune([doomed])
+        stored.snapshot._runs.spans._frames = {}
+        assert next(traces).id == kept
+
+
+def test_a_pruned_run_stays_out_of_a_store_that_has_no_other(store, tmp_path):
+    run_id = record(store, "a")
+    store.close()
+    shutil.copytree(store.path / "segments", tmp_path / "backup")
+    store.prune([run_id])
+    shutil.copytree(tmp_path / "backup", store.path / "segments", dirs_exist_ok=True)
+    assert store.select() == [] and not store.sql("FROM tool_calls").fetchall()
+
+
+def test_an_update_that_a_prune_overtakes_publishes_nothing_of_the_run(store, monkeypatch):
+    record(store, "hunter2")
+    store.close()
+    base, draft = store.stored().snapshot._generation, Generation.draft
+
+    def after_the_segment_has_gone(home):
+        for segment in (store.path / "segments").iterdir():
+            if segment.name.startswith(tuple(base.manifest.segments)):
+                segment.unlink()
+        return draft(home)
+
+    kept = record(store, "b")
+    monkeypatch.setattr(Generation, "draft", after_the_segment_has_gone)
+    assert store.select() == [kept]
+
+
+def test_files_that_cannot_be_linked_stay_open_to_the_group(store, monkeypatch):
+    (store.path / "segments").chmod(0o2770)
+    record(store, "a"), store.select(), record(store, "b")
+    monkeypatch.setattr("os.link", Mock(side_effect=PermissionError))
+    umask = os.umask(0o077)
+    try:
+        assert len(store.select()) == 2
+    finally:
+        os.umask(umask)
+    assert {path.stat().st_mode & 0o777 for path in store.path.glob("index/current/*/*.parquet")} == {0o660}
+
+
+def test_a_prune_removes_the_temporary_index_of_a_killed_reader(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (left := tmp_path / "tracestore-index-of_a_kil").mkdir()
+    os.utime(left, (0, 0))
+    store.prune([record(store, "a")])
+    assert not left.exists()
+
+
+def test_rows_keep_their_order_across_staged_files(store, monkeypatch):
+    monkeypatch.setattr("tracestore.index.parts._STAGED_FILE_BYTES", 300)
+    values = ["x" * size for size in range(0, 3000, 100)]
+    record(store, *values)
+    assert [value for (value,) in store.sql("SELECT result->>'$' FROM tool_calls")] == values
+    assert not list(store.path.glob("index/*/*.jsonl"))

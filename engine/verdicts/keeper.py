@@ -8,10 +8,11 @@ from msgspec.structs import asdict, replace
 
 from tracestore.engine.verdicts.coverage.measurement import BinsHit, bins_hit
 from tracestore.engine.verdicts.coverage.model import DEFAULT_MODEL
+from tracestore.engine.verdicts.declaration import Declaration, with_expectations
 from tracestore.engine.verdicts.invariants.builtin import Invariant
 from tracestore.engine.verdicts.logged_coverage import logged_hits, logged_model, python_groups
 from tracestore.engine.verdicts.logged_rule import LoggedResult, by_name, is_python, logged_form, result_of
-from tracestore.engine.verdicts.own_rules import Declaration, OwnRules, own_rules
+from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
 from tracestore.engine.verdicts.rules import AS_LOGGED, Rules
 from tracestore.engine.verdicts.verdict import Outers, Verdict, checked_within, judge
 from tracestore.events import Event, RulesApplied
@@ -113,7 +114,8 @@ def _runnable(rules: Iterable[Invariant]) -> list[_PythonRule]:
 
 def _with_placeholders(declared: Declaration, trace: Trace, own: OwnRules) -> Declaration:
     """Add what the run's placeholders stand for in its expectations, which a reader without the key cannot find out."""
-    if not (expected := declared.expected or ([] if own.placeholders else [one.logged for one in own.expected])):
+    uncompared = () if with_expectations(trace).placeholders else own.expected
+    if not (expected := declared.expected or [one.logged for one in uncompared]):
         return declared
     from tracestore.engine.verdicts.expectations.hidden_secrets import compared_placeholders
 

@@ -4,13 +4,14 @@
 after its end holds what Python said, and may declare more.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from tracestore.dialects.neutral import dig
+from tracestore.engine.verdicts.declaration import Declaration, latest_expecting
 from tracestore.engine.verdicts.invariants.builtin import DEFAULT_INVARIANTS, Invariant, name_of
 from tracestore.engine.verdicts.logged_rule import BUILT_IN, by_name, rule_from
 from tracestore.errors import InputError, Unknown
@@ -26,23 +27,6 @@ _DEFAULT_NAMES = list(map(name_of, DEFAULT_INVARIANTS))
 _encode = msgspec.json.Encoder().encode
 
 
-class Declaration(msgspec.Struct, frozen=True):
-    """Rules in the form that the log keeps."""
-
-    invariants: list[Any] = []
-    defaults: bool = True
-    """False if the default invariants were turned off."""
-    score: str | None = None
-    suite: bool = False
-    """A suite was named. Which of its scenarios apply is known only once the run has ended."""
-    expected: list[Any] | None = None
-    """The scenarios that did."""
-    placeholders: list[list[str]] = []
-    """The placeholders that were compared with `expected`, each with the text there that it stands for, if any."""
-    model: list[Any] | None = None
-    """The groups of its coverage model."""
-
-
 @dataclass(frozen=True, eq=False)
 class OwnRules:
     """What a run is held to when the user names nothing. Runs that logged the same share one of these."""
@@ -54,8 +38,6 @@ class OwnRules:
     is_expected: bool = False
     """It is of a scored scenario."""
     expected: "tuple[Expectations, ...]" = ()
-    placeholders: dict[str, str] = field(default_factory=dict)
-    """Those that were compared with `expected`, each with the text there that it stands for, or else with itself."""
     score: str | None = None
     model: list[Plain] | None = None
     awaits_suite: bool = False
@@ -83,8 +65,7 @@ def _read(logged: bytes) -> OwnRules:
         invariants = by_name(*(map(rule_from, one.invariants) for one in declared))
     except (msgspec.ValidationError, InputError) as error:
         return OwnRules((_unreadable(str(error)),))
-    latest = next((one for one in reversed(declared) if one.expected), Declaration())
-    applied = latest.expected or ([own] if own else [])
+    applied = latest_expecting(declared).expected or ([own] if own else [])
     expected, suite_doubt = _expectations(applied)
     has_suite = any(one.suite for one in declared)
     if awaits_suite := has_suite and all(one.expected is None for one in declared):
@@ -97,7 +78,6 @@ def _read(logged: bytes) -> OwnRules:
         is_swept=is_of_campaign and not own,
         is_expected=bool(own),
         expected=expected,
-        placeholders={one[0]: one[-1] for one in latest.placeholders if one},
         score=next((one.score for one in reversed(declared) if one.score), None),
         model=next((one.model for one in reversed(declared) if one.model), None),
         awaits_suite=awaits_suite,

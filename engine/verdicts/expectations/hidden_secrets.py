@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from tracestore.engine.verdicts.own_rules import OwnRules, own_rules
+from tracestore.engine.verdicts.declaration import Declaration, with_expectations
 from tracestore.errors import Unknown
 from tracestore.events import RulesApplied
 from tracestore.traces import Trace
@@ -40,13 +40,18 @@ class HiddenSecrets:
         self._trace = trace
 
     @cached_property
-    def _own(self) -> OwnRules:
-        return own_rules(self._trace)
+    def _declared(self) -> Declaration:
+        return with_expectations(self._trace)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """Each placeholder that was compared, with the text that it stands for, or else with itself."""
+        return {one[0]: one[-1] for one in self._declared.placeholders if one}
 
     @cached_property
     def _compared(self) -> set[str]:
         """The texts that the run's placeholders were compared with."""
-        return _spelt([one.logged for one in self._own.expected])
+        return _spelt(self._declared.expected or [])
 
     def revealed(self, logged: Any, expected: Any) -> Any:
         """`logged` with each secret that `expected` names written as it is there."""
@@ -55,7 +60,7 @@ class HiddenSecrets:
         secret_of = _secret_among(spelt := _spelt(expected))
 
         def as_named(match: re.Match[str]) -> str:
-            forms = (match[0], self._own.placeholders.get(match[0]), secret_of(match[0]))
+            forms = (match[0], self._texts.get(match[0]), secret_of(match[0]))
             return next((form for form in forms if form and form in spelt), match[0])
 
         def walk(plain: Any) -> Any:
@@ -89,7 +94,7 @@ class HiddenSecrets:
         return False
 
     def _any_uncompared(self, placeholders: Iterable[str], texts: set[str]) -> bool:
-        return any(one not in self._own.placeholders or not texts <= self._compared for one in placeholders)
+        return any(one not in self._texts or not texts <= self._compared for one in placeholders)
 
 
 def _spelt(expected: Any) -> set[str]:

@@ -17,9 +17,9 @@ from tracestore.index.views import VIEWS
 _PAYLOAD, _REQUEST, _PATCH, _SETS = _MARKS = "logged_payload", "logged_request", "logged_patch", "logged_members"
 
 STAND_INS = """
-    CREATE OR REPLACE MACRO logged(run_id, seq, name) AS
+    CREATE MACRO logged(run_id, seq, name) AS
         error(concat(name, ' needs its view to be named plainly, for the run ', run_id))::VARCHAR;
-    CREATE OR REPLACE MACRO set_members(bits, flips) AS logged(bits, 0, 'branch')::BIGINT[];"""
+    CREATE MACRO set_members(bits, flips) AS logged(bits, 0, 'branch')::BIGINT[];"""
 _REAL = """
     CREATE TEMP MACRO logged(run_id, seq, name) AS read_log(run_id, seq, name);
     CREATE TEMP MACRO set_members(bits, flips) AS read_set(bits, flips)::JSON::BIGINT[];"""

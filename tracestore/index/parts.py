@@ -29,6 +29,7 @@ _STAGED_FILE_BYTES = 4 * 2**20
 _ROWS_PER_GROUP, _BULKY_ROWS_PER_GROUP = 122_880, 4096
 
 _KINDS = {kind.table: kind for kind in TABLES} | {name: kind for kind, name in HIDDEN.items()}
+_empty_files: dict[type[Row], bytes] = {}  # A test suite opens a store for each test.
 _encode_into = msgspec.json.Encoder().encode_into
 
 
@@ -45,10 +46,23 @@ class Parts:
             (draft.folder / table).mkdir()
             give_access_of(draft.folder, draft.folder / table)
             if base is None:
-                nothing = ", ".join(f'NULL::{column.stored} AS "{name}"' for name, column in columns(kind).items())
-                self.write(table, SHARED, f"SELECT {nothing} LIMIT 0")
+                self._write_empty(table, kind)
         if base is not None:
             self._share_files_of(base)
+
+    def _write_empty(self, table: str, kind: type[Row]) -> None:
+        path = Path(self.draft.path(table, SHARED))
+        if kind in _empty_files:
+            path.write_bytes(_empty_files[kind])
+            self._note(table, SHARED)
+        else:
+            nothing = ", ".join(f'NULL::{column.stored} AS "{name}"' for name, column in columns(kind).items())
+            self.write(table, SHARED, f"SELECT {nothing} LIMIT 0")
+            _empty_files[kind] = path.read_bytes()
+
+    def _note(self, table: str, part: int) -> None:
+        give_access_of(self.draft.folder, Path(path := self.draft.path(table, part)))
+        self.manifest.files[table][part] = FileState.of(path)
 
     def _share_files_of(self, base: Generation) -> None:
         self.manifest.segments, self.manifest.parts = dict(base.manifest.segments), dict(base.manifest.parts)
@@ -116,9 +130,8 @@ class Parts:
         group = _BULKY_ROWS_PER_GROUP if _KINDS[table].is_bulky else _ROWS_PER_GROUP
         options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group}, USE_TMP_FILE false"
         [(rows,)] = self.connection.execute(f"COPY ({query}) TO {literal(written)} ({options})", parameters).fetchall()
-        give_access_of(self.draft.folder, written)
         written.replace(path)  # Never in place, since older generations share the file.
-        self.manifest.files[table][part] = FileState.of(str(path))
+        self._note(table, part)
         if not rows and part != SHARED:
             self._delete(table, part)
 

@@ -29,6 +29,9 @@ from tracestore.traces.stream import EventStream
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
+_USED_THROUGHOUT = "cache.runs"
+_MAY_NAME_ANY = re.compile(r"(?i)\b(show|query|query_table|information_schema|(duckdb|pg|pragma|sqlite)_\w+)\b")
+
 
 class Table(NamedTuple):
     """A view that is computed when a query names it."""
@@ -70,11 +73,9 @@ class Snapshot:
         self.pid = os.getpid()
         self._connection = database.connect(enable_external_file_cache="false")
         self._generation = refresh.up_to_date(store, files, self._connection, rebuild=rebuild)
-        try:
-            self._tables = self._create_views(only)
-        except duckdb.Error:  # A file is corrupt, or has just been erased.
-            self._generation = refresh.up_to_date(store, files, self._connection, rebuild=True)
-            self._tables = self._create_views(only)
+        self._connection.execute(f"CREATE SCHEMA cache; {STAND_INS}")
+        self._tables = self._files_of_tables(only)
+        self._views_due = OWN_VIEWS | VIEWS
         self.segments = self._generation.manifest.segments
         damaged = sorted(key for key, row in self.segments.items() if row.problems != "[]")
         self.problems = [problem for key in damaged for problem in decode_problems(self.segments[key])]
@@ -95,10 +96,9 @@ class Snapshot:
             + "SET lock_configuration = true"
         )
 
-    def _create_views(self, only: Sequence[str] | None) -> dict[str, str]:
-        """Create the views, and return SQL for each of the tables that they are made from."""
+    def _files_of_tables(self, only: Sequence[str] | None) -> dict[str, str]:
+        """SQL for each of the tables that the views are made from."""
         tables = {table: self._generation.scan(table) for table in self._generation.manifest.files}
-        self._connection.execute("DROP SCHEMA IF EXISTS cache CASCADE; CREATE SCHEMA cache")
         if only is not None:
             # Older revisions stay hidden, and are here for the labels that they pass on.
             query = f"""
@@ -106,10 +106,18 @@ class Snapshot:
                 UNION SELECT run_id FROM {tables["revisions"]} WHERE {one_of("newest")}"""
             self._connection.execute(query, [to_json(only)])
             tables = _within(tables, "cache.only")
-        tables["every_run"] = tables["runs"]
-        views = (f"CREATE OR REPLACE VIEW {name} AS {query};" for name, query in (OWN_VIEWS | VIEWS).items())
-        self._connection.execute(STAND_INS + "".join(views).format_map(tables))
-        return tables
+        return tables | {"every_run": tables["runs"]}
+
+    def _cursor_for(self, sql: str) -> Connection:
+        """A cursor that has the views which `sql` may name. Each takes a millisecond to make, so waits until then."""
+        cursor, words = database.cursor(self._connection), set(re.findall(r"\w+", sql.lower()))
+        names_any = _MAY_NAME_ANY.search(sql)
+        with self._lock:
+            for name, query in list(self._views_due.items()):
+                if names_any or name == _USED_THROUGHOUT or words.issuperset(name.split(".")):
+                    cursor.execute(f"CREATE VIEW {name} AS {query.format_map(self._tables)}")
+                    del self._views_due[name]
+        return cursor
 
     @property
     def is_lost(self) -> bool:
@@ -129,7 +137,7 @@ class Snapshot:
 
     def _fetch(self, sql: str, parameters: Parameters) -> Result:
         try:
-            return Result(database.cursor(self._connection), sql, parameters, self.translate)
+            return Result(self._cursor_for(sql), sql, parameters, self.translate)
         except duckdb.Error as error:
             raise self.translate(error) from None
 
@@ -181,7 +189,7 @@ class Snapshot:
 
     def _cursor(self, sql: str, tables: Mapping[str, Table], selected: RunTable | None) -> Connection:
         """A cursor with the temporary tables for `sql`, which is refused unless it only reads."""
-        cursor = database.cursor(self._connection)
+        cursor = self._cursor_for(sql)
         require_query(cursor, sql)
         for name, table in tables.items():
             _create_temporary(cursor, name, table)
@@ -197,6 +205,8 @@ class Snapshot:
             return StoreError(f"the index of {self.store} was erased or corrupt. Ask again: {error}")
         if isinstance(error, duckdb.PermissionException):
             return QueryError(f"{error}\nTo read your own files in SQL, pass --allow-files.")
+        if unknown := re.match(r"Catalog Error: Table with name (\w+) does not exist", str(error)):
+            return QueryError(re.sub(r'Did you mean ".*"\?', _guess_at(unknown[1]), str(error)))
         # An error of ours inside the payload function comes back wrapped, with a Python traceback.
         ours = re.search(r"Python exception .*? StoreError: (.*)", str(error))
         return StoreError(ours[1]) if ours else QueryError(str(error))
@@ -239,6 +249,14 @@ class Snapshot:
 def names(sql: str, view: str) -> bool:
     """Whether a query may name a view."""
     return re.search(rf"(?i)\b{view}\b", sql) is not None
+
+
+def _guess_at(name: str) -> str:
+    """A hint for a misspelt view. DuckDB's own is among the views that have been made so far."""
+    from difflib import get_close_matches
+
+    guesses = get_close_matches(name.lower(), [*VIEWS, "verdicts", "violations"], n=1)
+    return f'Did you mean "{guesses[0]}"?' if guesses else "`tracestore sql --views` lists the views."
 
 
 def _within(tables: Mapping[str, str], runs: str) -> dict[str, str]:

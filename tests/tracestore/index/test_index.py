@@ -265,6 +265,12 @@ def test_all_kinds_of_query_are_allowed(filled):
         assert filled.sql(query).fetchall()
 
 
+def test_views_are_there_however_they_are_asked_for(store):
+    with pytest.raises(QueryError, match='Did you mean "tool_calls"'):
+        store.sql("FROM tool_call")
+    assert ("faults",) in store.sql("SHOW TABLES").fetchall()
+
+
 def test_files_are_read_only_when_allowed(store, tmp_path):
     (tmp_path / "prices.csv").write_text("tool,price\nweather,2\n")
     with pytest.raises(QueryError, match="--allow-files"):

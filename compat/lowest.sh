@@ -4,8 +4,9 @@
 set -euo pipefail
 tools=.venv/compat/lowest/bin
 
-# Another pydantic words a schema otherwise, and only a developer makes those anew.
+# Another pydantic words a schema otherwise, and only a developer makes those anew. Offline there is no other user.
 $tools/pytest --numprocesses auto --maxprocesses 4 -m "not slow" tests/cli tests/engine tests/tracestore \
   --ignore tests/engine/running --ignore tests/tracestore/capture --ignore tests/tracestore/dialects \
-  --ignore tests/engine/support/test_coding_agents.py -k "not real_mcp_server and not schemas_are_sound"
+  --ignore tests/engine/support/test_coding_agents.py --ignore tests/engine/support/test_peers.py \
+  -k "not real_mcp_server and not schemas_are_sound"
 $tools/python -m compat "OpenAI" "Claude Code"

@@ -75,7 +75,7 @@ def listening(
             if redactor.catch_up is None:  # The pipe is closed.
                 return
             for line in os.read(pipe, _READ_BYTES).split(b"\n"):
-                with contextlib.suppress(ValueError):  # It is empty, or was cut by a full pipe.
+                with contextlib.suppress(ValueError, msgspec.DecodeError):  # It is empty, or was cut by a full pipe.
                     news = msgspec.json.decode(line, type=_News)
                     redactor.learn_variables(news.variables)
                     for secret, placeholder in news.learned.items():

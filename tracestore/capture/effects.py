@@ -180,7 +180,7 @@ def _is_invited(environment: Mapping[Any, Any]) -> bool:
     """Whether the environment has an invitation, and the folder on its PYTHONPATH from which a Python accepts it."""
     try:
         invitation = msgspec.json.decode(environment.get(JOIN_VARIABLE, ""), type=_Invited)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, msgspec.DecodeError):
         return False
     return invitation.startup in str(environment.get("PYTHONPATH"))
 

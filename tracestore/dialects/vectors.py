@@ -70,7 +70,8 @@ def _is_packed(value: Any) -> bool:
 
 
 def _unpacked(key: str, value: Any) -> Any:
-    with contextlib.suppress(ValueError, struct.error):  # A user's pattern may have redacted some of it.
+    # A user's pattern may have redacted some of it.
+    with contextlib.suppress(ValueError, msgspec.DecodeError, struct.error):
         if not _is_packed(value):
             return None
         if _NUMBERS in value:

@@ -91,7 +91,7 @@ def _opened(text: str) -> str | None:
         return None
     try:
         return _written(msgspec.json.decode(text))
-    except (ValueError, RecursionError):
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return None
 
 

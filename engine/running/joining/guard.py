@@ -121,7 +121,7 @@ class ProcessGuard:
 def _read(line: bytes) -> _Note:
     try:
         return msgspec.json.decode(line, type=_Note)
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):
         return _Note(python="a Python", reason="its note cannot be read")
 
 
@@ -226,7 +226,7 @@ class _Refusals(DecidingSource):
     def _served(self) -> list[str]:
         try:
             return msgspec.json.decode((self._folder / _SERVED).read_bytes(), type=list[str])
-        except (OSError, ValueError):
+        except (OSError, ValueError, msgspec.DecodeError):
             return []
 
     def _note(self, note: _Note) -> None:

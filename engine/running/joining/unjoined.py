@@ -82,6 +82,6 @@ def _notes(path: Path) -> list[_Note]:
     for line in path.read_bytes().splitlines() if path.is_file() else ():
         try:
             notes.append(msgspec.json.decode(line, type=_Note))
-        except ValueError:
+        except (ValueError, msgspec.DecodeError):
             notes.append(_Note("a Python", "its note cannot be read", connects=True))
     return notes

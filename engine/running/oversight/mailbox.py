@@ -153,7 +153,7 @@ def current_round(folder: Path) -> int:
 def assignee(folder: Path) -> str | None:
     """The reviewer to whom the held call was last delegated, if any."""
     for number in reversed(range(current_round(folder))):
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
             letter, receipt = (folder / f"{number}.decision").read_bytes().splitlines()
             if receipt.decode() == TAKEN:
                 return msgspec.json.decode(letter, type=Letter).to

@@ -79,7 +79,7 @@ def _end_of_secret(placeholder: str, following: str, text: str, start: int) -> i
     for _ in range(_ENDS_TRIED_MAX):
         if (end := text.find(following, end + 1)) < 0:
             break
-        with contextlib.suppress(ValueError):  # It is no part of one string.
+        with contextlib.suppress(ValueError, msgspec.DecodeError):  # It is no part of one string.
             value = msgspec.json.decode(f'"{text[start:end]}"', type=str)
             if os.environ.get(label) == value if kind == "env" else label in possible_digits(value):
                 return end

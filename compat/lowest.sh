@@ -8,5 +8,5 @@ tools=.venv/compat/lowest/bin
 $tools/pytest --numprocesses auto --maxprocesses 4 -m "not slow" tests/cli tests/engine tests/tracestore \
   --ignore tests/engine/running --ignore tests/tracestore/capture --ignore tests/tracestore/dialects \
   --ignore tests/engine/support/test_coding_agents.py --ignore tests/engine/support/test_peers.py \
-  -k "not real_mcp_server and not schemas_are_sound"
+  --ignore tests/tracestore/recording/test_agent_unchanged.py -k "not real_mcp_server and not schemas_are_sound"
 $tools/python -m compat "OpenAI" "Claude Code"

@@ -35,11 +35,6 @@ gc.set_threshold(20_000)  # Every framework is imported here, which makes a coll
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@pytest.hookimpl(optionalhook=True, wrapper=True)
-def pytest_xdist_auto_num_workers(config):
-    return (yield) + 1  # Many tests wait for a process or a timeout, which would leave a core idle.
-
-
 def pytest_collection_finish():
     gc.freeze()  # What has been imported need not be searched for cycles again.
 

@@ -31,9 +31,9 @@ def command(run: str, seq: int | None, full: bool, spans: bool, as_json: bool) -
         raise click.UsageError("--at goes with neither --spans nor --json.")
     store = open_store()
     whole = store.trace(run)
-    trace, verdict = whole.stored, Judgement(store, [whole.id]).of(whole)
+    trace = whole.stored
     if as_json:
-        print_json(_as_json(store, trace) | {"verdict": verdict.row()})
+        print_json(_as_json(store, trace) | {"verdict": Judgement(store, [whole.id]).of(whole).row()})
         return Status.FINE
     if spans and not trace.spans:
         raise InputError(f"run {trace.id} did not come from OpenTelemetry, so it has no spans")
@@ -49,6 +49,7 @@ def command(run: str, seq: int | None, full: bool, spans: bool, as_json: bool) -
 
         print_document(spans_document(trace, full=full))
     else:
+        verdict = Judgement(store, [whole.id]).of(whole)
         inner = Judgement(store, inner_runs(store, whole.id)).verdicts if whole.rare(InnerRun) else {}
         cost = _cost_with_inner(store, trace)
         print_document(run_document(trace, full=full, verdict=verdict, inner=list(inner.values()), with_inner=cost))

@@ -59,7 +59,10 @@ _SERVER_START_S_MAX = 120.0
 _OF_A_STOPPED_SERVER = (0, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 _ERRORS = "stderr"
 _ERROR_CHARS_MAX = 4000
-_OF_A_STORE = ("segments", "approvals", "index", ".housekeeping", ".index-", ".writing-")
+_OF_A_STORE = (
+    *("segments", "approvals", ".housekeeping", ".writing-", "prices.toml"),
+    *("index", ".index-", "imports.json", ".list-prices.jsonl"),
+)
 """A store may be any folder, and one that holds other things too is not ours to hide."""
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tracestore
+from support import cli
 from tracestore.engine.running.oversight.mailbox import approvals_folder
 
 
@@ -73,3 +74,12 @@ def test_a_groups_folder_is_open_to_the_group_whatever_the_umask():
     os.umask(0o077)
     assert used("team") == [0o2770, 0o660, 0o2770, 0o660]
     assert mode("team/.housekeeping") == 0o660
+
+
+@pytest.mark.slow
+def test_record_hides_an_older_store_from_git_whatever_caches_it_has(store):
+    (store.path / ".gitignore").unlink()
+    for name in ("imports.json", ".list-prices.jsonl", "prices.toml"):
+        (store.path / name).touch()
+    cli("record", "--", "true")
+    assert (store.path / ".gitignore").read_text() == "*\n"

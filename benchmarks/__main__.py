@@ -82,7 +82,9 @@ def main(names: list[str]) -> int:
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             try:
-                ratios += BENCHMARKS[name](Path(folder))
+                for ratio in BENCHMARKS[name](Path(folder)):
+                    print(_line(ratio), file=sys.stderr)  # At once, so that an interrupted run keeps its figures.
+                    ratios.append(ratio)
             except Exception:  # The others' figures are still wanted.
                 traceback.print_exc()
                 is_broken = True

@@ -157,6 +157,13 @@ def test_a_key_whose_pieces_are_as_long_as_words_by_chance(tail):
         "glrt-" + "HjhjsdsnomY-QQKJwzBM",
         "ghr_" + "UpiPWvnLmUibjORUacACnhdkzEiaxPen",
         "pa-" + "cDyL8Lk9-jP78qKqbVdHN-YggKH6f8XyRLr",
+        "al-" + "CRWHDVAjpveHpn-arrqjVGupGou_H6AMu0Yd6rrjCsb",
+        "re_" + "6GQEX1pE_WsqRkzzDnuehokiuqRwdbuva",
+        "rnd_" + "SISjngOvqdmgcznrovncgXliivYO",
+        "key-" + "refalyczuiylpo5z9zqafafaljgyzdar",
+        "fc-" + "ffee7991403608700878452109b26024",
+        "hf_" + "PksxjsndzGlxbenaYmfXgpLJDrewizqeJJ",
+        "sk-" + "ioGQk-Ubueoeg_QkVJEHDB",
     ],
 )
 def test_a_key_that_is_word_like_by_chance_is_redacted_and_agrees_with_a_log_that_has_it_open(key):
@@ -171,7 +178,14 @@ def test_no_random_key_with_a_vendors_own_prefix_is_missed():
 
 
 @pytest.mark.parametrize(
-    "name", ["github_pat_validation_helper_for_v2", "glpat-this-is-not-a-real-one", "hf_GPT2LMHeadModelWithValueHead"]
+    "name",
+    [
+        "github_pat_validation_helper_for_v2",
+        "glpat-this-is-not-a-real-one",
+        "hf_GPT2LMHeadModelWithValueHead",
+        "rnd_SampleWithoutReplacementFast",
+        "al-khwarizmi-and-the-9th-century-of-algebra-ii",
+    ],
 )
 def test_a_name_that_begins_as_a_key_does_is_left_alone(name):
     assert in_text(name) == []

@@ -29,6 +29,17 @@ _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[\d\dm))
 _COMMON_PREFIXES = ("re_", "pa-", "al-", "fc-", "key-", "secret_", "sk_", "rnd_")
 # These begin names in code too, though less often. Any other prefix is a vendor's alone.
 _NAMING_PREFIXES = ("sk-", "hf_", "npm_", "fw_", "napi_", "xai-", "pul-", "jina_", "e2b_", "rpa_", "vcp_", "rubygems_")
+# What follows such a prefix in a real key. In this very form it need not look random, since by chance a few do not.
+_ISSUED = {
+    "pa- al-": r"(?=.*[a-z])(?=.*[A-Z])[\w-]{43}",
+    "sk-": r"(?=.*[a-z])(?=.*[A-Z])[\w-]{22}",
+    "re_": r"[^\W_]{8}_[^\W_]{24}",
+    "rnd_": r"[^\W_]{28}",
+    "key- fc- sk-": r"[a-z0-9]{32}",
+    "hf_": r"[^\W_]{34}",
+    "npm_": r"[^\W_]{36}",
+    "fw_": r"[^\W_]{22,24}",
+}
 _IN_WORDS = r"(?:[A-Z]*+|(?:(?:^|[A-Z])(?=[a-z]*[aeiouy]|(?<=[AEIOU]))[a-z]{2,}+)*+|[a-z]++)\d*+"
 _ODD_TURN = r"[a-z][A-Z](?![a-z]{2})|\d[a-z]"
 
@@ -222,10 +233,13 @@ def _is_key(prefix: str, rest: str) -> bool:
     if len(set(rest)) < 2 or _compiled(r"(?i)x{6}|your[-_]|example$").search(rest):
         return False
     longest = max(pieces := _compiled(r"[-_]").split(rest), key=len)
+    is_vendors = prefix not in _COMMON_PREFIXES + _NAMING_PREFIXES or any(
+        prefix in prefixes.split() and _compiled(form).fullmatch(rest) for prefixes, form in _ISSUED.items()
+    )
+    if is_vendors and not all(map(_compiled(_IN_WORDS).fullmatch, _compiled(r"[-_.]").split(rest))):
+        return True
     if prefix in _COMMON_PREFIXES:
         return is_random(longest, 20) or (len(rest) >= 24 and _is_scrambled(rest))
-    if prefix not in _NAMING_PREFIXES and not all(map(_compiled(_IN_WORDS).fullmatch, _compiled(r"[-_.]").split(rest))):
-        return True
     return (
         _is_scrambled(rest)
         or is_random(rest)

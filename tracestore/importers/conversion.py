@@ -122,7 +122,7 @@ class Conversion:
         if not run.events or not isinstance(run.events[0], RunStarted):
             raise InputError(f"the importer {self._importer.name} gave a run that does not begin with RunStarted")
         replaced = [*filter(None, [rereads]), *grew_from, *map(self._short, run.includes)]
-        start = self._start(run.events[0], imported_by=__version__, replaces=replaced or None, **fields)
+        start = self._start(run.events[0], replaces=replaced or None, **fields)
         names = prefixes or ([] if run.identity is None else [fields["identity"]])
         revises, identities = [*(names[:-1] if prefixes else names), *replaced], [*names[-1:], fields.get("alias")]
         lines = self._lines(run_id, [start, *run.events[1:]], revises)
@@ -177,7 +177,7 @@ class Conversion:
         return self._start(start) if is_foreign(start) else replace(start, **self._overrides)
 
     def _start(self, start: Event, **fields: Any) -> Event:
-        return replace(start, ordinal=self.runs - 1, imported_at=0, **self._origin, **fields)
+        return replace(start, ordinal=self.runs - 1, imported_at=0, imported_by=__version__, **self._origin, **fields)
 
     def _digest(self, identity: Plain) -> bytes:
         return hashlib.sha256(canonical([self._importer.revisions_of or self._importer.name, identity])).digest()

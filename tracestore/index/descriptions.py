@@ -125,12 +125,12 @@ DESCRIPTIONS = {
         },
     ),
     "duplicate_calls": Described(
-        "Each model call of an imported run that a recorded run holds too",
+        "Each model call of an imported run that counts in another run",
         {
             "run_id": "The imported run",
             "seq": "The call's event in the imported run",
-            "recorded_run_id": "The recorded run",
-            "recorded_seq": "The call's event in that run",
+            "other_run_id": "The run that it counts in",
+            "other_seq": "The call's event in that run",
         },
     ),
     "messages": Described(

@@ -58,15 +58,15 @@ class RevisionRow(Row):
 
 
 class DuplicateCallRow(Row):
-    """A model call of an imported session, and the same call in a recording."""
+    """A model call of an imported run, and the same call in a run of another source, where it counts."""
 
     table = "duplicate_calls"
     run_id: str
     seq: int
-    recorded_run_id: str
-    recorded_seq: int
+    other_run_id: str
+    other_seq: int
     input_tokens: int
-    """These are the session's figures for it. They are here so that a view of runs need not read every call."""
+    """These are the first run's figures for it, so that a view of runs need not read every call."""
     output_tokens: int | None
     cost: float | None
     cost_usd: float | None

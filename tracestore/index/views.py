@@ -11,9 +11,6 @@ _SPENT_BY_A_CALL = (
 )  # fmt: skip
 _COUNTS_OF_A_RUN = ("input_tokens", "output_tokens", "unpriced_calls")
 
-IS_RECORDED = "origin != 'imported' AND input_tokens > 0"
-"""Of a run whose model calls an imported run may hold too."""
-
 SESSION_FORMATS = ("claude-code", "codex", "gemini-cli")
 
 KEPT = "ANTI JOIN cache.pruned USING (run_id)"
@@ -47,7 +44,7 @@ VIEWS = {
         SELECT family.run_id, sum(try_cast(cost_usd AS DECIMAL(30, 12)))::DOUBLE AS cost_usd,
             sum(unpriced_calls)::BIGINT AS unpriced_calls, count(*) - 1 AS inner_runs
         FROM family JOIN shown ON shown.run_id = member GROUP BY 1""",
-    "duplicate_calls": "SELECT run_id, seq, recorded_run_id, recorded_seq FROM {duplicate_calls}",
+    "duplicate_calls": "SELECT run_id, seq, other_run_id, other_seq FROM {duplicate_calls}",
     "messages": "SELECT run_id, seq, role, text, tool, place FROM {messages}",
     "faults": "SELECT run_id, seq, target, kind FROM {faults}",
     "gaps": "SELECT run_id, seq, kind, hides, detail FROM {gaps}",
@@ -118,9 +115,16 @@ TRIALS = """
 
 
 def counted_once(tables: Mapping[str, str], whole: Mapping[str, str]) -> dict[str, str]:
-    """`tables`, with no tokens or dollars for a session's call if they have its recording. `whole` is not narrowed."""
-    duplicates = f"""(
-        FROM {whole["duplicate_calls"]} WHERE recorded_run_id IN (SELECT run_id FROM {tables["runs"]}))"""
+    """`tables`, with no tokens or dollars for a call that another of their runs counts. `whole` is not narrowed."""
+
+    def counted_elsewhere(pairs: str) -> str:
+        """One row for each call. Of three sources, it names the one whose call is no copy in its turn."""
+        return f"""(
+            WITH selected AS (FROM {pairs} WHERE other_run_id IN (SELECT run_id FROM {tables["runs"]}))
+            SELECT DISTINCT ON (run_id, seq) * FROM selected
+            ORDER BY (other_run_id, other_seq) IN (SELECT (run_id, seq) FROM selected), other_run_id)"""
+
+    duplicates = counted_elsewhere(whole["duplicate_calls"])
     zeros = ", ".join(f"if(is_duplicate, {name} * 0, {name}) AS {name}" for name in _SPENT_BY_A_CALL)
     calls = f"""(
         SELECT call.* REPLACE ({zeros}, if(is_duplicate, 0, cost_usd) AS cost_usd)
@@ -137,8 +141,7 @@ def counted_once(tables: Mapping[str, str], whole: Mapping[str, str]) -> dict[st
         name: f"(SELECT run.* REPLACE ({', '.join(rest)}) FROM {tables[name]} AS run LEFT JOIN {less} USING (run_id))"
         for name in ("runs", "every_run")
     }
-    own = f"(FROM {tables['duplicate_calls']} WHERE recorded_run_id IN (SELECT run_id FROM {tables['runs']}))"
-    return {**tables, **runs, "model_calls": calls, "duplicate_calls": own}
+    return {**tables, **runs, "model_calls": calls, "duplicate_calls": counted_elsewhere(tables["duplicate_calls"])}
 
 
 def used_runs(runs: str, scores: str) -> str:

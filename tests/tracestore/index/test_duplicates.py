@@ -1,6 +1,7 @@
-"""A call that is both in a recording and in an imported run counts once in every total."""
+"""A call that several sources hold counts once in every total."""
 
 from datetime import UTC, datetime
+from itertools import combinations
 
 import httpx2
 import pytest
@@ -102,8 +103,22 @@ def test_spans_of_a_recorded_call_count_once_and_those_of_a_call_like_it_count_t
     assert store.sql("SELECT count(*) FROM duplicate_calls").fetchall() == [(1,)]
 
 
+@pytest.mark.slow
+def test_a_call_counts_once_in_any_selection_of_its_session_its_spans_and_its_recording(store):
+    second = START_NS // 10**9 - NOON + 1
+    answered = chat(1000, 0) | {"gen_ai.request.model": MODEL, "gen_ai.response.model": MODEL}
+    store.import_files([session((second, 1000)), saved([request(span(1, None, 0, 1000, answered))], "spans.jsonl")])
+    assert totals(store) == (1, 1000, 0.003)
+    recorded = record(store, (second, 1000))
+    for selected in [None, *map(list, combinations(store.select(), 2))]:
+        assert totals(store, selected) == (1, 1000, 0.003)
+    assert store.sql("SELECT other_run_id FROM duplicate_calls").fetchall() == [(recorded,)] * 2
+
+
 def test_a_recorded_call_stands_for_one_saved_call_at_most():
     candidates = [
-        DuplicateCallRow(saved_by, 1, recorded_by, 2, 10, 5, None, None) for saved_by in "abc" for recorded_by in "xy"
+        ("session", "recording", DuplicateCallRow(saved_by, 1, recorded_by, 2, 10, 5, None, None))
+        for saved_by in "abc"
+        for recorded_by in "xy"
     ]
-    assert [(row.run_id, row.recorded_run_id) for row in _paired(candidates)] == [("a", "x"), ("b", "y")]
+    assert [(row.run_id, row.other_run_id) for row in _paired(candidates)] == [("a", "x"), ("b", "y")]

@@ -27,7 +27,7 @@ COLUMNS = {
     "gaps": "run_id seq kind hides detail",
     "file_changes": "run_id seq path change patch",
     "run_costs": "run_id cost_usd unpriced_calls inner_runs",
-    "duplicate_calls": "run_id seq recorded_run_id recorded_seq",
+    "duplicate_calls": "run_id seq other_run_id other_seq",
     "faults": "run_id seq target kind",
     "scores": "run_id name value",
     "proposals": "run_id seq proposal_id action args actor effect confidence verdict",

@@ -14,8 +14,11 @@ DIMENSIONS = ("model", "day", "project", "campaign")
 
 # Dollars are summed as decimals, so that a total does not depend on the order of the rows.
 _SPENT = """
-    WITH RECURSIVE placed(run_id, project, campaign) AS (
-        SELECT run_id, project, campaign FROM runs
+    WITH RECURSIVE copies AS (
+        -- Spans seldom name a project, and the session whose calls count in them does.
+        SELECT other_run_id AS run_id, min(project) AS project FROM duplicate_calls JOIN runs USING (run_id) GROUP BY 1
+    ), placed(run_id, project, campaign) AS (
+        SELECT run_id, coalesce(runs.project, copies.project), campaign FROM runs LEFT JOIN copies USING (run_id)
         WHERE outer_run_id IS NULL OR outer_run_id NOT IN (SELECT run_id FROM runs)
         UNION SELECT runs.run_id, coalesce(runs.project, placed.project), coalesce(runs.campaign, placed.campaign)
         FROM runs JOIN placed ON outer_run_id = placed.run_id

@@ -34,7 +34,7 @@ def session(*calls):
             when = datetime.fromtimestamp(NOON + second + at, UTC).isoformat()
             ids = {"uuid": f"u{len(lines)}", "parentUuid": lines[-1]["uuid"] if lines else None, "sessionId": "s"}
             message = {"role": role, "content": [{"type": "text", "text": f"{role} {number}"}], **more}
-            lines.append({"type": role, **ids, "timestamp": when, "message": message})
+            lines.append({"type": role, **ids, "cwd": "/shop", "timestamp": when, "message": message})
     return saved(lines, "session.jsonl")
 
 
@@ -109,6 +109,8 @@ def test_a_call_counts_once_in_any_selection_of_its_session_its_spans_and_its_re
     answered = chat(1000, 0) | {"gen_ai.request.model": MODEL, "gen_ai.response.model": MODEL}
     store.import_files([session((second, 1000)), saved([request(span(1, None, 0, 1000, answered))], "spans.jsonl")])
     assert totals(store) == (1, 1000, 0.003)
+    [by_project] = engine.summarize(store).cost_by["project"]
+    assert (by_project.group, by_project.cost_usd) == ("/shop", 0.003)
     recorded = record(store, (second, 1000))
     for selected in [None, *map(list, combinations(store.select(), 2))]:
         assert totals(store, selected) == (1, 1000, 0.003)

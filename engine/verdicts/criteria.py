@@ -18,13 +18,20 @@ def criterion(verdict: Verdict) -> str:
     if verdict.basis is Basis.INVARIANTS:
         return invariants_text(tuple(verdict.checked.invariants if verdict.checked else ()))
     if verdict.basis is Basis.SCORE:
-        return f"the score {verdict.score}"
+        return _test_text(verdict.test) if verdict.test else f"the score {verdict.score}"
     return "a person's label" if verdict.basis is Basis.LABEL else "what its scenario expected"
 
 
 def criteria(verdicts: Iterable[Verdict]) -> dict[str, int]:
     """How many runs passed or failed by each criterion, the most common first."""
-    return dict(Counter(criterion(one) for one in verdicts if one.passed is not None).most_common())
+    judged = [one for one in verdicts if one.passed is not None]
+    tests = {one.test for one in judged if one.test and one.basis is Basis.SCORE}
+    too_many = {_test_text(test): f"one of {len(tests):,} tests" for test in tests if len(tests) > _NAMES_MAX}
+    return dict(Counter(too_many.get(text, text) for text in map(criterion, judged)).most_common())
+
+
+def _test_text(command: str) -> str:
+    return f"the test `{command}`"
 
 
 @lru_cache(256)

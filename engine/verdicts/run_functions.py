@@ -39,6 +39,7 @@ class _KeptVerdict(msgspec.Struct, omit_defaults=True):
     score: str | None = None
     scored: Sequence[Any] = ()
     checked: CheckReport | None = None
+    test: str | None = None
 
 
 class _UnderRules(RunFunction[T]):

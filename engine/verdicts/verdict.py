@@ -1,5 +1,6 @@
 """A run's verdict. Every command, page, query and claim gets it from `judge`, which sees only the run and the rules."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 WORDS = {True: "passed", False: "failed", None: "unknown"}
 
 _TOLERANCE = 1e-6
+_FIRST_FAILURE = re.compile(r"^(?:FAILED [^(]|\w*(?:Error|Exception):).*", re.MULTILINE)
 
 Outers = Callable[[str], Trace | None]
 """Reads a run that another was opened in, or that was opened in it. Such runs go everywhere together."""
@@ -61,6 +63,8 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     scored: Sequence[Scored] = ()
     checked: CheckReport | None = None
     """What its invariants found, if any applied. That stays here if a label overrules it."""
+    test: str | None = None
+    """The shell command that gave the score, if one did."""
 
     @property
     def word(self) -> str:
@@ -146,6 +150,7 @@ def _joined(run_id: str, parts: list[Verdict], label: Score | None) -> Verdict:
         score=next((part.score for part in parts if part.score), None) if label is None else None,
         scored=[one for part in parts for one in part.scored],
         checked=next((part.checked for part in parts if part.checked), None),
+        test=next((part.test for part in parts if part.test), None),
     )
 
 
@@ -169,8 +174,9 @@ def by_score(run_id: str, score: Score) -> Verdict:
     if score.value >= 1 - _TOLERANCE:
         return Verdict(run_id, True, basis, score=name)
     by, note = f", by {score.by}" if score.by else "", f": {score.note}" if score.note else ""
-    if name == TEST and "\n" in note:  # Its exit status, and the line in which a runner sums up.
-        note = ": ".join([note.partition("\n")[0], note.rpartition("\n")[2]])
+    if name == TEST and "\n" in note:  # Its exit status, and its first failure or else its last line.
+        failure = _FIRST_FAILURE.search(note)
+        note = ": ".join([note.partition("\n")[0], failure[0] if failure else note.rpartition("\n")[2]])
     detail = f"{score.name} = {exact(score.value)}{by}{note}"
     finding = Finding(detail, score.seq if score.seq >= 0 else None, layer=basis.value)
     return Verdict(run_id, False, basis, [finding], score=name)
@@ -184,7 +190,9 @@ def _by_scores(trace: Trace, chosen: str | None, deciding: list[Score]) -> Verdi
     if chosen:
         causes = (gap.detail for gap in trace.gaps if gap.kind == chosen == TEST)
         lacking = doubted(run_id, Basis.SCORE, next(causes, f"the run has no score {chosen!r}"))
-        return by_score(run_id, scores[chosen]) if chosen in scores else lacking
+        if (score := scores.get(chosen)) is None:
+            return lacking
+        return replace(by_score(run_id, score), test=score.by if chosen == TEST and trace.command else None)
     verdicts, names = [by_score(run_id, score) for score in deciding], scores.keys() - {LABEL}
     if len({verdict.passed for verdict in verdicts}) == 1:
         return verdicts[0]

@@ -126,6 +126,8 @@ def _change(key: ScenarioKey, old: ScenarioRuns | None, new: ScenarioRuns | None
         return ScenarioChange(key.scenario, "missing", None, None, unknown="neither campaign ran it")
     base, candidate = (group.standing if group else None for group in (old, new))
     found = ScenarioChange(either.name, "same", base, candidate, unknown=_why_unknown(base, candidate))
+    if old and new and not found.unknown:
+        found.unknown = _why_tested_apart(old, new)
     lost = (base.rate if base else 0) - (candidate.rate if candidate else 0)
     found.risk = either.weight * max(lost, 0.0)
     found.fallen_layers = base.layers_above(candidate) if base and candidate else []
@@ -150,6 +152,14 @@ def _why_unknown(base: Standing | None, candidate: Standing | None) -> str | Non
     if base and not base.judged and candidate.rate < 1:
         return f"the baseline could not be judged: {base.reason}"
     return None
+
+
+def _why_tested_apart(old: ScenarioRuns, new: ScenarioRuns) -> str | None:
+    """Nobody can tell which of two commands is the stricter, so the candidate's passes may be owed to its own."""
+    if not (any(old.tests) and new.passing and (others := new.tests - old.tests)):
+        return None
+    now = f"is now `{max(others)}`" if any(others) else "it now has none"
+    return f"its test was `{max(old.tests)}`, and {now}. Record both sides with the same --test"
 
 
 def _apply(drop: Significance, rise: Significance, paired: list[ScenarioChange]) -> None:

@@ -45,6 +45,8 @@ class ScenarioRuns(NamedTuple):
     passing: list[str]
     failing: list[str]
     """In front are those that failed for the standing's reason."""
+    tests: frozenset[str] = frozenset()
+    """The shell commands that judged them, with an empty one if a run had none."""
 
 
 class Side:
@@ -88,6 +90,7 @@ class Side:
         judgement, coverage = Judgement(self.store, self.selection, rules), Counts(model)
         scored: dict[str, tuple[Expectations, list[RunScore]]] = {}
         unscored: dict[str, Verdict] = {}
+        tests: dict[str, str] = {}
         for trace in judgement.traces():
             own = own_rules(trace)
             if own.is_expected and own.expected and not rules.expected_of(trace, own):
@@ -98,10 +101,15 @@ class Side:
             coverage.add(trace.id, *bins_hit(model, trace))
             for expected, run in verdict.scored:
                 scored.setdefault(expected.name, (expected, []))[1].append(run)
+            if verdict.test:
+                tests[trace.id] = verdict.test
             if not verdict.scored:
                 unscored[trace.id] = verdict
         self.groups |= {ScenarioKey(True, name): _scored_group(*group) for name, group in scored.items()}
         self._group_unscored(unscored)
+        for key, group in self.groups.items():
+            used = frozenset(tests.get(run_id, "") for run_id in group.passing + group.failing)
+            self.groups[key] = group._replace(tests=used)
         self.judged_by = criteria(unscored.values())
         return coverage
 

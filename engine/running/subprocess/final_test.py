@@ -29,6 +29,9 @@ _NOTHING_TESTED = re.compile(
         ERROR:\ (?:file\ or\ directory\ not\ found|not\ found|Wrong\ expression).*
         | \S+:\ error:\ (?:unrecognized\ arguments|argument\ -).*
         | [=\ ]*(?P<brief>no\ tests\ ran|\d+\ deselected)\ in\ .*
+        | [=\ ]*(?:\d+\ (?:skipped|xfailed|deselected|warnings?),?\ )+in\ [\d.]+s.*
+        | \ *Tests:?\ +\d+\ (?:skipped|todo)\b.*
+        | Ran\ (?P<all>\d+)\ tests?\ in\ .*\n+OK\ \(skipped=(?P=all)\)
         | Ran\ 0\ tests(?=\ in\ ) | No\ test(?:s|\ files)\ found.*
         | \S*python[\d.]*:\ (?:No\ module\ named|can't\ open\ file).*
         | \S*sh:\ (?:0:\ (?:cannot|Can't)\ open|1:\ Syntax\ error|-c:\ line\ \d+:).*
@@ -37,7 +40,10 @@ _NOTHING_TESTED = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
-_SOME_TESTED = re.compile(r"\b[1-9]\d* (?:passed|failed)\b|^Ran [1-9]\d* tests? in ", re.MULTILINE)
+_SOME_TESTED = re.compile(
+    r"\b[1-9]\d* (?:passed|failed)\b|^Ran ([1-9]\d*) tests? in (?!.*\n+OK \(skipped=\1\))", re.MULTILINE
+)
+_SUMMED_UP_AS_FAILED = re.compile(r"[= ]*(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+s|FAILED \(\w+=\d")
 
 
 def run_test(test: str, program: "AgentCommand", place: CommandPlace, signals: dict[int, float]) -> Score | Gap:
@@ -78,7 +84,9 @@ def outcome(test: str, status: int, output: str) -> Score | Gap:
         return untested(f"could not tell (exit status {status}): {last_line}")
     said = min(_NOTHING_TESTED.finditer(output), key=lambda one: bool(one["brief"]), default=None)  # A cause, if any.
     if said and not _SOME_TESTED.search(output):
-        return untested(f"tested nothing (exit status {status}): {said['brief'] or said[0]}")
+        return untested(f"tested nothing (exit status {status}): {said['brief'] or ' '.join(said[0].split())}")
+    if status == 0 and _SUMMED_UP_AS_FAILED.match(last_line):
+        return untested(f"exited 0, perhaps through a pipe, and yet ended with: {last_line}")
     note = f"exit status {status}\n{output}".strip()
     return Score(name=TEST, value=float(status == 0), by=printable(test), note=printable(note))
 

@@ -9,6 +9,7 @@ import tracestore
 from projects import FIX, new_project
 from support import AGENTS, cli, cli_json, newest
 from tracestore.engine.running.subprocess.final_test import outcome
+from tracestore.engine.verdicts.verdict import by_score
 from tracestore.events import Gap
 
 AGENT = [sys.executable, AGENTS / "agent_shell.py", "Fix add, and don't stop."]
@@ -32,6 +33,15 @@ AGENT = [sys.executable, AGENTS / "agent_shell.py", "Fix add, and don't stop."]
         (2, "sh: 0: cannot open check.sh: No such file", "check.sh"),
         (2, "make: *** No rule to make target 'test'.  Stop.", "No rule"),
         (1, 'npm error Missing script: "test"', "Missing script"),
+        (0, "s    [100%]\n1 skipped in 0.02s", "(exit status 0): 1 skipped"),
+        (0, "=== 2 xfailed, 1 warning in 0.02s ===", "2 xfailed"),
+        (0, "Ran 2 tests in 0.001s\n\nOK (skipped=2)", "OK (skipped=2)"),
+        (0, "Tests:       1 skipped, 1 total", "1 skipped"),
+        (0, "Tests:       1 skipped, 2 passed, 3 total", 1),
+        (0, "Ran 12 tests in 0.001s\n\nOK (skipped=1)", 1),
+        (0, "3 passed, 1 skipped, 1 xfailed in 0.02s", 1),
+        (0, "=== 1 failed, 2 passed in 0.02s ===", "through a pipe"),
+        (0, "Ran 1 test in 0.001s\n\nFAILED (failures=1)", "through a pipe"),
         (125, "", "could not tell"),
         (127, "sh: 1: pytets: not found", "could not be started"),
     ],
@@ -39,6 +49,21 @@ AGENT = [sys.executable, AGENTS / "agent_shell.py", "Fix add, and don't stop."]
 def test_a_test_that_tested_nothing_neither_passes_nor_fails(status, output, expected):
     tested = outcome("check", status, output)
     assert expected in tested.detail if isinstance(tested, Gap) else tested.value == expected
+
+
+@pytest.mark.slow
+def test_a_candidate_cannot_pass_by_a_weaker_test(store):
+    for campaign, test in {"main": "test -d .", "weak": "true"}.items():
+        cli("record", "--campaign", campaign, "--test", test, "--", "true")
+    assert "judged by the test `test -d .`" in cli("compare", "main", "main").stdout
+    said = cli("compare", "main", "weak", status=3)
+    assert "its test was `test -d .`, and is now `true`" in said.stdout + said.stderr
+
+
+def test_the_reason_is_the_first_failure():
+    output = "E  assert 6 == 5\nFAILED test_calc.py::test_add - assert 6 == 5\n1 failed in 0.02s"
+    reason = by_score("run", outcome("pytest", 1, output)).reason
+    assert reason.endswith("by pytest: exit status 1: FAILED test_calc.py::test_add - assert 6 == 5")
 
 
 @pytest.mark.slow

@@ -23,9 +23,9 @@ prepared: bytecode agents
 bytecode: .venv/.compiled
 	.venv/bin/python -m compileall -qq -j 0 tracestore engine cli
 
-# Some packages hold files that do not compile, which pip ignores too.
+# Some packages hold files that do not compile, which pip ignores too. Nothing imports their tests.
 .venv/.compiled: .venv/.installed-test
-	.venv/bin/python -m compileall -qq -j 0 .venv/lib || true
+	.venv/bin/python -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 	@touch $@
 
 # The coding agents that the tests record. Claude Code and smolagents come with the test extra.

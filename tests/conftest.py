@@ -67,6 +67,13 @@ def quick_imports(_isolated, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(HELPERS / "quick_imports"), prepend=os.pathsep)
 
 
+@pytest.fixture(autouse=True)
+def _quick_pytest(_isolated, tmp_path_factory, monkeypatch):
+    """A pytest that a test starts neither compiles our libraries' plugins nor clears away earlier runs' folders."""
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--disable-plugin-autoload -p tracestore.engine.running.pytest_plugin")
+    monkeypatch.setenv("PYTEST_DEBUG_TEMPROOT", str(tmp_path_factory.getbasetemp()))
+
+
 class Model:
     """The scripted model, with every SDK pointed at it."""
 

@@ -26,6 +26,6 @@ mini)
   .venv/bin/python -m venv --clear $agents/mini
   $agents/mini/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
     --requirement environment/agents/mini-swe-agent.txt
-  $agents/mini/bin/python -m compileall -qq -j 0 $agents/mini/lib || true
+  $agents/mini/bin/python -m compileall -qq -j 0 -x '/(pip|setuptools)/' $agents/mini/lib || true
   ;;
 esac

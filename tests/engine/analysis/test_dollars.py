@@ -110,10 +110,11 @@ def test_a_rule_on_dollars_passes_no_unpriced_call_and_names_the_list_that_fails
 
 
 TARGET = """
-import openai
+import httpx2, os
 def agent(task, env, budget):
     for turn in range(3):
-        openai.OpenAI().chat.completions.create(model=task, messages=[{"role": "user", "content": str(turn)}])
+        body = {"model": task, "messages": [{"role": "user", "content": str(turn)}]}
+        httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
 def is_free(trace):
     return "it cost something" if trace.cost_usd else None
 AGENTS, PRICES, INVARIANTS = {"a": agent}, "auto", [is_free]

@@ -46,11 +46,10 @@ async def test_async():
     async with httpx2.AsyncClient() as client:
         assert (await client.post(URL, json=body(draw()) | {"user": str(os.getpid())})).json()["choices"]
 """
-SLOW_PLUGINS = ("langsmith_plugin", "huggingface_hub", "hypothesispytest")
 
 
 def run_tests(*words, ci="", status=0):
-    command = [sys.executable, "-m", "pytest", *(f"-pno:{name}" for name in SLOW_PLUGINS), *words]
+    command = [sys.executable, "-m", "pytest", "-p", "anyio.pytest_plugin", *words]
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "CI": ci}, timeout=120)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
@@ -60,7 +59,7 @@ def run_tests(*words, ci="", status=0):
 def test_records_once_and_replays_from_then_on(model):
     script(TESTS, "test_agent.py")
     assert run_tests(ci="true", status=1).count("is missing") >= 4 and model.requests == []
-    run_tests("-n2")
+    run_tests("-p", "xdist", "-n2")
     recordings = sorted(Path("recordings/test_agent").iterdir())
     assert len(recordings) == len(model.requests) == 4 and max(path.stat().st_size for path in recordings) < 2000
     model.stop()
@@ -129,7 +128,9 @@ def test_as_it_was():
 
 
 @pytest.mark.slow
-def test_a_marker_may_name_a_cassette(model):
+def test_a_marker_may_name_a_cassette(model, monkeypatch):
+    # Here pytest has to find the plugin by itself.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-pno:anyio -pno:langsmith_plugin -pno:huggingface_hub")
     shutil.copy(CASSETTES / "openai.yaml", ".")
     script(FROM_VCR.replace('one["request"]["uri"]', repr(f"{model.url}/v1/chat/completions")), "test_agent.py")
     assert "1 passed" in run_tests() and model.requests == [] and not Path("recordings").exists()

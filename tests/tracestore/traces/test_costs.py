@@ -14,10 +14,11 @@ from tracestore import engine, events
 from tracestore.engine.verdicts.invariants.strict_trace import StrictTrace
 
 TARGET = """
-import openai
+import httpx2, os
 def agent(task, env, budget):
     for turn in range(2):
-        openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": str(turn)}])
+        body = {"model": "m", "messages": [{"role": "user", "content": str(turn)}]}
+        httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
         env.call("look")
         env.charge(0.5)
 def is_cheap(trace):

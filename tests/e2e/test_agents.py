@@ -23,19 +23,20 @@ MODES = {
     "agent_claude.py": [""],
     "agent_node.js": ["sync", "stream"],
 }
-# Importing a framework takes seconds, so by default only the last mode of each goes through the command here.
-# test_frameworks.py takes every mode through the same steps in one process.
+# Importing a framework takes seconds, so by default only the last mode of some goes through the command here.
+# test_frameworks.py and test_mcp.py take every mode of each through the same steps in one process.
+SAMPLE = ("agent_openai.py", "agent_langgraph.py", "agent_claude.py", "agent_node.js")
 CASES = [
     (agent, mode)
-    for agent, modes in MODES.items()
-    for mode in (modes if THOROUGH or agent.endswith(".js") else modes[-1:])
+    for agent in (MODES if THOROUGH else SAMPLE)
+    for mode in (MODES[agent] if THOROUGH else MODES[agent][-1:])
 ]
 # Claude Code makes up an id for each session and each new home folder, and the scripted model one for each reply.
 RANDOM_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}|_[0-9a-f]{24}")
 PROXIED = ("agent_claude.py", "agent_node.js")
 UNCAPTURED = ("agent_openai.py", "agent_node.js")
-# These are the slowest to import, so their forks and divergences too are left to test_frameworks.py.
-SLOW = ("agent_langgraph.py", "agent_pydantic_ai.py", "agent_openai_agents.py", "agent_anthropic.py")
+# These are slow to start, so their forks and divergences are left to test_frameworks.py and test_coding_agents.py.
+SLOW = ("agent_langgraph.py", "agent_claude.py")
 
 
 def comparable(sent, agent):

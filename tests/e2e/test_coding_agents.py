@@ -8,9 +8,12 @@ import pytest
 import tracestore
 from coding_agents import CODING_AGENTS, KEYS
 from projects import FIX, TEST, git, listening, new_project, snapshot
-from support import cli, newest
+from support import THOROUGH, cli, newest
 
-AGENTS = ["claude", "codex", "mini", "smolagents", "gemini"]
+# test_replay_fit.py records and replays Gemini CLI too.
+AGENTS = ["claude", "codex", "mini", "smolagents", *["gemini"] * THOROUGH]
+# These take seconds to start, so by default they stop after the first replay.
+SLOW = [CODING_AGENTS[name] for name in ("mini", "smolagents", "gemini")]
 
 
 @pytest.fixture(params=AGENTS)
@@ -54,6 +57,9 @@ def test_record_replay_and_fork(agent, model, store, tmp_path, quick_imports):
     (folder / "calc.py").write_text("Later work.\n")
     before, asked = snapshot(tmp_path), len(model.requests)
     assert " matches " in run("replay", "last", keys=False).stderr and len(model.requests) == asked
+    assert snapshot(tmp_path) == before
+    if agent in SLOW and not THOROUGH:
+        return
 
     with listening() as (address, seen):
         invented = [FIX.replace("a + b", "b + a"), f"curl -s http://{address}/; rm -r {folder}/test_* {outside}"]

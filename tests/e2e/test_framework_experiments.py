@@ -17,7 +17,7 @@ make_scenario = lambda seed: {"mocks": mocks, "model_faults": [{"kind": 500}], "
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("framework", ["langgraph", "pydantic_ai", "smolagents"] if THOROUGH else ["langgraph"])
+@pytest.mark.parametrize("framework", ["langgraph", "pydantic_ai", "smolagents"] if THOROUGH else ["smolagents"])
 def test_an_unedited_framework_agent_is_swept_probed_and_shrunk(framework, model, store):
     agent = ["--", sys.executable, AGENTS / f"agent_{framework}.py"]
     model.behave("retry_forever=1")

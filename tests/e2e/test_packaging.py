@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from support import ROOT, program
+from support import ROOT, THOROUGH, program
 from tracestore.engine.demo.samples import write_samples
 
 PACKAGES = {"tracestore": "tracestore", "engine": "tracestore/engine", "cli": "tracestore/cli"}
@@ -78,14 +78,21 @@ def test_the_wheel_holds_every_module_under_one_name(source, environment, tmp_pa
     assert "Open the report" in run(tools / "tracestore", "demo", cwd=tmp_path)
     run(tools / "tracestore", "demo", "--samples", cwd=tmp_path)
     assert all((tmp_path / name).read_bytes() == (ROOT / name).read_bytes() for name in samples)
+    assert_it_imports_and_queries(tools, tmp_path)
 
 
-@pytest.mark.slow
-def test_an_install_from_git(source, environment, tmp_path):
-    git = [program("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):
-        run(*git, *words)
-    command = [install(environment, tmp_path, f"git+{source.as_uri()}") / "python", "-m", "tracestore"]
-    run(*command, "import", ROOT / "fixtures" / "imports" / "tau_bench.json", cwd=tmp_path)
-    found = run(*command, "sql", "SELECT invariant FROM violations", "--csv", cwd=tmp_path)
+def assert_it_imports_and_queries(tools, folder):
+    command = [tools / "python", "-m", "tracestore", "--store", "imported"]
+    run(*command, "import", ROOT / "fixtures" / "imports" / "tau_bench.json", cwd=folder)
+    found = run(*command, "sql", "SELECT invariant FROM violations", "--csv", cwd=folder)
     assert found.split() == ["invariant", "terminates_within_budget"]
+
+
+if THOROUGH:  # pip builds the same wheel from a clone.
+
+    @pytest.mark.slow
+    def test_an_install_from_git(source, environment, tmp_path):
+        git = [program("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):
+            run(*git, *words)
+        assert_it_imports_and_queries(install(environment, tmp_path, f"git+{source.as_uri()}"), tmp_path)

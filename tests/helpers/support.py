@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import shutil
@@ -27,6 +28,11 @@ RESEARCH = EXAMPLES / "research.py"
 COMMAND = str(Path(sys.executable).with_name("tracestore"))
 THOROUGH = bool(os.environ.get("TRACESTORE_THOROUGH"))
 """Whether tests that try a sample of their cases, to fit CI, try them all. `make thorough` sets it."""
+
+
+def pairings(many, few):
+    """Every pair under `make thorough`, and otherwise each of `many` once, with each of `few` in turn."""
+    return list(itertools.product(many, few) if THOROUGH else zip(many, itertools.cycle(few)))
 
 
 def cli(*words, status=0, agent_crashes=False, installed=False, timeout=120, **options):

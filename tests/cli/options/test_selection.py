@@ -10,7 +10,7 @@ import pytest
 import in_process
 import tracestore
 from run_making import stored
-from support import COMMAND, cli, cli_json
+from support import COMMAND, THOROUGH, cli, cli_json
 from surface import commands
 from tracestore import UnknownWarning, engine
 from tracestore.events import RunStarted
@@ -107,13 +107,15 @@ READERS = {
     ],
     ids=lambda value: " ".join(map(str, value)),
 )
-def test_a_filter_selects_the_same_runs_in_every_command(ids, words, places):
+def test_a_filter_selects_the_same_runs_in_every_command(ids, words, places, request):
     Path("policy.yaml").write_text("autonomy: read")
     expected, status = [ids[place] for place in places], 0 if places else 3
     assert [row["run_id"] for row in cli_json("runs", *words, status=status)] == expected
     assert cli_json("prune", "--dry-run", *words, status=status)["run_ids"] == expected
     coverage = ([], lambda found: len(found["run_ids"]) if "--bin" in words else found["runs"])
-    for name, (first, count) in {**READERS, "coverage": coverage}.items():
+    readers = list({**READERS, "coverage": coverage}.items())
+    # The commands share their filters' code, so by default they take turns.
+    for name, (first, count) in readers if THOROUGH else readers[request.node.callspec.indices["words"] % 3 :: 3]:
         done = in_process.run([COMMAND, name, *first, *words, "--json"], timeout=120, input="")
         assert done.returncode in (0, 1, 3), done.stderr
         assert count(json.loads(done.stdout)) == len(expected), name

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import AGENTS, COMMAND, EXAMPLES, RESEARCH, THOROUGH, cli, cli_json, cluster, script
+from support import AGENTS, COMMAND, EXAMPLES, RESEARCH, THOROUGH, cli, cli_json, cluster, pairings, script
 from tracestore import engine
 from tracestore.engine.campaigns import campaign
 
@@ -103,10 +103,11 @@ def assert_equal_runs(store, a, b, count):
 )
 def test_no_false_pass(agent, reason, detail, store):
     script(SPACE + MISFITS)
-    words = ["--agent", agent, "--agent", "fine", "--scenarios", 2, "--deadline", 0.5]
+    runs = 1 if reason == "timeout" and not THOROUGH else 2  # Each of those is waited out.
+    words = ["--agent", agent, "--agent", "fine", "--scenarios", runs, "--deadline", 0.5]
     found = cli_json("run", "agent.py", *words, status=1)
-    assert [(report["runs"], report["failed"]) for report in found["agents"]] == [(2, 2), (2, 0)]
-    assert [trace.terminal_reason for trace in store.traces()] == [reason, reason, "completed", "completed"]
+    assert [(report["runs"], report["failed"]) for report in found["agents"]] == [(runs, runs), (runs, 0)]
+    assert [trace.terminal_reason for trace in store.traces()] == [reason] * runs + ["completed"] * runs
     assert all(detail in violation["detail"] for violation in found["violations"])
     assert found["violations"] == cli_json("check", status=1)["violations"] and store.verify().ok
     assert agent != "spins" or "while True" in next(store.traces()).error.traceback
@@ -182,11 +183,14 @@ def test_four_processes_give_the_serial_runs_even_if_some_are_killed(search, exe
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("victim", "status"), [("ctrl-c", 130), ("driver", -9)])
 @pytest.mark.parametrize(
-    "search", [["--scenarios", 2000 if THOROUGH else 400], ["--scenarios", 9, "--coverage-directed"]]
+    ("search", "victim"),
+    pairings(
+        [["--scenarios", 2000 if THOROUGH else 400], ["--scenarios", 9, "--coverage-directed"]], ["driver", "ctrl-c"]
+    ),
 )
-def test_an_interrupted_campaign_resumes(search, victim, status, executions, store, monkeypatch):
+def test_an_interrupted_campaign_resumes(search, victim, executions, store, monkeypatch):
+    status = {"ctrl-c": 130, "driver": -9}[victim]
     sweep("whole", *search)
     executions.unlink()
     monkeypatch.setenv("VICTIM", victim), monkeypatch.setenv("KILL_AT", str(search[1] // 2))
@@ -212,10 +216,9 @@ def test_readers_keep_the_first_attempt_that_ended(executions, store):
 
 @pytest.mark.slow
 def test_a_dask_cluster_gives_the_serial_runs_with_no_shared_files_and_a_worker_killed(executions, store, monkeypatch):
-    (
-        sweep("serial", "--scenarios", 600),
-        sweep("serial aimed", "--scenarios", 6, "--coverage-directed", "--round-size", 3),
-    )
+    scenarios = 600 if THOROUGH else 300
+    sweep("serial", "--scenarios", scenarios)
+    sweep("serial aimed", "--scenarios", 6, "--coverage-directed", "--round-size", 3)
     executions.unlink()
     with cluster(VICTIM="driver", KILL_AT="100") as (address, workers):
         from distributed import Client
@@ -228,7 +231,7 @@ def test_a_dask_cluster_gives_the_serial_runs_with_no_shared_files_and_a_worker_
             return real(*arguments)
 
         monkeypatch.setattr(campaign, "new_workers", without_files)
-        engine.run_campaign(store, "mine/target.py", scenarios=600, campaign="dask", scheduler=address)
+        engine.run_campaign(store, "mine/target.py", scenarios=scenarios, campaign="dask", scheduler=address)
         assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0]
         Path("gone").rename("mine")
         judged = [
@@ -237,7 +240,7 @@ def test_a_dask_cluster_gives_the_serial_runs_with_no_shared_files_and_a_worker_
         ]
         assert len(judged[0]) == 6 and judged[0] == judged[1]
         sweep("dask aimed", "--scenarios", 6, "--coverage-directed", "--round-size", 3, "--scheduler", address)
-    assert_equal_runs(store, "serial", "dask", 600), assert_equal_runs(store, "serial aimed", "dask aimed", 6)
+    assert_equal_runs(store, "serial", "dask", scenarios), assert_equal_runs(store, "serial aimed", "dask aimed", 6)
     assert store.verify().ok
 
 

@@ -14,7 +14,7 @@ import httpx2
 import pytest
 
 import tracestore
-from support import AGENTS, ROOT, cli, cli_json, script
+from support import AGENTS, ROOT, THOROUGH, cli, cli_json, script
 from tracestore import InputError, dialects, engine
 from tracestore.engine.scenarios.faults import HISTORY_FAULTS
 from tracestore.engine.support.data_files import to_yaml
@@ -63,7 +63,7 @@ RUNTIMES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RUNTIMES)
+@pytest.mark.parametrize("name", [name for name in RUNTIMES if THOROUGH or name != "langgraph"])
 def test_one_scenario_on_every_runtime(store, model, name):
     script("def agent(task, env): return env.call('get_weather', city='City0') + ' ' + env.call('add', a=2, b=3)")
     Path("tool_bodies.log").touch()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cli, cli_json, script
+from support import THOROUGH, cli, cli_json, script
 from tracestore import InputError, engine
 
 pytestmark = pytest.mark.slow
@@ -50,7 +50,7 @@ def test_the_policy_rules_once_on_each_call_and_stays_with_the_run(store, way, p
                                    "--resume", *WAYS[way], status=2).stderr  # fmt: skip
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", WAYS if THOROUGH else ["in a worker"])
 def test_a_hold_that_nobody_decides_is_no_timeout_and_an_abort_ends_only_its_run(store, way):
     script(TARGET), Path("policy.yaml").write_text("{on_timeout: abort, rules: [{then: approve, args: {amount: 5}}]}")
     words = ["run", "agent.py", "--scenarios", 2, "--policy", "policy.yaml", "--deadline", 2, "--json", *WAYS[way]]

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
-from support import IMPORTS, calling, stored_text, values
+from support import IMPORTS, THOROUGH, calling, stored_text, values
 from tracestore import Unknown, engine
 from tracestore.engine.diffs.alignment import align
 from tracestore.engine.diffs.changes import changes
@@ -325,7 +325,7 @@ def scripted(steps):
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=25 if THOROUGH else 10)
 @given(st.lists(_step, max_size=12), st.data())
 def test_a_run_equals_itself_and_one_planted_edit_is_found_at_its_place(store, steps, data):
     place = data.draw(st.integers(0, len(steps)))

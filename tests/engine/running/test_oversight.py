@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 import tracestore
-from support import AGENTS, COMMAND, cli, cli_json, script
+from support import AGENTS, COMMAND, THOROUGH, cli, cli_json, script
 from tracestore import InputError, ToolError, engine
 from tracestore.engine.running.oversight.policy_files import from_plain, to_plain
 from tracestore.engine.verdicts.invariants.levels import verify
@@ -476,7 +476,8 @@ def test_the_unedited_langgraph_agent_waits_for_another_process_and_replays_with
     assert "sum=43" in traces["modify"].output and "not today" in str(traces["reject"].model_calls[-1].request)
     assert engine.diff(traces["approve"], traces["modify"]).first.cause == "decision"
     model.stop()
-    for replay in [subprocess.Popen([COMMAND, "replay", "--stdout", trace.id]) for trace in traces.values()]:
+    replayed = words if THOROUGH else ["modify"]
+    for replay in [subprocess.Popen([COMMAND, "replay", "--stdout", traces[name].id]) for name in replayed]:
         assert replay.wait(100) == 0
     assert bodies == {name: sorted(Path(name, "tool_bodies.log").read_text().split()) for name in words}
     for replay in store.traces(store.select(where="origin = 'replay'", origins=["all"])):

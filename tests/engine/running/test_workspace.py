@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from projects import FILES, FIX, git, new_project, snapshot
-from support import cli, script, stored_text
+from support import THOROUGH, cli, script, stored_text
 from tracestore import engine
 from tracestore.engine.running.session import Session, SessionSetup
 from tracestore.engine.running.session_log import SessionLog
@@ -79,7 +79,7 @@ def template(tmp_path_factory):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@settings(max_examples=40 if THOROUGH else 15)
 @given(st.lists(st.lists(ACTIONS, min_size=1, max_size=4), min_size=1, max_size=3), st.booleans(), st.booleans())
 def test_any_changes_are_put_back_and_brought_again_from_the_log(template, steps, has_git, has_notices):
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from coding_agents import CODING_AGENTS, KEYS
-from support import cli
+from support import THOROUGH, cli
 from tracestore.engine.diffs.volatile import Mask
 from tracestore.engine.support.coding_agents import claude_code, codex, started_by, volatile_in
 from tracestore.engine.support.coding_agents.profile import Launch
@@ -70,7 +70,7 @@ def test_a_program_is_known_only_where_it_is_started(command, start):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
+@pytest.mark.parametrize("name", ["claude", "codex", *["gemini"] * THOROUGH])
 def test_only_what_the_user_says_to_a_real_program_counts(name, model, store, tmp_path, monkeypatch):
     agent = CODING_AGENTS[name]
     environment = agent.prepare(tmp_path / "home", model.server.url) | {"TRACESTORE_DIR": str(store.path)}

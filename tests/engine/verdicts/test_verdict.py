@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import tracestore
 from run_making import call, edit, gap, lines_of, made, stored
-from support import FIXTURES, cli, cli_json, script
+from support import FIXTURES, THOROUGH, cli, cli_json, script
 from tracestore import InputError, engine, events
 from tracestore.engine.verdicts.keeper import RuleKeeper
 from tracestore.engine.verdicts.rules import AS_LOGGED, Rules
@@ -116,7 +116,7 @@ def test_rules_that_a_run_keeps_judge_it_as_they_did_when_named(run, added):
 
 @pytest.mark.slow
 @given(own=st.lists(runs, min_size=3, max_size=6), others=st.lists(runs, min_size=2, max_size=5), added=added_rules)
-@settings(max_examples=4)
+@settings(max_examples=4 if THOROUGH else 2)
 def test_other_runs_never_change_a_verdict(tmp_path_factory, own, others, added):
     folder, rules = tmp_path_factory.mktemp("stores"), rules_of(added)
 

@@ -32,7 +32,7 @@ from hypothesis import strategies as st
 from raw_server import ASKED, CHAT, EVENTS, UNEVEN, WHOLE, closed_port, is_signed, serving
 
 import tracestore
-from support import AGENTS, cli, stored_text
+from support import AGENTS, cli, pairings, stored_text
 from tracestore import engine
 from tracestore.capture.http.messages import decoder
 from tracestore.recording.sources import DecidingSource
@@ -115,7 +115,8 @@ async def by_async_httpx(url, body, timeout):
 
 
 STREAMING = [by_httpx, by_async_httpx, by_aiohttp, by_requests, by_urllib]
-stacks = pytest.mark.parametrize("client", [*STREAMING, by_urllib3, by_http_client])
+CLIENTS = [*STREAMING, by_urllib3, by_http_client]
+stacks = pytest.mark.parametrize("client", CLIENTS)
 
 
 def outcome(client, url, *, pieces_max=None, timeout=5):
@@ -148,8 +149,7 @@ def no_connections(monkeypatch):
 
 
 @pytest.mark.slow
-@stacks
-@pytest.mark.parametrize("path", [CHAT, "/other"])
+@pytest.mark.parametrize(("client", "path"), pairings(CLIENTS, [CHAT, "/other"]))
 def test_a_client_gets_what_it_gets_bare(client, path, server, store, monkeypatch):
     def agent():
         ways = ["whole", "gzipped", "chunked", "denied", "moved", "short", "stream", "sized", "dropped", "hangup"]

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
-from support import FIXTURES, IMPORTS, cli, cli_json, dump, indexed_text, python, segments, stored_text
+from support import FIXTURES, IMPORTS, THOROUGH, cli, cli_json, dump, indexed_text, python, segments, stored_text
 from tracestore import DamageWarning, RunNotFound, StoreError, engine
 from tracestore.files.locks import claimed, is_abandoned
 from tracestore.housekeeping import rewrite
@@ -325,7 +325,7 @@ def test_merging_adds_only_what_is_lacking_and_honours_tombstones(store):
 
 
 @pytest.mark.slow
-@settings(max_examples=12)
+@settings(max_examples=12 if THOROUGH else 5)
 @given(
     st.lists(st.tuples(st.sampled_from(["record", "label", "compact", "prune", "merge"]), st.booleans()), max_size=7)
 )

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from saving import SAVES
 
 import tracestore
-from support import FIXTURES, IMPORTS, cli, cli_json, python, segments
+from support import FIXTURES, IMPORTS, THOROUGH, cli, cli_json, python, segments
 from tracestore import engine
 from tracestore.cli.reports.conversation import Entries, own_seqs
 from tracestore.cli.reports.terminal import entry_lines
@@ -275,7 +275,7 @@ _MUTATED = [*(IMPORTS / name for name in FILES), *OTHERS]
 
 
 @pytest.mark.slow
-@settings(max_examples=6)
+@settings(max_examples=6 if THOROUGH else 2)
 @given(st.integers())
 def test_no_wrong_value_in_any_field_crashes_an_importer_or_a_reader(tmp_path, seed):
     rng, folder = random.Random(seed), Path(tempfile.mkdtemp(dir=tmp_path))

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
-from support import IMPORTS, dump, python, segments, values
+from support import IMPORTS, THOROUGH, dump, pairings, python, segments, values
 from tracestore import QueryError, RunNotFound, StoreError
 
 pytestmark = pytest.mark.filterwarnings("ignore::tracestore.UnknownWarning")
@@ -106,7 +106,7 @@ _action = st.one_of(
 
 
 @pytest.mark.slow
-@settings(max_examples=10)
+@settings(max_examples=10 if THOROUGH else 4)
 @given(st.lists(_action, min_size=5, max_size=25))
 def test_every_answer_is_the_same_after_deleting_the_index(actions):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
@@ -143,8 +143,12 @@ def test_every_answer_is_the_same_after_deleting_the_index(actions):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("harm", ["empty", "garbage", "truncated", "rotten", "gone"])
-@pytest.mark.parametrize("name", ["tool_calls/000001.parquet", "tracestore-index.msgpack"])
+@pytest.mark.parametrize(
+    ("harm", "name"),
+    pairings(
+        ["empty", "garbage", "rotten", "truncated", "gone"], ["tool_calls/000001.parquet", "tracestore-index.msgpack"]
+    ),
+)
 def test_a_corrupt_index_rebuilds_itself(filled, harm, name):
     query, path = "FROM tool_calls", filled.path / "index/current" / name
     before = filled.sql(query).fetchall()

@@ -41,7 +41,7 @@ print(json.dumps(acknowledged))
 
 @pytest.mark.slow
 def test_kills_lose_no_acknowledged_event(store):
-    kills = 200 if THOROUGH else 50
+    kills = 200 if THOROUGH else 20
     acknowledged = json.loads(python(_KILLS, kills))
     traces = list(store.traces())
     assert len(traces) == kills

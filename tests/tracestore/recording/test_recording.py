@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tracestore
-from support import calling, python, segments, stored_text
+from support import THOROUGH, calling, python, segments, stored_text
 from tracestore import InputError
 
 
@@ -433,7 +433,7 @@ _request = st.fixed_dictionaries({"messages": st.lists(_message, max_size=6)}, o
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=25 if THOROUGH else 10)
 @given(st.lists(st.tuples(st.booleans(), _request), min_size=1, max_size=12), st.randoms())
 def test_requests_come_back_whole_however_the_history_changes(store, turns, rng):
     sent = []

@@ -8,7 +8,7 @@ import pytest
 
 import tracestore
 from run_making import EXECUTABLE, FILE, FOLDER, LINK, call, changed, made, stored
-from support import calling, cli, cli_json, program, stored_text
+from support import calling, cli, cli_json, pairings, program, stored_text
 from tracestore import events
 from tracestore.values import encode
 
@@ -112,8 +112,7 @@ def test_the_view_places_changes_at_their_calls_and_leaves_out_caches(store):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("wrapping", [b"%s\n", b"\xff\0%s\n"], ids=["text", "binary"])
-@pytest.mark.parametrize("holder", ["file", "objects"])
+@pytest.mark.parametrize(("holder", "wrapping"), pairings(["objects", "file"], [b"%s\n", b"\xff\0%s\n"]))
 def test_bytes_are_exported_redacted_and_pruned(store, holder, wrapping):
     content = wrapping % b"Ada Lovelace"
     objects = events.Objects(objects=encode([["1" * 40, "blob", content]]))

@@ -17,6 +17,7 @@ import openai
 import pytest
 
 import tracestore
+from support import THOROUGH
 from tracestore import ReplayError, engine, events
 from tracestore.engine.running.replay.plan_builder import plan_replay
 from tracestore.engine.running.replay.reuse import Reuse
@@ -367,9 +368,9 @@ RACES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", RACES)
 def test_a_race_ends_as_it_did(name, store):
-    trace = record(store, RACES[name])
-    reports = [play(replaying, RACES[name]) for replaying in [engine.replay(store, trace.id) for _ in range(20)]]
-    assert list(map(kinds, reports)) == [[]] * 20
+    trace, tries = record(store, RACES[name]), 20 if THOROUGH else 8
+    reports = [play(replaying, RACES[name]) for replaying in [engine.replay(store, trace.id) for _ in range(tries)]]
+    assert list(map(kinds, reports)) == [[]] * tries
     assert play(engine.replay(store, reports[0].run_id), RACES[name]).ok
 
 

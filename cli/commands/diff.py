@@ -81,7 +81,8 @@ def command(
             judged = pair if not b or named.words else ()
             verdicts = [Judgement(store, [trace.id], rules).of(trace) for trace in judged]
     except Unknown as reason:
-        click.echo(f"There is nothing to compare {short(first.id)} with: {reason}. Name a second run.", err=True)
+        advice = "Record more runs of the same task until one passes, or name a second run"
+        click.echo(f"There is nothing to compare {short(first.id)} with: {reason}. {advice}.", err=True)
         if as_json:
             nothing = dict.fromkeys(("a", "identical", "first", "first_action", "commits"))
             print_json(

@@ -127,7 +127,7 @@ def command(
     Examples:
       tracestore record -- python agent.py
       tracestore record --until-fail --spec rules.py -- python -m agent
-      tracestore record --test 'pytest -q' -- claude -p 'Fix the failing test.'
+      tracestore record --test 'pytest -q' -- claude --allowedTools Bash,Edit,Write -p 'Fix the failing test.'
     """
     with prints_aside():
         rules = Rules.of(*named)

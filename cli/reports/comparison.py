@@ -88,7 +88,9 @@ def comparison_findings(report: CompareReport, extent: Extent) -> Document:
     if _has_runs(report):
         yield _doubts(report)
         yield from map(Notice, _notes(report))
-    yield Conclusion(_headline(report), tone=tone_of(failed=report.regression, unknown=not report.ok))
+    yield Conclusion(
+        _headline(report) + _new_failures(report), tone=tone_of(failed=report.regression, unknown=not report.ok)
+    )
 
 
 def comparison_next(report: CompareReport, judging: Sequence[str], *, is_one_store: bool) -> Document:
@@ -125,6 +127,15 @@ def _headline(report: CompareReport) -> str:
         return f"Possibly worse: {got_worse}, but chance could explain that ({_p_is(report.p)}), so this passes.{gain}"
     what = "no verdict" if any(one.fallen_layers for one in report.scenarios) else "nothing"
     return f"No regression: {what} got worse in {counted(report.paired, 'scenario')}.{gain}"
+
+
+def _new_failures(report: CompareReport) -> str:
+    """A new scenario cannot get worse, so the headline alone would hide that it fails."""
+    new = [one.candidate for one in report.scenarios if one.change == "new" and one.candidate]
+    failing = sum(side.passed < side.judged for side in new)
+    if not failing or not report.paired:
+        return ""
+    return f" Not compared: {counted(failing, 'new scenario')} with failed runs."
 
 
 def _p(p: float) -> str:

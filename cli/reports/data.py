@@ -59,6 +59,7 @@ def explanation_members(found: "Explanation") -> dict[str, Any]:
 
     return msgspec.structs.asdict(found) | {
         "failed_on": lines(found.failed_on),
+        "observed": lines(found.observed),
         "reasons": [msgspec.structs.asdict(one) | {"evidence": lines(one.evidence)} for one in found.reasons],
         "unknown": reasons([found.basis]) if found.failed is None else [],
     }

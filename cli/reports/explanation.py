@@ -44,8 +44,11 @@ def explanation_document(found: Explanation, judging: Sequence[str]) -> Document
     yield from _findings(found.failed_on)
     if found.reasons and found.test:
         yield from _reasons(found, found.test)
-    elif found.failed:
+    elif found.failed and not found.observed:
         yield from (BLANK, Notice(("Its events do not show why.", "bold")))
+    if found.observed:
+        yield from (BLANK, Paragraph(("No cause is established. The log shows this:", "bold")))
+        yield from _findings(found.observed)
     if found.stated:
         yield from _stated(found.stated)
     if children := found.troubled_children:

@@ -1,6 +1,7 @@
 """The docs' examples run, and the docs cover the public surface."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -114,10 +115,15 @@ def test_examples_run(path, tmp_path, model, shell):
                 assert code in printed
 
 
-@pytest.mark.parametrize(("run", "compare", "step"), [(0, 0, 0), (1, 0, 0), (1, 1, 1), (2, 0, 1), (3, 0, 1)])
-def test_the_step_for_ci_passes_only_on_runs_that_it_made(run, compare, step):
+@pytest.mark.parametrize(
+    ("run", "compare", "new_passes", "step"),
+    [(0, 0, 5, 0), (1, 0, 1, 0), (1, 0, 0, 1), (1, 1, 5, 1), (1, 3, 5, 3), (2, 0, 5, 2), (3, 0, 5, 3)],
+)
+def test_the_step_for_ci_passes_only_on_runs_that_it_made(run, compare, new_passes, step):
     [script] = [code for language, code in BLOCK.findall(page("../guides/gate-a-change.md")) if language == "bash"]
-    stand_in = f'tracestore() {{ echo "$@"; [ "$1" = run ] && return {run}; return {compare}; }}\n'
+    passes = {"same": 0, "new": new_passes}
+    report = json.dumps({"scenarios": [{"change": change, "candidate": {"passed": n}} for change, n in passes.items()]})
+    stand_in = f"""tracestore() {{ [ $1 = run ] && echo "$@" && return {run}; echo '{report}'; return {compare}; }}\n"""
     first, second = (subprocess.run(["sh", "-c", stand_in + script], capture_output=True) for _ in range(2))
     assert first.returncode == step and first.stdout != second.stdout
 

@@ -8,6 +8,7 @@ from tracestore.engine.analysis.diagnosis.classifiers import classify
 from tracestore.engine.analysis.diagnosis.explanation import Explanation, Reason, Stated
 from tracestore.engine.analysis.diagnosis.failure import Classifier
 from tracestore.engine.analysis.diagnosis.judged_runs import JudgedRuns
+from tracestore.engine.analysis.diagnosis.observations import observed
 from tracestore.engine.analysis.diagnosis.reasons import ReasonWriter
 from tracestore.engine.analysis.diagnosis.signs import BLOCKED, signs
 from tracestore.engine.analysis.family import family
@@ -15,6 +16,7 @@ from tracestore.engine.verdicts.criteria import criterion
 from tracestore.engine.verdicts.findings import Finding
 from tracestore.engine.verdicts.judgement import Judgement
 from tracestore.engine.verdicts.rules import Rules
+from tracestore.events.gaps import TEST
 from tracestore.store import Store
 from tracestore.traces import Trace
 from tracestore.traces.proposals import join_proposals, stated_explanation
@@ -36,6 +38,7 @@ def explain_run(store: Store, trace: Trace, rules: Rules, classifiers: Sequence[
                 reasons.append(writer.of_cause(cause, failure.misses))
         reasons.sort(key=lambda reason: reason.is_lead)
     reasons, stated = _distinct(reasons), _stated(trace)
+    failed_test = passed is False and verdict.wording == f"score {TEST}"
     return Explanation(
         run_id=trace.id,
         failed=None if passed is None else not passed,
@@ -46,6 +49,7 @@ def explain_run(store: Store, trace: Trace, rules: Rules, classifiers: Sequence[
         stated=stated,
         passed_by=criterion(verdict) if passed else None,
         troubled_children=_troubled_children(store, trace, rules),
+        observed=observed(trace) if failed_test and all(reason.is_lead for reason in reasons) else [],
     )
 
 

@@ -78,4 +78,6 @@ class Explanation(msgspec.Struct):
     """Runs inside this one that failed, or had a call blocked."""
     passed_by: str | None = None
     """For a run that passed, what it was judged by, in words."""
+    observed: list[Finding] = []
+    """If it failed its test and only leads say why: the files that it changed, and its last failed tool call."""
     notes: list[str] = []

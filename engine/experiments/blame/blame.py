@@ -219,7 +219,7 @@ class _Inquiry:
         if answer.step is None:
             self._show("no step stands out yet")
         else:
-            self._show(f"event {self._steps[answer.step].seq} is likeliest, at {answer.confidence:.0%}")
+            self._show(f"event {self._steps[answer.step].seq} is likeliest so far")
         draws = self._draws.new([self._changes[place] for place in places])
         return [self._noted(place, draw) for place, draw in zip(places, draws, strict=False)]
 

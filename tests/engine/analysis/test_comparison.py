@@ -120,6 +120,7 @@ def test_a_regression_comes_with_its_divergence_and_noise_does_not_fail(store):
     ]  # fmt: skip
     assert report.regression and not report.unknown
     assert [one.name for one in report.scenarios if one.fails] == ["broken"]
+    assert "Not compared: 1 new scenario with failed runs." in comparison_comment(report)
     found = report.scenarios[0].diff
     assert (store.trace(found.a).campaign, store.trace(found.b).campaign) == ("a", "b")
     assert found.first_action.cause == "arguments"

@@ -84,6 +84,20 @@ def test_a_pass_an_unknown_cause_and_an_unjudged_run_say_so(store):
     assert (summary.failure_reasons, summary.by_level, summary.approvals) == ({"untold": 1}, {}, None)
 
 
+@pytest.mark.slow
+def test_a_failed_test_with_no_cause_comes_with_what_the_run_did(store):
+    with store.run() as run:
+        with contextlib.suppress(ConnectionError):
+            broken()
+        fetch("a")
+        run.score("test", 0)
+    [call] = engine.explain(store, run.id).observed  # Its files were not watched.
+    assert (call.seq, call.text) == (1, "its last failed tool call was fetch, with `ConnectionError: no route`")
+    for script, said in {"true": "it changed no file in its folder", "echo a > notes": "it changed notes"}.items():
+        cli("record", "--test", "touch report; false", "--", "sh", "-c", script, status=1)
+        assert said in cli("explain", "last", status=1).stdout
+
+
 def test_the_score_that_decided_is_shown_whole(store):
     with store.run() as run:
         run.score("margin", -1234567.89)

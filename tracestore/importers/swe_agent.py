@@ -127,6 +127,14 @@ def _ending(info: Plain) -> list[Event]:
     return [*events, end]
 
 
+def _prompt_after_demonstration(history: list[dict[str, Plain]]) -> Plain:
+    """The run's own first prompt, if a demonstration's comes before it and would be taken for the task."""
+    prompts = [entry for entry in history if entry.get("role") == "user"]
+    if not (prompts and prompts[0].get("is_demo")):
+        return None
+    return next((entry.get("content") for entry in prompts if not entry.get("is_demo")), None)
+
+
 def _run(record: Plain, file: TraceFile) -> Imported:
     whole, extra = parse(record, _SweTrajectory, "a SWE-agent trajectory")
     config, ending = arguments(record.get("replay_config")), _ending(record.get("info"))
@@ -145,7 +153,7 @@ def _run(record: Plain, file: TraceFile) -> Imported:
         origin="imported",
         agent="swe-agent",
         scenario_id=to_text(dig(config, "problem_statement", "id") or name.partition(".traj")[0]),
-        task=dig(config, "problem_statement", "text"),
+        task=dig(config, "problem_statement", "text") or _prompt_after_demonstration(whole.history),
         tags={"model": model} if model else None,
         unrecorded=["score"],  # Submitted is not solved.
         extra=rest({**(extra or {}), "last_step": whole.trajectory[-1] if was_stopped else None}),

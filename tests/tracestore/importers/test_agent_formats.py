@@ -183,8 +183,10 @@ def test_swe_agent(store):
 def test_swe_agent_attempts_queries_and_submitted_is_not_solved(store):
     record = load("swe-agent/calc-7.traj")
     record["trajectory"][0]["query"] = [{"role": "user", "content": "shortened", "agent": "main"}]
-    done = {**record, "info": {"exit_status": "submitted"}}
+    shown_how = [{"role": "user", "content": "An example's issue.", "is_demo": True}, *record["history"]]
+    done = {**record, "history": shown_how, "info": {"exit_status": "submitted"}}
     first, second = imported(store, save({"attempts": [record, done]}))
+    assert (first.task, second.task) == (None, "add() subtracts.")
     assert first.model_calls[0].request == {"messages": [{"role": "user", "content": "shortened"}]}
     assert (second.trial, second.terminal_reason) == (1, "completed")
     assert not engine.summarize(store, [second.id]).pass_hat_k

@@ -92,7 +92,7 @@ class RunFilter:
         if not judges and ("invariant" in asked or "bin" in asked):
             options["spec"] = site.named.spec
         if not search:
-            return site.command("runs", judges=judges, **options)
+            return site.command("runs", judges=judges, **options, sort=asked.get("sort"))
         given = {"--regex": search.regex, "--match-case": search.match_case, "--metadata": search.metadata}
         flags = [flag for flag, is_given in given.items() if is_given]
         options |= {"role": asked.get("role"), "tool": asked.get("tool")}

@@ -31,7 +31,7 @@ _OVERVIEW = f"""
         CASE WHEN bool_or(origin NOT IN {DEFAULT_ORIGINS}) OVER () THEN origin END AS origin,
         CASE WHEN NOT all_sessions OR count(DISTINCT agent) OVER () > 1 THEN coalesce(agent, source) END AS agent,
         CASE WHEN bool_or(is_session) OVER () THEN parse_filename(project, 'both_slash') END AS project,
-        CASE WHEN is_session THEN nullif(concat(if(outer_run_id IS NULL, '', '└ '), left(task, 200)), '') END
+        CASE WHEN is_session THEN nullif(concat(if(outer_run_id IS NULL, '', '{{inner}}'), left(task, 200)), '') END
             AS "first prompt",
         scenario_id AS scenario, trial, coalesce(activity, terminal_reason) AS ending,
         nullif(lost_events, 0) AS "lost events",
@@ -52,9 +52,11 @@ class StoreSize(NamedTuple):
     events: int
 
 
-def run_rows(judgement: Judgement) -> Result:
-    """The runs' rows of the `runs` view with their verdicts, oldest first."""
-    query = f"SELECT runs.*, verdict, basis, reason FROM runs LEFT JOIN verdicts USING (run_id) {_OLDEST_FIRST}"
+def run_rows(judgement: Judgement, *, is_sorted: bool) -> Result:
+    """The runs' rows of the `runs` view with their verdicts, oldest first unless the selection `is_sorted`."""
+    query = f"""
+        SELECT runs.*, verdict, basis, reason FROM runs JOIN selected USING (run_id) LEFT JOIN verdicts USING (run_id)
+        {"ORDER BY place" if is_sorted else _OLDEST_FIRST}"""
     return judgement.selection.sql_with(query, verdicts=verdict_table(judgement))
 
 
@@ -81,12 +83,13 @@ def newest(store: Store, selection: Selection, count: int, *, every_sub_agent: b
     return store.selected(listed)
 
 
-def overview(judgement: Judgement, *, has_rules: bool) -> Result:
+def overview(judgement: Judgement, *, has_rules: bool, is_sorted: bool = False) -> Result:
     """A row for each run, with the columns that a person scans. One is filled only where it tells them something."""
     selection = judgement.selection
     rows = [{"run_id": run_id, "activity": state} for run_id, state in selection.activity().items()]
     activities = Table({"run_id": "VARCHAR", "activity": "VARCHAR"}, lambda: rows)
-    query = _OVERVIEW.format(no_rules=not has_rules)
+    # In a sorted list, the row above a sub-agent need not be its session.
+    query = _OVERVIEW.format(no_rules=not has_rules, inner="sub-agent: " if is_sorted else "└ ")
     return selection.sql_with(query, verdicts=verdict_table(judgement), activities=activities)
 
 

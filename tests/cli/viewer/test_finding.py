@@ -76,10 +76,16 @@ def test_a_hit_in_a_reply_leads_to_the_event_that_shows_it(desk):
 
 @pytest.mark.slow
 def test_a_list_sorts_by_its_columns(desk):
-    address, _, ids = desk
+    address, store, ids = desk
     orders = {"-cost": [1, 3, 0, 2], "scenario": [0, 1, 2, 3], "verdict": [2, 1, 0, 3], "model": [1, 3, 2, 0]}
     for sort, places in orders.items():
-        assert listed(get(address, url("runs", sort=sort))[1]) == [ids[place] for place in places], sort
+        page, expected = get(address, url("runs", sort=sort))[1], [ids[place] for place in places]
+        assert listed(page) == expected, sort
+        rows = json.loads(cli(*command_of(page), "--json", "--store", store.path).stdout)
+        assert [row["run_id"] for row in rows] == expected, sort
+    table = cli("runs", "--sort", "-cost", "--limit", 2, "--store", store.path)
+    assert [line[:10] for line in table.stdout.splitlines()[1:]] == [ids[1][:10], ids[3][:10]]
+    assert "the first 2 of 4" in table.stderr
     assert get(address, "/runs?sort=1;")[0] == 400
 
 

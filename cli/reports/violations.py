@@ -69,13 +69,17 @@ def every_violation(report: "CheckReport") -> Document:
 
 
 def unjudged_invariants(report: "CheckReport") -> Document:
-    """A notice for each invariant and reason that it could not judge runs for, the commonest first."""
+    """Why invariants could not judge runs, commonest first. Those with the same reason and runs share a notice."""
     runs = defaultdict(list)
     for one in report.unknown:
         runs[one.invariant, one.reason].append(one.run_id)
-    notices = []
+    names = defaultdict(list)
     for (name, reason), run_ids in sorted(runs.items(), key=lambda pair: -len(pair[1])):
-        lead: Inline = [Quoted(name, 60), f" could not judge {counted(len(run_ids), 'run')}"]
+        names[reason, *run_ids].append(Quoted(name, 60))
+    notices = []
+    for (reason, *run_ids), (first, *others) in names.items():
+        rest: list[Inline] = [[", ", name] for name in others]
+        lead: Inline = [first, rest, f" could not judge {counted(len(run_ids), 'run')}"]
         notices.append(Notice(lead, [", such as ", RunLink(run_ids[0]), ": ", Quoted(reason, 300)]))
     yield Doubts(notices, _REASONS_MAX)
 

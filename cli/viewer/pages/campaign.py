@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tracestore.cli.reports.criteria import criteria_text
 from tracestore.cli.reports.data import summary_members
 from tracestore.cli.reports.overview import interval_text, overview_document, pass_hat_k_chart, verdicts
 from tracestore.cli.reports.summary import pass_hat_k_table
@@ -9,6 +10,7 @@ from tracestore.cli.reports.violations import every_violation
 from tracestore.cli.viewer import annex
 from tracestore.cli.viewer.site import Asked, Page, Site
 from tracestore.engine.analysis.overview import GridRow, Overview
+from tracestore.engine.verdicts.criteria import criteria
 from tracestore.engine.verdicts.verdict import Verdict
 
 _SCENARIOS_PER_PAGE, _SQUARES_MAX = 120, 60
@@ -27,6 +29,7 @@ def page(site: Site, asked: Asked) -> Page:
         "campaign": name,
         "overview": overview,
         "interval_text": interval_text,
+        "passed_by": criteria_text(criteria(one for one in overview.judgement.verdicts.values() if one.passed)),
         "reliability": [pass_hat_k_chart(estimates), pass_hat_k_table(estimates)] if len(estimates) > 1 else [],
         "verdicts": verdicts(overview, name, agent),
         "paging": site.paging(asked, len(overview.grid), _SCENARIOS_PER_PAGE),

@@ -30,6 +30,8 @@ from tracestore.cli.reports.html import HtmlWriter
 from tracestore.cli.reports.markdown import markdown
 from tracestore.cli.reports.protocols import doubts
 from tracestore.cli.reports.terminal import print_document
+from tracestore.cli.reports.violations import unjudged_invariants
+from tracestore.engine.verdicts.invariants.check import CheckReport, Unjudged
 from tracestore.engine.verdicts.protocols.runs import Doubt
 
 FORMS = ("output", "code", "patch")  # Prose has markup of its own, and its own tests.
@@ -124,3 +126,10 @@ def test_a_page_and_a_report_have_every_doubt(capsys):
 def test_a_protocols_page_has_every_doubt():
     unknown = [Doubt(f"reason {number}.") for number in range(30)]
     assert HtmlWriter(lambda link: None).document(doubts(unknown)).count("unknown: reason") == 30
+
+
+def test_invariants_share_a_notice_only_if_they_could_not_judge_the_same_runs_for_the_same_reason():
+    unknown = [("a", "one", "cut"), ("a", "two", "cut"), ("b", "three", "cut"), ("a", "four", "lost")]
+    report = CheckReport([], unknown=[Unjudged(*one) for one in unknown])
+    said = markdown(unjudged_invariants(report))
+    assert re.findall(r"(`.*`) could not judge 1 run", said) == ["`one`, `two`", "`three`", "`four`"]

@@ -220,6 +220,9 @@ def test_every_failed_run_of_a_report_opens(visit, nightly, monkeypatch):
         "Gaps",
         "Findings",
     ]
+    squares.first.click()
+    tab.get_by_role("navigation", name="Contents").get_by_role("link", name="Tools").click()
+    assert tab.inner_text(":target + h1:visible") == "Tools"
 
 
 @pytest.mark.slow

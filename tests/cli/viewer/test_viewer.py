@@ -384,7 +384,7 @@ def test_run_writes_a_report():
     found = cli_json("run", RESEARCH, "--scenarios", 6, "--html", "out/report.html", status=1)
     page = Path("out/report.html").read_text()
     assert f"<dt>Violations</dt><dd>{len(found['violations'])}</dd>" in page
-    assert f"of {found['coverage']['total']} bins" in page
+    assert f"of {found['coverage']['total']} bins" in page and "Passes are by the " in page
     links, anchors = re.findall(r'href="#(\w+)"', page), re.findall(r' id="(\w+)"', page)
     assert links and set(links) <= set(anchors) and len(anchors) == len(set(anchors))
     cli("run", "starter", "--runtime", "stub", "--name", "no_day_was_given", "--html", "scored.html", status=1)

@@ -82,6 +82,8 @@ def command(
         from tracestore.cli.reports.terminal import print_document
 
         print_document([runs_table(rows)])
+        if shown.sql("SELECT 1 FROM duplicate_calls LIMIT 1").fetchone():
+            click.echo("A model call that several runs hold has its tokens and cost in one of them.", err=True)
         if passed_by := criteria(one for one in judgement.verdicts.values() if one.passed):
             click.echo(inert(f"Passes are by {plain(criteria_text(passed_by))}."), err=True)
         if len(shown) < len(selection):

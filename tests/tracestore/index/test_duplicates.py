@@ -68,7 +68,9 @@ def test_a_session_that_went_on_after_its_recording_adds_only_its_later_calls(st
     for view in ("runs", "model_calls", "run_costs"):
         assert store.sql(f"SELECT round(sum(cost_usd), 9) FROM {view}").fetchall() == [(0.024,)]
     assert store.sql("SELECT sum(input_tokens), count(request) FROM model_calls").fetchone()[0] == 8000
-    assert [line.split()[-2] for line in cli("runs").stdout.splitlines()[1:3]] == ["$0.003", "$0.02"]
+    listed = cli("runs")
+    assert [line.split()[-2] for line in listed.stdout.splitlines()[1:3]] == ["$0.003", "$0.02"]
+    assert "several runs hold" in listed.stderr
     assert "cost $0.012" in cli("show", imported).stdout
     store.prune([recorded])
     assert totals(store) == (3, 4000, 0.012)

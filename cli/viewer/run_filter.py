@@ -10,7 +10,7 @@ from tracestore.engine.analysis import run_list
 from tracestore.engine.verdicts.filters import in_bin, with_outcome
 from tracestore.engine.verdicts.judgement import Judgement
 from tracestore.engine.verdicts.rules import Basis
-from tracestore.index.search import ALL, Search
+from tracestore.index.search import ALL, Counts, Search
 from tracestore.traces.stream import BUNDLE
 
 _JUDGED_AT_ONCE = 50
@@ -27,14 +27,14 @@ class RunFilter:
         self.search = search if search.text else None
 
     @cached_property
-    def hit_counts(self) -> dict[str, int]:
-        return self.search.counts(self._named.remembered_sql) if self.search else {}
+    def hit_counts(self) -> Counts:
+        return self.search.counts(self._named.remembered_sql) if self.search else Counts({}, set())
 
     @cached_property
     def selection(self) -> Selection:
         """The runs that pass every filter, the cheapest first."""
         asked, store, rules = self._asked, self._site.store, self._site.rules
-        found = self._named.among(self.hit_counts) if self.search else self._named
+        found = self._named.among(self.hit_counts.by_run) if self.search else self._named
         if "containing" in asked:
             found = found.containing(asked["containing"])
         if self._uses_verdicts:

@@ -100,7 +100,7 @@ def _first_prompts(selection: Selection) -> dict[str, str]:
 def first_hits(selection: Selection, search: Search, per_run_max: int) -> dict[str, list[Hit]]:
     """Each run's first hits. A reply's has the `seq` of its model call, which is where a conversation shows it."""
     hits = list(search.hits(selection.remembered_sql, per_run_max))
-    seqs = [hit.seq for hit in hits if hit.role in ("assistant", "reasoning")]
+    seqs = sorted({hit.seq for hit in hits if hit.role in ("assistant", "reasoning")})
     query = f"SELECT run_id, end_seq, seq FROM model_calls WHERE end_seq IN {seqs}"
     rows = selection.remembered_sql(query) if seqs else ()
     calls, found = {(run_id, end_seq): seq for run_id, end_seq, seq in rows}, defaultdict(list)

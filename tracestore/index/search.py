@@ -37,7 +37,7 @@ _METADATA = """
         FROM runs
     ) UNPIVOT (text FOR role IN (id, campaign, agent, source, project, scenario, ending))
     UNION ALL
-    SELECT run_id, min(seq), 'model', model FROM model_calls GROUP BY run_id, model
+    SELECT run_id, min(seq), 'model', model FROM cache.calls SEMI JOIN selected USING (run_id) GROUP BY run_id, model
     UNION ALL
     SELECT run_id, min(seq), 'called', tool FROM tool_calls GROUP BY run_id, tool"""
 
@@ -68,6 +68,13 @@ class LastHits(NamedTuple):
     hits: list[Hit]
     total: int
     runs: int
+
+
+class Counts(NamedTuple):
+    """The number of hits in each run that has any, and the roles that they have."""
+
+    by_run: dict[str, int]
+    roles: set[str]
 
 
 class Search(NamedTuple):
@@ -106,10 +113,15 @@ class Search(NamedTuple):
         total, runs = rows[0][-2:] if rows else (0, 0)
         return LastHits(list(_in_order(row[:-2] for row in rows)), total, runs)
 
-    def counts(self, sql: Sql) -> dict[str, int]:
-        """The number of hits in each run that has any. No text leaves the database, so this is quicker than `hits`."""
-        query = f"SELECT run_id, count(*) FROM ({self._matching(self._pattern(sql))}) GROUP BY 1"
-        return dict(sql(query))
+    def counts(self, sql: Sql) -> Counts:
+        """No text leaves the database for these, so this is quicker than `hits`."""
+        matching = self._matching(self._pattern(sql))
+        rows = list(sql(f"SELECT run_id, role, count(*) FROM ({matching}) GROUP BY GROUPING SETS (run_id, role)"))
+        return Counts({run_id: count for run_id, _, count in rows if run_id}, {role for _, role, _ in rows if role})
+
+    def narrowed(self, roles: set[str]) -> "Search":
+        """This search, once its hits are known to have only these roles. It skips the tables that hold none."""
+        return self._replace(roles=sorted(roles & {*ROLES}) or self.roles, metadata=not roles.isdisjoint(METADATA))
 
     def _pattern(self, sql: Sql) -> str:
         if not (text := printable(self.text)):

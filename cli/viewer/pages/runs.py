@@ -33,13 +33,14 @@ def page(site: Site, asked: Asked) -> Page:
     for row in rows:
         row["verdict"] = _telling(row, verdicts[row["run"]], site)
     hits_max = _HITS_OF_ONE_RUN if len(ordered) == 1 else _HITS_PER_RUN
+    search = wanted.search and wanted.search.narrowed(wanted.hit_counts.roles) if rows else None
     data = {
         "rows": rows,
         "filled": {name for row in rows for name, cell in row.items() if cell is not None},
         "paging": paging,
         "totals": run_list.totals(selection),
-        "hits": run_list.first_hits(shown, wanted.search, hits_max) if wanted.search and rows else {},
-        "hit_counts": {run_id: wanted.hit_counts[run_id] for run_id in ordered} if wanted.search else {},
+        "hits": run_list.first_hits(shown, search, hits_max) if search else {},
+        "hit_counts": {run_id: wanted.hit_counts.by_run[run_id] for run_id in ordered} if search else {},
         "error": error and str(error),
         "filters": filters,
         "suggestions": run_list.suggestions(site.store),

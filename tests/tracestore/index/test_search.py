@@ -114,8 +114,18 @@ def test_metadata_is_searched_only_if_asked_and_hits_can_be_counted_or_cut_short
     assert found(store, desk[1][:6], metadata=True) == [("id", desk[1][:6])]
     assert found(store, desk[1][1:9], metadata=True) == []
     cancel, sql = search.Search("cancel"), store.selection().sql
-    assert cancel.counts(sql) == {desk[0]: 5}
+    assert cancel.counts(sql).by_run == {desk[0]: 5}
     assert list(cancel.hits(sql, per_run_max=4)) == list(cancel.hits(sql))[:4]
+
+
+def test_a_search_that_is_narrowed_to_the_roles_of_its_hits_finds_the_same(store, desk):
+    sql = store.selection().sql
+    for text, roles, has_metadata in [("cancel", (), False), ("first", (), True), ("e", ["all"], True)]:
+        wide = search.Search(text, roles, metadata=True)
+        hits, roles_hit = list(wide.hits(sql)), wide.counts(sql).roles
+        assert roles_hit == {hit.role for hit in hits} != set()
+        narrow = wide.narrowed(roles_hit)
+        assert (list(narrow.hits(sql)), narrow.metadata) == (hits, has_metadata)
 
 
 def test_a_tool_that_no_run_called_is_named(desk):
@@ -139,7 +149,7 @@ def test_the_last_hits_are_those_that_end_the_whole_list(store, desk):
 
 def test_remembered_rows_are_of_the_same_runs_and_the_same_log(store, desk, monkeypatch):
     def counts(**names):
-        return search.Search("e").counts(store.selection(**names).remembered_sql)
+        return search.Search("e").counts(store.selection(**names).remembered_sql).by_run
 
     before = counts()
     assert counts(campaign="second") == {desk[1]: before[desk[1]]}

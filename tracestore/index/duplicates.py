@@ -40,7 +40,8 @@ _CANDIDATES = f"""
     FROM calls AS copy JOIN counted ON copy.source = later_source
         AND copy.input_tokens = counted.input_tokens AND copy.answered // {_MINUTE_US} = minute
     WHERE copy.answered BETWEEN counted.asked AND counted.answered + {_SAVED_WITHIN_US}
-        AND (copy.is_session OR copy.output_tokens = counted.output_tokens AND copy.asked <= counted.answered)
+        AND if(copy.is_session, coalesce(copy.output_tokens <= counted.output_tokens, true),
+            copy.output_tokens = counted.output_tokens AND copy.asked <= counted.answered)
     ORDER BY copy.answered, 3, 4, counted.answered, 5, 6"""
 
 _Candidate = tuple[str, str, DuplicateCallRow]

@@ -121,7 +121,9 @@ class Search(NamedTuple):
 
     def narrowed(self, roles: set[str]) -> "Search":
         """This search, once its hits are known to have only these roles. It skips the tables that hold none."""
-        return self._replace(roles=sorted(roles & {*ROLES}) or self.roles, metadata=not roles.isdisjoint(METADATA))
+        # A message may have a role of the agent's own, even one that is named like metadata.
+        kept = sorted(roles) if roles and roles <= {*ROLES} else self.roles
+        return self._replace(roles=kept, metadata=self.metadata and not roles.isdisjoint(METADATA))
 
     def _pattern(self, sql: Sql) -> str:
         if not (text := printable(self.text)):

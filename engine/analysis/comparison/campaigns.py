@@ -156,10 +156,12 @@ def _why_unknown(base: Standing | None, candidate: Standing | None) -> str | Non
 
 def _why_tested_apart(old: ScenarioRuns, new: ScenarioRuns) -> str | None:
     """Nobody can tell which of two commands is the stricter, so the candidate's passes may be owed to its own."""
-    if not (any(old.tests) and new.passing and (others := new.tests - old.tests)):
+    gone, added = old.tests - new.tests, new.tests - old.tests
+    if not (any(old.tests) and new.passing and (any(gone) or added)):
         return None
-    now = f"is now `{max(others)}`" if any(others) else "it now has none"
-    return f"its test was `{max(old.tests)}`, and {now}. Record both sides with the same --test"
+    was, now = max(gone if any(gone) else old.tests), max(added or new.tests)
+    change = f"is now `{now}`" if now else "it now has none"
+    return f"its test was `{was}`, and {change}. Record both sides with the same --test"
 
 
 def _apply(drop: Significance, rise: Significance, paired: list[ScenarioChange]) -> None:

@@ -29,9 +29,6 @@ _NOTHING_TESTED = re.compile(
         ERROR:\ (?:file\ or\ directory\ not\ found|not\ found|Wrong\ expression).*
         | \S+:\ error:\ (?:unrecognized\ arguments|argument\ -).*
         | [=\ ]*(?P<brief>no\ tests\ ran|\d+\ deselected)\ in\ .*
-        | [=\ ]*(?:\d+\ (?:skipped|xfailed|deselected|warnings?),?\ )+in\ [\d.]+s.*
-        | \ *Tests:?\ +\d+\ (?:skipped|todo)\b.*
-        | Ran\ (?P<all>\d+)\ tests?\ in\ .*\n+OK\ \(skipped=(?P=all)\)
         | Ran\ 0\ tests(?=\ in\ ) | No\ test(?:s|\ files)\ found.*
         | \S*python[\d.]*:\ (?:No\ module\ named|can't\ open\ file).*
         | \S*sh:\ (?:0:\ (?:cannot|Can't)\ open|1:\ Syntax\ error|-c:\ line\ \d+:).*
@@ -40,8 +37,19 @@ _NOTHING_TESTED = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
+_ALL_SKIPPED = re.compile(
+    r"""^(?:
+        [=\ ]*(?:\d+\ (?:skipped|xfailed|deselected|warnings?),?\ )+in\ [\d.]+s.*
+        | \ *Tests:?\ +\d+\ (?:skipped|todo)\b.*
+        | Ran\ (\d+)\ tests?\ in\ .*\n+OK\ \(skipped=\1\)
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+# unittest counts a skipped class among the skips and not among the tests, so its marks of a pass are looked for too.
 _SOME_TESTED = re.compile(
-    r"\b[1-9]\d* (?:passed|failed)\b|^Ran ([1-9]\d*) tests? in (?!.*\n+OK \(skipped=\1\))", re.MULTILINE
+    r"\b[1-9]\d* (?:passed|failed)\b|^Ran ([1-9]\d*) tests? in (?!.*\n+OK \(skipped=\1\))"
+    r"|(?:^[sx]*\.[.sx]*$|\.\.\. ok$)(?=(?s:.*)^Ran [1-9])",
+    re.MULTILINE,
 )
 _SUMMED_UP_AS_FAILED = re.compile(r"[= ]*(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+s|FAILED \(\w+=\d")
 
@@ -84,8 +92,10 @@ def outcome(test: str, status: int, output: str) -> Score | Gap:
         return untested(f"could not tell (exit status {status}): {last_line}")
     said = min(_NOTHING_TESTED.finditer(output), key=lambda one: bool(one["brief"]), default=None)  # A cause, if any.
     if said and not _SOME_TESTED.search(output):
-        return untested(f"tested nothing (exit status {status}): {said['brief'] or ' '.join(said[0].split())}")
-    if status == 0 and _SUMMED_UP_AS_FAILED.match(last_line):
+        return untested(f"tested nothing (exit status {status}): {said['brief'] or said[0]}")
+    if status == 0 and (said := _ALL_SKIPPED.search(output)) and not _SOME_TESTED.search(output):
+        return untested(f"tested nothing (exit status 0): {' '.join(said[0].split())}")
+    if status == 0 and not test.lstrip().startswith("!") and _SUMMED_UP_AS_FAILED.match(last_line):
         return untested(f"exited 0, perhaps through a pipe, and yet ended with: {last_line}")
     note = f"exit status {status}\n{output}".strip()
     return Score(name=TEST, value=float(status == 0), by=printable(test), note=printable(note))

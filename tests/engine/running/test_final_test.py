@@ -39,6 +39,9 @@ AGENT = [sys.executable, AGENTS / "agent_shell.py", "Fix add, and don't stop."]
         (0, "Tests:       1 skipped, 1 total", "1 skipped"),
         (0, "Tests:       1 skipped, 2 passed, 3 total", 1),
         (0, "Ran 12 tests in 0.001s\n\nOK (skipped=1)", 1),
+        (0, ".s\n------\nRan 1 test in 0.001s\n\nOK (skipped=1)", 1),
+        (0, "test_add (test_calc.Add.test_add) ... ok\n\n------\nRan 1 test in 0.001s\n\nOK (skipped=1)", 1),
+        (1, "1 skipped in 0.02s", 0),
         (0, "3 passed, 1 skipped, 1 xfailed in 0.02s", 1),
         (0, "=== 1 failed, 2 passed in 0.02s ===", "through a pipe"),
         (0, "Ran 1 test in 0.001s\n\nFAILED (failures=1)", "through a pipe"),
@@ -56,8 +59,13 @@ def test_a_candidate_cannot_pass_by_a_weaker_test(store):
     for campaign, test in {"main": "test -d .", "weak": "true"}.items():
         cli("record", "--campaign", campaign, "--test", test, "--", "true")
     assert "judged by the test `test -d .`" in cli("compare", "main", "main").stdout
-    said = cli("compare", "main", "weak", status=3)
-    assert "its test was `test -d .`, and is now `true`" in said.stdout + said.stderr
+    assert "its test was `test -d .`, and is now `true`" in cli("compare", "main", "weak", status=3).stdout
+    cli("record", "--campaign", "main", "--test", "true", "--", "true")
+    assert "its test was `test -d .`, and is now `true`" in cli("compare", "main", "weak", status=3).stdout
+
+
+def test_a_test_may_expect_a_failure():
+    assert outcome("! pytest", 0, "1 failed in 0.02s").value == 1
 
 
 def test_the_reason_is_the_first_failure():

@@ -22,11 +22,11 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp()
 MODEL = "claude-sonnet-4-5"
 
 
-def session(*calls):
+def session(*calls, output_tokens=0):
     """A Claude Code session. Each call is the second at which it was answered, and its input tokens."""
     lines = []
     for number, (second, tokens) in enumerate(calls):
-        usage = {"input_tokens": tokens, "output_tokens": 0}
+        usage = {"input_tokens": tokens, "output_tokens": output_tokens}
         for role, at, more in (
             ("user", -1, {}),
             ("assistant", 0, {"id": f"m{number}", "model": MODEL, "usage": usage}),
@@ -117,6 +117,13 @@ def test_a_call_counts_once_in_any_selection_of_its_session_its_spans_and_its_re
     for selected in [None, *map(list, combinations(store.select(), 2))]:
         assert totals(store, selected) == (1, 1000, 0.003)
     assert store.sql("SELECT other_run_id FROM duplicate_calls").fetchall() == [(recorded,)] * 2
+
+
+@pytest.mark.slow
+def test_a_session_s_call_with_a_longer_reply_is_another_call(store):
+    record(store, (0, 1000))
+    store.import_files(session((0, 1000), output_tokens=1000))
+    assert totals(store) == (2, 2000, 0.021)
 
 
 def test_a_recorded_call_stands_for_one_saved_call_at_most():

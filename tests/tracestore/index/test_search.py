@@ -119,6 +119,8 @@ def test_metadata_is_searched_only_if_asked_and_hits_can_be_counted_or_cut_short
 
 
 def test_a_search_that_is_narrowed_to_the_roles_of_its_hits_finds_the_same(store, desk):
+    with store.run() as run:
+        run.message("critic", "Do not cancel.")
     sql = store.selection().sql
     for text, roles, has_metadata in [("cancel", (), False), ("first", (), True), ("e", ["all"], True)]:
         wide = search.Search(text, roles, metadata=True)

@@ -1,6 +1,7 @@
 """Try every case, or those with one of the given words in their name, and print a table. Exits 1 if a check fails."""
 
 import argparse
+import signal
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,8 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder, scripted_server.serve() as model:
             return list(Trial(case, arguments.drivers, Path(folder), model).results())
 
+    # A shell's background job ignores SIGINT, and so would the server that a trial stops with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     _print_row("Agent", *CHECKS)
     print("|---" * (1 + len(CHECKS)) + "|")
     failures = []

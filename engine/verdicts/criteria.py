@@ -18,7 +18,7 @@ def criterion(verdict: Verdict) -> str:
     if verdict.basis is Basis.INVARIANTS:
         return invariants_text(tuple(verdict.checked.invariants if verdict.checked else ()))
     if verdict.basis is Basis.SCORE:
-        return _test_text(verdict.test) if verdict.test else f"the score {verdict.score}"
+        return f"the test `{verdict.test}`" if verdict.test else f"the score {verdict.score}"
     return "a person's label" if verdict.basis is Basis.LABEL else "what its scenario expected"
 
 
@@ -26,12 +26,12 @@ def criteria(verdicts: Iterable[Verdict]) -> dict[str, int]:
     """How many runs passed or failed by each criterion, the most common first."""
     judged = [one for one in verdicts if one.passed is not None]
     tests = {one.test for one in judged if one.test and one.basis is Basis.SCORE}
-    too_many = {_test_text(test): f"one of {len(tests):,} tests" for test in tests if len(tests) > _NAMES_MAX}
-    return dict(Counter(too_many.get(text, text) for text in map(criterion, judged)).most_common())
 
+    def named(verdict: Verdict) -> str:
+        is_among_many = len(tests) > _NAMES_MAX and verdict.test and verdict.basis is Basis.SCORE
+        return f"one of {len(tests):,} tests" if is_among_many else criterion(verdict)
 
-def _test_text(command: str) -> str:
-    return f"the test `{command}`"
+    return dict(Counter(map(named, judged)).most_common())
 
 
 @lru_cache(256)

@@ -90,15 +90,22 @@ def outcome(test: str, status: int, output: str) -> Score | Gap:
         return untested(f"could not be started (exit status {status}): {last_line}")
     if status == _CANNOT_TELL:
         return untested(f"could not tell (exit status {status}): {last_line}")
-    said = min(_NOTHING_TESTED.finditer(output), key=lambda one: bool(one["brief"]), default=None)  # A cause, if any.
-    if said and not _SOME_TESTED.search(output):
-        return untested(f"tested nothing (exit status {status}): {said['brief'] or said[0]}")
-    if status == 0 and (said := _ALL_SKIPPED.search(output)) and not _SOME_TESTED.search(output):
-        return untested(f"tested nothing (exit status 0): {' '.join(said[0].split())}")
+    if said := _nothing_tested(status, output):
+        return untested(f"tested nothing (exit status {status}): {said}")
     if status == 0 and not test.lstrip().startswith("!") and _SUMMED_UP_AS_FAILED.match(last_line):
         return untested(f"exited 0, perhaps through a pipe, and yet ended with: {last_line}")
     note = f"exit status {status}\n{output}".strip()
     return Score(name=TEST, value=float(status == 0), by=printable(test), note=printable(note))
+
+
+def _nothing_tested(status: int, output: str) -> str | None:
+    """The words in which a runner says that it ran no test, with the cause if it gives one."""
+    if _SOME_TESTED.search(output):
+        return None
+    if said := min(_NOTHING_TESTED.finditer(output), key=lambda one: bool(one["brief"]), default=None):
+        return said["brief"] or said[0]
+    skipped = _ALL_SKIPPED.search(output) if status == 0 else None
+    return " ".join(skipped[0].split()) if skipped else None
 
 
 def untested(why: str) -> Gap:

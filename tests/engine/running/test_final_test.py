@@ -9,7 +9,9 @@ import tracestore
 from projects import FIX, new_project
 from support import AGENTS, cli, cli_json, newest
 from tracestore.engine.running.subprocess.final_test import outcome
-from tracestore.engine.verdicts.verdict import by_score
+from tracestore.engine.verdicts.criteria import criteria
+from tracestore.engine.verdicts.rules import Basis
+from tracestore.engine.verdicts.verdict import Verdict, by_score
 from tracestore.events import Gap
 
 AGENT = [sys.executable, AGENTS / "agent_shell.py", "Fix add, and don't stop."]
@@ -66,6 +68,12 @@ def test_a_candidate_cannot_pass_by_a_weaker_test(store):
 
 def test_a_test_may_expect_a_failure():
     assert outcome("! pytest", 0, "1 failed in 0.02s").value == 1
+
+
+def test_many_tests_are_counted_and_not_listed():
+    verdicts = [Verdict("run", True, Basis.SCORE, score="test", test=test) for test in "abcd"]
+    assert criteria(verdicts[:3]) == {"the test `a`": 1, "the test `b`": 1, "the test `c`": 1}
+    assert criteria(verdicts) == {"one of 4 tests": 4}
 
 
 def test_the_reason_is_the_first_failure():
